@@ -1,0 +1,44 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+__attribute__((format(printf, 2, 0))) static void append(struct error *err, const char *format,
+                                                         va_list args)
+{
+    size_t used = strlen(err->message);
+    vsnprintf(err->message + used, sizeof err->message - used, format, args);
+}
+
+void error_set(struct error *err, enum error_kind kind, int errnum, const char *format, ...)
+{
+    err->kind = kind;
+    err->message[0] = '\0';
+    va_list args;
+    va_start(args, format);
+    append(err, format, args);
+    va_end(args);
+    char reason[128];
+    if (errnum)
+        error_append(err, ": %s", strerror_r(errnum, reason, sizeof reason));
+}
+
+void error_prefix(struct error *err, const char *format, ...)
+{
+    scoped_string cause = string_copy(err->message);
+    err->message[0] = '\0';
+    va_list args;
+    va_start(args, format);
+    append(err, format, args);
+    va_end(args);
+    error_append(err, ": %s", cause);
+}
+
+void error_append(struct error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    append(err, format, args);
+    va_end(args);
+}

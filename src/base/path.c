@@ -1,0 +1,49 @@
+#include "base/path.h"
+
+#include "base/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+char *path_join(const char *base, const char *path)
+{
+    if (path[0] == '/')
+        return string_copy(path);
+    return string_format("%s/%s", strcmp(base, "/") == 0 ? "" : base, path);
+}
+
+char *path_expand(const char *base, const char *path)
+{
+    const char *home = getenv("HOME");
+    if (path_within(path, "~") && home && home[0] == '/')
+        return string_format("%s%s", home, path + 1);
+    return path_join(base, path);
+}
+
+char *path_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return string_copy(".");
+    return span_copy((struct span){path, slash == path ? 1 : (size_t)(slash - path)});
+}
+
+char *path_normalise(const char *absolute)
+{
+    scoped_string parts = string_copy(absolute);
+    char *result = string_copy("/");
+    char *state;
+    for (char *part = strtok_r(parts, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
+        if (strcmp(part, "..") == 0)
+            string_replace(&result, path_parent(result));
+        else if (strcmp(part, ".") != 0)
+            string_replace(&result, path_join(result, part));
+    }
+    return result;
+}
+
+bool path_within(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}

@@ -1,0 +1,157 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define SUGGESTED_LENGTH_MAX 64
+
+int32_t text_next(struct span *text)
+{
+    unsigned char lead = (unsigned char)*span_take(text, 1).data;
+    if (lead < 0x80)
+        return lead;
+    if (lead < 0xC2 || lead > 0xF4)
+        return -1;
+    int following = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
+    int32_t character = lead & (0x3F >> following);
+    /* The range of the second byte rules out overlong forms, surrogates and too high a value. */
+    int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    for (; following; following--, low = 0x80, high = 0xBF) {
+        int byte = text->length ? (unsigned char)text->data[0] : 0;
+        if (byte < low || byte > high)
+            return -1;
+        character = character << 6 | (byte & 0x3F);
+        span_take(text, 1);
+    }
+    return character;
+}
+
+void text_add_character(struct buffer *out, uint32_t character)
+{
+    static const unsigned leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int following = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+    buffer_add_byte(out, (char)(leads[following] | character >> (6 * following)));
+    while (following--)
+        buffer_add_byte(out, (char)(0x80 | (character >> (6 * following) & 0x3F)));
+}
+
+static bool take_prefix(struct span *text, const char *prefix)
+{
+    struct span rest = *text;
+    if (!span_equals(span_take(&rest, strlen(prefix)), prefix))
+        return false;
+    *text = rest;
+    return true;
+}
+
+static uint32_t take_utf16_unit(struct span *raw, bool big_endian)
+{
+    const unsigned char *bytes = (const unsigned char *)span_take(raw, 2).data;
+    return (uint32_t)(big_endian ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0]);
+}
+
+static int from_utf16(struct span raw, bool big_endian, struct buffer *out, struct error *err)
+{
+    if (raw.length % 2)
+        return fail_config(err, 0, "it is UTF-16, but ends in half a character");
+    while (raw.length) {
+        uint32_t character = take_utf16_unit(&raw, big_endian);
+        if (character >= 0xD800 && character <= 0xDFFF) {
+            uint32_t low = raw.length ? take_utf16_unit(&raw, big_endian) : 0;
+            if (character > 0xDBFF || low < 0xDC00 || low > 0xDFFF)
+                return fail_config(err, 0, "it is UTF-16, but holds half a surrogate pair");
+            character = 0x10000 + ((character - 0xD800) << 10 | (low - 0xDC00));
+        }
+        text_add_character(out, character);
+    }
+    return 0;
+}
+
+static int to_utf8(struct span raw, struct buffer *out, struct error *err)
+{
+    /* With no mark, UTF-16 shows in the NUL half of a first character that is ASCII. */
+    bool paired = raw.length >= 2 && raw.length % 2 == 0;
+    if (take_prefix(&raw, "\xFF\xFE") || (paired && raw.data[0] && !raw.data[1]))
+        return from_utf16(raw, false, out, err);
+    if (take_prefix(&raw, "\xFE\xFF") || (paired && !raw.data[0] && raw.data[1]))
+        return from_utf16(raw, true, out, err);
+    take_prefix(&raw, "\xEF\xBB\xBF");
+    buffer_add(out, raw);
+    return 0;
+}
+
+int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
+{
+    scoped_buffer text = {0};
+    if (to_utf8(raw, &text, err) < 0)
+        return -1;
+    struct span rest = buffer_span(&text), line;
+    while (span_split(&rest, '\n', &line)) {
+        if (line.length && line.data[line.length - 1] == '\r')
+            line.length--;
+        buffer_add(out, line);
+        buffer_add_byte(out, '\n');
+    }
+    buffer_add(out, rest);
+    return 0;
+}
+
+static bool is_control(int32_t character)
+{
+    bool bidirectional = character == 0x61C || character == 0x200E || character == 0x200F ||
+                         (character >= 0x2028 && character <= 0x202E) ||
+                         (character >= 0x2066 && character <= 0x2069);
+    return (character < 0x20 && character != '\n') || (character >= 0x7F && character < 0xA0) ||
+           bidirectional;
+}
+
+void text_add_inert(struct buffer *out, struct span text)
+{
+    while (text.length) {
+        int32_t character = text_next(&text);
+        if (character >= 0 && is_control(character))
+            buffer_add_format(out, "\\u%04x", (unsigned)character);
+        else
+            text_add_character(out, character < 0 ? TEXT_REPLACEMENT : (uint32_t)character);
+    }
+}
+
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t row[SUGGESTED_LENGTH_MAX + 1], length = strlen(b);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; a[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            bool differ = tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]);
+            size_t replaced = diagonal + differ;
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+void suggestion_consider(struct suggestion *suggestion, const char *name)
+{
+    const char *word = suggestion->word;
+    size_t longer = MAX(strlen(word), strlen(name));
+    if (longer > SUGGESTED_LENGTH_MAX)
+        return;
+    size_t distance = edit_distance(word, name);
+    if (strlen(word) >= 3 && strstr(name, word))
+        distance = MIN(distance, 2);
+    if (distance * 2 <= longer && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = name;
+        suggestion->distance = distance;
+    }
+}
+
+void suggestion_offer(const struct suggestion *suggestion, const char *prefix, struct error *err)
+{
+    if (suggestion->best)
+        error_append(err, "; did you mean '%s%s'?", prefix, suggestion->best);
+}

@@ -1,0 +1,34 @@
+/* Unicode text. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define TEXT_REPLACEMENT 0xFFFD
+
+/* Removes one character from the front of `text`, which is not empty, and returns it. Where that
+ * is not UTF-8, removes the longest start of a character (one byte at least) and returns -1. */
+int32_t text_next(struct span *text);
+void text_add_character(struct buffer *out, uint32_t character);
+
+static inline bool text_is_continuation(char byte)
+{
+    return (byte & 0xC0) == 0x80;
+}
+
+/* Undoes what editors do to a file: a byte order mark, UTF-16, and CRLF line ends.
+ * Any other bytes pass unchanged. */
+int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
+
+/* Adds `text` such that a terminal shows it, and obeys nothing in it. */
+void text_add_inert(struct buffer *out, struct span text);
+
+/* Finds the name that an unknown word was most likely meant to be. */
+struct suggestion {
+    const char *word;
+    const char *best; /* NULL while no name is close */
+    size_t distance;
+};
+void suggestion_consider(struct suggestion *suggestion, const char *name);
+/* Appends "; did you mean ...?" if a name was close. */
+void suggestion_offer(const struct suggestion *suggestion, const char *prefix, struct error *err);

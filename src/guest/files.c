@@ -1,0 +1,81 @@
+#include "guest/files.h"
+
+#include "base/walk.h"
+#include "wire/protocol.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define VISITS_MAX 200000
+#define NAMES_MAX MIB
+
+struct search {
+    struct timespec mark;
+    struct buffer *names;
+    size_t visits, changes;
+};
+
+int files_create(const char *path)
+{
+    scoped_string folder = string_copy(path);
+    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(folder, 0777); /* if this matters, open says why it failed */
+        *slash = '/';
+    }
+    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0666);
+}
+
+static bool is_before(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+}
+
+static int stop_at_once(const struct walk_entry *entry, void *context, struct error *err)
+{
+    return -1;
+}
+
+struct timespec files_mark(void)
+{
+    struct error unused;
+    struct timespec mark = {0}, tick;
+    if (walk_tree(GUEST_WORKSPACE, stop_at_once, NULL, &unused) == 0)
+        return mark; /* all that an empty workspace comes to hold is new */
+    /* Files are stamped by a clock that moves in ticks. Wait for it to pass the mark. */
+    clock_gettime(CLOCK_REALTIME, &mark);
+    for (int tries = 0; tries < 100; tries++, usleep(250)) {
+        clock_gettime(CLOCK_REALTIME_COARSE, &tick);
+        if (!is_before(tick, mark))
+            break;
+    }
+    return mark;
+}
+
+static int note_change(const struct walk_entry *entry, void *context, struct error *err)
+{
+    struct search *search = context;
+    struct statx status;
+    if (++search->visits > VISITS_MAX)
+        return -1;
+    if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &status) < 0 ||
+        status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return WALK_SKIP;
+    struct timespec changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec};
+    if (entry->type == DT_DIR || is_before(changed, search->mark))
+        return 0;
+    if (++search->changes > CHANGES_MAX || search->names->length > NAMES_MAX)
+        return -1;
+    buffer_add(search->names, (struct span){entry->path, strlen(entry->path) + 1});
+    return 0;
+}
+
+bool files_list_changes(struct timespec mark, struct buffer *names)
+{
+    struct error unused;
+    struct search search = {.mark = mark, .names = names};
+    return walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) == 0;
+}

@@ -1,0 +1,269 @@
+/* The guest: PID 1 of a sandbox. It starts the program, reaps orphans, and relays descriptors to
+ * channels of the stream on its standard input and output. When that stream ends it exits, and the
+ * kernel ends all else in the sandbox. It decides nothing, and the engine does not trust it. */
+#include "base/fd.h"
+#include "guest/files.h"
+#include "guest/program.h"
+#include "guest/relay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+struct guest {
+    struct mux mux;
+    struct buffer input, output;
+    struct relays relays;
+    struct program program;
+    struct timespec started;
+    int child_signals, runner_listener, request_listener;
+};
+
+static void relay_or_refuse(struct guest *guest, struct channel *channel, enum channel_kind kind,
+                            int fd, enum relay_direction direction)
+{
+    if (fd < 0)
+        channel_close(channel, errno);
+    else
+        relay_add(&guest->relays, channel, kind, fd, direction);
+}
+
+static void close_changes(struct channel *channel)
+{
+    channel_close(channel, 0);
+}
+
+static void close_partial_changes(struct channel *channel)
+{
+    channel_close(channel, E2BIG);
+}
+
+static void send_changes(struct guest *guest, struct channel *channel)
+{
+    static const struct channel_ops whole = {.drained = close_changes};
+    static const struct channel_ops partial = {.drained = close_partial_changes};
+    scoped_buffer names = {0};
+    channel->ops = files_list_changes(guest->started, &names) ? &whole : &partial;
+    channel_send(channel, buffer_span(&names));
+    if (!channel->unsent.length)
+        channel->ops->drained(channel);
+}
+
+static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
+                     struct error *err)
+{
+    struct guest *guest = mux->owner;
+    scoped_string path = span_copy(detail);
+    switch (kind) {
+    case CHANNEL_STDIN:
+    case CHANNEL_STDOUT:
+    case CHANNEL_STDERR:
+        relay_or_refuse(guest, channel, kind, program_pipe(&guest->program, (int)kind),
+                        kind == CHANNEL_STDIN ? RELAY_WRITES : RELAY_READS);
+        return 0;
+    case CHANNEL_RUNNER:
+        relay_add(&guest->relays, channel, kind, -1, RELAY_BOTH);
+        return 0;
+    case CHANNEL_UPLOAD:
+        relay_or_refuse(guest, channel, kind, files_create(path), RELAY_WRITES);
+        return 0;
+    case CHANNEL_CHANGES:
+        send_changes(guest, channel);
+        return 0;
+    default:
+        return fail(err, 0, "unknown channel kind %u", kind);
+    }
+}
+
+static void report_exit(struct guest *guest, int exit_code)
+{
+    if (exit_code >= 0)
+        mux_control_number(&guest->mux, FRAME_EXITED, (uint32_t)exit_code);
+}
+
+static int start(struct guest *guest, struct span command, struct error *err)
+{
+    guest->started = files_mark();
+    if (program_start(&guest->program, command, err) < 0)
+        return -1;
+    if (!relay_waiting(&guest->relays))
+        program_close_stdio(&guest->program);
+    return 0;
+}
+
+static void sweep(struct guest *guest)
+{
+    report_exit(guest, program_sweep(&guest->program));
+    program_close_stdio(&guest->program);
+    struct relay *runner = relay_waiting(&guest->relays);
+    if (runner)
+        relay_close(runner, 0);
+}
+
+static int on_control(struct mux *mux, const struct frame *frame, struct error *err)
+{
+    struct guest *guest = mux->owner;
+    uint32_t signal_number;
+    switch (frame->type) {
+    case FRAME_START:
+        return start(guest, frame->payload, err);
+    case FRAME_SIGNAL:
+        if (frame_number(frame, &signal_number, err) < 0)
+            return -1;
+        if (guest->program.pid)
+            kill(guest->program.pid, (int)signal_number);
+        return 0;
+    case FRAME_SWEEP:
+        sweep(guest);
+        return 0;
+    default:
+        return fail(err, 0, "unexpected frame type %u", frame->type);
+    }
+}
+
+/* A runner is handed its descriptors, so it need not have been started with them, or by us. */
+static void accept_runner(struct guest *guest)
+{
+    struct relay *relay = relay_waiting(&guest->relays);
+    int fd = accept4(guest->runner_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    relay->fd = fd;
+    if (fd_send(fd, span_of("\n"), guest->program.stdio, PROGRAM_STDIO) < 0)
+        relay_close(relay, errno);
+    program_close_stdio(&guest->program);
+}
+
+static void accept_request(struct guest *guest)
+{
+    int fd = accept4(guest->request_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    struct channel *channel =
+        channel_open(&guest->mux, CHANNEL_REQUEST, (struct span){0}, NULL, NULL);
+    relay_add(&guest->relays, channel, CHANNEL_REQUEST, fd, RELAY_BOTH);
+}
+
+static void reap_children(struct guest *guest)
+{
+    struct signalfd_siginfo unused;
+    if (read(guest->child_signals, &unused, sizeof unused) > 0)
+        report_exit(guest, program_reap(&guest->program));
+}
+
+static int read_stream(struct guest *guest, struct error *err)
+{
+    ssize_t got = fd_read_some(STDIN_FILENO, &guest->input, FRAME_PAYLOAD_MAX);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        return fail(err, 0, "the engine has gone");
+    return mux_receive(&guest->mux, &guest->input, err);
+}
+
+static int write_stream(struct guest *guest, struct error *err)
+{
+    struct buffer *output = &guest->output;
+    ssize_t written = write(STDOUT_FILENO, buffer_data(output), output->length);
+    if (written < 0)
+        return errno == EAGAIN ? 0 : fail(err, errno, "cannot write to the engine");
+    buffer_consume(output, (size_t)written);
+    return 0;
+}
+
+static int serve_once(struct guest *guest, struct error *err)
+{
+    enum {
+        INPUT,
+        OUTPUT,
+        CHILDREN,
+        RUNNER,
+        REQUESTS,
+        RELAYS
+    };
+    bool has_room = relay_count(&guest->relays, CHANNEL_REQUEST) < REQUESTS_MAX;
+    struct pollfd fds[RELAYS + RELAYS_MAX] = {
+        [INPUT] = {STDIN_FILENO, POLLIN, 0},
+        [OUTPUT] = {guest->output.length ? STDOUT_FILENO : -1, POLLOUT, 0},
+        [CHILDREN] = {guest->child_signals, POLLIN, 0},
+        [RUNNER] = {relay_waiting(&guest->relays) ? guest->runner_listener : -1, POLLIN, 0},
+        [REQUESTS] = {has_room ? guest->request_listener : -1, POLLIN, 0},
+    };
+    for (size_t i = 0; i < RELAYS_MAX; i++)
+        fds[RELAYS + i] = relay_interest(&guest->relays.items[i]);
+    if (poll(fds, COUNT(fds), -1) < 0)
+        return errno == EINTR || errno == ENOMEM ? 0 : fail(err, errno, "cannot poll");
+
+    for (size_t i = 0; i < RELAYS_MAX; i++) {
+        if (fds[RELAYS + i].revents)
+            relay_ready(&guest->relays.items[i]);
+    }
+    if (fds[RUNNER].revents)
+        accept_runner(guest);
+    if (fds[REQUESTS].revents)
+        accept_request(guest);
+    if (fds[CHILDREN].revents)
+        reap_children(guest);
+    if (fds[INPUT].revents && read_stream(guest, err) < 0)
+        return -1;
+    return guest->output.length ? write_stream(guest, err) : 0;
+}
+
+static int listen_on(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(name);
+    memcpy(address.sun_path + 1, name, length);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    scoped_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+/* The program has our uid, so it could send us any signal that we handled. We handle none. */
+static int watch_children(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, number == SIGPIPE ? SIG_IGN : SIG_DFL);
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &children, NULL);
+    return signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static int set_up(struct guest *guest, struct error *err)
+{
+    static const struct mux_ops ops = {.opened = on_opened, .control = on_control};
+    /* Anywhere else, a sweep would kill every process of the user. */
+    if (getpid() != 1)
+        return fail(err, 0, "the guest runs only as the first process of a sandbox");
+    umask(022);
+    mux_init(&guest->mux, MUX_GUEST, &guest->output, &ops, guest);
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cloche-guest") < 0 ||
+        fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
+        (guest->child_signals = watch_children()) < 0 ||
+        (guest->runner_listener = listen_on(SOCKET_RUNNER)) < 0 ||
+        (guest->request_listener = listen_on(SOCKET_REQUESTS)) < 0)
+        return fail(err, errno, "cannot set up");
+    return 0;
+}
+
+int main(void)
+{
+    struct guest guest = {.program.stdio = {-1, -1, -1}};
+    struct error err;
+    int status = set_up(&guest, &err);
+    while (status == 0)
+        status = serve_once(&guest, &err);
+    dprintf(STDERR_FILENO, "cloche-guest: %s\n", err.message);
+    _exit(1);
+}

@@ -1,0 +1,93 @@
+#include "guest/program.h"
+
+#include "base/fd.h"
+#include "wire/protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int program_pipe(struct program *program, int number)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    int ours = number == STDIN_FILENO ? 1 : 0;
+    fd_close(&program->stdio[number]);
+    program->stdio[number] = ends[1 - ours];
+    fcntl(ends[ours], F_SETFL, O_NONBLOCK);
+    return ends[ours];
+}
+
+void program_close_stdio(struct program *program)
+{
+    for (int i = 0; i < PROGRAM_STDIO; i++)
+        fd_close(&program->stdio[i]);
+}
+
+static _Noreturn void become_program(const struct program *program, char **argv, char **variables)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+    for (int i = 0; i < PROGRAM_STDIO; i++) {
+        if (dup2(program->stdio[i], i) < 0)
+            _exit(126);
+    }
+    environ = variables;
+    if (chdir(GUEST_WORKSPACE) == 0)
+        execvp(argv[0], argv);
+    /* The codes and the wording are a shell's. */
+    int errnum = errno;
+    dprintf(STDERR_FILENO, "cloche: %s: %s\n", argv[0],
+            errnum == ENOENT ? "command not found" : strerror(errnum));
+    _exit(errnum == ENOENT ? 127 : 126);
+}
+
+int program_start(struct program *program, struct span command, struct error *err)
+{
+    scoped_strings argv = {0};
+    scoped_strings variables = {0};
+    uint32_t count = 0;
+    span_take_u32(&command, &count);
+    for (struct span item; span_split(&command, '\0', &item);)
+        strings_add(argv.count < count ? &argv : &variables, span_copy(item));
+    if (!argv.count || program->pid)
+        return fail(err, 0, "a command is empty, or came while another ran");
+    program->pid = fork();
+    if (program->pid < 0)
+        return fail(err, errno, "cannot start %s", argv.items[0]);
+    if (program->pid == 0)
+        become_program(program, argv.items, variables.items);
+    return 0;
+}
+
+static int reap(struct program *program, int flags)
+{
+    int exit_code = -1, status;
+    for (pid_t pid; (pid = waitpid(-1, &status, flags | __WALL)) > 0;) {
+        if (pid == program->pid) {
+            exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+            program->pid = 0;
+        }
+    }
+    return exit_code;
+}
+
+int program_reap(struct program *program)
+{
+    return reap(program, WNOHANG);
+}
+
+int program_sweep(struct program *program)
+{
+    /* The kernel signals them all under one lock, so a fork bomb cannot outrun this. */
+    kill(-1, SIGKILL);
+    return reap(program, 0);
+}

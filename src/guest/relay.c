@@ -1,0 +1,136 @@
+#include "guest/relay.h"
+
+#include "base/fd.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static void release(struct relay *relay)
+{
+    fd_close(&relay->fd);
+    buffer_free(&relay->unwritten);
+    relay->channel = NULL;
+}
+
+void relay_close(struct relay *relay, int errnum)
+{
+    channel_close(relay->channel, errnum);
+    release(relay);
+}
+
+static void end_direction(struct relay *relay, enum relay_direction direction)
+{
+    relay->directions &= ~(unsigned)direction;
+    if (!relay->directions)
+        relay_close(relay, 0);
+    else if (direction == RELAY_READS)
+        channel_end(relay->channel);
+    else
+        shutdown(relay->fd, SHUT_WR);
+}
+
+static bool wants_to_read(const struct relay *relay)
+{
+    return relay->channel && relay->directions & RELAY_READS && relay->channel->credit;
+}
+
+static bool wants_to_write(const struct relay *relay)
+{
+    return relay->channel && relay->directions & RELAY_WRITES &&
+           (relay->unwritten.length || relay->got_end);
+}
+
+static void read_some(struct relay *relay)
+{
+    char bytes[CHANNEL_WINDOW / 2];
+    ssize_t got = read(relay->fd, bytes, MIN(sizeof bytes, relay->channel->credit));
+    if (got > 0)
+        channel_send(relay->channel, (struct span){bytes, (size_t)got});
+    else if (got == 0)
+        end_direction(relay, RELAY_READS);
+    else if (errno != EAGAIN)
+        relay_close(relay, errno);
+}
+
+static void write_some(struct relay *relay)
+{
+    struct buffer *bytes = &relay->unwritten;
+    ssize_t written = bytes->length ? write(relay->fd, buffer_data(bytes), bytes->length) : 0;
+    if (written < 0) {
+        if (errno != EAGAIN)
+            relay_close(relay, errno);
+        return;
+    }
+    buffer_consume(bytes, (size_t)written);
+    channel_consumed(relay->channel, (size_t)written);
+    if (relay->got_end && !bytes->length)
+        end_direction(relay, RELAY_WRITES);
+}
+
+struct pollfd relay_interest(const struct relay *relay)
+{
+    int events = (wants_to_read(relay) ? POLLIN : 0) | (wants_to_write(relay) ? POLLOUT : 0);
+    return (struct pollfd){.fd = events ? relay->fd : -1, .events = (short)events};
+}
+
+void relay_ready(struct relay *relay)
+{
+    if (wants_to_read(relay))
+        read_some(relay);
+    if (wants_to_write(relay))
+        write_some(relay);
+}
+
+static void on_data(struct channel *channel, struct span bytes)
+{
+    struct relay *relay = channel->owner;
+    buffer_add(&relay->unwritten, bytes);
+}
+
+static void on_end(struct channel *channel)
+{
+    struct relay *relay = channel->owner;
+    relay->got_end = true;
+}
+
+static void on_closed(struct channel *channel, int errnum)
+{
+    release(channel->owner);
+}
+
+static const struct channel_ops relay_ops = {.data = on_data, .end = on_end, .closed = on_closed};
+
+void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
+               enum relay_direction directions)
+{
+    for (struct relay *relay = relays->items; relay < relays->items + RELAYS_MAX; relay++) {
+        if (!relay->channel) {
+            *relay = (struct relay){
+                .channel = channel, .kind = kind, .fd = fd, .directions = directions};
+            channel->ops = &relay_ops;
+            channel->owner = relay;
+            return;
+        }
+    }
+    fd_close(&fd);
+    channel_close(channel, EMFILE);
+}
+
+size_t relay_count(const struct relays *relays, enum channel_kind kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < RELAYS_MAX; i++)
+        count += relays->items[i].channel && relays->items[i].kind == kind;
+    return count;
+}
+
+struct relay *relay_waiting(struct relays *relays)
+{
+    for (size_t i = 0; i < RELAYS_MAX; i++) {
+        if (relays->items[i].channel && relays->items[i].fd < 0)
+            return &relays->items[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,38 @@
+/* A relay moves bytes between one channel and one descriptor, and closes both when it is done. */
+#pragma once
+
+#include "wire/mux.h"
+
+#include <poll.h>
+
+#define RELAYS_MAX (REQUESTS_MAX + 16)
+
+enum relay_direction {
+    RELAY_READS = 1,  /* descriptor to channel */
+    RELAY_WRITES = 2, /* channel to descriptor */
+    RELAY_BOTH = RELAY_READS | RELAY_WRITES,
+};
+
+struct relay {
+    struct channel *channel; /* NULL while this place is free */
+    enum channel_kind kind;
+    int fd;              /* non-blocking; -1 while it is still to come */
+    unsigned directions; /* those that have not ended */
+    bool got_end;
+    struct buffer unwritten;
+};
+
+struct relays {
+    struct relay items[RELAYS_MAX];
+};
+
+/* Takes the channel and the descriptor. If there is no room, closes both. */
+void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
+               enum relay_direction directions);
+void relay_close(struct relay *relay, int errnum);
+size_t relay_count(const struct relays *relays, enum channel_kind kind);
+/* The relay whose descriptor is still to come, or NULL. */
+struct relay *relay_waiting(struct relays *relays);
+
+struct pollfd relay_interest(const struct relay *relay);
+void relay_ready(struct relay *relay);

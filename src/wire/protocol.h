@@ -1,0 +1,47 @@
+/* What the engine and the guest say to each other. docs/protocols.md tells the whole story.
+ * Both ends come from one build, so there is no version to agree on. */
+#pragma once
+
+#include "base/memory.h"
+
+enum frame_type {
+    /* Either way, on a channel. */
+    FRAME_OPEN = 1, /* u32 channel_kind, then what that kind needs */
+    FRAME_DATA,     /* bytes, within the sender's credit */
+    FRAME_CREDIT,   /* u32: the peer may send this many more bytes */
+    FRAME_END,      /* the sender has no more data */
+    FRAME_CLOSE,    /* u32 errno: the channel is gone */
+    /* Engine to guest, on channel 0. */
+    FRAME_START,  /* u32 argument count, then arguments and variables, each ending with NUL */
+    FRAME_SIGNAL, /* u32: a signal for the program's first process */
+    FRAME_SWEEP,  /* kill and reap every other process */
+    /* Guest to engine, on channel 0. */
+    FRAME_EXITED, /* u32 exit code of the program's first process */
+};
+
+enum channel_kind {
+    /* Opened by the engine. The first three are the program's descriptors of the same number. */
+    CHANNEL_STDIN,
+    CHANNEL_STDOUT,
+    CHANNEL_STDERR,
+    CHANNEL_RUNNER,  /* the connection of the next runner */
+    CHANNEL_UPLOAD,  /* followed by a path: the content of that file */
+    CHANNEL_CHANGES, /* the workspace paths changed since FRAME_START, each ending with NUL */
+    /* Opened by the guest. */
+    CHANNEL_REQUEST, /* one request of the program, and its reply */
+};
+
+#define FRAME_PAYLOAD_MAX (128 * KIB)
+/* The bytes that each side of a channel may have sent and not been credited for. */
+#define CHANNEL_WINDOW (128 * KIB)
+/* The requests that one sandbox may have open. Further ones wait inside it. */
+#define REQUESTS_MAX 64
+#define CHANGES_MAX 10000
+
+/* Abstract sockets in the sandbox's network namespace. */
+#define SOCKET_RUNNER "cloche/runner"
+#define SOCKET_REQUESTS "cloche/requests"
+
+#define GUEST_WORKSPACE "/workspace"
+#define GUEST_HOME "/home/sandbox"
+#define GUEST_TMPDIR GUEST_HOME "/.tmp"
