@@ -1,0 +1,67 @@
+/* A back end starts the guest somewhere sealed, hands back its byte stream, and can measure and
+ * kill what it started. Everything else is written once, above this interface. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <uv.h>
+
+struct mount_spec {
+    char *host;  /* absolute; may lead through links */
+    char *guest; /* absolute and normalised */
+    bool writable;
+};
+
+struct sandbox_spec {
+    uint64_t memory_bytes, disk_bytes, pids;
+    double cpu_cores;
+    struct mount_spec *mounts; /* a folder comes before what is mounted within it */
+    size_t mount_count;
+    char *python; /* a path, a name on PATH, or NULL for python3 if there is one */
+    bool strict;
+};
+
+/* Whole cores, for sizing pools of threads and processes. */
+unsigned spec_core_count(const struct sandbox_spec *spec);
+
+/* What the host has seen of a sandbox since it started. None of it is the guest's word. */
+struct usage {
+    uint64_t cpu_us, peak_memory_bytes, memory_kills;
+    bool hit_pids_limit, hit_disk_limit;
+};
+
+/* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
+struct instance {
+    int to_guest, from_guest; /* non-blocking */
+    char *python;             /* the interpreter's path inside, or NULL */
+    json_t *layers;
+    struct strings notes;         /* on what this host could not provide */
+    struct strings refused_calls; /* each system call's name, once */
+    struct usage usage;           /* as of the last measure */
+};
+
+struct backend {
+    const char *name;
+    /* What all of an engine's sandboxes share. It does not change once it is made. */
+    void *(*prepare)(struct error *err);
+    void (*release)(void *host);
+
+    /* These two block, and run on a worker thread. destroy kills, waits and removes. */
+    struct instance *(*start)(const void *host, const struct sandbox_spec *spec, struct error *err);
+    void (*destroy)(struct instance *instance);
+
+    /* These run on the loop, between start and destroy. */
+    void (*watch)(struct instance *instance, uv_loop_t *loop);
+    void (*unwatch)(struct instance *instance);
+    void (*measure)(struct instance *instance);
+    void (*kill)(struct instance *instance);
+};
+
+enum backend_id {
+    BACKEND_NATIVE,
+    BACKEND_COUNT,
+};
+
+const struct backend *backend_get(enum backend_id id);

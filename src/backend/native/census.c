@@ -1,0 +1,103 @@
+#include "backend/native/census.h"
+
+#include "base/fd.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+    FIELD_STATE = 3,
+    FIELD_UTIME = 14,
+    FIELD_CSTIME = 17,
+    FIELD_THREADS = 20,
+    FIELD_RSS = 24,
+};
+
+struct count {
+    struct census census;
+    struct buffer waiting; /* pids, each followed by a space */
+    uint64_t largest_bytes;
+    bool exact;
+};
+
+bool census_is_possible(void)
+{
+    return access("/proc/thread-self/children", R_OK) == 0;
+}
+
+/* Adds the threads and the CPU time, and returns the resident bytes. */
+static uint64_t read_stat(int dir, struct census *census)
+{
+    scoped_buffer text = {0};
+    file_read(dir, "stat", &text, 4 * KIB);
+    const char *name_end = strrchr(buffer_data(&text), ')'); /* the name is the program's choice */
+    struct span rest = span_of(name_end ? name_end + 2 : ""), field;
+    for (int number = FIELD_STATE; span_split(&rest, ' ', &field); number++) {
+        uint64_t value = strtoull(field.data, NULL, 10);
+        if (number >= FIELD_UTIME && number <= FIELD_CSTIME)
+            census->cpu_us += value * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+        else if (number == FIELD_THREADS)
+            census->threads += value;
+        else if (number == FIELD_RSS)
+            return value * (uint64_t)sysconf(_SC_PAGESIZE);
+    }
+    return 0;
+}
+
+static uint64_t own_share(int dir, uint64_t resident_bytes)
+{
+    uint64_t all_kib, files_kib;
+    if (file_read_number(dir, "smaps_rollup", "Pss:", &all_kib) < 0 ||
+        file_read_number(dir, "smaps_rollup", "Pss_File:", &files_kib) < 0 || files_kib > all_kib)
+        return resident_bytes;
+    return (all_kib - files_kib) * KIB;
+}
+
+static void queue_children(int dir, struct buffer *waiting)
+{
+    struct dirent **threads;
+    int count = scandirat(dir, "task", &threads, NULL, NULL);
+    for (int i = 0; i < count; i++) {
+        scoped_string path = string_format("task/%s/children", threads[i]->d_name);
+        if (threads[i]->d_name[0] != '.')
+            file_read(dir, path, waiting, 16 * MIB);
+        free(threads[i]);
+    }
+    if (count >= 0)
+        free(threads);
+}
+
+static void count_process(struct count *count, long pid, bool is_guest)
+{
+    scoped_string path = string_format("/proc/%ld", pid);
+    scoped_fd dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return;
+    uint64_t bytes = read_stat(dir, &count->census);
+    if (count->exact)
+        bytes = own_share(dir, bytes);
+    count->census.memory_bytes += bytes;
+    queue_children(dir, &count->waiting);
+    if (!is_guest && bytes > count->largest_bytes) {
+        count->largest_bytes = bytes;
+        fd_close(&count->census.largest);
+        count->census.largest = fd_take(&dir);
+    }
+}
+
+struct census census_take(pid_t guest, bool exact)
+{
+    struct count count = {.census.largest = -1, .exact = exact};
+    count_process(&count, guest, true);
+    for (struct span rest, pid; rest = buffer_span(&count.waiting), span_split(&rest, ' ', &pid);) {
+        long next = strtol(pid.data, NULL, 10);
+        buffer_consume(&count.waiting, pid.length + 1);
+        count_process(&count, next, false);
+    }
+    buffer_free(&count.waiting);
+    return count.census;
+}

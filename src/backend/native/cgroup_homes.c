@@ -1,0 +1,248 @@
+/* Finds where this process may make cgroups, and on version 2 makes such a place ready. */
+#include "backend/native/cgroup.h"
+
+#include "base/command.h"
+#include "base/fd.h"
+#include "base/path.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LEAF "cloche.leaf"
+#define MOVE_ROUNDS 8
+#define SCOPE_WAIT_MS 2000
+
+static const struct {
+    const char *name;
+    enum controller bit;
+} controllers[] = {
+    {"memory", CONTROLLER_MEMORY},
+    {"cpu", CONTROLLER_CPU},
+    {"pids", CONTROLLER_PIDS},
+    {"cpuacct", CONTROLLER_CPU_TIME},
+};
+
+/* The controllers that a list names, between commas or spaces. */
+static unsigned parse_controllers(struct span list)
+{
+    scoped_string names = span_copy(list);
+    unsigned found = 0;
+    char *state;
+    for (char *name = strtok_r(names, ", \n", &state); name; name = strtok_r(NULL, ", \n", &state))
+        for (size_t i = 0; i < COUNT(controllers); i++)
+            found |= strcmp(name, controllers[i].name) == 0 ? controllers[i].bit : 0;
+    return found;
+}
+
+static struct span field(struct span line, size_t index)
+{
+    struct span found = {"", 0};
+    for (size_t i = 0; i <= index; i++) {
+        if (!span_split(&line, ' ', &found))
+            found = span_take(&line, line.length);
+    }
+    return found;
+}
+
+/* Whether a line of mountinfo is the hierarchy of `wanted`, where 0 stands for version 2. */
+static bool is_hierarchy(struct span line, unsigned wanted)
+{
+    const char *dash = memmem(line.data, line.length, " - ", 3);
+    if (!dash)
+        return false;
+    span_take(&line, (size_t)(dash - line.data) + 3);
+    if (!wanted)
+        return span_equals(field(line, 0), "cgroup2");
+    return span_equals(field(line, 0), "cgroup") && parse_controllers(field(line, 2)) == wanted;
+}
+
+/* Where a cgroup is in the file system. A container may have only a part of the tree mounted. */
+static char *locate(struct span mountinfo, unsigned wanted, const char *cgroup)
+{
+    char *path = NULL;
+    for (struct span line; span_split(&mountinfo, '\n', &line);) {
+        if (!is_hierarchy(line, wanted))
+            continue;
+        scoped_string top = span_copy(field(line, 3));
+        scoped_string mount_point = span_copy(field(line, 4));
+        if (path_within(cgroup, top) && !strstr(cgroup, "/..")) {
+            scoped_string joined = string_format("%s/%s", mount_point, cgroup + strlen(top));
+            string_replace(&path, path_normalise(joined));
+        }
+    }
+    return path;
+}
+
+static int open_if_writable(const char *path)
+{
+    if (!path || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+        return -1;
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static void add_home(struct cgroup_homes *homes, struct cgroup_home home)
+{
+    if (home.dir >= 0 && home.controllers && homes->count < CGROUP_PLACES_MAX)
+        homes->items[homes->count++] = home;
+    else
+        fd_close(&home.dir);
+}
+
+/* Adds the homes of version 1, unless `homes` is NULL. Returns the path of our cgroup of version 2,
+ * unless it is version 1 that controls memory. */
+static char *read_membership(struct cgroup_homes *homes)
+{
+    scoped_buffer membership = {0};
+    scoped_buffer mountinfo = {0};
+    file_read(AT_FDCWD, "/proc/self/cgroup", &membership, MIB);
+    file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo, 64 * MIB);
+    char *unified = NULL;
+    unsigned in_v1 = 0;
+    struct span line, id, names;
+    for (struct span rest = buffer_span(&membership); span_split(&rest, '\n', &line);) {
+        if (!span_split(&line, ':', &id) || !span_split(&line, ':', &names))
+            continue;
+        scoped_string cgroup = span_copy(line);
+        unsigned found = parse_controllers(names);
+        in_v1 |= found;
+        if (span_equals(id, "0")) {
+            string_replace(&unified, locate(buffer_span(&mountinfo), 0, cgroup));
+        } else if (found && homes) {
+            scoped_string path = locate(buffer_span(&mountinfo), found, cgroup);
+            add_home(homes, (struct cgroup_home){open_if_writable(path), &cgroup_v1, found});
+        }
+    }
+    if (in_v1 & CONTROLLER_MEMORY)
+        string_replace(&unified, NULL);
+    return unified;
+}
+
+static bool under_systemd(void)
+{
+    return access("/run/systemd/system", F_OK) == 0;
+}
+
+/* Being able to write a cgroup is not enough where systemd runs: it must have handed it over. */
+static bool is_delegated(int dir)
+{
+    struct stat own, parent;
+    char mark;
+    if (!under_systemd() || fgetxattr(dir, "user.delegate", &mark, 1) == 1 ||
+        fgetxattr(dir, "trusted.delegate", &mark, 1) == 1)
+        return true;
+    return fstat(dir, &own) == 0 && fstatat(dir, "..", &parent, 0) == 0 &&
+           own.st_uid != parent.st_uid;
+}
+
+/* A cgroup that holds processes cannot give controllers to its children. */
+static void move_residents_to_leaf(int dir)
+{
+    mkdirat(dir, LEAF, 0755);
+    for (int round = 0; round < MOVE_ROUNDS; round++) {
+        scoped_buffer residents = {0};
+        if (file_read(dir, "cgroup.procs", &residents, 16 * MIB) < 0 || !residents.length)
+            return;
+        struct span line;
+        for (struct span rest = buffer_span(&residents); span_split(&rest, '\n', &line);) {
+            scoped_string pid = span_copy(line);
+            file_write(dir, LEAF "/cgroup.procs", pid);
+        }
+    }
+}
+
+static unsigned read_controllers(int dir, const char *name)
+{
+    scoped_buffer list = {0};
+    file_read(dir, name, &list, 4 * KIB);
+    return parse_controllers(buffer_span(&list));
+}
+
+static bool add_unified_home(struct cgroup_homes *homes, int dir)
+{
+    unsigned offered = read_controllers(dir, "cgroup.controllers");
+    unsigned lacking = offered & ~read_controllers(dir, "cgroup.subtree_control");
+    bool is_top = faccessat(dir, "cgroup.type", F_OK, 0) < 0; /* which may hold processes */
+    if (lacking && !is_top)
+        move_residents_to_leaf(dir);
+    scoped_buffer request = {0};
+    for (size_t i = 0; i < COUNT(controllers); i++) {
+        if (lacking & controllers[i].bit)
+            buffer_add_format(&request, "+%s ", controllers[i].name);
+    }
+    file_write(dir, "cgroup.subtree_control", buffer_data(&request));
+    unsigned enabled = read_controllers(dir, "cgroup.subtree_control");
+    add_home(homes,
+             (struct cgroup_home){dir, &cgroup_v2, enabled ? enabled | CONTROLLER_CPU_TIME : 0});
+    return enabled;
+}
+
+static bool use_own_cgroup(struct cgroup_homes *homes, const char *own)
+{
+    /* If an earlier engine moved us to its leaf, the home is the cgroup that we were in. */
+    bool in_leaf = strcmp(strrchr(own, '/') + 1, LEAF) == 0;
+    scoped_string path = in_leaf ? path_parent(own) : string_copy(own);
+    scoped_fd dir = open_if_writable(path);
+    return dir >= 0 && (in_leaf || is_delegated(dir)) && add_unified_home(homes, fd_take(&dir));
+}
+
+/* What `systemd-run --scope -p Delegate=yes` asks for, but for a process that already runs. */
+static bool request_scope(char *unit)
+{
+    scoped_string pid = string_format("%d", getpid());
+    // clang-format off
+    char *argv[] = {
+        "busctl", geteuid() ? "--user" : "--system", "--timeout=2", "call",
+        "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+        "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
+        "PIDs", "au", "1", pid,
+        "Delegate", "b", "true",
+        "CollectMode", "s", "inactive-or-failed",
+        "0", NULL,
+    };
+    // clang-format on
+    scoped_buffer output = {0};
+    struct error unused;
+    return command_output(argv, &output, &unused) == 0;
+}
+
+static void use_new_scope(struct cgroup_homes *homes)
+{
+    scoped_string unit = string_format("cloche-%d-%ld.scope", getpid(), time(NULL));
+    if (!request_scope(unit))
+        return;
+    /* systemd answers first, and moves us when it gets to the job. */
+    for (int waited_ms = 0; waited_ms < SCOPE_WAIT_MS; waited_ms++, usleep(1000)) {
+        scoped_string own = read_membership(NULL);
+        if (own && strstr(own, unit)) {
+            add_unified_home(homes, open_if_writable(own));
+            return;
+        }
+    }
+}
+
+void cgroup_homes_find(struct cgroup_homes *homes)
+{
+    *homes = (struct cgroup_homes){0};
+    scoped_string unified = read_membership(homes);
+    if (unified && !use_own_cgroup(homes, unified) && under_systemd())
+        use_new_scope(homes);
+}
+
+void cgroup_homes_free(struct cgroup_homes *homes)
+{
+    while (homes->count)
+        fd_close(&homes->items[--homes->count].dir);
+}
+
+const char *cgroup_homes_layer(const struct cgroup_homes *homes, enum controller controller)
+{
+    for (size_t i = 0; i < homes->count; i++) {
+        if (homes->items[i].controllers & controller)
+            return homes->items[i].version->layer;
+    }
+    return NULL;
+}

@@ -1,0 +1,131 @@
+#include "backend/native/child.h"
+
+#include "backend/native/identity.h"
+#include "backend/native/mounts.h"
+#include "backend/native/process.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct child {
+    struct launch *launch;
+    struct child_report report;
+};
+
+static int send_report(const struct child *child, const int *fds, size_t count)
+{
+    struct span message = {(const char *)&child->report, sizeof child->report};
+    return fd_send(child->launch->control, message, fds, count);
+}
+
+/* Fail closed: a step that does not work ends the child, before any program exists. */
+static void require(struct child *child, long result, const char *action, const char *subject)
+{
+    if (result >= 0)
+        return;
+    child->report.errnum = errno;
+    child->report.failed_to = action;
+    child->report.subject = subject;
+    send_report(child, NULL, 0);
+    _exit(1);
+}
+
+static int join_cgroups(const int *entries)
+{
+    for (size_t i = 0; i < CGROUP_PLACES_MAX; i++) {
+        if (entries[i] >= 0 && write(entries[i], "0", 1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Raw calls: libc's would try to reach the engine's other threads, which are not here. */
+static int take_identity(bool leaves_groups)
+{
+    if (leaves_groups && syscall(SYS_setgroups, 0, NULL) < 0)
+        return -1;
+    if (syscall(SYS_setresgid, IDENTITY_INSIDE, IDENTITY_INSIDE, IDENTITY_INSIDE) < 0)
+        return -1;
+    return (int)syscall(SYS_setresuid, IDENTITY_INSIDE, IDENTITY_INSIDE, IDENTITY_INSIDE);
+}
+
+static int name_host(void)
+{
+    if (sethostname(IDENTITY_HOSTNAME, strlen(IDENTITY_HOSTNAME)) < 0)
+        return -1;
+    return setdomainname("", 0);
+}
+
+static int raise_loopback(void)
+{
+    scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    return fd < 0 ? -1 : ioctl(fd, SIOCSIFFLAGS, &request);
+}
+
+static void open_binds(struct child *child, struct plan *plan)
+{
+    for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        if (step->kind == STEP_BIND && step->tree < 0)
+            require(child, step->tree = mounts_open_bind(step), "open", step->source);
+    }
+}
+
+static void build_root(struct child *child, struct root *root)
+{
+    struct launch *launch = child->launch;
+    struct plan *plan = &launch->plan;
+    umask(022);
+    require(child, mounts_begin(root, launch->scratch_bytes, launch->scratch_inodes),
+            "mount a tmpfs", NULL);
+    for (struct step *step = plan->steps; step < plan->steps + plan->count; step++)
+        require(child, mounts_take_step(root, step), "mount", step->path);
+    require(child, mounts_enter(root), "switch to the new root", NULL);
+    child->report.has_proc = root->has_proc;
+}
+
+static int become_guest(const struct launch *launch)
+{
+    if (dup2(launch->stream, STDIN_FILENO) < 0 || dup2(launch->stream, STDOUT_FILENO) < 0 ||
+        dup2(launch->null, STDERR_FILENO) < 0)
+        return -1;
+    char *argv[] = {"cloche-guest", NULL}, *no_variables[] = {NULL};
+    return (int)syscall(SYS_execveat, launch->guest, "", argv, no_variables, AT_EMPTY_PATH);
+}
+
+_Noreturn void child_run(struct launch *launch)
+{
+    struct child child = {.launch = launch};
+    struct root root = {0};
+    process_keep_fds(launch->kept_fds, launch->kept_count);
+    if (read(launch->control, &(char){0}, 1) != 1)
+        _exit(1);
+
+    require(&child, join_cgroups(launch->cgroup_entries), "join the cgroup", NULL);
+    require(&child, mounts_make_private(), "make its mounts private", NULL);
+    /* Only now, so that the sandbox sees its own cgroup as the top. */
+    require(&child, unshare(CLONE_NEWCGROUP), "make a cgroup namespace", NULL);
+    child.report.had_privilege = true;
+    /* While it still has the caller's uid, which reaches into the caller's home. */
+    open_binds(&child, &launch->plan);
+    require(&child, take_identity(launch->leaves_groups), "take its uid", NULL);
+    build_root(&child, &root);
+    require(&child, name_host(), "set the host name", NULL);
+    require(&child, raise_loopback(), "bring up the loopback interface", NULL);
+
+    int passed[] = {root.scratch, -1};
+    const char *failed_to = lockdown_apply(&launch->lockdown, &passed[1]);
+    require(&child, failed_to ? -1 : 0, failed_to, NULL);
+    require(&child, send_report(&child, passed, passed[1] < 0 ? 1 : 2), "report", NULL);
+    require(&child, become_guest(launch), "start the guest", NULL);
+    _exit(1);
+}

@@ -1,0 +1,94 @@
+#include "backend/native/host.h"
+
+#include "backend/kit.h"
+#include "backend/native/census.h"
+#include "backend/native/landlock.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define MEMFD_EXEC 0x10U /* MFD_EXEC, since Linux 6.3 */
+#define GET_A_CGROUP \
+    "Run Cloche with a delegated cgroup: under `systemd-run --user --scope -p Delegate=yes`, in " \
+    "a service with Delegate=yes, or as root with /sys/fs/cgroup writable"
+
+static const struct {
+    enum controller controller;
+    const char *key, *stand_in;
+} limits[] = {
+    {CONTROLLER_MEMORY, "memory", "watchdog"},
+    {CONTROLLER_CPU, "cpu", "none"},
+    {CONTROLLER_PIDS, "pids", "rlimit"},
+};
+
+static int load_guest(void)
+{
+    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    scoped_fd fd = memfd_create("cloche-guest", flags | MEMFD_EXEC);
+    if (fd < 0 && errno == EINVAL)
+        fd = memfd_create("cloche-guest", flags);
+    if (fd < 0 || fd_write_all(fd, embedded_content(kit_guest)) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+struct native_host *host_new(struct error *err)
+{
+    scoped_fd guest = load_guest();
+    scoped_fd null = guest < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null < 0) {
+        error_set(err, ERROR_SANDBOX, errno, "cannot %s",
+                  guest < 0 ? "load the guest (is the sysctl vm.memfd_noexec 2?)"
+                            : "open /dev/null");
+        return NULL;
+    }
+    struct native_host *host = memory_new(sizeof *host);
+    host->guest = fd_take(&guest);
+    host->null = fd_take(&null);
+    host->landlock_abi = landlock_abi();
+    cgroup_homes_find(&host->cgroups);
+    cgroup_sweep(&host->cgroups);
+    return host;
+}
+
+void host_free(struct native_host *host)
+{
+    cgroup_homes_free(&host->cgroups);
+    fd_close(&host->guest);
+    fd_close(&host->null);
+    free(host);
+}
+
+int host_check(const struct native_host *host, const struct sandbox_spec *spec, struct error *err)
+{
+    scoped_buffer lacking = {0};
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        if (!cgroup_homes_layer(&host->cgroups, limits[i].controller))
+            buffer_add_format(&lacking, "%s%s (%s)", lacking.length ? ", " : "", limits[i].key,
+                              limits[i].stand_in);
+    }
+    if (spec->strict && lacking.length)
+        return fail(err, 0, "strict is set, and no cgroup can be had for: %s. " GET_A_CGROUP,
+                    buffer_data(&lacking));
+    if (!cgroup_homes_layer(&host->cgroups, CONTROLLER_MEMORY) && !census_is_possible())
+        return fail(err, 0,
+                    "nothing can limit memory: there is no cgroup, and the watchdog needs a "
+                    "kernel with CONFIG_PROC_CHILDREN. " GET_A_CGROUP);
+    return 0;
+}
+
+json_t *host_layers(const struct native_host *host, bool has_proc)
+{
+    json_t *layers =
+        json_pack("{ss ss si ss ss}", "backend", "native", "seccomp", "allow-list", "landlock",
+                  host->landlock_abi, "network", "none", "proc", has_proc ? "private" : "absent");
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        const char *layer = cgroup_homes_layer(&host->cgroups, limits[i].controller);
+        json_object_set_new(layers, limits[i].key, json_string(layer ? layer : limits[i].stand_in));
+    }
+    return layers;
+}

@@ -1,0 +1,124 @@
+#include "backend/native/layout.h"
+
+#include "backend/kit.h"
+#include "backend/native/identity.h"
+#include "base/path.h"
+#include "wire/protocol.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TEXT(number) #number
+#define ID_TEXT(number) TEXT(number)
+#define ID ID_TEXT(IDENTITY_INSIDE)
+
+/* On most hosts all but the first are links into it. */
+static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"};
+
+/* What installed software needs from /etc, and holds no secret. */
+static const char *const host_settings[] = {
+    "/etc/alternatives", "/etc/crypto-policies", "/etc/fonts",
+    "/etc/java-*",       "/etc/ld.so.cache",     "/etc/localtime",
+    "/etc/matplotlibrc", "/etc/mime.types",      "/etc/os-release",
+    "/etc/pki/ca-trust", "/etc/pki/tls/certs",   "/etc/pki/tls/cert.pem",
+    "/etc/protocols",    "/etc/services",        "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",    "/etc/ssl/openssl.cnf", "/etc/ca-certificates/extracted",
+};
+
+static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                      "/dev/random", "/dev/urandom", "/dev/tty"};
+
+/* Index passwords, and what /proc tells of the host's keys, boot line and activity. */
+static const char *const hidden[] = {
+    "/usr/pip.conf",   "/usr/local/pip.conf", "/usr/etc/npmrc",    "/usr/local/etc/npmrc",
+    "/proc/cmdline",   "/proc/interrupts",    "/proc/kallsyms",    "/proc/kcore",
+    "/proc/key-users", "/proc/keys",          "/proc/sched_debug", "/proc/timer_list",
+};
+
+static const struct {
+    enum step_kind kind;
+    unsigned flags;
+    const char *path, *source;
+} made_up[] = {
+    {STEP_FILE, 0, "/etc/passwd",
+     "root:x:0:0::/root:/bin/false\n"
+     "sandbox:x:" ID ":" ID "::" GUEST_HOME ":/bin/sh\n"
+     "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
+    {STEP_FILE, 0, "/etc/group", "root:x:0:\nsandbox:x:" ID ":\nnogroup:x:65534:\n"},
+    {STEP_FILE, 0, "/etc/hostname", IDENTITY_HOSTNAME "\n"},
+    {STEP_FILE, 0, "/etc/hosts", "127.0.0.1 localhost " IDENTITY_HOSTNAME "\n::1 localhost\n"},
+    {STEP_FILE, 0, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    {STEP_LINK, 0, "/etc/mtab", "/proc/self/mounts"},
+    {STEP_PROC, 0, "/proc", NULL},
+    {STEP_DEVPTS, 0, "/dev/pts", NULL},
+    {STEP_LINK, 0, "/dev/ptmx", "pts/ptmx"},
+    {STEP_LINK, 0, "/dev/fd", "/proc/self/fd"},
+    {STEP_LINK, 0, "/dev/stdin", "/proc/self/fd/0"},
+    {STEP_LINK, 0, "/dev/stdout", "/proc/self/fd/1"},
+    {STEP_LINK, 0, "/dev/stderr", "/proc/self/fd/2"},
+    {STEP_SCRATCH, STEP_WRITABLE | STEP_NOEXEC, "/dev/shm", "shm"},
+    {STEP_SCRATCH, STEP_WRITABLE | STEP_NOEXEC, "/tmp", "tmp"},
+    {STEP_LINK, 0, "/var/tmp", "/tmp"},
+    /* Compiled code must be able to run from these two. */
+    {STEP_SCRATCH, STEP_WRITABLE, GUEST_WORKSPACE, "workspace"},
+    {STEP_SCRATCH, STEP_WRITABLE, GUEST_HOME, "home"},
+    {STEP_FOLDER, 0, GUEST_TMPDIR, NULL},
+};
+
+bool layout_includes(const char *path)
+{
+    for (size_t i = 0; i < COUNT(system_folders); i++) {
+        if (path_within(path, system_folders[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Passes over what this host lacks. */
+static void share(struct plan *plan, const char *path, unsigned flags)
+{
+    scoped_string real = realpath(path, NULL);
+    if (real && strcmp(real, path) != 0 && layout_includes(real))
+        plan_add(plan, STEP_LINK, path, real, 0);
+    else if (real)
+        plan_add(plan, STEP_BIND, path, real, flags);
+}
+
+static void share_matches(struct plan *plan, const char *pattern)
+{
+    glob_t matches = {0};
+    if (glob(pattern, 0, NULL, &matches) == 0) {
+        for (size_t i = 0; i < matches.gl_pathc; i++)
+            share(plan, matches.gl_pathv[i], 0);
+    }
+    globfree(&matches);
+}
+
+static void plan_kit(struct plan *plan)
+{
+    for (const struct embedded_file *file = kit_runners; file->name; file++) {
+        scoped_string path = path_join(KIT_FOLDER, file->name);
+        scoped_string content = span_copy(embedded_content(file));
+        plan_add(plan, STEP_FILE, path, content, 0);
+    }
+}
+
+void layout_plan(struct plan *plan, const struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < COUNT(system_folders); i++)
+        share(plan, system_folders[i], 0);
+    for (size_t i = 0; i < COUNT(host_settings); i++)
+        share_matches(plan, host_settings[i]);
+    for (size_t i = 0; i < COUNT(devices); i++)
+        share(plan, devices[i], STEP_DEVICE);
+    for (size_t i = 0; i < COUNT(made_up); i++)
+        plan_add(plan, made_up[i].kind, made_up[i].path, made_up[i].source, made_up[i].flags);
+    for (size_t i = 0; i < COUNT(hidden); i++)
+        plan_add(plan, STEP_HIDE, hidden[i], NULL, 0);
+    plan_kit(plan);
+
+    /* libc counts cores here, so pools size themselves to cpu_limit and not to the host. */
+    scoped_string online = string_format("0-%u\n", spec_core_count(spec) - 1);
+    plan_add(plan, STEP_FILE, "/sys/devices/system/cpu/online", online, 0);
+}

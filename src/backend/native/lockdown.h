@@ -1,0 +1,18 @@
+/* What turns a process that holds every capability in its namespaces into a sandboxed one. */
+#pragma once
+
+#include "backend/native/plan.h"
+
+#include <sys/resource.h>
+
+struct lockdown {
+    const struct plan *plan;
+    int landlock_abi;       /* 0 to go without */
+    unsigned filter_traits; /* FILTER_NOTIFIES is added where the kernel takes it */
+    rlim_t processes;       /* RLIM_INFINITY where a cgroup counts them */
+    rlim_t descriptors;
+};
+
+/* System calls alone. Returns NULL, or what could not be done, with errno set.
+ * `*listener` gets the descriptor that reports refused calls, or -1. */
+const char *lockdown_apply(const struct lockdown *lockdown, int *listener);

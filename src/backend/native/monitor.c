@@ -1,0 +1,128 @@
+#include "backend/native/monitor.h"
+
+#include "backend/native/census.h"
+#include "backend/seccomp/filter.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The watchdog looks again before a fast program could use up what is left. */
+#define FAST_BYTES_PER_MS (4 * MIB)
+#define INTERVAL_MIN_MS 5
+#define INTERVAL_MAX_MS 50
+
+static void note_refusal(struct strings *names, int number)
+{
+    const char *name = number >= 0 && number <= FILTER_LAST_CALL ? filter_call_names[number] : NULL;
+    for (size_t i = 0; name && i < names->count; i++) {
+        if (strcmp(names->items[i], name) == 0)
+            return;
+    }
+    if (name)
+        strings_add(names, string_copy(name));
+}
+
+static void on_refused_call(void *owner)
+{
+    struct monitor *monitor = owner;
+    struct pollfd state = {.fd = monitor->listener, .events = POLLIN};
+    poll(&state, 1, 0);
+    if (state.revents & POLLHUP)
+        watch_enable(monitor->refusals, false);
+    struct seccomp_notif call = {0};
+    if (!(state.revents & POLLIN) || ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    note_refusal(&monitor->instance->refused_calls, call.data.nr);
+    struct seccomp_notif_resp answer = {.id = call.id, .error = -EPERM};
+    ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+static bool lacks(const struct monitor *monitor, enum controller controller)
+{
+    return !cgroup_homes_layer(monitor->cgroup->homes, controller);
+}
+
+/* Returns the bytes in the scratch tmpfs, which are memory too. */
+static uint64_t measure_disk(struct monitor *monitor)
+{
+    struct statfs disk;
+    if (fstatfs(monitor->scratch, &disk) < 0)
+        return 0;
+    monitor->instance->usage.hit_disk_limit |= !disk.f_bavail || !disk.f_ffree;
+    return (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
+}
+
+/* Fills in what no cgroup counts. */
+static struct census measure_by_census(struct monitor *monitor)
+{
+    struct usage *usage = &monitor->instance->usage;
+    uint64_t disk_bytes = measure_disk(monitor);
+    struct census census = census_take(monitor->guest, false);
+    if (lacks(monitor, CONTROLLER_MEMORY)) {
+        if (census.memory_bytes + disk_bytes > monitor->memory_bytes) {
+            fd_close(&census.largest);
+            census = census_take(monitor->guest, true);
+        }
+        census.memory_bytes += disk_bytes;
+        usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, census.memory_bytes);
+    }
+    if (lacks(monitor, CONTROLLER_CPU_TIME))
+        usage->cpu_us = MAX(usage->cpu_us, census.cpu_us);
+    if (lacks(monitor, CONTROLLER_PIDS))
+        usage->hit_pids_limit |= census.threads > monitor->pids;
+    return census;
+}
+
+static void on_watchdog(void *owner)
+{
+    struct monitor *monitor = owner;
+    struct census census = measure_by_census(monitor);
+    scoped_fd largest = census.largest;
+    uint64_t left = monitor->memory_bytes - MIN(census.memory_bytes, monitor->memory_bytes);
+    if (!left && syscall(SYS_pidfd_send_signal, largest, SIGKILL, NULL, 0) == 0)
+        monitor->instance->usage.memory_kills++;
+    uint64_t interval_ms = MIN(MAX(left / FAST_BYTES_PER_MS, INTERVAL_MIN_MS), INTERVAL_MAX_MS);
+    timer_set(monitor->watchdog, interval_ms, on_watchdog);
+}
+
+void monitor_measure(struct monitor *monitor)
+{
+    cgroup_measure(monitor->cgroup, &monitor->instance->usage);
+    if (lacks(monitor, CONTROLLER_MEMORY) || lacks(monitor, CONTROLLER_CPU_TIME) ||
+        lacks(monitor, CONTROLLER_PIDS)) {
+        struct census census = measure_by_census(monitor);
+        fd_close(&census.largest);
+    } else {
+        measure_disk(monitor);
+    }
+}
+
+void monitor_start(struct monitor *monitor, uv_loop_t *loop)
+{
+    if (monitor->listener >= 0) {
+        monitor->refusals =
+            watch_new(loop, monitor->listener, UV_READABLE, on_refused_call, monitor);
+        watch_enable(monitor->refusals, true);
+    }
+    if (lacks(monitor, CONTROLLER_MEMORY)) {
+        monitor->watchdog = timer_new(loop, monitor);
+        timer_set(monitor->watchdog, INTERVAL_MIN_MS, on_watchdog);
+    }
+}
+
+void monitor_stop(struct monitor *monitor)
+{
+    watch_free(monitor->refusals);
+    timer_free(monitor->watchdog);
+    monitor->refusals = NULL;
+    monitor->watchdog = NULL;
+}

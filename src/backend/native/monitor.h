@@ -1,0 +1,23 @@
+/* Watches a running native sandbox from the host: answers its refused system calls, measures it,
+ * and is its memory watchdog where no cgroup is. */
+#pragma once
+
+#include "backend/native/cgroup.h"
+#include "loop/timer.h"
+#include "loop/watch.h"
+
+struct monitor {
+    struct instance *instance;
+    const struct cgroup *cgroup;
+    pid_t guest;
+    uint64_t memory_bytes, pids;
+    int scratch, listener; /* the tmpfs; the seccomp listener, or -1 */
+    /* Private. */
+    struct watch *refusals;
+    struct timer *watchdog;
+};
+
+void monitor_start(struct monitor *monitor, uv_loop_t *loop);
+void monitor_stop(struct monitor *monitor);
+/* Brings the instance's usage up to date. */
+void monitor_measure(struct monitor *monitor);

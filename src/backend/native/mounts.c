@@ -1,0 +1,237 @@
+#include "backend/native/mounts.h"
+
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/mount.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* glibc has wrappers for these calls only since 2.36, in a header that clashes with the kernel's.
+ */
+#define DETACH 2 /* MNT_DETACH */
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+static int set_attributes(int tree, unsigned flags, struct mount_attr attributes)
+{
+    return (int)syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | flags, &attributes,
+                        sizeof attributes);
+}
+
+static int attach(int tree, int dir, const char *path)
+{
+    return (int)syscall(SYS_move_mount, tree, "", dir, path,
+                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+static int open_without_links(int dir, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+static int copy_tree(int dir, const char *path, unsigned step_flags)
+{
+    scoped_fd source = open_without_links(dir, path);
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
+    scoped_fd tree = source < 0 ? -1 : (int)syscall(SYS_open_tree, source, "", flags);
+    struct mount_attr attributes = {
+        .attr_set = (step_flags & STEP_DEVICE ? MOUNT_ATTR_NOSUID : INERT) |
+                    (step_flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
+                    (step_flags & STEP_NOEXEC ? MOUNT_ATTR_NOEXEC : 0U),
+        .propagation = MS_PRIVATE,
+    };
+    return tree < 0 || set_attributes(tree, AT_RECURSIVE, attributes) < 0 ? -1 : fd_take(&tree);
+}
+
+int mounts_open_bind(const struct step *step)
+{
+    return copy_tree(AT_FDCWD, step->source, step->flags);
+}
+
+int mounts_map_ids(int tree, int user_namespace)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP,
+                                    .userns_fd = (unsigned)user_namespace};
+    /* One mount beneath it that cannot be mapped need not stop the folder itself. */
+    if (set_attributes(tree, AT_RECURSIVE, attributes) == 0)
+        return 0;
+    return set_attributes(tree, 0, attributes);
+}
+
+/* `settings` are keys and values in turn, up to a NULL. */
+static int new_mount(const char *type, const char *const *settings, unsigned attributes)
+{
+    scoped_fd context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    for (; *settings; settings += 2) {
+        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, settings[0], settings[1], 0) < 0)
+            return -1;
+    }
+    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int mounts_make_private(void)
+{
+    return (int)syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
+}
+
+/* A mount must be attached somewhere before others can go on it or be copied from it. */
+static int stage_tmpfs(const char *const *settings, const char *place, dev_t *device)
+{
+    scoped_fd fd = new_mount("tmpfs", settings, INERT);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || attach(fd, AT_FDCWD, place) < 0)
+        return -1;
+    *device = status.st_dev;
+    return fd_take(&fd);
+}
+
+int mounts_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
+{
+    const char *scratch[] = {"size", scratch_bytes, "nr_inodes", scratch_inodes, NULL};
+    /* Every host has these two folders, and all that was needed from them is open by now. */
+    root->scratch = stage_tmpfs(scratch, "/dev", &root->scratch_device);
+    if (root->scratch < 0)
+        return -1;
+    root->fd = stage_tmpfs((const char *[]){"mode", "0755", NULL}, "/proc", &root->device);
+    return root->fd < 0 ? -1 : 0;
+}
+
+static int require_ours(const struct root *root, int dir)
+{
+    struct stat status;
+    if (fstat(dir, &status) < 0)
+        return -1;
+    errno = EXDEV;
+    return status.st_dev == root->device || status.st_dev == root->scratch_device ? 0 : -1;
+}
+
+static int open_place(const struct root *root, char *path, mode_t type);
+
+/* Opens the folder that `path` is in, and points `name` at the rest. */
+static int open_parent(const struct root *root, char *path, const char **name)
+{
+    char *slash = strrchr(path, '/');
+    *name = slash + 1;
+    if (slash == path)
+        return open_without_links(root->fd, ".");
+    *slash = '\0';
+    int dir = open_place(root, path, S_IFDIR);
+    *slash = '/';
+    return dir;
+}
+
+/* Opens a folder or file in the new root, and makes it if need be. A shared folder may hold links
+ * that a program made, so none is followed. */
+static int open_place(const struct root *root, char *path, mode_t type)
+{
+    int place = open_without_links(root->fd, path + 1);
+    if (place >= 0 || errno != ENOENT)
+        return place;
+    const char *name;
+    scoped_fd dir = open_parent(root, path, &name);
+    if (dir < 0 || require_ours(root, dir) < 0 ||
+        (type == S_IFDIR ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0444, 0)) < 0)
+        return -1;
+    return open_without_links(dir, name);
+}
+
+/* Takes ownership of `fd`, which may be the -1 of a call that failed. */
+static int put_tree(const struct root *root, char *path, int fd)
+{
+    scoped_fd tree = fd;
+    struct stat status;
+    if (tree < 0 || fstat(tree, &status) < 0)
+        return -1;
+    scoped_fd place = open_place(root, path, status.st_mode & S_IFMT);
+    return place < 0 ? -1 : attach(tree, place, "");
+}
+
+static int put_file(const struct root *root, struct step *step)
+{
+    const char *name;
+    scoped_fd dir = open_parent(root, step->path, &name);
+    scoped_fd fd = dir < 0 ? -1 : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    return fd < 0 ? -1 : fd_write_all(fd, span_of(step->source));
+}
+
+static int put_link(const struct root *root, struct step *step)
+{
+    const char *name;
+    scoped_fd dir = open_parent(root, step->path, &name);
+    if (dir < 0)
+        return -1;
+    /* A host folder has its own links already. */
+    if (require_ours(root, dir) < 0 || symlinkat(step->source, dir, name) == 0)
+        return 0;
+    return errno == EEXIST ? 0 : -1;
+}
+
+static int put_proc(struct root *root, struct step *step)
+{
+    int proc =
+        new_mount("proc", (const char *[]){NULL}, INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    /* Where a container masks parts of its /proc, the kernel refuses a fresh one. Go without. */
+    if (proc < 0 && errno == EPERM)
+        return 0;
+    root->has_proc = true;
+    return put_tree(root, step->path, proc);
+}
+
+/* A device on a mount that allows none cannot be opened, and is no socket either. */
+static int hide(const struct root *root, const struct step *step)
+{
+    scoped_fd place = open_without_links(root->fd, step->path + 1);
+    if (place < 0)
+        return errno == ENOENT || errno == ELOOP ? 0 : -1;
+    scoped_fd cover = copy_tree(root->fd, "dev/null", 0);
+    return cover < 0 ? -1 : attach(cover, place, "");
+}
+
+int mounts_take_step(struct root *root, struct step *step)
+{
+    static const char *const devpts[] = {"ptmxmode", "0666", "mode", "0600", "max", "32", NULL};
+    scoped_fd folder = -1;
+    switch (step->kind) {
+    case STEP_FOLDER:
+        return (folder = open_place(root, step->path, S_IFDIR)) < 0 ? -1 : 0;
+    case STEP_FILE:
+        return put_file(root, step);
+    case STEP_LINK:
+        return put_link(root, step);
+    case STEP_BIND:
+        return put_tree(root, step->path, fd_take(&step->tree));
+    case STEP_SCRATCH:
+        if (mkdirat(root->scratch, step->source, 0755) < 0)
+            return -1;
+        return put_tree(root, step->path, copy_tree(root->scratch, step->source, step->flags));
+    case STEP_PROC:
+        return put_proc(root, step);
+    case STEP_DEVPTS:
+        return put_tree(root, step->path,
+                        new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
+    case STEP_HIDE:
+        return hide(root, step);
+    }
+    __builtin_unreachable();
+}
+
+int mounts_enter(const struct root *root)
+{
+    if (set_attributes(root->fd, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY}) < 0)
+        return -1;
+    /* This stacks the old root on top of the new one, from where it is detached. */
+    if (fchdir(root->fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        syscall(SYS_umount2, ".", DETACH) < 0)
+        return -1;
+    return chdir("/");
+}

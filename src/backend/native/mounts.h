@@ -1,0 +1,25 @@
+/* Carries out a plan. All here is system calls alone; failure is -1 with errno set. */
+#pragma once
+
+#include "backend/native/plan.h"
+
+#include <sys/types.h>
+
+struct root {
+    int fd, scratch;
+    dev_t device, scratch_device;
+    bool has_proc;
+};
+
+/* A detached copy of a STEP_BIND's source, with the step's restrictions. */
+int mounts_open_bind(const struct step *step);
+int mounts_map_ids(int tree, int user_namespace);
+
+/* In the order of these four: no mount event may pass to or from the host... */
+int mounts_make_private(void);
+/* ...the root and the scratch tmpfs are made, with sizes as tmpfs spells them... */
+int mounts_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes);
+/* ...each step is taken, where EXDEV means that it would have to write in a host folder... */
+int mounts_take_step(struct root *root, struct step *step);
+/* ...and the root becomes read-only, and all that this process can see. */
+int mounts_enter(const struct root *root);

@@ -1,0 +1,42 @@
+/* The sandbox's file system as a list of steps. The engine writes the list, where it can allocate
+ * and word errors; the sandbox's first process carries it out with system calls alone. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum step_kind {
+    STEP_FOLDER,
+    STEP_FILE,    /* `source` is its content */
+    STEP_LINK,    /* `source` is its target */
+    STEP_BIND,    /* `source` is a host path with no link in it */
+    STEP_SCRATCH, /* a writable folder on the one capped tmpfs, where `source` is its name */
+    STEP_PROC,
+    STEP_DEVPTS,
+    STEP_HIDE, /* covers a file, if it is there, with one that cannot be opened */
+};
+
+enum step_flag {
+    STEP_WRITABLE = 1,
+    STEP_NOEXEC = 2,
+    STEP_DEVICE = 4,
+    /* These two matter when the caller is root, and the sandbox has a uid that owns nothing. */
+    STEP_ROOT_OPENS = 8, /* it may lie beneath a closed folder */
+    STEP_PRIVATE = 16,   /* that, and its owner's rights must become the sandbox's */
+};
+
+struct step {
+    enum step_kind kind;
+    unsigned flags;
+    char *path, *source;
+    int tree; /* the mount, once it has been opened; else -1 */
+};
+
+struct plan {
+    struct step *steps;
+    size_t count;
+};
+
+/* Copies `path` and `source`, which may be NULL. */
+void plan_add(struct plan *plan, enum step_kind kind, const char *path, const char *source,
+              unsigned flags);
+void plan_free(struct plan *plan);

@@ -1,0 +1,21 @@
+/* Children in new namespaces, held by pidfd. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+struct process {
+    pid_t pid;
+    int pidfd; /* -1 if there is no process */
+};
+
+/* Returns as fork does. The engine has threads, so the child may make system calls and nothing
+ * else. It starts with every signal blocked. */
+pid_t process_clone(struct process *process, unsigned long namespaces);
+/* In the child: closes every descriptor but these, where -1 is passed over. A child that held
+ * another sandbox's lifeline would keep that sandbox alive. */
+void process_keep_fds(const int *fds, size_t count);
+
+void process_kill(const struct process *process);
+/* Kills, waits and closes. Keeps errno. */
+void process_end(struct process *process);

@@ -1,0 +1,99 @@
+#include "backend/native/shares.h"
+
+#include "base/path.h"
+#include "base/walk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define HIDDEN_MAX 1000
+
+struct search {
+    struct plan *plan;
+    const struct mount_spec *mount;
+    size_t hidden;
+};
+
+bool shares_can_write(const struct sandbox_spec *spec, const char *path)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        scoped_string real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
+        if (real && path_within(path, real))
+            return true;
+    }
+    return false;
+}
+
+/* A write through mmap keeps a file's set-id bits, so the program could fill it with its own. */
+static int refuse_set_id(int dir, const char *name, const char *path, struct error *err)
+{
+    struct stat status;
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+        return 0;
+    if (status.st_mode & S_ISUID || (status.st_mode & S_ISGID && status.st_mode & S_IXGRP))
+        return fail_config(err, 0, "%s is set-uid or set-gid; clear that, or mount it read-only",
+                           path);
+    return 0;
+}
+
+/* Even on a read-only mount, a socket or FIFO leads to whatever holds its other end. */
+static int inspect(const struct walk_entry *entry, void *context, struct error *err)
+{
+    struct search *search = context;
+    if (entry->type == DT_REG && search->mount->writable)
+        return refuse_set_id(entry->dir, entry->name, entry->path, err);
+    if (entry->type != DT_SOCK && entry->type != DT_FIFO)
+        return 0;
+    if (++search->hidden > HIDDEN_MAX)
+        return fail_config(err, 0, "it holds more than %d sockets and FIFOs", HIDDEN_MAX);
+    scoped_string inside = path_join(search->mount->guest, entry->path);
+    plan_add(search->plan, STEP_HIDE, inside, NULL, 0);
+    return 0;
+}
+
+/* An earlier program may have left a link in a writable folder, for a later mount to follow. */
+static bool leaves_writable_folder(const struct sandbox_spec *spec, const char *path,
+                                   const char *real)
+{
+    if (shares_can_write(spec, real))
+        return false;
+    scoped_string ancestor = path_parent(path);
+    for (; strcmp(ancestor, "/") != 0; string_replace(&ancestor, path_parent(ancestor))) {
+        scoped_string folder = realpath(ancestor, NULL);
+        if (folder && shares_can_write(spec, folder))
+            return true;
+    }
+    return false;
+}
+
+static int plan_share(struct plan *plan, const struct sandbox_spec *spec,
+                      const struct mount_spec *mount, struct error *err)
+{
+    scoped_string real = realpath(mount->host, NULL);
+    struct stat status;
+    if (!real || stat(real, &status) < 0)
+        return fail_config(err, errno, "cannot find it");
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        return fail_config(err, 0, "it is a socket, FIFO or device, not a file or folder");
+    if (leaves_writable_folder(spec, mount->host, real))
+        return fail_config(err, 0, "it leads through a link that the program can write, to %s",
+                           real);
+    plan_add(plan, STEP_BIND, mount->guest, real,
+             STEP_PRIVATE | (mount->writable ? STEP_WRITABLE : 0));
+    if (S_ISDIR(status.st_mode))
+        return walk_tree(real, inspect, &(struct search){plan, mount, 0}, err);
+    return mount->writable ? refuse_set_id(AT_FDCWD, real, "it", err) : 0;
+}
+
+int shares_plan(struct plan *plan, const struct sandbox_spec *spec, struct error *err)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        if (plan_share(plan, spec, &spec->mounts[i], err) < 0)
+            return fail_within(err, "cannot mount %s", spec->mounts[i].host);
+    }
+    return 0;
+}

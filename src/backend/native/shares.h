@@ -1,0 +1,10 @@
+/* The host folders and files that the caller gave to the sandbox. */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/native/plan.h"
+
+/* Looks through each, so it takes time in proportion to the files in them. */
+int shares_plan(struct plan *plan, const struct sandbox_spec *spec, struct error *err);
+/* Whether the sandbox could write a host path, which has no link in it. */
+bool shares_can_write(const struct sandbox_spec *spec, const char *path);

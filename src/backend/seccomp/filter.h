@@ -1,0 +1,19 @@
+/* The seccomp filters, which generate.c compiles from table.c when Cloche is built. */
+#pragma once
+
+#include <linux/filter.h>
+
+/* The newest call of Linux 5.15, the oldest kernel that Cloche supports. A later number gets
+ * ENOSYS, as it would on that kernel, so that libc falls back. */
+#define FILTER_LAST_CALL 448
+
+/* A filter's index is a sum of these. */
+enum filter_trait {
+    FILTER_NOTIFIES = 1,         /* a refused call is reported to a listener, which answers it */
+    FILTER_NO_HIDDEN_MEMORY = 2, /* refuses memory that a watchdog could not count */
+    FILTER_COUNT = 4,
+};
+
+extern const struct sock_fprog filter_programs[FILTER_COUNT];
+/* NULL for a number that no call has. */
+extern const char *const filter_call_names[FILTER_LAST_CALL + 1];

@@ -1,0 +1,158 @@
+/* Compiles table.c for one architecture, and prints the C that filter.h declares.
+ * Usage: generate x86_64|aarch64 */
+#include "backend/seccomp/filter.h"
+#include "backend/seccomp/table.h"
+
+#include <err.h>
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PID_BITS 22
+/* Calls have had the same number on every architecture since this one. */
+#define FIRST_SHARED_CALL 424
+
+static void check(int result, const char *what)
+{
+    if (result < 0)
+        errx(1, "%s: %s", what, strerror(-result));
+}
+
+/* `extra` is one more test, or has an empty mask. */
+static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule *rule,
+                     struct argument_test extra)
+{
+    struct scmp_arg_cmp comparisons[4];
+    unsigned count = 0;
+    for (size_t i = 0; i < 4; i++) {
+        struct argument_test test = i < 3 ? rule->tests[i] : extra;
+        if (test.mask)
+            comparisons[count++] = SCMP_CMP(test.index, SCMP_CMP_MASKED_EQ, test.mask, test.value);
+    }
+    int number = seccomp_syscall_resolve_name(call);
+    if (number == __NR_SCMP_ERROR)
+        errx(1, "libseccomp does not know %s", call);
+    uint32_t action = rule->verdict == UNSUPPORTED ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW;
+    check(seccomp_rule_add_array(filter, action, number, count, comparisons), call);
+}
+
+/* libseccomp has no masked "not equal". A pid other than 1 is 0, or has some higher bit set. */
+static void add_unless_guest(scmp_filter_ctx filter, const char *call, const struct rule *rule)
+{
+    unsigned pid = rule->tests[rule->tests[0].mask ? 1 : 0].index;
+    add_rule(filter, call, rule, (struct argument_test){pid, UINT32_MAX, 0});
+    for (unsigned bit = 1; bit < PID_BITS; bit++)
+        add_rule(filter, call, rule, (struct argument_test){pid, 1U << bit, 1U << bit});
+}
+
+static void add_calls(scmp_filter_ctx filter, uint32_t arch, const struct rule *rule)
+{
+    char *names = strdup(rule->calls), *state;
+    for (char *call = strtok_r(names, " ", &state); call; call = strtok_r(NULL, " ", &state)) {
+        int number = seccomp_syscall_resolve_name_arch(arch, call);
+        if (number < 0 && number != __NR_SCMP_ERROR)
+            continue;
+        if (rule->verdict == ALLOW_UNLESS_GUEST)
+            add_unless_guest(filter, call, rule);
+        else
+            add_rule(filter, call, rule, (struct argument_test){0});
+    }
+    free(names);
+}
+
+static scmp_filter_ctx build_filter(uint32_t arch, unsigned traits)
+{
+    scmp_filter_ctx filter =
+        seccomp_init(traits & FILTER_NOTIFIES ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
+    if (!filter)
+        errx(1, "cannot make a filter");
+    if (arch != seccomp_arch_native()) {
+        check(seccomp_arch_add(filter, arch), "adding the architecture");
+        check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "removing the builder's");
+    }
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "other ABIs");
+    /* As a binary tree, the filter loads in a quarter of the time. */
+    check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimising");
+    for (size_t i = 0; i < rule_count; i++) {
+        if (rules[i].verdict != ALLOW_IF_COUNTED || !(traits & FILTER_NO_HIDDEN_MEMORY))
+            add_calls(filter, arch, &rules[i]);
+    }
+    return filter;
+}
+
+static void print_instruction(struct sock_filter instruction)
+{
+    printf("    {%u, %u, %u, %u},\n", instruction.code, instruction.jt, instruction.jf,
+           instruction.k);
+}
+
+static bool is_named(uint32_t arch, int number)
+{
+    char *name = seccomp_syscall_resolve_num_arch(arch, number);
+    bool named = name != NULL;
+    free(name);
+    return named;
+}
+
+/* libseccomp has one default action, but a number that names no call must get ENOSYS. */
+static void print_unknown_numbers(uint32_t arch)
+{
+    unsigned last_own = FIRST_SHARED_CALL - 1;
+    while (!is_named(arch, (int)last_own))
+        last_own--;
+    const struct sock_filter instructions[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, FILTER_LAST_CALL, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_SHARED_CALL, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last_own, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+    };
+    for (size_t i = 0; i < sizeof instructions / sizeof *instructions; i++)
+        print_instruction(instructions[i]);
+}
+
+static void print_filter(uint32_t arch, unsigned traits)
+{
+    scmp_filter_ctx filter = build_filter(arch, traits);
+    FILE *file = tmpfile();
+    if (!file)
+        err(1, "cannot make a temporary file");
+    check(seccomp_export_bpf(filter, fileno(file)), "exporting");
+    seccomp_release(filter);
+    rewind(file);
+    printf("static const struct sock_filter filter_%u[] = {\n", traits);
+    print_unknown_numbers(arch);
+    for (struct sock_filter instruction; fread(&instruction, sizeof instruction, 1, file);)
+        print_instruction(instruction);
+    printf("};\n");
+    fclose(file);
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t arch = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
+    if (arch != SCMP_ARCH_X86_64 && arch != SCMP_ARCH_AARCH64)
+        errx(1, "the architecture must be x86_64 or aarch64");
+    /* What the building machine's kernel can do has no bearing on the output. */
+    check(seccomp_api_set(5), "setting the API level");
+
+    printf("#include \"backend/seccomp/filter.h\"\n");
+    for (unsigned traits = 0; traits < FILTER_COUNT; traits++)
+        print_filter(arch, traits);
+    printf("const struct sock_fprog filter_programs[] = {\n");
+    for (unsigned i = 0; i < FILTER_COUNT; i++)
+        printf("    {sizeof filter_%u / sizeof *filter_%u, (void *)filter_%u},\n", i, i, i);
+    printf("};\nconst char *const filter_call_names[] = {\n");
+    for (int number = 0; number <= FILTER_LAST_CALL; number++) {
+        char *name = seccomp_syscall_resolve_num_arch(arch, number);
+        if (name)
+            printf("    [%d] = \"%s\",\n", number, name);
+        free(name);
+    }
+    printf("};\n");
+    return fflush(stdout) != 0;
+}

@@ -1,0 +1,119 @@
+#include "json/read.h"
+
+#include "base/path.h"
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BYTES_MAX 0x1p50
+#define SECONDS_MAX (366.0 * 24 * 3600)
+
+int read_refuse(const json_t *value, const char *wanted, struct error *err)
+{
+    scoped_string given = value_preview(value);
+    return fail_config(err, 0, "%s is not %s", given, wanted);
+}
+
+/* NaN, which fails every comparison, for what cannot be read. */
+static double quantity(const json_t *value, bool (*parse)(const char *text, double *number))
+{
+    double number;
+    if (value_type(value) != VALUE_STRING)
+        return value_number(value);
+    return parse(json_string_value(value), &number) ? number : NAN;
+}
+
+int read_size(const json_t *value, uint64_t least_bytes, uint64_t *bytes, struct error *err)
+{
+    double size = quantity(value, units_parse_bytes);
+    if (!(size >= (double)least_bytes && size <= BYTES_MAX)) {
+        scoped_string wanted = string_format("a size of at least %s, such as 512M or 1.5 GiB",
+                                             units_format_bytes(least_bytes).text);
+        return read_refuse(value, wanted, err);
+    }
+    *bytes = (uint64_t)size;
+    return 0;
+}
+
+int read_duration(const json_t *value, uint64_t *ms, struct error *err)
+{
+    double seconds = quantity(value, units_parse_seconds);
+    if (!(seconds > 0 && seconds <= SECONDS_MAX))
+        return read_refuse(value, "a time above zero and within a year, such as 30, 90s or 2m",
+                           err);
+    *ms = (uint64_t)fmax(round(seconds * 1000), 1);
+    return 0;
+}
+
+int read_number(const json_t *value, double least, double most, double *number, struct error *err)
+{
+    double given = quantity(value, units_parse_number);
+    if (!(given >= least && given <= most)) {
+        scoped_string wanted = string_format("a number from %g to %g", least, most);
+        return read_refuse(value, wanted, err);
+    }
+    *number = given;
+    return 0;
+}
+
+int read_count(const json_t *value, uint64_t least, uint64_t most, uint64_t *count,
+               struct error *err)
+{
+    double given = quantity(value, units_parse_number);
+    if (!(given >= (double)least && given <= (double)most && floor(given) == given)) {
+        scoped_string wanted =
+            string_format("a whole number from %" PRIu64 " to %" PRIu64, least, most);
+        return read_refuse(value, wanted, err);
+    }
+    *count = (uint64_t)given;
+    return 0;
+}
+
+char *read_name(const json_t *value, struct error *err)
+{
+    char *name = value_to_name(value);
+    if (name && name[0])
+        return name;
+    free(name);
+    read_refuse(value, "a name or path", err);
+    return NULL;
+}
+
+char *read_path(const json_t *value, const char *base, struct error *err)
+{
+    scoped_string path = read_name(value, err);
+    return path ? path_expand(base, path) : NULL;
+}
+
+int read_strings(const json_t *value, struct strings *list, struct error *err)
+{
+    if (read_type(value, VALUE_ARRAY, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        char *text = value_to_name(json_array_get(value, i));
+        if (!text)
+            return read_refuse(json_array_get(value, i), "a string without NUL", err);
+        strings_add(list, text);
+    }
+    return 0;
+}
+
+int read_type(const json_t *value, enum value_type type, struct error *err)
+{
+    static const char *const wanted[] = {
+        [VALUE_NULL] = "null",       [VALUE_BOOLEAN] = "true or false",
+        [VALUE_NUMBER] = "a number", [VALUE_INTEGER] = "a whole number",
+        [VALUE_STRING] = "a string", [VALUE_ARRAY] = "a list",
+        [VALUE_OBJECT] = "a map",
+    };
+    return value_type(value) == type ? 0 : read_refuse(value, wanted[type], err);
+}
+
+int read_member_type(const json_t *object, const char *key, enum value_type type, struct error *err)
+{
+    const json_t *member = value_member(object, key);
+    return member && read_type(member, type, err) < 0 ? fail_within(err, "%s", key) : 0;
+}

@@ -1,0 +1,24 @@
+/* Settings from JSON. Each reader takes a number or the text that a person would type for it, and
+ * its error says what was given and what is wanted. The caller adds the setting's name. */
+#pragma once
+
+#include "json/value.h"
+
+int read_size(const json_t *value, uint64_t least_bytes, uint64_t *bytes, struct error *err);
+int read_duration(const json_t *value, uint64_t *ms, struct error *err);
+int read_number(const json_t *value, double least, double most, double *number, struct error *err);
+int read_count(const json_t *value, uint64_t least, uint64_t most, uint64_t *count,
+               struct error *err);
+/* Text that is not empty and has no NUL, for free(). NULL on failure. */
+char *read_name(const json_t *value, struct error *err);
+/* The same, made absolute from `base`, and with "~/" expanded. */
+char *read_path(const json_t *value, const char *base, struct error *err);
+/* A list of strings, which may be empty ones. */
+int read_strings(const json_t *value, struct strings *list, struct error *err);
+
+int read_type(const json_t *value, enum value_type type, struct error *err);
+/* Passes if the member is absent or null. */
+int read_member_type(const json_t *object, const char *key, enum value_type type,
+                     struct error *err);
+/* Fails, saying that `value` is not `wanted`. */
+int read_refuse(const json_t *value, const char *wanted, struct error *err);

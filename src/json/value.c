@@ -1,0 +1,181 @@
+#include "json/value.h"
+
+#include "base/text.h"
+#include "json/shield.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PREVIEW_MAX 80
+
+json_t *value_parse(struct span text, struct error *err)
+{
+    scoped_buffer shielded = {0};
+    if (shield_text(text, &shielded, err) < 0)
+        return NULL;
+    json_error_t problem;
+    json_t *value = json_loadb(buffer_data(&shielded), shielded.length,
+                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    if (!value) {
+        scoped_buffer reason = {0};
+        shield_remove(span_of(problem.text), &reason);
+        error_set(err, ERROR_CONFIG, 0, "malformed JSON on line %d: %s", problem.line,
+                  buffer_data(&reason));
+    }
+    return value;
+}
+
+static int collect(const char *bytes, size_t length, void *buffer)
+{
+    buffer_add(buffer, (struct span){bytes, length});
+    return 0;
+}
+
+void value_dump(const json_t *value, struct buffer *out)
+{
+    scoped_buffer shielded = {0};
+    size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15);
+    if (json_dump_callback(value ? value : json_null(), collect, &shielded, flags) < 0)
+        abort(); /* only memory can be lacking */
+    shield_remove(buffer_span(&shielded), out);
+}
+
+char *value_preview(const json_t *value)
+{
+    scoped_buffer text = {0};
+    value_dump(value, &text);
+    int length = PREVIEW_MAX;
+    if (text.length <= PREVIEW_MAX)
+        return string_copy(buffer_data(&text));
+    while (text_is_continuation(buffer_data(&text)[length]))
+        length--;
+    return string_format("%.*s...", length, buffer_data(&text));
+}
+
+/* The spelling of a shielded number, or NULL. */
+static const char *number_text(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    size_t length = strlen(SHIELD_NUMBER);
+    return text && strncmp(text, SHIELD_NUMBER, length) == 0 ? text + length : NULL;
+}
+
+enum value_type value_type(const json_t *value)
+{
+    const char *number = number_text(value);
+    if (number)
+        return strpbrk(number, ".eE") ? VALUE_NUMBER : VALUE_INTEGER;
+    switch (value ? json_typeof(value) : JSON_NULL) {
+    case JSON_OBJECT:
+        return VALUE_OBJECT;
+    case JSON_ARRAY:
+        return VALUE_ARRAY;
+    case JSON_STRING:
+        return VALUE_STRING;
+    case JSON_INTEGER:
+        return VALUE_INTEGER;
+    case JSON_REAL:
+        return VALUE_NUMBER;
+    case JSON_NULL:
+        return VALUE_NULL;
+    default:
+        return VALUE_BOOLEAN;
+    }
+}
+
+const char *value_type_name(enum value_type type)
+{
+    static const char *const names[] = {
+        [VALUE_NULL] = "null",     [VALUE_BOOLEAN] = "boolean", [VALUE_INTEGER] = "integer",
+        [VALUE_NUMBER] = "number", [VALUE_STRING] = "string",   [VALUE_ARRAY] = "array",
+        [VALUE_OBJECT] = "object",
+    };
+    return names[type];
+}
+
+double value_number(const json_t *value)
+{
+    const char *number = number_text(value);
+    if (number)
+        return strtod(number, NULL);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+size_t value_length(const json_t *string)
+{
+    size_t count = 0;
+    for (struct span rest = span_of(json_string_value(string)); rest.length; count++)
+        shield_next_character(&rest);
+    return count;
+}
+
+static json_t *string_from(struct span bytes, bool keep_bad_bytes)
+{
+    scoped_buffer content = {0};
+    while (bytes.length) {
+        const char *start = bytes.data;
+        int32_t character = text_next(&bytes);
+        if (character >= 0 || !keep_bad_bytes) {
+            shield_add_character(&content, character < 0 ? TEXT_REPLACEMENT : (uint32_t)character);
+            continue;
+        }
+        for (; start < bytes.data; start++)
+            shield_add_character(&content, 0xDC00U + (unsigned char)*start);
+    }
+    return json_stringn_nocheck(buffer_data(&content), content.length);
+}
+
+json_t *value_from_text(struct span text)
+{
+    return string_from(text, false);
+}
+
+json_t *value_from_name(struct span name)
+{
+    return string_from(name, true);
+}
+
+char *value_key_to_name(const char *key)
+{
+    scoped_buffer name = {0};
+    for (struct span rest = span_of(key); rest.length;) {
+        uint32_t character = shield_next_character(&rest);
+        if (character >= 0xDC80 && character <= 0xDCFF)
+            buffer_add_byte(&name, (char)(character - 0xDC00));
+        else if (character == 0 || (character >= 0xD800 && character <= 0xDFFF))
+            return NULL;
+        else
+            text_add_character(&name, character);
+    }
+    return string_copy(buffer_data(&name));
+}
+
+char *value_to_name(const json_t *value)
+{
+    return value_type(value) == VALUE_STRING ? value_key_to_name(json_string_value(value)) : NULL;
+}
+
+json_t *value_member(const json_t *object, const char *key)
+{
+    json_t *member = json_object_get(object, key);
+    return json_is_null(member) ? NULL : member;
+}
+
+int value_check_keys(const json_t *object, const char *const *known, struct error *err)
+{
+    const char *key;
+    const json_t *member;
+    json_object_foreach ((json_t *)object, key, member) {
+        struct suggestion suggestion = {.word = key};
+        const char *const *name = known;
+        for (; *name && strcmp(*name, key) != 0; name++)
+            suggestion_consider(&suggestion, *name);
+        if (!*name) {
+            error_set(err, ERROR_CONFIG, 0, "unknown key '%.100s'", key);
+            suggestion_offer(&suggestion, "", err);
+            return -1;
+        }
+    }
+    return 0;
+}

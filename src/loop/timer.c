@@ -1,0 +1,49 @@
+#include "loop/timer.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+struct timer {
+    uv_timer_t handle;
+    timer_callback *callback;
+    void *owner;
+};
+
+struct timer *timer_new(uv_loop_t *loop, void *owner)
+{
+    struct timer *timer = memory_new(sizeof *timer);
+    uv_timer_init(loop, &timer->handle);
+    timer->handle.data = timer;
+    timer->owner = owner;
+    return timer;
+}
+
+static void on_due(uv_timer_t *handle)
+{
+    struct timer *timer = handle->data;
+    timer->callback(timer->owner);
+}
+
+void timer_set(struct timer *timer, uint64_t delay_ms, timer_callback *callback)
+{
+    timer->callback = callback;
+    uv_update_time(timer->handle.loop);
+    uv_timer_start(&timer->handle, on_due, delay_ms, 0);
+}
+
+void timer_stop(struct timer *timer)
+{
+    uv_timer_stop(&timer->handle);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+void timer_free(struct timer *timer)
+{
+    if (timer)
+        uv_close((uv_handle_t *)&timer->handle, on_closed);
+}
