@@ -1,0 +1,115 @@
+"""Tells the host how the program ended."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import _cloche_link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+    from typing import Any, NoReturn
+
+_HERE = os.path.dirname(__file__)
+_TEXT_MAX = 1 << 16
+
+
+def _safely(show: Any, value: object) -> str:
+    try:
+        return str(show(value))
+    except Exception:
+        return object.__repr__(value)
+
+
+def _encode(value: object) -> bytes:
+    import _cloche_values
+
+    try:
+        return _cloche_values.encode(value, lambda item: _safely(repr, item))
+    except Exception:
+        return _cloche_values.encode(_safely(repr, value))
+
+
+def send_value(value: object) -> None:
+    _cloche_link.request(b"value", _encode(value))
+
+
+def _flush_open_files() -> None:
+    import gc
+    import io
+
+    # Text first, since it flushes into the buffer beneath it.
+    for kinds in ((io.TextIOWrapper,), (io.BufferedWriter, io.BufferedRandom)):
+        for each in gc.get_objects():
+            if issubclass(type(each), kinds):
+                try:
+                    each.flush()
+                except (OSError, ValueError, RuntimeError):
+                    continue
+
+
+def send_answer(value: object) -> NoReturn:
+    """The host ends the sandbox on this request. No exception is raised that could be caught."""
+    try:
+        answer = _encode(value)
+        _flush_open_files()
+        _cloche_link.request(b"answer", answer)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def _own_frames(traceback: TracebackType | None) -> TracebackType | None:
+    frames = []
+    while traceback:
+        if not traceback.tb_frame.f_code.co_filename.startswith(_HERE):
+            frames.append(traceback)
+        traceback = traceback.tb_next
+    for frame, following in zip(frames, [*frames[1:], None]):
+        frame.tb_next = following
+    return frames[0] if frames else None
+
+
+def _hide_our_frames(error: BaseException, path: str) -> None:
+    first = error.__traceback__
+    while first and first.tb_frame.f_code.co_filename != path:
+        first = first.tb_next  # asyncio's, for a top-level await
+    error.__traceback__ = first
+    waiting: list[Any] = [error]
+    seen = set()
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, BaseException) and id(each) not in seen:
+            seen.add(id(each))
+            each.__traceback__ = _own_frames(each.__traceback__)
+            grouped = getattr(each, "exceptions", ())
+            waiting += [each.__cause__, each.__context__]
+            waiting += grouped if isinstance(grouped, tuple) else ()
+
+
+def _shorten(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()
+    half = _TEXT_MAX // 2
+    return text if len(text) <= _TEXT_MAX else f"{text[:half]}[...]{text[-half:]}"
+
+
+def print_error(error: BaseException, path: str) -> None:
+    _hide_our_frames(error, path)
+    try:
+        sys.excepthook(type(error), error, error.__traceback__)
+    except Exception:
+        sys.__excepthook__(type(error), error, error.__traceback__)
+
+
+def send_error(error: BaseException) -> None:
+    import traceback
+
+    lines = traceback.format_exception(type(error), error, error.__traceback__)
+    report = {
+        "type": type(error).__name__,
+        "message": _safely(str, error),
+        "traceback": "".join(lines),
+    }
+    _cloche_link.request(b"error", _encode({key: _shorten(text) for key, text in report.items()}))

@@ -1,0 +1,113 @@
+"""Runs the program as `python main.py` would, and also takes its last expression as a value."""
+
+from __future__ import annotations
+
+import _ast
+import _signal  # type: ignore[import-not-found]
+import _socket
+import builtins
+import faulthandler
+import os
+import sys
+
+import _cloche_link
+import _cloche_report  # now, since a program that fails may leave no way to import it
+import cloche_tools  # noqa: F401
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any
+
+_CO_COROUTINE = 0x80
+_INT_BYTES = 4
+
+
+def _check_in() -> list[str]:
+    """Take the standard streams from the guest, and return sys.argv from the host."""
+    link = _cloche_link.connect(_cloche_link.RUNNER)
+    _, passed, _, _ = link.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
+    for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
+        os.dup2(fd, number)
+        os.close(fd)
+    brief = _cloche_link.read_all(link)
+    # When time is up the host sends this signal. Even a program stuck in C then says where.
+    faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
+    return [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
+
+
+def _compile(path: str) -> list[CodeType]:
+    """Return the statements and then, if they end in one, the last expression."""
+    with open(path, "rb") as file:
+        data = file.read()
+    try:
+        source: str | bytes = data.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        source = data  # and Python heeds its coding line
+    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+    parts = [(tree, "exec")]
+    if tree.body and isinstance(tree.body[-1], _ast.Expr):
+        parts.append((_ast.Expression(tree.body.pop().value), "eval"))
+    return [compile(part, path, mode, flags, dont_inherit=True) for part, mode in parts]
+
+
+async def _evaluate_async(parts: list[CodeType], namespace: dict[str, Any]) -> object:
+    for part in parts:
+        value = eval(part, namespace)
+        if part.co_flags & _CO_COROUTINE:
+            value = await value
+    return value
+
+
+def _evaluate(parts: list[CodeType], namespace: dict[str, Any]) -> object:
+    if any(part.co_flags & _CO_COROUTINE for part in parts):
+        import asyncio
+
+        return asyncio.run(_evaluate_async(parts, namespace))
+    for part in parts:
+        value = eval(part, namespace)
+    return value
+
+
+def _become_main(path: str) -> dict[str, Any]:
+    """Make the module that pickle and multiprocessing will look for."""
+    main = type(sys)("__main__")
+    vars(main).update(__file__=path, __builtins__=builtins, __cached__=None)
+    sys.modules["_cloche_runner"], sys.modules["__main__"] = sys.modules["__main__"], main
+    sys.path[0] = os.getcwd()
+    return vars(main)
+
+
+def _report(send: Callable[[Any], None], what: object, pid: int, path: list[str]) -> None:
+    """A report that cannot be made must not change how the program ends."""
+    if os.getpid() != pid:  # a fork that ran off the end of the program
+        return
+    programs_path, sys.path = sys.path, path  # where the program's own json.py is not
+    try:
+        send(what)
+    except Exception as error:
+        print(f"cloche: cannot report how the program ended: {error!r}", file=sys.stderr)
+    finally:
+        sys.path = programs_path
+
+
+def main() -> int:
+    sys.argv = _check_in()
+    pid, path, source_path = os.getpid(), sys.path[:], sys.argv[0]
+    try:
+        value = _evaluate(_compile(source_path), _become_main(source_path))
+    except SystemExit:
+        raise
+    except BaseException as error:
+        _cloche_report.print_error(error, source_path)
+        _report(_cloche_report.send_error, error, pid, path)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    if value is not None:
+        _report(_cloche_report.send_value, value, pid, path)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

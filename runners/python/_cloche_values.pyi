@@ -1,0 +1,3 @@
+# Inside the sandbox, this module is a copy of cloche/_values.py.
+from cloche._values import decode as decode
+from cloche._values import encode as encode

@@ -1,0 +1,166 @@
+"""The host's tools, as a program in the sandbox sees them."""
+
+from __future__ import annotations
+
+import builtins
+
+import _cloche_link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, NoReturn
+
+
+class ToolError(Exception):
+    """A tool raised an exception, or could not be called."""
+
+
+class ToolDenied(ToolError):
+    """A rule or a person refused the call."""
+
+
+class ApprovalExpired(ToolError):
+    """Nobody answered in time."""
+
+
+class BudgetExceeded(ToolError):
+    """The call would have gone over a budget."""
+
+
+_EXCEPTIONS = {
+    each.__name__: each for each in (ToolError, ToolDenied, ApprovalExpired, BudgetExceeded)
+}
+
+
+def _list_tools() -> dict[str, dict[str, Any]]:
+    status, listing = _cloche_link.request(b"list")
+    if status != "ok" or listing == b"[]":
+        return {}
+    import json
+
+    return {each["name"]: each for each in json.loads(listing)}
+
+
+_known = _list_tools()
+
+
+def _encode_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+    import _cloche_values
+
+    parameters = _known[name]["parameters"] if name in _known else []
+    if len(args) > len(parameters) and name in _known:
+        raise ToolError(f"{name} takes {len(parameters)} arguments by position, not {len(args)}")
+    by_position = dict(zip(parameters, args))
+    for twice in by_position.keys() & kwargs.keys():
+        raise ToolError(f"{name} got two values for {twice!r}")
+    try:
+        return _cloche_values.encode({"tool": name, "args": {**by_position, **kwargs}})
+    except TypeError as error:
+        raise ToolError(f"bad arguments for {name}: {error}") from None
+
+
+def _decode_reply(status: str, body: bytes) -> Any:
+    import _cloche_values
+
+    if status != "ok":
+        raise _EXCEPTIONS[status](body.decode(errors="replace"))
+    return _cloche_values.decode(body)
+
+
+def _members(prefix: str) -> list[str]:
+    return [name[len(prefix) :] for name in _known if name.startswith(prefix)]
+
+
+class _Tool:
+    """A name that can be called, and under which there may be more: `tools.github.search`.
+
+    The gate judges every call, so a name that it does not know is still sent, and recorded.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = _known.get(name, {}).get("description")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = _encode_call(self.__name__, args, kwargs)
+        return _decode_reply(*_cloche_link.request(b"call", call))
+
+    async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Make the call without blocking the event loop."""
+        call = _encode_call(self.__name__, args, kwargs)
+        return _decode_reply(*await _cloche_link.request_async(b"call", call))
+
+    def __getattr__(self, name: str) -> _Tool:
+        if name.startswith("_") and (name == "__name__" or name not in dir(self)):
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, name: str) -> _Tool:
+        return _Tool(f"{self.__name__}.{name}")
+
+    __iter__ = None
+
+    def __dir__(self) -> list[str]:
+        return ["aio", *_members(self.__name__ + ".")]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Tool, (self.__name__,)
+
+    def __repr__(self) -> str:
+        parameters = _known.get(self.__name__, {}).get("parameters", ())
+        return f"<tool {self.__name__}({', '.join(parameters)})>"
+
+
+class _Tools:
+    """Every tool, as `tools.name` or `tools["any name"]`."""
+
+    def __getattr__(self, name: str) -> _Tool:
+        if name.startswith("_") and name not in _known:  # a protocol that is being probed for
+            raise AttributeError(name)
+        return _Tool(name)
+
+    def __getitem__(self, name: str) -> _Tool:
+        return _Tool(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_known)
+
+    def __dir__(self) -> list[str]:
+        return list(_known)
+
+    def __repr__(self) -> str:
+        return f"<tools: {', '.join(_known)}>"
+
+
+tools = _Tools()
+
+
+def final_answer(value: Any = None) -> NoReturn:
+    """End the run at once, with `value` as its result. Nothing can catch this."""
+    import _cloche_report
+
+    _cloche_report.send_answer(value)
+
+
+def _public_names() -> dict[str, Any]:
+    """What a program has without importing it. No tool hides a builtin, or one of ours."""
+    bare = {name.partition(".")[0] for name in _known}
+    usable = {name for name in bare if name.isidentifier() and not name.startswith("__")}
+    names: dict[str, Any] = {name: _Tool(name) for name in usable if not hasattr(builtins, name)}
+    return {**names, **_EXCEPTIONS, "tools": tools, "final_answer": final_answer}
+
+
+_public = _public_names()
+__all__ = list(_public)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _public:
+        return _public[name]
+    raise AttributeError(f"there is no tool named {name!r}")
+
+
+for _exception in _EXCEPTIONS.values():
+    _exception.__module__ = "builtins"  # which is where they are, and it keeps tracebacks plain
+vars(builtins).update(_public)

@@ -1,0 +1,7 @@
+/* The subcommands. Each takes the words after its name, and returns an exit code or -1. */
+#pragma once
+
+#include "base/error.h"
+
+int command_run(char **argv, struct error *err);
+int command_exec(char **argv, struct error *err);

@@ -1,0 +1,7 @@
+/* Runs a job in the foreground, joined to this process's standard streams. */
+#pragma once
+
+#include "sandbox/job.h"
+
+/* With `as_json`, prints the result in place of the output. Returns the result's exit code. */
+int console_run(struct options *options, struct job *job, bool as_json, struct error *err);

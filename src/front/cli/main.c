@@ -1,0 +1,82 @@
+#include "base/text.h"
+#include "front/cli/commands.h"
+#include "front/rpc/rpc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXIT_OWN_FAILURE 125
+
+static int command_rpc(char **argv, struct error *err)
+{
+    struct engine engine;
+    if (*argv && (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0)) {
+        puts("Usage: cloche rpc\n\nThe engine, for SDKs. It speaks lines of JSON on standard input "
+             "and output,\nand ends every sandbox when its input ends.");
+        return 0;
+    }
+    if (*argv)
+        return fail_config(err, 0, "rpc takes no arguments, and got '%.100s'", *argv);
+    if (engine_init(&engine, err) < 0)
+        return -1;
+    rpc_serve(&engine);
+    return 0;
+}
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(char **argv, struct error *err);
+} commands[] = {
+    {"run", "run a Python or shell program in a sandbox", command_run},
+    {"exec", "run an installed command in a sandbox", command_exec},
+    {"rpc", "be the engine of an SDK", command_rpc},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: cloche COMMAND [options]\n\n"
+          "Runs untrusted code sealed off from the host, with no daemon and no root.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    fputs("\n`cloche COMMAND --help` lists its options, and `cloche --version` the version.\n",
+          out);
+}
+
+static int dispatch(char **argv, struct error *err)
+{
+    if (!*argv || strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
+        print_usage(*argv ? stdout : stderr);
+        return *argv ? 0 : EXIT_OWN_FAILURE;
+    }
+    if (strcmp(*argv, "--version") == 0)
+        return puts("cloche " CLOCHE_VERSION) < 0;
+    struct suggestion suggestion = {.word = *argv};
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(*argv, commands[i].name) == 0)
+            return commands[i].run(argv + 1, err);
+        suggestion_consider(&suggestion, commands[i].name);
+    }
+    error_set(err, ERROR_CONFIG, 0, "unknown command '%.100s'", *argv);
+    suggestion_offer(&suggestion, "", err);
+    return -1;
+}
+
+int main(int argc, char **argv)
+{
+    /* Else a descriptor of ours could take the number of a closed standard stream. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
+            return EXIT_OWN_FAILURE;
+    }
+    struct error err;
+    int exit_code = dispatch(argc ? argv + 1 : argv, &err);
+    if (exit_code >= 0)
+        return exit_code;
+    scoped_buffer message = {0};
+    text_add_inert(&message, span_of(err.message));
+    fprintf(stderr, "cloche: %s\n", buffer_data(&message));
+    return EXIT_OWN_FAILURE;
+}

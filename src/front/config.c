@@ -1,0 +1,106 @@
+#include "front/config.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "json/read.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CONFIG_VERSION 1
+#define FILE_MAX GIB
+
+int user_file_read(const char *path, struct buffer *text, struct error *err)
+{
+    scoped_buffer raw = {0};
+    if ((strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, &raw, FILE_MAX)
+                                : file_read(AT_FDCWD, path, &raw, FILE_MAX)) < 0)
+        return fail_config(err, errno, "cannot read %s", path);
+    if (text_normalise_file(buffer_span(&raw), text, err) < 0)
+        return fail_within(err, "cannot read %s", path);
+    return 0;
+}
+
+static int expand_string(json_t *string, struct error *err)
+{
+    scoped_buffer expanded = {0};
+    struct span rest = span_of(json_string_value(string)), before, name;
+    while (span_split(&rest, '$', &before)) {
+        buffer_add(&expanded, before);
+        if (rest.data[0] != '{') {
+            /* "$${" stands for a plain "${". */
+            span_take(&rest, strncmp(rest.data, "${", 2) == 0);
+            buffer_add_byte(&expanded, '$');
+            continue;
+        }
+        span_take(&rest, 1);
+        if (!span_split(&rest, '}', &name))
+            return fail_config(err, 0, "a ${ is not closed; write $${ for those two characters");
+        scoped_string variable = span_copy(name);
+        const char *value = getenv(variable);
+        if (!value)
+            return fail_config(err, 0, "the variable %s is not set", variable);
+        scoped_json text = value_from_name(span_of(value));
+        buffer_add_text(&expanded, json_string_value(text));
+    }
+    buffer_add(&expanded, rest);
+    return json_string_set(string, buffer_data(&expanded));
+}
+
+static int expand(json_t *value, struct error *err)
+{
+    if (value_type(value) == VALUE_STRING)
+        return expand_string(value, err);
+    json_t *item;
+    const char *key;
+    json_object_foreach (value, key, item) {
+        if (expand(item, err) < 0)
+            return fail_within(err, "%s", key);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (expand(json_array_get(value, i), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_shape(const json_t *root, struct error *err)
+{
+    static const char *const keys[] = {"version", "sandbox", NULL};
+    const json_t *version = value_member(root, "version");
+    if (read_type(root, VALUE_OBJECT, err) < 0)
+        return -1;
+    if (version && value_number(version) != CONFIG_VERSION) {
+        read_refuse(version, "1, the only version that this Cloche reads", err);
+        return fail_within(err, "version");
+    }
+    if (value_check_keys(root, keys, err) < 0)
+        return -1;
+    return read_member_type(root, "sandbox", VALUE_OBJECT, err);
+}
+
+int config_load(struct config *config, const char *path, struct error *err)
+{
+    scoped_buffer text = {0};
+    if (user_file_read(path, &text, err) < 0)
+        return -1;
+    scoped_string folder = path_parent(path);
+    config->folder = realpath(folder, NULL);
+    if (!config->folder)
+        return fail_config(err, errno, "cannot find the folder of %s", path);
+    config->root = value_parse(buffer_span(&text), err);
+    if (!config->root || check_shape(config->root, err) < 0 || expand(config->root, err) < 0)
+        return fail_within(err, "%s", path);
+    return 0;
+}
+
+void config_free(struct config *config)
+{
+    json_decref(config->root);
+    free(config->folder);
+    *config = (struct config){0};
+}

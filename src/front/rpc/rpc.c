@@ -1,0 +1,132 @@
+#include "front/rpc/rpc.h"
+
+#include "base/fd.h"
+#include "front/rpc/remote_run.h"
+#include "front/signals.h"
+#include "loop/timer.h"
+#include "json/read.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PROTOCOL_VERSION 1
+#define READ_BYTES (256 * KIB)
+/* After its input has ended, a peer has this long to read what is left. */
+#define FAREWELL_MS 1000
+
+struct rpc {
+    struct peer peer;
+    struct message_reader messages;
+    struct watch *input; /* NULL once it has ended */
+    struct signals *signals;
+    struct timer *farewell;
+    bool out_of_patience;
+};
+
+static const struct {
+    const char *name;
+    int (*apply)(struct remote_run *remote, struct message *message, struct error *err);
+} run_operations[] = {
+    {"cancel", remote_run_cancel},
+    {"reply", remote_run_reply},
+    {"ack", remote_run_acknowledge},
+};
+
+static struct remote_run *find_run(struct peer *peer, const json_t *id)
+{
+    struct remote_run *remote = LIST_FIRST(&peer->runs);
+    while (remote && remote->id != json_integer_value(id))
+        remote = LIST_NEXT(remote, siblings);
+    return remote;
+}
+
+/* An error with an id ends that run. So `*about` is set only where no run has that id. */
+static int dispatch(struct peer *peer, struct message *message, const json_t **about,
+                    struct error *err)
+{
+    const json_t *id = json_object_get(message->header, "id");
+    const json_t *operation = json_object_get(message->header, "op");
+    const char *name = json_is_string(operation) ? json_string_value(operation) : "";
+    if (!json_is_integer(id))
+        return fail_config(err, 0, "a message needs an \"id\", which is a whole number");
+    struct remote_run *remote = find_run(peer, id);
+    *about = remote ? NULL : id;
+    if (strcmp(name, "run") == 0)
+        return remote ? read_refuse(id, "a free id", err) : remote_run_start(peer, message, err);
+    for (size_t i = 0; i < COUNT(run_operations); i++) {
+        /* A message can cross with the end of its run. */
+        if (strcmp(name, run_operations[i].name) == 0)
+            return remote ? run_operations[i].apply(remote, message, err) : 0;
+    }
+    return read_refuse(operation, "an \"op\": run, cancel, reply or ack", err);
+}
+
+static void leave_when_done(void *owner)
+{
+    struct rpc *rpc = owner;
+    if (rpc->input || !LIST_EMPTY(&rpc->peer.runs) ||
+        (rpc->peer.writer.queue.length && !rpc->out_of_patience))
+        return;
+    writer_finish(&rpc->peer.writer);
+    signals_free(rpc->signals);
+    timer_free(rpc->farewell);
+}
+
+static void on_farewell_over(void *owner)
+{
+    struct rpc *rpc = owner;
+    rpc->out_of_patience = true;
+    timer_set(rpc->farewell, FAREWELL_MS, on_farewell_over);
+    leave_when_done(rpc);
+}
+
+/* The input is the lifeline: it ends when the caller does, however the caller ends. */
+static void shut_down(void *owner, int signal_number)
+{
+    struct rpc *rpc = owner;
+    if (!rpc->input)
+        return;
+    watch_free(rpc->input);
+    rpc->input = NULL;
+    struct remote_run *remote;
+    LIST_FOREACH(remote, &rpc->peer.runs, siblings)
+    run_cancel(remote->run, signal_number);
+    timer_set(rpc->farewell, FAREWELL_MS, on_farewell_over);
+    writer_flush(&rpc->peer.writer);
+}
+
+static void on_input(void *owner)
+{
+    struct rpc *rpc = owner;
+    ssize_t got = fd_read_some(STDIN_FILENO, &rpc->messages.input, READ_BYTES);
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        shut_down(rpc, SIGHUP);
+        return;
+    }
+    struct message message;
+    struct error err;
+    for (int status; (status = message_next(&rpc->messages, &message, &err));) {
+        const json_t *about = NULL;
+        if (status < 0 || dispatch(&rpc->peer, &message, &about, &err) < 0)
+            peer_send_error(&rpc->peer, about, &err);
+    }
+}
+
+void rpc_serve(struct engine *engine)
+{
+    struct rpc rpc = {.peer.engine = engine};
+    writer_init(&rpc.peer.writer, &engine->loop, STDOUT_FILENO, leave_when_done, &rpc);
+    rpc.input = watch_new(&engine->loop, STDIN_FILENO, UV_READABLE, on_input, &rpc);
+    rpc.signals = signals_new(&engine->loop, shut_down, &rpc);
+    rpc.farewell = timer_new(&engine->loop, &rpc);
+    watch_enable(rpc.input, true);
+    message_write(&rpc.peer.writer.queue,
+                  json_pack("{ss si ss}", "event", "hello", "protocol", PROTOCOL_VERSION, "version",
+                            CLOCHE_VERSION),
+                  NULL, 0);
+    writer_flush(&rpc.peer.writer);
+    engine_run(engine);
+    message_reader_free(&rpc.messages);
+}

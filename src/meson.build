@@ -1,0 +1,132 @@
+src = include_directories('.')
+
+# All that the guest shares with the engine. It needs only libc.
+wire = static_library(
+  'wire',
+  'base/buffer.c',
+  'base/command.c',
+  'base/error.c',
+  'base/fd.c',
+  'base/memory.c',
+  'base/path.c',
+  'base/text.c',
+  'base/units.c',
+  'base/walk.c',
+  'wire/frame.c',
+  'wire/mux.c',
+)
+
+# Static, so that it runs in any root. The sanitizers cannot be, and their build needs the host's.
+guest = executable(
+  'cloche-guest',
+  'guest/files.c',
+  'guest/main.c',
+  'guest/program.c',
+  'guest/relay.c',
+  link_with: wire,
+  link_args: sanitized ? [] : ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
+)
+
+filter_generator = executable(
+  'generate-filters',
+  'backend/seccomp/generate.c',
+  'backend/seccomp/table.c',
+  c_args: common_args,
+  dependencies: dependency('libseccomp', version: '>= 2.5.0', native: true),
+  override_options: meson.is_cross_build() ? ['b_sanitize=none'] : [],
+  native: true,
+)
+filters = custom_target(
+  output: 'filters.c',
+  command: [filter_generator, host_machine.cpu_family()],
+  capture: true,
+)
+
+# Each is a list's name, the file's name in it, and the file.
+embedded = [
+  ['kit_guest', 'cloche-guest', guest],
+  ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
+  ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
+]
+foreach name : ['_cloche_link', '_cloche_report', '_cloche_runner', 'cloche_tools', 'sitecustomize']
+  embedded += [['kit_runners', 'python/' + name + '.py', files('../runners/python/' + name + '.py')]]
+endforeach
+embed_command = [find_program('python3', native: true), files('../scripts/embed.py'), '@OUTPUT@']
+foreach entry : embedded
+  embed_command += entry
+endforeach
+kit = custom_target(output: 'kit.c', command: embed_command)
+
+libraries = [
+  dependency('libuv', version: '>= 1.40'),
+  dependency('jansson', version: '>= 2.13'),
+  dependency('threads'),
+  cc.find_library('m'),
+]
+
+engine = declare_dependency(
+  include_directories: src,
+  dependencies: libraries,
+  link_with: static_library(
+    'engine',
+    filters,
+    kit,
+    'backend/backend.c',
+    'backend/native/census.c',
+    'backend/native/cgroup.c',
+    'backend/native/cgroup_homes.c',
+    'backend/native/cgroup_v1.c',
+    'backend/native/cgroup_v2.c',
+    'backend/native/child.c',
+    'backend/native/diagnose.c',
+    'backend/native/host.c',
+    'backend/native/identity.c',
+    'backend/native/interpreter.c',
+    'backend/native/landlock.c',
+    'backend/native/layout.c',
+    'backend/native/lockdown.c',
+    'backend/native/monitor.c',
+    'backend/native/mounts.c',
+    'backend/native/native.c',
+    'backend/native/plan.c',
+    'backend/native/process.c',
+    'backend/native/shares.c',
+    'front/config.c',
+    'front/rpc/message.c',
+    'front/rpc/remote_run.c',
+    'front/rpc/rpc.c',
+    'front/signals.c',
+    'gate/gate.c',
+    'gate/ledger.c',
+    'json/read.c',
+    'json/schema.c',
+    'json/shield.c',
+    'json/value.c',
+    'loop/timer.c',
+    'loop/watch.c',
+    'loop/writer.c',
+    'sandbox/bridge.c',
+    'sandbox/capture.c',
+    'sandbox/engine.c',
+    'sandbox/job.c',
+    'sandbox/language.c',
+    'sandbox/options.c',
+    'sandbox/result.c',
+    'sandbox/run.c',
+    'sandbox/sandbox.c',
+    'sandbox/streams.c',
+    'tools/tool.c',
+    link_with: wire,
+    dependencies: libraries,
+  ),
+)
+
+executable(
+  'cloche',
+  'front/cli/console.c',
+  'front/cli/flags.c',
+  'front/cli/main.c',
+  'front/cli/run.c',
+  dependencies: engine,
+  install: true,
+)

@@ -1,0 +1,36 @@
+#include "sandbox/engine.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+int engine_init(struct engine *engine, struct error *err)
+{
+    *engine = (struct engine){0};
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL); /* if the caller ignores it, children cannot be waited for */
+    /* Each sandbox holds about ten descriptors. */
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    int status = uv_loop_init(&engine->loop);
+    return status < 0 ? fail(err, -status, "cannot make an event loop") : 0;
+}
+
+const void *engine_host(struct engine *engine, enum backend_id id, struct error *err)
+{
+    if (!engine->hosts[id])
+        engine->hosts[id] = backend_get(id)->prepare(err);
+    return engine->hosts[id];
+}
+
+void engine_run(struct engine *engine)
+{
+    uv_run(&engine->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&engine->loop);
+    for (enum backend_id id = 0; id < BACKEND_COUNT; id++) {
+        if (engine->hosts[id])
+            backend_get(id)->release(engine->hosts[id]);
+    }
+}

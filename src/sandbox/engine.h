@@ -1,0 +1,15 @@
+/* The engine: one event loop, and what its sandboxes share. */
+#pragma once
+
+#include "backend/backend.h"
+
+struct engine {
+    uv_loop_t loop;
+    void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
+};
+
+int engine_init(struct engine *engine, struct error *err);
+/* What the back end prepared, which is done on first use. NULL on failure. */
+const void *engine_host(struct engine *engine, enum backend_id id, struct error *err);
+/* Runs until no sandbox, timer or watch is left, and frees the engine. */
+void engine_run(struct engine *engine);

@@ -1,0 +1,149 @@
+#include "sandbox/job.h"
+
+#include "backend/kit.h"
+#include "base/path.h"
+#include "wire/protocol.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PYTHON_FOLDER KIT_FOLDER "/python"
+#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+static const char *const fixed_variables[] = {
+    ("HOME=" GUEST_HOME),
+    ("TMPDIR=" GUEST_TMPDIR),
+    "USER=sandbox",
+    "LOGNAME=sandbox",
+    "LANG=C.UTF-8",
+    "PYTHONUNBUFFERED=1",        /* what was printed survives a kill */
+    "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ is left in a host folder */
+};
+
+/* These libraries would each start a thread for every core of the host. */
+static const char *const thread_variables[] = {
+    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",    "POLARS_MAX_THREADS", "PYTHON_CPU_COUNT",
+};
+
+static void add_upload(struct job *job, const char *path, struct span content)
+{
+    job->uploads = memory_resize(job->uploads, job->upload_count + 1, sizeof *job->uploads);
+    struct upload *upload = &job->uploads[job->upload_count++];
+    *upload = (struct upload){.path = string_copy(path)};
+    buffer_add(&upload->content, content);
+}
+
+void job_set_code(struct job *job, const struct language *language, struct span code)
+{
+    job->language = language;
+    add_upload(job, language->source_path, code);
+}
+
+int job_add_file(struct job *job, const char *name, struct span content, struct error *err)
+{
+    if (strlen(name) >= PATH_MAX)
+        return fail_config(err, 0, "'%.100s...' is too long for a path", name);
+    scoped_string joined = path_join(GUEST_WORKSPACE, name);
+    scoped_string path = path_normalise(joined);
+    if (!path_within(path, GUEST_WORKSPACE) || strcmp(path, GUEST_WORKSPACE) == 0)
+        return fail_config(err, 0, "'%s' is not a file within the workspace", name);
+    add_upload(job, path, content);
+    return 0;
+}
+
+bool job_uses_runner(const struct job *job)
+{
+    return job->language && !job->language->shell;
+}
+
+/* Takes ownership of `assignment`. */
+static void set_variable(struct strings *env, char *assignment)
+{
+    size_t name_length = strcspn(assignment, "=") + 1;
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], assignment, name_length) == 0) {
+            string_replace(&env->items[i], assignment);
+            return;
+        }
+    }
+    strings_add(env, assignment);
+}
+
+static void build_environment(const struct options *options, const char *python,
+                              struct strings *env)
+{
+    scoped_string bin = path_parent(python ? python : "/usr/bin/python3");
+    bool is_listed = strcmp(bin, "/usr/local/bin") == 0 || !python;
+    strings_add(env, is_listed ? string_copy("PATH=" SYSTEM_PATH)
+                               : string_format("PATH=%s:" SYSTEM_PATH, bin));
+    strings_add(env, string_copy("PYTHONPATH=" PYTHON_FOLDER));
+    for (size_t i = 0; i < COUNT(fixed_variables); i++)
+        strings_add(env, string_copy(fixed_variables[i]));
+    unsigned cores = spec_core_count(&options->spec);
+    for (size_t i = 0; i < COUNT(thread_variables); i++)
+        strings_add(env, string_format("%s=%u", thread_variables[i], cores));
+
+    for (size_t i = 0; i < options->env.count; i++) {
+        const char *given = options->env.items[i];
+        const char *prefix = "PYTHONPATH=";
+        if (strncmp(given, prefix, strlen(prefix)) == 0)
+            set_variable(env,
+                         string_format("%s" PYTHON_FOLDER ":%s", prefix, given + strlen(prefix)));
+        else
+            set_variable(env, string_copy(given));
+    }
+}
+
+static void add_strings(struct buffer *out, const struct strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        buffer_add(out, (struct span){list->items[i], strlen(list->items[i]) + 1});
+}
+
+int job_command(const struct job *job, const struct options *options, const char *python,
+                struct buffer *command, struct error *err)
+{
+    scoped_strings start = {0};
+    scoped_strings env = {0};
+    if (job_uses_runner(job) && !python)
+        return fail_config(err, 0, "there is no python3 on PATH; install it, or set python");
+    if (job->language) {
+        bool by_runner = job_uses_runner(job);
+        strings_add(&start, string_copy(by_runner ? python : job->language->shell));
+        strings_add(&start, string_copy(by_runner ? PYTHON_FOLDER "/_cloche_runner.py"
+                                                  : job->language->source_path));
+    }
+    /* A runner is told its arguments once it has connected. */
+    const struct strings *arguments = job_uses_runner(job) ? &(struct strings){0} : &job->argv;
+    build_environment(options, python, &env);
+    buffer_add_u32(command, (uint32_t)(start.count + arguments->count));
+    add_strings(command, &start);
+    add_strings(command, arguments);
+    add_strings(command, &env);
+    if (command->length > FRAME_PAYLOAD_MAX)
+        return fail_config(err, 0, "the command and env take %zu bytes, over the limit of %zu",
+                           command->length, FRAME_PAYLOAD_MAX);
+    return 0;
+}
+
+void job_brief_runner(const struct job *job, struct buffer *brief)
+{
+    buffer_add_text(brief, job->language->source_path);
+    buffer_add_byte(brief, '\0');
+    add_strings(brief, &job->argv);
+}
+
+void job_free(struct job *job)
+{
+    for (size_t i = 0; i < job->upload_count; i++) {
+        free(job->uploads[i].path);
+        buffer_free(&job->uploads[i].content);
+    }
+    free(job->uploads);
+    strings_free(&job->argv);
+    buffer_free(&job->input);
+    toolset_free(&job->tools);
+    *job = (struct job){0};
+}

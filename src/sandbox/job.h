@@ -1,0 +1,33 @@
+/* What one run is to do. */
+#pragma once
+
+#include "sandbox/language.h"
+#include "sandbox/options.h"
+#include "tools/tool.h"
+
+struct upload {
+    char *path;
+    struct buffer content;
+};
+
+struct job {
+    const struct language *language; /* NULL to run `argv` as a command */
+    struct strings argv;             /* or the program's arguments */
+    struct upload *uploads;          /* its files and its source */
+    size_t upload_count;
+    struct buffer input;
+    bool streams_input;   /* more comes by run_write_input */
+    bool discards_output; /* once the client has had it */
+    struct toolset tools;
+};
+
+void job_set_code(struct job *job, const struct language *language, struct span code);
+/* `name` must stay within the workspace. */
+int job_add_file(struct job *job, const char *name, struct span content, struct error *err);
+bool job_uses_runner(const struct job *job);
+/* The payload of FRAME_START. `python` is the interpreter's path inside, or NULL. */
+int job_command(const struct job *job, const struct options *options, const char *python,
+                struct buffer *command, struct error *err);
+/* What a runner reads when it connects: sys.argv, each item ending with NUL. */
+void job_brief_runner(const struct job *job, struct buffer *brief);
+void job_free(struct job *job);

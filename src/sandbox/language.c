@@ -1,0 +1,56 @@
+#include "sandbox/language.h"
+
+#include "base/buffer.h"
+#include "wire/protocol.h"
+
+#include <string.h>
+
+static const struct language languages[] = {
+    {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", NULL},
+    {{"bash", "shell"}, GUEST_HOME "/main.sh", "bash"},
+    {{"sh", "dash"}, GUEST_HOME "/main.sh", "sh"},
+};
+
+static const struct language *find(const char *name)
+{
+    for (size_t i = 0; i < COUNT(languages); i++) {
+        for (const char *const *alias = languages[i].names; *alias; alias++) {
+            if (strcasecmp(*alias, name) == 0)
+                return &languages[i];
+        }
+    }
+    return NULL;
+}
+
+const struct language *language_find(const char *name, struct error *err)
+{
+    const struct language *language = find(name);
+    if (language)
+        return language;
+    error_set(err, ERROR_CONFIG, 0, "unknown language '%.100s'; it can be", name);
+    for (size_t i = 0; i < COUNT(languages); i++)
+        error_append(err, "%s %s", i ? "," : "", languages[i].names[0]);
+    return NULL;
+}
+
+static const struct language *named_by_first_line(const char *code)
+{
+    if (strncmp(code, "#!", 2) != 0)
+        return NULL;
+    scoped_string line = span_copy((struct span){code, strcspn(code, "\n")});
+    const struct language *language = NULL;
+    char *state;
+    for (char *word = strtok_r(line, "/ ", &state); word && !language;
+         word = strtok_r(NULL, "/ ", &state))
+        language = find(word);
+    return language;
+}
+
+const struct language *language_guess(const char *path, const char *code)
+{
+    const char *dot = strrchr(path, '.');
+    const struct language *language = named_by_first_line(code);
+    if (!language && dot)
+        language = find(strcmp(dot, ".sh") == 0 ? "bash" : dot + 1);
+    return language ? language : &languages[0];
+}

@@ -1,0 +1,14 @@
+/* The languages that a program can be written in. */
+#pragma once
+
+#include "base/error.h"
+
+struct language {
+    const char *names[6];    /* its name, then aliases and file endings */
+    const char *source_path; /* where the program is put */
+    const char *shell;       /* what runs it; NULL for the sandbox's Python, through its runner */
+};
+
+const struct language *language_find(const char *name, struct error *err);
+/* By its #! line, else by the file's ending, else Python. */
+const struct language *language_guess(const char *path, const char *code);

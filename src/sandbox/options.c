@@ -1,0 +1,269 @@
+#include "sandbox/options.h"
+
+#include "backend/kit.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "wire/protocol.h"
+#include "json/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PIDS_MAX 1000000
+
+static int apply_backend(struct options *options, struct setting setting, struct error *err)
+{
+    const char *name = json_string_value(setting.value);
+    for (enum backend_id id = 0; name && id < BACKEND_COUNT; id++) {
+        if (strcmp(name, backend_get(id)->name) == 0) {
+            options->backend = id;
+            return 0;
+        }
+    }
+    return read_refuse(setting.value, "a back end of this version, which has only \"native\"", err);
+}
+
+static int apply_network(struct options *options, struct setting setting, struct error *err)
+{
+    const char *mode = json_string_value(setting.value);
+    if (mode && strcmp(mode, "none") == 0)
+        return 0;
+    return read_refuse(setting.value, "a network of this version, which has only \"none\"", err);
+}
+
+static int apply_python(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string name = read_name(setting.value, err);
+    if (!name)
+        return -1;
+    string_replace(&options->spec.python,
+                   strchr(name, '/') ? path_expand(setting.base, name) : string_copy(name));
+    return 0;
+}
+
+static int apply_timeout(struct options *options, struct setting setting, struct error *err)
+{
+    return read_duration(setting.value, &options->timeout_ms, err);
+}
+
+static int apply_cpu_timeout(struct options *options, struct setting setting, struct error *err)
+{
+    return read_duration(setting.value, &options->cpu_timeout_ms, err);
+}
+
+static int apply_memory(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 4 * MIB, &options->spec.memory_bytes, err);
+}
+
+static int apply_disk(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 16 * KIB, &options->spec.disk_bytes, err);
+}
+
+static int apply_cpu(struct options *options, struct setting setting, struct error *err)
+{
+    return read_number(setting.value, 0.01, 4096, &options->spec.cpu_cores, err);
+}
+
+static int apply_pids(struct options *options, struct setting setting, struct error *err)
+{
+    return read_count(setting.value, 1, PIDS_MAX, &options->spec.pids, err);
+}
+
+static int apply_output(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 0, &options->output_bytes, err);
+}
+
+static int apply_strict(struct options *options, struct setting setting, struct error *err)
+{
+    options->spec.strict = json_is_true(setting.value);
+    return read_type(setting.value, VALUE_BOOLEAN, err);
+}
+
+/* Cuts ":ro" or ":rw" off the end, and returns whether the mount is writable. */
+static bool take_mode(char *text, bool by_default)
+{
+    char *mode = strrchr(text, ':');
+    if (!mode || (strcmp(mode, ":ro") != 0 && strcmp(mode, ":rw") != 0))
+        return by_default;
+    *mode = '\0';
+    return mode[2] == 'w';
+}
+
+/* Kept in the order of their guest paths, which puts a folder before what is within it. */
+static void add_mount(struct sandbox_spec *spec, struct mount_spec mount)
+{
+    size_t at = 0;
+    while (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) < 0)
+        at++;
+    if (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) == 0) {
+        free(spec->mounts[at].host);
+        free(spec->mounts[at].guest);
+    } else {
+        spec->mounts = memory_resize(spec->mounts, spec->mount_count + 1, sizeof mount);
+        memmove(spec->mounts + at + 1, spec->mounts + at,
+                (spec->mount_count++ - at) * sizeof mount);
+    }
+    spec->mounts[at] = mount;
+}
+
+static int apply_workspace(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string text = read_name(setting.value, err);
+    if (!text)
+        return -1;
+    bool writable = take_mode(text, true);
+    /* The slash makes it an error for this to be anything but a folder. */
+    scoped_string folder = path_expand(setting.base, text);
+    add_mount(&options->spec, (struct mount_spec){string_format("%s/", folder),
+                                                  string_copy(GUEST_WORKSPACE), writable});
+    return 0;
+}
+
+static bool is_reserved(const char *guest)
+{
+    return path_within(guest, "/proc") || path_within(guest, "/dev") ||
+           path_within(guest, KIT_FOLDER) || path_within(KIT_FOLDER, guest) ||
+           path_within(GUEST_HOME, guest);
+}
+
+static int apply_mount(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string text = read_name(setting.value, err);
+    if (!text)
+        return -1;
+    bool writable = take_mode(text, false);
+    char *colon = strrchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/')
+        return read_refuse(setting.value, "HOST:GUEST or HOST:GUEST:rw, with GUEST absolute", err);
+    *colon = '\0';
+    scoped_string guest = path_normalise(colon + 1);
+    if (is_reserved(guest))
+        return fail_config(err, 0, "a mount at %s would cover the sandbox's own files", guest);
+    add_mount(&options->spec,
+              (struct mount_spec){path_expand(setting.base, text), string_copy(guest), writable});
+    return 0;
+}
+
+static int apply_mounts(struct options *options, struct setting setting, struct error *err)
+{
+    if (read_type(setting.value, VALUE_ARRAY, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(setting.value); i++) {
+        struct setting item = {json_array_get(setting.value, i), setting.base};
+        if (apply_mount(options, item, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int apply_env(struct options *options, struct setting setting, struct error *err)
+{
+    if (read_type(setting.value, VALUE_OBJECT, err) < 0)
+        return -1;
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)setting.value, key, value) {
+        scoped_string name = value_key_to_name(key);
+        scoped_string text = value_to_name(value);
+        if (!name || !name[0] || strchr(name, '='))
+            return fail_config(err, 0, "'%.100s' cannot be a variable's name", key);
+        /* The value may be a secret, so it is not shown. */
+        if (!text)
+            return fail_config(err, 0, "%s must be a string without NUL", name);
+        strings_add(&options->env, string_format("%s=%s", name, text));
+    }
+    return 0;
+}
+
+// clang-format off
+const struct option option_table[] = {
+    {"timeout", "timeout", OPTION_SINGLE, "TIME", "60",
+     "stop the run after this long: 30, 90s, 2m", apply_timeout},
+    {"cpu_timeout", "cpu-timeout", OPTION_SINGLE, "TIME", NULL,
+     "stop the run after this much CPU time", apply_cpu_timeout},
+    {"memory_limit", "memory-limit", OPTION_SINGLE, "SIZE", "1G",
+     "memory, files included: 512m, 1.5GiB", apply_memory},
+    {"disk_limit", "disk-limit", OPTION_SINGLE, "SIZE", NULL,
+     "the sandbox's own files (default half the memory)", apply_disk},
+    {"cpu_limit", "cpu-limit", OPTION_SINGLE, "CORES", "1",
+     "cores, or a fraction of one", apply_cpu},
+    {"pids_limit", "pids-limit", OPTION_SINGLE, "COUNT", "256",
+     "processes and threads", apply_pids},
+    {"output_limit", "output-limit", OPTION_SINGLE, "SIZE", "1M",
+     "kept in the result, for each stream", apply_output},
+    {"workspace", "workspace", OPTION_SINGLE, "DIR[:ro]", NULL,
+     "use a host folder as /workspace", apply_workspace},
+    {"mounts", "mount", OPTION_LIST, "HOST:GUEST[:rw]", NULL,
+     "show a host folder or file; read-only unless :rw", apply_mounts},
+    {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
+     "set a variable for the program", apply_env},
+    {"python", "python", OPTION_SINGLE, "PATH", NULL,
+     "the interpreter (default python3 on PATH)", apply_python},
+    {"backend", "backend", OPTION_SINGLE, "NAME", "native",
+     "what seals the sandbox", apply_backend},
+    {"network", "network", OPTION_SINGLE, "MODE", "none",
+     "what the program can reach", apply_network},
+    {"strict", "strict", OPTION_SWITCH, NULL, NULL,
+     "refuse to run if a limit has no cgroup behind it", apply_strict},
+    {0},
+};
+// clang-format on
+
+void options_init(struct options *options)
+{
+    *options = (struct options){0};
+    for (const struct option *option = option_table; option->key; option++) {
+        struct error err;
+        scoped_json initial = option->initial ? json_string(option->initial) : NULL;
+        if (initial && option->apply(options, (struct setting){initial, "/"}, &err) < 0)
+            abort();
+    }
+}
+
+static const struct option *find_option(const char *key, struct error *err)
+{
+    struct suggestion suggestion = {.word = key};
+    for (const struct option *option = option_table; option->key; option++) {
+        if (strcmp(option->key, key) == 0)
+            return option;
+        suggestion_consider(&suggestion, option->key);
+    }
+    error_set(err, ERROR_CONFIG, 0, "unknown option '%.100s'", key);
+    suggestion_offer(&suggestion, "", err);
+    return NULL;
+}
+
+int options_apply(struct options *options, const json_t *map, const char *base, struct error *err)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)map, key, value) {
+        const struct option *option = find_option(key, err);
+        if (!option)
+            return -1;
+        if (!json_is_null(value) && option->apply(options, (struct setting){value, base}, err) < 0)
+            return fail_within(err, "%s", key);
+    }
+    return 0;
+}
+
+void options_finish(struct options *options)
+{
+    if (!options->spec.disk_bytes)
+        options->spec.disk_bytes = options->spec.memory_bytes / 2;
+}
+
+void options_free(struct options *options)
+{
+    for (size_t i = 0; i < options->spec.mount_count; i++) {
+        free(options->spec.mounts[i].host);
+        free(options->spec.mounts[i].guest);
+    }
+    free(options->spec.mounts);
+    free(options->spec.python);
+    strings_free(&options->env);
+    *options = (struct options){0};
+}

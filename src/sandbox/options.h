@@ -1,0 +1,42 @@
+/* Sandbox options. One table serves the flags, the config file and the SDK. */
+#pragma once
+
+#include "backend/backend.h"
+#include "json/value.h"
+
+struct options {
+    enum backend_id backend;
+    struct sandbox_spec spec; /* its disk_bytes is 0 until options_finish */
+    uint64_t timeout_ms;
+    uint64_t cpu_timeout_ms; /* 0 for none */
+    uint64_t output_bytes;
+    struct strings env; /* NAME=VALUE; a later one wins */
+};
+
+/* A value being applied, and the folder that relative paths in it start from. */
+struct setting {
+    const json_t *value;
+    const char *base;
+};
+
+struct option {
+    const char *key, *flag;
+    enum {
+        OPTION_SINGLE,
+        OPTION_SWITCH, /* a flag with no value */
+        OPTION_LIST,   /* a repeatable flag */
+        OPTION_MAP,    /* a repeatable flag of NAME=VALUE */
+    } shape;
+    const char *placeholder, *initial, *help;
+    int (*apply)(struct options *options, struct setting setting, struct error *err);
+};
+
+/* Ends with an entry whose key is NULL. */
+extern const struct option option_table[];
+
+void options_init(struct options *options);
+/* Applies a map of options over what is there. Lists and maps add to it; null changes nothing. */
+int options_apply(struct options *options, const json_t *map, const char *base, struct error *err);
+/* Works out the defaults that depend on other options. */
+void options_finish(struct options *options);
+void options_free(struct options *options);

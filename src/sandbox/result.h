@@ -1,0 +1,44 @@
+/* Turns the evidence about a run into its result. */
+#pragma once
+
+#include "gate/ledger.h"
+#include "sandbox/capture.h"
+#include "sandbox/options.h"
+
+/* Why the host ended a run. The first reason stands. */
+enum stop_reason {
+    STOP_NONE,
+    STOP_ANSWERED,
+    STOP_TIMEOUT,
+    STOP_CPU_TIMEOUT,
+    STOP_CANCELLED,
+};
+
+struct evidence {
+    char id[24];
+    enum stop_reason stop;
+    int cancel_signal;
+    uint64_t wall_ms;
+    struct strings notes;
+    /* The rest is the sandbox's own word. */
+    int exit_code; /* -1 if none was reported */
+    struct capture output[2];
+    json_t *value, *error;
+    char *value_problem;   /* why the value could not be read */
+    struct buffer stack;   /* where the runner was when it was interrupted */
+    struct buffer changes; /* paths, each ending with NUL */
+};
+
+int evidence_init(struct evidence *evidence, const struct options *options, struct error *err);
+void evidence_free(struct evidence *evidence);
+
+struct result {
+    json_t *fields; /* all but stdout and stderr */
+    struct span output[2];
+    int exit_code;
+    bool has_answer; /* the value came from final_answer */
+};
+
+/* The output stays with `evidence`. Release `fields` with json_decref. */
+struct result result_build(struct evidence *evidence, const struct options *options,
+                           const struct instance *instance, const struct ledger *ledger);

@@ -1,0 +1,144 @@
+#include "sandbox/sandbox.h"
+
+#include "base/fd.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* An honest guest always reads, and its channels' windows keep the queue below this. To one that
+ * does not read, we stop listening, so that it cannot make us queue answers without end. */
+#define QUEUE_MAX ((REQUESTS_MAX + 16) * CHANNEL_WINDOW)
+#define EXIT_CODE_MAX 255
+
+static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
+                     struct error *err)
+{
+    struct sandbox *sandbox = mux->owner;
+    if (kind != CHANNEL_REQUEST || detail.length)
+        return fail(err, 0, "it may not open a channel of kind %u", kind);
+    return sandbox->client->request(sandbox->owner, channel, err);
+}
+
+static int on_control(struct mux *mux, const struct frame *frame, struct error *err)
+{
+    struct sandbox *sandbox = mux->owner;
+    uint32_t exit_code;
+    if (frame->type != FRAME_EXITED)
+        return fail(err, 0, "it may not send a frame of type %u", frame->type);
+    if (frame_number(frame, &exit_code, err) < 0)
+        return -1;
+    if (exit_code > EXIT_CODE_MAX)
+        return fail(err, 0, "%u is not an exit code", exit_code);
+    return sandbox->client->exited(sandbox->owner, (int)exit_code, err);
+}
+
+static void on_wrote(struct mux *mux)
+{
+    struct sandbox *sandbox = mux->owner;
+    writer_flush(&sandbox->writer);
+}
+
+static void on_written(void *owner)
+{
+    struct sandbox *sandbox = owner;
+    watch_enable(sandbox->reader, sandbox->writer.queue.length < QUEUE_MAX);
+}
+
+static void on_readable(void *owner)
+{
+    struct sandbox *sandbox = owner;
+    struct error err;
+    ssize_t got = fd_read_some(sandbox->instance->from_guest, &sandbox->input, FRAME_PAYLOAD_MAX);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    if (got <= 0)
+        error_set(&err, ERROR_SANDBOX, 0, "its guest process ended");
+    else if (mux_receive(&sandbox->mux, &sandbox->input, &err) < 0)
+        error_prefix(&err, "its guest broke the protocol");
+    else
+        return;
+    sandbox->client->lost(sandbox->owner, err.message);
+    sandbox_kill(sandbox);
+}
+
+static void start_instance(uv_work_t *work)
+{
+    struct sandbox *sandbox = work->data;
+    sandbox->instance =
+        sandbox->backend->start(sandbox->host, &sandbox->options.spec, &sandbox->failure);
+}
+
+static void on_started(uv_work_t *work, int status)
+{
+    static const struct mux_ops ops = {on_opened, on_control, on_wrote};
+    struct sandbox *sandbox = work->data;
+    struct instance *instance = sandbox->instance;
+    if (instance) {
+        writer_init(&sandbox->writer, sandbox->loop, instance->to_guest, on_written, sandbox);
+        mux_init(&sandbox->mux, MUX_ENGINE, &sandbox->writer.queue, &ops, sandbox);
+        sandbox->reader =
+            watch_new(sandbox->loop, instance->from_guest, UV_READABLE, on_readable, sandbox);
+        watch_enable(sandbox->reader, true);
+        sandbox->backend->watch(instance, sandbox->loop);
+    }
+    sandbox->client->started(sandbox->owner, instance ? NULL : &sandbox->failure);
+}
+
+struct sandbox *sandbox_open(struct engine *engine, struct options *options,
+                             const struct sandbox_client *client, void *owner, struct error *err)
+{
+    const void *host = engine_host(engine, options->backend, err);
+    if (!host)
+        return NULL;
+    options_finish(options);
+    struct sandbox *sandbox = memory_new(sizeof *sandbox);
+    sandbox->options = *options;
+    sandbox->loop = &engine->loop;
+    sandbox->backend = backend_get(options->backend);
+    sandbox->host = host;
+    sandbox->client = client;
+    sandbox->owner = owner;
+    sandbox->work.data = sandbox;
+    *options = (struct options){0};
+    uv_queue_work(sandbox->loop, &sandbox->work, start_instance, on_started);
+    return sandbox;
+}
+
+const struct usage *sandbox_measure(struct sandbox *sandbox)
+{
+    sandbox->backend->measure(sandbox->instance);
+    return &sandbox->instance->usage;
+}
+
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (!sandbox->reader)
+        return;
+    sandbox->backend->kill(sandbox->instance);
+    sandbox->backend->unwatch(sandbox->instance);
+    watch_free(sandbox->reader);
+    sandbox->reader = NULL;
+    mux_finish(&sandbox->mux);
+    writer_finish(&sandbox->writer);
+    buffer_free(&sandbox->input);
+}
+
+static void destroy_instance(uv_work_t *work)
+{
+    struct sandbox *sandbox = work->data;
+    if (sandbox->instance)
+        sandbox->backend->destroy(sandbox->instance);
+}
+
+static void on_destroyed(uv_work_t *work, int status)
+{
+    struct sandbox *sandbox = work->data;
+    options_free(&sandbox->options);
+    free(sandbox);
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    sandbox_kill(sandbox);
+    uv_queue_work(sandbox->loop, &sandbox->work, destroy_instance, on_destroyed);
+}

@@ -1,0 +1,45 @@
+/* A sandbox from start to removal, and the stream to its guest. It knows nothing of programs:
+ * whatever is running in it is its client. */
+#pragma once
+
+#include "loop/writer.h"
+#include "sandbox/engine.h"
+#include "sandbox/options.h"
+#include "wire/mux.h"
+
+/* All but `started` come while the stream is being read, and must not close the sandbox. */
+struct sandbox_client {
+    /* `failure` is NULL if the sandbox is ready. Either way it must be closed in the end. */
+    void (*started)(void *owner, const struct error *failure);
+    /* These two fail if the guest had no right to say this now, which loses the sandbox. */
+    int (*request)(void *owner, struct channel *channel, struct error *err);
+    int (*exited)(void *owner, int exit_code, struct error *err);
+    /* The guest has gone, or broke the protocol. After this call the sandbox is killed. */
+    void (*lost)(void *owner, const char *reason);
+};
+
+struct sandbox {
+    struct options options;
+    struct instance *instance; /* once started */
+    struct mux mux;
+    /* Private. */
+    uv_loop_t *loop;
+    const struct backend *backend;
+    const void *host;
+    const struct sandbox_client *client;
+    void *owner;
+    uv_work_t work;
+    struct error failure;
+    struct writer writer;
+    struct watch *reader; /* NULL unless the stream is up */
+    struct buffer input;
+};
+
+/* Takes what `options` holds, and leaves it empty. Returns NULL if the back end is unusable. */
+struct sandbox *sandbox_open(struct engine *engine, struct options *options,
+                             const struct sandbox_client *client, void *owner, struct error *err);
+const struct usage *sandbox_measure(struct sandbox *sandbox);
+/* Kills it from the host and closes its channels, without a word to the guest or the client. */
+void sandbox_kill(struct sandbox *sandbox);
+/* Kills it now, and removes it in the background. Not before `started`. */
+void sandbox_close(struct sandbox *sandbox);

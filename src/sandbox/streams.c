@@ -1,0 +1,132 @@
+#include "sandbox/streams.h"
+
+#include <errno.h>
+
+#define STACK_MAX (64 * KIB)
+#define CHANGES_BYTES_MAX (2 * MIB)
+/* More than dead processes can have left in their pipes. This much is taken even while held. */
+#define LEFTOVER_MAX (4 * MIB)
+
+static void give_credit(struct streams *streams)
+{
+    if (streams->held && !(streams->draining && streams->drained_bytes < LEFTOVER_MAX))
+        return;
+    for (int kind = CHANNEL_STDOUT; kind <= CHANNEL_STDERR; kind++) {
+        if (streams->channels[kind])
+            channel_consumed(streams->channels[kind], streams->channels[kind]->unconsumed);
+    }
+}
+
+static void on_output(struct channel *channel, struct span bytes)
+{
+    struct streams *streams = channel->owner;
+    int stream = channel == streams->channels[CHANNEL_STDERR];
+    if (!streams->discards_output)
+        capture_add(&streams->evidence->output[stream], bytes);
+    streams->drained_bytes += streams->draining ? bytes.length : 0;
+    streams->client->output(streams->owner, stream, bytes);
+    give_credit(streams);
+}
+
+static void keep(struct channel *channel, struct span bytes, struct buffer *into, size_t limit)
+{
+    channel_consumed(channel, bytes.length);
+    buffer_add(into, span_take(&bytes, limit - into->length));
+}
+
+static void on_stack(struct channel *channel, struct span bytes)
+{
+    struct streams *streams = channel->owner;
+    keep(channel, bytes, &streams->evidence->stack, STACK_MAX);
+}
+
+static void on_changes(struct channel *channel, struct span bytes)
+{
+    struct streams *streams = channel->owner;
+    keep(channel, bytes, &streams->evidence->changes, CHANGES_BYTES_MAX);
+}
+
+static void on_input_drained(struct channel *channel)
+{
+    struct streams *streams = channel->owner;
+    if (!channel->ending)
+        streams->client->wants_input(streams->owner);
+}
+
+static void on_closed(struct channel *channel, int errnum)
+{
+    struct streams *streams = channel->owner;
+    if (channel == streams->channels[CHANNEL_CHANGES] && errnum == E2BIG)
+        strings_add(&streams->evidence->notes,
+                    string_copy("The workspace is too large for every changed file to be listed."));
+    bool any_open = false;
+    for (size_t kind = 0; kind < COUNT(streams->channels); kind++) {
+        if (streams->channels[kind] == channel)
+            streams->channels[kind] = NULL;
+        any_open |= streams->channels[kind] != NULL;
+    }
+    if (streams->draining && !any_open)
+        streams->client->drained(streams->owner);
+}
+
+static struct channel *open_channel(struct streams *streams, struct mux *mux,
+                                    enum channel_kind kind)
+{
+    static const struct channel_ops ops[] = {
+        [CHANNEL_STDIN] = {.drained = on_input_drained, .closed = on_closed},
+        [CHANNEL_STDOUT] = {.data = on_output, .closed = on_closed},
+        [CHANNEL_STDERR] = {.data = on_output, .closed = on_closed},
+        [CHANNEL_RUNNER] = {.data = on_stack, .closed = on_closed},
+        [CHANNEL_CHANGES] = {.data = on_changes, .closed = on_closed},
+    };
+    return streams->channels[kind] = channel_open(mux, kind, (struct span){0}, &ops[kind], streams);
+}
+
+void streams_open(struct streams *streams, struct mux *mux, struct job *job)
+{
+    streams->discards_output = job->discards_output;
+    struct channel *input = open_channel(streams, mux, CHANNEL_STDIN);
+    open_channel(streams, mux, CHANNEL_STDOUT);
+    open_channel(streams, mux, CHANNEL_STDERR);
+    if (job_uses_runner(job)) {
+        struct channel *runner = open_channel(streams, mux, CHANNEL_RUNNER);
+        scoped_buffer brief = {0};
+        job_brief_runner(job, &brief);
+        channel_send(runner, buffer_span(&brief));
+        channel_end(runner);
+    }
+    channel_send(input, buffer_span(&job->input));
+    buffer_free(&job->input);
+    if (job->streams_input)
+        on_input_drained(input);
+    else
+        channel_end(input);
+}
+
+void streams_write_input(struct streams *streams, struct span bytes)
+{
+    struct channel *input = streams->channels[CHANNEL_STDIN];
+    if (!input || input->ending)
+        return;
+    channel_send(input, bytes);
+    if (!bytes.length)
+        channel_end(input);
+    else if (!input->unsent.length)
+        on_input_drained(input);
+}
+
+void streams_hold_output(struct streams *streams, bool held)
+{
+    streams->held = held;
+    give_credit(streams);
+}
+
+void streams_drain(struct streams *streams, struct mux *mux)
+{
+    streams->draining = true;
+    if (streams->channels[CHANNEL_STDIN])
+        channel_close(streams->channels[CHANNEL_STDIN], 0);
+    streams->channels[CHANNEL_STDIN] = NULL;
+    open_channel(streams, mux, CHANNEL_CHANGES);
+    give_credit(streams);
+}

@@ -1,0 +1,94 @@
+#include "tools/tool.h"
+
+#include "base/text.h"
+#include "json/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NAME_MAX_BYTES 1024
+
+static const struct tool *find(const struct toolset *tools, const char *name)
+{
+    for (size_t i = 0; i < tools->count; i++) {
+        if (strcmp(tools->items[i].name, name) == 0)
+            return &tools->items[i];
+    }
+    return NULL;
+}
+
+static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
+{
+    static const char *const keys[] = {"name",         "description", "input_schema", "read_only",
+                                       "irreversible", "cost",        "timeout",      NULL};
+    const json_t *timeout = value_member(definition, "timeout");
+    tool->schema = value_member(definition, "input_schema");
+    if (value_check_keys(definition, keys, err) < 0 ||
+        read_member_type(definition, "description", VALUE_STRING, err) < 0 ||
+        read_member_type(definition, "input_schema", VALUE_OBJECT, err) < 0 ||
+        read_member_type(definition, "read_only", VALUE_BOOLEAN, err) < 0 ||
+        read_member_type(definition, "irreversible", VALUE_BOOLEAN, err) < 0)
+        return -1;
+    if (timeout && read_duration(timeout, &tool->timeout_ms, err) < 0)
+        return fail_within(err, "timeout");
+    tool->read_only = json_is_true(json_object_get(definition, "read_only"));
+    tool->irreversible = json_is_true(json_object_get(definition, "irreversible"));
+    if (tool->read_only && tool->irreversible)
+        return fail_config(err, 0, "it cannot be both read_only and irreversible");
+    return 0;
+}
+
+int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
+                void *context, struct error *err)
+{
+    const json_t *name = json_object_get(definition, "name");
+    if (value_type(name) != VALUE_STRING || !json_string_length(name) ||
+        json_string_length(name) > NAME_MAX_BYTES)
+        return fail_config(err, 0, "a tool needs a name, of at most %d bytes", NAME_MAX_BYTES);
+    struct tool tool = {.name = json_string_value(name), .provider = provider, .context = context};
+    if (find(tools, tool.name))
+        return fail_config(err, 0, "two tools are named '%s'", tool.name);
+    if (read_traits(&tool, definition, err) < 0)
+        return fail_within(err, "tool '%s'", tool.name);
+    tool.definition = json_incref(definition);
+    tools->items = memory_resize(tools->items, tools->count + 1, sizeof tool);
+    tools->items[tools->count++] = tool;
+    return 0;
+}
+
+const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err)
+{
+    const struct tool *tool = find(tools, name);
+    if (tool)
+        return tool;
+    struct suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < tools->count; i++)
+        suggestion_consider(&suggestion, tools->items[i].name);
+    error_set(err, ERROR_CONFIG, 0, "there is no tool named '%.100s'", name);
+    suggestion_offer(&suggestion, "", err);
+    return NULL;
+}
+
+json_t *toolset_describe(const struct toolset *tools)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < tools->count; i++) {
+        const struct tool *tool = &tools->items[i];
+        json_t *parameters = json_array(), *unused;
+        const char *name;
+        json_object_foreach (json_object_get(tool->schema, "properties"), name, unused)
+            json_array_append_new(parameters, json_string(name));
+        json_array_append_new(list, json_pack("{ss sO? so}", "name", tool->name, "description",
+                                              json_object_get(tool->definition, "description"),
+                                              "parameters", parameters));
+    }
+    return list;
+}
+
+void toolset_free(struct toolset *tools)
+{
+    for (size_t i = 0; i < tools->count; i++)
+        json_decref(tools->items[i].definition);
+    free(tools->items);
+    *tools = (struct toolset){0};
+}
