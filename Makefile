@@ -1,0 +1,63 @@
+# Meson does the building. These targets also install what they need, and say so.
+
+PREFIX ?= /usr/local
+# The system's interpreter, which any user can read: the tests also run as an unprivileged one.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+
+RELEASE := build/release/src/cloche
+SANITIZED := build/sanitized/src/cloche
+VENV := .venv/bin
+C_FILES = $(shell find src tests -name '*.[ch]')
+
+# $(call configure,NAME,OPTIONS) sets up build/NAME once.
+configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
+
+.PHONY: build demo test lint format install clean
+
+build:
+	@scripts/setup.sh build
+	@$(call configure,release,--prefix=$(PREFIX))
+	@ninja -C build/release
+
+demo: build
+	@scripts/setup.sh apparmor $(RELEASE)
+	@CLOCHE_BINARY=$(RELEASE) PYTHONPATH=python $(PYTHON) -B examples/invoices.py
+
+test: build
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory .venv/ready
+	@$(call configure,sanitized,-Dtests=true -Db_sanitize=address$(COMMA)undefined -Db_lundef=false)
+	@ninja -C build/sanitized
+	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)
+	@$(VENV)/python scripts/run_tests.py
+
+lint:
+	@scripts/setup.sh lint
+	@$(MAKE) --no-print-directory .venv/ready
+	@export CC=clang; $(call configure,lint,-Dtests=true -Dwerror=true -Dbuildtype=debug)
+	@ninja -C build/lint
+	clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) clang-tidy --quiet -p build/lint
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+
+format:
+	@scripts/setup.sh lint
+	@$(MAKE) --no-print-directory .venv/ready
+	clang-format -i $(C_FILES)
+	$(VENV)/ruff format
+
+install: build
+	meson install -C build/release
+
+clean:
+	rm -rf build .venv
+
+COMMA := ,
+
+.venv/ready: requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet -r $<
+	@touch $@

@@ -1,0 +1,109 @@
+"""Runs the caller's functions for the engine: in parallel, and in the caller's context."""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _values
+from ._tools import Tool
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from concurrent.futures import Future
+
+Outcome = tuple[str, bytes]
+
+
+class _SpareLoop:
+    """An event loop for the async functions of callers that have none to lend."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: AbstractEventLoop | None = None
+
+    def get(self) -> AbstractEventLoop:
+        import asyncio
+
+        with self._lock:
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                run = self._loop.run_forever
+                threading.Thread(target=run, name="cloche-loop", daemon=True).start()
+            return self._loop
+
+
+_spare_loop = _SpareLoop().get
+
+
+def _message(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def describe(error: BaseException) -> str:
+    """Return the type and the message, which tell nothing of the host's code."""
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        return type(error).__name__
+
+
+class Call:
+    """One call. It has a thread of its own, which waits on the event loop for an async function."""
+
+    def __init__(self, loop: AbstractEventLoop | None) -> None:
+        self._loop = loop
+        self._future: Future[Any] | None = None
+        self._abandoned = False
+
+    def start(self, context: contextvars.Context, work: Callable[[], None]) -> None:
+        threading.Thread(
+            target=context.copy().run, args=[work], name="cloche-call", daemon=True
+        ).start()
+
+    def abandon(self) -> None:
+        """Cancel an async function. A plain one cannot be stopped, and runs to its end."""
+        self._abandoned = True
+        if self._future:
+            self._future.cancel()
+
+    def settle(self, returned: Any) -> Any:
+        """Return what a function returned, once awaited if it is awaitable."""
+        if not inspect.isawaitable(returned):
+            return returned
+        import asyncio
+
+        async def wait(awaitable: Awaitable[Any]) -> Any:
+            try:
+                return await awaitable
+            except SystemExit as error:  # which would stop the loop
+                raise RuntimeError(describe(error)) from None
+
+        self._future = asyncio.run_coroutine_threadsafe(wait(returned), self._loop or _spare_loop())
+        if self._abandoned:
+            self._future.cancel()
+        return self._future.result()
+
+    def run_tool(self, tool: Tool, arguments: bytes) -> Outcome:
+        try:
+            bound = tool._bind(_values.decode(arguments))
+        except Exception as error:
+            return "rejected", _message(f"bad arguments for {tool.name}: {error}")
+        try:
+            result = self.settle(bound())
+            if isinstance(result, Iterator):
+                result = list(result)
+        except BaseException as error:
+            return "raised", _message(describe(error))
+        try:
+            return "returned", _values.encode(result)
+        except Exception as error:
+            return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")

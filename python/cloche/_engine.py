@@ -1,0 +1,253 @@
+"""The connection to `cloche rpc`, of which each process has one. See docs/protocols.md."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import queue
+import shutil
+import subprocess
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ._errors import ConfigError, SandboxError
+
+PROTOCOL = 1
+_EXIT_WAIT_S = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    header: dict[str, Any]
+    blobs: Sequence[bytes] = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.header["event"])
+
+    @property
+    def is_last(self) -> bool:
+        return self.name in ("result", "error")
+
+
+Listener = Callable[[Event], None]
+
+
+def _candidates() -> Iterator[Path]:
+    """Where an installer puts a command that came with this package."""
+    for folder in list(Path(__file__).resolve().parents)[1:5]:
+        if folder.name in ("lib", "lib64"):
+            yield folder.parent / "bin" / "cloche"
+    yield Path(__file__).parent.parent / "bin" / "cloche"  # pip install --target
+    yield Path(sysconfig.get_path("scripts"), "cloche")
+
+
+def find_binary() -> str:
+    chosen = os.environ.get("CLOCHE_BINARY")
+    if chosen:
+        return os.path.abspath(chosen)
+    found = next((str(path) for path in _candidates() if path.is_file()), shutil.which("cloche"))
+    if not found:
+        raise SandboxError("the cloche command is missing; reinstall Cloche, or set CLOCHE_BINARY")
+    return found
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    raise TypeError(f"{value!r:.80} is not a number, string, list or map")
+
+
+def _serialise(header: Mapping[str, Any]) -> str:
+    """Return JSON, or raise a ConfigError that names the key at fault."""
+    try:
+        return json.dumps(header, default=_plain, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        for key, value in header.items():
+            with contextlib.suppress(TypeError, ValueError):
+                json.dumps(value, default=_plain, allow_nan=False)
+                continue
+            if isinstance(value, Mapping):
+                _serialise(value)
+            raise ConfigError(f"{key}: {error}") from None
+        raise ConfigError(str(error)) from None
+
+
+def _read_event(stream: BinaryIO) -> Event | None:
+    line = stream.readline()
+    if not line.endswith(b"\n"):
+        return None
+    header = json.loads(line)
+    sizes = header.get("blobs", ())
+    blobs = [stream.read(size) for size in sizes]
+    return Event(header, blobs) if sum(map(len, blobs)) == sum(sizes) else None
+
+
+class Engine:
+    """A running engine. Its input is its lifeline: when that closes, every sandbox ends."""
+
+    def __init__(self) -> None:
+        binary = find_binary()
+        their_input, self._lifeline = os.pipe()
+        events, their_output = os.pipe()
+        os.set_blocking(their_output, False)
+        try:
+            # In a session of its own, so that Ctrl-C reaches only the caller.
+            self._process = subprocess.Popen(
+                [binary, "rpc"],
+                stdin=their_input,
+                stdout=their_output,
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError as error:
+            os.close(self._lifeline)
+            os.close(events)
+            raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
+        finally:
+            os.close(their_input)
+            os.close(their_output)
+        self.uid = os.geteuid()
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._listeners: dict[int, Listener] = {}
+        self._failure: Event | None = None
+        self._outbox: queue.SimpleQueue[Sequence[bytes] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._read, args=[events], name="cloche-read", daemon=True).start()
+        threading.Thread(target=self._write, name="cloche-write", daemon=True).start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def is_alive(self) -> bool:
+        return self._failure is None and self._process.poll() is None
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def begin(self, header: Mapping[str, Any], blobs: Sequence[bytes], listener: Listener) -> None:
+        """Send a request. `listener` gets its events on another thread, and must not block."""
+        message = self._frame(header, blobs)
+        with self._lock:
+            failure = self._failure
+            if not failure:
+                self._listeners[header["id"]] = listener
+                self._outbox.put(message)
+        if failure:
+            listener(failure)
+
+    def is_listening(self, request_id: int) -> bool:
+        return request_id in self._listeners
+
+    def send(self, header: Mapping[str, Any], *blobs: bytes) -> None:
+        self._outbox.put(self._frame(header, blobs))
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_WAIT_S)
+
+    def drop_lifeline(self) -> None:
+        """Close this process's hold on the engine."""
+        lifeline, self._lifeline = self._lifeline, -1
+        if lifeline >= 0:
+            os.close(lifeline)
+
+    @staticmethod
+    def _frame(header: Mapping[str, Any], blobs: Sequence[bytes]) -> list[bytes]:
+        line = _serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
+        return [line.encode(), *blobs]
+
+    def _write(self) -> None:
+        """One thread writes, so that no interrupt can leave half a message in the pipe."""
+        with contextlib.suppress(BrokenPipeError):
+            while self._write_next():
+                pass
+        self.drop_lifeline()
+
+    def _write_next(self) -> bool:
+        parts = self._outbox.get()
+        for part in parts or ():
+            rest = memoryview(part)
+            while rest:
+                rest = rest[os.write(self._lifeline, rest) :]
+        return parts is not None
+
+    def _read(self, fd: int) -> None:
+        try:
+            with open(fd, "rb") as stream:
+                self._dispatch_all(stream)
+            reason = f"the engine ended unexpectedly (status {self._process.wait()})"
+        except Exception as error:
+            reason = f"the engine failed: {error}"
+        self._outbox.put(None)
+        with self._lock:
+            self._failure = Event({"event": "error", "kind": "sandbox", "message": reason})
+            listeners, self._listeners = self._listeners, {}
+        for listener in listeners.values():
+            listener(self._failure)
+        self._process.wait()
+
+    def _dispatch_all(self, stream: BinaryIO) -> None:
+        hello = _read_event(stream)
+        if hello and hello.header.get("protocol") != PROTOCOL:
+            raise SandboxError(f"it is version {hello.header.get('version')}, and not this SDK's")
+        while event := _read_event(stream):
+            if event.header["id"] is None:  # it cannot tell which request it could not read
+                raise SandboxError(event.header["message"])
+            take = self._listeners.pop if event.is_last else self._listeners.get
+            listener = take(event.header["id"], None)
+            if listener:
+                listener(event)
+            del event, listener
+
+
+class _Shared:
+    """Starts an engine on first use, and another if that one is lost."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._engine: Engine | None = None
+        self._inherited: list[Engine] = []
+        atexit.register(self._close)
+        os.register_at_fork(
+            before=self._lock.acquire,
+            after_in_parent=self._lock.release,
+            after_in_child=self._leave_to_parent,
+        )
+
+    def get(self) -> Engine:
+        with self._lock:
+            # A caller that has given up root must not go on using root's engine.
+            if self._engine and not (self._engine.is_alive and self._engine.uid == os.geteuid()):
+                self._close()
+            self._engine = self._engine or Engine()
+            return self._engine
+
+    def _close(self) -> None:
+        if self._engine:
+            self._engine.close()
+            self._engine = None
+
+    def _leave_to_parent(self) -> None:
+        if self._engine:
+            self._engine.drop_lifeline()
+            self._inherited.append(self._engine)  # its clean-up is not ours to run
+            self._engine = None
+        self._lock.release()
+
+
+shared_engine = _Shared().get

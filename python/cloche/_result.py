@@ -1,0 +1,120 @@
+"""What a run comes to."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from . import _values
+
+_TEXT_MAX = 4000
+_CALLS_SHOWN = 50
+
+
+class Record(dict[str, Any]):
+    """A dict whose keys can be read as attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The outcome of one run. `str(result)` is a short text for a model to read."""
+
+    id: str
+    status: str
+    exit_code: int
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    dropped_bytes: int
+    value: Any
+    error: Record | None
+    displays: list[dict[str, Any]]
+    files: list[str]
+    calls: list[Record]
+    notes: list[str]
+    usage: Record
+    layers: Record
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    def __str__(self) -> str:
+        text = "\n".join(self._sections())
+        return text.encode(errors="backslashreplace").decode()
+
+    def _sections(self) -> Iterator[str]:
+        yield f"status: {self.status}" + (f" (exit code {self.exit_code})" * bool(self.exit_code))
+        traceback = self.error["traceback"] if self.error else ""
+        stderr = self.stderr if traceback in self.stderr else self.stderr + traceback
+        for title, text in (("stdout", self.stdout), ("stderr", stderr)):
+            if text:
+                yield f"{title}:\n{_shorten(text.rstrip())}"
+        if self.value is not None:
+            yield f"value: {_shorten(_show(self.value))}"
+        if self.files:
+            yield f"files: {_shorten(', '.join(self.files))}"
+        if self.calls:
+            counts = collections.Counter(call["status"] for call in self.calls)
+            yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
+        if self.status != "ok":
+            yield from _describe_calls(self.calls)
+        yield from (f"note: {note}" for note in self.notes)
+
+
+def _show(value: Any) -> str:
+    try:
+        return repr(value)
+    except ValueError:  # Python will not print so long an integer
+        return f"<a {type(value).__name__} with an integer too long to print>"
+
+
+def _shorten(text: str, limit: int = _TEXT_MAX) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}[... {len(text) - limit} characters ...]{text[-limit // 2 :]}"
+
+
+def _describe_calls(calls: list[Record]) -> Iterator[str]:
+    for call in calls[-_CALLS_SHOWN:]:
+        args = call["args"]
+        known = isinstance(args, dict)
+        shown = ", ".join(f"{k}={_show(v)}" for k, v in args.items()) if known else "..."
+        yield f"  {call['status']}: {call['tool']}({_shorten(shown, 200)})"
+    if len(calls) > _CALLS_SHOWN:
+        yield f"  (and {len(calls) - _CALLS_SHOWN} before these)"
+
+
+def _revived(plain: Any) -> Any:
+    """The program wrote the tags. If one is malformed, the value stays as the JSON that it was."""
+    try:
+        return _values.revive(plain)
+    except ValueError:
+        return plain
+
+
+def result_from(fields: dict[str, Any], stdout: bytes, stderr: bytes) -> Result:
+    """Make a Result of the engine's JSON."""
+    return Result(
+        **{
+            **fields,
+            "error": fields["error"] and Record(fields["error"]),
+            "calls": [Record(call, args=_revived(call["args"])) for call in fields["calls"]],
+            "value": _revived(fields["value"]),
+            "usage": Record(fields["usage"]),
+            "layers": Record(fields["layers"]),
+        },
+        stdout_bytes=stdout,
+        stderr_bytes=stderr,
+    )

@@ -1,0 +1,254 @@
+"""One program in a fresh sandbox: `run` and `arun`."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import contextvars
+import inspect
+import os
+import queue
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Union
+
+from ._calls import Call, describe
+from ._engine import Event, Listener, shared_engine
+from ._errors import ConfigError, SandboxError
+from ._result import Result, result_from
+from ._tools import Function, Tool, tool
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+Content = Union[str, bytes]
+OutputCallback = Callable[[str, str], object]
+
+_CANCEL_WAIT_S = 5
+
+
+def _as_bytes(what: str, content: Content) -> bytes:
+    if isinstance(content, str):
+        return content.encode(errors="surrogatepass")
+    if not isinstance(content, (bytes, bytearray, memoryview)):
+        raise ConfigError(f"{what} must be text or bytes, not {type(content).__name__}")
+    return bytes(content)
+
+
+def _as_tools(tools: Iterable[Function] | None) -> list[Tool]:
+    if isinstance(tools, (str, Mapping)) or not isinstance(tools or (), Iterable):
+        raise ConfigError(f"tools must be a list of functions, not {type(tools).__name__}")
+    return [each if isinstance(each, Tool) else tool(each) for each in tools or ()]
+
+
+def _current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+class _Run:
+    """All that `run` and `arun` share. They differ only in how they wait for events."""
+
+    def __init__(
+        self,
+        code: Content,
+        *,
+        tools: Iterable[Function] | None,
+        language: str,
+        stdin: Content | None,
+        files: Mapping[str, Content] | None,
+        on_output: OutputCallback | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        if not isinstance(files or {}, Mapping):
+            raise ConfigError("files must be a map from names to text or bytes")
+        if on_output is not None and not callable(on_output):
+            raise ConfigError("on_output must be a function of (stream, text)")
+        listed = _as_tools(tools)
+        self._tools = {each.name: each for each in listed}
+        self._blobs = [
+            _as_bytes("code", code),
+            _as_bytes("stdin", b"" if stdin is None else stdin),
+            *(_as_bytes(f"files[{name!r}]", data) for name, data in (files or {}).items()),
+        ]
+        self._request = {
+            "op": "run",
+            "cwd": _current_folder(),
+            "options": {**options, "python": options.get("python") or sys.executable or None},
+            "language": language,
+            "files": list(files or ()),
+            "tools": [each._definition for each in listed],
+            "output": on_output is not None,
+        }
+        self._on_output = on_output
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self._decoders = {"stdout": decoder("replace"), "stderr": decoder("replace")}
+        self._context = contextvars.copy_context()
+        self._calls: dict[int, Call] = {}
+        self._engine = shared_engine()
+        self._id = self._engine.new_id()
+
+    def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
+        """Calls are served as they come. Output and the ending go to `deliver`."""
+
+        def listen(event: Event) -> None:
+            if event.name == "call":
+                self._serve(event, loop)
+            elif event.name == "abandon":
+                self._abandon(event.header["call"])
+            else:
+                for number in list(self._calls) if event.is_last else ():
+                    self._abandon(number)
+                deliver(event)
+
+        blobs, self._blobs = self._blobs, []
+        self._engine.begin({**self._request, "id": self._id}, blobs, listen)
+
+    @property
+    def is_running(self) -> bool:
+        return self._engine.is_listening(self._id)
+
+    def cancel(self) -> None:
+        self._engine.send({"op": "cancel", "id": self._id})
+
+    def show(self, event: Event) -> list[object]:
+        """Pass an event's text to `on_output`, and return what that returned."""
+        if not self._on_output:
+            return []
+        if event.is_last:
+            texts = {name: each.decode(b"", final=True) for name, each in self._decoders.items()}
+        else:
+            stream = event.header["stream"]
+            texts = {stream: self._decoders[stream].decode(event.blobs[0])}
+            self._engine.send({"op": "ack", "id": self._id, "bytes": len(event.blobs[0])})
+        return [self._on_output(stream, text) for stream, text in texts.items() if text]
+
+    def _serve(self, event: Event, loop: AbstractEventLoop | None) -> None:
+        number = event.header["call"]
+        call = self._calls[number] = Call(loop)
+
+        def reply(outcome: str, body: bytes) -> None:
+            self._calls.pop(number, None)
+            header = {"op": "reply", "id": self._id, "call": number, "outcome": outcome}
+            self._engine.send(header, body)
+
+        def work() -> None:
+            reply(*call.run_tool(self._tools[event.header["tool"]], event.blobs[0]))
+
+        try:
+            call.start(self._context, work)
+        except RuntimeError as error:  # no more threads
+            reply("rejected", describe(error).encode())
+
+    def _abandon(self, number: int) -> None:
+        call = self._calls.pop(number, None)
+        if call:
+            call.abandon()
+
+
+def _conclude(event: Event) -> Result:
+    if event.name == "result":
+        return result_from(event.header["result"], *event.blobs)
+    raise (ConfigError if event.header["kind"] == "config" else SandboxError)(
+        event.header["message"]
+    )
+
+
+def run(
+    code: Content,
+    *,
+    tools: Iterable[Function] | None = None,
+    language: str = "python",
+    stdin: Content | None = None,
+    files: Mapping[str, Content] | None = None,
+    on_output: OutputCallback | None = None,
+    **options: Any,
+) -> Result:
+    """Run a program in a fresh sandbox, which is gone afterwards.
+
+    `tools` are the host functions that it may call, `files` are put in its working folder, and
+    `on_output(stream, text)` gets its output as it comes. `options` are the sandbox options, such
+    as `timeout`, `memory_limit` and `mounts`.
+
+    The program's failure is a Result. Cloche's own raises ConfigError or SandboxError.
+    """
+    job = _Run(
+        code,
+        tools=tools,
+        language=language,
+        stdin=stdin,
+        files=files,
+        on_output=on_output,
+        options=options,
+    )
+    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+    try:
+        job.start(events.put, None)
+        while not (event := events.get()).is_last:
+            job.show(event)
+    except BaseException:
+        job.cancel()
+        with contextlib.suppress(queue.Empty):
+            while job.is_running and not events.get(timeout=_CANCEL_WAIT_S).is_last:
+                pass
+        raise
+    job.show(event)
+    return _conclude(event)
+
+
+async def arun(
+    code: Content,
+    *,
+    tools: Iterable[Function] | None = None,
+    language: str = "python",
+    stdin: Content | None = None,
+    files: Mapping[str, Content] | None = None,
+    on_output: OutputCallback | None = None,
+    **options: Any,
+) -> Result:
+    """The asyncio form of `run`. Async tools run on this loop, and `on_output` may be async.
+
+    Cancelling the task cancels the run.
+    """
+    import asyncio
+
+    job = _Run(
+        code,
+        tools=tools,
+        language=language,
+        stdin=stdin,
+        files=files,
+        on_output=on_output,
+        options=options,
+    )
+    loop = asyncio.get_running_loop()
+    events: asyncio.Queue[Event] = asyncio.Queue()
+
+    def deliver(event: Event) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has been closed
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    try:
+        job.start(deliver, loop)
+        while True:
+            event = await events.get()
+            for shown in job.show(event):
+                if inspect.isawaitable(shown):
+                    await shown
+            if event.is_last:
+                break
+    except GeneratorExit:
+        job.cancel()
+        raise
+    except BaseException:
+        job.cancel()
+        with contextlib.suppress(asyncio.TimeoutError):
+            while (
+                job.is_running
+                and not (await asyncio.wait_for(events.get(), _CANCEL_WAIT_S)).is_last
+            ):
+                pass
+        raise
+    return _conclude(event)

@@ -1,0 +1,187 @@
+"""Values as they cross the boundary: JSON, with a tag for what JSON cannot say.
+
+A tag is {"$cloche": KIND, "data": TEXT}. A real key of that spelling gets one more "$". The runner
+inside the sandbox uses this same file, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import binascii
+import json
+import re
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+TAG = "$cloche"
+_DIGITS_MAX = 4300  # Python reads no longer decimal integer
+_BITS_MAX = 14000  # which fit in those
+# JSON would read these two as one character.
+_SURROGATE_PAIR = "[\ud800-\udbff][\udc00-\udfff]"
+
+
+def _dump_model(model: Any) -> Any:
+    return model.model_dump() if hasattr(model, "model_dump") else model.dict()
+
+
+def _from_numpy(value: Any) -> Any:
+    if value.dtype.kind == "M":  # tolist would give a count of nanoseconds
+        return value.astype(str).tolist()
+    if value.dtype.kind == "m":
+        return (value / sys.modules["numpy"].timedelta64(1, "s")).tolist()
+    return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
+
+
+def _in_order(items: Any) -> list[Any]:
+    if not isinstance(items, (set, frozenset)):
+        return list(items)
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=repr)
+
+
+# By module and class, since a value's class is loaded already and no other need be.
+_CONVERSIONS: tuple[tuple[str, str, Callable[[Any], Any]], ...] = (
+    ("enum", "Enum", lambda value: value.value),
+    ("datetime", "date", lambda value: value.isoformat()),
+    ("datetime", "time", lambda value: value.isoformat()),
+    ("datetime", "timedelta", lambda value: value.total_seconds()),
+    ("decimal", "Decimal", str),
+    ("uuid", "UUID", str),
+    ("pathlib", "PurePath", str),
+    ("pydantic.main", "BaseModel", _dump_model),
+    ("pydantic_core", "Url", str),
+    ("pydantic.networks", "AnyUrl", str),
+    ("numpy", "ndarray", _from_numpy),
+    ("numpy", "generic", _from_numpy),
+    ("_collections_abc", "Mapping", dict),
+    ("_collections_abc", "Set", _in_order),
+    ("_collections_abc", "ValuesView", list),
+    ("collections", "deque", list),
+)
+
+
+def _convert(value: Any, fallback: Callable[[Any], str] | None) -> Any:
+    """Take one step towards plain data."""
+    for module, name, conversion in _CONVERSIONS:
+        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+            return conversion(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}
+    if fallback:
+        return fallback(value)
+    raise TypeError(f"a value of type {type(value).__name__} cannot be sent as data")
+
+
+def _tag_bytes(kind: str, data: bytes) -> dict[str, str]:
+    return {TAG: kind, "data": binascii.b2a_base64(data, newline=False).decode()}
+
+
+def _is_tag_like(key: str) -> bool:
+    return key.endswith(TAG) and key.lstrip("$") == TAG[1:]
+
+
+def _plain_key(key: Any, fallback: Callable[[Any], str] | None) -> str:
+    if not isinstance(key, str):
+        plain = _plain(key, fallback)
+        key = plain if isinstance(plain, str) else json.dumps(plain)
+    if re.search(_SURROGATE_PAIR, key):
+        raise TypeError("a key cannot hold the two halves of a surrogate pair side by side")
+    return "$" + key if _is_tag_like(key) else str.__str__(key)
+
+
+def _plain(value: Any, fallback: Callable[[Any], str] | None) -> Any:
+    if isinstance(value, str):
+        if not value.isascii() and re.search(_SURROGATE_PAIR, value):
+            return _tag_bytes("str", value.encode("utf-8", "surrogatepass"))
+    elif isinstance(value, int):
+        if value.bit_length() > _BITS_MAX:
+            return {TAG: "int", "data": hex(value)}
+    elif isinstance(value, float):
+        if float.__repr__(value) in ("nan", "inf", "-inf"):
+            return {TAG: "float", "data": float.__repr__(value)}
+    elif isinstance(value, (bytes, bytearray, memoryview)):
+        return _tag_bytes("bytes", bytes(value))
+    elif isinstance(value, (list, tuple)):
+        return [_plain(item, fallback) for item in value]
+    elif isinstance(value, dict):
+        return {_plain_key(key, fallback): _plain(item, fallback) for key, item in value.items()}
+    elif value is not None:
+        return _plain(_convert(value, fallback), fallback)
+    return value
+
+
+def _encode_quickly(value: Any, fallback: Callable[[Any], str] | None) -> bytes | None:
+    """Leave the walking to C, which is right for all but a few values. For those, return None."""
+    tags = 0
+
+    def convert(item: Any) -> Any:
+        nonlocal tags
+        if not isinstance(item, (bytes, bytearray, memoryview)):
+            return _convert(item, fallback)
+        tags += 1
+        return _tag_bytes("bytes", bytes(item))
+
+    try:
+        data = json.dumps(
+            value, default=convert, allow_nan=False, ensure_ascii=False, separators=(",", ":")
+        ).encode()
+    except (TypeError, ValueError):
+        return None
+    digits_allowed = getattr(sys, "get_int_max_str_digits", int)()
+    if not 0 < digits_allowed <= _DIGITS_MAX and re.search(rb"(?<!\d)\d{%d}" % _DIGITS_MAX, data):
+        return None
+    return data if data.count(b'$cloche"') == tags else None
+
+
+def encode(value: Any, fallback: Callable[[Any], str] | None = None) -> bytes:
+    """Return `value` as JSON. What is not data goes to `fallback`, or raises TypeError."""
+    try:
+        quick = _encode_quickly(value, fallback)
+        return quick or json.dumps(_plain(value, fallback), separators=(",", ":")).encode()
+    except RecursionError:
+        raise TypeError("the value contains itself, or is nested too deeply") from None
+
+
+def _untag(kind: Any, data: str) -> Any:
+    """Accept only what has no plain spelling, so that no tag can disguise a value from the gate."""
+    if kind == "bytes":
+        return binascii.a2b_base64(data)
+    if kind == "float" and data in ("nan", "inf", "-inf"):
+        return float(data)
+    if kind == "int" and data.startswith(("0x", "-0x")):
+        number = int(data, 16)
+        if number.bit_length() > _BITS_MAX:
+            return number
+    if kind == "str":
+        text = binascii.a2b_base64(data).decode("utf-8", "surrogatepass")
+        if re.search(_SURROGATE_PAIR, text):
+            return text
+    raise ValueError("a tagged value is malformed")
+
+
+def _revive_object(members: dict[str, Any]) -> Any:
+    if TAG not in members:
+        return {key[1:] if _is_tag_like(key) else key: item for key, item in members.items()}
+    if len(members) != 2 or not isinstance(members.get("data"), str):
+        raise ValueError("a tagged value is malformed")
+    return _untag(members[TAG], members["data"])
+
+
+def decode(data: bytes) -> Any:
+    """Return the value that `encode` was given. Raises ValueError."""
+    return json.loads(data, object_hook=_revive_object if b'$cloche"' in data else None)
+
+
+def revive(plain: Any) -> Any:
+    """The same, for JSON that has been parsed already."""
+    if isinstance(plain, list):
+        return [revive(item) for item in plain]
+    if isinstance(plain, dict):
+        return _revive_object({key: revive(item) for key, item in plain.items()})
+    return plain

@@ -1,0 +1,55 @@
+#!/bin/sh
+# Installs what a make target needs, if it is missing. Usage: setup.sh build|test|lint|apparmor [BINARY...]
+set -eu
+
+build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
+  libsodium-dev libpcre2-dev libcurl4-openssl-dev"
+test="python3-venv libcmocka-dev git util-linux ca-certificates tzdata"
+lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu. Cloche needs the equivalents of:" "$@"
+        return
+    fi
+    missing=""
+    for package in "$@"; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    echo "Installing system packages:$missing"
+    as_root apt-get update -qq
+    # shellcheck disable=SC2086
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
+}
+
+# The profile is loaded, not installed, so it is gone after a reboot.
+allow_user_namespaces() {
+    restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+    [ "$(cat $restricted 2>/dev/null)" = 1 ] || return 0
+    for binary in "$@"; do
+        "$binary" exec -- true 2>&1 </dev/null | grep -q AppArmor || continue
+        path=$(realpath "$binary")
+        echo "AppArmor denies user namespaces here. Loading a profile for $path until the next boot."
+        echo "Whoever can write to that path gains the same right."
+        name="cloche-$(echo "$path" | cksum | cut -d ' ' -f 1)"
+        sed "s|^profile cloche \"[^\"]*\"|profile $name \"$path\"|" packaging/apparmor-profile |
+            as_root apparmor_parser --replace
+    done
+}
+
+what=$1
+shift
+# shellcheck disable=SC2086
+case $what in
+build) install_packages $build ;;
+test) install_packages $build $test ;;
+lint) install_packages $build $lint ;;
+apparmor) allow_user_namespaces "$@" ;;
+*) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;
+esac
