@@ -6,10 +6,19 @@ Every Python in the sandbox loads this, so it imports only what is built in or l
 from __future__ import annotations
 
 import _socket
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Semaphore
 
 REQUESTS = "\0cloche/requests"
 RUNNER = "\0cloche/runner"
 CHUNK = 1 << 16
+AT_ONCE_MAX = 64  # the guest takes no more
+STANDARD_PATH = sys.path[:]  # before the program's folder is put first
+
+_turns: dict[AbstractEventLoop, Semaphore] = {}
 
 
 def connect(address: str) -> _socket.socket:
@@ -41,17 +50,30 @@ def request(verb: bytes, body: bytes = b"") -> tuple[str, bytes]:
 
 
 async def request_async(verb: bytes, body: bytes) -> tuple[str, bytes]:
+    """A task waits its turn before it connects, or thousands would use up the descriptors."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    if loop not in _turns:
+        for other in list(_turns):
+            if other.is_closed():
+                _turns.pop(other, None)
+        _turns[loop] = asyncio.Semaphore(AT_ONCE_MAX)
+    async with _turns[loop]:
+        return await _exchange(loop, verb + b"\n" + body)
+
+
+async def _exchange(loop: AbstractEventLoop, message: bytes) -> tuple[str, bytes]:
     import asyncio
     import errno
     import socket
 
-    loop = asyncio.get_running_loop()
     with socket.socket(socket.AF_UNIX) as link:
         link.setblocking(False)
         # A local connection is made at once, unless the queue of waiting calls is full.
         while link.connect_ex(REQUESTS) == errno.EAGAIN:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        await loop.sock_sendall(link, verb + b"\n" + body)
+        await loop.sock_sendall(link, message)
         link.shutdown(socket.SHUT_WR)
         chunks = []
         while chunk := await loop.sock_recv(link, CHUNK):

@@ -16,6 +16,17 @@ _HERE = os.path.dirname(__file__)
 _TEXT_MAX = 1 << 16
 
 
+class StandardImports:
+    """Within this, a json.py or signal.py of the program's does not stand in for Python's."""
+
+    def __enter__(self) -> None:
+        self._path = sys.path
+        sys.path = [*_cloche_link.STANDARD_PATH, *sys.path]
+
+    def __exit__(self, *unused: object) -> None:
+        sys.path = self._path
+
+
 def _safely(show: Any, value: object) -> str:
     try:
         return str(show(value))
@@ -53,7 +64,8 @@ def _flush_open_files() -> None:
 def send_answer(value: object) -> NoReturn:
     """The host ends the sandbox on this request. No exception is raised that could be caught."""
     try:
-        answer = _encode(value)
+        with StandardImports():
+            answer = _encode(value)
         _flush_open_files()
         _cloche_link.request(b"answer", answer)
         os._exit(0)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _CO_COROUTINE = 0x80
 _INT_BYTES = 4
+_TREE_DEPTH_SCALE = 3  # Python lets source nest this much deeper than a tree that it is given
 
 
 def _check_in() -> list[str]:
@@ -37,20 +38,28 @@ def _check_in() -> list[str]:
     return [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
 
 
-def _compile(path: str) -> list[CodeType]:
-    """Return the statements and then, if they end in one, the last expression."""
+def _read_source(path: str) -> str | bytes:
     with open(path, "rb") as file:
         data = file.read()
     try:
-        source: str | bytes = data.decode().removeprefix("\ufeff")
+        return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
-        source = data  # and Python heeds its coding line
-    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
-    parts = [(tree, "exec")]
-    if tree.body and isinstance(tree.body[-1], _ast.Expr):
-        parts.append((_ast.Expression(tree.body.pop().value), "eval"))
-    return [compile(part, path, mode, flags, dont_inherit=True) for part, mode in parts]
+        return data  # and Python heeds its coding line
+
+
+def _compile(path: str) -> list[CodeType]:
+    """Return the statements and then, if they end in one, the last expression."""
+    source, flags = _read_source(path), _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(_TREE_DEPTH_SCALE * limit)
+    try:
+        tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+        parts = [(tree, "exec")]
+        if tree.body and isinstance(tree.body[-1], _ast.Expr):
+            parts.append((_ast.Expression(tree.body.pop().value), "eval"))
+        return [compile(part, path, mode, flags, dont_inherit=True) for part, mode in parts]
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 async def _evaluate_async(parts: list[CodeType], namespace: dict[str, Any]) -> object:
@@ -63,7 +72,8 @@ async def _evaluate_async(parts: list[CodeType], namespace: dict[str, Any]) -> o
 
 def _evaluate(parts: list[CodeType], namespace: dict[str, Any]) -> object:
     if any(part.co_flags & _CO_COROUTINE for part in parts):
-        import asyncio
+        with _cloche_report.StandardImports():
+            import asyncio
 
         return asyncio.run(_evaluate_async(parts, namespace))
     for part in parts:
@@ -80,32 +90,30 @@ def _become_main(path: str) -> dict[str, Any]:
     return vars(main)
 
 
-def _report(send: Callable[[Any], None], what: object, pid: int, path: list[str]) -> None:
+def _report(send: Callable[[Any], None], what: object, pid: int) -> None:
     """A report that cannot be made must not change how the program ends."""
     if os.getpid() != pid:  # a fork that ran off the end of the program
         return
-    programs_path, sys.path = sys.path, path  # where the program's own json.py is not
     try:
-        send(what)
+        with _cloche_report.StandardImports():
+            send(what)
     except Exception as error:
         print(f"cloche: cannot report how the program ended: {error!r}", file=sys.stderr)
-    finally:
-        sys.path = programs_path
 
 
 def main() -> int:
     sys.argv = _check_in()
-    pid, path, source_path = os.getpid(), sys.path[:], sys.argv[0]
+    pid, source_path = os.getpid(), sys.argv[0]
     try:
         value = _evaluate(_compile(source_path), _become_main(source_path))
     except SystemExit:
         raise
     except BaseException as error:
         _cloche_report.print_error(error, source_path)
-        _report(_cloche_report.send_error, error, pid, path)
+        _report(_cloche_report.send_error, error, pid)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     if value is not None:
-        _report(_cloche_report.send_value, value, pid, path)
+        _report(_cloche_report.send_value, value, pid)
     return 0
 
 

@@ -83,13 +83,21 @@ class _Tool:
         self.__doc__ = _known.get(name, {}).get("description")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = _encode_call(self.__name__, args, kwargs)
-        return _decode_reply(*_cloche_link.request(b"call", call))
+        try:
+            call = _encode_call(self.__name__, args, kwargs)
+            return _decode_reply(*_cloche_link.request(b"call", call))
+        except ToolError as error:
+            error.__traceback__ = None  # so that it starts at the program's own line
+            raise
 
     async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make the call without blocking the event loop."""
-        call = _encode_call(self.__name__, args, kwargs)
-        return _decode_reply(*await _cloche_link.request_async(b"call", call))
+        try:
+            call = _encode_call(self.__name__, args, kwargs)
+            return _decode_reply(*await _cloche_link.request_async(b"call", call))
+        except ToolError as error:
+            error.__traceback__ = None
+            raise
 
     def __getattr__(self, name: str) -> _Tool:
         if name.startswith("_") and (name == "__name__" or name not in dir(self)):
