@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
-import collections.abc
+import contextlib
 import dataclasses
 import datetime
 import decimal
 import enum
+import functools
 import inspect
+import json
 import pathlib
 import sys
 import types
 import typing
 import uuid
+from collections import abc
 from collections.abc import Callable
 from typing import Any
 
 Schema = dict[str, Any]
 
 _UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
-_LISTS = (list, set, frozenset, tuple, collections.abc.Sequence, collections.abc.Iterable)
-_MAPS = (dict, collections.abc.Mapping)
+_SETS = (set, abc.Set, abc.MutableSet)
+_LISTS = (
+    list,
+    tuple,
+    frozenset,
+    *_SETS,
+    abc.Sequence,
+    abc.MutableSequence,
+    abc.Collection,
+    abc.Iterable,
+)
+_MAPS = (dict, abc.Mapping, abc.MutableMapping)
+_PLAIN = (type(None), bool, int, float, str)
 
 
-def _same(value: Any) -> Any:
+def _expect(value: Any, *kinds: type) -> Any:
+    if type(value) not in kinds:
+        raise TypeError(f"a value of type {type(value).__name__} is not expected")
     return value
 
 
+def _integer(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else _expect(value, int)
+
+
 def _iso(kind: Any) -> Callable[[str], Any]:
-    return lambda text: kind.fromisoformat(text.replace("Z", "+00:00"))
+    return lambda text: kind.fromisoformat(_expect(text, str).replace("Z", "+00:00"))
 
 
 def _decimal(value: Any) -> decimal.Decimal:
@@ -39,14 +59,14 @@ def _decimal(value: Any) -> decimal.Decimal:
 
 
 _SCALARS: dict[Any, tuple[Schema, Callable[[Any], Any]]] = {
-    type(None): ({"type": "null"}, _same),
-    bool: ({"type": "boolean"}, _same),
-    int: ({"type": "integer"}, lambda value: int(value) if isinstance(value, float) else value),
-    float: ({"type": "number"}, _same),
-    str: ({"type": "string"}, _same),
+    type(None): ({"type": "null"}, lambda value: _expect(value, type(None))),
+    bool: ({"type": "boolean"}, lambda value: _expect(value, bool)),
+    int: ({"type": "integer"}, _integer),
+    float: ({"type": "number"}, lambda value: _expect(value, float, int)),
+    str: ({"type": "string"}, lambda value: _expect(value, str)),
     bytes: (
         {"type": "string", "format": "binary"},
-        lambda value: value.encode() if isinstance(value, str) else value,
+        lambda value: value.encode() if isinstance(value, str) else _expect(value, bytes),
     ),
     datetime.datetime: ({"type": "string", "format": "date-time"}, _iso(datetime.datetime)),
     datetime.date: ({"type": "string", "format": "date"}, _iso(datetime.date)),
@@ -75,6 +95,21 @@ def hints_of(owner: Any) -> dict[str, Any]:
     return hints
 
 
+def _take_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Return a hint's class or form, and its arguments. A NewType is the type behind it."""
+    if hasattr(hint, "__supertype__"):
+        return _take_apart(hint.__supertype__)
+    return typing.get_origin(hint) or hint, typing.get_args(hint)
+
+
+def _is_array(hint: Any) -> bool:
+    return hint is getattr(sys.modules.get("numpy"), "ndarray", object())
+
+
+def _is_named_tuple(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields")
+
+
 def _is_model(hint: Any) -> bool:
     return isinstance(hint, type) and hasattr(hint, "model_validate")
 
@@ -93,11 +128,23 @@ def _is_fixed_tuple(origin: Any, arguments: tuple[Any, ...]) -> bool:
     return origin is tuple and bool(arguments) and arguments[-1] is not ...
 
 
-def _required_fields(record: Any) -> list[str]:
+@functools.lru_cache(maxsize=256)  # a list may hold a great many of one record
+def _fields_of(record: Any) -> tuple[dict[str, Any], frozenset[str]]:
+    """Return the hint of each field, and the names of those that are required."""
     if not dataclasses.is_dataclass(record):
-        return sorted(record.__required_keys__)
+        return hints_of(record), record.__required_keys__
     parameters = inspect.signature(record).parameters.values()  # type: ignore[arg-type]
-    return [each.name for each in parameters if each.default is each.empty]
+    required = frozenset(each.name for each in parameters if each.default is each.empty)
+    return hints_of(record), required
+
+
+def _allow_seconds(schema: Any) -> None:
+    """Pydantic describes a timedelta as text. It takes seconds too, which is how ours cross."""
+    if isinstance(schema, dict) and schema.get("format") == "duration":
+        schema["type"] = ["string", "number"]
+    elif isinstance(schema, (dict, list)):
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            _allow_seconds(part)
 
 
 def _model_schema(model: Any, definitions: Schema) -> Schema:
@@ -108,13 +155,14 @@ def _model_schema(model: Any, definitions: Schema) -> Schema:
         )
     except Exception:  # it has a field that Pydantic cannot describe, and will check itself
         return {"type": "object"}
+    _allow_seconds(schema)
     definitions.update({prefix + name: part for name, part in schema.pop("$defs", {}).items()})
     return schema
 
 
 def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> Schema:
     """Return the schema for a hint, which is empty if nothing is known. May add `definitions`."""
-    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    origin, arguments = _take_apart(hint)
 
     def part(inner: Any) -> Schema:
         return schema_of(inner, definitions, (*within, hint))
@@ -123,8 +171,8 @@ def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> S
         return dict(_SCALARS[origin][0])
     if origin in _UNIONS:
         return {"anyOf": [part(member) for member in arguments]}
-    if origin is typing.Literal or _is_enum(hint):
-        choices = [getattr(choice, "value", choice) for choice in arguments or hint]
+    if origin is typing.Literal or _is_enum(origin):
+        choices = [getattr(choice, "value", choice) for choice in arguments or origin]
         plain = all(choice is None or isinstance(choice, (str, int, float)) for choice in choices)
         return {"enum": choices} if plain else {}
     if _is_fixed_tuple(origin, arguments):
@@ -134,44 +182,73 @@ def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> S
         return {"type": "array", "items": part(arguments[0]) if arguments else {}}
     if origin in _MAPS:
         return {"type": "object", "additionalProperties": part(arguments[1]) if arguments else {}}
-    if _is_model(hint):
-        return _model_schema(hint, definitions)
-    if _is_record(hint) and hint not in within:
-        properties = {name: part(inner) for name, inner in hints_of(hint).items()}
-        return {"type": "object", "properties": properties, "required": _required_fields(hint)}
+    if _is_array(origin) or _is_named_tuple(origin):
+        return {"type": "array"}
+    if _is_model(origin):
+        return _model_schema(origin, definitions)
+    if _is_record(origin) and hint not in within:
+        hints, required = _fields_of(origin)
+        properties = {name: part(inner) for name, inner in hints.items()}
+        return {"type": "object", "properties": properties, "required": sorted(required)}
     return {}
 
 
 def _to_member(members: tuple[Any, ...], value: Any) -> Any:
+    """The first member that fits wins, and those that need no conversion go first."""
     if type(value) in members or Any in members:
         return value
-    problem: Exception = TypeError(f"a value of type {type(value).__name__} is not expected")
-    for member in members:
-        if member in (type(None), bool, int, float, str):
-            continue
-        try:
+    *others, last = sorted(members, key=lambda member: member not in _PLAIN)
+    for member in others:
+        with contextlib.suppress(Exception):
             return to_type(member, value)
-        except (TypeError, ValueError, AttributeError) as error:
-            problem = error
-    if isinstance(value, (int, float)) and (int in members or float in members):
-        return value if float in members else int(value)
-    raise problem
+    return to_type(last, value)
+
+
+def _to_choice(choices: tuple[Any, ...], value: Any) -> Any:
+    for choice in choices:
+        if getattr(choice, "value", choice) == value:
+            return choice
+    raise ValueError(f"{value!r:.80} is not one of the choices")
+
+
+def _to_key(hint: Any, key: str) -> Any:
+    """A key that was not a string has crossed as its JSON."""
+    try:
+        return to_type(hint, key)
+    except (TypeError, ValueError):
+        with contextlib.suppress(json.JSONDecodeError):
+            return to_type(hint, json.loads(key))
+        raise
+
+
+def _to_tuple(hints: abc.Sequence[Any], value: Any, least: int) -> tuple[Any, ...]:
+    if not least <= len(_expect(value, list)) <= len(hints):
+        raise ValueError(f"it has {len(value)} items, and not {len(hints)}")
+    return tuple(map(to_type, hints, value))
 
 
 def _to_collection(origin: Any, arguments: tuple[Any, ...], value: Any) -> Any:
-    expected: Any = dict if origin in _MAPS else list
-    if not isinstance(value, expected):
-        raise TypeError(f"a value of type {type(value).__name__} is not expected")
     if origin in _MAPS:
         keys, items = arguments or (Any, Any)
-        return {
-            keys(key) if keys in (int, float) else to_type(keys, key): to_type(items, item)
-            for key, item in value.items()
-        }
+        return {_to_key(keys, k): to_type(items, v) for k, v in _expect(value, dict).items()}
     if _is_fixed_tuple(origin, arguments):
-        return tuple(map(to_type, arguments, value))
-    converted = [to_type(arguments[0], item) for item in value] if arguments else value
-    return origin(converted) if origin in (set, frozenset, tuple) else converted
+        return _to_tuple(arguments, value, len(arguments))
+    kind = origin if origin in (tuple, frozenset) else set if origin in _SETS else list
+    _expect(value, list)
+    return kind(to_type(arguments[0], item) for item in value) if arguments else kind(value)
+
+
+def _to_named_tuple(kind: Any, value: Any) -> Any:
+    hints = hints_of(kind)
+    fields = [hints.get(name, Any) for name in kind._fields]
+    return kind(*_to_tuple(fields, value, len(fields) - len(kind._field_defaults)))
+
+
+def _to_record(record: Any, value: Any) -> Any:
+    hints, required = _fields_of(record)
+    for name in required - _expect(value, dict).keys():
+        raise ValueError(f"{name} is missing")
+    return record(**{name: to_type(hints.get(name, Any), item) for name, item in value.items()})
 
 
 def _to_model(model: Any, value: Any) -> Any:
@@ -181,19 +258,22 @@ def _to_model(model: Any, value: Any) -> Any:
 
 
 def to_type(hint: Any, value: Any) -> Any:
-    """Turn data that passed the hint's schema into what the hint names."""
-    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    """Turn plain data into what the hint names. Raises if it does not fit."""
+    origin, arguments = _take_apart(hint)
     if isinstance(origin, type) and origin in _SCALARS:
         return _SCALARS[origin][1](value)
     if origin in _UNIONS:
         return _to_member(arguments, value)
+    if origin is typing.Literal:
+        return _to_choice(arguments, value)
     if origin in _LISTS or origin in _MAPS:
         return _to_collection(origin, arguments, value)
-    if _is_enum(hint):
-        return hint(value)
-    if _is_model(hint):
-        return _to_model(hint, value)
-    if _is_record(hint):
-        hints = hints_of(hint)
-        return hint(**{name: to_type(hints.get(name, Any), item) for name, item in value.items()})
-    return value
+    if _is_enum(origin):
+        return origin(value)
+    if _is_array(origin):
+        return sys.modules["numpy"].array(_expect(value, list))
+    if _is_named_tuple(origin):
+        return _to_named_tuple(origin, value)
+    if _is_model(origin):
+        return _to_model(origin, value)
+    return _to_record(origin, value) if _is_record(origin) else value

@@ -47,7 +47,13 @@ class Tool:
         except ValueError:  # a builtin that does not say
             return [(Parameter("arguments", Parameter.VAR_KEYWORD), Any)]
         hints = hints_of(_annotated_part(self.function))
-        return [(each, _hint_for(each, hints.get(each.name, Any))) for each in parameters]
+        free = [each for each in parameters if each.name not in self._fixed]
+        return [(each, _hint_for(each, hints.get(each.name, Any))) for each in free]
+
+    @property
+    def _fixed(self) -> Mapping[str, Any]:
+        """What the caller bound with functools.partial, which is not the program's to change."""
+        return self.function.keywords if isinstance(self.function, functools.partial) else {}
 
     def _derive_schema(self) -> Schema:
         definitions: Schema = {}
@@ -76,6 +82,8 @@ class Tool:
 
     def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Convert a call's arguments to their hinted types. Raises if one does not fit."""
+        for name in arguments.keys() & self._fixed.keys():
+            raise ValueError(f"{name}: it cannot be set")
         rest = dict(arguments)
         by_position: list[Any] = []
         by_name: dict[str, Any] = {}

@@ -21,6 +21,8 @@ _DIGITS_MAX = 4300  # Python reads no longer decimal integer
 _BITS_MAX = 14000  # which fit in those
 # JSON would read these two as one character.
 _SURROGATE_PAIR = "[\ud800-\udbff][\udc00-\udfff]"
+# A key that may not have been a string, and so may now be spelled as another key is.
+_CONVERTED_KEY = rb'"(?:-?\d[\d.e+-]*|true|false|null)":'
 
 
 def _dump_model(model: Any) -> Any:
@@ -95,6 +97,13 @@ def _plain_key(key: Any, fallback: Callable[[Any], str] | None) -> str:
     return "$" + key if _is_tag_like(key) else str.__str__(key)
 
 
+def _plain_map(value: dict[Any, Any], fallback: Callable[[Any], str] | None) -> dict[str, Any]:
+    plain = {_plain_key(key, fallback): _plain(item, fallback) for key, item in value.items()}
+    if len(plain) < len(value):
+        raise TypeError("two keys of a dict are the same once they are strings")
+    return plain
+
+
 def _plain(value: Any, fallback: Callable[[Any], str] | None) -> Any:
     if isinstance(value, str):
         if not value.isascii() and re.search(_SURROGATE_PAIR, value):
@@ -110,7 +119,7 @@ def _plain(value: Any, fallback: Callable[[Any], str] | None) -> Any:
     elif isinstance(value, (list, tuple)):
         return [_plain(item, fallback) for item in value]
     elif isinstance(value, dict):
-        return {_plain_key(key, fallback): _plain(item, fallback) for key, item in value.items()}
+        return _plain_map(value, fallback)
     elif value is not None:
         return _plain(_convert(value, fallback), fallback)
     return value
@@ -136,7 +145,7 @@ def _encode_quickly(value: Any, fallback: Callable[[Any], str] | None) -> bytes 
     digits_allowed = getattr(sys, "get_int_max_str_digits", int)()
     if not 0 < digits_allowed <= _DIGITS_MAX and re.search(rb"(?<!\d)\d{%d}" % _DIGITS_MAX, data):
         return None
-    return data if data.count(b'$cloche"') == tags else None
+    return data if data.count(b'$cloche"') == tags and not re.search(_CONVERTED_KEY, data) else None
 
 
 def encode(value: Any, fallback: Callable[[Any], str] | None = None) -> bytes:
