@@ -50,16 +50,18 @@ static bool holds(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
-static bool holds_standard_library(const char *prefix)
+/* The name, such as python3.12, of the folder in the prefix's lib that holds `name`. Or NULL. */
+static char *find_library(const char *prefix, const char *name)
 {
     scoped_string lib = path_join(prefix, "lib");
     scoped_fd dir = open(lib, O_PATH | O_CLOEXEC);
     /* By descriptor, so that nothing in the path is taken for a pattern. */
-    scoped_string pattern = string_format("/proc/self/fd/%d/py*3*/os.py", dir);
-    glob_t matches = {0};
-    bool found = glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
-    globfree(&matches);
-    return found;
+    scoped_string pattern = string_format("/proc/self/fd/%d/py*3*/%s", dir, name);
+    scoped(globfree) glob_t matches = {0};
+    if (glob(pattern, 0, NULL, &matches) != 0)
+        return NULL;
+    scoped_string folder = path_parent(matches.gl_pathv[0]);
+    return string_copy(strrchr(folder, '/') + 1);
 }
 
 /* If `path` is a link, repeats it inside and returns where it leads. Else returns NULL. */
@@ -104,7 +106,8 @@ static void share_prefix(struct installation *found, const char *bin)
     scoped_string prefix = path_parent(bin);
     if (layout_includes(bin) || (found->last_prefix && strcmp(prefix, found->last_prefix) == 0))
         return;
-    if (!holds(prefix, "pyvenv.cfg") && !holds_standard_library(prefix))
+    scoped_string library = find_library(prefix, "os.py");
+    if (!library && !holds(prefix, "pyvenv.cfg"))
         return;
     string_replace(&found->last_prefix, string_copy(prefix));
     for (size_t i = 0; i < COUNT(parts); i++) {
@@ -153,14 +156,26 @@ static char *share_chain(struct installation *found, const char *python)
     return target ? share_chain(found, target) : string_copy(file);
 }
 
-/* What `pip install --user` installed. The file's name, such as python3.12, gives the version. */
+/* The file's name gives the version, unless it is a venv's copy that is named just python. */
+static char *library_name(const char *file)
+{
+    const char *name = strrchr(file, '/') + 1;
+    scoped_string bin = path_parent(file);
+    scoped_string prefix = path_parent(bin);
+    char *library = strchr(name, '.') ? NULL : find_library(prefix, "site-packages");
+    return library ? library : string_copy(name);
+}
+
+/* What `pip install --user` installed. */
 static void share_user_packages(struct plan *plan, const char *file)
 {
-    const char *home = getenv("HOME");
-    scoped_string site = string_format(".local/lib/%s/site-packages", strrchr(file, '/') + 1);
-    scoped_string outside = path_join(home && home[0] == '/' ? home : "/", site);
+    const char *chosen = getenv("PYTHONUSERBASE");
+    scoped_string base = path_expand("/", chosen && chosen[0] == '/' ? chosen : "~/.local");
+    scoped_string library = library_name(file);
+    scoped_string site = string_format("lib/%s/site-packages", library);
+    scoped_string outside = path_join(base, site);
     scoped_string real = realpath(outside, NULL);
-    scoped_string inside = path_join(GUEST_HOME, site);
+    scoped_string inside = path_join(GUEST_HOME "/.local", site);
     if (real)
         plan_add(plan, STEP_BIND, inside, real, STEP_PRIVATE);
 }
