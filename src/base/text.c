@@ -71,6 +71,9 @@ static int from_utf16(struct span raw, bool big_endian, struct buffer *out, stru
 
 static int to_utf8(struct span raw, struct buffer *out, struct error *err)
 {
+    if (raw.length >= 4 &&
+        (memcmp(raw.data, "\xFF\xFE\0\0", 4) == 0 || memcmp(raw.data, "\0\0\xFE\xFF", 4) == 0))
+        return fail_config(err, 0, "it is UTF-32; save it as UTF-8");
     /* With no mark, UTF-16 shows in the NUL half of a first character that is ASCII. */
     bool paired = raw.length >= 2 && raw.length % 2 == 0;
     if (take_prefix(&raw, "\xFF\xFE") || (paired && raw.data[0] && !raw.data[1]))
@@ -88,7 +91,9 @@ int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
     if (to_utf8(raw, &text, err) < 0)
         return -1;
     struct span rest = buffer_span(&text), line;
-    while (span_split(&rest, '\n', &line)) {
+    /* A shell would take a script whose lines end in CR alone for one long comment. */
+    char line_end = memchr(rest.data, '\n', rest.length) ? '\n' : '\r';
+    while (span_split(&rest, line_end, &line)) {
         if (line.length && line.data[line.length - 1] == '\r')
             line.length--;
         buffer_add(out, line);

@@ -16,7 +16,7 @@ static inline bool text_is_continuation(char byte)
     return (byte & 0xC0) == 0x80;
 }
 
-/* Undoes what editors do to a file: a byte order mark, UTF-16, and CRLF line ends.
+/* Undoes what editors do to a file: a byte order mark, UTF-16, and CRLF or CR line ends.
  * Any other bytes pass unchanged. */
 int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
 

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SPACES " \t\r\n"
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 struct unit {
     const char *spellings[7];
     double factor;
@@ -24,18 +27,27 @@ static const struct unit times[] = {
     {{"h", "hour", "hours"}, 3600},
 };
 
+/* Pasted text brings no-break spaces, and a variable that was read from a file its line end. */
+static const char *skip_space(const char *text)
+{
+    for (text += strspn(text, SPACES); strncmp(text, NO_BREAK_SPACE, 2) == 0;)
+        text += 2 + strspn(text + 2, SPACES);
+    return text;
+}
+
 static bool parse(const char *text, const struct unit *units, size_t count, double *value)
 {
-    text += strspn(text, " ");
+    text = skip_space(text);
     char *end;
     double number = strtod(text, &end);
     /* strtod also takes "inf", "nan" and hexadecimal. */
     if (end == text || (size_t)(end - text) > strspn(text, "0123456789.eE+-"))
         return false;
-    end += strspn(end, " ");
+    const char *unit = skip_space(end);
     for (size_t i = 0; i < count; i++) {
         for (const char *const *spelling = units[i].spellings; *spelling; spelling++) {
-            if (strcasecmp(end, *spelling) == 0) {
+            size_t length = strlen(*spelling);
+            if (strncasecmp(unit, *spelling, length) == 0 && !*skip_space(unit + length)) {
                 *value = number * units[i].factor;
                 return true;
             }
