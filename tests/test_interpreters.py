@@ -215,14 +215,18 @@ def test_a_shim_that_a_program_could_have_written_is_never_run(home):
 
 def test_what_is_not_an_interpreter_is_refused_with_the_reason(home):
     write(home / "script", "#!/bin/sh\nexit 1\n").chmod(0o755)
-    shutil.copy(SYSTEM, home / "alone")
+    shutil.copy(SYSTEM, home / "python3")
+    shutil.copy(SYSTEM, home / "python3.7")
+    (home / "other").symlink_to("/bin/true")
     (home / "dangling").symlink_to("gone")
     causes = {
         "missing": "No such file",
         "dangling": "No such file",
         ".": "it is not a file",
         "script": "does not start Python",
-        "alone": "no Python installation around",
+        "python3": "no Python installation around",
+        "python3.7": "the oldest that works is python3.8",
+        "other": "true is not Python",
     }
     for name, cause in causes.items():
         done = cli("run", "--python", f"{home}/{name}", "-c", "1")

@@ -42,7 +42,7 @@ def _read_source(path: str) -> str | bytes:
     with open(path, "rb") as file:
         data = file.read()
     try:
-        return data.decode().removeprefix("\ufeff")
+        return data.decode().lstrip("\ufeff")
     except UnicodeDecodeError:
         return data  # and Python heeds its coding line
 

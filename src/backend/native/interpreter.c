@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@
 #include <unistd.h>
 
 #define LINKS_MAX 40
+#define OLDEST_PYTHON "python3.8"
 
 /* A prefix can be a home, ~/.local or a project, and holds pip.conf. So only these come along. */
 static const struct {
@@ -216,6 +218,17 @@ static bool is_planned(const struct plan *plan, size_t from, const char *path)
     return false;
 }
 
+/* Another program would take the runner for its input, and might well exit with 0. */
+static int check_kind(const char *file, struct error *err)
+{
+    scoped_string name = library_name(file);
+    if (!strcasestr(name, "py"))
+        return fail_config(err, 0, "%s is not Python", file);
+    if (fnmatch("python[23].*", name, 0) == 0 && strverscmp(name, OLDEST_PYTHON) < 0)
+        return fail_config(err, 0, "it is %s, and the oldest that works is " OLDEST_PYTHON, name);
+    return 0;
+}
+
 static int share_installation(struct plan *plan, const struct sandbox_spec *spec, char **python,
                               struct error *err)
 {
@@ -230,6 +243,8 @@ static int share_installation(struct plan *plan, const struct sandbox_spec *spec
     size_t first_step = plan->count;
     scoped_string file = share_chain(&found, *python);
     free(found.last_prefix);
+    if (check_kind(file, err) < 0)
+        return -1;
     if (!layout_includes(file) && !is_planned(plan, first_step, file))
         return fail_config(err, 0, "there is no Python installation around %s", file);
     if (!found.is_isolated)
