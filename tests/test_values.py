@@ -13,6 +13,7 @@ from collections import abc
 from typing import Annotated, Literal, NamedTuple, NewType, Optional, TypedDict, Union
 
 import numpy as np
+import numpy.typing as npt
 import pydantic
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -326,6 +327,7 @@ HINTED = [
     (Order, ORDER_DATA, ORDER),
     (list[Order], [ORDER_DATA], [ORDER]),
     (np.ndarray, [[1, 2]], np.array([[1, 2]])),
+    (npt.NDArray[np.float64], [1.5], np.array([1.5])),
     ("NoSuchName", [1], [1]),
 ]
 

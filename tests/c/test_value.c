@@ -90,7 +90,7 @@ static void shielding_makes_no_malformed_text_valid(void **state)
         "\"\xFF\"",
         "\"\xEF\xB7",
         "\"\xED\xA0\x80\"",
-        "\"\\" SHIELD_MARK "\"",
+        ("\"\\" SHIELD_MARK "\""),
     };
     for (size_t i = 0; i < COUNT(texts); i++)
         check_refused(span_of(texts[i]), "malformed JSON");

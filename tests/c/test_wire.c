@@ -91,7 +91,7 @@ static void a_frame_is_read_only_once_it_is_whole(void **state)
     for (size_t length = 0; length <= bytes.length; length++) {
         struct span input = {buffer_data(&bytes), length};
         assert_int_equal(frame_read(&input, &frame, &err), length == bytes.length);
-        assert_int_equal(input.length, length % bytes.length);
+        assert_int_equal(input.length, length == bytes.length ? 0 : length);
     }
     assert_true(frame.channel == 0x0102 && span_equals(frame.payload, "hi"));
 }
