@@ -18,6 +18,7 @@ import pydantic
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from typing_extensions import TypeAliasType
 
 import cloche
 from support import run, run_ok
@@ -328,6 +329,7 @@ HINTED = [
     (list[Order], [ORDER_DATA], [ORDER]),
     (np.ndarray, [[1, 2]], np.array([[1, 2]])),
     (npt.NDArray[np.float64], [1.5], np.array([1.5])),
+    (TypeAliasType("Days", list[dt.date]), ["2024-02-29"], [DAY]),
     ("NoSuchName", [1], [1]),
 ]
 

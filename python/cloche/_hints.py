@@ -96,10 +96,13 @@ def hints_of(owner: Any) -> dict[str, Any]:
 
 
 def _take_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
-    """Return a hint's class or form, and its arguments. A NewType is the type behind it."""
+    """Return a hint's class or form, and its arguments. A NewType or alias is what it names."""
     if hasattr(hint, "__supertype__"):
         return _take_apart(hint.__supertype__)
-    return typing.get_origin(hint) or hint, typing.get_args(hint)
+    origin = typing.get_origin(hint) or hint
+    if type(origin).__name__ == "TypeAliasType":
+        return _take_apart(origin.__value__)
+    return origin, typing.get_args(hint)
 
 
 def _is_array(hint: Any) -> bool:
@@ -162,6 +165,8 @@ def _model_schema(model: Any, definitions: Schema) -> Schema:
 
 def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> Schema:
     """Return the schema for a hint, which is empty if nothing is known. May add `definitions`."""
+    if hint in within:  # it is recursive, and to_type checks the deeper levels
+        return {}
     origin, arguments = _take_apart(hint)
 
     def part(inner: Any) -> Schema:
@@ -186,7 +191,7 @@ def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> S
         return {"type": "array"}
     if _is_model(origin):
         return _model_schema(origin, definitions)
-    if _is_record(origin) and hint not in within:
+    if _is_record(origin):
         hints, required = _fields_of(origin)
         properties = {name: part(inner) for name, inner in hints.items()}
         return {"type": "object", "properties": properties, "required": sorted(required)}
