@@ -188,12 +188,21 @@ static int put_proc(struct root *root, struct step *step)
 }
 
 /* A device on a mount that allows none cannot be opened, and is no socket either. */
+static int new_cover(const struct root *root, mode_t mode)
+{
+    if (S_ISDIR(mode))
+        return new_mount("tmpfs", (const char *[]){"mode", "0", NULL}, INERT | MOUNT_ATTR_RDONLY);
+    return copy_tree(root->fd, "dev/null", 0);
+}
+
 static int hide(const struct root *root, const struct step *step)
 {
     scoped_fd place = open_without_links(root->fd, step->path + 1);
+    /* What is closed to this process is closed to the program, which has fewer rights. */
     if (place < 0)
-        return errno == ENOENT || errno == ELOOP ? 0 : -1;
-    scoped_fd cover = copy_tree(root->fd, "dev/null", 0);
+        return errno == ENOENT || errno == ELOOP || errno == EACCES ? 0 : -1;
+    struct stat status;
+    scoped_fd cover = fstat(place, &status) < 0 ? -1 : new_cover(root, status.st_mode);
     return cover < 0 ? -1 : attach(cover, place, "");
 }
 

@@ -12,7 +12,7 @@ enum step_kind {
     STEP_SCRATCH, /* a writable folder on the one capped tmpfs, where `source` is its name */
     STEP_PROC,
     STEP_DEVPTS,
-    STEP_HIDE, /* covers a file, if it is there, with one that cannot be opened */
+    STEP_HIDE, /* covers a file or folder, if it is there, with one that cannot be opened */
 };
 
 enum step_flag {

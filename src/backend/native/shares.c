@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define HIDDEN_MAX 1000
 
@@ -28,16 +29,39 @@ bool shares_can_write(const struct sandbox_spec *spec, const char *path)
     return false;
 }
 
-/* A write through mmap keeps a file's set-id bits, so the program could fill it with its own. */
+/* A write through mmap keeps a file's set-id bits, so the program could fill it with its own.
+ * A set-gid file that its group cannot run counts too: setting an ACL would change that. */
 static int refuse_set_id(int dir, const char *name, const char *path, struct error *err)
 {
     struct stat status;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
         return 0;
-    if (status.st_mode & S_ISUID || (status.st_mode & S_ISGID && status.st_mode & S_IXGRP))
+    if (status.st_mode & (S_ISUID | S_ISGID))
         return fail_config(err, 0, "%s is set-uid or set-gid; clear that, or mount it read-only",
                            path);
     return 0;
+}
+
+/* Whether the program could get into a folder that we cannot look through: by knowing a name in it,
+ * or by changing its mode. */
+static bool escapes_search(int dir, const char *name, bool writable)
+{
+    struct stat status;
+    if (faccessat(dir, name, R_OK | X_OK, AT_EACCESS) == 0)
+        return false;
+    return faccessat(dir, name, X_OK, AT_EACCESS) == 0 ||
+           (writable && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_uid == geteuid());
+}
+
+static int cover(struct search *search, const char *path, struct error *err)
+{
+    if (++search->hidden > HIDDEN_MAX)
+        return fail_config(err, 0, "it holds more than %d sockets, FIFOs and unreadable folders",
+                           HIDDEN_MAX);
+    scoped_string inside = path_join(search->mount->guest, path);
+    plan_add(search->plan, STEP_HIDE, inside, NULL, 0);
+    return WALK_SKIP;
 }
 
 /* Even on a read-only mount, a socket or FIFO leads to whatever holds its other end. */
@@ -46,12 +70,9 @@ static int inspect(const struct walk_entry *entry, void *context, struct error *
     struct search *search = context;
     if (entry->type == DT_REG && search->mount->writable)
         return refuse_set_id(entry->dir, entry->name, entry->path, err);
-    if (entry->type != DT_SOCK && entry->type != DT_FIFO)
-        return 0;
-    if (++search->hidden > HIDDEN_MAX)
-        return fail_config(err, 0, "it holds more than %d sockets and FIFOs", HIDDEN_MAX);
-    scoped_string inside = path_join(search->mount->guest, entry->path);
-    plan_add(search->plan, STEP_HIDE, inside, NULL, 0);
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
+        (entry->type == DT_DIR && escapes_search(entry->dir, entry->name, search->mount->writable)))
+        return cover(search, entry->path, err);
     return 0;
 }
 
@@ -82,6 +103,8 @@ static int plan_share(struct plan *plan, const struct sandbox_spec *spec,
     if (leaves_writable_folder(spec, mount->host, real))
         return fail_config(err, 0, "it leads through a link that the program can write, to %s",
                            real);
+    if (S_ISDIR(status.st_mode) && faccessat(AT_FDCWD, real, R_OK | X_OK, AT_EACCESS) < 0)
+        return fail_config(err, errno, "cannot look through it");
     plan_add(plan, STEP_BIND, mount->guest, real,
              STEP_PRIVATE | (mount->writable ? STEP_WRITABLE : 0));
     if (S_ISDIR(status.st_mode))
