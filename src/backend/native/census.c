@@ -57,6 +57,24 @@ static uint64_t own_share(int dir, uint64_t resident_bytes)
     return (all_kib - files_kib) * KIB;
 }
 
+/* Once its first thread has left, a process shows its memory only through the others. */
+static uint64_t memory_by_threads(int dir, bool exact)
+{
+    struct dirent **threads;
+    uint64_t bytes = 0;
+    int count = scandirat(dir, "task", &threads, NULL, NULL);
+    for (int i = 0; i < count; i++) {
+        scoped_string path = string_format("task/%s", threads[i]->d_name);
+        scoped_fd thread = bytes ? -1 : openat(dir, path, O_PATH | O_CLOEXEC);
+        if (thread >= 0 && (bytes = read_stat(thread, &(struct census){0})) && exact)
+            bytes = own_share(thread, bytes);
+        free(threads[i]);
+    }
+    if (count >= 0)
+        free(threads);
+    return bytes;
+}
+
 static void queue_children(int dir, struct buffer *waiting)
 {
     struct dirent **threads;
@@ -78,7 +96,9 @@ static void count_process(struct count *count, long pid, bool is_guest)
     if (dir < 0)
         return;
     uint64_t bytes = read_stat(dir, &count->census);
-    if (count->exact)
+    if (!bytes)
+        bytes = memory_by_threads(dir, count->exact);
+    else if (count->exact)
         bytes = own_share(dir, bytes);
     count->census.memory_bytes += bytes;
     queue_children(dir, &count->waiting);
