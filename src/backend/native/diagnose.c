@@ -38,16 +38,28 @@ static void append_profile(const char *binary, struct error *err)
     }
 }
 
+/* AppArmor reads a path as a pattern, which must match this binary and no other. */
+static char *own_path_as_pattern(void)
+{
+    scoped_string path = realpath("/proc/self/exe", NULL);
+    if (!path)
+        return string_copy(PROFILE_DEFAULT_PATH);
+    scoped_buffer pattern = {0};
+    for (const char *next = path; *next; next++)
+        buffer_add_format(&pattern, "%s%c", strchr("\\\"*?[]{}^", *next) ? "\\" : "", *next);
+    return span_copy(buffer_span(&pattern));
+}
+
 static void advise_apparmor(struct error *err)
 {
-    scoped_string binary = realpath("/proc/self/exe", NULL);
+    scoped_string binary = own_path_as_pattern();
     bool certain = setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 1);
     error_append(err,
                  ".\nThis host lets a user namespace be made, but denies the capabilities in it. "
                  "That is %s AppArmor, as on Ubuntu since 24.04. To exempt Cloche alone, save "
                  "this as /etc/apparmor.d/cloche:\n\n",
                  certain ? "the work of" : "most often");
-    append_profile(binary ? binary : PROFILE_DEFAULT_PATH, err);
+    append_profile(binary, err);
     error_append(err, "\nand run: sudo apparmor_parser -r /etc/apparmor.d/cloche\n"
                       "Whoever can write to that path gains the same right, so on a shared "
                       "machine install Cloche where only root can write. The other way, a docker "
@@ -95,7 +107,21 @@ int diagnose_child(const struct child_report *report, struct error *err)
               subject ? " " : "", subject ? subject : "");
     if (errnum == ENOSYS)
         error_append(err, ". Cloche needs Linux 5.15 or later");
-    else if (errnum == EPERM || (errnum == EACCES && !report->had_privilege))
+    else if ((errnum == EPERM || errnum == EACCES) && !report->had_privilege)
         advise_apparmor(err);
+    else if (errnum == EPERM)
+        error_append(err, ". A seccomp filter or security module around Cloche refuses that step%s",
+                     in_container() ? "; start the container with --security-opt seccomp=unconfined"
+                                    : "");
     return -1;
+}
+
+int diagnose_mapping(int errnum, bool is_dedicated, struct error *err)
+{
+    if (is_dedicated && (errnum == EPERM || errnum == EACCES))
+        return fail(err, errnum,
+                    "root needs CAP_SETUID and CAP_SETGID to give a sandbox a uid of its own. Keep "
+                    "those two, or run Cloche as a normal user, who needs none. The kernel said");
+    return diagnose_child(&(struct child_report){.failed_to = "map its uid", .errnum = errnum},
+                          err);
 }

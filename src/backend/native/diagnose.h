@@ -6,3 +6,4 @@
 
 int diagnose_clone(int errnum, struct error *err);
 int diagnose_child(const struct child_report *report, struct error *err);
+int diagnose_mapping(int errnum, bool is_dedicated, struct error *err);

@@ -131,8 +131,7 @@ static int launch_guest(struct native *native, struct launch *launch,
     scoped_string oom_score = string_format("/proc/%d/oom_score_adj", pid);
     file_write(AT_FDCWD, oom_score, "1000");
     if (identity_map(identity, pid, IDENTITY_INSIDE, IDENTITY_INSIDE) < 0)
-        return diagnose_child(&(struct child_report){.failed_to = "map its uid", .errnum = errno},
-                              err);
+        return diagnose_mapping(errno, identity->is_dedicated, err);
     if (fd_send(control, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
     return await_guest(native, control, has_proc, err);
