@@ -62,7 +62,7 @@ def probe(expressions, setup=""):
 
 def assert_outcomes(expected, setup="", **options):
     result = run_ok(probe(expected, setup), **options)
-    assert result.value == expected
+    assert result.value == expected, dict(result.value.items() - expected.items())
     return result
 
 
