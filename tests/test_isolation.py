@@ -223,7 +223,7 @@ def test_two_sandboxes_share_no_file_process_or_socket():
         for folder in {WRITABLE}:
             open(folder + "/{name}", "x").close()
         local = socket.socket(socket.AF_UNIX)
-        local.bind("\\0{name}")
+        local.bind("\\x00{name}")
         local.listen()
         sleeper = subprocess.Popen(["sleep", "60"])
         hold()
@@ -234,7 +234,7 @@ def test_two_sandboxes_share_no_file_process_or_socket():
             assert ready.wait(60)
             assert_outcomes(
                 {f"open('{folder}/{name}')": "ENOENT" for folder in WRITABLE}
-                | {f"connect('\\0{name}')": "ECONNREFUSED"}
+                | {f"connect('\\x00{name}')": "ECONNREFUSED"}
             )
             code = "import os; sorted(filter(str.isdigit, os.listdir('/proc')))"
             assert run_ok(code).value == ["1", "2"]
