@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,7 +14,7 @@
 #include <unistd.h>
 
 #define LEAF "cloche.leaf"
-#define MOVE_ROUNDS 8
+#define LEAF_WAIT_MS 2000
 #define SCOPE_WAIT_MS 2000
 
 static const struct {
@@ -138,19 +139,38 @@ static bool is_delegated(int dir)
            own.st_uid != parent.st_uid;
 }
 
-/* A cgroup that holds processes cannot give controllers to its children. */
-static void move_residents_to_leaf(int dir)
+/* Returns whether trying again could leave fewer behind. */
+static bool move_residents_to_leaf(int dir)
 {
     mkdirat(dir, LEAF, 0755);
-    for (int round = 0; round < MOVE_ROUNDS; round++) {
-        scoped_buffer residents = {0};
-        if (file_read(dir, "cgroup.procs", &residents, 16 * MIB) < 0 || !residents.length)
+    scoped_buffer residents = {0};
+    if (file_read(dir, "cgroup.procs", &residents, 16 * MIB) < 0)
+        return false;
+    struct span line;
+    for (struct span rest = buffer_span(&residents); span_split(&rest, '\n', &line);) {
+        scoped_string pid = span_copy(line);
+        bool is_foreign = span_equals(line, "0"); /* in another pid namespace */
+        if (is_foreign || (file_write(dir, LEAF "/cgroup.procs", pid) < 0 && errno != ESRCH))
+            return false;
+    }
+    return true;
+}
+
+/* Only the top cgroup can both hold processes and give controllers to its children. */
+static void enable_controllers(int dir, unsigned wanted)
+{
+    scoped_buffer request = {0};
+    for (size_t i = 0; i < COUNT(controllers); i++) {
+        if (wanted & controllers[i].bit)
+            buffer_add_format(&request, "+%s ", controllers[i].name);
+    }
+    bool is_top = faccessat(dir, "cgroup.type", F_OK, 0) < 0;
+    /* A resident may fork meanwhile, and one that is exiting stays where it is until it is done. */
+    for (int waited_ms = 0; waited_ms < LEAF_WAIT_MS; waited_ms++, usleep(1000)) {
+        if (!is_top && !move_residents_to_leaf(dir))
             return;
-        struct span line;
-        for (struct span rest = buffer_span(&residents); span_split(&rest, '\n', &line);) {
-            scoped_string pid = span_copy(line);
-            file_write(dir, LEAF "/cgroup.procs", pid);
-        }
+        if (file_write(dir, "cgroup.subtree_control", buffer_data(&request)) == 0 || errno != EBUSY)
+            return;
     }
 }
 
@@ -165,15 +185,8 @@ static bool add_unified_home(struct cgroup_homes *homes, int dir)
 {
     unsigned offered = read_controllers(dir, "cgroup.controllers");
     unsigned lacking = offered & ~read_controllers(dir, "cgroup.subtree_control");
-    bool is_top = faccessat(dir, "cgroup.type", F_OK, 0) < 0; /* which may hold processes */
-    if (lacking && !is_top)
-        move_residents_to_leaf(dir);
-    scoped_buffer request = {0};
-    for (size_t i = 0; i < COUNT(controllers); i++) {
-        if (lacking & controllers[i].bit)
-            buffer_add_format(&request, "+%s ", controllers[i].name);
-    }
-    file_write(dir, "cgroup.subtree_control", buffer_data(&request));
+    if (lacking)
+        enable_controllers(dir, lacking);
     unsigned enabled = read_controllers(dir, "cgroup.subtree_control");
     add_home(homes,
              (struct cgroup_home){dir, &cgroup_v2, enabled ? enabled | CONTROLLER_CPU_TIME : 0});
