@@ -15,7 +15,7 @@
 
 #define LEAF "cloche.leaf"
 #define LEAF_WAIT_MS 2000
-#define SCOPE_WAIT_MS 2000
+#define SCOPE_WAIT_MS 5000
 
 static const struct {
     const char *name;
@@ -202,13 +202,24 @@ static bool use_own_cgroup(struct cgroup_homes *homes, const char *own)
     return dir >= 0 && (in_leaf || is_delegated(dir)) && add_unified_home(homes, fd_take(&dir));
 }
 
+/* MCP clients and cron drop the variables that name the user's bus, and su leaves another's. */
+static char *bus_option(void)
+{
+    if (geteuid() == 0)
+        return string_copy("--system");
+    scoped_string usual = string_format("/run/user/%u/bus", geteuid());
+    return access(usual, F_OK) == 0 ? string_format("--address=unix:path=%s", usual)
+                                    : string_copy("--user");
+}
+
 /* What `systemd-run --scope -p Delegate=yes` asks for, but for a process that already runs. */
 static bool request_scope(char *unit)
 {
     scoped_string pid = string_format("%d", getpid());
+    scoped_string bus = bus_option();
     // clang-format off
     char *argv[] = {
-        "busctl", geteuid() ? "--user" : "--system", "--timeout=2", "call",
+        "busctl", bus, "--timeout=9", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
         "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
         "PIDs", "au", "1", pid,
