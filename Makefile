@@ -12,7 +12,7 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
-.PHONY: build demo test lint format install clean
+.PHONY: build demo test test-vm lint format install clean
 
 build:
 	@scripts/setup.sh build
@@ -30,6 +30,11 @@ test: build
 	@ninja -C build/sanitized
 	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)
 	@$(VENV)/python scripts/run_tests.py
+
+test-vm: build
+	@scripts/setup.sh vm
+	@$(MAKE) --no-print-directory .venv/ready
+	@tests/vm/run.sh
 
 lint:
 	@scripts/setup.sh lint

@@ -1,10 +1,11 @@
 #!/bin/sh
-# Installs what a make target needs, if it is missing. Usage: setup.sh build|test|lint|apparmor [BINARY...]
+# Installs what a make target needs, if it is missing. Usage: setup.sh build|test|vm|lint|apparmor [BINARY...]
 set -eu
 
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
   libsodium-dev libpcre2-dev libcurl4-openssl-dev"
 test="python3-venv libcmocka-dev git util-linux ca-certificates tzdata"
+vm="python3-venv qemu-system-x86 systemd dbus dbus-user-session e2fsprogs mount util-linux"
 lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
 
 as_root() {
@@ -49,6 +50,7 @@ shift
 case $what in
 build) install_packages $build ;;
 test) install_packages $build $test ;;
+vm) install_packages $build $vm ;;
 lint) install_packages $build $lint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;
