@@ -50,7 +50,11 @@ shift
 case $what in
 build) install_packages $build ;;
 test) install_packages $build $test ;;
-vm) install_packages $build $vm ;;
+vm)
+    install_packages $build $vm
+    # The kernel is about to be fetched, and old lists name one that the archive has dropped.
+    [ -f build/vm/kernel ] || as_root apt-get update -qq
+    ;;
 lint) install_packages $build $lint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;
