@@ -239,3 +239,11 @@ def test_with_no_python_on_the_path_only_python_is_refused(home):
     assert cli("exec", "echo", "ran", env=env).stdout == b"ran\n"
     done = cli("run", "-c", "1", env=env)
     assert done.returncode == 125 and b"there is no python3 on PATH" in done.stderr
+
+
+def test_a_broken_python_on_the_path_stops_only_python(home):
+    write(home / "python3", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    env = {**os.environ, "PATH": str(home)}
+    assert cli("exec", "echo", "ran", env=env).stdout == b"ran\n"
+    done = cli("run", "-c", "1", env=env)
+    assert done.returncode == 125 and b"does not start Python" in done.stderr

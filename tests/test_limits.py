@@ -209,3 +209,21 @@ def test_numpy_works_in_eight_small_sandboxes_at_once():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda _: run_ok(code, **limits), range(8)))
     assert {(r.stdout, r.stderr, r.value) for r in results} == {("8000000\n", "", 1)}
+
+
+def test_a_cgroup_bounds_what_is_parked_in_tcp_buffers():
+    code = """
+    import socket
+    server, keep, parked = socket.create_server(("127.0.0.1", 0)), [], 0
+    while parked < 128 << 20 and len(keep) < 200:
+        client = socket.create_connection(server.getsockname())
+        keep.append((client, server.accept()))
+        client.setblocking(False)
+        try:
+            while True: parked += client.send(bytes(65536))
+        except BlockingIOError: pass
+    parked >> 20
+    """
+    result = run(code, memory_limit="32M")
+    if result.layers.memory != "watchdog":  # which cannot see them, as the docs say
+        assert result.status == "memory" or result.value < 100

@@ -36,6 +36,7 @@ struct usage {
 struct instance {
     int to_guest, from_guest; /* non-blocking */
     char *python;             /* the interpreter's path inside, or NULL */
+    char *why_no_python;
     json_t *layers;
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */

@@ -14,6 +14,10 @@ static int limit_memory(int dir, uint64_t bytes, struct error *err)
     file_read_number(dir, "memory.oom_control", "oom_kill_disable ", &freezes);
     if (freezes && cgroup_set(dir, "memory.oom_control", 0, err) < 0)
         return -1;
+    /* Version 1 counts TCP buffers apart from the rest, and only once they have a limit. */
+    if (faccessat(dir, "memory.kmem.tcp.limit_in_bytes", F_OK, 0) == 0 &&
+        cgroup_set(dir, "memory.kmem.tcp.limit_in_bytes", bytes, err) < 0)
+        return -1;
     if (faccessat(dir, "memory.memsw.limit_in_bytes", F_OK, 0) == 0)
         return cgroup_set(dir, "memory.memsw.limit_in_bytes", bytes, err);
     return cgroup_set(dir, "memory.swappiness", 0, err);

@@ -252,14 +252,48 @@ static int share_installation(struct plan *plan, const struct sandbox_spec *spec
     return 0;
 }
 
-int interpreter_plan(struct plan *plan, const struct sandbox_spec *spec, char **python,
-                     struct error *err)
+/* Its mount points would have to be made in the caller's folder. */
+static int check_not_covered(const struct sandbox_spec *spec, const char *python, struct error *err)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        const struct mount_spec *mount = &spec->mounts[i];
+        if (!path_within(python, mount->guest))
+            continue;
+        scoped_string beneath = string_format("%s%s", mount->host, python + strlen(mount->guest));
+        if (faccessat(AT_FDCWD, beneath, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            return fail_config(err, 0,
+                               "it lies under %s, which a mount covers in the sandbox; mount the "
+                               "host's own %s there, or use a Python that is elsewhere",
+                               mount->guest, mount->guest);
+    }
+    return 0;
+}
+
+static int find_and_share(struct plan *plan, const struct sandbox_spec *spec, char **python,
+                          struct error *err)
 {
     const char *name = spec->python ? spec->python : "python3";
     *python = name[0] == '/' ? string_copy(name) : command_find(name);
+    if (!*python && spec->python)
+        return fail_config(err, 0, "python: %s is not on PATH", name);
     if (!*python)
-        return spec->python ? fail_config(err, 0, "python: %s is not on PATH", name) : 0;
-    if (share_installation(plan, spec, python, err) < 0)
+        return fail_config(err, 0, "there is no python3 on PATH; install it, or set python");
+    if (share_installation(plan, spec, python, err) < 0 ||
+        check_not_covered(spec, *python, err) < 0)
         return fail_within(err, "python: %s", *python);
+    return 0;
+}
+
+int interpreter_plan(struct plan *plan, const struct sandbox_spec *spec, struct instance *instance,
+                     struct error *err)
+{
+    size_t steps_before = plan->count;
+    if (find_and_share(plan, spec, &instance->python, err) == 0)
+        return 0;
+    if (spec->python)
+        return -1;
+    plan_truncate(plan, steps_before);
+    string_replace(&instance->python, NULL);
+    instance->why_no_python = string_copy(err->message);
     return 0;
 }

@@ -4,6 +4,6 @@
 #include "backend/backend.h"
 #include "backend/native/plan.h"
 
-/* Sets `*python` to the path to run, for free(), or to NULL if none was named and none is found. */
-int interpreter_plan(struct plan *plan, const struct sandbox_spec *spec, char **python,
+/* Sets the instance's `python`. An unusable one fails only if it was named: a shell needs none. */
+int interpreter_plan(struct plan *plan, const struct sandbox_spec *spec, struct instance *instance,
                      struct error *err);

@@ -151,7 +151,7 @@ static int build(struct native *native, const struct native_host *host,
     layout_plan(&launch.plan, spec);
     choose_limits(&launch, host, spec);
     if (shares_plan(&launch.plan, spec, err) < 0 ||
-        interpreter_plan(&launch.plan, spec, &native->instance.python, err) < 0 ||
+        interpreter_plan(&launch.plan, spec, &native->instance, err) < 0 ||
         host_check(host, spec, err) < 0 || identity_choose(&identity, err) < 0 ||
         identity_open_binds(&identity, &launch.plan, err) < 0 ||
         cgroup_create(&native->cgroup, &host->cgroups, spec, launch.cgroup_entries, err) < 0)
@@ -180,6 +180,7 @@ static void native_destroy(struct instance *instance)
     fd_close(&instance->to_guest);
     fd_close(&instance->from_guest);
     free(instance->python);
+    free(instance->why_no_python);
     json_decref(instance->layers);
     strings_free(&instance->notes);
     strings_free(&instance->refused_calls);

@@ -17,13 +17,19 @@ void plan_add(struct plan *plan, enum step_kind kind, const char *path, const ch
     };
 }
 
+void plan_truncate(struct plan *plan, size_t count)
+{
+    while (plan->count > count) {
+        struct step *step = &plan->steps[--plan->count];
+        free(step->path);
+        free(step->source);
+        fd_close(&step->tree);
+    }
+}
+
 void plan_free(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->count; i++) {
-        free(plan->steps[i].path);
-        free(plan->steps[i].source);
-        fd_close(&plan->steps[i].tree);
-    }
+    plan_truncate(plan, 0);
     free(plan->steps);
     *plan = (struct plan){0};
 }

@@ -39,4 +39,6 @@ struct plan {
 /* Copies `path` and `source`, which may be NULL. */
 void plan_add(struct plan *plan, enum step_kind kind, const char *path, const char *source,
               unsigned flags);
+/* Drops all but the first `count` steps. */
+void plan_truncate(struct plan *plan, size_t count);
 void plan_free(struct plan *plan);
