@@ -103,24 +103,46 @@ int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
     return 0;
 }
 
-static bool is_control(int32_t character)
+/* Controls, and characters that reorder text or cannot be seen. */
+static bool is_active(int32_t character)
 {
-    bool bidirectional = character == 0x61C || character == 0x200E || character == 0x200F ||
-                         (character >= 0x2028 && character <= 0x202E) ||
-                         (character >= 0x2066 && character <= 0x2069);
-    return (character < 0x20 && character != '\n') || (character >= 0x7F && character < 0xA0) ||
-           bidirectional;
+    static const int32_t ranges[][2] = {
+        {0x00, 0x08},     {0x0B, 0x1F},       {0x7F, 0x9F},       {0xAD, 0xAD},
+        {0x34F, 0x34F},   {0x61C, 0x61C},     {0x115F, 0x1160},   {0x17B4, 0x17B5},
+        {0x180B, 0x180F}, {0x200B, 0x200F},   {0x2028, 0x202E},   {0x2060, 0x206F},
+        {0x3164, 0x3164}, {0xFE00, 0xFE0F},   {0xFEFF, 0xFEFF},   {0xFFA0, 0xFFA0},
+        {0xFFF0, 0xFFFB}, {0x1BCA0, 0x1BCA3}, {0x1D173, 0x1D17A}, {0xE0000, 0xE0FFF},
+    };
+    for (size_t i = 0; i < COUNT(ranges) && character >= ranges[i][0]; i++) {
+        if (character <= ranges[i][1])
+            return true;
+    }
+    return false;
 }
 
 void text_add_inert(struct buffer *out, struct span text)
 {
     while (text.length) {
-        int32_t character = text_next(&text);
-        if (character >= 0 && is_control(character))
-            buffer_add_format(out, "\\u%04x", (unsigned)character);
+        int32_t next = text_next(&text);
+        uint32_t character = next < 0 ? TEXT_REPLACEMENT : (uint32_t)next;
+        if (!is_active(next))
+            text_add_character(out, character);
+        else if (character <= 0xFFFF)
+            buffer_add_format(out, "\\u%04x", character);
         else
-            text_add_character(out, character < 0 ? TEXT_REPLACEMENT : (uint32_t)character);
+            buffer_add_format(out, "\\u%04x\\u%04x", 0xD7C0 + (character >> 10),
+                              0xDC00 + (character & 0x3FF));
     }
+}
+
+size_t text_whole_length(struct span text)
+{
+    for (size_t back = 1; back <= TEXT_CONTINUATIONS_MAX && back <= text.length; back++) {
+        struct span last = {text.data + text.length - back, back};
+        if (!text_is_continuation(last.data[0]))
+            return text_next(&last) < 0 ? text.length - back : text.length;
+    }
+    return text.length;
 }
 
 static size_t edit_distance(const char *a, const char *b)

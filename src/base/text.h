@@ -5,11 +5,15 @@
 #include "base/error.h"
 
 #define TEXT_REPLACEMENT 0xFFFD
+#define TEXT_CONTINUATIONS_MAX 3
 
 /* Removes one character from the front of `text`, which is not empty, and returns it. Where that
  * is not UTF-8, removes the longest start of a character (one byte at least) and returns -1. */
 int32_t text_next(struct span *text);
 void text_add_character(struct buffer *out, uint32_t character);
+
+/* The length of `text` without a last character that lacks some of its bytes. */
+size_t text_whole_length(struct span text);
 
 static inline bool text_is_continuation(char byte)
 {
@@ -20,7 +24,8 @@ static inline bool text_is_continuation(char byte)
  * Any other bytes pass unchanged. */
 int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
 
-/* Adds `text` such that a terminal shows it, and obeys nothing in it. */
+/* Adds `text` such that a terminal shows it, and obeys nothing in it but tabs and newlines.
+ * The rest is spelled with the escapes of JSON, so JSON keeps its meaning. */
 void text_add_inert(struct buffer *out, struct span text);
 
 /* Finds the name that an unknown word was most likely meant to be. */

@@ -11,10 +11,10 @@
 #define BYTES_MAX 0x1p50
 #define SECONDS_MAX (366.0 * 24 * 3600)
 
-int read_refuse(const json_t *value, const char *wanted, struct error *err)
+void read_complain(const json_t *value, const char *wanted, struct error *err)
 {
     scoped_string given = value_preview(value);
-    return fail_config(err, 0, "%s is not %s", given, wanted);
+    error_set(err, ERROR_CONFIG, 0, "%s is not %s", given, wanted);
 }
 
 /* NaN, which fails every comparison, for what cannot be read. */
@@ -78,7 +78,7 @@ char *read_name(const json_t *value, struct error *err)
     if (name && name[0])
         return name;
     free(name);
-    read_refuse(value, "a name or path", err);
+    read_complain(value, "a name or path", err);
     return NULL;
 }
 
@@ -97,6 +97,25 @@ int read_strings(const json_t *value, struct strings *list, struct error *err)
         if (!text)
             return read_refuse(json_array_get(value, i), "a string without NUL", err);
         strings_add(list, text);
+    }
+    return 0;
+}
+
+int read_variables(const json_t *map, struct strings *env, struct error *err)
+{
+    if (read_type(map, VALUE_OBJECT, err) < 0)
+        return -1;
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)map, key, value) {
+        scoped_string name = value_key_to_name(key);
+        scoped_string text = value_to_name(value);
+        if (!name || !name[0] || strchr(name, '='))
+            return fail_config(err, 0, "'%.100s' cannot be a variable's name", key);
+        /* The value may be a secret, so it is not shown. */
+        if (!text)
+            return fail_config(err, 0, "%s must be a string without NUL", name);
+        strings_add(env, string_format("%s=%s", name, text));
     }
     return 0;
 }

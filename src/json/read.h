@@ -16,9 +16,13 @@ char *read_path(const json_t *value, const char *base, struct error *err);
 /* A list of strings, which may be empty ones. */
 int read_strings(const json_t *value, struct strings *list, struct error *err);
 
+/* A map of variables, added as NAME=VALUE. */
+int read_variables(const json_t *map, struct strings *env, struct error *err);
+
 int read_type(const json_t *value, enum value_type type, struct error *err);
 /* Passes if the member is absent or null. */
 int read_member_type(const json_t *object, const char *key, enum value_type type,
                      struct error *err);
-/* Fails, saying that `value` is not `wanted`. */
-int read_refuse(const json_t *value, const char *wanted, struct error *err);
+/* Says that `value` is not `wanted`. */
+void read_complain(const json_t *value, const char *wanted, struct error *err);
+#define read_refuse(value, wanted, err) (read_complain(value, wanted, err), -1)

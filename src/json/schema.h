@@ -1,15 +1,18 @@
-/* Checking a value against a tool's JSON Schema.
- *
- * Checked: type, enum, const, minimum, maximum and their exclusive forms, minLength, maxLength,
- * minItems, maxItems, prefixItems, items, properties, required, additionalProperties, allOf, anyOf,
- * and $ref within the schema. oneOf is checked as anyOf. All else is left to the tool, so a value
- * that the schema allows is never refused.
- *
- * The tagged values of docs/tools.md count as what they stand for. Bytes pass for a string only
- * where the schema has "format": "binary". */
+/* JSON Schema, draft 2020-12, less remote references, "format" and the unevaluated* keywords.
+ * The tagged values of docs/tools.md count as what they stand for. */
 #pragma once
 
 #include "json/value.h"
 
-/* On failure the message says where in `value` the first fault is, and what was expected. */
-int schema_check(const json_t *schema, const json_t *value, struct error *err);
+/* In order, so that "and" is the lesser of two verdicts and "or" the greater. */
+enum schema_verdict {
+    SCHEMA_MISMATCH,
+    SCHEMA_DOUBTFUL,  /* the value defies a check: NaN against a bound, or too much work */
+    SCHEMA_UNCHECKED, /* it depends on a keyword that is not checked here */
+    SCHEMA_MATCH,
+};
+
+/* For the first two verdicts, `err` says where in `value` the fault is, and what was expected. */
+enum schema_verdict schema_check(const json_t *schema, const json_t *value, struct error *err);
+/* Fails if the schema is malformed, or has any keyword that would go unchecked. */
+int schema_require_checkable(const json_t *schema, struct error *err);

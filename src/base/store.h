@@ -1,0 +1,11 @@
+/* Files that several processes keep records in. These block. Failure is -1 with errno set. */
+#pragma once
+
+/* flock, which gives up with ETIMEDOUT if a holder is stuck. */
+int store_lock(int fd, int operation);
+/* Opens a regular file to read and write, and creates it for its owner alone. */
+int store_open(const char *path, int extra_flags);
+/* Makes the folder that `path` is in, and those above it, for their owner alone. */
+int store_make_folder_for(const char *path);
+/* Makes the name of a new file survive a loss of power. */
+int store_sync_folder_of(const char *path);
