@@ -3,10 +3,12 @@
 #include "base/text.h"
 #include "json/read.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define NAME_MAX_BYTES 1024
+#define COST_MAX 1e9
 
 static const struct tool *find(const struct toolset *tools, const char *name)
 {
@@ -15,6 +17,15 @@ static const struct tool *find(const struct toolset *tools, const char *name)
             return &tools->items[i];
     }
     return NULL;
+}
+
+int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
+{
+    double amount;
+    if (read_number(value, 0, COST_MAX, &amount, err) < 0)
+        return -1;
+    *cost = llround(amount * TOOL_COST_UNIT);
+    return 0;
 }
 
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
@@ -31,6 +42,10 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
         return -1;
     if (timeout && read_duration(timeout, &tool->timeout_ms, err) < 0)
         return fail_within(err, "timeout");
+    const json_t *cost = value_member(definition, "cost");
+    tool->cost = TOOL_COST_UNIT;
+    if (cost && tool_read_cost(cost, &tool->cost, err) < 0)
+        return fail_within(err, "cost");
     tool->read_only = json_is_true(json_object_get(definition, "read_only"));
     tool->irreversible = json_is_true(json_object_get(definition, "irreversible"));
     if (tool->read_only && tool->irreversible)
@@ -85,10 +100,18 @@ json_t *toolset_describe(const struct toolset *tools)
     return list;
 }
 
+void tool_free(struct tool *tool)
+{
+    json_decref(tool->definition);
+    if (tool->provider && tool->provider->release)
+        tool->provider->release(tool->context);
+    *tool = (struct tool){0};
+}
+
 void toolset_free(struct toolset *tools)
 {
     for (size_t i = 0; i < tools->count; i++)
-        json_decref(tools->items[i].definition);
+        tool_free(&tools->items[i]);
     free(tools->items);
     *tools = (struct toolset){0};
 }

@@ -1,7 +1,10 @@
-/* Tools: what the program may ask the host to do. A provider knows how to run one. */
+/* Tools: what the program may ask the host to do. A provider knows how to run one.
+ * Approvers and hooks have the same form: JSON goes in, and an answer comes back later. */
 #pragma once
 
 #include "json/value.h"
+
+#include <uv.h>
 
 /* The most JSON that may cross in one piece: a call's arguments, its result, or a run's value. */
 #define TOOL_VALUE_MAX (128 * MIB)
@@ -12,6 +15,7 @@ enum tool_outcome {
     TOOL_REJECTED,   /* the arguments did not suit it, and it did not run */
     TOOL_UNSENDABLE, /* it ran, but its result cannot be passed on */
     TOOL_LOST,       /* whether it took effect is not known */
+    TOOL_TIMED_OUT,  /* the same, because it was abandoned at its timeout */
 };
 
 /* One run of a tool. The caller keeps it alive until `done`, or until it abandons it. */
@@ -20,24 +24,45 @@ struct invocation {
     void (*done)(struct invocation *invocation, enum tool_outcome outcome, struct span answer);
     void *owner;
     void *state; /* the provider's */
+    uv_loop_t *loop;
+    struct timer *timer;
+    struct error *failure; /* why the provider could not start it */
+    bool is_active;
 };
 
+/* Set `tool`, `done` and `owner` first. `args` is a JSON object. `done` is called once, and not
+ * before this returns. */
+void invocation_start(struct invocation *invocation, uv_loop_t *loop, struct span args);
+void invocation_start_json(struct invocation *invocation, uv_loop_t *loop, const json_t *args);
+/* Stops it as far as can be, and `done` is not called. Does nothing if it is not active. */
+void invocation_abandon(struct invocation *invocation);
+/* For providers. */
+void invocation_finish(struct invocation *invocation, enum tool_outcome outcome,
+                       struct span answer);
+
 struct tool_provider {
-    /* `args` is a JSON object. `done` is called once, and not before this returns. */
-    void (*invoke)(struct invocation *invocation, struct span args);
-    /* Stops the tool if it can. `done` is not called. */
+    /* Unless it fails, it calls invocation_finish later. */
+    int (*invoke)(struct invocation *invocation, struct span args, struct error *err);
     void (*abandon)(struct invocation *invocation);
+    void (*release)(void *context); /* may be NULL */
 };
+
+/* Costs are kept as whole numbers of this unit, so that sums are exact. */
+#define TOOL_COST_UNIT 1000000000
+int tool_read_cost(const json_t *value, int64_t *cost, struct error *err);
 
 struct tool {
     json_t *definition;
     const char *name; /* as JSON strings are held, within `definition` */
     const json_t *schema;
     uint64_t timeout_ms; /* 0 for none */
+    int64_t cost;
     bool read_only, irreversible;
     const struct tool_provider *provider;
     void *context; /* the provider's */
 };
+
+void tool_free(struct tool *tool);
 
 struct toolset {
     struct tool *items;
@@ -45,7 +70,7 @@ struct toolset {
 };
 
 /* `definition` has a name, and may have description, input_schema, read_only, irreversible, cost
- * and timeout. */
+ * and timeout. On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
 /* If there is none, says so and suggests the nearest. */

@@ -1,0 +1,27 @@
+/* The audit log's format, as docs/audit.md gives it. No I/O. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/stamp.h"
+
+#define AUDIT_VERSION 1
+/* A record's last bytes, from its "seq" on, fit in this many. So do its first, up to a log's id. */
+#define CHAIN_EDGE_MAX 128
+
+/* A place in a chain: the record that has this number and seal. All zeros is before the first. */
+struct link {
+    uint64_t seq;
+    char mac[65];
+};
+
+/* Adds the line for a record to `out`, and moves `link` on to it. `members` is a JSON object that
+ * is not empty, less its closing brace. */
+void chain_seal(struct span key, struct link *link, struct span members, struct buffer *out);
+/* Reads the number and seal from the end of a line, which has no newline. */
+bool chain_read_link(struct span line, struct link *link);
+/* Whether the line's seal is the right one to follow `previous`. */
+bool chain_follows(struct span key, const struct link *previous, struct span line);
+
+/* The start of a log's first record, and the id read back from it. */
+void chain_add_opening(const char *log_id, struct buffer *members);
+bool chain_read_log_id(struct span first_line, struct stamp *log_id);

@@ -1,0 +1,180 @@
+#include "audit/file.h"
+
+#include "base/fd.h"
+#include "base/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOVE_ASIDE "; see `cloche audit verify`, and move it aside to start a new one"
+
+static struct head_places places_of(const struct audit_file *file)
+{
+    return (struct head_places){file->path, file->keyring->folder, buffer_span(&file->key)};
+}
+
+/* Reads the `size` bytes before `end`, or as many as there are. */
+static struct span read_before(int fd, off_t end, char *room, size_t size)
+{
+    size = MIN(size, (size_t)end);
+    bool whole = pread(fd, room, size, end - (off_t)size) == (ssize_t)size;
+    return (struct span){room, whole ? size : 0};
+}
+
+/* The size of the file without a last line that has no end. */
+static off_t size_of_whole_lines(int fd, off_t size)
+{
+    char room[4 * KIB];
+    while (size > 0) {
+        struct span bytes = read_before(fd, size, room, sizeof room);
+        if (!bytes.length)
+            return -1;
+        const char *newline = memrchr(bytes.data, '\n', bytes.length);
+        size -= (off_t)bytes.length;
+        if (newline)
+            return size + (newline - bytes.data) + 1;
+    }
+    return 0;
+}
+
+/* A log that takes the place of another says where that one ended. */
+static int begin_log(struct audit_file *file, off_t size, struct buffer *own_records,
+                     struct error *err)
+{
+    struct head_places places = places_of(file);
+    struct head earlier;
+    bool has_head = head_find(&places, "", &earlier, err) > 0;
+    if (size && !(has_head && earlier.link.seq == 0))
+        return fail_config(err, 0, "it is not an audit log, or was cut off" MOVE_ASIDE);
+    file->last = (struct head){.log_id = stamp_id("log")};
+    chain_add_opening(file->last.log_id.text, own_records);
+    buffer_add_format(own_records, ",\"time\":\"%s\"", stamp_now().text);
+    if (has_head && earlier.link.seq)
+        buffer_add_format(own_records, ",\"follows\":{\"log\":\"%s\",\"last\":%" PRIu64 "}",
+                          earlier.log_id.text, earlier.link.seq);
+    buffer_add_byte(own_records, '\n');
+    return head_begin(&places, file->last.log_id.text, err);
+}
+
+/* Appending to a log that was cut would move its heads, and so wipe out the evidence. */
+static int continue_log(struct audit_file *file, off_t size, struct error *err)
+{
+    char first[CHAIN_EDGE_MAX], last[CHAIN_EDGE_MAX];
+    struct span start = read_before(file->fd, MIN(size, CHAIN_EDGE_MAX), first, sizeof first);
+    if (!chain_read_log_id(start, &file->last.log_id) ||
+        !chain_read_link(read_before(file->fd, size - 1, last, sizeof last), &file->last.link))
+        return fail_config(err, 0, "it is not an audit log of version %d, or is damaged" MOVE_ASIDE,
+                           AUDIT_VERSION);
+    struct head_places places = places_of(file);
+    struct head head;
+    int found = head_find(&places, file->last.log_id.text, &head, err);
+    if (found <= 0)
+        return found < 0 ? -1 : fail_config(err, 0, "its .head file is missing" MOVE_ASIDE);
+    const struct link *ours = &file->last.link;
+    if (head.link.seq > ours->seq ||
+        (head.link.seq == ours->seq && strcmp(head.link.mac, ours->mac) != 0))
+        return fail_config(err, 0, "its end was cut off or changed" MOVE_ASIDE);
+    return 0;
+}
+
+/* Learns what other writers have done. May add records of the log's own. */
+static int catch_up(struct audit_file *file, struct buffer *own_records, struct error *err)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) < 0 || !status.st_nlink)
+        return fail(err, 0, "it has been deleted");
+    if (status.st_size && status.st_size == file->size)
+        return 0;
+    if (status.st_size < file->size)
+        return fail(err, 0, "it was cut off while in use");
+    off_t whole = size_of_whole_lines(file->fd, status.st_size);
+    if (whole < 0)
+        return fail(err, errno, "cannot read it");
+    if ((whole ? continue_log(file, whole, err)
+               : begin_log(file, status.st_size, own_records, err)) < 0)
+        return -1;
+    /* A writer died within a record. It never finished, so nothing was done on its word. */
+    if (whole < status.st_size) {
+        if (ftruncate(file->fd, whole) < 0)
+            return fail(err, errno, "cannot remove its torn last line");
+        buffer_add_format(own_records,
+                          "{\"v\":%d,\"event\":\"torn\",\"time\":\"%s\",\"bytes\":%jd\n",
+                          AUDIT_VERSION, stamp_now().text, (intmax_t)(status.st_size - whole));
+    }
+    file->size = whole;
+    return 0;
+}
+
+static int append_locked(struct audit_file *file, struct span records, struct error *err)
+{
+    scoped_buffer unsealed = {0};
+    scoped_buffer lines = {0};
+    if (catch_up(file, &unsealed, err) < 0)
+        return -1;
+    buffer_add(&unsealed, records);
+    struct link link = file->last.link;
+    for (struct span rest = buffer_span(&unsealed), members; span_split(&rest, '\n', &members);)
+        chain_seal(buffer_span(&file->key), &link, members, &lines);
+    if (fd_write_all(file->fd, buffer_span(&lines)) < 0) {
+        error_set(err, ERROR_SANDBOX, errno, "cannot write to it");
+        if (ftruncate(file->fd, file->size) < 0)
+            error_append(err, ", and its last line is torn");
+        return -1;
+    }
+    file->last.link = link;
+    file->size += (off_t)lines.length;
+    return 0;
+}
+
+static int advance_locked(struct audit_file *file, struct span unused, struct error *err)
+{
+    struct head_places places = places_of(file);
+    return head_advance(&places, &file->last, err);
+}
+
+static int with_lock(struct audit_file *file,
+                     int (*act)(struct audit_file *file, struct span records, struct error *err),
+                     struct span records, struct error *err)
+{
+    if (store_lock(file->fd, LOCK_EX) < 0)
+        return fail(err, errno, "cannot lock it");
+    int status = act(file, records, err);
+    flock(file->fd, LOCK_UN);
+    return status;
+}
+
+static int append(struct audit_file *file, struct span records, bool durably, struct error *err)
+{
+    if (file->fd < 0 && audit_key_load(file->keyring, true, &file->key, err) < 0)
+        return -1;
+    if (file->fd < 0 && (file->fd = store_open(file->path, O_APPEND)) < 0)
+        return errno == ESPIPE ? fail_config(err, 0, "it is not a regular file")
+                               : fail_config(err, errno, "cannot open it");
+    if (with_lock(file, append_locked, records, err) < 0)
+        return -1;
+    if (!durably)
+        return 0;
+    /* Outside the lock, so that writers share their waits for the disk. */
+    if (fdatasync(file->fd) < 0)
+        return fail(err, errno, "cannot write to it");
+    return with_lock(file, advance_locked, records, err);
+}
+
+int audit_file_append(struct audit_file *file, struct span records, bool durably, struct error *err)
+{
+    if (append(file, records, durably, err) < 0)
+        return fail_within(err, "the audit log %s", file->path);
+    return 0;
+}
+
+void audit_file_close(struct audit_file *file)
+{
+    fd_close(&file->fd);
+    buffer_free(&file->key);
+}

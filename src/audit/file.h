@@ -1,0 +1,23 @@
+/* Appending to an audit log that other processes append to as well. These block. */
+#pragma once
+
+#include "audit/head.h"
+#include "audit/key.h"
+
+#include <sys/types.h>
+
+struct audit_file {
+    const char *path;
+    const struct audit_keyring *keyring;
+    int fd; /* -1 until the first append */
+    /* Private. */
+    struct buffer key;
+    struct head last; /* the log's last record, while its size is `size` */
+    off_t size;
+};
+
+/* `records` are lines, each a JSON object less its closing brace. All are written, or none.
+ * With `durably`, they are on disk when this returns. */
+int audit_file_append(struct audit_file *file, struct span records, bool durably,
+                      struct error *err);
+void audit_file_close(struct audit_file *file);

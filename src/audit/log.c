@@ -1,0 +1,112 @@
+#include "audit/log.h"
+
+#include "audit/file.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+struct batch {
+    struct buffer records;
+    bool durably;
+};
+
+struct audit_log {
+    uv_loop_t *loop;
+    uv_work_t work;
+    struct batch gathering;
+    uint64_t gathering_number;
+    TAILQ_HEAD(, audit_wait) waits;
+    bool is_busy, is_unwanted;
+    /* The worker's, while it is busy. */
+    struct audit_file file;
+    struct batch writing;
+    bool has_failed;
+    struct error failure;
+};
+
+static void start_batch(struct audit_log *log);
+
+static void write_batch(uv_work_t *work)
+{
+    struct audit_log *log = work->data;
+    if (!log->has_failed)
+        log->has_failed = audit_file_append(&log->file, buffer_span(&log->writing.records),
+                                            log->writing.durably, &log->failure) < 0;
+}
+
+static void on_written(uv_work_t *work, int status)
+{
+    struct audit_log *log = work->data;
+    buffer_free(&log->writing.records);
+    for (struct audit_wait *wait;
+         (wait = TAILQ_FIRST(&log->waits)) && wait->batch < log->gathering_number;) {
+        audit_log_forget(log, wait);
+        wait->done(wait->owner, log->has_failed ? &log->failure : NULL);
+    }
+    log->is_busy = false;
+    if (log->is_unwanted)
+        audit_log_free(log);
+    else
+        start_batch(log);
+}
+
+static void start_batch(struct audit_log *log)
+{
+    if (log->is_busy || !log->gathering.records.length)
+        return;
+    log->is_busy = true;
+    log->writing = log->gathering;
+    log->gathering = (struct batch){0};
+    log->gathering_number++;
+    uv_queue_work(log->loop, &log->work, write_batch, on_written);
+}
+
+void audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
+                   struct audit_wait *wait)
+{
+    scoped_json record =
+        json_pack("{si ss ss}", "v", AUDIT_VERSION, "event", event, "time", stamp_now().text);
+    json_object_update_new(record, fields);
+    scoped_buffer text = {0};
+    value_dump(record, &text);
+    /* Still JSON, and now safe to cat. */
+    text_add_inert(&log->gathering.records, (struct span){buffer_data(&text), text.length - 1});
+    buffer_add_byte(&log->gathering.records, '\n');
+    log->gathering.durably |= durably;
+    if (wait) {
+        wait->batch = log->gathering_number;
+        TAILQ_INSERT_TAIL(&log->waits, wait, others);
+    }
+    start_batch(log);
+}
+
+void audit_log_forget(struct audit_log *log, struct audit_wait *wait)
+{
+    if (wait->batch)
+        TAILQ_REMOVE(&log->waits, wait, others);
+    wait->batch = 0;
+}
+
+struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
+                                const struct audit_keyring *keyring)
+{
+    struct audit_log *log = memory_new(sizeof *log);
+    log->loop = loop;
+    log->work.data = log;
+    log->gathering_number = 1;
+    log->file = (struct audit_file){.path = path, .keyring = keyring, .fd = -1};
+    TAILQ_INIT(&log->waits);
+    return log;
+}
+
+void audit_log_free(struct audit_log *log)
+{
+    if (!log)
+        return;
+    log->is_unwanted = true;
+    if (log->is_busy)
+        return;
+    audit_file_close(&log->file);
+    buffer_free(&log->gathering.records);
+    free(log);
+}

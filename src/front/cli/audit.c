@@ -1,0 +1,127 @@
+/* `cloche audit verify` and `cloche audit show`. */
+#include "audit/verify.h"
+#include "base/text.h"
+#include "front/cli/commands.h"
+#include "json/value.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define USAGE \
+    "Usage: cloche audit verify FILE\n" \
+    "       cloche audit show FILE\n\n" \
+    "verify checks that no record of an audit log was edited, removed, reordered or cut off.\n" \
+    "It exits with 1, and names the first bad record, if one was. The key is " AUDIT_KEY_VARIABLE \
+    ",\nor else the file that Cloche made when it wrote the log.\n\n" \
+    "show prints the records one to a line. It needs no key, and checks nothing.\n"
+
+static void print_inert(struct span line)
+{
+    scoped_buffer inert = {0};
+    text_add_inert(&inert, line);
+    puts(buffer_data(&inert));
+}
+
+static int verify(const char *path, struct error *err)
+{
+    scoped(audit_keyring_free) struct audit_keyring keyring = audit_keyring_from_environment();
+    struct audit_findings findings;
+    if (audit_verify(path, &keyring, &findings, err) < 0)
+        return -1;
+    scoped_buffer report = {0};
+    if (findings.is_sound)
+        buffer_add_format(&report, "%s: ok, %" PRIu64 " records", path, findings.records);
+    else
+        buffer_add_format(&report, "%s: FAILED: %s", path, findings.fault.message);
+    if (findings.is_sound && findings.torn_bytes)
+        buffer_add_format(&report,
+                          ", and a torn last line of %zu bytes that a crash left. No call ran on "
+                          "its word",
+                          findings.torn_bytes);
+    print_inert(buffer_span(&report));
+    return findings.is_sound ? 0 : 1;
+}
+
+static bool is_among(const char *key, const char *const *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* As JSON, but a string that is one plain word needs no quotes. */
+static void add_value(const json_t *value, struct buffer *line)
+{
+    const char *text = json_string_value(value);
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:-";
+    if (text && text[0] && !text[strspn(text, plain)])
+        buffer_add_text(line, text);
+    else
+        value_dump(value, line);
+}
+
+static void show_record(json_t *record)
+{
+    static const char *const first[] = {"seq", "time", "run", "event", "tool"};
+    static const char *const left_out[] = {"v", "mac"};
+    scoped_buffer line = {0};
+    for (size_t i = 0; i < COUNT(first); i++) {
+        if (value_member(record, first[i])) {
+            add_value(json_object_get(record, first[i]), &line);
+            buffer_add_byte(&line, ' ');
+        }
+    }
+    const char *key;
+    const json_t *value;
+    json_object_foreach (record, key, value) {
+        bool says_nothing =
+            json_is_null(value) || (strcmp(key, "args") != 0 && value_type(value) >= VALUE_ARRAY &&
+                                    !json_array_size(value) && !json_object_size(value));
+        if (says_nothing || is_among(key, first, COUNT(first)) ||
+            is_among(key, left_out, COUNT(left_out)))
+            continue;
+        scoped_json name = json_string(key);
+        buffer_add_byte(&line, ' ');
+        add_value(name, &line);
+        buffer_add_byte(&line, '=');
+        add_value(value, &line);
+    }
+    print_inert(buffer_span(&line));
+}
+
+static int show(const char *path, struct error *err)
+{
+    FILE *log = fopen(path, "re");
+    if (!log)
+        return fail_config(err, errno, "cannot read %s", path);
+    scoped_string line = NULL;
+    size_t capacity = 0, number = 1;
+    for (ssize_t length; (length = getline(&line, &capacity, log)) > 0; number++) {
+        scoped_json record = value_parse((struct span){line, (size_t)length}, err);
+        if (json_is_object(record))
+            show_record(record);
+        else
+            printf("(line %zu is not a whole record)\n", number);
+    }
+    int status = ferror(log) ? fail_config(err, errno, "cannot read %s", path) : 0;
+    fclose(log);
+    return status;
+}
+
+int command_audit(char **argv, struct error *err)
+{
+    for (char **word = argv; *word; word++) {
+        if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)
+            return fputs(USAGE, stdout) < 0;
+    }
+    bool has_file = argv[0] && argv[1] && !argv[2];
+    if (has_file && strcmp(argv[0], "verify") == 0)
+        return verify(argv[1], err);
+    if (has_file && strcmp(argv[0], "show") == 0)
+        return show(argv[1], err);
+    return fail_config(err, 0, "audit needs `verify FILE` or `show FILE`");
+}

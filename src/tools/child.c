@@ -1,0 +1,197 @@
+#include "tools/child.h"
+
+#include "base/fd.h"
+#include "loop/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define READ_BYTES (64 * KIB)
+#define COMPLAINT_MAX KIB
+#define LEFTOVER_READS 16 /* enough for the largest pipe */
+
+enum {
+    INPUT,
+    OUTPUT,
+    COMPLAINT,
+    PROCESS
+};
+
+struct child {
+    pid_t pid;
+    bool leads_group;
+    int fds[4];
+    struct writer input;
+    struct watch *watches[4];
+    struct buffer output, complaint;
+    size_t output_size;
+    child_callback *ended; /* NULL once abandoned */
+    void *owner;
+};
+
+static void close_stream(struct child *child, int which)
+{
+    if (which == INPUT)
+        writer_finish(&child->input);
+    watch_free(child->watches[which]);
+    child->watches[which] = NULL;
+    fd_close(&child->fds[which]);
+}
+
+static void child_free(struct child *child)
+{
+    for (int which = INPUT; which <= PROCESS; which++)
+        close_stream(child, which);
+    buffer_free(&child->output);
+    buffer_free(&child->complaint);
+    free(child);
+}
+
+/* Returns whether there may be more right now. */
+static bool read_some(struct child *child, int which)
+{
+    scoped_buffer bytes = {0};
+    ssize_t got = child->fds[which] < 0 ? 0 : fd_read_some(child->fds[which], &bytes, READ_BYTES);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        close_stream(child, which);
+    struct buffer *kept = which == OUTPUT ? &child->output : &child->complaint;
+    if (kept->length <= TOOL_VALUE_MAX)
+        buffer_add(kept, buffer_span(&bytes));
+    if (which == OUTPUT)
+        child->output_size += bytes.length;
+    else if (kept->length > COMPLAINT_MAX)
+        buffer_consume(kept, kept->length - COMPLAINT_MAX);
+    return got > 0;
+}
+
+static void on_output(void *owner)
+{
+    read_some(owner, OUTPUT);
+}
+
+static void on_complaint(void *owner)
+{
+    read_some(owner, COMPLAINT);
+}
+
+static void on_input_written(void *owner)
+{
+    struct child *child = owner;
+    if (!child->input.queue.length)
+        close_stream(child, INPUT);
+}
+
+/* The pipes are not waited for: something that it left running may hold them open. */
+static void on_exit_seen(void *owner)
+{
+    struct child *child = owner;
+    int status = SIGKILL;
+    TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+    for (int which = OUTPUT; which <= COMPLAINT; which++) {
+        for (int reads = 0; reads < LEFTOVER_READS && read_some(child, which); reads++)
+            ;
+    }
+    struct child_ending ending = {status, buffer_span(&child->output), child->output_size,
+                                  buffer_span(&child->complaint)};
+    while (ending.complaint.length && ending.complaint.data[ending.complaint.length - 1] == '\n')
+        ending.complaint.length--;
+    if (child->ended)
+        child->ended(child->owner, &ending);
+    child_free(child);
+}
+
+void child_abandon(struct child *child)
+{
+    /* It has not been waited for, so its pid is still its own. */
+    kill(child->leads_group ? -child->pid : child->pid, SIGKILL);
+    child->ended = NULL;
+}
+
+static int spawn(struct child *child, const struct host_command *command, const int *theirs)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = INPUT; fd <= (command->talks_to_user ? OUTPUT : COMPLAINT); fd++)
+        posix_spawn_file_actions_adddup2(&actions, theirs[fd], fd);
+    posix_spawn_file_actions_addchdir_np(&actions, command->folder);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, child->leads_group
+                                              ? POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP
+                                              : POSIX_SPAWN_SETSIGDEF);
+    errno = posix_spawn(&child->pid, command->argv.items[0], &actions, &attributes,
+                        command->argv.items, command->env.items);
+    int status = errno ? -1 : 0;
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return status;
+}
+
+static void close_three(int (*fds)[3])
+{
+    for (int i = 0; i < 3; i++)
+        fd_close(&(*fds)[i]);
+}
+
+static int launch(struct child *child, const struct host_command *command)
+{
+    scoped(close_three) int theirs[3] = {-1, -1, -1};
+    for (int which = INPUT; which <= COMPLAINT; which++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        child->fds[which] = ends[which == INPUT];
+        theirs[which] = ends[which != INPUT];
+        fcntl(child->fds[which], F_SETFL, O_NONBLOCK);
+    }
+    if (spawn(child, command, theirs) < 0)
+        return -1;
+    /* With those closed, there is a descriptor to spare. */
+    close_three(&theirs);
+    child->fds[PROCESS] = (int)syscall(SYS_pidfd_open, child->pid, 0);
+    if (child->fds[PROCESS] >= 0)
+        return 0;
+    int errnum = errno;
+    child_abandon(child);
+    waitpid(child->pid, NULL, 0);
+    errno = errnum;
+    return -1;
+}
+
+struct child *child_start(uv_loop_t *loop, const struct host_command *command, struct span input,
+                          child_callback *ended, void *owner, struct error *err)
+{
+    static watch_callback *const callbacks[] = {
+        [OUTPUT] = on_output, [COMPLAINT] = on_complaint, [PROCESS] = on_exit_seen};
+    struct child *child = memory_new(sizeof *child);
+    *child = (struct child){
+        .leads_group = !command->talks_to_user,
+        .fds = {-1, -1, -1, -1},
+        .ended = ended,
+        .owner = owner,
+    };
+    if (launch(child, command) < 0) {
+        error_set(err, ERROR_SANDBOX, errno, "its command cannot be started");
+        child_free(child);
+        return NULL;
+    }
+    for (int which = OUTPUT; which <= PROCESS; which++) {
+        child->watches[which] =
+            watch_new(loop, child->fds[which], UV_READABLE, callbacks[which], child);
+        watch_enable(child->watches[which], true);
+    }
+    writer_init(&child->input, loop, child->fds[INPUT], on_input_written, child);
+    buffer_add(&child->input.queue, input);
+    buffer_add_byte(&child->input.queue, '\n');
+    writer_flush(&child->input);
+    return child;
+}

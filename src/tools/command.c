@@ -1,0 +1,168 @@
+#include "tools/command.h"
+
+#include "audit/key.h"
+#include "base/command.h"
+#include "base/path.h"
+#include "tools/child.h"
+#include "json/read.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void release(void *context)
+{
+    struct host_command *command = context;
+    strings_free(&command->argv);
+    strings_free(&command->env);
+    free(command->folder);
+    free(command);
+}
+
+static int resolve_program(struct host_command *command, struct error *err)
+{
+    if (!command->argv.count)
+        return fail_config(err, 0, "it is empty");
+    const char *name = command->argv.items[0];
+    char *path = strchr(name, '/') ? path_expand(command->folder, name) : command_find(name);
+    if (!path)
+        return fail_config(err, 0, "%s is not on PATH", name);
+    string_replace(&command->argv.items[0], path);
+    return access(path, X_OK) < 0 ? fail_config(err, errno, "cannot run %s", path) : 0;
+}
+
+static bool is_set(const struct strings *env, const char *assignment)
+{
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], assignment, strcspn(assignment, "=") + 1) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A tool has no use for the key that seals the record of what it did. */
+static void inherit_environment(struct strings *env)
+{
+    const char *key = AUDIT_KEY_VARIABLE "=";
+    for (char **variable = environ; *variable; variable++) {
+        if (!is_set(env, *variable) && strncmp(*variable, key, strlen(key)) != 0)
+            strings_add(env, string_copy(*variable));
+    }
+}
+
+static int read_command(struct host_command *command, const json_t *definition, struct error *err)
+{
+    const json_t *env = value_member(definition, "env");
+    if (read_strings(json_object_get(definition, "command"), &command->argv, err) < 0 ||
+        resolve_program(command, err) < 0)
+        return fail_within(err, "command");
+    if (env && read_variables(env, &command->env, err) < 0)
+        return fail_within(err, "env");
+    inherit_environment(&command->env);
+    return 0;
+}
+
+struct host_command *host_command_new(const json_t *definition, const char *folder,
+                                      struct error *err)
+{
+    struct host_command *command = memory_new(sizeof *command);
+    command->folder = string_copy(folder);
+    if (read_command(command, definition, err) == 0)
+        return command;
+    release(command);
+    return NULL;
+}
+
+void host_command_files(const struct host_command *command, struct strings *paths)
+{
+    for (size_t i = 0; i < command->argv.count; i++) {
+        scoped_string path = path_join(command->folder, command->argv.items[i]);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+            strings_add(paths, string_copy(path));
+    }
+}
+
+static enum tool_outcome judge(const struct child_ending *ending, struct error *err)
+{
+    if (WIFSIGNALED(ending->status)) {
+        error_set(err, ERROR_SANDBOX, 0, "was killed by signal %d", WTERMSIG(ending->status));
+        return TOOL_LOST;
+    }
+    if (WEXITSTATUS(ending->status)) {
+        error_set(err, ERROR_SANDBOX, 0, "exited with %d", WEXITSTATUS(ending->status));
+        if (ending->complaint.length)
+            error_append(err, ": %.*s", (int)ending->complaint.length, ending->complaint.data);
+        return TOOL_RAISED;
+    }
+    if (ending->output_size > TOOL_VALUE_MAX) {
+        error_set(err, ERROR_SANDBOX, 0, "printed %zu bytes, over the limit of %zu",
+                  ending->output_size, TOOL_VALUE_MAX);
+        return TOOL_UNSENDABLE;
+    }
+    scoped_json answer = ending->output.length ? value_parse(ending->output, err) : json_null();
+    if (answer)
+        return TOOL_RETURNED;
+    error_prefix(err, "ran, but what it printed cannot be read");
+    return TOOL_UNSENDABLE;
+}
+
+static void on_ended(void *owner, const struct child_ending *ending)
+{
+    struct invocation *invocation = owner;
+    struct error err;
+    enum tool_outcome outcome = judge(ending, &err);
+    if (outcome == TOOL_RETURNED) {
+        invocation_finish(invocation, outcome,
+                          ending->output.length ? ending->output : span_of("null"));
+        return;
+    }
+    scoped_string message = string_format("%s %s", invocation->tool->name, err.message);
+    invocation_finish(invocation, outcome, span_of(message));
+}
+
+static int invoke(struct invocation *invocation, struct span args, struct error *err)
+{
+    invocation->state =
+        child_start(invocation->loop, invocation->tool->context, args, on_ended, invocation, err);
+    return invocation->state ? 0 : -1;
+}
+
+static void abandon(struct invocation *invocation)
+{
+    child_abandon(invocation->state);
+}
+
+const struct tool_provider command_provider = {invoke, abandon, release};
+
+static int add_command(struct toolset *tools, const char *name, const json_t *given,
+                       const char *folder, struct error *err)
+{
+    struct host_command *command =
+        read_type(given, VALUE_OBJECT, err) < 0 ? NULL : host_command_new(given, folder, err);
+    if (!command)
+        return fail_within(err, "tool '%s'", name);
+    scoped_json definition = json_copy((json_t *)given);
+    json_object_del(definition, "command");
+    json_object_del(definition, "env");
+    json_object_set_new(definition, "name", json_string(name));
+    if (toolset_add(tools, definition, &command_provider, command, err) == 0)
+        return 0;
+    release(command);
+    return -1;
+}
+
+int toolset_add_commands(struct toolset *tools, const json_t *map, const char *folder,
+                         struct error *err)
+{
+    const char *name;
+    const json_t *definition;
+    json_object_foreach ((json_t *)map, name, definition) {
+        if (add_command(tools, name, definition, folder, err) < 0)
+            return -1;
+    }
+    return 0;
+}
