@@ -10,4 +10,11 @@ os.environ["CLOCHE_BINARY"] = str(
     ROOT / os.environ.get("CLOCHE_BINARY", "build/release/src/cloche")
 )
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "governed")
+
+
+@pytest.fixture(autouse=True)
+def private_audit_folder(tmp_path_factory, monkeypatch):
+    """No test makes a key, or leaves a head, in the home of whoever runs it."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.delenv("CLOCHE_AUDIT_KEY", raising=False)

@@ -120,8 +120,9 @@ def test_a_caller_killed_during_start_up_leaves_no_process(command):
             host.assert_nothing_is_left()
 
 
-def test_a_forked_child_of_the_caller_does_not_keep_the_sandbox_alive():
-    with Host(sdk(fork="os.fork()")) as host:
+@pytest.mark.parametrize("fork", ["os.fork()", "__import__('ctypes').PyDLL(None).fork()"])
+def test_a_forked_child_of_the_caller_does_not_keep_the_sandbox_alive(fork):
+    with Host(sdk(fork=fork)) as host:
         [child] = host.await_program()
         host.kill()
         wait_until(lambda: host.processes() == [int(child)], 20)

@@ -63,13 +63,13 @@ def test_a_run_streams_its_output_and_then_gives_its_result(engine):
     engine.start(7, b"printf hi", output=True)
     assert engine.receive() == {"event": "output", "id": 7, "stream": "stdout", "blobs": [b"hi"]}
     last = engine.receive()
-    assert (last["id"], last["result"]["status"], last["blobs"]) == (7, "ok", [b"hi", b""])
+    assert (last["id"], last["result"]["status"], last["blobs"][:2]) == (7, "ok", [b"hi", b""])
 
 
 def test_a_message_may_come_a_byte_at_a_time(engine):
     for byte in b'{"op":"run","id":1,"language":"sh","blobs":[3,3]}\r\ncata\nb':
         engine.write(bytes([byte]))
-    assert engine.receive()["blobs"] == [b"a\nb", b""]
+    assert engine.receive()["blobs"][:2] == [b"a\nb", b""]
 
 
 def test_a_run_can_be_cancelled(engine):

@@ -62,6 +62,11 @@ def test_any_kind_of_callable_is_a_tool():
     def count(n):
         yield from range(n)
 
+    async def stream(n):
+        for number in range(n):
+            yield number
+
+    assert run_ok("stream(2)", tools=[stream]).value == [0, 1]
     tools = [Account().deposit, cloche.tool(Account(), name="negate"), wrapper, spread, count]
     tools += [cloche.tool(functools.partial(add, 100), name="more")]
     code = "deposit(1), negate(2), add(3), spread(1, [2], x='y'), count(2), more(4)"

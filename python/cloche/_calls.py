@@ -6,7 +6,8 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from . import _values
@@ -14,7 +15,6 @@ from ._tools import Tool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-    from concurrent.futures import Future
 
 Outcome = tuple[str, bytes]
 
@@ -56,6 +56,17 @@ def describe(error: BaseException) -> str:
         return type(error).__name__
 
 
+async def _await(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except SystemExit as error:  # which would stop the loop
+        raise RuntimeError(describe(error)) from None
+
+
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
 class Call:
     """One call. It has a thread of its own, which waits on the event loop for an async function."""
 
@@ -76,21 +87,25 @@ class Call:
             self._future.cancel()
 
     def settle(self, returned: Any) -> Any:
-        """Return what a function returned, once awaited if it is awaitable."""
-        if not inspect.isawaitable(returned):
+        """Return what a function returned, or what it comes to if that is awaitable or a future."""
+        if inspect.isawaitable(returned):
+            import asyncio
+
+            returned = asyncio.run_coroutine_threadsafe(
+                _await(returned), self._loop or _spare_loop()
+            )
+        if not isinstance(returned, Future):
             return returned
-        import asyncio
-
-        async def wait(awaitable: Awaitable[Any]) -> Any:
-            try:
-                return await awaitable
-            except SystemExit as error:  # which would stop the loop
-                raise RuntimeError(describe(error)) from None
-
-        self._future = asyncio.run_coroutine_threadsafe(wait(returned), self._loop or _spare_loop())
+        self._future = returned
         if self._abandoned:
-            self._future.cancel()
-        return self._future.result()
+            returned.cancel()
+        return returned.result()
+
+    def run_callback(self, callback: Callable[[Any, Any], object], message: bytes) -> Outcome:
+        try:
+            return "returned", _values.encode(callback(_values.decode(message), self.settle))
+        except BaseException as error:
+            return "raised", _message(describe(error))
 
     def run_tool(self, tool: Tool, arguments: bytes) -> Outcome:
         try:
@@ -101,8 +116,12 @@ class Call:
             result = self.settle(bound())
             if isinstance(result, Iterator):
                 result = list(result)
+            elif isinstance(result, AsyncIterator):
+                result = self.settle(_collect(result))
         except BaseException as error:
-            return "raised", _message(describe(error))
+            # A tool that was cancelled under our feet stopped at a point that nobody knows.
+            cancelled = self._future is not None and self._future.cancelled()
+            return "lost" if cancelled else "raised", _message(describe(error))
         try:
             return "returned", _values.encode(result)
         except Exception as error:

@@ -34,7 +34,12 @@ class Event:
 
     @property
     def is_last(self) -> bool:
-        return self.name in ("result", "error")
+        return self.name in ("result", "checked", "error")
+
+    def raise_if_error(self) -> None:
+        if self.name == "error":
+            kind = ConfigError if self.header["kind"] == "config" else SandboxError
+            raise kind(self.header["message"])
 
 
 Listener = Callable[[Event], None]
@@ -84,6 +89,18 @@ def _serialise(header: Mapping[str, Any]) -> str:
         raise ConfigError(str(error)) from None
 
 
+def plain_copy(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings as the engine will see them, safe from later changes."""
+    return dict(json.loads(_serialise(settings)))
+
+
+def current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
 def _read_event(stream: BinaryIO) -> Event | None:
     line = stream.readline()
     if not line.endswith(b"\n"):
@@ -105,7 +122,7 @@ class Engine:
         try:
             # In a session of its own, so that Ctrl-C reaches only the caller.
             self._process = subprocess.Popen(
-                [binary, "rpc"],
+                [binary, "rpc", "--caller", str(os.getpid())],
                 stdin=their_input,
                 stdout=their_output,
                 cwd="/",

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from . import _values
 
 _TEXT_MAX = 4000
-_CALLS_SHOWN = 50
+_CALLS_SHOWN = 30
+_TURNED_DOWN = ("failed", "invalid", "denied", "expired", "refused")
 
 
 class Record(dict[str, Any]):
@@ -41,6 +42,9 @@ class Result:
     notes: list[str]
     usage: Record
     layers: Record
+    _journal: bytes = dataclasses.field(repr=False, compare=False)
+    # Of this run and those that it resumed: the calls with effects that ran, or may have.
+    _effects: list[Record] = dataclasses.field(repr=False, compare=False)
 
     @property
     def stdout(self) -> str:
@@ -68,8 +72,15 @@ class Result:
         if self.calls:
             counts = collections.Counter(call["status"] for call in self.calls)
             yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
-        if self.status != "ok":
-            yield from _describe_calls(self.calls)
+        turned_down = [call for call in self.calls if call["status"] in _TURNED_DOWN]
+        for title, calls in (
+            ("already done", [call for call in self._effects if call["status"] == "done"]),
+            ("outcome unknown", [call for call in self._effects if call["status"] == "unknown"]),
+            ("not done", turned_down),
+        ):
+            if calls:
+                yield f"{title}:"
+                yield from _describe_calls(calls)
         yield from (f"note: {note}" for note in self.notes)
 
 
@@ -104,17 +115,30 @@ def _revived(plain: Any) -> Any:
         return plain
 
 
-def result_from(fields: dict[str, Any], stdout: bytes, stderr: bytes) -> Result:
-    """Make a Result of the engine's JSON."""
+def result_from(
+    fields: dict[str, Any],
+    blobs: Sequence[bytes],
+    read_only: Container[str],
+    resumed: Result | None,
+) -> Result:
+    """Make a Result of the engine's message."""
+    stdout, stderr, journal = blobs
+    calls = [Record(call, args=_revived(call["args"])) for call in fields["calls"]]
+    ran = [call for call in calls if call["status"] in ("done", "unknown")]
     return Result(
         **{
             **fields,
             "error": fields["error"] and Record(fields["error"]),
-            "calls": [Record(call, args=_revived(call["args"])) for call in fields["calls"]],
+            "calls": calls,
             "value": _revived(fields["value"]),
             "usage": Record(fields["usage"]),
             "layers": Record(fields["layers"]),
         },
         stdout_bytes=stdout,
         stderr_bytes=stderr,
+        _journal=journal,
+        _effects=[
+            *(resumed._effects if resumed else ()),
+            *(call for call in ran if call["tool"] not in read_only),
+        ],
     )

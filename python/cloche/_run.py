@@ -5,18 +5,19 @@ from __future__ import annotations
 import codecs
 import contextlib
 import contextvars
+import functools
 import inspect
-import os
 import queue
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
 from ._calls import Call, describe
-from ._engine import Event, Listener, shared_engine
-from ._errors import ConfigError, SandboxError
+from ._engine import Event, Listener, current_folder, shared_engine
+from ._errors import ConfigError
+from ._gate import Gate
 from ._result import Result, result_from
-from ._tools import Function, Tool, tool
+from ._tools import Function
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -35,17 +36,14 @@ def _as_bytes(what: str, content: Content) -> bytes:
     return bytes(content)
 
 
-def _as_tools(tools: Iterable[Function] | None) -> list[Tool]:
-    if isinstance(tools, (str, Mapping)) or not isinstance(tools or (), Iterable):
-        raise ConfigError(f"tools must be a list of functions, not {type(tools).__name__}")
-    return [each if isinstance(each, Tool) else tool(each) for each in tools or ()]
-
-
-def _current_folder() -> str | None:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return None
+def _gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
+    if gate is None:
+        return Gate(tools)
+    if not isinstance(gate, Gate):
+        raise ConfigError(f"gate must be a cloche.Gate, not {type(gate).__name__}")
+    if tools is not None:
+        raise ConfigError("give tools or gate, not both: a gate has its own tools")
+    return gate
 
 
 class _Run:
@@ -55,7 +53,8 @@ class _Run:
         self,
         code: Content,
         *,
-        tools: Iterable[Function] | None,
+        gate: Gate,
+        resume: Result | None,
         language: str,
         stdin: Content | None,
         files: Mapping[str, Content] | None,
@@ -66,20 +65,24 @@ class _Run:
             raise ConfigError("files must be a map from names to text or bytes")
         if on_output is not None and not callable(on_output):
             raise ConfigError("on_output must be a function of (stream, text)")
-        listed = _as_tools(tools)
-        self._tools = {each.name: each for each in listed}
+        if resume is not None and not isinstance(resume, Result):
+            raise ConfigError(f"resume must be the Result of a run, not {type(resume).__name__}")
+        self._gate = gate
+        self._resumed = resume
         self._blobs = [
             _as_bytes("code", code),
             _as_bytes("stdin", b"" if stdin is None else stdin),
             *(_as_bytes(f"files[{name!r}]", data) for name, data in (files or {}).items()),
+            *([resume._journal] if resume else []),
         ]
         self._request = {
             "op": "run",
-            "cwd": _current_folder(),
+            "cwd": current_folder(),
             "options": {**options, "python": options.get("python") or sys.executable or None},
             "language": language,
             "files": list(files or ()),
-            "tools": [each._definition for each in listed],
+            "resume": resume is not None,
+            **gate._request(),
             "output": on_output is not None,
         }
         self._on_output = on_output
@@ -135,7 +138,11 @@ class _Run:
             self._engine.send(header, body)
 
         def work() -> None:
-            reply(*call.run_tool(self._tools[event.header["tool"]], event.blobs[0]))
+            if "tool" in event.header:
+                reply(*call.run_tool(self._gate._by_name[event.header["tool"]], event.blobs[0]))
+            else:
+                callback = functools.partial(self._gate._call_back, event.header["callback"])
+                reply(*call.run_callback(callback, event.blobs[0]))
 
         try:
             call.start(self._context, work)
@@ -147,19 +154,18 @@ class _Run:
         if call:
             call.abandon()
 
-
-def _conclude(event: Event) -> Result:
-    if event.name == "result":
-        return result_from(event.header["result"], *event.blobs)
-    raise (ConfigError if event.header["kind"] == "config" else SandboxError)(
-        event.header["message"]
-    )
+    def conclude(self, event: Event) -> Result:
+        event.raise_if_error()
+        read_only = {each.name for each in self._gate.tools if each.read_only}
+        return result_from(event.header["result"], event.blobs, read_only, self._resumed)
 
 
 def run(
     code: Content,
     *,
     tools: Iterable[Function] | None = None,
+    gate: Gate | None = None,
+    resume: Result | None = None,
     language: str = "python",
     stdin: Content | None = None,
     files: Mapping[str, Content] | None = None,
@@ -168,15 +174,17 @@ def run(
 ) -> Result:
     """Run a program in a fresh sandbox, which is gone afterwards.
 
-    `tools` are the host functions that it may call, `files` are put in its working folder, and
-    `on_output(stream, text)` gets its output as it comes. `options` are the sandbox options, such
-    as `timeout`, `memory_limit` and `mounts`.
+    `tools` are the host functions that it may call, or `gate` has them, with rules. With `resume`,
+    the effects that an earlier run completed are replayed and not repeated. `files` are put in the
+    working folder, and `on_output(stream, text)` gets the output as it comes. `options` are the
+    sandbox options, such as `timeout`, `memory_limit`, `mounts` and `labels`.
 
     The program's failure is a Result. Cloche's own raises ConfigError or SandboxError.
     """
     job = _Run(
         code,
-        tools=tools,
+        gate=_gate_for(tools, gate),
+        resume=resume,
         language=language,
         stdin=stdin,
         files=files,
@@ -195,13 +203,15 @@ def run(
                 pass
         raise
     job.show(event)
-    return _conclude(event)
+    return job.conclude(event)
 
 
 async def arun(
     code: Content,
     *,
     tools: Iterable[Function] | None = None,
+    gate: Gate | None = None,
+    resume: Result | None = None,
     language: str = "python",
     stdin: Content | None = None,
     files: Mapping[str, Content] | None = None,
@@ -216,7 +226,8 @@ async def arun(
 
     job = _Run(
         code,
-        tools=tools,
+        gate=_gate_for(tools, gate),
+        resume=resume,
         language=language,
         stdin=stdin,
         files=files,
@@ -251,4 +262,4 @@ async def arun(
             ):
                 pass
         raise
-    return _conclude(event)
+    return job.conclude(event)

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "tools/command.h"
 #include "json/read.h"
 
 #include <errno.h>
@@ -13,6 +14,11 @@
 
 #define CONFIG_VERSION 1
 #define FILE_MAX GIB
+
+struct config {
+    json_t *root; /* with ${VAR} expanded */
+    char *folder; /* where its relative paths start */
+};
 
 int user_file_read(const char *path, struct buffer *text, struct error *err)
 {
@@ -70,20 +76,22 @@ static int expand(json_t *value, struct error *err)
 
 static int check_shape(const json_t *root, struct error *err)
 {
-    static const char *const keys[] = {"version", "sandbox", NULL};
+    static const char *const keys[] = {"version", "sandbox", "gate", "tools", NULL};
     const json_t *version = value_member(root, "version");
     if (read_type(root, VALUE_OBJECT, err) < 0)
         return -1;
     if (version && value_number(version) != CONFIG_VERSION) {
-        read_refuse(version, "1, the only version that this Cloche reads", err);
+        read_complain(version, "1, the only version that this Cloche reads", err);
         return fail_within(err, "version");
     }
-    if (value_check_keys(root, keys, err) < 0)
-        return -1;
-    return read_member_type(root, "sandbox", VALUE_OBJECT, err);
+    for (const char *const *key = keys + 1; *key; key++) {
+        if (read_member_type(root, *key, VALUE_OBJECT, err) < 0)
+            return -1;
+    }
+    return value_check_keys(root, keys, err);
 }
 
-int config_load(struct config *config, const char *path, struct error *err)
+static int config_load(struct config *config, const char *path, struct error *err)
 {
     scoped_buffer text = {0};
     if (user_file_read(path, &text, err) < 0)
@@ -98,9 +106,25 @@ int config_load(struct config *config, const char *path, struct error *err)
     return 0;
 }
 
-void config_free(struct config *config)
+static void config_free(struct config *config)
 {
     json_decref(config->root);
     free(config->folder);
     *config = (struct config){0};
+}
+
+int config_apply(const char *path, struct options *options, struct gate_settings *gate,
+                 struct error *err)
+{
+    scoped(config_free) struct config config = {0};
+    if (config_load(&config, path, err) < 0)
+        return -1;
+    const json_t *root = config.root;
+    if (options_apply(options, json_object_get(root, "sandbox"), config.folder, err) < 0)
+        return fail_within(err, "%s: sandbox", path);
+    if (toolset_add_commands(&gate->tools, json_object_get(root, "tools"), config.folder, err) < 0)
+        return fail_within(err, "%s", path);
+    if (gate_settings_apply(gate, json_object_get(root, "gate"), config.folder, err) < 0)
+        return fail_within(err, "%s: gate", path);
+    return 0;
 }

@@ -1,130 +1,122 @@
-#include "gate/gate.h"
-
-#include "loop/timer.h"
-#include "json/schema.h"
+#include "gate/state.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
-struct call {
-    LIST_ENTRY(call) siblings;
-    struct gate *gate;
-    size_t entry; /* in the ledger */
-    struct invocation invocation;
-    struct timer *deadline;
-    reply_callback *reply;
-    void *owner;
-};
-
-struct gate {
-    uv_loop_t *loop;
-    const struct toolset *tools;
-    struct ledger ledger;
-    LIST_HEAD(, call) calls;
-};
-
-static void call_free(struct call *call)
+void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why)
 {
-    LIST_REMOVE(call, siblings);
-    timer_free(call->deadline);
-    free(call);
+    if (!gate->findings.is_over_budget)
+        strings_add(&gate->findings.notes,
+                    string_format("%s was refused: %s.", what, why->message));
+    gate->findings.is_over_budget = true;
 }
 
-static void finish(struct call *call, enum call_status status, struct reply reply)
+static void on_start_recorded(void *owner, const struct error *failure)
 {
-    reply_callback *send = call->reply;
-    void *owner = call->owner;
-    call->gate->ledger.entries[call->entry].status = status;
-    call_free(call);
-    send(owner, reply);
+    struct gate *gate = owner;
+    if (gate->charge.state == CHARGE_HELD && !failure)
+        budget_keep(gate->budget, &gate->charge);
+    gate->client->opened(gate->owner, failure);
 }
 
-static void on_done(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
+static void on_run_charged(void *owner, enum charge_outcome outcome, const struct error *why)
 {
-    static const enum call_status statuses[] = {
-        [TOOL_RETURNED] = CALL_DONE,   [TOOL_RAISED] = CALL_FAILED, [TOOL_REJECTED] = CALL_INVALID,
-        [TOOL_UNSENDABLE] = CALL_DONE, [TOOL_LOST] = CALL_UNKNOWN,
-    };
-    finish(invocation->owner, statuses[outcome],
-           (struct reply){outcome == TOOL_RETURNED ? NULL : "ToolError", answer});
-}
-
-static void on_deadline(void *owner)
-{
-    struct call *call = owner;
-    const struct tool *tool = call->invocation.tool;
-    tool->provider->abandon(&call->invocation);
-    scoped_string message = string_format("%s timed out after %g s; it may still take effect",
-                                          tool->name, (double)tool->timeout_ms / 1000);
-    on_done(&call->invocation, TOOL_LOST, span_of(message));
-}
-
-static void invoke(struct call *call, const struct tool *tool, struct span args)
-{
-    call->invocation = (struct invocation){.tool = tool, .done = on_done, .owner = call};
-    if (tool->timeout_ms) {
-        call->deadline = timer_new(call->gate->loop, call);
-        timer_set(call->deadline, tool->timeout_ms, on_deadline);
-    }
-    tool->provider->invoke(&call->invocation, args);
-}
-
-void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-               void *owner)
-{
-    struct error err;
-    /* The tool gets the arguments as they were checked, and not as they were spelled. */
-    scoped_buffer text = {0};
-    value_dump(args, &text);
-    if (ledger_add(&gate->ledger, name, buffer_span(&text), &err) < 0) {
-        reply(owner, (struct reply){"ToolError", span_of(err.message)});
+    struct gate *gate = owner;
+    if (outcome == CHARGE_FAILED) {
+        gate->client->opened(gate->owner, why);
         return;
     }
-    struct call *call = memory_new(sizeof *call);
-    *call = (struct call){
-        .gate = gate, .entry = gate->ledger.count - 1, .reply = reply, .owner = owner};
-    LIST_INSERT_HEAD(&gate->calls, call, siblings);
-
-    const struct tool *tool = toolset_find(gate->tools, name, &err);
-    if (tool && schema_check(tool->schema, args, &err) < 0) {
-        error_prefix(&err, "bad arguments for %s", name);
-        tool = NULL;
-    }
-    if (!tool)
-        finish(call, CALL_INVALID, (struct reply){"ToolError", span_of(err.message)});
-    else if (tool->irreversible)
-        finish(call, CALL_DENIED,
-               (struct reply){"ToolDenied", span_of("the tool is irreversible, so it needs "
-                                                    "approval, and there is no approver")});
-    else
-        invoke(call, tool, buffer_span(&text));
+    if (outcome == CHARGE_OVER_LIMIT)
+        gate_note_over_budget(gate, "The run", why);
+    gate->has_started = true;
+    gate->record = (struct audit_wait){.done = on_start_recorded, .owner = gate};
+    if (!trail_start(&gate->trail, gate->layers, gate->journal->run.text, &gate->record))
+        on_start_recorded(gate, NULL);
 }
 
-struct gate *gate_new(uv_loop_t *loop, const struct toolset *tools)
+void gate_open(struct gate *gate, json_t *layers)
 {
-    struct gate *gate = memory_new(sizeof *gate);
-    gate->loop = loop;
-    gate->tools = tools;
-    return gate;
+    gate->layers = layers;
+    gate->charge = (struct charge){.done = on_run_charged, .owner = gate};
+    /* A run and its resumed runs count as one. */
+    gate->charge.spending.amounts[MEASURE_RUNS] = !gate->journal->tally.amounts[MEASURE_RUNS];
+    budget_reserve(gate->budget, &gate->charge);
 }
 
 void gate_close(struct gate *gate)
 {
-    for (struct call *call = LIST_FIRST(&gate->calls), *next; call; call = next) {
-        next = LIST_NEXT(call, siblings);
-        call->invocation.tool->provider->abandon(&call->invocation);
-        call_free(call);
-    }
+    gate->is_halted = gate->approvals.is_stopped = true;
+    budget_stop(gate->budget);
+    budget_release(gate->budget, &gate->charge);
+    audit_log_forget(gate->trail.log, &gate->record);
+    for (struct call *call; (call = TAILQ_FIRST(&gate->calls));)
+        call_cut_short(call);
 }
 
-const struct ledger *gate_ledger(const struct gate *gate)
+static void on_end_recorded(void *owner, const struct error *failure)
 {
-    return &gate->ledger;
+    struct gate *gate = owner;
+    gate->client->finished(gate->owner, failure);
+}
+
+static void on_budget_settled(void *owner)
+{
+    struct gate *gate = owner;
+    gate->budget = NULL;
+    gate->record = (struct audit_wait){.done = on_end_recorded, .owner = gate};
+    if (!gate->has_started ||
+        !trail_end(&gate->trail, gate->status, gate->exit_code, &gate->record))
+        on_end_recorded(gate, NULL);
+}
+
+void gate_finish(struct gate *gate, const char *status, int exit_code)
+{
+    gate->status = status;
+    gate->exit_code = exit_code;
+    budget_finish(gate->budget, on_budget_settled, gate);
+}
+
+const struct gate_findings *gate_findings(const struct gate *gate)
+{
+    return &gate->findings;
+}
+
+struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct journal *journal,
+                      struct subject subject, const struct gate_client *client, void *owner)
+{
+    const char *audit = settings->audit_path;
+    struct gate *gate = memory_new(sizeof *gate);
+    *gate = (struct gate){
+        .loop = loop,
+        .settings = settings,
+        .journal = journal,
+        .subject = subject,
+        .client = client,
+        .owner = owner,
+        .redactor = {.globs = &settings->redact},
+        .trail = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
+                  .subject = &gate->subject,
+                  .redactor = &gate->redactor},
+        .budget = budget_new(loop, &settings->limits, &journal->tally,
+                             limits_have_daily(&settings->limits) ? settings->state_path : NULL,
+                             gate_settings_callback(settings, CALLBACK_ON_BUDGET)),
+        .approvals = {.loop = loop,
+                      .approver = gate_settings_callback(settings, CALLBACK_APPROVER),
+                      .max_pending = settings->max_pending,
+                      .max_denials = settings->max_denials,
+                      .waiting = client->waiting,
+                      .owner = owner},
+    };
+    approvals_init(&gate->approvals);
+    TAILQ_INIT(&gate->calls);
+    return gate;
 }
 
 void gate_free(struct gate *gate)
 {
-    gate_close(gate);
-    ledger_free(&gate->ledger);
+    audit_log_free(gate->trail.log);
+    approvals_free(&gate->approvals);
+    redactor_free(&gate->redactor);
+    ledger_free(&gate->findings.ledger);
+    strings_free(&gate->findings.notes);
     free(gate);
 }

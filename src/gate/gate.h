@@ -1,26 +1,50 @@
-/* The gate. Every tool call of a run passes through it, and it keeps the record of them. */
+/* The gate of one run. Every tool call passes through it: call.c has the steps. */
 #pragma once
 
-#include "gate/ledger.h"
-#include "tools/tool.h"
-
-#include <uv.h>
+#include "gate/journal.h"
+#include "gate/settings.h"
+#include "gate/trail.h"
 
 /* What the program gets: JSON, or the exception to raise and its message. */
 struct reply {
     const char *exception; /* NULL for a value */
     struct span body;
 };
+/* Must not call back into the gate. */
 typedef void reply_callback(void *owner, struct reply reply);
+
+/* `opened` and `finished` may come before the function that asks for them returns. The other two
+ * must not call back into the gate. */
+struct gate_client {
+    /* Unless there is a failure or the findings are over budget, the program may start. */
+    void (*opened)(void *owner, const struct error *failure);
+    /* Whether any call is waiting for a person. */
+    void (*waiting)(void *owner, bool is_waiting);
+    /* A health check wants the run stopped. No more calls are served. */
+    void (*unhealthy)(void *owner);
+    /* `failure` is set if the audit log lacks some of this run. The gate may now be freed. */
+    void (*finished)(void *owner, const struct error *failure);
+};
+
+struct gate_findings {
+    struct ledger ledger;
+    struct strings notes;
+    bool is_over_budget;
+};
 
 struct gate;
 
-/* `tools` is borrowed. */
-struct gate *gate_new(uv_loop_t *loop, const struct toolset *tools);
+/* `settings`, `journal` and all in `subject` are borrowed. The first two change as it works. */
+struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct journal *journal,
+                      struct subject subject, const struct gate_client *client, void *owner);
+/* Counts the run against the day's budget, and records its start. */
+void gate_open(struct gate *gate, json_t *layers);
 /* Replies once, perhaps before it returns, unless the gate is closed first. */
 void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
                void *owner);
-/* Abandons the calls in flight, whose outcome stays unknown. No call may follow. */
+/* Abandons all that is under way. From here on nothing more is run, and the findings are final. */
 void gate_close(struct gate *gate);
-const struct ledger *gate_ledger(const struct gate *gate);
+const struct gate_findings *gate_findings(const struct gate *gate);
+/* After gate_close: records the end, and waits for all to reach the disk. */
+void gate_finish(struct gate *gate, const char *status, int exit_code);
 void gate_free(struct gate *gate);

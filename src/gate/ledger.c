@@ -5,7 +5,7 @@
 
 #define NAME_KEPT_MAX (1 * KIB)
 #define ARGS_KEPT_MAX (64 * KIB)
-#define ALL_KEPT_MAX (8 * MIB)
+#define ALL_KEPT_MAX (4 * MIB)
 
 const char *call_status_name(enum call_status status)
 {
@@ -17,22 +17,28 @@ const char *call_status_name(enum call_status status)
     return names[status];
 }
 
-int ledger_add(struct ledger *ledger, const char *tool, struct span args, struct error *err)
+int ledger_add(struct ledger *ledger, const char *tool, struct error *err)
 {
     if (ledger->count == LEDGER_CALLS_MAX) {
         ledger->overflowed = true;
         return fail(err, 0, "a run may make at most %d tool calls", LEDGER_CALLS_MAX);
     }
-    bool keeps = args.length <= ARGS_KEPT_MAX && ledger->kept_bytes + args.length <= ALL_KEPT_MAX;
-    ledger->kept_bytes += keeps ? args.length : 0;
     if (!(ledger->count & (ledger->count + 1))) /* doubles at each power of two */
         ledger->entries =
             memory_resize(ledger->entries, 2 * ledger->count + 1, sizeof *ledger->entries);
     ledger->entries[ledger->count++] = (struct ledger_entry){
         .tool = string_copy(strlen(tool) <= NAME_KEPT_MAX ? tool : "..."),
-        .args = keeps ? span_copy(args) : NULL,
     };
     return 0;
+}
+
+void ledger_set_args(struct ledger *ledger, size_t index, struct span args)
+{
+    char **kept = &ledger->entries[index].args;
+    ledger->kept_bytes -= *kept ? strlen(*kept) : 0;
+    bool fits = args.length <= ARGS_KEPT_MAX && ledger->kept_bytes + args.length <= ALL_KEPT_MAX;
+    ledger->kept_bytes += fits ? args.length : 0;
+    string_replace(kept, fits ? span_copy(args) : NULL);
 }
 
 json_t *ledger_json(const struct ledger *ledger)

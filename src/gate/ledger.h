@@ -30,6 +30,7 @@ struct ledger {
 };
 
 /* Adds a last entry, whose status is unknown. Fails if the ledger is full. */
-int ledger_add(struct ledger *ledger, const char *tool, struct span args, struct error *err);
+int ledger_add(struct ledger *ledger, const char *tool, struct error *err);
+void ledger_set_args(struct ledger *ledger, size_t index, struct span args);
 json_t *ledger_json(const struct ledger *ledger);
 void ledger_free(struct ledger *ledger);

@@ -78,7 +78,6 @@ static void on_gate_reply(void *owner, struct reply reply)
         send_reply(request, reply);
     else
         request_free(request);
-    advance(bridge);
 }
 
 static int serve_call(struct request *request, json_t *body, struct error *err)

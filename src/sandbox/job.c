@@ -35,6 +35,12 @@ static void add_upload(struct job *job, const char *path, struct span content)
     buffer_add(&upload->content, content);
 }
 
+void job_init(struct job *job)
+{
+    *job = (struct job){0};
+    gate_settings_init(&job->gate);
+}
+
 void job_set_code(struct job *job, const struct language *language, struct span code)
 {
     job->language = language;
@@ -51,6 +57,11 @@ int job_add_file(struct job *job, const char *name, struct span content, struct 
         return fail_config(err, 0, "'%s' is not a file within the workspace", name);
     add_upload(job, path, content);
     return 0;
+}
+
+struct span job_code(const struct job *job)
+{
+    return job->language ? buffer_span(&job->uploads[0].content) : span_of("");
 }
 
 bool job_uses_runner(const struct job *job)
@@ -102,13 +113,14 @@ static void add_strings(struct buffer *out, const struct strings *list)
         buffer_add(out, (struct span){list->items[i], strlen(list->items[i]) + 1});
 }
 
-int job_command(const struct job *job, const struct options *options, const char *python,
-                struct buffer *command, struct error *err)
+int job_command(const struct job *job, const struct options *options,
+                const struct instance *instance, struct buffer *command, struct error *err)
 {
+    const char *python = instance->python;
     scoped_strings start = {0};
     scoped_strings env = {0};
     if (job_uses_runner(job) && !python)
-        return fail_config(err, 0, "there is no python3 on PATH; install it, or set python");
+        return fail_config(err, 0, "%s", instance->why_no_python);
     if (job->language) {
         bool by_runner = job_uses_runner(job);
         strings_add(&start, string_copy(by_runner ? python : job->language->shell));
@@ -144,6 +156,7 @@ void job_free(struct job *job)
     free(job->uploads);
     strings_free(&job->argv);
     buffer_free(&job->input);
-    toolset_free(&job->tools);
+    gate_settings_free(&job->gate);
+    journal_free(&job->journal);
     *job = (struct job){0};
 }

@@ -1,9 +1,10 @@
 /* What one run is to do. */
 #pragma once
 
+#include "gate/journal.h"
+#include "gate/settings.h"
 #include "sandbox/language.h"
 #include "sandbox/options.h"
-#include "tools/tool.h"
 
 struct upload {
     char *path;
@@ -13,21 +14,26 @@ struct upload {
 struct job {
     const struct language *language; /* NULL to run `argv` as a command */
     struct strings argv;             /* or the program's arguments */
-    struct upload *uploads;          /* its files and its source */
+    struct upload *uploads;          /* its source, if it has any, and then its files */
     size_t upload_count;
     struct buffer input;
     bool streams_input;   /* more comes by run_write_input */
     bool discards_output; /* once the client has had it */
-    struct toolset tools;
+    struct gate_settings gate;
+    struct journal journal; /* of the attempts before */
 };
 
+void job_init(struct job *job);
+/* Before any file is added. */
 void job_set_code(struct job *job, const struct language *language, struct span code);
 /* `name` must stay within the workspace. */
 int job_add_file(struct job *job, const char *name, struct span content, struct error *err);
+/* Empty for a command. */
+struct span job_code(const struct job *job);
 bool job_uses_runner(const struct job *job);
-/* The payload of FRAME_START. `python` is the interpreter's path inside, or NULL. */
-int job_command(const struct job *job, const struct options *options, const char *python,
-                struct buffer *command, struct error *err);
+/* The payload of FRAME_START. */
+int job_command(const struct job *job, const struct options *options,
+                const struct instance *instance, struct buffer *command, struct error *err);
 /* What a runner reads when it connects: sys.argv, each item ending with NUL. */
 void job_brief_runner(const struct job *job, struct buffer *brief);
 void job_free(struct job *job);

@@ -161,21 +161,19 @@ static int apply_mounts(struct options *options, struct setting setting, struct 
 
 static int apply_env(struct options *options, struct setting setting, struct error *err)
 {
-    if (read_type(setting.value, VALUE_OBJECT, err) < 0)
-        return -1;
+    return read_variables(setting.value, &options->env, err);
+}
+
+static int apply_labels(struct options *options, struct setting setting, struct error *err)
+{
     const char *key;
-    const json_t *value;
+    json_t *value;
     json_object_foreach ((json_t *)setting.value, key, value) {
-        scoped_string name = value_key_to_name(key);
-        scoped_string text = value_to_name(value);
-        if (!name || !name[0] || strchr(name, '='))
-            return fail_config(err, 0, "'%.100s' cannot be a variable's name", key);
-        /* The value may be a secret, so it is not shown. */
-        if (!text)
-            return fail_config(err, 0, "%s must be a string without NUL", name);
-        strings_add(&options->env, string_format("%s=%s", name, text));
+        if (read_type(value, VALUE_STRING, err) < 0)
+            return fail_within(err, "%.100s", key);
+        json_object_set(options->labels, key, value);
     }
-    return 0;
+    return read_type(setting.value, VALUE_OBJECT, err);
 }
 
 // clang-format off
@@ -200,6 +198,8 @@ const struct option option_table[] = {
      "show a host folder or file; read-only unless :rw", apply_mounts},
     {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
      "set a variable for the program", apply_env},
+    {"labels", "label", OPTION_MAP, "NAME=VALUE", NULL,
+     "for approvers and the audit log", apply_labels},
     {"python", "python", OPTION_SINGLE, "PATH", NULL,
      "the interpreter (default python3 on PATH)", apply_python},
     {"backend", "backend", OPTION_SINGLE, "NAME", "native",
@@ -214,7 +214,7 @@ const struct option option_table[] = {
 
 void options_init(struct options *options)
 {
-    *options = (struct options){0};
+    *options = (struct options){.labels = json_object()};
     for (const struct option *option = option_table; option->key; option++) {
         struct error err;
         scoped_json initial = option->initial ? json_string(option->initial) : NULL;
@@ -265,5 +265,6 @@ void options_free(struct options *options)
     free(options->spec.mounts);
     free(options->spec.python);
     strings_free(&options->env);
+    json_decref(options->labels);
     *options = (struct options){0};
 }

@@ -11,6 +11,7 @@ struct options {
     uint64_t cpu_timeout_ms; /* 0 for none */
     uint64_t output_bytes;
     struct strings env; /* NAME=VALUE; a later one wins */
+    json_t *labels;
 };
 
 /* A value being applied, and the folder that relative paths in it start from. */

@@ -3,14 +3,13 @@
 #include "base/units.h"
 #include "wire/protocol.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #define EXIT_TIMEOUT 124
+#define EXIT_NOT_RUN 126
 #define EXIT_SIGNAL(number) (128 + (number))
 #define REFUSALS_NAMED_MAX 12
 
@@ -18,6 +17,7 @@ struct case_file {
     struct evidence *evidence;
     const struct options *options;
     const struct instance *instance;
+    const struct gate_findings *findings;
     bool failed;
 };
 
@@ -33,6 +33,10 @@ static int exit_code_of(const struct evidence *evidence)
         return EXIT_TIMEOUT;
     case STOP_CANCELLED:
         return EXIT_SIGNAL(evidence->cancel_signal);
+    case STOP_UNHEALTHY:
+        return EXIT_SIGNAL(SIGKILL);
+    case STOP_NOT_ADMITTED:
+        return EXIT_NOT_RUN;
     default:
         return evidence->exit_code < 0 ? EXIT_SIGNAL(SIGKILL) : evidence->exit_code;
     }
@@ -43,10 +47,14 @@ static int exit_code_of(const struct evidence *evidence)
 static const char *status_of(const struct case_file *file)
 {
     enum stop_reason stop = file->evidence->stop;
-    if (stop == STOP_TIMEOUT || stop == STOP_CPU_TIMEOUT)
-        return "timeout";
     if (stop == STOP_CANCELLED)
         return "cancelled";
+    if (stop == STOP_UNHEALTHY)
+        return "unhealthy";
+    if (file->findings->is_over_budget)
+        return "budget";
+    if (stop == STOP_TIMEOUT || stop == STOP_CPU_TIMEOUT)
+        return "timeout";
     if (!file->failed)
         return "ok";
     return file->instance->usage.memory_kills ? "memory" : "error";
@@ -162,25 +170,26 @@ static void add_notes(json_t *list, const struct strings *notes)
 }
 
 struct result result_build(struct evidence *evidence, const struct options *options,
-                           const struct instance *instance, const struct ledger *ledger)
+                           const struct instance *instance, const struct gate_findings *findings)
 {
     int exit_code = exit_code_of(evidence);
-    struct case_file file = {evidence, options, instance, exit_code != 0};
+    struct case_file file = {evidence, options, instance, findings, exit_code != 0};
     note_timeout(&file);
     note_limits(&file);
     note_refused_calls(&file);
     if (evidence->value_problem)
         note(&file, "The value was dropped: %s.", evidence->value_problem);
-    if (ledger->overflowed)
+    if (findings->ledger.overflowed)
         note(&file, "Tool calls after the first %d were refused.", LEDGER_CALLS_MAX);
     uint64_t dropped = finish_output(&file);
     json_t *notes = json_array();
+    add_notes(notes, &findings->notes);
     add_notes(notes, &evidence->notes);
     add_notes(notes, &instance->notes);
 
     // clang-format off
     json_t *fields = json_pack("{ss ss si sI sO? sO? s[] so so so s{sI sI sI} so}",
-        "id", evidence->id,
+        "id", evidence->id.text,
         "status", status_of(&file),
         "exit_code", exit_code,
         "dropped_bytes", (json_int_t)dropped,
@@ -188,7 +197,7 @@ struct result result_build(struct evidence *evidence, const struct options *opti
         "error", evidence->error,
         "displays",
         "files", changed_files(evidence),
-        "calls", ledger_json(ledger),
+        "calls", ledger_json(&findings->ledger),
         "notes", notes,
         "usage",
             "wall_ms", (json_int_t)evidence->wall_ms,
@@ -199,20 +208,16 @@ struct result result_build(struct evidence *evidence, const struct options *opti
     return (struct result){
         .fields = fields,
         .output = {buffer_span(&evidence->output[0].kept), buffer_span(&evidence->output[1].kept)},
+        .status = status_of(&file),
         .exit_code = exit_code,
         .has_answer = evidence->stop == STOP_ANSWERED,
     };
 }
 
-int evidence_init(struct evidence *evidence, const struct options *options, struct error *err)
+void evidence_init(struct evidence *evidence, const struct options *options)
 {
-    *evidence = (struct evidence){.exit_code = -1};
+    *evidence = (struct evidence){.id = stamp_id("run"), .exit_code = -1};
     evidence->output[0].limit = evidence->output[1].limit = options->output_bytes;
-    uint64_t id;
-    if (getrandom(&id, sizeof id, 0) < 0)
-        return fail(err, errno, "cannot draw an id for the run");
-    snprintf(evidence->id, sizeof evidence->id, "run-%016" PRIx64, id);
-    return 0;
 }
 
 void evidence_free(struct evidence *evidence)

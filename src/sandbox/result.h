@@ -1,7 +1,7 @@
 /* Turns the evidence about a run into its result. */
 #pragma once
 
-#include "gate/ledger.h"
+#include "gate/gate.h"
 #include "sandbox/capture.h"
 #include "sandbox/options.h"
 
@@ -12,10 +12,12 @@ enum stop_reason {
     STOP_TIMEOUT,
     STOP_CPU_TIMEOUT,
     STOP_CANCELLED,
+    STOP_UNHEALTHY,
+    STOP_NOT_ADMITTED, /* by the day's budget of runs */
 };
 
 struct evidence {
-    char id[24];
+    struct stamp id;
     enum stop_reason stop;
     int cancel_signal;
     uint64_t wall_ms;
@@ -29,16 +31,18 @@ struct evidence {
     struct buffer changes; /* paths, each ending with NUL */
 };
 
-int evidence_init(struct evidence *evidence, const struct options *options, struct error *err);
+void evidence_init(struct evidence *evidence, const struct options *options);
 void evidence_free(struct evidence *evidence);
 
 struct result {
     json_t *fields; /* all but stdout and stderr */
     struct span output[2];
+    struct span journal; /* for a later run to resume from */
+    const char *status;
     int exit_code;
     bool has_answer; /* the value came from final_answer */
 };
 
 /* The output stays with `evidence`. Release `fields` with json_decref. */
 struct result result_build(struct evidence *evidence, const struct options *options,
-                           const struct instance *instance, const struct ledger *ledger);
+                           const struct instance *instance, const struct gate_findings *findings);

@@ -1,8 +1,9 @@
 #include "sandbox/run.h"
 
 #include "base/units.h"
-#include "loop/timer.h"
+#include "gate/exposure.h"
 #include "sandbox/bridge.h"
+#include "sandbox/clock.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/streams.h"
 
@@ -10,24 +11,21 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/sysinfo.h>
 
-#define UPLOAD_MS 60000
+#define PREPARE_MS 60000
 /* On this signal the runner writes its stack, and dies. It has this long to. */
 #define STACK_SIGNAL SIGXCPU
 #define STACK_MS 100
 /* How long the guest has to empty the sandbox and send what is left, before the host kills it. */
 #define SWEEP_AFTER_EXIT_MS 5000
 #define SWEEP_AFTER_STOP_MS 600
-#define CPU_CHECK_MIN_MS 10
 
 struct run {
     const struct run_client *client;
     void *owner;
     enum {
         STARTING,
-        UPLOADING,
+        PREPARING, /* the gate opens, and the files go in */
         RUNNING,
         INTERRUPTING,
         SWEEPING,
@@ -42,10 +40,11 @@ struct run {
     struct streams streams;
     struct evidence evidence;
     struct timer *deadline; /* of the current phase */
-    struct timer *cpu_check;
+    struct clock clock;
     uint64_t started_ns;
     bool has_failed;
     struct error failure;
+    struct result result;
 };
 
 static void run_free(struct run *run)
@@ -53,11 +52,28 @@ static void run_free(struct run *run)
     gate_free(run->gate);
     bridge_free(run->bridge);
     timer_free(run->deadline);
-    timer_free(run->cpu_check);
+    json_decref(run->result.fields);
     evidence_free(&run->evidence);
     buffer_free(&run->command);
     job_free(&run->job);
     free(run);
+}
+
+static void on_gate_finished(void *owner, const struct error *failure)
+{
+    struct run *run = owner;
+    scoped_buffer journal = {0};
+    journal_save(&run->job.journal, run->evidence.id.text, &journal);
+    run->result.journal = buffer_span(&journal);
+    if (failure && !run->has_failed) {
+        scoped_string note = string_format("This run is not fully recorded: %s.", failure->message);
+        json_array_append_new(json_object_get(run->result.fields, "notes"),
+                              value_from_text(span_of(note)));
+    }
+    run->client->finished(run->owner, run->has_failed ? NULL : &run->result,
+                          run->has_failed ? &run->failure : NULL);
+    sandbox_close(run->sandbox);
+    run_free(run);
 }
 
 static void finish(void *owner)
@@ -66,16 +82,13 @@ static void finish(void *owner)
     struct sandbox *sandbox = run->sandbox;
     sandbox_kill(sandbox);
     if (run->has_failed) {
-        run->client->finished(run->owner, NULL, &run->failure);
-    } else {
-        sandbox_measure(sandbox);
-        struct result result = result_build(&run->evidence, &sandbox->options, sandbox->instance,
-                                            gate_ledger(run->gate));
-        run->client->finished(run->owner, &result, NULL);
-        json_decref(result.fields);
+        gate_finish(run->gate, "not_run", -1);
+        return;
     }
-    sandbox_close(sandbox);
-    run_free(run);
+    sandbox_measure(sandbox);
+    run->result = result_build(&run->evidence, &sandbox->options, sandbox->instance,
+                               gate_findings(run->gate));
+    gate_finish(run->gate, run->result.status, run->result.exit_code);
 }
 
 /* The program's time is over, and so is its right to call tools. */
@@ -83,7 +96,7 @@ static void end_program(struct run *run)
 {
     if (run->phase == RUNNING)
         run->evidence.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
-    timer_stop(run->cpu_check);
+    clock_stop(&run->clock);
     bridge_stop(run->bridge);
     gate_close(run->gate);
 }
@@ -92,6 +105,8 @@ static void end_program(struct run *run)
 static void finish_soon(void *owner)
 {
     struct run *run = owner;
+    if (run->phase == FINISHING)
+        return;
     end_program(run);
     run->phase = FINISHING;
     timer_set(run->deadline, 0, finish);
@@ -126,13 +141,14 @@ static void sweep(void *owner)
     timer_set(run->deadline, in_time ? SWEEP_AFTER_EXIT_MS : SWEEP_AFTER_STOP_MS, on_sweep_overdue);
 }
 
-static void stop(struct run *run, enum stop_reason reason)
+static void stop(void *owner, enum stop_reason reason)
 {
+    struct run *run = owner;
     if (run->phase > RUNNING || run->evidence.stop)
         return;
     run->evidence.stop = reason;
     bool out_of_time = reason == STOP_TIMEOUT || reason == STOP_CPU_TIMEOUT;
-    if (run->phase == UPLOADING) {
+    if (run->phase == PREPARING) {
         finish_soon(run);
     } else if (run->phase == RUNNING && out_of_time && job_uses_runner(&run->job)) {
         end_program(run);
@@ -149,20 +165,6 @@ static void on_timeout(void *owner)
     stop(owner, STOP_TIMEOUT);
 }
 
-static void check_cpu(void *owner)
-{
-    struct run *run = owner;
-    const struct options *options = &run->sandbox->options;
-    uint64_t used_ms = sandbox_measure(run->sandbox)->cpu_us / 1000;
-    if (used_ms >= options->cpu_timeout_ms) {
-        stop(run, STOP_CPU_TIMEOUT);
-        return;
-    }
-    /* Not even every core of the host can use up the rest sooner. */
-    uint64_t soonest_ms = (options->cpu_timeout_ms - used_ms) / (uint64_t)get_nprocs();
-    timer_set(run->cpu_check, MAX(soonest_ms, CPU_CHECK_MIN_MS), check_cpu);
-}
-
 static void start_program(struct run *run)
 {
     struct sandbox *sandbox = run->sandbox;
@@ -170,9 +172,9 @@ static void start_program(struct run *run)
     run->started_ns = uv_hrtime();
     streams_open(&run->streams, &sandbox->mux, &run->job);
     mux_control(&sandbox->mux, FRAME_START, buffer_span(&run->command));
-    timer_set(run->deadline, sandbox->options.timeout_ms, on_timeout);
-    if (sandbox->options.cpu_timeout_ms)
-        timer_set(run->cpu_check, CPU_CHECK_MIN_MS, check_cpu);
+    timer_stop(run->deadline);
+    run->clock = (struct clock){.sandbox = sandbox, .expired = stop, .owner = run};
+    clock_start(&run->clock, sandbox->loop);
 }
 
 static void upload_next(struct run *run);
@@ -180,7 +182,7 @@ static void upload_next(struct run *run);
 static void on_uploaded(struct channel *channel, int errnum)
 {
     struct run *run = channel->owner;
-    if (run->phase != UPLOADING)
+    if (run->phase != PREPARING)
         return;
     if (!errnum) {
         run->uploaded++;
@@ -208,7 +210,32 @@ static void upload_next(struct run *run)
         channel_open(&run->sandbox->mux, CHANNEL_UPLOAD, span_of(upload->path), &ops, run);
     channel_send(channel, buffer_span(&upload->content));
     channel_end(channel);
-    buffer_free(&upload->content);
+    if (buffer_data(&upload->content) != job_code(&run->job).data) /* which reviewers are shown */
+        buffer_free(&upload->content);
+}
+
+static void on_gate_opened(void *owner, const struct error *failure)
+{
+    struct run *run = owner;
+    if (failure)
+        give_up(run, failure);
+    else if (gate_findings(run->gate)->is_over_budget)
+        stop(run, STOP_NOT_ADMITTED);
+    else
+        upload_next(run);
+}
+
+static void on_waiting(void *owner, bool is_waiting)
+{
+    struct run *run = owner;
+    clock_pause(&run->clock, is_waiting);
+}
+
+static void on_unhealthy(void *owner)
+{
+    struct run *run = owner;
+    run->evidence.stop = STOP_UNHEALTHY;
+    timer_set(run->deadline, 0, sweep);
 }
 
 static void on_started(void *owner, const struct error *failure)
@@ -218,15 +245,15 @@ static void on_started(void *owner, const struct error *failure)
     struct error err;
     if (failure) {
         give_up(run, failure);
-    } else if (job_command(&run->job, &sandbox->options, sandbox->instance->python, &run->command,
-                           &err) < 0) {
+    } else if (job_command(&run->job, &sandbox->options, sandbox->instance, &run->command, &err) <
+               0) {
         give_up(run, &err);
     } else if (run->evidence.stop) {
         finish_soon(run);
     } else {
-        run->phase = UPLOADING;
-        timer_set(run->deadline, UPLOAD_MS, on_timeout);
-        upload_next(run);
+        run->phase = PREPARING;
+        timer_set(run->deadline, PREPARE_MS, on_timeout);
+        gate_open(run->gate, sandbox->instance->layers);
     }
 }
 
@@ -295,27 +322,42 @@ static void on_wants_input(void *owner)
     run->client->wants_input(run->owner);
 }
 
+static struct gate *make_gate(struct run *run)
+{
+    static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy,
+                                              on_gate_finished};
+    struct job *job = &run->job;
+    struct subject subject = {
+        .run = run->evidence.id.text,
+        .language = job->language ? job->language->names[0] : NULL,
+        .code = job_code(job),
+        .argv = &job->argv,
+        .labels = run->sandbox->options.labels,
+    };
+    return gate_new(run->sandbox->loop, &job->gate, &job->journal, subject, &client, run);
+}
+
 struct run *run_once(struct engine *engine, struct options *options, struct job *job,
                      const struct run_client *client, void *owner, struct error *err)
 {
     static const struct sandbox_client as_client = {on_started, on_request, on_exited, on_lost};
     static const struct streams_client for_streams = {on_output, on_wants_input, finish_soon};
     struct run *run = memory_new(sizeof *run);
-    if (evidence_init(&run->evidence, options, err) < 0 ||
+    if (exposure_check(&job->gate, &options->spec, err) < 0 ||
         !(run->sandbox = sandbox_open(engine, options, &as_client, run, err))) {
         free(run);
         return NULL;
     }
+    evidence_init(&run->evidence, &run->sandbox->options);
     run->client = client;
     run->owner = owner;
     run->job = *job;
     *job = (struct job){0};
-    run->gate = gate_new(&engine->loop, &run->job.tools);
-    run->bridge = bridge_new(run->gate, &run->job.tools, on_report, run);
+    run->gate = make_gate(run);
+    run->bridge = bridge_new(run->gate, &run->job.gate.tools, on_report, run);
     run->streams =
         (struct streams){.evidence = &run->evidence, .client = &for_streams, .owner = run};
     run->deadline = timer_new(&engine->loop, run);
-    run->cpu_check = timer_new(&engine->loop, run);
     return run;
 }
 

@@ -22,8 +22,8 @@ struct sandbox {
     struct options options;
     struct instance *instance; /* once started */
     struct mux mux;
-    /* Private. */
     uv_loop_t *loop;
+    /* Private. */
     const struct backend *backend;
     const void *host;
     const struct sandbox_client *client;

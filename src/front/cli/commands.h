@@ -5,3 +5,5 @@
 
 int command_run(char **argv, struct error *err);
 int command_exec(char **argv, struct error *err);
+int command_audit(char **argv, struct error *err);
+int command_rpc(char **argv, struct error *err);

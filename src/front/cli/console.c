@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "front/signals.h"
+#include "gate/terminal.h"
 #include "loop/writer.h"
 #include "sandbox/run.h"
 
@@ -19,6 +20,9 @@ struct console {
     struct writer outputs[2];
     struct watch *input;
     struct signals *signals;
+    /* Where a person may be asked, the program must not be able to draw over the question. */
+    bool is_defused[2], is_prompting;
+    struct buffer withheld[2];
     bool as_json, interrupted;
     int exit_code; /* -1 if Cloche itself failed */
     struct error *err;
@@ -34,7 +38,7 @@ static void on_written(void *owner)
     struct console *console = owner;
     int errnum = console->outputs[0].errnum;
     if (console->run) {
-        run_hold_output(console->run, backlog(console) > BACKLOG_MAX);
+        run_hold_output(console->run, backlog(console) > BACKLOG_MAX || console->is_prompting);
         if (errnum) /* as in `cloche run ... | head` */
             run_cancel(console->run, SIGPIPE);
     } else if (!backlog(console) || console->interrupted) {
@@ -45,13 +49,56 @@ static void on_written(void *owner)
     }
 }
 
+static void release_output(struct console *console)
+{
+    for (int stream = 0; stream < 2; stream++) {
+        struct span bytes = buffer_span(&console->withheld[stream]);
+        if (console->is_defused[stream] && console->run)
+            bytes.length = text_whole_length(bytes);
+        if (console->is_defused[stream])
+            text_add_inert(&console->outputs[stream].queue, bytes);
+        else
+            buffer_add(&console->outputs[stream].queue, bytes);
+        buffer_consume(&console->withheld[stream], bytes.length);
+        writer_flush(&console->outputs[stream]);
+    }
+}
+
 static void on_output(void *owner, int stream, struct span bytes)
 {
     struct console *console = owner;
     if (console->as_json)
         return;
-    buffer_add(&console->outputs[stream].queue, bytes);
-    writer_flush(&console->outputs[stream]);
+    buffer_add(&console->withheld[stream], bytes);
+    if (!console->is_prompting)
+        release_output(console);
+}
+
+static bool make_way(void *owner)
+{
+    struct console *console = owner;
+    console->is_prompting = true;
+    run_hold_output(console->run, true);
+    return !backlog(console);
+}
+
+static void carry_on(void *owner)
+{
+    struct console *console = owner;
+    console->is_prompting = false;
+    release_output(console);
+}
+
+static void share_terminal(struct console *console, const struct gate_settings *gate)
+{
+    const struct tool *approver = gate_settings_callback(gate, CALLBACK_APPROVER);
+    if (!approver || !gate_settings_may_ask(gate))
+        return;
+    console->is_defused[0] = isatty(STDOUT_FILENO);
+    console->is_defused[1] = isatty(STDERR_FILENO);
+    if (approver->provider == &terminal_provider)
+        ((struct terminal *)approver->context)->sharer =
+            (struct terminal_sharer){make_way, carry_on, console};
 }
 
 static void on_wants_input(void *owner)
@@ -75,7 +122,9 @@ static void print_json(struct buffer *out, const struct result *result)
     scoped_json fields = json_copy(result->fields);
     json_object_set_new(fields, "stdout", value_from_text(result->output[0]));
     json_object_set_new(fields, "stderr", value_from_text(result->output[1]));
-    value_dump(fields, out);
+    scoped_buffer text = {0};
+    value_dump(fields, &text);
+    text_add_inert(out, buffer_span(&text));
     buffer_add_byte(out, '\n');
 }
 
@@ -102,6 +151,7 @@ static void on_finished(void *owner, const struct result *result, const struct e
 {
     struct console *console = owner;
     console->run = NULL;
+    release_output(console);
     watch_free(console->input);
     signals_free(console->signals);
     if (!result)
@@ -132,6 +182,7 @@ int console_run(struct options *options, struct job *job, bool as_json, struct e
         return -1;
     /* Streamed output is all passed on, so none needs keeping. */
     job->discards_output = !as_json;
+    share_terminal(&console, &job->gate);
     console.signals = signals_new(&engine.loop, on_signal, &console);
     console.run = run_once(&engine, options, job, &client, &console, err);
     if (console.run) {
@@ -143,5 +194,7 @@ int console_run(struct options *options, struct job *job, bool as_json, struct e
         console.exit_code = -1;
     }
     engine_run(&engine);
+    buffer_free(&console.withheld[0]);
+    buffer_free(&console.withheld[1]);
     return console.exit_code;
 }

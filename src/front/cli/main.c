@@ -1,6 +1,5 @@
 #include "base/text.h"
 #include "front/cli/commands.h"
-#include "front/rpc/rpc.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,28 +8,13 @@
 
 #define EXIT_OWN_FAILURE 125
 
-static int command_rpc(char **argv, struct error *err)
-{
-    struct engine engine;
-    if (*argv && (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0)) {
-        puts("Usage: cloche rpc\n\nThe engine, for SDKs. It speaks lines of JSON on standard input "
-             "and output,\nand ends every sandbox when its input ends.");
-        return 0;
-    }
-    if (*argv)
-        return fail_config(err, 0, "rpc takes no arguments, and got '%.100s'", *argv);
-    if (engine_init(&engine, err) < 0)
-        return -1;
-    rpc_serve(&engine);
-    return 0;
-}
-
 static const struct {
     const char *name, *summary;
     int (*run)(char **argv, struct error *err);
 } commands[] = {
     {"run", "run a Python or shell program in a sandbox", command_run},
     {"exec", "run an installed command in a sandbox", command_exec},
+    {"audit", "verify or show an audit log", command_audit},
     {"rpc", "be the engine of an SDK", command_rpc},
 };
 

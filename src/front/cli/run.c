@@ -1,8 +1,10 @@
 /* `cloche run` and `cloche exec`. */
+#include "base/path.h"
 #include "front/cli/commands.h"
 #include "front/cli/console.h"
 #include "front/cli/flags.h"
 #include "front/config.h"
+#include "gate/terminal.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,7 +17,8 @@
 
 enum {
     OWN,
-    SANDBOX
+    SANDBOX,
+    GATE
 };
 
 // clang-format off
@@ -32,6 +35,14 @@ static const struct option run_flags[] = {
 };
 
 static const struct option exec_flags[] = {COMMON_FLAGS, {0}};
+
+static const struct option gate_flags[] = {
+    {"allow", "allow", OPTION_LIST, "GLOB", .help = "call these tools without asking"},
+    {"ask", "ask", OPTION_LIST, "GLOB", .help = "ask first; at the terminal, if no approver is set"},
+    {"deny", "deny", OPTION_LIST, "GLOB", .help = "never call these tools"},
+    {"audit", "audit", OPTION_SINGLE, "FILE", .help = "record the run and its calls in this log"},
+    {0},
+};
 // clang-format on
 
 struct subcommand {
@@ -79,25 +90,39 @@ static int read_command(const struct arguments *arguments, struct job *job, stru
     return job->argv.count ? 0 : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
 }
 
-static int read_options(const struct arguments *arguments, struct options *options,
-                        struct error *err)
+static void ask_at_terminal_by_default(struct gate_settings *gate)
+{
+    scoped_string terminal = terminal_find();
+    if (terminal && gate_settings_may_ask(gate) && !gate_settings_callback(gate, CALLBACK_APPROVER))
+        gate_settings_set_callback(gate, CALLBACK_APPROVER, "terminal", &terminal_provider,
+                                   terminal_new(terminal));
+}
+
+static int read_settings(const struct arguments *arguments, struct options *options,
+                         struct gate_settings *gate, struct error *err)
 {
     scoped_string path = own_value(arguments, "config");
-    scoped(config_free) struct config config = {0};
-    if (path && config_load(&config, path, err) < 0)
-        return -1;
-    if (options_apply(options, json_object_get(config.root, "sandbox"), config.folder, err) < 0)
-        return fail_within(err, "%s: sandbox", path);
     scoped_string cwd = getcwd(NULL, 0);
     if (!cwd)
         return fail_config(err, errno, "cannot find the current folder");
-    return options_apply(options, arguments->values[SANDBOX], cwd, err);
+    if ((path && config_apply(path, options, gate, err) < 0) ||
+        options_apply(options, arguments->values[SANDBOX], cwd, err) < 0 ||
+        gate_settings_apply(gate, arguments->values[GATE], cwd, err) < 0)
+        return -1;
+    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(cwd, path) : NULL;
+    gate->keyring = audit_keyring_from_environment();
+    ask_at_terminal_by_default(gate);
+    return gate_settings_finish(gate, err);
 }
 
 static int run_subcommand(const struct subcommand *subcommand, char **argv, struct error *err)
 {
     const struct flag_set sets[] = {
-        [OWN] = {"Options", subcommand->flags}, [SANDBOX] = {"Sandbox options", option_table}, {0}};
+        [OWN] = {"Options", subcommand->flags},
+        [SANDBOX] = {"Sandbox options", option_table},
+        [GATE] = {"Options for the tools of a config file", gate_flags},
+        {0},
+    };
     scoped(arguments_free) struct arguments arguments = {0};
     if (flags_parse(argv, sets, subcommand->takes_command, &arguments, err) < 0)
         return -1;
@@ -107,10 +132,12 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
         fputs(EXIT_CODES, stdout);
         return 0;
     }
-    scoped(job_free) struct job job = {.streams_input = !isatty(STDIN_FILENO)};
+    scoped(job_free) struct job job;
     scoped(options_free) struct options options;
+    job_init(&job);
+    job.streams_input = !isatty(STDIN_FILENO);
     options_init(&options);
-    if (read_options(&arguments, &options, err) < 0 ||
+    if (read_settings(&arguments, &options, &job.gate, err) < 0 ||
         subcommand->read_job(&arguments, &job, err) < 0)
         return -1;
     return console_run(&options, &job, json_object_get(arguments.values[OWN], "json"), err);

@@ -1,5 +1,6 @@
 #include "front/rpc/remote_run.h"
 
+#include "front/rpc/request.h"
 #include "json/read.h"
 
 #include <inttypes.h>
@@ -16,14 +17,19 @@ struct remote_call {
     struct invocation *invocation;
 };
 
+static void peer_send(struct peer *peer, json_t *header, const struct span *blobs, size_t count)
+{
+    message_write(&peer->writer.queue, header, blobs, count);
+    writer_flush(&peer->writer);
+}
+
 /* Takes ownership of `fields`. */
 static void send_event(struct remote_run *remote, const char *name, json_t *fields,
                        const struct span *blobs, size_t count)
 {
     json_t *header = json_pack("{ss sI}", "event", name, "id", remote->id);
     json_object_update_new(header, fields);
-    message_write(&remote->peer->writer.queue, header, blobs, count);
-    writer_flush(&remote->peer->writer);
+    peer_send(remote->peer, header, blobs, count);
 }
 
 void peer_send_error(struct peer *peer, const json_t *id, const struct error *err)
@@ -31,11 +37,10 @@ void peer_send_error(struct peer *peer, const json_t *id, const struct error *er
     json_t *header = json_pack("{ss sO? ss so}", "event", "error", "id", id, "kind",
                                err->kind == ERROR_CONFIG ? "config" : "sandbox", "message",
                                value_from_text(span_of(err->message)));
-    message_write(&peer->writer.queue, header, NULL, 0);
-    writer_flush(&peer->writer);
+    peer_send(peer, header, NULL, 0);
 }
 
-static void invoke_tool(struct invocation *invocation, struct span args)
+static int invoke_tool(struct invocation *invocation, struct span args, struct error *err)
 {
     struct remote_run *remote = invocation->tool->context;
     struct remote_call *call = memory_new(sizeof *call);
@@ -43,8 +48,10 @@ static void invoke_tool(struct invocation *invocation, struct span args)
     call->invocation = invocation;
     invocation->state = call;
     LIST_INSERT_HEAD(&remote->calls, call, siblings);
-    send_event(remote, "call",
-               json_pack("{sI ss}", "call", call->id, "tool", invocation->tool->name), &args, 1);
+    const char *kind = invocation->tool->definition ? "tool" : "callback";
+    send_event(remote, "call", json_pack("{sI ss}", "call", call->id, kind, invocation->tool->name),
+               &args, 1);
+    return 0;
 }
 
 static void call_free(struct remote_call *call)
@@ -59,6 +66,8 @@ static void abandon_tool(struct invocation *invocation)
     send_event(invocation->tool->context, "abandon", json_pack("{sI}", "call", call->id), NULL, 0);
     call_free(call);
 }
+
+static const struct tool_provider provider = {.invoke = invoke_tool, .abandon = abandon_tool};
 
 static int read_outcome(const json_t *name, enum tool_outcome *outcome, struct error *err)
 {
@@ -86,14 +95,14 @@ int remote_run_reply(struct remote_run *remote, struct message *message, struct 
     struct invocation *invocation = call->invocation;
     call_free(call);
     if (message->size <= TOOL_VALUE_MAX) {
-        invocation->done(invocation, outcome, message->blobs);
+        invocation_finish(invocation, outcome, message->blobs);
         return 0;
     }
     scoped_string refusal =
         string_format("the result of %s is %" PRIu64 " bytes as JSON, over the limit of %zu",
                       invocation->tool->name, message->size, TOOL_VALUE_MAX);
-    invocation->done(invocation, outcome == TOOL_RETURNED ? TOOL_UNSENDABLE : outcome,
-                     span_of(refusal));
+    invocation_finish(invocation, outcome == TOOL_RETURNED ? TOOL_UNSENDABLE : outcome,
+                      span_of(refusal));
     return 0;
 }
 
@@ -130,74 +139,34 @@ static void on_finished(void *owner, const struct result *result, const struct e
     struct remote_run *remote = owner;
     scoped_json id = json_integer(remote->id);
     if (result)
-        send_event(remote, "result", json_pack("{sO}", "result", result->fields), result->output,
-                   2);
+        send_event(remote, "result", json_pack("{sO}", "result", result->fields),
+                   (struct span[]){result->output[0], result->output[1], result->journal}, 3);
     else
         peer_send_error(remote->peer, id, failure);
     LIST_REMOVE(remote, siblings);
     free(remote);
 }
 
-/* The blobs are the code, the standard input, and then each of "files". */
-static int read_program(struct job *job, struct message *message, struct error *err)
+int peer_check_gate(struct peer *peer, struct message *message, struct error *err)
 {
-    const json_t *header = message->header, *files = value_member(header, "files");
-    const json_t *name = value_member(header, "language");
-    const struct language *language = language_find(name ? json_string_value(name) : "python", err);
-    if (!language)
+    scoped(gate_settings_free) struct gate_settings settings;
+    gate_settings_init(&settings);
+    if (request_read_gate(message->header, &provider, NULL, &settings, err) < 0)
         return -1;
-    if (message->size > MESSAGE_BLOBS_MAX)
-        return fail_config(err, 0,
-                           "the code, stdin and files are %" PRIu64 " bytes, over the limit of %zu",
-                           message->size, MESSAGE_BLOBS_MAX);
-    if (message_blob_count(message) != 2 + json_array_size(files))
-        return fail_config(err, 0, "a run needs a blob for its code, its stdin and each file");
-    job_set_code(job, language, message_take_blob(message, 0));
-    buffer_add(&job->input, message_take_blob(message, 1));
-    for (size_t i = 0; i < json_array_size(files); i++) {
-        scoped_string path = read_name(json_array_get(files, i), err);
-        if (!path || job_add_file(job, path, message_take_blob(message, 2 + i), err) < 0)
-            return fail_within(err, "files");
-    }
+    json_t *id = json_object_get(message->header, "id");
+    peer_send(peer, json_pack("{ss sO}", "event", "checked", "id", id), NULL, 0);
     return 0;
-}
-
-static int read_tools(struct job *job, const json_t *tools, struct remote_run *remote,
-                      struct error *err)
-{
-    static const struct tool_provider provider = {invoke_tool, abandon_tool};
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        if (toolset_add(&job->tools, json_array_get(tools, i), &provider, remote, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int check_shape(const json_t *header, struct error *err)
-{
-    static const char *const keys[] = {"op",       "id",    "blobs", "cwd",    "options",
-                                       "language", "files", "tools", "output", NULL};
-    if (value_check_keys(header, keys, err) < 0 ||
-        read_member_type(header, "options", VALUE_OBJECT, err) < 0 ||
-        read_member_type(header, "language", VALUE_STRING, err) < 0 ||
-        read_member_type(header, "files", VALUE_ARRAY, err) < 0 ||
-        read_member_type(header, "tools", VALUE_ARRAY, err) < 0)
-        return -1;
-    return read_member_type(header, "output", VALUE_BOOLEAN, err);
 }
 
 static int start(struct remote_run *remote, struct message *message, struct error *err)
 {
     static const struct run_client client = {.output = on_output, .finished = on_finished};
-    const json_t *header = message->header, *cwd = value_member(header, "cwd");
-    scoped(job_free) struct job job = {0};
+    scoped(job_free) struct job job;
     scoped(options_free) struct options options;
+    job_init(&job);
     options_init(&options);
-    scoped_string base = cwd ? read_path(cwd, "/", err) : string_copy("/");
-    if (!base || check_shape(header, err) < 0 ||
-        options_apply(&options, json_object_get(header, "options"), base, err) < 0 ||
-        read_program(&job, message, err) < 0 ||
-        read_tools(&job, json_object_get(header, "tools"), remote, err) < 0)
+    if (request_read_gate(message->header, &provider, remote, &job.gate, err) < 0 ||
+        request_read_run(message, &options, &job, err) < 0)
         return -1;
     remote->run = run_once(remote->peer->engine, &options, &job, &client, remote, err);
     return remote->run ? 0 : -1;

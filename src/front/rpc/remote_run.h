@@ -28,6 +28,8 @@ struct remote_run {
 /* `id` may be NULL. */
 void peer_send_error(struct peer *peer, const json_t *id, const struct error *err);
 
+int peer_check_gate(struct peer *peer, struct message *message, struct error *err);
+
 int remote_run_start(struct peer *peer, struct message *message, struct error *err);
 int remote_run_cancel(struct remote_run *remote, struct message *message, struct error *err);
 int remote_run_reply(struct remote_run *remote, struct message *message, struct error *err);

@@ -20,6 +20,7 @@ struct rpc {
     struct peer peer;
     struct message_reader messages;
     struct watch *input; /* NULL once it has ended */
+    struct watch *caller;
     struct signals *signals;
     struct timer *farewell;
     bool out_of_patience;
@@ -55,12 +56,14 @@ static int dispatch(struct peer *peer, struct message *message, const json_t **a
     *about = remote ? NULL : id;
     if (strcmp(name, "run") == 0)
         return remote ? read_refuse(id, "a free id", err) : remote_run_start(peer, message, err);
+    if (strcmp(name, "check") == 0)
+        return peer_check_gate(peer, message, err);
     for (size_t i = 0; i < COUNT(run_operations); i++) {
         /* A message can cross with the end of its run. */
         if (strcmp(name, run_operations[i].name) == 0)
             return remote ? run_operations[i].apply(remote, message, err) : 0;
     }
-    return read_refuse(operation, "an \"op\": run, cancel, reply or ack", err);
+    return read_refuse(operation, "an \"op\": run, check, cancel, reply or ack", err);
 }
 
 static void leave_when_done(void *owner)
@@ -89,6 +92,7 @@ static void shut_down(void *owner, int signal_number)
     if (!rpc->input)
         return;
     watch_free(rpc->input);
+    watch_free(rpc->caller);
     rpc->input = NULL;
     struct remote_run *remote;
     LIST_FOREACH(remote, &rpc->peer.runs, siblings)
@@ -114,7 +118,12 @@ static void on_input(void *owner)
     }
 }
 
-void rpc_serve(struct engine *engine)
+static void on_caller_gone(void *owner)
+{
+    shut_down(owner, SIGHUP);
+}
+
+void rpc_serve(struct engine *engine, int caller)
 {
     struct rpc rpc = {.peer.engine = engine};
     writer_init(&rpc.peer.writer, &engine->loop, STDOUT_FILENO, leave_when_done, &rpc);
@@ -122,6 +131,10 @@ void rpc_serve(struct engine *engine)
     rpc.signals = signals_new(&engine->loop, shut_down, &rpc);
     rpc.farewell = timer_new(&engine->loop, &rpc);
     watch_enable(rpc.input, true);
+    if (caller >= 0) {
+        rpc.caller = watch_new(&engine->loop, caller, UV_READABLE, on_caller_gone, &rpc);
+        watch_enable(rpc.caller, true);
+    }
     message_write(&rpc.peer.writer.queue,
                   json_pack("{ss si ss}", "event", "hello", "protocol", PROTOCOL_VERSION, "version",
                             CLOCHE_VERSION),

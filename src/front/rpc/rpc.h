@@ -3,5 +3,6 @@
 
 #include "sandbox/engine.h"
 
-/* Serves until standard input ends, then ends every sandbox. */
-void rpc_serve(struct engine *engine);
+/* Serves until standard input ends, then ends every sandbox. `caller` is a pidfd whose process
+ * ends it too, or -1: a child that the caller forked may hold the input open. */
+void rpc_serve(struct engine *engine, int caller);

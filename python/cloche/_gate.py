@@ -1,0 +1,171 @@
+"""A gate's settings. The gate itself is in the engine."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import os
+import queue
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Union
+
+from ._approval import ApprovalRequest, Decision, WebhookApprover
+from ._engine import Event, current_folder, plain_copy, shared_engine
+from ._errors import ConfigError
+from ._tools import Function, Tool, tool
+
+Rule = Union[str, Mapping[str, Any]]
+Approver = Union[Callable[[ApprovalRequest], object], WebhookApprover, Mapping[str, Any], str]
+Settle = Callable[[Any], Any]
+
+_AUDIT_VARIABLES = ("CLOCHE_AUDIT_KEY", "XDG_STATE_HOME", "HOME")
+
+
+@dataclasses.dataclass(frozen=True)
+class ToolCall:
+    """What `before_call` and `after_call` are given. Nothing in `args` is redacted."""
+
+    run: str
+    tool: str
+    args: dict[str, Any]
+    labels: dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class BudgetEvent:
+    """A limit that is 80% used or, if `exceeded`, that `amount` more would go over."""
+
+    key: str
+    glob: str | None
+    daily: bool
+    limit: float
+    used: float
+    amount: float
+    tool: str | None
+    exceeded: bool
+
+
+def _ask_approver(approver: Function, message: dict[str, Any], settle: Settle) -> object:
+    answer = settle(approver(ApprovalRequest(**message)))
+    if not isinstance(answer, (bool, Decision)):
+        raise TypeError(f"an approver returns a bool or a Decision, not {type(answer).__name__}")
+    return answer
+
+
+def _run_before_call(hook: Function, message: dict[str, Any], settle: Settle) -> object:
+    call = ToolCall(args=message["args"], **message["about"])
+    changed = settle(hook(call))
+    return call.args if changed is None else changed
+
+
+def _run_after_call(hook: Function, message: dict[str, Any], settle: Settle) -> object:
+    changed = settle(hook(ToolCall(args=message["args"], **message["about"]), message["result"]))
+    return message["result"] if changed is None else changed
+
+
+def _tell_of_budget(callback: Function, message: dict[str, Any], settle: Settle) -> object:
+    return settle(callback(BudgetEvent(**message)))
+
+
+_CALLERS = {
+    "approver": _ask_approver,
+    "before_call": _run_before_call,
+    "after_call": _run_after_call,
+    "on_budget": _tell_of_budget,
+}
+
+
+def _as_tools(tools: Iterable[Function] | None) -> list[Tool]:
+    if isinstance(tools, (str, Mapping)) or not isinstance(tools or (), Iterable):
+        raise ConfigError(f"tools must be a list of functions, not {type(tools).__name__}")
+    return [each if isinstance(each, Tool) else tool(each) for each in tools or ()]
+
+
+def _engine_approver(approver: Approver | None) -> object:
+    """Return the setting for an approver that the engine runs by itself."""
+    if isinstance(approver, WebhookApprover):
+        secret = approver.secret
+        if isinstance(secret, bytes):
+            secret = "whsec_" + base64.b64encode(secret).decode()
+        return {"url": approver.url, "secret": secret}
+    if approver == "terminal":
+        terminal = next((os.ttyname(fd) for fd in range(3) if os.isatty(fd)), None)
+        return {"terminal": terminal} if terminal else approver
+    return None if callable(approver) else approver
+
+
+class Gate:
+    """Tools, and the rules that govern each call to them. One gate can serve many runs at once.
+
+    A rule is a glob, or `{"tool": glob, "when": schema}`. Deny beats ask, and ask beats allow.
+    `approver(request)`, `before_call(call)`, `after_call(call, result)` and `on_budget(event)` may
+    be plain or async. A wrong setting raises ConfigError here. docs/gate.md has them all.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Function] | None = None,
+        *,
+        allow: Sequence[Rule] | None = None,
+        ask: Sequence[Rule] | None = None,
+        deny: Sequence[Rule] | None = None,
+        approver: Approver | None = None,
+        approval_timeout: float | str | None = None,
+        max_pending: int | None = None,
+        max_denials: int | None = None,
+        budget: Mapping[str, Any] | None = None,
+        state: str | os.PathLike[str] | None = None,
+        on_budget: Callable[[BudgetEvent], object] | None = None,
+        health: Mapping[str, str] | None = None,
+        audit: str | os.PathLike[str] | None = None,
+        redact: Sequence[str] | None = None,
+        before_call: Callable[[ToolCall], object] | None = None,
+        after_call: Callable[[ToolCall, Any], object] | None = None,
+        **unknown: object,
+    ) -> None:
+        self.tools = tuple(_as_tools(tools))
+        self._by_name = {each.name: each for each in self.tools}
+        hooks = {"before_call": before_call, "after_call": after_call, "on_budget": on_budget}
+        for name, hook in hooks.items():
+            if hook is not None and not callable(hook):
+                raise ConfigError(f"{name} must be a function, not {hook!r:.80}")
+        callbacks: dict[str, Any] = {**hooks, "approver": approver}
+        self._callbacks = {name: each for name, each in callbacks.items() if callable(each)}
+        settings = {
+            "allow": allow,
+            "ask": ask,
+            "deny": deny,
+            "approver": _engine_approver(approver),
+            "approval_timeout": approval_timeout,
+            "max_pending": max_pending,
+            "max_denials": max_denials,
+            "budget": budget,
+            "state": state,
+            "health": health,
+            "audit": audit,
+            "redact": redact,
+        }
+        given = {key: value for key, value in settings.items() if value is not None}
+        self._settings = plain_copy({**given, **unknown})
+        self._folder = current_folder()
+        if self._settings:
+            self._check()
+
+    def _request(self) -> dict[str, Any]:
+        """Return this gate's part of a message to the engine."""
+        return {
+            "tools": [each._definition for each in self.tools],
+            "gate": self._settings,
+            "gate_cwd": self._folder,
+            "callbacks": list(self._callbacks),
+            "environ": {name: os.environ.get(name) for name in _AUDIT_VARIABLES},
+        }
+
+    def _check(self) -> None:
+        engine = shared_engine()
+        events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        engine.begin({**self._request(), "op": "check", "id": engine.new_id()}, (), events.put)
+        events.get().raise_if_error()
+
+    def _call_back(self, name: str, message: dict[str, Any], settle: Settle) -> object:
+        return _CALLERS[name](self._callbacks[name], message, settle)

@@ -1,0 +1,11 @@
+/* Reads what an SDK's "run" or "check" message asks for. */
+#pragma once
+
+#include "front/rpc/message.h"
+#include "sandbox/job.h"
+
+/* The SDK's tools and callbacks are given `provider` and `context`. */
+int request_read_gate(const json_t *header, const struct tool_provider *provider, void *context,
+                      struct gate_settings *settings, struct error *err);
+int request_read_run(struct message *message, struct options *options, struct job *job,
+                     struct error *err);

@@ -1,0 +1,198 @@
+#include "gate/approval.h"
+
+#include "base/text.h"
+#include "json/read.h"
+
+#include <time.h>
+
+static void advance(struct approvals *approvals);
+
+static void close_petition(struct petition *petition)
+{
+    invocation_abandon(&petition->invocation);
+    TAILQ_REMOVE(&petition->approvals->open, petition, others);
+    petition->approvals = NULL;
+}
+
+static void decide(struct petition *petition, const struct decision *decision)
+{
+    close_petition(petition);
+    petition->decided(petition->owner, decision);
+}
+
+/* Only `true`, or a map whose "approved" is, approves. */
+static int read_answer(const json_t *answer, struct decision *decision, struct error *err)
+{
+    static const char *const keys[] = {"approved", "args", "reason", "reviewer",
+                                       "remember", "id",   NULL};
+    const json_t *approved = json_is_object(answer) ? json_object_get(answer, "approved") : answer;
+    if (!json_is_boolean(approved))
+        return read_refuse(answer, "true, false, or a map with \"approved\"", err);
+    if (value_check_keys(answer, keys, err) < 0 ||
+        read_member_type(answer, "args", VALUE_OBJECT, err) < 0 ||
+        read_member_type(answer, "reason", VALUE_STRING, err) < 0 ||
+        read_member_type(answer, "reviewer", VALUE_STRING, err) < 0 ||
+        read_member_type(answer, "remember", VALUE_BOOLEAN, err) < 0)
+        return -1;
+    *decision = (struct decision){
+        .verdict = json_is_true(approved) ? DECISION_APPROVED : DECISION_DENIED,
+        .args = json_is_true(approved) ? value_member(answer, "args") : NULL,
+        .reason = json_string_value(json_object_get(answer, "reason")),
+        .reviewer = json_string_value(json_object_get(answer, "reviewer")),
+        .remember = json_is_true(approved) && json_is_true(json_object_get(answer, "remember")),
+    };
+    return 0;
+}
+
+static void update_standing(struct approvals *approvals, const struct tool *tool,
+                            const struct decision *decision)
+{
+    const json_t *standing = json_object_get(approvals->standing, tool->name);
+    if (json_is_string(standing))
+        return;
+    json_int_t denials =
+        decision->verdict == DECISION_APPROVED ? 0 : json_integer_value(standing) + 1;
+    json_object_set_new(approvals->standing, tool->name,
+                        decision->remember ? json_string(decision->reviewer)
+                                           : json_integer(denials));
+}
+
+static void on_answer(struct invocation *invocation, enum tool_outcome outcome, struct span text)
+{
+    struct petition *petition = invocation->owner;
+    struct approvals *approvals = petition->approvals;
+    struct decision decision = {.verdict = DECISION_DENIED};
+    struct error err;
+    scoped_json answer = outcome == TOOL_RETURNED ? value_parse(text, &err) : NULL;
+    if (outcome == TOOL_TIMED_OUT) {
+        decision.verdict = DECISION_EXPIRED;
+        error_set(&err, ERROR_SANDBOX, 0, "nobody answered within %g s",
+                  (double)invocation->tool->timeout_ms / 1000);
+    } else if (outcome != TOOL_RETURNED) {
+        scoped_string complaint = span_copy(span_take(&text, KIB));
+        error_set(&err, ERROR_SANDBOX, 0, "the approver failed: %s", complaint);
+    } else if (!answer || read_answer(answer, &decision, &err) < 0) {
+        error_prefix(&err, "the approver's answer cannot be read");
+    } else {
+        err.message[0] = '\0';
+        decision.reviewer = decision.reviewer ? decision.reviewer : invocation->tool->name;
+    }
+    scoped_json failure = err.message[0] ? value_from_text(span_of(err.message)) : NULL;
+    decision.reason = failure ? json_string_value(failure) : decision.reason;
+    update_standing(approvals, petition->tool, &decision);
+    decide(petition, &decision);
+    advance(approvals);
+}
+
+/* The call in one line that is safe to print. */
+static json_t *summarise(const json_t *request)
+{
+    scoped_buffer line = {0};
+    scoped_buffer inert = {0};
+    value_dump(json_object_get(request, "tool"), &line);
+    buffer_add_byte(&line, ' ');
+    value_dump(json_object_get(request, "args"), &line);
+    text_add_inert(&inert, buffer_span(&line));
+    return value_from_text(buffer_span(&inert));
+}
+
+static void send_request(struct approvals *approvals, struct petition *petition)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t expiry_ms =
+        (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000) + approvals->approver->timeout_ms;
+    petition->id = stamp_id("ask");
+    scoped_json request = json_pack("{ss ss sf}", "id", petition->id.text, "tool",
+                                    petition->tool->name, "expires_at", (double)expiry_ms / 1000);
+    json_object_update_new(request, petition->describe(petition->owner));
+    json_object_set_new(request, "summary", summarise(request));
+    scoped_buffer text = {0};
+    scoped_buffer inert = {0};
+    value_dump(request, &text);
+    text_add_inert(&inert, buffer_span(&text));
+    petition->invocation =
+        (struct invocation){.tool = approvals->approver, .done = on_answer, .owner = petition};
+    invocation_start(&petition->invocation, approvals->loop, buffer_span(&inert));
+}
+
+/* Decides a petition that nobody need be asked about, and returns whether it did. */
+static bool decide_unasked(struct approvals *approvals, struct petition *petition)
+{
+    const json_t *standing = json_object_get(approvals->standing, petition->tool->name);
+    struct decision decision = {.verdict = DECISION_DENIED};
+    if (!approvals->approver)
+        decision.reason = "there is no approver to ask";
+    else if (json_is_string(standing) && !petition->is_exceptional)
+        decision = (struct decision){.verdict = DECISION_APPROVED,
+                                     .reason = "the tool was approved for the rest of the run",
+                                     .reviewer = json_string_value(standing)};
+    else if ((uint64_t)json_integer_value(standing) >= approvals->max_denials &&
+             !petition->invocation.is_active)
+        decision.reason = "it was turned down too many times in a row for anyone to be asked again";
+    else
+        return false;
+    decide(petition, &decision);
+    return true;
+}
+
+/* Returns false when there is nothing to do. */
+static bool take_step(struct approvals *approvals)
+{
+    uint64_t pending = 0;
+    struct petition *petition, *unsent = NULL;
+    TAILQ_FOREACH(petition, &approvals->open, others)
+    {
+        if (decide_unasked(approvals, petition))
+            return true;
+        pending += petition->invocation.is_active;
+        if (!unsent && !petition->invocation.is_active)
+            unsent = petition;
+    }
+    if (!unsent || pending >= approvals->max_pending)
+        return false;
+    send_request(approvals, unsent);
+    return true;
+}
+
+static void advance(struct approvals *approvals)
+{
+    if (approvals->is_advancing)
+        return;
+    approvals->is_advancing = true;
+    while (!approvals->is_stopped && take_step(approvals))
+        ;
+    approvals->is_advancing = false;
+    if (approvals->is_waiting == TAILQ_EMPTY(&approvals->open)) {
+        approvals->is_waiting = !approvals->is_waiting;
+        approvals->waiting(approvals->owner, approvals->is_waiting);
+    }
+}
+
+void approvals_ask(struct approvals *approvals, struct petition *petition)
+{
+    petition->approvals = approvals;
+    TAILQ_INSERT_TAIL(&approvals->open, petition, others);
+    advance(approvals);
+}
+
+bool approvals_withdraw(struct petition *petition)
+{
+    struct approvals *approvals = petition->approvals;
+    if (!approvals)
+        return false;
+    close_petition(petition);
+    advance(approvals);
+    return true;
+}
+
+void approvals_init(struct approvals *approvals)
+{
+    TAILQ_INIT(&approvals->open);
+    approvals->standing = json_object();
+}
+
+void approvals_free(struct approvals *approvals)
+{
+    json_decref(approvals->standing);
+}

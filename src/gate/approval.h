@@ -1,0 +1,55 @@
+/* Asking a person. Whatever goes wrong, the answer is no. */
+#pragma once
+
+#include "base/stamp.h"
+#include "tools/tool.h"
+
+#include <sys/queue.h>
+
+struct decision {
+    enum {
+        DECISION_APPROVED,
+        DECISION_DENIED,
+        DECISION_EXPIRED
+    } verdict;
+    json_t *args;         /* the reviewer's edit, or NULL */
+    const char *reason;   /* may be NULL */
+    const char *reviewer; /* NULL if nobody decided */
+    bool remember;
+};
+
+struct petition {
+    const struct tool *tool;
+    bool is_exceptional; /* an approval for the rest of the run does not cover it */
+    /* Returns the request's "args", "reason", "code" and the like, when its turn comes. */
+    json_t *(*describe)(void *owner);
+    /* May be called before approvals_ask returns. */
+    void (*decided)(void *owner, const struct decision *decision);
+    void *owner;
+    struct stamp id; /* of the request, if one was made */
+    /* Private. */
+    TAILQ_ENTRY(petition) others;
+    struct approvals *approvals; /* NULL unless it is open */
+    struct invocation invocation;
+};
+
+struct approvals {
+    uv_loop_t *loop;
+    const struct tool *approver; /* may be NULL */
+    uint64_t max_pending, max_denials;
+    /* Told when the first petition opens and when the last one closes. */
+    void (*waiting)(void *owner, bool is_waiting);
+    void *owner;
+    bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
+    /* Private. */
+    TAILQ_HEAD(, petition) open;
+    json_t *standing; /* by tool: denials in a row, or the reviewer who approved it for good */
+    bool is_advancing, is_waiting;
+};
+
+/* Set the public fields first. */
+void approvals_init(struct approvals *approvals);
+void approvals_ask(struct approvals *approvals, struct petition *petition);
+/* Any later answer does nothing. Returns whether it was open. */
+bool approvals_withdraw(struct petition *petition);
+void approvals_free(struct approvals *approvals);

@@ -1,0 +1,87 @@
+#include "gate/exposure.h"
+
+#include "base/path.h"
+#include "tools/command.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LINKS_MAX 40
+
+struct search {
+    const char *shared; /* a mount's source, with no link in it */
+    unsigned links;
+    bool passes_through;
+};
+
+/* Resolves `path` as the kernel would, though its end need not exist yet. Every name on the way
+ * counts: whoever can replace one of them decides where the path leads. */
+static char *follow(struct search *search, const char *path)
+{
+    scoped_string names = string_copy(path);
+    char *real = string_copy("/"), *state;
+    for (char *name = strtok_r(names, "/", &state); name; name = strtok_r(NULL, "/", &state)) {
+        scoped_string joined = path_join(real, name);
+        scoped_string next = path_normalise(joined);
+        search->passes_through |=
+            path_within(next, search->shared) && path_within(real, search->shared);
+        char target[PATH_MAX] = "";
+        bool is_link =
+            readlink(next, target, sizeof target - 1) > 0 && ++search->links <= LINKS_MAX;
+        scoped_string onward = is_link ? path_join(real, target) : NULL;
+        string_replace(&real, is_link ? follow(search, onward) : string_copy(next));
+    }
+    return real;
+}
+
+static int check_path(const char *what, const char *path, bool is_secret,
+                      const struct sandbox_spec *spec, struct error *err)
+{
+    for (size_t i = 0; path && i < spec->mount_count; i++) {
+        const struct mount_spec *mount = &spec->mounts[i];
+        scoped_string shared = mount->writable || is_secret ? realpath(mount->host, NULL) : NULL;
+        struct search search = {.shared = shared};
+        scoped_string real = shared ? follow(&search, path) : NULL;
+        if (real && (path_within(real, shared) || (search.passes_through && mount->writable)))
+            return fail_config(err, 0,
+                               "the sandbox could %s %s %s, through its mount of %s; keep it "
+                               "outside that%s",
+                               mount->writable ? "write" : "read", what, path, shared,
+                               is_secret ? "" : ", or make the mount read-only");
+    }
+    return 0;
+}
+
+static int check_command(const struct tool *tool, const struct sandbox_spec *spec,
+                         struct error *err)
+{
+    scoped_strings paths = {0};
+    if (tool->provider == &command_provider)
+        host_command_files(tool->context, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (check_path("the host command's file", paths.items[i], false, spec, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
+                   struct error *err)
+{
+    const char *audit = settings->audit_path;
+    scoped_string key = audit ? audit_key_path(&settings->keyring) : NULL;
+    if (check_path("the config", settings->config_path, false, spec, err) < 0 ||
+        check_path("the audit log", audit, false, spec, err) < 0 ||
+        check_path("the audit key", key, true, spec, err) < 0 ||
+        check_path("the audit folder", audit ? settings->keyring.folder : NULL, false, spec, err) <
+            0 ||
+        check_path("the budget's state", settings->state_path, false, spec, err) < 0)
+        return -1;
+    for (size_t i = 0; i < settings->tools.count; i++) {
+        if (check_command(&settings->tools.items[i], spec, err) < 0)
+            return -1;
+    }
+    return check_command(&settings->callbacks[CALLBACK_APPROVER], spec, err);
+}

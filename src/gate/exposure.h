@@ -1,0 +1,10 @@
+/* The gate is worth nothing if the program can rewrite what the gate relies on. */
+#pragma once
+
+#include "backend/backend.h"
+#include "gate/settings.h"
+
+/* Fails if the sandbox could write the config, the audit log, the day's counts or a host command,
+ * or could read the audit key. */
+int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
+                   struct error *err);

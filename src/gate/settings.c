@@ -1,0 +1,223 @@
+#include "gate/settings.h"
+
+#include "gate/terminal.h"
+#include "gate/webhook.h"
+#include "tools/command.h"
+#include "json/read.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_APPROVAL_TIMEOUT_MS 300000
+#define DEFAULT_MAX_PENDING 10
+#define DEFAULT_MAX_DENIALS 3
+#define CAP_MAX 1000000
+
+struct given {
+    const json_t *value;
+    const char *base;
+};
+
+const char *callback_name(enum callback which)
+{
+    static const char *const names[] = {"approver", "before_call", "after_call", "on_budget"};
+    return names[which];
+}
+
+void gate_settings_set_callback(struct gate_settings *settings, enum callback which,
+                                const char *name, const struct tool_provider *provider,
+                                void *context)
+{
+    tool_free(&settings->callbacks[which]);
+    settings->callbacks[which] =
+        (struct tool){.name = name, .provider = provider, .context = context};
+}
+
+const struct tool *gate_settings_callback(const struct gate_settings *settings, enum callback which)
+{
+    return settings->callbacks[which].provider ? &settings->callbacks[which] : NULL;
+}
+
+static int apply_allow(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return policy_add(&settings->policy, RULING_ALLOW, given.value, &settings->tools, err);
+}
+
+static int apply_ask(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return policy_add(&settings->policy, RULING_ASK, given.value, &settings->tools, err);
+}
+
+static int apply_deny(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return policy_add(&settings->policy, RULING_DENY, given.value, &settings->tools, err);
+}
+
+/* `context` is NULL if it could not be made. */
+static int set_approver(struct gate_settings *settings, const char *name,
+                        const struct tool_provider *provider, void *context)
+{
+    if (context)
+        gate_settings_set_callback(settings, CALLBACK_APPROVER, name, provider, context);
+    return context ? 0 : -1;
+}
+
+static int approve_by_command(struct gate_settings *settings, struct given given, struct error *err)
+{
+    static const char *const keys[] = {"command", "env", NULL};
+    if (value_check_keys(given.value, keys, err) < 0)
+        return -1;
+    struct host_command *command = host_command_new(given.value, given.base, err);
+    if (command)
+        command->talks_to_user = true;
+    return set_approver(settings, "command", &command_provider, command);
+}
+
+/* An SDK names its caller's terminal, since the engine has none. */
+static int approve_at_terminal(struct gate_settings *settings, const json_t *named,
+                               struct error *err)
+{
+    scoped_string path = named ? read_name(named, err) : terminal_find();
+    if (!path)
+        return named ? -1 : fail_config(err, 0, "there is no terminal to ask at");
+    return set_approver(settings, "terminal", &terminal_provider, terminal_new(path));
+}
+
+static int apply_approver(struct gate_settings *settings, struct given given, struct error *err)
+{
+    const json_t *value = given.value, *terminal = json_object_get(value, "terminal");
+    if (terminal || (json_is_string(value) && strcmp(json_string_value(value), "terminal") == 0))
+        return approve_at_terminal(settings, terminal, err);
+    if (json_object_get(value, "command"))
+        return approve_by_command(settings, given, err);
+    if (json_object_get(value, "url"))
+        return set_approver(settings, "webhook", &webhook_provider, webhook_new(value, err));
+    return fail_config(err, 0,
+                       "it must be \"terminal\", {\"command\": [...]}, or {\"url\": ..., "
+                       "\"secret\": ...}");
+}
+
+static int apply_timeout(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return read_duration(given.value, &settings->approval_timeout_ms, err);
+}
+
+static int apply_max_pending(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return read_count(given.value, 1, CAP_MAX, &settings->max_pending, err);
+}
+
+static int apply_max_denials(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return read_count(given.value, 1, CAP_MAX, &settings->max_denials, err);
+}
+
+static int apply_budget(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return limits_read(&settings->limits, given.value, &settings->tools, err);
+}
+
+static int apply_health(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return health_read_treatments(given.value, settings->treatments, err);
+}
+
+static int apply_redact(struct gate_settings *settings, struct given given, struct error *err)
+{
+    return read_strings(given.value, &settings->redact, err);
+}
+
+static int apply_audit(struct gate_settings *settings, struct given given, struct error *err)
+{
+    string_replace(&settings->audit_path, read_path(given.value, given.base, err));
+    return settings->audit_path ? 0 : -1;
+}
+
+static int apply_state(struct gate_settings *settings, struct given given, struct error *err)
+{
+    string_replace(&settings->state_path, read_path(given.value, given.base, err));
+    return settings->state_path ? 0 : -1;
+}
+
+static const struct {
+    const char *key;
+    int (*apply)(struct gate_settings *settings, struct given given, struct error *err);
+} table[] = {
+    {"allow", apply_allow},
+    {"ask", apply_ask},
+    {"deny", apply_deny},
+    {"approver", apply_approver},
+    {"approval_timeout", apply_timeout},
+    {"max_pending", apply_max_pending},
+    {"max_denials", apply_max_denials},
+    {"budget", apply_budget},
+    {"state", apply_state},
+    {"health", apply_health},
+    {"redact", apply_redact},
+    {"audit", apply_audit},
+};
+
+int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
+                        struct error *err)
+{
+    const char *keys[COUNT(table) + 1] = {0};
+    for (size_t i = 0; i < COUNT(table); i++)
+        keys[i] = table[i].key;
+    if (value_check_keys(map, keys, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(table); i++) {
+        struct given given = {value_member(map, table[i].key), base};
+        if (given.value && table[i].apply(settings, given, err) < 0)
+            return fail_within(err, "%s", table[i].key);
+    }
+    return 0;
+}
+
+int gate_settings_finish(struct gate_settings *settings, struct error *err)
+{
+    /* A person may be behind either of these. */
+    settings->callbacks[CALLBACK_APPROVER].timeout_ms = settings->approval_timeout_ms;
+    settings->callbacks[CALLBACK_ON_BUDGET].timeout_ms = settings->approval_timeout_ms;
+    if (limits_have_daily(&settings->limits) && !settings->state_path)
+        return fail_config(err, 0, "a daily budget needs \"state\": a file to keep its counts in");
+    if (sodium_init() < 0)
+        return fail(err, 0, "cannot set up libsodium");
+    return 0;
+}
+
+bool gate_settings_may_ask(const struct gate_settings *settings)
+{
+    bool may_ask = false;
+    for (size_t i = 0; i < settings->policy.count; i++)
+        may_ask |= settings->policy.rules[i].ruling == RULING_ASK;
+    for (size_t i = 0; i < settings->tools.count; i++)
+        may_ask |= settings->tools.items[i].irreversible;
+    for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++)
+        may_ask |= settings->treatments[symptom] == TREATMENT_ASK;
+    return may_ask;
+}
+
+void gate_settings_init(struct gate_settings *settings)
+{
+    *settings = (struct gate_settings){
+        .approval_timeout_ms = DEFAULT_APPROVAL_TIMEOUT_MS,
+        .max_pending = DEFAULT_MAX_PENDING,
+        .max_denials = DEFAULT_MAX_DENIALS,
+    };
+}
+
+void gate_settings_free(struct gate_settings *settings)
+{
+    toolset_free(&settings->tools);
+    policy_free(&settings->policy);
+    for (enum callback which = 0; which < CALLBACK_COUNT; which++)
+        tool_free(&settings->callbacks[which]);
+    limits_free(&settings->limits);
+    strings_free(&settings->redact);
+    free(settings->audit_path);
+    free(settings->state_path);
+    audit_keyring_free(&settings->keyring);
+    free(settings->config_path);
+    *settings = (struct gate_settings){0};
+}

@@ -1,0 +1,46 @@
+/* All that a gate is made of. One table of keys serves the flags, the config file and the SDK. */
+#pragma once
+
+#include "audit/key.h"
+#include "gate/health.h"
+#include "gate/policy.h"
+#include "gate/tally.h"
+
+enum callback {
+    CALLBACK_APPROVER,
+    CALLBACK_BEFORE_CALL,
+    CALLBACK_AFTER_CALL,
+    CALLBACK_ON_BUDGET,
+    CALLBACK_COUNT,
+};
+
+struct gate_settings {
+    struct toolset tools; /* add these first: rules and budgets are checked against them */
+    struct policy policy;
+    struct tool callbacks[CALLBACK_COUNT]; /* one with no provider is not set */
+    uint64_t approval_timeout_ms, max_pending, max_denials;
+    struct limits limits;
+    enum treatment treatments[SYMPTOM_COUNT];
+    struct strings redact;
+    char *audit_path, *state_path;
+    struct audit_keyring keyring;
+    char *config_path; /* where the settings came from, if from a file */
+};
+
+void gate_settings_init(struct gate_settings *settings);
+/* Applies a map of settings over what is there. Rules add to it; null changes nothing. */
+int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
+                        struct error *err);
+/* `name` is a string that lasts, and stands as the reviewer of an approver that names none. */
+void gate_settings_set_callback(struct gate_settings *settings, enum callback which,
+                                const char *name, const struct tool_provider *provider,
+                                void *context);
+/* After the last of the above. */
+int gate_settings_finish(struct gate_settings *settings, struct error *err);
+/* Whether a first attempt could come to need approval. */
+bool gate_settings_may_ask(const struct gate_settings *settings);
+/* NULL if it is not set. */
+const struct tool *gate_settings_callback(const struct gate_settings *settings,
+                                          enum callback which);
+const char *callback_name(enum callback which);
+void gate_settings_free(struct gate_settings *settings);

@@ -1,0 +1,36 @@
+/* The inside of a gate, which gate.c and call.c share. */
+#pragma once
+
+#include "gate/budget.h"
+#include "gate/gate.h"
+
+struct gate {
+    uv_loop_t *loop;
+    struct gate_settings *settings;
+    struct journal *journal;
+    struct subject subject;
+    const struct gate_client *client;
+    void *owner;
+
+    struct gate_findings findings;
+    struct redactor redactor;
+    struct trail trail;
+    struct budget *budget;
+    struct approvals approvals;
+    struct health health;
+    bool has_noted[SYMPTOM_COUNT], has_noted_state;
+    TAILQ_HEAD(, call) calls;
+    bool is_halted; /* by a health check, or by gate_close */
+
+    /* For the run's own start and end. */
+    struct charge charge;
+    struct audit_wait record;
+    json_t *layers;
+    bool has_started;
+    const char *status;
+    int exit_code;
+};
+
+void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why);
+/* Ends a call where it stands, with no reply. */
+void call_cut_short(struct call *call);

@@ -1,0 +1,67 @@
+#include "sandbox/clock.h"
+
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+
+#define CPU_CHECK_MIN_US 10000
+
+/* Brings `elapsed_us` up to now. */
+static void take_reading(struct clock *clock, bool needs_cpu)
+{
+    uint64_t wall_us = uv_hrtime() / 1000;
+    uint64_t cpu_us = needs_cpu ? sandbox_measure(clock->sandbox)->cpu_us : clock->last_cpu_us;
+    double cores = clock->sandbox->options.spec.cpu_cores;
+    clock->elapsed_us += clock->is_paused
+                             ? (uint64_t)((double)(cpu_us - clock->last_cpu_us) / cores)
+                             : wall_us - clock->last_wall_us;
+    clock->last_wall_us = wall_us;
+    clock->last_cpu_us = cpu_us;
+}
+
+/* Not even every core of the host can use this much CPU time sooner. */
+static uint64_t soonest_us(double cpu_us)
+{
+    return MAX((uint64_t)(cpu_us / get_nprocs()), CPU_CHECK_MIN_US);
+}
+
+static void check(void *owner)
+{
+    struct clock *clock = owner;
+    const struct options *options = &clock->sandbox->options;
+    uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
+    take_reading(clock, clock->is_paused || cpu_limit_us);
+    if (cpu_limit_us && clock->last_cpu_us >= cpu_limit_us) {
+        clock->expired(clock->owner, STOP_CPU_TIMEOUT);
+    } else if (clock->elapsed_us >= limit_us) {
+        clock->expired(clock->owner, STOP_TIMEOUT);
+    } else {
+        uint64_t wait_us = limit_us - clock->elapsed_us;
+        if (clock->is_paused)
+            wait_us = soonest_us((double)wait_us * options->spec.cpu_cores);
+        if (cpu_limit_us)
+            wait_us = MIN(wait_us, soonest_us((double)(cpu_limit_us - clock->last_cpu_us)));
+        timer_set(clock->timer, wait_us / 1000 + 1, check);
+    }
+}
+
+void clock_start(struct clock *clock, uv_loop_t *loop)
+{
+    clock->timer = timer_new(loop, clock);
+    clock->last_wall_us = uv_hrtime() / 1000;
+    timer_set(clock->timer, 0, check);
+}
+
+void clock_pause(struct clock *clock, bool is_paused)
+{
+    if (!clock->timer)
+        return;
+    take_reading(clock, true);
+    clock->is_paused = is_paused;
+    timer_set(clock->timer, 0, check);
+}
+
+void clock_stop(struct clock *clock)
+{
+    timer_free(clock->timer);
+    clock->timer = NULL;
+}

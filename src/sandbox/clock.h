@@ -1,0 +1,24 @@
+/* A run's two time limits. While a person decides on a call, the clock of `timeout` moves only by
+ * the CPU time that the program uses, over its cpu_limit: waiting is free, and computing is not. */
+#pragma once
+
+#include "loop/timer.h"
+#include "sandbox/result.h"
+#include "sandbox/sandbox.h"
+
+struct clock {
+    struct sandbox *sandbox;
+    void (*expired)(void *owner, enum stop_reason reason);
+    void *owner;
+    /* Private. */
+    struct timer *timer; /* NULL unless it is running */
+    bool is_paused;
+    uint64_t elapsed_us;
+    uint64_t last_wall_us, last_cpu_us;
+};
+
+/* Set the public fields first. */
+void clock_start(struct clock *clock, uv_loop_t *loop);
+/* These two do nothing unless it is running. */
+void clock_pause(struct clock *clock, bool is_paused);
+void clock_stop(struct clock *clock);
