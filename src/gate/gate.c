@@ -1,4 +1,4 @@
-#include "gate/state.h"
+#include "gate/call.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-/* The gate of one run. Every tool call passes through it: call.c has the steps. */
+/* The gate of one run. Every tool call passes through it: steps.c has the steps. */
 #pragma once
 
 #include "gate/journal.h"

@@ -1,4 +1,4 @@
-/* The inside of a gate, which gate.c and call.c share. */
+/* The inside of a gate, which its calls share. */
 #pragma once
 
 #include "gate/budget.h"
@@ -32,5 +32,3 @@ struct gate {
 };
 
 void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why);
-/* Ends a call where it stands, with no reply. */
-void call_cut_short(struct call *call);
