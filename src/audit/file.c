@@ -135,7 +135,10 @@ static int append_locked(struct audit_file *file, struct span records, struct er
 static int advance_locked(struct audit_file *file, struct span unused, struct error *err)
 {
     struct head_places places = places_of(file);
-    return head_advance(&places, &file->last, err);
+    struct stat held, named;
+    bool was_moved =
+        fstat(file->fd, &held) < 0 || stat(file->path, &named) < 0 || held.st_ino != named.st_ino;
+    return head_advance(&places, &file->last, was_moved, err);
 }
 
 static int with_lock(struct audit_file *file,

@@ -19,10 +19,15 @@ char *head_path_beside(const char *log_path)
     return string_format("%s.head", log_path);
 }
 
+char *head_folder_within(const char *folder)
+{
+    return string_format("%s/heads", folder);
+}
+
 static char *private_path(const struct head_places *places, const char *log_id)
 {
-    return places->folder && log_id[0] ? string_format("%s/heads/%s", places->folder, log_id)
-                                       : NULL;
+    scoped_string heads = places->folder && log_id[0] ? head_folder_within(places->folder) : NULL;
+    return heads ? string_format("%s/%s", heads, log_id) : NULL;
 }
 
 /* A head is sealed as a chain of one record. */
@@ -102,15 +107,15 @@ int head_begin(const struct head_places *places, const char *log_id, struct erro
     return 0;
 }
 
-int head_advance(const struct head_places *places, const struct head *head, struct error *err)
+int head_advance(const struct head_places *places, const struct head *head, bool was_moved,
+                 struct error *err)
 {
     struct head known;
     int found = head_find(places, head->log_id.text, &known, err);
     if (found < 0 || (found && known.link.seq >= head->link.seq))
         return found < 0 ? -1 : 0;
     write_private_head(places, head);
-    /* If this log was moved aside while we wrote, the head at its old path is its successor's. */
-    if (head_find(places, "", &known, err) > 0 && strcmp(known.log_id.text, head->log_id.text) != 0)
+    if (was_moved)
         return 0;
     scoped_string beside = head_path_beside(places->log_path);
     if (write_head(beside, places->key, head, false) < 0)

@@ -46,12 +46,13 @@ static int check_record(struct inspection *inspection, struct span line, struct 
     return 0;
 }
 
-static int check_end(const struct inspection *inspection, struct error *fault)
+/* A head is written before the first record is, so no crash leaves a log without one. */
+static int check_end(const struct inspection *inspection, bool is_torn, struct error *fault)
 {
     uint64_t count = inspection->last.seq;
     if (inspection->has_head < 0)
         return fail(fault, 0, "%s", inspection->head_fault.message);
-    if (!inspection->has_head && count)
+    if (!inspection->has_head && (count || is_torn))
         return fail(fault, 0,
                     "its .head file is missing, so records after %" PRIu64 " may have been cut off",
                     count);
@@ -75,7 +76,7 @@ static int check_lines(FILE *log, off_t size, struct inspection *inspection,
         if (check_record(inspection, (struct span){line, (size_t)length - 1}, &findings->fault) < 0)
             return -1;
     }
-    return check_end(inspection, &findings->fault);
+    return check_end(inspection, findings->torn_bytes > 0, &findings->fault);
 }
 
 /* The size and the heads are taken at one moment, so that a log in use can be checked. */

@@ -1,5 +1,6 @@
 #include "gate/exposure.h"
 
+#include "audit/head.h"
 #include "base/path.h"
 #include "tools/command.h"
 
@@ -67,16 +68,25 @@ static int check_command(const struct tool *tool, const struct sandbox_spec *spe
     return 0;
 }
 
+static int check_audit(const char *log, const struct audit_keyring *keyring,
+                       const struct sandbox_spec *spec, struct error *err)
+{
+    scoped_string key = audit_key_path(keyring);
+    scoped_string head = head_path_beside(log);
+    scoped_string heads = keyring->folder ? head_folder_within(keyring->folder) : NULL;
+    if (check_path("the audit log", log, false, spec, err) < 0 ||
+        check_path("the audit log's head", head, false, spec, err) < 0 ||
+        check_path("the audit key", key, true, spec, err) < 0)
+        return -1;
+    return check_path("the audit folder", heads, false, spec, err);
+}
+
 int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
                    struct error *err)
 {
     const char *audit = settings->audit_path;
-    scoped_string key = audit ? audit_key_path(&settings->keyring) : NULL;
     if (check_path("the config", settings->config_path, false, spec, err) < 0 ||
-        check_path("the audit log", audit, false, spec, err) < 0 ||
-        check_path("the audit key", key, true, spec, err) < 0 ||
-        check_path("the audit folder", audit ? settings->keyring.folder : NULL, false, spec, err) <
-            0 ||
+        (audit && check_audit(audit, &settings->keyring, spec, err) < 0) ||
         check_path("the budget's state", settings->state_path, false, spec, err) < 0)
         return -1;
     for (size_t i = 0; i < settings->tools.count; i++) {
