@@ -56,6 +56,18 @@ def test_ask_lets_a_person_decide_even_after_an_approval_for_the_whole_run():
     assert result.error.type == "ToolDenied" and statuses(result).count("done") >= 9
 
 
+def test_a_stuck_program_cannot_keep_asking_after_an_approval_for_the_whole_run():
+    asked = []
+
+    def approve(request):
+        asked.append(request)
+        return cloche.Decision(len(asked) == 1, remember=True)
+
+    gate = make_gate(health={"failing": "ask"}, approver=approve)
+    governed("for i in range(50): attempt(divide, 0, i)", gate)
+    assert len(asked) == 4  # the yes, and three noes
+
+
 @pytest.mark.parametrize(
     "code",
     [

@@ -44,17 +44,19 @@ static int read_answer(const json_t *answer, struct decision *decision, struct e
     return 0;
 }
 
+static json_int_t denials_of(const struct approvals *approvals, const struct tool *tool)
+{
+    return json_integer_value(json_object_get(approvals->denials, tool->name));
+}
+
 static void update_standing(struct approvals *approvals, const struct tool *tool,
                             const struct decision *decision)
 {
-    const json_t *standing = json_object_get(approvals->standing, tool->name);
-    if (json_is_string(standing))
-        return;
     json_int_t denials =
-        decision->verdict == DECISION_APPROVED ? 0 : json_integer_value(standing) + 1;
-    json_object_set_new(approvals->standing, tool->name,
-                        decision->remember ? json_string(decision->reviewer)
-                                           : json_integer(denials));
+        decision->verdict == DECISION_APPROVED ? 0 : denials_of(approvals, tool) + 1;
+    json_object_set_new(approvals->denials, tool->name, json_integer(denials));
+    if (decision->remember)
+        json_object_set_new(approvals->standing, tool->name, json_string(decision->reviewer));
 }
 
 static void on_answer(struct invocation *invocation, enum tool_outcome outcome, struct span text)
@@ -123,11 +125,11 @@ static bool decide_unasked(struct approvals *approvals, struct petition *petitio
     struct decision decision = {.verdict = DECISION_DENIED};
     if (!approvals->approver)
         decision.reason = "there is no approver to ask";
-    else if (json_is_string(standing) && !petition->is_exceptional)
+    else if (standing && !petition->is_exceptional)
         decision = (struct decision){.verdict = DECISION_APPROVED,
                                      .reason = "the tool was approved for the rest of the run",
                                      .reviewer = json_string_value(standing)};
-    else if ((uint64_t)json_integer_value(standing) >= approvals->max_denials &&
+    else if ((uint64_t)denials_of(approvals, petition->tool) >= approvals->max_denials &&
              !petition->invocation.is_active)
         decision.reason = "it was turned down too many times in a row for anyone to be asked again";
     else
@@ -189,10 +191,12 @@ bool approvals_withdraw(struct petition *petition)
 void approvals_init(struct approvals *approvals)
 {
     TAILQ_INIT(&approvals->open);
+    approvals->denials = json_object();
     approvals->standing = json_object();
 }
 
 void approvals_free(struct approvals *approvals)
 {
+    json_decref(approvals->denials);
     json_decref(approvals->standing);
 }

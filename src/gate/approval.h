@@ -43,7 +43,8 @@ struct approvals {
     bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
     /* Private. */
     TAILQ_HEAD(, petition) open;
-    json_t *standing; /* by tool: denials in a row, or the reviewer who approved it for good */
+    json_t *denials;  /* by tool: how many in a row */
+    json_t *standing; /* by tool: the reviewer who approved it for the rest of the run */
     bool is_advancing, is_waiting;
 };
 
