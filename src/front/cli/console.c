@@ -134,10 +134,11 @@ static void print_ending(struct console *console, const struct result *result)
     if (result->has_answer) {
         scoped_string text = value_to_name(value);
         if (text)
-            buffer_add_text(&console->outputs[0].queue, text);
+            buffer_add_text(&console->withheld[0], text);
         else
-            value_dump(value, &console->outputs[0].queue);
-        buffer_add_byte(&console->outputs[0].queue, '\n');
+            value_dump(value, &console->withheld[0]);
+        buffer_add_byte(&console->withheld[0], '\n');
+        release_output(console);
     }
     size_t i;
     json_array_foreach (json_object_get(result->fields, "notes"), i, note) {
