@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define NO_ARGUMENT "%s has no argument named '%s'"
+
 bool glob_matches(const char *glob, const char *name)
 {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, FNM_NOESCAPE) == 0;
@@ -44,7 +46,12 @@ static int check_argument_names(const struct rule_entry *rule, const struct tool
     const char *name;
     json_object_foreach (json_object_get(rule->when, "properties"), name, unused) {
         if (!json_object_get(known, name))
-            return fail_config(err, 0, "%s has no argument named '%s'", tool->name, name);
+            return fail_config(err, 0, NO_ARGUMENT, tool->name, name);
+    }
+    const json_t *required = json_object_get(rule->when, "required");
+    for (size_t i = 0; (name = json_string_value(json_array_get(required, i))); i++) {
+        if (!json_object_get(known, name))
+            return fail_config(err, 0, NO_ARGUMENT, tool->name, name);
     }
     return 0;
 }
