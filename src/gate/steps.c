@@ -3,9 +3,26 @@
 
 #include "json/schema.h"
 
+#include <string.h>
+
 /* A step returns true to go on. Else it has ended the call, or will call `proceed` later, and the
  * call may be gone already. */
 static void proceed(struct call *call);
+
+static bool holds_tag(const json_t *value)
+{
+    const char *key;
+    const json_t *part;
+    json_object_foreach ((json_t *)value, key, part) {
+        if (strcmp(key, "$cloche") == 0 || holds_tag(part))
+            return true;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (holds_tag(json_array_get(value, i)))
+            return true;
+    }
+    return false;
+}
 
 /* Schema and policy, for the program's arguments and again for any that replace them. */
 static bool admit(struct call *call, const json_t *args)
@@ -15,6 +32,11 @@ static bool admit(struct call *call, const json_t *args)
     if (!json_is_object(args) || json_object_get(args, "$cloche"))
         return call_turn_down(call, CALL_INVALID, "bad arguments for %s: expected a map",
                               tool->name);
+    if (tool->takes_plain_json && holds_tag(args))
+        return call_turn_down(
+            call, CALL_INVALID,
+            "bad arguments for %s: it takes plain JSON, with no bytes, NaN or infinity",
+            tool->name);
     if (schema_check(tool->schema, args, &err) <= SCHEMA_DOUBTFUL)
         return call_turn_down(call, CALL_INVALID, "bad arguments for %s: %s", tool->name,
                               err.message);

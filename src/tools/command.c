@@ -149,10 +149,12 @@ static int add_command(struct toolset *tools, const char *name, const json_t *gi
     json_object_del(definition, "command");
     json_object_del(definition, "env");
     json_object_set_new(definition, "name", json_string(name));
-    if (toolset_add(tools, definition, &command_provider, command, err) == 0)
-        return 0;
-    release(command);
-    return -1;
+    if (toolset_add(tools, definition, &command_provider, command, err) < 0) {
+        release(command);
+        return -1;
+    }
+    tools->items[tools->count - 1].takes_plain_json = true;
+    return 0;
 }
 
 int toolset_add_commands(struct toolset *tools, const json_t *map, const char *folder,

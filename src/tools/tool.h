@@ -58,6 +58,7 @@ struct tool {
     uint64_t timeout_ms; /* 0 for none */
     int64_t cost;
     bool read_only, irreversible;
+    bool takes_plain_json; /* it would read a tagged value as a map, and the schema would not */
     const struct tool_provider *provider;
     void *context; /* the provider's */
 };
