@@ -49,3 +49,23 @@ def statuses(result):
 def records(path, event=None):
     every = [json.loads(line) for line in path.read_text().splitlines()]
     return [record for record in every if event in (None, record["event"])]
+
+
+def script(path, body):
+    """Write a host command in sh."""
+    path.write_text("#!/bin/sh\n" + textwrap.dedent(body))
+    path.chmod(0o755)
+    return path
+
+
+def configure(folder, tools=None, **gate):
+    """Write a config whose tool `pay` adds its arguments to a file, and return the flag for it."""
+    script(folder / "pay", """cat >> paid; echo '"ok"'""")
+    config = {"tools": {"pay": {"command": ["./pay"]}, **(tools or {})}, "gate": gate}
+    (folder / "config.json").write_text(json.dumps(config))
+    return f"--config={folder}/config.json"
+
+
+def paid(folder):
+    path = folder / "paid"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

@@ -56,7 +56,7 @@ def test_ask_lets_a_person_decide_even_after_an_approval_for_the_whole_run():
     assert result.error.type == "ToolDenied" and statuses(result).count("done") >= 9
 
 
-def test_a_stuck_program_cannot_keep_asking_after_an_approval_for_the_whole_run():
+def test_a_failing_program_cannot_keep_asking_after_an_approval_for_the_whole_run():
     asked = []
 
     def approve(request):

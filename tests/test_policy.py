@@ -50,7 +50,7 @@ def test_a_rule_can_look_at_the_arguments():
 )
 def test_arguments_that_defy_a_rule_neither_slip_past_it_nor_get_in_by_it(when, value):
     ran = []
-    tools = [cloche.tool(lambda x: ran.append(x), name="act", irreversible=True)]
+    tools = [cloche.tool(lambda x: ran.extend([x]), name="act", irreversible=True)]
     rule = {"tool": "act", "when": {"properties": {"x": when}}}
     for rules in ({"allow": ["act"], "deny": [rule]}, {"allow": [rule]}):
         result = governed(f"attempt(act, {value})", cloche.Gate(tools, **rules))
