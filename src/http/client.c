@@ -185,6 +185,10 @@ static void configure(struct http_post *post, const struct http_request *request
     curl->easy_setopt(post->easy, CURLOPT_HEADERDATA, post);
     curl->easy_setopt(post->easy, CURLOPT_WRITEFUNCTION, on_body);
     curl->easy_setopt(post->easy, CURLOPT_WRITEDATA, post);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Else abandoning a request would hold the event loop until its name lookup had ended. */
+    curl->easy_setopt(post->easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
     if (getenv("SSL_CERT_FILE"))
         curl->easy_setopt(post->easy, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     curl->multi_setopt(post->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
