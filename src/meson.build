@@ -25,8 +25,17 @@ guest = executable(
   'guest/main.c',
   'guest/program.c',
   'guest/relay.c',
+  'guest/sinks.c',
+  'guest/strays.c',
   link_with: wire,
   link_args: sanitized ? [] : ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
+)
+
+tool = executable(
+  'tool',
+  'guest/tool.c',
+  link_args: '-s',
+  override_options: 'b_sanitize=none',
 )
 
 filter_generator = executable(
@@ -49,9 +58,25 @@ embedded = [
   ['kit_guest', 'cloche-guest', guest],
   ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
+  ['kit_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],
+  ['kit_runners', 'bin/tool', tool],
+  ['kit_runners', 'bin/pip3', files('../runners/bin/pip')],
+  ['kit_runners', 'last-resort/python', files('../runners/bin/python')],
 ]
-foreach name : ['_cloche_link', '_cloche_report', '_cloche_runner', 'cloche_tools', 'sitecustomize']
-  embedded += [['kit_runners', 'python/' + name + '.py', files('../runners/python/' + name + '.py')]]
+foreach name : [
+  'bin/pip',
+  'node/runner.js',
+  'python/_cloche_display.py',
+  'python/_cloche_link.py',
+  'python/_cloche_packages.py',
+  'python/_cloche_plots.py',
+  'python/_cloche_report.py',
+  'python/_cloche_runner.py',
+  'python/_cloche_turns.py',
+  'python/cloche_tools.py',
+  'python/sitecustomize.py',
+]
+  embedded += [['kit_runners', name, files('../runners' / name)]]
 endforeach
 embed_command = [find_program('python3', native: true), files('../scripts/embed.py'), '@OUTPUT@']
 foreach entry : embedded
@@ -101,12 +126,16 @@ engine = declare_dependency(
     'backend/native/monitor.c',
     'backend/native/mounts.c',
     'backend/native/native.c',
+    'backend/native/node.c',
     'backend/native/plan.c',
     'backend/native/process.c',
     'backend/native/shares.c',
     'front/config.c',
     'front/rpc/message.c',
+    'front/rpc/peer.c',
+    'front/rpc/remote_file.c',
     'front/rpc/remote_run.c',
+    'front/rpc/remote_sandbox.c',
     'front/rpc/request.c',
     'front/rpc/rpc.c',
     'front/signals.c',
@@ -148,10 +177,15 @@ engine = declare_dependency(
     'sandbox/job.c',
     'sandbox/language.c',
     'sandbox/options.c',
+    'sandbox/reports.c',
     'sandbox/result.c',
     'sandbox/run.c',
+    'sandbox/run_log.c',
     'sandbox/sandbox.c',
+    'sandbox/session.c',
     'sandbox/streams.c',
+    'sandbox/transfer.c',
+    'sandbox/turn.c',
     'tools/child.c',
     'tools/command.c',
     'tools/invocation.c',

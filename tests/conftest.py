@@ -13,6 +13,14 @@ os.environ["CLOCHE_BINARY"] = str(
 pytest.register_assert_rewrite("support", "governed")
 
 
+@pytest.fixture
+def box():
+    import cloche
+
+    with cloche.Sandbox() as sandbox:
+        yield sandbox
+
+
 @pytest.fixture(autouse=True)
 def private_audit_folder(tmp_path_factory, monkeypatch):
     """No test makes a key, or leaves a head, in the home of whoever runs it."""

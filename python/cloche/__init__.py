@@ -1,22 +1,26 @@
 """Cloche runs model-written code in a sealed sandbox, from where it can call the host's tools."""
 
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
-from ._errors import ConfigError, Error, SandboxError
+from ._errors import ConfigError, Error, FileError, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
 from ._result import Result
 from ._run import arun, run
+from ._sandbox import AsyncSandbox, Sandbox
 from ._tools import Tool, tool
 
 __version__ = "0.1.0"
 __all__ = [
     "ApprovalQueue",
     "ApprovalRequest",
+    "AsyncSandbox",
     "BudgetEvent",
     "ConfigError",
     "Decision",
     "Error",
+    "FileError",
     "Gate",
     "Result",
+    "Sandbox",
     "SandboxError",
     "Tool",
     "ToolCall",

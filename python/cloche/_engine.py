@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ._errors import ConfigError, SandboxError
+from ._errors import ConfigError, SandboxError, file_error
 
 PROTOCOL = 1
 _EXIT_WAIT_S = 5
@@ -34,9 +34,11 @@ class Event:
 
     @property
     def is_last(self) -> bool:
-        return self.name in ("result", "checked", "error")
+        return self.name in ("result", "done", "error")
 
     def raise_if_error(self) -> None:
+        if "errno" in self.header:
+            raise file_error(self.header["errno"], self.header["message"])
         if self.name == "error":
             kind = ConfigError if self.header["kind"] == "config" else SandboxError
             raise kind(self.header["message"])

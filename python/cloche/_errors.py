@@ -1,5 +1,7 @@
 """Cloche's own failures. A program's failure is a Result, not an exception."""
 
+import errno
+
 
 class Error(Exception):
     """Cloche could not run the program."""
@@ -13,5 +15,20 @@ class SandboxError(Error):
     """The host could not provide the sandbox, or the engine was lost."""
 
 
-for _class in (Error, ConfigError, SandboxError):
+class FileError(OSError, ConfigError):
+    """A file in the sandbox cannot be read, written or listed. `errno` says why."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+class _FileNotFound(FileError, FileNotFoundError):
+    pass
+
+
+def file_error(number: int, message: str) -> FileError:
+    return (_FileNotFound if number == errno.ENOENT else FileError)(number, message)
+
+
+for _class in (Error, ConfigError, SandboxError, FileError):
     _class.__module__ = "cloche"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import binascii
 import collections
 import dataclasses
+import json
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from . import _values
 
 _TEXT_MAX = 4000
 _CALLS_SHOWN = 30
+_BINARY_KINDS = ("image/", "audio/", "video/", "application/pdf")
 _TURNED_DOWN = ("failed", "invalid", "denied", "expired", "refused")
 
 
@@ -67,6 +70,8 @@ class Result:
                 yield f"{title}:\n{_shorten(text.rstrip())}"
         if self.value is not None:
             yield f"value: {_shorten(_show(self.value))}"
+        if self.displays:
+            yield "displays: " + _shorten(", ".join(next(iter(each)) for each in self.displays))
         if self.files:
             yield f"files: {_shorten(', '.join(self.files))}"
         if self.calls:
@@ -115,6 +120,17 @@ def _revived(plain: Any) -> Any:
         return plain
 
 
+def _content(kind: str, text: str) -> Any:
+    """Return one form of a display: text, bytes, or data. What is malformed stays text."""
+    try:
+        if kind.endswith("json"):
+            return json.loads(text)
+        is_binary = kind.startswith(_BINARY_KINDS) and not kind.endswith("xml")
+        return binascii.a2b_base64(text) if is_binary else text
+    except (ValueError, RecursionError):
+        return text
+
+
 def result_from(
     fields: dict[str, Any],
     blobs: Sequence[bytes],
@@ -129,6 +145,7 @@ def result_from(
         **{
             **fields,
             "error": fields["error"] and Record(fields["error"]),
+            "displays": [{k: _content(k, v) for k, v in d.items()} for d in fields["displays"]],
             "calls": calls,
             "value": _revived(fields["value"]),
             "usage": Record(fields["usage"]),

@@ -1,21 +1,20 @@
-"""One program in a fresh sandbox: `run` and `arun`."""
+"""One run of a program, and `run` and `arun`, which give it a fresh sandbox."""
 
 from __future__ import annotations
 
 import codecs
-import contextlib
 import contextvars
 import functools
-import inspect
-import queue
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
 from ._calls import Call, describe
-from ._engine import Event, Listener, current_folder, shared_engine
+from ._engine import Engine, Event, Listener, current_folder, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate
+from ._request import Request
 from ._result import Result, result_from
 from ._tools import Function
 
@@ -25,10 +24,8 @@ if TYPE_CHECKING:
 Content = Union[str, bytes]
 OutputCallback = Callable[[str, str], object]
 
-_CANCEL_WAIT_S = 5
 
-
-def _as_bytes(what: str, content: Content) -> bytes:
+def as_bytes(what: str, content: object) -> bytes:
     if isinstance(content, str):
         return content.encode(errors="surrogatepass")
     if not isinstance(content, (bytes, bytearray, memoryview)):
@@ -36,7 +33,7 @@ def _as_bytes(what: str, content: Content) -> bytes:
     return bytes(content)
 
 
-def _gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
+def gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
     if gate is None:
         return Gate(tools)
     if not isinstance(gate, Gate):
@@ -46,20 +43,27 @@ def _gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
     return gate
 
 
-class _Run:
-    """All that `run` and `arun` share. They differ only in how they wait for events."""
+def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's own Python, and its PATH as it is now and not as the engine found it."""
+    defaults = {"python": sys.executable or None, "node": shutil.which("node")}
+    return {**options, **{key: options.get(key) or path for key, path in defaults.items()}}
 
+
+class Run(Request[Result]):
     def __init__(
         self,
+        engine: Engine,
+        header: Mapping[str, Any],
         code: Content,
-        *,
         gate: Gate,
-        resume: Result | None,
-        language: str,
-        stdin: Content | None,
-        files: Mapping[str, Content] | None,
-        on_output: OutputCallback | None,
-        options: Mapping[str, Any],
+        /,
+        *,
+        resume: Result | None = None,
+        language: str | None = None,
+        stdin: Content | None = None,
+        files: Mapping[str, Content] | None = None,
+        on_output: OutputCallback | None = None,
+        **options: Any,
     ) -> None:
         if not isinstance(files or {}, Mapping):
             raise ConfigError("files must be a map from names to text or bytes")
@@ -67,31 +71,28 @@ class _Run:
             raise ConfigError("on_output must be a function of (stream, text)")
         if resume is not None and not isinstance(resume, Result):
             raise ConfigError(f"resume must be the Result of a run, not {type(resume).__name__}")
-        self._gate = gate
-        self._resumed = resume
-        self._blobs = [
-            _as_bytes("code", code),
-            _as_bytes("stdin", b"" if stdin is None else stdin),
-            *(_as_bytes(f"files[{name!r}]", data) for name, data in (files or {}).items()),
+        blobs = [
+            as_bytes("code", code),
+            as_bytes("stdin", b"" if stdin is None else stdin),
+            *(as_bytes(f"files[{name!r}]", data) for name, data in (files or {}).items()),
             *([resume._journal] if resume else []),
         ]
-        self._request = {
+        fields = {
             "op": "run",
-            "cwd": current_folder(),
-            "options": {**options, "python": options.get("python") or sys.executable or None},
+            "options": options,
             "language": language,
             "files": list(files or ()),
             "resume": resume is not None,
-            **gate._request(),
             "output": on_output is not None,
         }
+        super().__init__(engine, {**header, **fields, **gate._request()}, blobs)
+        self._gate = gate
+        self._resumed = resume
         self._on_output = on_output
         decoder = codecs.getincrementaldecoder("utf-8")
         self._decoders = {"stdout": decoder("replace"), "stderr": decoder("replace")}
         self._context = contextvars.copy_context()
         self._calls: dict[int, Call] = {}
-        self._engine = shared_engine()
-        self._id = self._engine.new_id()
 
     def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
         """Calls are served as they come. Output and the ending go to `deliver`."""
@@ -106,18 +107,9 @@ class _Run:
                     self._abandon(number)
                 deliver(event)
 
-        blobs, self._blobs = self._blobs, []
-        self._engine.begin({**self._request, "id": self._id}, blobs, listen)
+        super().start(listen, loop)
 
-    @property
-    def is_running(self) -> bool:
-        return self._engine.is_listening(self._id)
-
-    def cancel(self) -> None:
-        self._engine.send({"op": "cancel", "id": self._id})
-
-    def show(self, event: Event) -> list[object]:
-        """Pass an event's text to `on_output`, and return what that returned."""
+    def handle(self, event: Event) -> list[object]:
         if not self._on_output:
             return []
         if event.is_last:
@@ -125,8 +117,12 @@ class _Run:
         else:
             stream = event.header["stream"]
             texts = {stream: self._decoders[stream].decode(event.blobs[0])}
-            self._engine.send({"op": "ack", "id": self._id, "bytes": len(event.blobs[0])})
+            self._send("ack", bytes=len(event.blobs[0]))
         return [self._on_output(stream, text) for stream, text in texts.items() if text]
+
+    def conclude(self, event: Event) -> Result:
+        read_only = {each.name for each in self._gate.tools if each.read_only}
+        return result_from(event.header["result"], event.blobs, read_only, self._resumed)
 
     def _serve(self, event: Event, loop: AbstractEventLoop | None) -> None:
         number = event.header["call"]
@@ -134,8 +130,7 @@ class _Run:
 
         def reply(outcome: str, body: bytes) -> None:
             self._calls.pop(number, None)
-            header = {"op": "reply", "id": self._id, "call": number, "outcome": outcome}
-            self._engine.send(header, body)
+            self._send("reply", body, call=number, outcome=outcome)
 
         def work() -> None:
             if "tool" in event.header:
@@ -154,10 +149,10 @@ class _Run:
         if call:
             call.abandon()
 
-    def conclude(self, event: Event) -> Result:
-        event.raise_if_error()
-        read_only = {each.name for each in self._gate.tools if each.read_only}
-        return result_from(event.header["result"], event.blobs, read_only, self._resumed)
+
+def _fresh(code: Content, gate: Gate, options: Mapping[str, Any], **keywords: Any) -> Run:
+    header = {"cwd": current_folder()}
+    return Run(shared_engine(), header, code, gate, **keywords, **with_interpreters(options))
 
 
 def run(
@@ -181,29 +176,8 @@ def run(
 
     The program's failure is a Result. Cloche's own raises ConfigError or SandboxError.
     """
-    job = _Run(
-        code,
-        gate=_gate_for(tools, gate),
-        resume=resume,
-        language=language,
-        stdin=stdin,
-        files=files,
-        on_output=on_output,
-        options=options,
-    )
-    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-    try:
-        job.start(events.put, None)
-        while not (event := events.get()).is_last:
-            job.show(event)
-    except BaseException:
-        job.cancel()
-        with contextlib.suppress(queue.Empty):
-            while job.is_running and not events.get(timeout=_CANCEL_WAIT_S).is_last:
-                pass
-        raise
-    job.show(event)
-    return job.conclude(event)
+    given = {"resume": resume, "language": language, "stdin": stdin, "files": files}
+    return _fresh(code, gate_for(tools, gate), options, on_output=on_output, **given).wait()
 
 
 async def arun(
@@ -222,44 +196,6 @@ async def arun(
 
     Cancelling the task cancels the run.
     """
-    import asyncio
-
-    job = _Run(
-        code,
-        gate=_gate_for(tools, gate),
-        resume=resume,
-        language=language,
-        stdin=stdin,
-        files=files,
-        on_output=on_output,
-        options=options,
-    )
-    loop = asyncio.get_running_loop()
-    events: asyncio.Queue[Event] = asyncio.Queue()
-
-    def deliver(event: Event) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has been closed
-            loop.call_soon_threadsafe(events.put_nowait, event)
-
-    try:
-        job.start(deliver, loop)
-        while True:
-            event = await events.get()
-            for shown in job.show(event):
-                if inspect.isawaitable(shown):
-                    await shown
-            if event.is_last:
-                break
-    except GeneratorExit:
-        job.cancel()
-        raise
-    except BaseException:
-        job.cancel()
-        with contextlib.suppress(asyncio.TimeoutError):
-            while (
-                job.is_running
-                and not (await asyncio.wait_for(events.get(), _CANCEL_WAIT_S)).is_last
-            ):
-                pass
-        raise
-    return job.conclude(event)
+    given = {"resume": resume, "language": language, "stdin": stdin, "files": files}
+    request = _fresh(code, gate_for(tools, gate), options, on_output=on_output, **given)
+    return await request.wait_async()

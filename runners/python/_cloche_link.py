@@ -16,6 +16,7 @@ REQUESTS = "\0cloche/requests"
 RUNNER = "\0cloche/runner"
 CHUNK = 1 << 16
 AT_ONCE_MAX = 64  # the guest takes no more
+NO_ANSWER = ("ToolError", b"the host did not answer: tools can be called only during a run")
 STANDARD_PATH = sys.path[:]  # before the program's folder is put first
 
 _turns: dict[AbstractEventLoop, Semaphore] = {}
@@ -32,10 +33,16 @@ def read_all(link: _socket.socket) -> bytes:
     return b"".join(iter(lambda: link.recv(CHUNK), b""))
 
 
+def hang_up(link: _socket.socket) -> None:
+    """Closing is not enough: a fork may hold the connection too."""
+    link.shutdown(_socket.SHUT_RDWR)
+    link.close()
+
+
 def split_reply(reply: bytes) -> tuple[str, bytes]:
     """Return "ok" and JSON, or an exception's name and its message."""
     status, newline, body = reply.partition(b"\n")
-    return (status.decode(), body) if newline else ("ToolError", b"the host did not answer")
+    return (status.decode(), body) if newline else NO_ANSWER
 
 
 def request(verb: bytes, body: bytes = b"") -> tuple[str, bytes]:
@@ -45,6 +52,8 @@ def request(verb: bytes, body: bytes = b"") -> tuple[str, bytes]:
         link.sendall(body)
         link.shutdown(_socket.SHUT_WR)
         return split_reply(read_all(link))
+    except ConnectionError:
+        return NO_ANSWER
     finally:
         link.close()
 
@@ -60,7 +69,10 @@ async def request_async(verb: bytes, body: bytes) -> tuple[str, bytes]:
                 _turns.pop(other, None)
         _turns[loop] = asyncio.Semaphore(AT_ONCE_MAX)
     async with _turns[loop]:
-        return await _exchange(loop, verb + b"\n" + body)
+        try:
+            return await _exchange(loop, verb + b"\n" + body)
+        except ConnectionError:
+            return NO_ANSWER
 
 
 async def _exchange(loop: AbstractEventLoop, message: bytes) -> tuple[str, bytes]:

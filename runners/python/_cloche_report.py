@@ -9,6 +9,7 @@ import _cloche_link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import TracebackType
     from typing import Any, NoReturn
 
@@ -61,16 +62,34 @@ def _flush_open_files() -> None:
                     continue
 
 
+def send_displays(value: object) -> None:
+    """Send the figures that are open, and then `value` if it has a richer form than text."""
+    may_be_rich = any(name.startswith("_repr_") for name in dir(type(value)))
+    if may_be_rich or "matplotlib.figure" in sys.modules:
+        import _cloche_display
+
+        _cloche_display.show_open_figures(but=value)
+        _cloche_display.show(value)
+
+
+def _leave() -> NoReturn:
+    os._exit(0)
+
+
+after_answer: Callable[[], NoReturn] = _leave  # an open sandbox's runner has its own
+
+
 def send_answer(value: object) -> NoReturn:
-    """The host ends the sandbox on this request. No exception is raised that could be caught."""
-    try:
-        with StandardImports():
-            answer = _encode(value)
-        _flush_open_files()
-        _cloche_link.request(b"answer", answer)
-        os._exit(0)
-    finally:
-        os._exit(1)
+    """The host ends the run on this request, whatever the program does next."""
+    with StandardImports():
+        try:
+            send_displays(value)
+        except Exception as error:
+            print(f"cloche: cannot show a result: {error!r}", file=sys.stderr)
+        answer = _encode(value)
+    _flush_open_files()
+    _cloche_link.request(b"answer", answer)
+    after_answer()
 
 
 def _own_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -105,6 +124,16 @@ def _shorten(text: str) -> str:
     text = text.encode(errors="backslashreplace").decode()
     half = _TEXT_MAX // 2
     return text if len(text) <= _TEXT_MAX else f"{text[:half]}[...]{text[-half:]}"
+
+
+def print_with_source(
+    kind: type[BaseException], error: BaseException, frames: TracebackType | None
+) -> None:
+    """Python's own hook shows source lines only from files, and a turn is not one."""
+    with StandardImports():
+        import traceback
+
+    traceback.print_exception(kind, error, frames)
 
 
 def print_error(error: BaseException, path: str) -> None:

@@ -16,40 +16,37 @@ import cloche_tools  # noqa: F401
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Coroutine
     from types import CodeType
     from typing import Any
+
+    RunAsync = Callable[[Coroutine[Any, Any, object]], object]
 
 _CO_COROUTINE = 0x80
 _INT_BYTES = 4
 _TREE_DEPTH_SCALE = 3  # Python lets source nest this much deeper than a tree that it is given
 
 
-def _check_in() -> list[str]:
-    """Take the standard streams from the guest, and return sys.argv from the host."""
+def check_in() -> tuple[_socket.socket, bytes]:
+    """Take the standard streams from the guest. Return the link to the host, and its brief."""
     link = _cloche_link.connect(_cloche_link.RUNNER)
     _, passed, _, _ = link.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
     for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
         os.dup2(fd, number)
         os.close(fd)
-    brief = _cloche_link.read_all(link)
-    # When time is up the host sends this signal. Even a program stuck in C then says where.
-    faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
-    return [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
+    return link, _cloche_link.read_all(link)
 
 
-def _read_source(path: str) -> str | bytes:
-    with open(path, "rb") as file:
-        data = file.read()
+def decode_source(data: bytes) -> str | bytes:
     try:
         return data.decode().lstrip("\ufeff")
     except UnicodeDecodeError:
         return data  # and Python heeds its coding line
 
 
-def _compile(path: str) -> list[CodeType]:
+def _compile(source: str | bytes, path: str) -> list[CodeType]:
     """Return the statements and then, if they end in one, the last expression."""
-    source, flags = _read_source(path), _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(_TREE_DEPTH_SCALE * limit)
     try:
@@ -70,22 +67,24 @@ async def _evaluate_async(parts: list[CodeType], namespace: dict[str, Any]) -> o
     return value
 
 
-def _evaluate(parts: list[CodeType], namespace: dict[str, Any]) -> object:
+def _evaluate(
+    parts: list[CodeType], namespace: dict[str, Any], run_async: RunAsync | None
+) -> object:
     if any(part.co_flags & _CO_COROUTINE for part in parts):
         with _cloche_report.StandardImports():
             import asyncio
 
-        return asyncio.run(_evaluate_async(parts, namespace))
+        return (run_async or asyncio.run)(_evaluate_async(parts, namespace))
     for part in parts:
         value = eval(part, namespace)
     return value
 
 
-def _become_main(path: str) -> dict[str, Any]:
+def become_main(path: str) -> dict[str, Any]:
     """Make the module that pickle and multiprocessing will look for."""
     main = type(sys)("__main__")
     vars(main).update(__file__=path, __builtins__=builtins, __cached__=None)
-    sys.modules["_cloche_runner"], sys.modules["__main__"] = sys.modules["__main__"], main
+    sys.modules["_cloche_entry"], sys.modules["__main__"] = sys.modules["__main__"], main
     sys.path[0] = os.getcwd()
     return vars(main)
 
@@ -101,20 +100,36 @@ def _report(send: Callable[[Any], None], what: object, pid: int) -> None:
         print(f"cloche: cannot report how the program ended: {error!r}", file=sys.stderr)
 
 
-def main() -> int:
-    sys.argv = _check_in()
-    pid, source_path = os.getpid(), sys.argv[0]
+def execute(
+    source: str | bytes, name: str, namespace: dict[str, Any], run_async: RunAsync | None = None
+) -> int:
+    """Run a program, tell the host how it ended, and return its exit code. SystemExit passes."""
+    pid = os.getpid()
     try:
-        value = _evaluate(_compile(source_path), _become_main(source_path))
-    except SystemExit:
+        value = _evaluate(_compile(source, name), namespace, run_async)
+    except SystemExit as leaving:
+        if type(leaving) is SystemExit:  # and not a turn that the host has ended
+            _report(_cloche_report.send_displays, None, pid)
         raise
     except BaseException as error:
-        _cloche_report.print_error(error, source_path)
+        _cloche_report.print_error(error, name)
         _report(_cloche_report.send_error, error, pid)
+        _report(_cloche_report.send_displays, None, pid)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
+    _report(_cloche_report.send_displays, value, pid)
     if value is not None:
         _report(_cloche_report.send_value, value, pid)
     return 0
+
+
+def main() -> int:
+    link, brief = check_in()
+    # When time is up the host sends this signal. Even a program stuck in C then says where.
+    faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
+    sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
+    with open(sys.argv[0], "rb") as file:
+        source = decode_source(file.read())
+    return execute(source, sys.argv[0], become_main(sys.argv[0]))
 
 
 if __name__ == "__main__":

@@ -42,7 +42,9 @@ def _list_tools() -> dict[str, dict[str, Any]]:
     return {each["name"]: each for each in json.loads(listing)}
 
 
-_known = _list_tools()
+_known: dict[str, dict[str, Any]] = {}
+_public: dict[str, Any] = {}
+__all__: list[str] = []
 
 
 def _encode_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
@@ -151,16 +153,38 @@ def final_answer(value: Any = None) -> NoReturn:
     _cloche_report.send_answer(value)
 
 
+def display(*values: object) -> None:
+    """Add plots, tables, images or anything else to the result's `displays`."""
+    import _cloche_display
+
+    for value in values:
+        _cloche_display.show(value, even_if_plain=True)
+
+
 def _public_names() -> dict[str, Any]:
     """What a program has without importing it. No tool hides a builtin, or one of ours."""
     bare = {name.partition(".")[0] for name in _known}
     usable = {name for name in bare if name.isidentifier() and not name.startswith("__")}
     names: dict[str, Any] = {name: _Tool(name) for name in usable if not hasattr(builtins, name)}
-    return {**names, **_EXCEPTIONS, "tools": tools, "final_answer": final_answer}
+    return {
+        "display": display,
+        **names,
+        **_EXCEPTIONS,
+        "tools": tools,
+        "final_answer": final_answer,
+    }
 
 
-_public = _public_names()
-__all__ = list(_public)
+def _refresh() -> None:
+    """Learn this run's tools. In an open sandbox, each turn may have others."""
+    for name in _public:
+        vars(builtins).pop(name, None)
+    _known.clear()
+    _known.update(_list_tools())
+    _public.clear()
+    _public.update(_public_names())
+    __all__[:] = _public
+    vars(builtins).update(_public)
 
 
 def __getattr__(name: str) -> Any:
@@ -171,4 +195,4 @@ def __getattr__(name: str) -> Any:
 
 for _exception in _EXCEPTIONS.values():
     _exception.__module__ = "builtins"  # which is where they are, and it keeps tracebacks plain
-vars(builtins).update(_public)
+_refresh()

@@ -11,6 +11,13 @@ try:
 except OSError:  # out of descriptors, say, which must not keep Python from starting
     pass
 
+if sys.argv[:1] == ["-m"] or any(map(os.path.isdir, ("/opt/packages", "/home/sandbox/.packages"))):
+    import _cloche_packages
+
+    _cloche_packages.activate()
+    if sys.argv[:1] == ["-m"]:
+        _cloche_packages.divert_pip()
+
 
 def _run_the_one_that_this_hides() -> None:
     here, path, ours = os.path.dirname(__file__), sys.path[:], sys.modules.pop(__name__)

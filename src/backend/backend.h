@@ -20,6 +20,7 @@ struct sandbox_spec {
     struct mount_spec *mounts; /* a folder comes before what is mounted within it */
     size_t mount_count;
     char *python; /* a path, a name on PATH, or NULL for python3 if there is one */
+    char *node;   /* likewise */
     bool strict;
 };
 
@@ -29,7 +30,8 @@ unsigned spec_core_count(const struct sandbox_spec *spec);
 /* What the host has seen of a sandbox since it started. None of it is the guest's word. */
 struct usage {
     uint64_t cpu_us, peak_memory_bytes, memory_kills;
-    bool hit_pids_limit, hit_disk_limit;
+    uint64_t pids_limit_hits, disk_limit_hits;    /* these only grow, by no set amount */
+    uint64_t memory_bytes, disk_bytes, processes; /* now; threads count as processes */
 };
 
 /* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
@@ -37,6 +39,7 @@ struct instance {
     int to_guest, from_guest; /* non-blocking */
     char *python;             /* the interpreter's path inside, or NULL */
     char *why_no_python;
+    bool python_is_writable; /* through a mount, so it must not be run on the host */
     json_t *layers;
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */

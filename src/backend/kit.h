@@ -5,6 +5,7 @@
 
 /* The runners' files appear beneath this, read-only. */
 #define KIT_FOLDER "/opt/cloche"
+#define KIT_BIN KIT_FOLDER "/bin"
 
 struct embedded_file {
     const char *name; /* NULL ends a list */

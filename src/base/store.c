@@ -35,6 +35,18 @@ int store_open(const char *path, int extra_flags)
     return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
 }
 
+int store_open_locked(const char *path, int extra_flags, struct stat *status)
+{
+    for (;;) {
+        scoped_fd fd = store_open(path, extra_flags);
+        struct stat named;
+        if (fd < 0 || store_lock(fd, LOCK_EX) < 0 || fstat(fd, status) < 0)
+            return -1;
+        if (stat(path, &named) == 0 && named.st_ino == status->st_ino)
+            return fd_take(&fd);
+    }
+}
+
 int store_make_folder_for(const char *path)
 {
     scoped_string folder = path_parent(path);

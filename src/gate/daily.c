@@ -8,25 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define STATE_VERSION 1
 #define STATE_MAX (16 * MIB)
-
-/* The file is replaced at each change, so a lock counts only if its file still has the name. */
-static int open_locked(const char *path, struct stat *held)
-{
-    for (;;) {
-        scoped_fd fd = store_open(path, 0);
-        struct stat named;
-        if (fd < 0 || store_lock(fd, LOCK_EX) < 0 || fstat(fd, held) < 0)
-            return -1;
-        if (stat(path, &named) == 0 && named.st_ino == held->st_ino)
-            return fd_take(&fd);
-    }
-}
 
 /* Counts that cannot be read are never taken for zero. */
 static int read_state(int fd, char *day, struct tally *tally, struct error *err)
@@ -70,7 +56,7 @@ static int write_state(const struct daily_change *change, mode_t mode, struct er
 static int apply(struct daily_change *change, struct error *err)
 {
     struct stat status;
-    scoped_fd fd = open_locked(change->path, &status);
+    scoped_fd fd = store_open_locked(change->path, 0, &status);
     char day[sizeof change->day];
     if (fd < 0)
         return fail_config(err, errno, "cannot open it");

@@ -55,6 +55,12 @@ static int check_path(const char *what, const char *path, bool is_secret,
     return 0;
 }
 
+int exposure_check_file(const char *what, const char *path, const struct sandbox_spec *spec,
+                        struct error *err)
+{
+    return check_path(what, path, false, spec, err);
+}
+
 static int check_command(const struct tool *tool, const struct sandbox_spec *spec,
                          struct error *err)
 {

@@ -8,3 +8,6 @@
  * or could read the audit key. */
 int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
                    struct error *err);
+/* The same for one more file that the host writes. `path` may be NULL. */
+int exposure_check_file(const char *what, const char *path, const struct sandbox_spec *spec,
+                        struct error *err);

@@ -75,6 +75,14 @@ void gate_finish(struct gate *gate, const char *status, int exit_code)
     budget_finish(gate->budget, on_budget_settled, gate);
 }
 
+json_t *gate_describe_run(const struct gate *gate)
+{
+    const struct subject *subject = &gate->subject;
+    return json_pack("{ss sO ss? so so}", "run", subject->run, "labels", subject->labels,
+                     "language", subject->language, "argv", value_from_names(subject->argv), "code",
+                     trail_code(&gate->trail));
+}
+
 const struct gate_findings *gate_findings(const struct gate *gate)
 {
     return &gate->findings;

@@ -44,6 +44,8 @@ void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback
                void *owner);
 /* Abandons all that is under way. From here on nothing more is run, and the findings are final. */
 void gate_close(struct gate *gate);
+/* The run's id, labels, language, command and code, less the secrets that its calls carried. */
+json_t *gate_describe_run(const struct gate *gate);
 const struct gate_findings *gate_findings(const struct gate *gate);
 /* After gate_close: records the end, and waits for all to reach the disk. */
 void gate_finish(struct gate *gate, const char *status, int exit_code);

@@ -93,9 +93,7 @@ bool trail_start(struct trail *trail, json_t *layers, const char *resumed, struc
     if (!trail->log)
         return false;
     const struct subject *subject = trail->subject;
-    json_t *argv = json_array();
-    for (size_t i = 0; i < subject->argv->count; i++)
-        json_array_append_new(argv, value_from_name(span_of(subject->argv->items[i])));
+    json_t *argv = value_from_names(subject->argv);
     json_t *fields = json_pack("{ss? so* so so sO ss*}", "language", subject->language, "code",
                                holds_code_back(trail) ? NULL : trail_code(trail), "code_sha256",
                                sha256_of(subject->code), "argv", argv, "layers", layers, "resumes",

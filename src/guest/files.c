@@ -1,22 +1,41 @@
 #include "guest/files.h"
 
+#include "base/fd.h"
 #include "base/walk.h"
 #include "wire/protocol.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define VISITS_MAX 200000
 #define NAMES_MAX MIB
+#define LISTING_MAX (8 * MIB)
 
 struct search {
     struct timespec mark;
     struct buffer *names;
     size_t visits, changes;
 };
+
+static int open_regular(const char *path, int flags)
+{
+    scoped_fd fd = open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -1;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : ENXIO;
+    return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
+}
+
+int files_open(const char *path)
+{
+    return open_regular(path, O_RDONLY);
+}
 
 int files_create(const char *path)
 {
@@ -26,7 +45,28 @@ int files_create(const char *path)
         mkdir(folder, 0777); /* if this matters, open says why it failed */
         *slash = '/';
     }
-    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0666);
+    return open_regular(path, O_WRONLY | O_CREAT | O_TRUNC);
+}
+
+static int list_name(const struct walk_entry *entry, void *names, struct error *err)
+{
+    buffer_add(names, (struct span){entry->path, strlen(entry->path) + 1});
+    return ((struct buffer *)names)->length > LISTING_MAX ? -1 : WALK_SKIP;
+}
+
+static int list_file(const struct walk_entry *entry, void *names, struct error *err)
+{
+    return entry->type == DT_DIR ? 0 : list_name(entry, names, err);
+}
+
+int files_list(const char *folder, bool at_any_depth, struct buffer *names)
+{
+    scoped_string real = realpath(folder, NULL);
+    scoped_fd readable = real ? open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct error unused;
+    if (readable < 0)
+        return errno;
+    return walk_tree(real, at_any_depth ? list_file : list_name, names, &unused) < 0 ? E2BIG : 0;
 }
 
 static bool is_before(struct timespec a, struct timespec b)
@@ -73,9 +113,9 @@ static int note_change(const struct walk_entry *entry, void *context, struct err
     return 0;
 }
 
-bool files_list_changes(struct timespec mark, struct buffer *names)
+int files_list_changes(struct timespec mark, struct buffer *names)
 {
     struct error unused;
     struct search search = {.mark = mark, .names = names};
-    return walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) == 0;
+    return walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) < 0 ? E2BIG : 0;
 }

@@ -5,6 +5,7 @@
 #include "guest/files.h"
 #include "guest/program.h"
 #include "guest/relay.h"
+#include "guest/sinks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +25,7 @@ struct guest {
     struct relays relays;
     struct program program;
     struct timespec started;
-    int child_signals, runner_listener, request_listener;
+    int child_signals, runner_listener, request_listener, sinks;
 };
 
 static void relay_or_refuse(struct guest *guest, struct channel *channel, enum channel_kind kind,
@@ -36,25 +37,28 @@ static void relay_or_refuse(struct guest *guest, struct channel *channel, enum c
         relay_add(&guest->relays, channel, kind, fd, direction);
 }
 
-static void close_changes(struct channel *channel)
+static void close_whole(struct channel *channel)
 {
     channel_close(channel, 0);
 }
 
-static void close_partial_changes(struct channel *channel)
+static void close_partial(struct channel *channel)
 {
     channel_close(channel, E2BIG);
 }
 
-static void send_changes(struct guest *guest, struct channel *channel)
+static void send_names(struct guest *guest, struct channel *channel, enum channel_kind kind,
+                       const char *folder)
 {
-    static const struct channel_ops whole = {.drained = close_changes};
-    static const struct channel_ops partial = {.drained = close_partial_changes};
+    static const struct channel_ops whole = {.drained = close_whole};
+    static const struct channel_ops partial = {.drained = close_partial};
     scoped_buffer names = {0};
-    channel->ops = files_list_changes(guest->started, &names) ? &whole : &partial;
+    int errnum = kind == CHANNEL_CHANGES ? files_list_changes(guest->started, &names)
+                                         : files_list(folder, kind == CHANNEL_LIST_ALL, &names);
+    channel->ops = errnum ? &partial : &whole;
     channel_send(channel, buffer_span(&names));
     if (!channel->unsent.length)
-        channel->ops->drained(channel);
+        channel_close(channel, errnum);
 }
 
 static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
@@ -75,8 +79,13 @@ static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, st
     case CHANNEL_UPLOAD:
         relay_or_refuse(guest, channel, kind, files_create(path), RELAY_WRITES);
         return 0;
+    case CHANNEL_DOWNLOAD:
+        relay_or_refuse(guest, channel, kind, files_open(path), RELAY_READS);
+        return 0;
     case CHANNEL_CHANGES:
-        send_changes(guest, channel);
+    case CHANNEL_LIST:
+    case CHANNEL_LIST_ALL:
+        send_names(guest, channel, kind, path);
         return 0;
     default:
         return fail(err, 0, "unknown channel kind %u", kind);
@@ -89,56 +98,57 @@ static void report_exit(struct guest *guest, int exit_code)
         mux_control_number(&guest->mux, FRAME_EXITED, (uint32_t)exit_code);
 }
 
-static int start(struct guest *guest, struct span command, struct error *err)
+static void start(struct guest *guest, struct span command)
 {
     guest->started = files_mark();
-    if (program_start(&guest->program, command, err) < 0)
-        return -1;
+    report_exit(guest, program_start(&guest->program, command));
     if (!relay_waiting(&guest->relays))
         program_close_stdio(&guest->program);
-    return 0;
 }
 
-static void sweep(struct guest *guest)
+static void end_turn(struct guest *guest)
 {
-    report_exit(guest, program_sweep(&guest->program));
+    guest->program.pid = 0;
     program_close_stdio(&guest->program);
-    struct relay *runner = relay_waiting(&guest->relays);
-    if (runner)
-        relay_close(runner, 0);
+    for (size_t i = 0; i < RELAYS_MAX; i++) {
+        struct relay *relay = &guest->relays.items[i];
+        if (!relay->channel || relay->kind == CHANNEL_STDIN || relay->kind > CHANNEL_RUNNER)
+            continue;
+        if (relay->fd < 0)
+            relay_close(relay, 0);
+        else
+            relay_wind_down(relay, guest->sinks);
+    }
 }
 
 static int on_control(struct mux *mux, const struct frame *frame, struct error *err)
 {
     struct guest *guest = mux->owner;
-    uint32_t signal_number;
-    switch (frame->type) {
-    case FRAME_START:
-        return start(guest, frame->payload, err);
-    case FRAME_SIGNAL:
-        if (frame_number(frame, &signal_number, err) < 0)
-            return -1;
-        if (guest->program.pid)
-            kill(guest->program.pid, (int)signal_number);
+    uint32_t number;
+    if (frame->type == FRAME_START) {
+        start(guest, frame->payload);
         return 0;
-    case FRAME_SWEEP:
-        sweep(guest);
-        return 0;
-    default:
-        return fail(err, 0, "unexpected frame type %u", frame->type);
     }
+    if (frame_number(frame, &number, err) < 0)
+        return -1;
+    if (frame->type == FRAME_SIGNAL && guest->program.pid)
+        kill(guest->program.pid, (int)number);
+    if (frame->type == FRAME_SWEEP)
+        report_exit(guest, program_sweep(&guest->program, number));
+    if (frame->type == FRAME_SWEEP && number & SWEEP_ENDS_TURN)
+        end_turn(guest);
+    return 0;
 }
 
 /* A runner is handed its descriptors, so it need not have been started with them, or by us. */
 static void accept_runner(struct guest *guest)
 {
     struct relay *relay = relay_waiting(&guest->relays);
-    int fd = accept4(guest->runner_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0)
+    scoped_fd fd = accept4(guest->runner_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    /* This fails for a runner that died while it waited, and its successor is still to come. */
+    if (fd < 0 || fd_send(fd, span_of("\n"), guest->program.stdio, PROGRAM_STDIO) < 0)
         return;
-    relay->fd = fd;
-    if (fd_send(fd, span_of("\n"), guest->program.stdio, PROGRAM_STDIO) < 0)
-        relay_close(relay, errno);
+    relay->fd = fd_take(&fd);
     program_close_stdio(&guest->program);
 }
 
@@ -185,14 +195,17 @@ static int serve_once(struct guest *guest, struct error *err)
         CHILDREN,
         RUNNER,
         REQUESTS,
+        SINKS,
         RELAYS
     };
     bool has_room = relay_count(&guest->relays, CHANNEL_REQUEST) < REQUESTS_MAX;
+    bool awaits_runner = guest->program.pid && relay_waiting(&guest->relays);
     struct pollfd fds[RELAYS + RELAYS_MAX] = {
         [INPUT] = {STDIN_FILENO, POLLIN, 0},
         [OUTPUT] = {guest->output.length ? STDOUT_FILENO : -1, POLLOUT, 0},
         [CHILDREN] = {guest->child_signals, POLLIN, 0},
-        [RUNNER] = {relay_waiting(&guest->relays) ? guest->runner_listener : -1, POLLIN, 0},
+        [RUNNER] = {awaits_runner ? guest->runner_listener : -1, POLLIN, 0},
+        [SINKS] = {guest->sinks, POLLIN, 0},
         [REQUESTS] = {has_room ? guest->request_listener : -1, POLLIN, 0},
     };
     for (size_t i = 0; i < RELAYS_MAX; i++)
@@ -208,6 +221,8 @@ static int serve_once(struct guest *guest, struct error *err)
         accept_runner(guest);
     if (fds[REQUESTS].revents)
         accept_request(guest);
+    if (fds[SINKS].revents)
+        sinks_drain(guest->sinks);
     if (fds[CHILDREN].revents)
         reap_children(guest);
     if (fds[INPUT].revents && read_stream(guest, err) < 0)
@@ -250,7 +265,7 @@ static int set_up(struct guest *guest, struct error *err)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cloche-guest") < 0 ||
         fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
-        (guest->child_signals = watch_children()) < 0 ||
+        (guest->child_signals = watch_children()) < 0 || (guest->sinks = sinks_new()) < 0 ||
         (guest->runner_listener = listen_on(SOCKET_RUNNER)) < 0 ||
         (guest->request_listener = listen_on(SOCKET_REQUESTS)) < 0)
         return fail(err, errno, "cannot set up");

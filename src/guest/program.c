@@ -50,28 +50,41 @@ static _Noreturn void become_program(const struct program *program, char **argv,
     _exit(errnum == ENOENT ? 127 : 126);
 }
 
-int program_start(struct program *program, struct span command, struct error *err)
+int program_start(struct program *program, struct span command)
 {
     scoped_strings argv = {0};
     scoped_strings variables = {0};
-    uint32_t count = 0;
+    uint32_t flags = 0, count = 0;
+    span_take_u32(&command, &flags);
     span_take_u32(&command, &count);
     for (struct span item; span_split(&command, '\0', &item);)
         strings_add(argv.count < count ? &argv : &variables, span_copy(item));
-    if (!argv.count || program->pid)
-        return fail(err, 0, "a command is empty, or came while another ran");
-    program->pid = fork();
-    if (program->pid < 0)
-        return fail(err, errno, "cannot start %s", argv.items[0]);
-    if (program->pid == 0)
+    if (flags & START_TURN)
+        roll_take(&program->before);
+    program_reap(program);
+    if (flags & START_RUNNER && program->runner) {
+        program->pid = program->runner;
+        return -1;
+    }
+    pid_t pid = argv.count ? fork() : -1;
+    if (pid == 0)
         become_program(program, argv.items, variables.items);
-    return 0;
+    if (pid < 0) {
+        dprintf(program->stdio[STDERR_FILENO], "cloche: cannot start a process: %s\n",
+                strerror(errno));
+        return 126;
+    }
+    program->pid = pid;
+    program->runner = flags & START_RUNNER ? pid : program->runner;
+    return -1;
 }
 
-static int reap(struct program *program, int flags)
+static int reap(struct program *program, pid_t which, int flags)
 {
     int exit_code = -1, status;
-    for (pid_t pid; (pid = waitpid(-1, &status, flags | __WALL)) > 0;) {
+    for (pid_t pid; (pid = waitpid(which, &status, flags | __WALL)) > 0;) {
+        if (pid == program->runner)
+            program->runner = 0;
         if (pid == program->pid) {
             exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
             program->pid = 0;
@@ -82,12 +95,27 @@ static int reap(struct program *program, int flags)
 
 int program_reap(struct program *program)
 {
-    return reap(program, WNOHANG);
+    return reap(program, -1, WNOHANG);
 }
 
-int program_sweep(struct program *program)
+static int kill_all(struct program *program)
 {
     /* The kernel signals them all under one lock, so a fork bomb cannot outrun this. */
     kill(-1, SIGKILL);
-    return reap(program, 0);
+    return reap(program, -1, 0);
+}
+
+int program_sweep(struct program *program, uint32_t flags)
+{
+    /* With no /proc, old cannot be told from new. Rather too much is ended than too little. */
+    if (flags & SWEEP_ALL || (flags & SWEEP_NEW && !strays_kill(&program->before, program->runner)))
+        return kill_all(program);
+    if (!(flags & SWEEP_FIRST) || !program->pid)
+        return program_reap(program);
+    kill(program->pid, SIGKILL);
+    int exit_code = reap(program, program->pid, 0);
+    /* It may have started one more while the others were being killed. */
+    if (flags & SWEEP_NEW)
+        strays_kill(&program->before, program->runner);
+    return exit_code;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "guest/strays.h"
 
 #include <sys/types.h>
 
@@ -10,6 +10,8 @@
 
 struct program {
     pid_t pid;                /* its first process, or 0 */
+    pid_t runner;             /* the one that lasts between turns, or 0 */
+    struct roll before;       /* the processes when this turn began */
     int stdio[PROGRAM_STDIO]; /* its ends of the pipes, until they are handed over */
 };
 
@@ -17,9 +19,11 @@ struct program {
 int program_pipe(struct program *program, int number);
 void program_close_stdio(struct program *program);
 
+/* These three return the first process's exit code if it has just ended, or else -1. */
+
 /* `command` is the payload of FRAME_START. */
-int program_start(struct program *program, struct span command, struct error *err);
-/* Reaps all that has ended. Returns the first process's exit code if it was among them, or -1. */
+int program_start(struct program *program, struct span command);
+/* Reaps all that has ended. */
 int program_reap(struct program *program);
-/* Kills every other process of the sandbox, and waits for them. Returns as program_reap does. */
-int program_sweep(struct program *program);
+/* Kills what `flags` say, and waits for it. */
+int program_sweep(struct program *program, uint32_t flags);

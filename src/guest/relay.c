@@ -1,8 +1,10 @@
 #include "guest/relay.h"
 
 #include "base/fd.h"
+#include "guest/sinks.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -42,16 +44,36 @@ static bool wants_to_write(const struct relay *relay)
            (relay->unwritten.length || relay->got_end);
 }
 
+static void let_go(struct relay *relay)
+{
+    sinks_add(relay->sinks, fd_take(&relay->fd));
+    relay_close(relay, 0);
+}
+
+void relay_wind_down(struct relay *relay, int sinks)
+{
+    int waiting = 0;
+    ioctl(relay->fd, FIONREAD, &waiting);
+    relay->sinks = sinks;
+    relay->last_bytes = (size_t)waiting;
+    if (!waiting)
+        let_go(relay);
+}
+
 static void read_some(struct relay *relay)
 {
     char bytes[CHANNEL_WINDOW / 2];
-    ssize_t got = read(relay->fd, bytes, MIN(sizeof bytes, relay->channel->credit));
-    if (got > 0)
-        channel_send(relay->channel, (struct span){bytes, (size_t)got});
-    else if (got == 0)
+    size_t most = MIN(sizeof bytes, relay->channel->credit);
+    ssize_t got = read(relay->fd, bytes, relay->last_bytes ? MIN(most, relay->last_bytes) : most);
+    if (got == 0)
         end_direction(relay, RELAY_READS);
-    else if (errno != EAGAIN)
+    else if (got < 0 && errno != EAGAIN)
         relay_close(relay, errno);
+    if (got <= 0)
+        return;
+    channel_send(relay->channel, (struct span){bytes, (size_t)got});
+    if (relay->last_bytes && !(relay->last_bytes -= (size_t)got))
+        let_go(relay);
 }
 
 static void write_some(struct relay *relay)

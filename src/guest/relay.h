@@ -20,6 +20,8 @@ struct relay {
     unsigned directions; /* those that have not ended */
     bool got_end;
     struct buffer unwritten;
+    size_t last_bytes; /* if set, it lets go of its descriptor after this many more */
+    int sinks;
 };
 
 struct relays {
@@ -30,6 +32,8 @@ struct relays {
 void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
                enum relay_direction directions);
 void relay_close(struct relay *relay, int errnum);
+/* Sends what is in the pipe now, then closes the channel and leaves the pipe to `sinks`. */
+void relay_wind_down(struct relay *relay, int sinks);
 size_t relay_count(const struct relays *relays, enum channel_kind kind);
 /* The relay whose descriptor is still to come, or NULL. */
 struct relay *relay_waiting(struct relays *relays);

@@ -136,6 +136,14 @@ json_t *value_from_name(struct span name)
     return string_from(name, true);
 }
 
+json_t *value_from_names(const struct strings *names)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < names->count; i++)
+        json_array_append_new(list, value_from_name(span_of(names->items[i])));
+    return list;
+}
+
 char *value_key_to_name(const char *key)
 {
     scoped_buffer name = {0};

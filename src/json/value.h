@@ -39,6 +39,7 @@ json_t *value_from_text(struct span text);
  * lone surrogates U+DC80 to U+DCFF, as in Python. value_to_name returns a string for free(), or
  * NULL if the value is not a string or holds a character that a name cannot. */
 json_t *value_from_name(struct span name);
+json_t *value_from_names(const struct strings *names);
 char *value_to_name(const json_t *value);
 /* The same, for an object's key. */
 char *value_key_to_name(const char *key);

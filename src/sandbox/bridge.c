@@ -101,8 +101,10 @@ static void serve_list(struct request *request)
 
 static int serve_report(struct request *request, struct span verb, json_t *body, struct error *err)
 {
-    static const char *const verbs[] = {
-        [REPORT_VALUE] = "value", [REPORT_ANSWER] = "answer", [REPORT_ERROR] = "error"};
+    static const char *const verbs[] = {[REPORT_VALUE] = "value",
+                                        [REPORT_ANSWER] = "answer",
+                                        [REPORT_ERROR] = "error",
+                                        [REPORT_DISPLAY] = "display"};
     for (enum report_kind kind = 0; kind < COUNT(verbs); kind++) {
         if (span_equals(verb, verbs[kind])) {
             request->bridge->report(request->bridge->owner, kind, body, body ? NULL : err->message);
@@ -110,8 +112,9 @@ static int serve_report(struct request *request, struct span verb, json_t *body,
             return 0;
         }
     }
-    return fail(err, 0,
-                "a request starts with a line that says call, list, value, answer or error");
+    return fail(
+        err, 0,
+        "a request starts with a line that says call, list, value, answer, error or display");
 }
 
 static json_t *parse_body(const struct request *request, struct span text, struct error *err)

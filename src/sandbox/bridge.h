@@ -3,15 +3,10 @@
 #pragma once
 
 #include "gate/gate.h"
+#include "sandbox/reports.h"
 #include "wire/mux.h"
 
-enum report_kind {
-    REPORT_VALUE,  /* of the last expression */
-    REPORT_ANSWER, /* from final_answer, which ends the run */
-    REPORT_ERROR,
-};
-
-/* `body` is borrowed. If it could not be read it is NULL, and `problem` says why. */
+/* As reports_add. */
 typedef void report_callback(void *owner, enum report_kind kind, json_t *body, const char *problem);
 
 struct bridge;

@@ -10,7 +10,7 @@ static void take_reading(struct clock *clock, bool needs_cpu)
 {
     uint64_t wall_us = uv_hrtime() / 1000;
     uint64_t cpu_us = needs_cpu ? sandbox_measure(clock->sandbox)->cpu_us : clock->last_cpu_us;
-    double cores = clock->sandbox->options.spec.cpu_cores;
+    double cores = clock->options->spec.cpu_cores;
     clock->elapsed_us += clock->is_paused
                              ? (uint64_t)((double)(cpu_us - clock->last_cpu_us) / cores)
                              : wall_us - clock->last_wall_us;
@@ -27,10 +27,11 @@ static uint64_t soonest_us(double cpu_us)
 static void check(void *owner)
 {
     struct clock *clock = owner;
-    const struct options *options = &clock->sandbox->options;
+    const struct options *options = clock->options;
     uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
     take_reading(clock, clock->is_paused || cpu_limit_us);
-    if (cpu_limit_us && clock->last_cpu_us >= cpu_limit_us) {
+    uint64_t cpu_us = clock->last_cpu_us - clock->first_cpu_us;
+    if (cpu_limit_us && cpu_us >= cpu_limit_us) {
         clock->expired(clock->owner, STOP_CPU_TIMEOUT);
     } else if (clock->elapsed_us >= limit_us) {
         clock->expired(clock->owner, STOP_TIMEOUT);
@@ -39,14 +40,15 @@ static void check(void *owner)
         if (clock->is_paused)
             wait_us = soonest_us((double)wait_us * options->spec.cpu_cores);
         if (cpu_limit_us)
-            wait_us = MIN(wait_us, soonest_us((double)(cpu_limit_us - clock->last_cpu_us)));
+            wait_us = MIN(wait_us, soonest_us((double)(cpu_limit_us - cpu_us)));
         timer_set(clock->timer, wait_us / 1000 + 1, check);
     }
 }
 
-void clock_start(struct clock *clock, uv_loop_t *loop)
+void clock_start(struct clock *clock, uint64_t cpu_us)
 {
-    clock->timer = timer_new(loop, clock);
+    clock->timer = timer_new(clock->sandbox->loop, clock);
+    clock->first_cpu_us = clock->last_cpu_us = cpu_us;
     clock->last_wall_us = uv_hrtime() / 1000;
     timer_set(clock->timer, 0, check);
 }

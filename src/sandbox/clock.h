@@ -8,17 +8,18 @@
 
 struct clock {
     struct sandbox *sandbox;
+    const struct options *options;
     void (*expired)(void *owner, enum stop_reason reason);
     void *owner;
     /* Private. */
     struct timer *timer; /* NULL unless it is running */
     bool is_paused;
     uint64_t elapsed_us;
-    uint64_t last_wall_us, last_cpu_us;
+    uint64_t last_wall_us, last_cpu_us, first_cpu_us;
 };
 
-/* Set the public fields first. */
-void clock_start(struct clock *clock, uv_loop_t *loop);
+/* Set the public fields first. `cpu_us` is what the sandbox has used so far. */
+void clock_start(struct clock *clock, uint64_t cpu_us);
 /* These two do nothing unless it is running. */
 void clock_pause(struct clock *clock, bool is_paused);
 void clock_stop(struct clock *clock);

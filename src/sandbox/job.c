@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "wire/protocol.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +13,8 @@
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 static const char *const fixed_variables[] = {
-    ("HOME=" GUEST_HOME),
-    ("TMPDIR=" GUEST_TMPDIR),
-    "USER=sandbox",
-    "LOGNAME=sandbox",
-    "LANG=C.UTF-8",
+    ("HOME=" GUEST_HOME),        ("TMPDIR=" GUEST_TMPDIR), "USER=sandbox",
+    "LOGNAME=sandbox",           "LANG=C.UTF-8",           "MPLBACKEND=module://_cloche_plots",
     "PYTHONUNBUFFERED=1",        /* what was printed survives a kill */
     "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ is left in a host folder */
 };
@@ -64,9 +62,16 @@ struct span job_code(const struct job *job)
     return job->language ? buffer_span(&job->uploads[0].content) : span_of("");
 }
 
+char *job_source_name(const struct job *job)
+{
+    if (job->turn)
+        return string_format("<turn %" PRIu64 ">", job->turn);
+    return string_copy(job->language ? job->language->source_path : "");
+}
+
 bool job_uses_runner(const struct job *job)
 {
-    return job->language && !job->language->shell;
+    return job->language && !job->language->command[0];
 }
 
 /* Takes ownership of `assignment`. */
@@ -85,10 +90,11 @@ static void set_variable(struct strings *env, char *assignment)
 static void build_environment(const struct options *options, const char *python,
                               struct strings *env)
 {
-    scoped_string bin = path_parent(python ? python : "/usr/bin/python3");
-    bool is_listed = strcmp(bin, "/usr/local/bin") == 0 || !python;
-    strings_add(env, is_listed ? string_copy("PATH=" SYSTEM_PATH)
-                               : string_format("PATH=%s:" SYSTEM_PATH, bin));
+    scoped_string bin = path_parent(python ? python : "/usr/local/bin/python3");
+    strings_add(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
+                                   "/bin:" KIT_BIN ":%s:" SYSTEM_PATH ":" KIT_FOLDER "/last-resort",
+                                   bin));
+    strings_add(env, string_format("CLOCHE_PYTHON=%s", python ? python : "python3"));
     strings_add(env, string_copy("PYTHONPATH=" PYTHON_FOLDER));
     for (size_t i = 0; i < COUNT(fixed_variables); i++)
         strings_add(env, string_copy(fixed_variables[i]));
@@ -121,15 +127,19 @@ int job_command(const struct job *job, const struct options *options,
     scoped_strings env = {0};
     if (job_uses_runner(job) && !python)
         return fail_config(err, 0, "%s", instance->why_no_python);
-    if (job->language) {
-        bool by_runner = job_uses_runner(job);
-        strings_add(&start, string_copy(by_runner ? python : job->language->shell));
-        strings_add(&start, string_copy(by_runner ? PYTHON_FOLDER "/_cloche_runner.py"
-                                                  : job->language->source_path));
+    if (job_uses_runner(job)) {
+        strings_add(&start, string_copy(python));
+        strings_add(&start, string_copy(job->turn ? PYTHON_FOLDER "/_cloche_turns.py"
+                                                  : PYTHON_FOLDER "/_cloche_runner.py"));
+    } else if (job->language) {
+        for (const char *const *word = job->language->command; *word; word++)
+            strings_add(&start, string_copy(*word));
+        strings_add(&start, string_copy(job->language->source_path));
     }
     /* A runner is told its arguments once it has connected. */
     const struct strings *arguments = job_uses_runner(job) ? &(struct strings){0} : &job->argv;
     build_environment(options, python, &env);
+    buffer_add_u32(command, job->turn ? START_TURN | (job_uses_runner(job) ? START_RUNNER : 0) : 0);
     buffer_add_u32(command, (uint32_t)(start.count + arguments->count));
     add_strings(command, &start);
     add_strings(command, arguments);
@@ -142,9 +152,12 @@ int job_command(const struct job *job, const struct options *options,
 
 void job_brief_runner(const struct job *job, struct buffer *brief)
 {
-    buffer_add_text(brief, job->language->source_path);
-    buffer_add_byte(brief, '\0');
-    add_strings(brief, &job->argv);
+    scoped_string name = job_source_name(job);
+    buffer_add(brief, (struct span){name, strlen(name) + 1});
+    if (job->turn)
+        buffer_add(brief, job_code(job));
+    else
+        add_strings(brief, &job->argv);
 }
 
 void job_free(struct job *job)

@@ -16,6 +16,7 @@ struct job {
     struct strings argv;             /* or the program's arguments */
     struct upload *uploads;          /* its source, if it has any, and then its files */
     size_t upload_count;
+    uint64_t turn; /* in an open sandbox, from 1; else 0 */
     struct buffer input;
     bool streams_input;   /* more comes by run_write_input */
     bool discards_output; /* once the client has had it */
@@ -30,10 +31,13 @@ void job_set_code(struct job *job, const struct language *language, struct span 
 int job_add_file(struct job *job, const char *name, struct span content, struct error *err);
 /* Empty for a command. */
 struct span job_code(const struct job *job);
+/* What tracebacks call the program, for free(). */
+char *job_source_name(const struct job *job);
 bool job_uses_runner(const struct job *job);
 /* The payload of FRAME_START. */
 int job_command(const struct job *job, const struct options *options,
                 const struct instance *instance, struct buffer *command, struct error *err);
-/* What a runner reads when it connects: sys.argv, each item ending with NUL. */
+/* What a runner reads when it connects: sys.argv, each item ending with NUL. A lasting one
+ * reads the program's name, a NUL, and its code. */
 void job_brief_runner(const struct job *job, struct buffer *brief);
 void job_free(struct job *job);

@@ -1,14 +1,20 @@
 #include "sandbox/language.h"
 
-#include "base/buffer.h"
+#include "backend/kit.h"
 #include "wire/protocol.h"
 
 #include <string.h>
 
+#define COMPILE_AND_RUN "cc -O2 -o \"${0%.c}\" \"$0\" -lm -pthread && exec \"${0%.c}\" \"$@\""
+
 static const struct language languages[] = {
-    {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", NULL},
-    {{"bash", "shell"}, GUEST_HOME "/main.sh", "bash"},
-    {{"sh", "dash"}, GUEST_HOME "/main.sh", "sh"},
+    {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", {NULL}},
+    {{"bash", "shell"}, GUEST_HOME "/main.sh", {"bash"}},
+    {{"sh", "dash"}, GUEST_HOME "/main.sh", {"sh"}},
+    {{"javascript", "js", "node", "nodejs", "mjs", "cjs"},
+     GUEST_HOME "/main.js",
+     {"node", KIT_FOLDER "/node/runner.js"}},
+    {{"c"}, GUEST_HOME "/main.c", {"sh", "-c", COMPILE_AND_RUN}},
 };
 
 static const struct language *find(const char *name)

@@ -4,9 +4,10 @@
 #include "base/error.h"
 
 struct language {
-    const char *names[6];    /* its name, then aliases and file endings */
+    const char *names[8];    /* its name, then aliases and file endings */
     const char *source_path; /* where the program is put */
-    const char *shell;       /* what runs it; NULL for the sandbox's Python, through its runner */
+    const char
+        *command[4]; /* goes before that path; empty for the sandbox's Python and its runner */
 };
 
 const struct language *language_find(const char *name, struct error *err);

@@ -2,10 +2,12 @@
 
 #include "backend/kit.h"
 #include "base/path.h"
+#include "base/store.h"
 #include "base/text.h"
 #include "wire/protocol.h"
 #include "json/read.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,14 +33,30 @@ static int apply_network(struct options *options, struct setting setting, struct
     return read_refuse(setting.value, "a network of this version, which has only \"none\"", err);
 }
 
-static int apply_python(struct options *options, struct setting setting, struct error *err)
+static int read_program(struct setting setting, char **program, struct error *err)
 {
     scoped_string name = read_name(setting.value, err);
     if (!name)
         return -1;
-    string_replace(&options->spec.python,
+    string_replace(program,
                    strchr(name, '/') ? path_expand(setting.base, name) : string_copy(name));
     return 0;
+}
+
+static int apply_python(struct options *options, struct setting setting, struct error *err)
+{
+    return read_program(setting, &options->spec.python, err);
+}
+
+static int apply_node(struct options *options, struct setting setting, struct error *err)
+{
+    return read_program(setting, &options->spec.node, err);
+}
+
+static int apply_log_file(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->log_path, read_path(setting.value, setting.base, err));
+    return options->log_path ? 0 : -1;
 }
 
 static int apply_timeout(struct options *options, struct setting setting, struct error *err)
@@ -122,6 +140,20 @@ static int apply_workspace(struct options *options, struct setting setting, stru
     return 0;
 }
 
+/* Read-only, so that no program can leave code in it for other sandboxes to import. */
+static int apply_packages_dir(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string folder = read_path(setting.value, setting.base, err);
+    if (!folder)
+        return -1;
+    scoped_string within = string_format("%s/", folder);
+    if (store_make_folder_for(within) < 0)
+        return fail_config(err, errno, "cannot make %s", folder);
+    add_mount(&options->spec,
+              (struct mount_spec){string_copy(within), string_copy(GUEST_SHARED_PACKAGES), false});
+    return 0;
+}
+
 static bool is_reserved(const char *guest)
 {
     return path_within(guest, "/proc") || path_within(guest, "/dev") ||
@@ -202,6 +234,12 @@ const struct option option_table[] = {
      "for approvers and the audit log", apply_labels},
     {"python", "python", OPTION_SINGLE, "PATH", NULL,
      "the interpreter (default python3 on PATH)", apply_python},
+    {"node", "node", OPTION_SINGLE, "PATH", NULL,
+     "for JavaScript (default node on PATH)", apply_node},
+    {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
+     "packages that were installed for later sandboxes", apply_packages_dir},
+    {"log_file", "log-file", OPTION_SINGLE, "FILE", NULL,
+     "keep what ran and what it printed, as JSON Lines", apply_log_file},
     {"backend", "backend", OPTION_SINGLE, "NAME", "native",
      "what seals the sandbox", apply_backend},
     {"network", "network", OPTION_SINGLE, "MODE", "none",
@@ -256,6 +294,28 @@ void options_finish(struct options *options)
         options->spec.disk_bytes = options->spec.memory_bytes / 2;
 }
 
+int options_for_run(struct options *view, const struct options *base, const json_t *map,
+                    struct error *err)
+{
+    const char *key;
+    const json_t *unused;
+    json_object_foreach ((json_t *)map, key, unused) {
+        const struct option *option = find_option(key, err);
+        if (!option)
+            return -1;
+        if (option->apply != apply_timeout && option->apply != apply_cpu_timeout &&
+            option->apply != apply_labels)
+            return fail_config(err, 0, "%s is set when a sandbox is opened, and not for one run",
+                               key);
+    }
+    *view = *base;
+    view->labels = json_copy(base->labels);
+    if (options_apply(view, map, "/", err) == 0)
+        return 0;
+    json_decref(view->labels);
+    return -1;
+}
+
 void options_free(struct options *options)
 {
     for (size_t i = 0; i < options->spec.mount_count; i++) {
@@ -264,6 +324,8 @@ void options_free(struct options *options)
     }
     free(options->spec.mounts);
     free(options->spec.python);
+    free(options->spec.node);
+    free(options->log_path);
     strings_free(&options->env);
     json_decref(options->labels);
     *options = (struct options){0};

@@ -12,6 +12,7 @@ struct options {
     uint64_t output_bytes;
     struct strings env; /* NAME=VALUE; a later one wins */
     json_t *labels;
+    char *log_path;
 };
 
 /* A value being applied, and the folder that relative paths in it start from. */
@@ -40,4 +41,7 @@ void options_init(struct options *options);
 int options_apply(struct options *options, const json_t *map, const char *base, struct error *err);
 /* Works out the defaults that depend on other options. */
 void options_finish(struct options *options);
+/* A view of `base` with what one run may set. It owns only its labels. */
+int options_for_run(struct options *view, const struct options *base, const json_t *map,
+                    struct error *err);
 void options_free(struct options *options);

@@ -7,16 +7,20 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define EXIT_TIMEOUT 124
 #define EXIT_NOT_RUN 126
 #define EXIT_SIGNAL(number) (128 + (number))
+#define RUNNER_TEXT_MAX (64 * KIB)
+#define RUNNER_DONE "\ndone "
 #define REFUSALS_NAMED_MAX 12
 
 struct case_file {
     struct evidence *evidence;
     const struct options *options;
     const struct instance *instance;
+    struct usage usage; /* this run's share */
     const struct gate_findings *findings;
     bool failed;
 };
@@ -57,14 +61,14 @@ static const char *status_of(const struct case_file *file)
         return "timeout";
     if (!file->failed)
         return "ok";
-    return file->instance->usage.memory_kills ? "memory" : "error";
+    return file->usage.memory_kills ? "memory" : "error";
 }
 
 /* Python's faulthandler lists the innermost frame first. */
 static unsigned long stuck_line(const struct evidence *evidence)
 {
-    const char *marker = "\"" GUEST_HOME "/main.py\", line ";
-    const char *found = strstr(buffer_data(&evidence->stack), marker);
+    scoped_string marker = string_format("\"%s\", line ", evidence->source_name);
+    const char *found = strstr(buffer_data(&evidence->runner_text.kept), marker);
     return found ? strtoul(found + strlen(marker), NULL, 10) : 0;
 }
 
@@ -90,7 +94,7 @@ static bool says_disk_full(const json_t *error)
 
 static void note_limits(const struct case_file *file)
 {
-    const struct usage *usage = &file->instance->usage;
+    const struct usage *usage = &file->usage;
     const struct sandbox_spec *spec = &file->options->spec;
     bool main_died = file->failed && file->evidence->exit_code == EXIT_SIGNAL(SIGKILL);
     if (usage->memory_kills)
@@ -99,10 +103,10 @@ static void note_limits(const struct case_file *file)
              main_died ? "The program" : "A child process",
              units_format_bytes(spec->memory_bytes).text,
              units_format_bytes(usage->peak_memory_bytes).text);
-    if (usage->hit_pids_limit)
+    if (usage->pids_limit_hits)
         note(file, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
              spec->pids);
-    if (usage->hit_disk_limit || says_disk_full(file->evidence->error))
+    if (usage->disk_limit_hits || says_disk_full(file->evidence->reports.error))
         note(file, "The disk was full: disk_limit is %s.",
              units_format_bytes(spec->disk_bytes).text);
 }
@@ -155,12 +159,9 @@ static json_t *changed_files(const struct evidence *evidence)
         if (is_beneath_workspace(name.data))
             strings_add(&names, span_copy(name));
     }
-    json_t *files = json_array();
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, compare_names);
-    for (size_t i = 0; i < names.count; i++)
-        json_array_append_new(files, value_from_name(span_of(names.items[i])));
-    return files;
+    return value_from_names(&names);
 }
 
 static void add_notes(json_t *list, const struct strings *notes)
@@ -169,16 +170,27 @@ static void add_notes(json_t *list, const struct strings *notes)
         json_array_append_new(list, value_from_text(span_of(notes->items[i])));
 }
 
+static struct usage usage_since(struct usage now, struct usage before)
+{
+    now.cpu_us -= MIN(before.cpu_us, now.cpu_us);
+    now.memory_kills -= before.memory_kills;
+    now.pids_limit_hits -= before.pids_limit_hits;
+    now.disk_limit_hits -= before.disk_limit_hits;
+    return now;
+}
+
 struct result result_build(struct evidence *evidence, const struct options *options,
                            const struct instance *instance, const struct gate_findings *findings)
 {
     int exit_code = exit_code_of(evidence);
-    struct case_file file = {evidence, options, instance, findings, exit_code != 0};
+    static const struct instance unused;
+    instance = instance ? instance : &unused;
+    struct usage usage = usage_since(instance->usage, evidence->usage_before);
+    struct case_file file = {evidence, options, instance, usage, findings, exit_code != 0};
     note_timeout(&file);
     note_limits(&file);
     note_refused_calls(&file);
-    if (evidence->value_problem)
-        note(&file, "The value was dropped: %s.", evidence->value_problem);
+    reports_add_notes(&evidence->reports, &evidence->notes);
     if (findings->ledger.overflowed)
         note(&file, "Tool calls after the first %d were refused.", LEDGER_CALLS_MAX);
     uint64_t dropped = finish_output(&file);
@@ -188,22 +200,21 @@ struct result result_build(struct evidence *evidence, const struct options *opti
     add_notes(notes, &instance->notes);
 
     // clang-format off
-    json_t *fields = json_pack("{ss ss si sI sO? sO? s[] so so so s{sI sI sI} so}",
+    json_t *fields = json_pack("{ss ss si sI sO? sO? so so so so s{sI sI sI}}",
         "id", evidence->id.text,
         "status", status_of(&file),
         "exit_code", exit_code,
         "dropped_bytes", (json_int_t)dropped,
-        "value", evidence->value,
-        "error", evidence->error,
-        "displays",
+        "value", evidence->reports.value,
+        "error", evidence->reports.error,
+        "displays", evidence->reports.displays ? json_copy(evidence->reports.displays) : json_array(),
         "files", changed_files(evidence),
         "calls", ledger_json(&findings->ledger),
         "notes", notes,
         "usage",
             "wall_ms", (json_int_t)evidence->wall_ms,
-            "cpu_ms", (json_int_t)(instance->usage.cpu_us / 1000),
-            "peak_memory_bytes", (json_int_t)instance->usage.peak_memory_bytes,
-        "layers", json_deep_copy(instance->layers));
+            "cpu_ms", (json_int_t)(usage.cpu_us / 1000),
+            "peak_memory_bytes", (json_int_t)usage.peak_memory_bytes);
     // clang-format on
     return (struct result){
         .fields = fields,
@@ -214,20 +225,33 @@ struct result result_build(struct evidence *evidence, const struct options *opti
     };
 }
 
-void evidence_init(struct evidence *evidence, const struct options *options)
+void evidence_init(struct evidence *evidence, const struct options *options, char *source_name)
 {
-    *evidence = (struct evidence){.id = stamp_id("run"), .exit_code = -1};
+    *evidence =
+        (struct evidence){.id = stamp_id("run"), .source_name = source_name, .exit_code = -1};
     evidence->output[0].limit = evidence->output[1].limit = options->output_bytes;
+    evidence->runner_text.limit = RUNNER_TEXT_MAX;
+}
+
+/* It says "new" first if this is its first turn, and "done" and an exit code last. */
+bool evidence_read_runner(struct evidence *evidence)
+{
+    capture_finish(&evidence->runner_text);
+    const char *text = buffer_data(&evidence->runner_text.kept), *done = strstr(text, RUNNER_DONE);
+    evidence->runner_is_new = strncmp(text, "new\n", 4) == 0;
+    evidence->runner_lives = done != NULL;
+    if (done)
+        evidence->exit_code = (int)(strtoul(done + strlen(RUNNER_DONE), NULL, 10) & 0xFF);
+    return done != NULL;
 }
 
 void evidence_free(struct evidence *evidence)
 {
-    free(evidence->value_problem);
+    free(evidence->source_name);
     strings_free(&evidence->notes);
     capture_free(&evidence->output[0]);
     capture_free(&evidence->output[1]);
-    json_decref(evidence->value);
-    json_decref(evidence->error);
-    buffer_free(&evidence->stack);
+    capture_free(&evidence->runner_text);
+    reports_free(&evidence->reports);
     buffer_free(&evidence->changes);
 }

@@ -4,6 +4,7 @@
 #include "gate/gate.h"
 #include "sandbox/capture.h"
 #include "sandbox/options.h"
+#include "sandbox/reports.h"
 
 /* Why the host ended a run. The first reason stands. */
 enum stop_reason {
@@ -21,21 +22,26 @@ struct evidence {
     enum stop_reason stop;
     int cancel_signal;
     uint64_t wall_ms;
+    struct usage usage_before;
+    char *source_name; /* the program's, in a traceback */
     struct strings notes;
     /* The rest is the sandbox's own word. */
     int exit_code; /* -1 if none was reported */
     struct capture output[2];
-    json_t *value, *error;
-    char *value_problem;   /* why the value could not be read */
-    struct buffer stack;   /* where the runner was when it was interrupted */
+    struct reports reports;
+    struct capture runner_text; /* its stack when it was interrupted, and what a lasting one says */
+    bool runner_is_new, runner_lives;
     struct buffer changes; /* paths, each ending with NUL */
 };
 
-void evidence_init(struct evidence *evidence, const struct options *options);
+/* Takes ownership of `source_name`. */
+void evidence_init(struct evidence *evidence, const struct options *options, char *source_name);
+/* When a lasting runner has hung up: returns whether it saw its turn to the end. */
+bool evidence_read_runner(struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
 
 struct result {
-    json_t *fields; /* all but stdout and stderr */
+    json_t *fields; /* all but stdout, stderr and layers */
     struct span output[2];
     struct span journal; /* for a later run to resume from */
     const char *status;
@@ -43,6 +49,7 @@ struct result {
     bool has_answer; /* the value came from final_answer */
 };
 
-/* The output stays with `evidence`. Release `fields` with json_decref. */
+/* `instance` is NULL if the program never started. The output stays with `evidence`. Release
+ * `fields` with json_decref. */
 struct result result_build(struct evidence *evidence, const struct options *options,
                            const struct instance *instance, const struct gate_findings *findings);

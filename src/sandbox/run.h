@@ -2,9 +2,9 @@
  * out. The guest is asked to do each step, but every deadline is kept by the host. */
 #pragma once
 
-#include "sandbox/engine.h"
 #include "sandbox/job.h"
 #include "sandbox/result.h"
+#include "sandbox/session.h"
 
 struct run;
 
@@ -17,8 +17,11 @@ struct run_client {
     void (*finished)(void *owner, const struct result *result, const struct error *failure);
 };
 
-/* Runs the job in a fresh sandbox, which ends with it. On success, takes what `options` and `job`
- * hold, and leaves them empty. */
+/* Queues the job as a turn of an open sandbox. `own_options` may set timeout, cpu_timeout and
+ * labels. On success, takes what `job` holds, and leaves it empty. */
+struct run *run_in(struct session *session, const json_t *own_options, struct job *job,
+                   const struct run_client *client, void *owner, struct error *err);
+/* The same in a fresh sandbox, which ends with it. Takes what `options` holds. */
 struct run *run_once(struct engine *engine, struct options *options, struct job *job,
                      const struct run_client *client, void *owner, struct error *err);
 /* Empty `bytes` are the end of the input. */

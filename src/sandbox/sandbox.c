@@ -65,7 +65,7 @@ static void start_instance(uv_work_t *work)
 {
     struct sandbox *sandbox = work->data;
     sandbox->instance =
-        sandbox->backend->start(sandbox->host, &sandbox->options.spec, &sandbox->failure);
+        sandbox->backend->start(sandbox->host, &sandbox->options->spec, &sandbox->failure);
 }
 
 static void on_started(uv_work_t *work, int status)
@@ -84,22 +84,20 @@ static void on_started(uv_work_t *work, int status)
     sandbox->client->started(sandbox->owner, instance ? NULL : &sandbox->failure);
 }
 
-struct sandbox *sandbox_open(struct engine *engine, struct options *options,
+struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
                              const struct sandbox_client *client, void *owner, struct error *err)
 {
     const void *host = engine_host(engine, options->backend, err);
     if (!host)
         return NULL;
-    options_finish(options);
     struct sandbox *sandbox = memory_new(sizeof *sandbox);
-    sandbox->options = *options;
+    sandbox->options = options;
     sandbox->loop = &engine->loop;
     sandbox->backend = backend_get(options->backend);
     sandbox->host = host;
     sandbox->client = client;
     sandbox->owner = owner;
     sandbox->work.data = sandbox;
-    *options = (struct options){0};
     uv_queue_work(sandbox->loop, &sandbox->work, start_instance, on_started);
     return sandbox;
 }
@@ -133,12 +131,13 @@ static void destroy_instance(uv_work_t *work)
 static void on_destroyed(uv_work_t *work, int status)
 {
     struct sandbox *sandbox = work->data;
-    options_free(&sandbox->options);
+    sandbox->removed(sandbox->owner);
     free(sandbox);
 }
 
-void sandbox_close(struct sandbox *sandbox)
+void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner))
 {
+    sandbox->removed = removed;
     sandbox_kill(sandbox);
     uv_queue_work(sandbox->loop, &sandbox->work, destroy_instance, on_destroyed);
 }

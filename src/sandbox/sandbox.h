@@ -19,7 +19,7 @@ struct sandbox_client {
 };
 
 struct sandbox {
-    struct options options;
+    const struct options *options;
     struct instance *instance; /* once started */
     struct mux mux;
     uv_loop_t *loop;
@@ -33,13 +33,14 @@ struct sandbox {
     struct writer writer;
     struct watch *reader; /* NULL unless the stream is up */
     struct buffer input;
+    void (*removed)(void *owner);
 };
 
-/* Takes what `options` holds, and leaves it empty. Returns NULL if the back end is unusable. */
-struct sandbox *sandbox_open(struct engine *engine, struct options *options,
+/* Borrows `options`. Returns NULL if the back end is unusable. */
+struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
                              const struct sandbox_client *client, void *owner, struct error *err);
 const struct usage *sandbox_measure(struct sandbox *sandbox);
 /* Kills it from the host and closes its channels, without a word to the guest or the client. */
 void sandbox_kill(struct sandbox *sandbox);
 /* Kills it now, and removes it in the background. Not before `started`. */
-void sandbox_close(struct sandbox *sandbox);
+void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner));

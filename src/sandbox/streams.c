@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#define STACK_MAX (64 * KIB)
 #define CHANGES_BYTES_MAX (2 * MIB)
 /* More than dead processes can have left in their pipes. This much is taken even while held. */
 #define LEFTOVER_MAX (4 * MIB)
@@ -28,22 +27,18 @@ static void on_output(struct channel *channel, struct span bytes)
     give_credit(streams);
 }
 
-static void keep(struct channel *channel, struct span bytes, struct buffer *into, size_t limit)
-{
-    channel_consumed(channel, bytes.length);
-    buffer_add(into, span_take(&bytes, limit - into->length));
-}
-
-static void on_stack(struct channel *channel, struct span bytes)
+static void on_runner_text(struct channel *channel, struct span bytes)
 {
     struct streams *streams = channel->owner;
-    keep(channel, bytes, &streams->evidence->stack, STACK_MAX);
+    channel_consumed(channel, bytes.length);
+    capture_add(&streams->evidence->runner_text, bytes);
 }
 
 static void on_changes(struct channel *channel, struct span bytes)
 {
-    struct streams *streams = channel->owner;
-    keep(channel, bytes, &streams->evidence->changes, CHANGES_BYTES_MAX);
+    struct buffer *changes = &((struct streams *)channel->owner)->evidence->changes;
+    channel_consumed(channel, bytes.length);
+    buffer_add(changes, span_take(&bytes, CHANGES_BYTES_MAX - changes->length));
 }
 
 static void on_input_drained(struct channel *channel)
@@ -59,7 +54,7 @@ static void on_closed(struct channel *channel, int errnum)
     if (channel == streams->channels[CHANNEL_CHANGES] && errnum == E2BIG)
         strings_add(&streams->evidence->notes,
                     string_copy("The workspace is too large for every changed file to be listed."));
-    bool any_open = false;
+    bool is_runner = channel == streams->channels[CHANNEL_RUNNER], any_open = false;
     for (size_t kind = 0; kind < COUNT(streams->channels); kind++) {
         if (streams->channels[kind] == channel)
             streams->channels[kind] = NULL;
@@ -67,6 +62,8 @@ static void on_closed(struct channel *channel, int errnum)
     }
     if (streams->draining && !any_open)
         streams->client->drained(streams->owner);
+    else if (is_runner)
+        streams->client->runner_left(streams->owner);
 }
 
 static struct channel *open_channel(struct streams *streams, struct mux *mux,
@@ -76,7 +73,7 @@ static struct channel *open_channel(struct streams *streams, struct mux *mux,
         [CHANNEL_STDIN] = {.drained = on_input_drained, .closed = on_closed},
         [CHANNEL_STDOUT] = {.data = on_output, .closed = on_closed},
         [CHANNEL_STDERR] = {.data = on_output, .closed = on_closed},
-        [CHANNEL_RUNNER] = {.data = on_stack, .closed = on_closed},
+        [CHANNEL_RUNNER] = {.data = on_runner_text, .closed = on_closed},
         [CHANNEL_CHANGES] = {.data = on_changes, .closed = on_closed},
     };
     return streams->channels[kind] = channel_open(mux, kind, (struct span){0}, &ops[kind], streams);

@@ -12,11 +12,24 @@ enum frame_type {
     FRAME_END,      /* the sender has no more data */
     FRAME_CLOSE,    /* u32 errno: the channel is gone */
     /* Engine to guest, on channel 0. */
-    FRAME_START,  /* u32 argument count, then arguments and variables, each ending with NUL */
+    FRAME_START,  /* u32 start_flags, u32 argument count, then arguments and variables, each ending
+                     with NUL */
     FRAME_SIGNAL, /* u32: a signal for the program's first process */
-    FRAME_SWEEP,  /* kill and reap every other process */
+    FRAME_SWEEP,  /* u32 sweep_flags */
     /* Guest to engine, on channel 0. */
     FRAME_EXITED, /* u32 exit code of the program's first process */
+};
+
+enum start_flags {
+    START_TURN = 1,   /* the sandbox stays open, so note what is in it now */
+    START_RUNNER = 2, /* the command is a runner that lasts: start it only if there is none */
+};
+
+enum sweep_flags {
+    SWEEP_ALL = 1,       /* kill every other process */
+    SWEEP_NEW = 2,       /* kill what this turn started, but not a lasting runner */
+    SWEEP_FIRST = 4,     /* kill the program's first process */
+    SWEEP_ENDS_TURN = 8, /* send what is in the output pipes, and close their channels */
 };
 
 enum channel_kind {
@@ -24,9 +37,12 @@ enum channel_kind {
     CHANNEL_STDIN,
     CHANNEL_STDOUT,
     CHANNEL_STDERR,
-    CHANNEL_RUNNER,  /* the connection of the next runner */
-    CHANNEL_UPLOAD,  /* followed by a path: the content of that file */
-    CHANNEL_CHANGES, /* the workspace paths changed since FRAME_START, each ending with NUL */
+    CHANNEL_RUNNER,   /* the connection of the next runner */
+    CHANNEL_UPLOAD,   /* followed by a path: the content of that file */
+    CHANNEL_CHANGES,  /* the workspace paths changed since FRAME_START, each ending with NUL */
+    CHANNEL_DOWNLOAD, /* followed by a path: the content of that file, the other way */
+    CHANNEL_LIST,     /* followed by a path: the names in that folder, each ending with NUL */
+    CHANNEL_LIST_ALL, /* the same, for the files at any depth */
     /* Opened by the guest. */
     CHANNEL_REQUEST, /* one request of the program, and its reply */
 };
@@ -45,3 +61,5 @@ enum channel_kind {
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_HOME "/home/sandbox"
 #define GUEST_TMPDIR GUEST_HOME "/.tmp"
+#define GUEST_PACKAGES GUEST_HOME "/.packages" /* what pip installs */
+#define GUEST_SHARED_PACKAGES "/opt/packages"  /* packages_dir */

@@ -113,14 +113,15 @@ void cgroup_measure(const struct cgroup *cgroup, struct usage *usage)
     for (size_t i = 0; i < cgroup->count; i++) {
         const struct cgroup_home *home = &cgroup->homes->items[i];
         int dir = cgroup->places[i].dir;
-        uint64_t refusals;
+        uint64_t tasks;
         if (home->controllers & CONTROLLER_MEMORY)
             home->version->measure_memory(dir, usage);
         if (home->controllers & CONTROLLER_CPU_TIME)
             home->version->measure_cpu(dir, usage);
         if (home->controllers & CONTROLLER_PIDS &&
-            file_read_number(dir, "pids.events", "max ", &refusals) == 0)
-            usage->hit_pids_limit = refusals > 0;
+            file_read_number(dir, "pids.events", "max ", &usage->pids_limit_hits) == 0 &&
+            file_read_number(dir, "pids.current", "", &tasks) == 0)
+            usage->processes = tasks - (tasks > 0); /* less the guest */
     }
 }
 

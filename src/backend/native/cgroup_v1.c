@@ -33,6 +33,7 @@ static int limit_cpu(int dir, uint64_t quota_us, uint64_t period_us, struct erro
 
 static void measure_memory(int dir, struct usage *usage)
 {
+    file_read_number(dir, "memory.usage_in_bytes", "", &usage->memory_bytes);
     file_read_number(dir, "memory.max_usage_in_bytes", "", &usage->peak_memory_bytes);
     file_read_number(dir, "memory.oom_control", "oom_kill ", &usage->memory_kills);
 }

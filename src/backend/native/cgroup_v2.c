@@ -26,9 +26,9 @@ static int limit_cpu(int dir, uint64_t quota_us, uint64_t period_us, struct erro
 static void measure_memory(int dir, struct usage *usage)
 {
     /* Before Linux 5.19, the peak is only the most that was seen. */
-    uint64_t bytes = 0;
-    if (file_read_number(dir, "memory.peak", "", &bytes) < 0)
-        file_read_number(dir, "memory.current", "", &bytes);
+    file_read_number(dir, "memory.current", "", &usage->memory_bytes);
+    uint64_t bytes = usage->memory_bytes;
+    file_read_number(dir, "memory.peak", "", &bytes);
     usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, bytes);
     file_read_number(dir, "memory.events", "oom_kill ", &usage->memory_kills);
 }

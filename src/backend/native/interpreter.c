@@ -288,8 +288,14 @@ int interpreter_plan(struct plan *plan, const struct sandbox_spec *spec, struct 
                      struct error *err)
 {
     size_t steps_before = plan->count;
-    if (find_and_share(plan, spec, &instance->python, err) == 0)
+    if (find_and_share(plan, spec, &instance->python, err) == 0) {
+        for (size_t i = steps_before; i < plan->count; i++) {
+            const struct step *step = &plan->steps[i];
+            instance->python_is_writable |=
+                shares_overlap_writable(spec, step->kind == STEP_BIND ? step->source : step->path);
+        }
         return 0;
+    }
     if (spec->python)
         return -1;
     plan_truncate(plan, steps_before);

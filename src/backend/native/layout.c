@@ -18,12 +18,13 @@ static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/
 
 /* What installed software needs from /etc, and holds no secret. */
 static const char *const host_settings[] = {
-    "/etc/alternatives", "/etc/crypto-policies", "/etc/fonts",
-    "/etc/java-*",       "/etc/ld.so.cache",     "/etc/localtime",
-    "/etc/matplotlibrc", "/etc/mime.types",      "/etc/os-release",
-    "/etc/pki/ca-trust", "/etc/pki/tls/certs",   "/etc/pki/tls/cert.pem",
-    "/etc/protocols",    "/etc/services",        "/etc/ssl/cert.pem",
-    "/etc/ssl/certs",    "/etc/ssl/openssl.cnf", "/etc/ca-certificates/extracted",
+    "/etc/alternatives",     "/etc/crypto-policies", "/etc/fonts",
+    "/etc/java-*",           "/etc/ld.so.cache",     "/etc/localtime",
+    "/etc/matplotlibrc",     "/etc/mime.types",      "/etc/os-release",
+    "/etc/pki/ca-trust",     "/etc/pki/tls/certs",   "/etc/pki/tls/cert.pem",
+    "/etc/protocols",        "/etc/services",        "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",        "/etc/ssl/openssl.cnf", "/etc/ca-certificates/extracted",
+    "/var/cache/fontconfig",
 };
 
 static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
@@ -99,8 +100,8 @@ static void plan_kit(struct plan *plan)
 {
     for (const struct embedded_file *file = kit_runners; file->name; file++) {
         scoped_string path = path_join(KIT_FOLDER, file->name);
-        scoped_string content = span_copy(embedded_content(file));
-        plan_add(plan, STEP_FILE, path, content, 0);
+        plan_add(plan, STEP_FILE, path, NULL, 0);
+        plan->steps[plan->count - 1].content = embedded_content(file);
     }
 }
 

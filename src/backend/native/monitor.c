@@ -57,8 +57,9 @@ static uint64_t measure_disk(struct monitor *monitor)
     struct statfs disk;
     if (fstatfs(monitor->scratch, &disk) < 0)
         return 0;
-    monitor->instance->usage.hit_disk_limit |= !disk.f_bavail || !disk.f_ffree;
-    return (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
+    struct usage *usage = &monitor->instance->usage;
+    usage->disk_limit_hits += !disk.f_bavail || !disk.f_ffree;
+    return usage->disk_bytes = (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
 }
 
 /* Fills in what no cgroup counts. */
@@ -73,12 +74,15 @@ static struct census measure_by_census(struct monitor *monitor)
             census = census_take(monitor->guest, true);
         }
         census.memory_bytes += disk_bytes;
+        usage->memory_bytes = census.memory_bytes;
         usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, census.memory_bytes);
     }
     if (lacks(monitor, CONTROLLER_CPU_TIME))
         usage->cpu_us = MAX(usage->cpu_us, census.cpu_us);
-    if (lacks(monitor, CONTROLLER_PIDS))
-        usage->hit_pids_limit |= census.threads > monitor->pids;
+    if (lacks(monitor, CONTROLLER_PIDS)) {
+        usage->pids_limit_hits += census.threads > monitor->pids;
+        usage->processes = census.threads - (census.threads > 0); /* less the guest */
+    }
     return census;
 }
 

@@ -160,8 +160,10 @@ static int put_file(const struct root *root, struct step *step)
 {
     const char *name;
     scoped_fd dir = open_parent(root, step->path, &name);
-    scoped_fd fd = dir < 0 ? -1 : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    return fd < 0 ? -1 : fd_write_all(fd, span_of(step->source));
+    scoped_fd fd = dir < 0 ? -1
+                           : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                    step->source ? 0444 : 0555);
+    return fd < 0 ? -1 : fd_write_all(fd, step->source ? span_of(step->source) : step->content);
 }
 
 static int put_link(const struct root *root, struct step *step)

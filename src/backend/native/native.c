@@ -7,6 +7,7 @@
 #include "backend/native/interpreter.h"
 #include "backend/native/layout.h"
 #include "backend/native/monitor.h"
+#include "backend/native/node.h"
 #include "backend/native/process.h"
 #include "backend/native/shares.h"
 #include "backend/seccomp/filter.h"
@@ -152,7 +153,8 @@ static int build(struct native *native, const struct native_host *host,
     choose_limits(&launch, host, spec);
     if (shares_plan(&launch.plan, spec, err) < 0 ||
         interpreter_plan(&launch.plan, spec, &native->instance, err) < 0 ||
-        host_check(host, spec, err) < 0 || identity_choose(&identity, err) < 0 ||
+        node_plan(&launch.plan, spec, err) < 0 || host_check(host, spec, err) < 0 ||
+        identity_choose(&identity, err) < 0 ||
         identity_open_binds(&identity, &launch.plan, err) < 0 ||
         cgroup_create(&native->cgroup, &host->cgroups, spec, launch.cgroup_entries, err) < 0)
         return -1;

@@ -6,7 +6,7 @@
 
 enum step_kind {
     STEP_FOLDER,
-    STEP_FILE,    /* `source` is its content */
+    STEP_FILE,    /* `source` is its content, or NULL if `content` is */
     STEP_LINK,    /* `source` is its target */
     STEP_BIND,    /* `source` is a host path with no link in it */
     STEP_SCRATCH, /* a writable folder on the one capped tmpfs, where `source` is its name */
@@ -28,7 +28,8 @@ struct step {
     enum step_kind kind;
     unsigned flags;
     char *path, *source;
-    int tree; /* the mount, once it has been opened; else -1 */
+    struct span content; /* borrowed */
+    int tree;            /* the mount, once it has been opened; else -1 */
 };
 
 struct plan {

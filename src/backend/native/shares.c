@@ -19,14 +19,24 @@ struct search {
     size_t hidden;
 };
 
-bool shares_can_write(const struct sandbox_spec *spec, const char *path)
+static bool meets_writable(const struct sandbox_spec *spec, const char *path, bool or_beneath)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {
         scoped_string real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
-        if (real && path_within(path, real))
+        if (real && (path_within(path, real) || (or_beneath && path_within(real, path))))
             return true;
     }
     return false;
+}
+
+bool shares_can_write(const struct sandbox_spec *spec, const char *path)
+{
+    return meets_writable(spec, path, false);
+}
+
+bool shares_overlap_writable(const struct sandbox_spec *spec, const char *path)
+{
+    return meets_writable(spec, path, true);
 }
 
 /* A write through mmap keeps a file's set-id bits, so the program could fill it with its own.

@@ -8,3 +8,5 @@
 int shares_plan(struct plan *plan, const struct sandbox_spec *spec, struct error *err);
 /* Whether the sandbox could write a host path, which has no link in it. */
 bool shares_can_write(const struct sandbox_spec *spec, const char *path);
+/* The same, for the path or anything beneath it. */
+bool shares_overlap_writable(const struct sandbox_spec *spec, const char *path);

@@ -29,7 +29,7 @@ enum {
 static const struct option run_flags[] = {
     {"code", "c", OPTION_SINGLE, "CODE", .help = "the program itself, in place of a file"},
     {"language", "language", OPTION_SINGLE, "NAME",
-     .help = "python, bash or sh (default by #! or ending, else python)"},
+     .help = "python, bash, sh, javascript or c (default by #! or ending)"},
     COMMON_FLAGS,
     {0},
 };

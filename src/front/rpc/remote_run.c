@@ -1,10 +1,10 @@
-#include "front/rpc/remote_run.h"
-
+/* A run that an SDK asked for. Its output, its tool calls and its result go back as events. */
+#include "front/rpc/peer.h"
 #include "front/rpc/request.h"
+#include "sandbox/run.h"
 #include "json/read.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,28 +17,14 @@ struct remote_call {
     struct invocation *invocation;
 };
 
-static void peer_send(struct peer *peer, json_t *header, const struct span *blobs, size_t count)
-{
-    message_write(&peer->writer.queue, header, blobs, count);
-    writer_flush(&peer->writer);
-}
-
-/* Takes ownership of `fields`. */
-static void send_event(struct remote_run *remote, const char *name, json_t *fields,
-                       const struct span *blobs, size_t count)
-{
-    json_t *header = json_pack("{ss sI}", "event", name, "id", remote->id);
-    json_object_update_new(header, fields);
-    peer_send(remote->peer, header, blobs, count);
-}
-
-void peer_send_error(struct peer *peer, const json_t *id, const struct error *err)
-{
-    json_t *header = json_pack("{ss sO? ss so}", "event", "error", "id", id, "kind",
-                               err->kind == ERROR_CONFIG ? "config" : "sandbox", "message",
-                               value_from_text(span_of(err->message)));
-    peer_send(peer, header, NULL, 0);
-}
+struct remote_run {
+    struct exchange exchange;
+    struct run *run;
+    bool wants_output;
+    uint64_t unacknowledged_bytes;
+    LIST_HEAD(, remote_call) calls;
+    json_int_t last_call;
+};
 
 static int invoke_tool(struct invocation *invocation, struct span args, struct error *err)
 {
@@ -49,8 +35,8 @@ static int invoke_tool(struct invocation *invocation, struct span args, struct e
     invocation->state = call;
     LIST_INSERT_HEAD(&remote->calls, call, siblings);
     const char *kind = invocation->tool->definition ? "tool" : "callback";
-    send_event(remote, "call", json_pack("{sI ss}", "call", call->id, kind, invocation->tool->name),
-               &args, 1);
+    exchange_send(&remote->exchange, "call",
+                  json_pack("{sI ss}", "call", call->id, kind, invocation->tool->name), &args, 1);
     return 0;
 }
 
@@ -63,7 +49,8 @@ static void call_free(struct remote_call *call)
 static void abandon_tool(struct invocation *invocation)
 {
     struct remote_call *call = invocation->state;
-    send_event(invocation->tool->context, "abandon", json_pack("{sI}", "call", call->id), NULL, 0);
+    exchange_send(invocation->tool->context, "abandon", json_pack("{sI}", "call", call->id), NULL,
+                  0);
     call_free(call);
 }
 
@@ -82,8 +69,9 @@ static int read_outcome(const json_t *name, enum tool_outcome *outcome, struct e
     return read_refuse(name, "the outcome of a call", err);
 }
 
-int remote_run_reply(struct remote_run *remote, struct message *message, struct error *err)
+static int reply(struct exchange *exchange, struct message *message, struct error *err)
 {
+    struct remote_run *remote = (struct remote_run *)exchange;
     enum tool_outcome outcome;
     if (read_outcome(json_object_get(message->header, "outcome"), &outcome, err) < 0)
         return -1;
@@ -111,14 +99,15 @@ static void on_output(void *owner, int stream, struct span bytes)
     struct remote_run *remote = owner;
     if (!remote->wants_output)
         return;
-    send_event(remote, "output", json_pack("{ss}", "stream", stream ? "stderr" : "stdout"), &bytes,
-               1);
+    exchange_send(&remote->exchange, "output",
+                  json_pack("{ss}", "stream", stream ? "stderr" : "stdout"), &bytes, 1);
     remote->unacknowledged_bytes += bytes.length;
     run_hold_output(remote->run, remote->unacknowledged_bytes > OUTPUT_WINDOW);
 }
 
-int remote_run_acknowledge(struct remote_run *remote, struct message *message, struct error *err)
+static int acknowledge(struct exchange *exchange, struct message *message, struct error *err)
 {
+    struct remote_run *remote = (struct remote_run *)exchange;
     uint64_t bytes;
     if (read_count(json_object_get(message->header, "bytes"), 0, remote->unacknowledged_bytes,
                    &bytes, err) < 0)
@@ -128,60 +117,63 @@ int remote_run_acknowledge(struct remote_run *remote, struct message *message, s
     return 0;
 }
 
-int remote_run_cancel(struct remote_run *remote, struct message *message, struct error *err)
+static void cancel(struct exchange *exchange, int signal_number)
 {
-    run_cancel(remote->run, SIGINT);
-    return 0;
+    run_cancel(((struct remote_run *)exchange)->run, signal_number);
 }
 
-static void on_finished(void *owner, const struct result *result, const struct error *failure)
+static void on_finished(void *exchange, const struct result *result, const struct error *failure)
 {
-    struct remote_run *remote = owner;
-    scoped_json id = json_integer(remote->id);
     if (result)
-        send_event(remote, "result", json_pack("{sO}", "result", result->fields),
-                   (struct span[]){result->output[0], result->output[1], result->journal}, 3);
+        exchange_send(exchange, "result", json_pack("{sO}", "result", result->fields),
+                      (struct span[]){result->output[0], result->output[1], result->journal}, 3);
     else
-        peer_send_error(remote->peer, id, failure);
-    LIST_REMOVE(remote, siblings);
-    free(remote);
+        exchange_send_error(exchange, failure, 0);
+    exchange_end(exchange);
 }
 
-int peer_check_gate(struct peer *peer, struct message *message, struct error *err)
+int remote_check(struct peer *peer, struct message *message, struct error *err)
 {
     scoped(gate_settings_free) struct gate_settings settings;
     gate_settings_init(&settings);
     if (request_read_gate(message->header, &provider, NULL, &settings, err) < 0)
         return -1;
-    json_t *id = json_object_get(message->header, "id");
-    peer_send(peer, json_pack("{ss sO}", "event", "checked", "id", id), NULL, 0);
+    struct exchange *exchange = exchange_new(peer, message, NULL, sizeof *exchange);
+    exchange_send(exchange, "done", NULL, NULL, 0);
+    exchange_end(exchange);
     return 0;
 }
 
-static int start(struct remote_run *remote, struct message *message, struct error *err)
+static struct run *start(struct remote_run *remote, struct message *message, struct error *err)
 {
     static const struct run_client client = {.output = on_output, .finished = on_finished};
+    struct peer *peer = remote->exchange.peer;
+    const json_t *header = message->header;
     scoped(job_free) struct job job;
-    scoped(options_free) struct options options;
     job_init(&job);
+    if (request_read_gate(header, &provider, remote, &job.gate, err) < 0 ||
+        request_read_job(message, &job, err) < 0)
+        return NULL;
+    if (value_member(header, "sandbox")) {
+        struct session *session = remote_session(peer, message, err);
+        const json_t *own_options = json_object_get(header, "options");
+        return session ? run_in(session, own_options, &job, &client, remote, err) : NULL;
+    }
+    scoped(options_free) struct options options;
     options_init(&options);
-    if (request_read_gate(message->header, &provider, remote, &job.gate, err) < 0 ||
-        request_read_run(message, &options, &job, err) < 0)
-        return -1;
-    remote->run = run_once(remote->peer->engine, &options, &job, &client, remote, err);
-    return remote->run ? 0 : -1;
+    if (request_read_options(header, &options, err) < 0)
+        return NULL;
+    return run_once(peer->engine, &options, &job, &client, remote, err);
 }
 
-int remote_run_start(struct peer *peer, struct message *message, struct error *err)
+int remote_run(struct peer *peer, struct message *message, struct error *err)
 {
-    struct remote_run *remote = memory_new(sizeof *remote);
-    remote->peer = peer;
-    remote->id = json_integer_value(json_object_get(message->header, "id"));
+    static const struct exchange_ops ops = {.cancel = cancel, .reply = reply, .ack = acknowledge};
+    struct remote_run *remote = exchange_new(peer, message, &ops, sizeof *remote);
     remote->wants_output = json_is_true(json_object_get(message->header, "output"));
-    if (start(remote, message, err) < 0) {
-        free(remote);
-        return -1;
-    }
-    LIST_INSERT_HEAD(&peer->runs, remote, siblings);
-    return 0;
+    remote->run = start(remote, message, err);
+    if (remote->run)
+        return 0;
+    exchange_end(&remote->exchange);
+    return -1;
 }

@@ -15,7 +15,8 @@ static int check_shape(const json_t *header, struct error *err)
         {"cwd", VALUE_STRING},      {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
         {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},     {"gate", VALUE_OBJECT},
         {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},
+        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING}, {"sandbox", VALUE_INTEGER},
+        {"argv", VALUE_ARRAY},
     };
     const char *keys[COUNT(members) + 1] = {0};
     for (size_t i = 0; i < COUNT(members); i++) {
@@ -89,7 +90,9 @@ static int read_blobs(struct message *message, const struct language *language, 
                            message->size, MESSAGE_BLOBS_MAX);
     if (message_blob_count(message) != 2 + json_array_size(files) + resumes)
         return fail_config(err, 0, "a run needs a blob for its code, its stdin and each file");
-    job_set_code(job, language, message_take_blob(message, 0));
+    struct span code = message_take_blob(message, 0);
+    if (language)
+        job_set_code(job, language, code);
     buffer_add(&job->input, message_take_blob(message, 1));
     for (size_t i = 0; i < json_array_size(files); i++) {
         scoped_string path = read_name(json_array_get(files, i), err);
@@ -101,14 +104,21 @@ static int read_blobs(struct message *message, const struct language *language, 
     return 0;
 }
 
-int request_read_run(struct message *message, struct options *options, struct job *job,
-                     struct error *err)
+int request_read_options(const json_t *header, struct options *options, struct error *err)
 {
-    const json_t *header = message->header;
-    const char *name = json_string_value(json_object_get(header, "language"));
-    scoped_string base = read_base(header, "cwd", err);
-    if (!base || options_apply(options, json_object_get(header, "options"), base, err) < 0)
-        return -1;
+    scoped_string base = check_shape(header, err) < 0 ? NULL : read_base(header, "cwd", err);
+    return base ? options_apply(options, json_object_get(header, "options"), base, err) : -1;
+}
+
+/* With "argv" and no "language", it is a command, and the code is passed over. */
+int request_read_job(struct message *message, struct job *job, struct error *err)
+{
+    const json_t *argv = value_member(message->header, "argv");
+    const char *name = json_string_value(json_object_get(message->header, "language"));
+    if (argv && read_strings(argv, &job->argv, err) < 0)
+        return fail_within(err, "the command");
+    if (job->argv.count && !name)
+        return read_blobs(message, NULL, job, err);
     const struct language *language = language_find(name ? name : "python", err);
     return language ? read_blobs(message, language, job, err) : -1;
 }

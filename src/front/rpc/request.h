@@ -1,4 +1,4 @@
-/* Reads what an SDK's "run" or "check" message asks for. */
+/* Reads what an SDK's "run", "open" or "check" message asks for. */
 #pragma once
 
 #include "front/rpc/message.h"
@@ -7,5 +7,6 @@
 /* The SDK's tools and callbacks are given `provider` and `context`. */
 int request_read_gate(const json_t *header, const struct tool_provider *provider, void *context,
                       struct gate_settings *settings, struct error *err);
-int request_read_run(struct message *message, struct options *options, struct job *job,
-                     struct error *err);
+int request_read_options(const json_t *header, struct options *options, struct error *err);
+/* After request_read_gate. */
+int request_read_job(struct message *message, struct job *job, struct error *err);

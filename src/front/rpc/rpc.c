@@ -1,7 +1,7 @@
 #include "front/rpc/rpc.h"
 
 #include "base/fd.h"
-#include "front/rpc/remote_run.h"
+#include "front/rpc/peer.h"
 #include "front/signals.h"
 #include "loop/timer.h"
 #include "json/read.h"
@@ -28,22 +28,47 @@ struct rpc {
 
 static const struct {
     const char *name;
-    int (*apply)(struct remote_run *remote, struct message *message, struct error *err);
-} run_operations[] = {
-    {"cancel", remote_run_cancel},
-    {"reply", remote_run_reply},
-    {"ack", remote_run_acknowledge},
+    int (*begin)(struct peer *peer, struct message *message, struct error *err);
+} requests[] = {
+    {"run", remote_run},     {"check", remote_check},         {"open", remote_open},
+    {"stats", remote_stats}, {"interrupt", remote_interrupt}, {"reset", remote_reset},
+    {"close", remote_close}, {"read", remote_file},           {"write", remote_file},
+    {"list", remote_file},
 };
 
-static struct remote_run *find_run(struct peer *peer, const json_t *id)
+static struct exchange *find_exchange(struct peer *peer, const json_t *id)
 {
-    struct remote_run *remote = LIST_FIRST(&peer->runs);
-    while (remote && remote->id != json_integer_value(id))
-        remote = LIST_NEXT(remote, siblings);
-    return remote;
+    struct exchange *exchange = LIST_FIRST(&peer->exchanges);
+    while (exchange && exchange->id != json_integer_value(id))
+        exchange = LIST_NEXT(exchange, siblings);
+    return exchange;
 }
 
-/* An error with an id ends that run. So `*about` is set only where no run has that id. */
+static int cancel(struct exchange *exchange, struct message *message, struct error *err)
+{
+    if (exchange->ops->cancel)
+        exchange->ops->cancel(exchange, SIGINT);
+    return 0;
+}
+
+/* `exchange` may be NULL, since a message can cross with the end of its request. */
+static int follow_up(struct exchange *exchange, const char *name, struct message *message,
+                     struct error *err)
+{
+    const struct exchange_ops ops = exchange ? *exchange->ops : (struct exchange_ops){0};
+    const struct {
+        const char *name;
+        exchange_handler *handle;
+    } handlers[] = {{"cancel", cancel}, {"reply", ops.reply}, {"ack", ops.ack}, {"data", ops.data}};
+    for (size_t i = 0; i < COUNT(handlers); i++) {
+        if (strcmp(name, handlers[i].name) == 0 && (handlers[i].handle || !exchange))
+            return exchange ? handlers[i].handle(exchange, message, err) : 0;
+    }
+    return read_refuse(json_object_get(message->header, "op"), "an \"op\" that can be sent now",
+                       err);
+}
+
+/* An error with an id ends that request. So `*about` is set only where none has that id. */
 static int dispatch(struct peer *peer, struct message *message, const json_t **about,
                     struct error *err)
 {
@@ -52,24 +77,20 @@ static int dispatch(struct peer *peer, struct message *message, const json_t **a
     const char *name = json_is_string(operation) ? json_string_value(operation) : "";
     if (!json_is_integer(id))
         return fail_config(err, 0, "a message needs an \"id\", which is a whole number");
-    struct remote_run *remote = find_run(peer, id);
-    *about = remote ? NULL : id;
-    if (strcmp(name, "run") == 0)
-        return remote ? read_refuse(id, "a free id", err) : remote_run_start(peer, message, err);
-    if (strcmp(name, "check") == 0)
-        return peer_check_gate(peer, message, err);
-    for (size_t i = 0; i < COUNT(run_operations); i++) {
-        /* A message can cross with the end of its run. */
-        if (strcmp(name, run_operations[i].name) == 0)
-            return remote ? run_operations[i].apply(remote, message, err) : 0;
+    struct exchange *exchange = find_exchange(peer, id);
+    *about = exchange ? NULL : id;
+    for (size_t i = 0; i < COUNT(requests); i++) {
+        if (strcmp(name, requests[i].name) == 0)
+            return exchange ? read_refuse(id, "a free id", err)
+                            : requests[i].begin(peer, message, err);
     }
-    return read_refuse(operation, "an \"op\": run, check, cancel, reply or ack", err);
+    return follow_up(exchange, name, message, err);
 }
 
 static void leave_when_done(void *owner)
 {
     struct rpc *rpc = owner;
-    if (rpc->input || !LIST_EMPTY(&rpc->peer.runs) ||
+    if (rpc->input || !LIST_EMPTY(&rpc->peer.exchanges) ||
         (rpc->peer.writer.queue.length && !rpc->out_of_patience))
         return;
     writer_finish(&rpc->peer.writer);
@@ -94,9 +115,13 @@ static void shut_down(void *owner, int signal_number)
     watch_free(rpc->input);
     watch_free(rpc->caller);
     rpc->input = NULL;
-    struct remote_run *remote;
-    LIST_FOREACH(remote, &rpc->peer.runs, siblings)
-    run_cancel(remote->run, signal_number);
+    struct exchange *exchange;
+    LIST_FOREACH(exchange, &rpc->peer.exchanges, siblings)
+    {
+        if (exchange->ops->cancel)
+            exchange->ops->cancel(exchange, signal_number);
+    }
+    remote_close_all(&rpc->peer);
     timer_set(rpc->farewell, FAREWELL_MS, on_farewell_over);
     writer_flush(&rpc->peer.writer);
 }

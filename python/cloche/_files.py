@@ -1,0 +1,92 @@
+"""Requests that move a sandbox's files, a piece at a time."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, Union
+
+from ._engine import Engine, Event
+from ._errors import ConfigError
+from ._request import Request
+from ._run import Content, as_bytes
+
+Path = Union[str, bytes, "os.PathLike[str]"]
+
+_PIECE_BYTES = 1 << 20
+_LISTING_MAX = 16 << 20
+
+
+def _name(path: Path) -> str:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        raise ConfigError(f"a path must be text, bytes or a Path, not {type(path).__name__}")
+    return os.fsencode(path).decode(errors="surrogateescape")
+
+
+class Write(Request[None]):
+    def __init__(
+        self, engine: Engine, header: Mapping[str, Any], path: Path, data: Content | IO[bytes]
+    ) -> None:
+        super().__init__(engine, {**header, "op": "write", "path": _name(path)})
+        self._source: Any = data if hasattr(data, "read") else io.BytesIO(as_bytes("data", data))
+
+    def handle(self, event: Event) -> Iterable[object]:
+        if event.name == "more":
+            self._send("data", as_bytes("data", self._source.read(_PIECE_BYTES)))
+        return ()
+
+    def conclude(self, event: Event) -> None:
+        return None
+
+
+class _Download(Request[Any]):
+    """The sandbox says how much there is, and a sparse file can be of any size. Hence `limit`."""
+
+    def __init__(
+        self, engine: Engine, header: Mapping[str, Any], limit: int, into: IO[bytes] | None
+    ) -> None:
+        super().__init__(engine, header)
+        self._limit = self._left = limit
+        self._kept = io.BytesIO()
+        self._sink = self._kept if into is None else into
+
+    def handle(self, event: Event) -> Iterable[object]:
+        if event.name == "data":
+            piece = event.blobs[0]
+            self._left -= len(piece)
+            if self._left < 0:
+                raise ConfigError(
+                    f"{self._header['path']} is over the limit of {self._limit} bytes"
+                )
+            self._sink.write(piece)
+            self._send("ack", bytes=len(piece))
+        return ()
+
+
+class Read(_Download):
+    def __init__(
+        self,
+        engine: Engine,
+        header: Mapping[str, Any],
+        path: Path,
+        limit: int,
+        into: IO[bytes] | None,
+    ) -> None:
+        super().__init__(engine, {**header, "op": "read", "path": _name(path)}, limit, into)
+
+    def conclude(self, event: Event) -> bytes:
+        return self._kept.getvalue()
+
+
+class List(_Download):
+    def __init__(
+        self, engine: Engine, header: Mapping[str, Any], path: Path, recursive: bool
+    ) -> None:
+        fields = {**header, "op": "list", "path": _name(path), "recursive": bool(recursive)}
+        super().__init__(engine, fields, _LISTING_MAX, None)
+
+    def conclude(self, event: Event) -> list[str]:
+        """A caller may join these to a folder of its own, so none may lead out of it."""
+        names = self._kept.getvalue().decode(errors="surrogateescape").split("\0")
+        return sorted(name for name in names if not {"", ".."} & set(name.split("/")))

@@ -1,0 +1,131 @@
+"""An open sandbox in the engine. `Sandbox` and `AsyncSandbox` only wait for its requests."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import IO, Any
+
+from . import _files, _install
+from ._engine import Engine, Event, current_folder, plain_copy, shared_engine
+from ._errors import ConfigError, SandboxError
+from ._gate import Gate
+from ._request import Request
+from ._result import Result
+from ._run import Content, Run, gate_for, with_interpreters
+from ._tools import Function
+
+_WHEELS = "/tmp/.wheels"
+_SHARED_PACKAGES = "/opt/packages"
+_FOR_INSTALLER = ("python", "backend", "strict", "memory_limit", "disk_limit", "cpu_limit")
+
+
+def _close_unasked(engine: Engine, sandbox: int, pid: int) -> None:
+    if os.getpid() == pid:
+        engine.send({"op": "close", "id": engine.new_id(), "sandbox": sandbox})
+
+
+class Handle:
+    def __init__(
+        self, tools: Iterable[Function] | None, gate: Gate | None, options: Mapping[str, Any]
+    ) -> None:
+        self._gate = gate_for(tools, gate)
+        self._options = plain_copy(with_interpreters(options))
+        self._folder = current_folder()
+        self._engine, self._pid = shared_engine(), os.getpid()
+        header = {"op": "open", "cwd": self._folder, "options": self._options}
+        opening: Request[None] = Request(self._engine, header)
+        self._id = opening.id
+        self.opened: Future[Event] = Future()
+        self.opened.set_running_or_notify_cancel()
+        opening.start(self.opened.set_result, None)
+        self._finalizer = weakref.finalize(self, _close_unasked, self._engine, self._id, self._pid)
+
+    def _about(self) -> tuple[Engine, dict[str, Any]]:
+        if os.getpid() != self._pid:
+            raise SandboxError("the sandbox belongs to the process that opened it, not to its fork")
+        self.opened.result().raise_if_error()
+        if not self._finalizer.alive:
+            raise SandboxError("the sandbox is closed")
+        return self._engine, {"sandbox": self._id}
+
+    def plain(self, operation: str) -> Request[dict[str, Any]]:
+        engine, header = self._about()
+        return Request(engine, {**header, "op": operation})
+
+    def close(self) -> Request[dict[str, Any]] | None:
+        if os.getpid() != self._pid or not self._finalizer.detach() or not self._engine.is_alive:
+            return None
+        return Request(self._engine, {"op": "close", "sandbox": self._id})
+
+    def run(self, code: Content, keywords: Mapping[str, Any], **fields: object) -> Run:
+        engine, header = self._about()
+        rest = dict(keywords)
+        tools, gate = rest.pop("tools", None), rest.pop("gate", None)
+        chosen = self._gate if tools is None and gate is None else gate_for(tools, gate)
+        return Run(engine, {**header, **fields}, code, chosen, **rest)
+
+    def exec(self, command: str | Sequence[Any], keywords: Mapping[str, Any]) -> Run:
+        if isinstance(command, str):
+            return self.run(command, {"language": "bash", **keywords})
+        if not isinstance(command, (list, tuple)) or not command:
+            raise ConfigError("a command is a string for the shell, or a list that is not empty")
+        return self.run(b"", keywords, argv=command)
+
+    def write(self, path: _files.Path, data: Content | IO[bytes]) -> _files.Write:
+        return _files.Write(*self._about(), path, data)
+
+    def read(self, path: _files.Path, limit: int, into: IO[bytes] | None) -> _files.Read:
+        return _files.Read(*self._about(), path, limit, into)
+
+    def list(self, path: _files.Path, recursive: bool) -> _files.List:
+        return _files.List(*self._about(), path, recursive)
+
+    def install(self, packages: Sequence[str | Sequence[str]]) -> Result:
+        """Blocks."""
+        names = _install.check_names(packages)
+        self._about()
+        facts = self.opened.result().header
+        if facts["python_is_writable"]:
+            raise ConfigError(
+                f"install must run {facts['python']} on the host, and the sandbox can write to "
+                "that installation; keep it out of the writable mounts"
+            )
+        with _install.fetched_wheels(facts["python"], names) as wheels:
+            if self._options.get("packages_dir"):
+                result = self._install_for_all(names, wheels)
+            else:
+                result = self._install_here(names, wheels)
+        if result.status != "ok":
+            raise SandboxError(f"cannot install {', '.join(names)}: {result}")
+        return result
+
+    def _pip(self, names: Sequence[str]) -> Result:
+        script = f'trap "rm -rf {_WHEELS} 2>&-" EXIT; pip install --no-index -f {_WHEELS} "$@"'
+        keywords = {"gate": Gate(), "timeout": _install.TIMEOUT_S}
+        return self.exec(["sh", "-c", script, "sh", *names], keywords).wait()
+
+    def _install_here(self, names: Sequence[str], wheels: Path) -> Result:
+        self.write(f"{_WHEELS}/.keep", b"").wait()
+        for wheel in wheels.glob("*.whl"):
+            with wheel.open("rb") as file:
+                self.write(f"{_WHEELS}/{wheel.name}", file).wait()
+        return self._pip(names)
+
+    def _install_for_all(self, names: Sequence[str], wheels: Path) -> Result:
+        """In a sandbox of its own, since no program may ever write to what others will import."""
+        import fcntl
+
+        folder = Path(self._folder or "/", os.path.expanduser(self._options["packages_dir"]))
+        options = {key: self._options[key] for key in _FOR_INSTALLER if key in self._options}
+        options["python"] = self.opened.result().header["python"]
+        options["mounts"] = [f"{folder}:{_SHARED_PACKAGES}:rw", f"{wheels}:{_WHEELS}"]
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return Handle(None, None, options)._pip(names)
+        finally:
+            os.close(lock)

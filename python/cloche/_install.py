@@ -1,0 +1,66 @@
+"""The host's half of `install`: fetching wheels, while running no code of theirs."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ._errors import ConfigError, SandboxError
+
+TIMEOUT_S = 900
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+_VERSION = r" *(?:[<>]=?|[=!~]=) *[0-9][A-Za-z0-9.*+!]*"
+_REQUIREMENT = rf"({_NAME})(?:\[{_NAME}(?:, *{_NAME})*\])?(?:{_VERSION}(?: *,{_VERSION})*)?"
+# pip would take these for files.
+_ARCHIVES = (
+    ".whl",
+    ".zip",
+    ".tar",
+    ".gz",
+    ".tgz",
+    ".bz2",
+    ".tbz",
+    ".xz",
+    ".txz",
+    ".lz",
+    ".tlz",
+    ".lzma",
+)
+
+
+def check_names(packages: Sequence[str | Sequence[str]]) -> list[str]:
+    names = [n for each in packages for n in (each if isinstance(each, (list, tuple)) else [each])]
+    for name in names or [""]:
+        plain = isinstance(name, str) and re.fullmatch(_REQUIREMENT, name)
+        if not plain or any(text.lower().endswith(_ARCHIVES) for text in plain.group(0, 1)):
+            raise ConfigError(
+                f"{name!r:.100} is not a package's name, with at most a version, as in 'rich>=13'; "
+                "URLs, paths and options cannot be installed"
+            )
+    return [str(name) for name in names]
+
+
+@contextlib.contextmanager
+def fetched_wheels(python: str, names: Sequence[str]) -> Iterator[Path]:
+    """Give a folder of the wheels that `python` lacks, fetched with the user's own pip settings."""
+    script = Path(__file__).with_name("_pip.py")
+    with tempfile.TemporaryDirectory(prefix="cloche-wheels-") as folder:
+        try:
+            done = subprocess.run(
+                [python, "-I", "-B", script, "fetch", folder, *names],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=TIMEOUT_S,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise SandboxError(f"cannot run pip: {error}") from None
+        if done.returncode:
+            complaint = done.stderr.decode(errors="replace").strip()[-1500:]
+            raise ConfigError(f"cannot get wheels for {', '.join(names)}: {complaint}")
+        yield Path(folder)

@@ -1,0 +1,99 @@
+"""Runs pip in the sandbox's interpreter, whether that has one installed or not. A script.
+
+_pip.py fetch FOLDER NAME...    on the host: download the wheels that the interpreter lacks
+_pip.py inside ARGUMENT...      in the sandbox: be pip
+"""
+
+from __future__ import annotations
+
+import glob
+import importlib.util
+import json
+import os
+import runpy
+import sys
+import sysconfig
+from typing import Any
+
+_STARTS_A_PROGRAM = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.spawn", "os.system")
+_OLDEST_WITH_REPORTS = (22, 2)
+
+
+def _find_pip() -> None:
+    if importlib.util.find_spec("pip"):
+        return
+    folders = [f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled", "/usr/share/python-wheels"]
+    wheels = [
+        wheel for folder in folders for wheel in glob.glob(f"{glob.escape(folder)}/pip-*.whl")
+    ]
+    if not wheels:
+        sys.exit(f"{sys.executable} has no pip; on Debian and Ubuntu, install python3-venv")
+    sys.path.append(wheels[0])
+
+
+def _run_pip(arguments: list[str]) -> int:
+    sys.argv = ["pip", *arguments]
+    try:
+        runpy.run_module("pip", run_name="__main__", alter_sys=True)
+    except SystemExit as leaving:
+        return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+    return 0
+
+
+def _refuse_programs(event: str, details: tuple[Any, ...]) -> None:
+    """--only-binary does not cover a wheel that names a source archive by URL. pip builds one only
+    in a child process, so with none allowed, no package's code can run here."""
+    if event in _STARTS_A_PROGRAM:
+        words = details[1] if event == "subprocess.Popen" else [""]
+        if os.path.basename(str(words[0])) != "keyring":
+            raise PermissionError("Cloche builds no package on the host; only wheels can be used")
+
+
+def _run_pip_apart(arguments: list[str]) -> None:
+    """pip can be run only once in a process."""
+    child = os.fork()
+    if not child:
+        sys.addaudithook(_refuse_programs)
+        sys.exit(_run_pip([*arguments, "--only-binary=:all:", "--no-input", "--quiet"]))
+    if os.waitpid(child, 0)[1]:
+        sys.exit(1)
+
+
+def fetch(folder: str, names: list[str]) -> None:
+    os.environ.update(PIP_REQUIRE_VIRTUALENV="0", PIP_USER="0", PIP_BREAK_SYSTEM_PACKAGES="1")
+    version = importlib.import_module("pip").__version__
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_WITH_REPORTS:
+        _run_pip_apart(["download", "--dest", folder, *names])
+        return
+    report = os.path.join(folder, "report.json")
+    _run_pip_apart(["install", "--dry-run", "--report", report, *names])
+    with open(report, encoding="utf-8") as file:
+        lacking = [each["metadata"] for each in json.load(file)["install"]]
+    if lacking:
+        exact = [f"{each['name']}=={each['version']}" for each in lacking]
+        _run_pip_apart(["download", "--no-deps", "--dest", folder, *exact])
+
+
+def inside(arguments: list[str]) -> int:
+    """With no network, pip's retries would only put off the same end."""
+    offline = not any(word.startswith(("-i", "--index-url", "--no-index")) for word in arguments)
+    if offline:
+        os.environ["PIP_NO_INDEX"] = "1"
+    os.environ.setdefault("PIP_NO_CACHE_DIR", "1")
+    exit_code = _run_pip(arguments)
+    if exit_code and offline and {"install", "download"} & set(arguments):
+        print(
+            "cloche: the sandbox has no network, so pip has no index. The host can add packages "
+            "with Sandbox.install, or mount wheels for --find-links.",
+            file=sys.stderr,
+        )
+    return exit_code
+
+
+if __name__ == "__main__":
+    os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+    _find_pip()
+    if sys.argv[1] == "fetch":
+        fetch(sys.argv[2], sys.argv[3:])
+    else:
+        sys.exit(inside(sys.argv[2:]))

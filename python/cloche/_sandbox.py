@@ -1,0 +1,137 @@
+"""Sandboxes that stay open."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+from ._files import Path
+from ._gate import Gate
+from ._handle import Handle
+from ._result import Record, Result
+from ._run import Content
+from ._tools import Function
+
+_READ_LIMIT = 1 << 30
+
+
+class Sandbox:
+    """A sandbox whose variables, files and background processes last until it is closed.
+
+    It takes `tools` or `gate`, and the sandbox options. Any thread may use it; runs take turns.
+    """
+
+    def __init__(
+        self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
+    ) -> None:
+        self._handle = Handle(tools, gate, options)
+        self._handle.opened.result().raise_if_error()
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *unused: object) -> None:
+        self.close()
+
+    def run(self, code: Content, **keywords: Any) -> Result:
+        """Run one turn. It takes what `cloche.run` does, but of the options only `timeout`,
+        `cpu_timeout` and `labels`."""
+        return self._handle.run(code, keywords).wait()
+
+    def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
+        """Run an installed program, given as a list. A string goes to the shell."""
+        return self._handle.exec(command, keywords).wait()
+
+    def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
+        """Write text, bytes, or all of an open file. Folders are made as needed."""
+        self._handle.write(path, data).wait()
+
+    def read_file(
+        self, path: Path, *, limit: int = _READ_LIMIT, into: IO[bytes] | None = None
+    ) -> bytes:
+        """Return a file's bytes or, with `into`, write them there. Raises past `limit` bytes."""
+        return bytes(self._handle.read(path, limit, into).wait())
+
+    def list_files(self, path: Path = ".", *, recursive: bool = False) -> list[str]:
+        """Return the names in a folder or, if `recursive`, the paths of the files beneath it."""
+        return list(self._handle.list(path, recursive).wait())
+
+    def install(self, *packages: str | Sequence[str]) -> Result:
+        """Install packages from wheels that the host fetches. The next turn can import them."""
+        return self._handle.install(packages)
+
+    def stats(self) -> Record:
+        """Return `memory_bytes`, `peak_memory_bytes`, `disk_bytes`, `cpu_ms` and `processes`."""
+        return Record(self._handle.plain("stats").wait()["stats"])
+
+    def cancel(self) -> None:
+        """Interrupt the turn that is running, if one is."""
+        self._handle.plain("interrupt").wait()
+
+    def reset(self) -> None:
+        """Start afresh, with no variables, processes or files but those of the host's folders."""
+        self._handle.plain("reset").wait()
+
+    def close(self) -> None:
+        """End all that is in the sandbox, and remove it. Closing twice does no harm."""
+        if closing := self._handle.close():
+            closing.wait()
+
+
+class AsyncSandbox:
+    """The asyncio form of `Sandbox`. Cancelling a task cancels its turn."""
+
+    def __init__(
+        self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
+    ) -> None:
+        self._handle = Handle(tools, gate, options)
+
+    async def _opened(self) -> Handle:
+        import asyncio
+
+        if not self._handle.opened.done():
+            await asyncio.wrap_future(self._handle.opened)
+        self._handle.opened.result().raise_if_error()
+        return self._handle
+
+    async def __aenter__(self) -> AsyncSandbox:
+        await self._opened()
+        return self
+
+    async def __aexit__(self, *unused: object) -> None:
+        await self.close()
+
+    async def run(self, code: Content, **keywords: Any) -> Result:
+        return await (await self._opened()).run(code, keywords).wait_async()
+
+    async def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
+        return await (await self._opened()).exec(command, keywords).wait_async()
+
+    async def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
+        await (await self._opened()).write(path, data).wait_async()
+
+    async def read_file(
+        self, path: Path, *, limit: int = _READ_LIMIT, into: IO[bytes] | None = None
+    ) -> bytes:
+        return bytes(await (await self._opened()).read(path, limit, into).wait_async())
+
+    async def list_files(self, path: Path = ".", *, recursive: bool = False) -> list[str]:
+        return list(await (await self._opened()).list(path, recursive).wait_async())
+
+    async def install(self, *packages: str | Sequence[str]) -> Result:
+        import asyncio
+
+        return await asyncio.to_thread((await self._opened()).install, packages)
+
+    async def stats(self) -> Record:
+        return Record((await (await self._opened()).plain("stats").wait_async())["stats"])
+
+    async def cancel(self) -> None:
+        await (await self._opened()).plain("interrupt").wait_async()
+
+    async def reset(self) -> None:
+        await (await self._opened()).plain("reset").wait_async()
+
+    async def close(self) -> None:
+        if closing := self._handle.close():
+            await closing.wait_async()

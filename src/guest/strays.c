@@ -1,0 +1,126 @@
+#include "guest/strays.h"
+
+#include "base/fd.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ROUNDS_MAX 200
+#define ROUND_PAUSE_US 500
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+    FIELD_STATE = 3,
+    FIELD_PARENT = 4,
+    FIELD_SESSION = 6,
+    FIELD_THREADS = 20,
+    FIELD_STARTED = 22,
+};
+
+static bool read_entry(pid_t pid, struct roll_entry *entry)
+{
+    scoped_string path = string_format("/proc/%d/stat", pid);
+    scoped_buffer text = {0};
+    file_read(AT_FDCWD, path, &text, 4 * KIB);
+    const char *name_end = strrchr(buffer_data(&text), ')');
+    struct span rest = span_of(name_end ? name_end + 2 : ""), field;
+    char state = rest.data[0];
+    unsigned long long values[FIELD_STARTED + 1] = {0};
+    for (int i = FIELD_STATE; i <= FIELD_STARTED && span_split(&rest, ' ', &field); i++)
+        values[i] = strtoull(field.data, NULL, 10);
+    *entry = (struct roll_entry){
+        .pid = pid,
+        .parent = (pid_t)values[FIELD_PARENT],
+        .session = (pid_t)values[FIELD_SESSION],
+        .started = values[FIELD_STARTED],
+        .is_dead = state == 'Z' && values[FIELD_THREADS] <= 1,
+        .is_stopped = state == 'T' || state == 'Z' || state == 'D',
+    };
+    return name_end != NULL;
+}
+
+bool roll_take(struct roll *roll)
+{
+    roll->count = 0;
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *next; proc && (next = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(next->d_name, NULL, 10);
+        struct roll_entry entry;
+        if (pid > 1 && read_entry(pid, &entry)) {
+            roll->entries = memory_resize(roll->entries, roll->count + 1, sizeof entry);
+            roll->entries[roll->count++] = entry;
+        }
+    }
+    return proc && closedir(proc) == 0;
+}
+
+void roll_free(struct roll *roll)
+{
+    free(roll->entries);
+    *roll = (struct roll){0};
+}
+
+static const struct roll_entry *find(const struct roll *roll, pid_t pid)
+{
+    for (size_t i = 0; i < roll->count; i++) {
+        if (roll->entries[i].pid == pid)
+            return &roll->entries[i];
+    }
+    return NULL;
+}
+
+/* Each command and each runner leads a session, which also holds its orphans. */
+static bool is_old(const struct roll *before, const struct roll_entry *process, pid_t runner)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        const struct roll_entry *old = &before->entries[i];
+        if ((old->pid == process->pid && old->started == process->started) ||
+            (old->session == process->session && old->session != runner))
+            return true;
+    }
+    return false;
+}
+
+static bool is_stray(const struct roll *before, const struct roll *now,
+                     const struct roll_entry *process, pid_t runner)
+{
+    if (process->is_dead || process->pid == runner)
+        return false;
+    /* The count guards against a cycle, which a roll taken over time could hold. */
+    for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
+        if (is_old(before, process, runner))
+            return false;
+        process = find(now, process->parent);
+    }
+    return true;
+}
+
+/* Signals the strays until there is none that the signal has yet to take hold of. */
+static bool signal_strays(const struct roll *before, pid_t runner, int number)
+{
+    scoped(roll_free) struct roll now = {0};
+    for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
+        if (!roll_take(&now))
+            return false;
+        bool is_settled = true;
+        for (const struct roll_entry *each = now.entries; each < now.entries + now.count; each++) {
+            if (is_stray(before, &now, each, runner)) {
+                kill(each->pid, number);
+                is_settled &= number == SIGSTOP && each->is_stopped;
+            }
+        }
+        if (is_settled)
+            break;
+    }
+    return true;
+}
+
+bool strays_kill(const struct roll *before, pid_t runner)
+{
+    /* Stopped first: each that died would make room for a fork bomb's next. */
+    return signal_strays(before, runner, SIGSTOP) && signal_strays(before, runner, SIGKILL);
+}

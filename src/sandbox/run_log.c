@@ -1,0 +1,84 @@
+#include "sandbox/run_log.h"
+
+#include "base/fd.h"
+#include "base/stamp.h"
+#include "base/store.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define LOG_VERSION 1
+#define FILE_MAX (10 * MIB)
+#define OLDER_FILES 3
+
+struct entry {
+    uv_work_t work;
+    const char *path;
+    struct buffer line;
+    int errnum;
+    void (*done)(void *owner, const struct error *failure);
+    void *owner;
+};
+
+int run_log_check(const char *path, struct error *err)
+{
+    scoped_fd fd = store_open(path, O_APPEND);
+    return fd < 0 ? fail_config(err, errno, "log_file: cannot write %s", path) : 0;
+}
+
+static int rotate(const char *path)
+{
+    for (int age = OLDER_FILES; age > 0; age--) {
+        scoped_string from = age > 1 ? string_format("%s.%d", path, age - 1) : string_copy(path);
+        scoped_string to = string_format("%s.%d", path, age);
+        if (rename(from, to) < 0 && errno != ENOENT)
+            return -1;
+    }
+    return 0;
+}
+
+static int append(const char *path, struct span line)
+{
+    struct stat status;
+    scoped_fd fd = store_open_locked(path, O_APPEND, &status);
+    if (fd < 0)
+        return -1;
+    if (status.st_size && (size_t)status.st_size + line.length > FILE_MAX)
+        return rotate(path) < 0 ? -1 : append(path, line);
+    return fd_write_all(fd, line);
+}
+
+static void write_entry(uv_work_t *work)
+{
+    struct entry *entry = work->data;
+    entry->errnum = append(entry->path, buffer_span(&entry->line)) < 0 ? errno : 0;
+}
+
+static void on_written(uv_work_t *work, int status)
+{
+    struct entry *entry = work->data;
+    struct error err;
+    error_set(&err, ERROR_SANDBOX, entry->errnum, "cannot write the log_file %s", entry->path);
+    entry->done(entry->owner, entry->errnum ? &err : NULL);
+    buffer_free(&entry->line);
+    free(entry);
+}
+
+void run_log_add(uv_loop_t *loop, const char *path, json_t *fields,
+                 void (*done)(void *owner, const struct error *failure), void *owner)
+{
+    scoped_json record = json_pack("{si ss}", "v", LOG_VERSION, "time", stamp_now().text);
+    json_object_update_new(record, fields);
+    scoped_buffer text = {0};
+    value_dump(record, &text);
+    struct entry *entry = memory_new(sizeof *entry);
+    *entry = (struct entry){.path = path, .done = done, .owner = owner};
+    entry->work.data = entry;
+    text_add_inert(&entry->line, buffer_span(&text));
+    buffer_add_byte(&entry->line, '\n');
+    uv_queue_work(loop, &entry->work, write_entry, on_written);
+}

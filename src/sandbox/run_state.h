@@ -1,0 +1,53 @@
+/* The inside of a run. run.c takes it from the queue to its result, and turn.c has the part in the
+ * middle, from when the program starts until it has ended. */
+#pragma once
+
+#include "sandbox/bridge.h"
+#include "sandbox/clock.h"
+#include "sandbox/run.h"
+#include "sandbox/streams.h"
+
+struct run {
+    const struct run_client *client;
+    void *owner;
+    enum {
+        QUEUED,
+        PREPARING, /* the gate opens, and the files go in */
+        RUNNING,
+        INTERRUPTING,
+        SWEEPING,
+        FINISHING,
+    } phase;
+    struct task task;
+    struct session *session;
+    struct sandbox *sandbox; /* once it has begun */
+    struct options options;  /* the session's, with this run's limits and labels */
+    struct job job;
+    struct buffer command;
+    size_t uploaded;
+    struct channel *upload;
+    struct gate *gate;
+    struct bridge *bridge;
+    struct streams streams;
+    struct evidence evidence;
+    struct timer *deadline; /* of the current phase */
+    struct clock clock;
+    uint64_t started_ns;
+    unsigned interrupts;
+    bool spoils_sandbox; /* the guest cannot be relied on for another run */
+    bool has_failed;
+    struct error failure;
+    struct result result;
+};
+
+/* run.c. The finishing is done from a timer, since the caller may be reading the stream. */
+void run_finish_soon(void *run);
+
+/* turn.c */
+void turn_start(struct run *run);
+void turn_stop(void *run, enum stop_reason reason);
+/* The program's time is over, and so is its right to call tools. */
+void turn_close(struct run *run);
+int turn_exited(void *run, int exit_code, struct error *err);
+/* Has the guest end the turn, and send what is left. */
+void turn_sweep(void *run);

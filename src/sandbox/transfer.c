@@ -1,0 +1,185 @@
+#include "sandbox/transfer.h"
+
+#include "base/path.h"
+#include "base/units.h"
+#include "loop/timer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STALL_MS 120000
+
+struct transfer {
+    struct task task;
+    struct session *session;
+    enum channel_kind kind;
+    char *path;
+    struct channel *channel; /* while it is open */
+    struct timer *timer;
+    bool may_write, is_over, has_failed;
+    int errnum;
+    struct error failure;
+    const struct transfer_client *client;
+    void *owner;
+};
+
+static void finish(void *owner)
+{
+    struct transfer *transfer = owner;
+    transfer->client->finished(transfer->owner, transfer->has_failed ? &transfer->failure : NULL,
+                               transfer->errnum);
+    session_done(transfer->session, &transfer->task);
+    timer_free(transfer->timer);
+    free(transfer->path);
+    free(transfer);
+}
+
+static void end(struct transfer *transfer, const struct error *failure)
+{
+    if (transfer->is_over)
+        return;
+    if (transfer->channel)
+        channel_close(transfer->channel, ECANCELED);
+    transfer->channel = NULL;
+    transfer->is_over = true;
+    transfer->has_failed = failure != NULL;
+    if (failure)
+        transfer->failure = *failure;
+    timer_set(transfer->timer, 0, finish);
+}
+
+static void on_stalled(void *owner)
+{
+    end(owner, &(struct error){ERROR_SANDBOX, "the transfer made no progress for two minutes"});
+}
+
+static void cancel(void *owner)
+{
+    end(owner, &(struct error){ERROR_SANDBOX, "the transfer was cancelled"});
+}
+
+static void explain(const struct transfer *transfer, int errnum, struct error *err)
+{
+    const char *verb = transfer->kind == CHANNEL_UPLOAD     ? "write"
+                       : transfer->kind == CHANNEL_DOWNLOAD ? "read"
+                                                            : "list";
+    const char *cause = errnum == ECONNRESET ? "the sandbox was lost"
+                        : errnum == ENXIO    ? "it is not a regular file"
+                        : errnum == E2BIG    ? "it holds too many files"
+                                             : strerror(errnum);
+    error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %s: %s", verb,
+              transfer->path, cause);
+    if (errnum == ENOSPC)
+        error_append(err, " (disk_limit is %s)",
+                     units_format_bytes(transfer->session->options.spec.disk_bytes).text);
+}
+
+static void on_closed(struct channel *channel, int errnum)
+{
+    struct transfer *transfer = channel->owner;
+    struct error err;
+    transfer->channel = NULL;
+    transfer->errnum = errnum == ECONNRESET ? 0 : errnum;
+    explain(transfer, errnum, &err);
+    end(transfer, errnum ? &err : NULL);
+}
+
+static void on_data(struct channel *channel, struct span bytes)
+{
+    struct transfer *transfer = channel->owner;
+    if (!bytes.length)
+        return;
+    timer_set(transfer->timer, STALL_MS, on_stalled);
+    transfer->client->data(transfer->owner, bytes);
+}
+
+static void on_drained(struct channel *channel)
+{
+    struct transfer *transfer = channel->owner;
+    if (transfer->may_write || channel->ending)
+        return;
+    timer_set(transfer->timer, STALL_MS, on_stalled);
+    transfer->may_write = true;
+    transfer->client->wants_data(transfer->owner);
+}
+
+static void begin(void *owner, struct sandbox *sandbox, const struct error *failure)
+{
+    static const struct channel_ops reading = {.data = on_data, .closed = on_closed};
+    static const struct channel_ops writing = {.drained = on_drained, .closed = on_closed};
+    struct transfer *transfer = owner;
+    if (failure || transfer->is_over) {
+        end(transfer, failure);
+        return;
+    }
+    bool writes = transfer->kind == CHANNEL_UPLOAD;
+    transfer->channel = channel_open(&sandbox->mux, transfer->kind, span_of(transfer->path),
+                                     writes ? &writing : &reading, transfer);
+    timer_set(transfer->timer, STALL_MS, on_stalled);
+    if (writes)
+        on_drained(transfer->channel);
+}
+
+static bool is_users_place(const struct sandbox_spec *spec, const char *path)
+{
+    bool is_mounted = false;
+    for (size_t i = 0; i < spec->mount_count; i++)
+        is_mounted |= path_within(path, spec->mounts[i].guest);
+    return is_mounted || path_within(path, "/tmp") || path_within(path, GUEST_HOME);
+}
+
+struct transfer *transfer_start(struct session *session, enum channel_kind kind, const char *path,
+                                const struct transfer_client *client, void *owner,
+                                struct error *err)
+{
+    static const struct task_ops ops = {.begin = begin, .cancel = cancel};
+    scoped_string joined = path_join(GUEST_WORKSPACE, strlen(path) < PATH_MAX ? path : "/");
+    scoped_string inside = path_normalise(joined);
+    if (!path_within(inside, GUEST_WORKSPACE) &&
+        !(path[0] == '/' && is_users_place(&session->options.spec, inside))) {
+        error_set(err, ERROR_CONFIG, 0,
+                  "'%.200s' is outside the sandbox's workspace, /tmp, home and mounts", path);
+        return NULL;
+    }
+    struct transfer *transfer = memory_new(sizeof *transfer);
+    transfer->task = (struct task){.ops = &ops, .owner = transfer};
+    transfer->session = session;
+    transfer->kind = kind;
+    transfer->path = string_copy(inside);
+    transfer->timer = timer_new(&session->engine->loop, transfer);
+    transfer->client = client;
+    transfer->owner = owner;
+    session_submit(session, LANE_FILES, &transfer->task);
+    return transfer;
+}
+
+int transfer_write(struct transfer *transfer, struct span bytes, struct error *err)
+{
+    if (transfer->is_over)
+        return 0;
+    if (!transfer->may_write)
+        return fail_config(err, 0, "data came that was not asked for");
+    transfer->may_write = false;
+    channel_send(transfer->channel, bytes);
+    if (!bytes.length)
+        channel_end(transfer->channel);
+    else if (!transfer->channel->unsent.length)
+        on_drained(transfer->channel);
+    return 0;
+}
+
+int transfer_consumed(struct transfer *transfer, uint64_t length, struct error *err)
+{
+    if (transfer->channel && length > transfer->channel->unconsumed)
+        return fail_config(err, 0, "more was acknowledged than was sent");
+    if (transfer->channel)
+        channel_consumed(transfer->channel, length);
+    return 0;
+}
+
+void transfer_cancel(struct transfer *transfer)
+{
+    cancel(transfer);
+}

@@ -1,0 +1,155 @@
+#include "sandbox/run_state.h"
+
+#include <signal.h>
+
+/* On this signal a runner writes its stack. One that lasts then ends the turn; any other dies. */
+#define STACK_SIGNAL SIGXCPU
+#define INTERRUPT_MS 100
+#define INTERRUPTS_MAX 8
+/* How long the guest has to end the turn and send what is left, before the host kills it. An open
+ * sandbox has more to lose by that. */
+#define SWEEP_PATIENT_MS 5000
+#define SWEEP_AFTER_STOP_MS 600
+
+static bool has_lasting_runner(const struct run *run)
+{
+    return run->session->is_lasting && job_uses_runner(&run->job);
+}
+
+static bool was_cut_short(const struct run *run)
+{
+    return run->evidence.stop != STOP_NONE && run->evidence.stop != STOP_ANSWERED;
+}
+
+void turn_close(struct run *run)
+{
+    if (run->phase == RUNNING)
+        run->evidence.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
+    clock_stop(&run->clock);
+    bridge_stop(run->bridge);
+    gate_close(run->gate);
+}
+
+static void on_sweep_overdue(void *owner)
+{
+    struct run *run = owner;
+    strings_add(&run->evidence.notes,
+                string_copy("The sandbox was slow to end and was killed from outside; the last "
+                            "output and the list of files may be incomplete."));
+    run->spoils_sandbox = true;
+    run_finish_soon(run);
+}
+
+/* In an open sandbox, a turn that ends of its own accord may leave processes running. */
+static uint32_t what_to_kill(const struct run *run)
+{
+    if (!run->session->is_lasting)
+        return SWEEP_ALL;
+    bool lost_runner = has_lasting_runner(run) && !run->evidence.runner_lives;
+    return (was_cut_short(run) || lost_runner ? SWEEP_NEW : 0) |
+           (run->evidence.runner_lives ? 0 : SWEEP_FIRST);
+}
+
+void turn_sweep(void *owner)
+{
+    struct run *run = owner;
+    turn_close(run);
+    run->phase = SWEEPING;
+    sandbox_measure(run->sandbox); /* while there are processes to count */
+    mux_control_number(&run->sandbox->mux, FRAME_SWEEP, what_to_kill(run) | SWEEP_ENDS_TURN);
+    streams_drain(&run->streams, &run->sandbox->mux);
+    bool is_patient = run->session->is_lasting || !was_cut_short(run);
+    timer_set(run->deadline, is_patient ? SWEEP_PATIENT_MS : SWEEP_AFTER_STOP_MS, on_sweep_overdue);
+}
+
+/* A lasting runner is asked several times, and what it may be waiting for is killed. */
+static void interrupt(void *owner)
+{
+    struct run *run = owner;
+    struct mux *mux = &run->sandbox->mux;
+    mux_control_number(mux, FRAME_SIGNAL, STACK_SIGNAL);
+    if (has_lasting_runner(run) && was_cut_short(run))
+        mux_control_number(mux, FRAME_SWEEP, SWEEP_NEW);
+    /* A program with a fraction of a core needs longer for the same clean-up. */
+    double cores = run->options.spec.cpu_cores;
+    bool again =
+        has_lasting_runner(run) && ++run->interrupts * (cores < 1 ? cores : 1) < INTERRUPTS_MAX;
+    timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : turn_sweep);
+}
+
+void turn_stop(void *owner, enum stop_reason reason)
+{
+    struct run *run = owner;
+    if (run->phase > RUNNING || run->evidence.stop)
+        return;
+    run->evidence.stop = reason;
+    if (run->phase < RUNNING) {
+        run_finish_soon(run);
+        return;
+    }
+    bool out_of_time = reason == STOP_TIMEOUT || reason == STOP_CPU_TIMEOUT;
+    if (!has_lasting_runner(run) && !(out_of_time && job_uses_runner(&run->job))) {
+        turn_sweep(run);
+        return;
+    }
+    turn_close(run);
+    run->phase = INTERRUPTING;
+    /* After final_answer the runner is on its way out already, through the program's `finally`. */
+    timer_set(run->deadline, reason == STOP_ANSWERED ? INTERRUPT_MS : 0, interrupt);
+}
+
+int turn_exited(void *owner, int exit_code, struct error *err)
+{
+    struct run *run = owner;
+    struct evidence *evidence = &run->evidence;
+    if (run->phase < RUNNING || (evidence->exit_code >= 0 && !evidence->runner_lives))
+        return fail(err, 0, "it reported the exit of a program that was not running");
+    if (!evidence->runner_lives)
+        evidence->exit_code = exit_code;
+    evidence->runner_lives = false;
+    if (run->phase < SWEEPING)
+        turn_sweep(run);
+    return 0;
+}
+
+/* A runner that dies says nothing, and the guest reports its exit. */
+static void on_runner_left(void *owner)
+{
+    struct run *run = owner;
+    if (run->phase >= SWEEPING || !has_lasting_runner(run))
+        return;
+    if (evidence_read_runner(&run->evidence))
+        turn_sweep(run);
+}
+
+static void on_output(void *owner, int stream, struct span bytes)
+{
+    struct run *run = owner;
+    if (run->client->output)
+        run->client->output(run->owner, stream, bytes);
+}
+
+static void on_wants_input(void *owner)
+{
+    struct run *run = owner;
+    run->client->wants_input(run->owner);
+}
+
+void turn_start(struct run *run)
+{
+    static const struct streams_client client = {on_output, on_wants_input, on_runner_left,
+                                                 run_finish_soon};
+    struct sandbox *sandbox = run->sandbox;
+    run->phase = RUNNING;
+    run->started_ns = uv_hrtime();
+    run->streams.client = &client;
+    if (run->session->is_lasting)
+        run->evidence.usage_before = *sandbox_measure(sandbox);
+    strings_free(&sandbox->instance->refused_calls);
+    streams_open(&run->streams, &sandbox->mux, &run->job);
+    mux_control(&sandbox->mux, FRAME_START, buffer_span(&run->command));
+    timer_stop(run->deadline);
+    run->clock = (struct clock){
+        .sandbox = sandbox, .options = &run->options, .expired = turn_stop, .owner = run};
+    clock_start(&run->clock, run->evidence.usage_before.cpu_us);
+}
