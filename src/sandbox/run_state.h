@@ -41,13 +41,13 @@ struct run {
 };
 
 /* run.c. The finishing is done from a timer, since the caller may be reading the stream. */
-void run_finish_soon(void *run);
+void run_finish_soon(void *owner);
 
-/* turn.c */
+/* turn.c. Those that serve as callbacks too take the run as `owner`. */
 void turn_start(struct run *run);
-void turn_stop(void *run, enum stop_reason reason);
+void turn_stop(void *owner, enum stop_reason reason);
 /* The program's time is over, and so is its right to call tools. */
 void turn_close(struct run *run);
-int turn_exited(void *run, int exit_code, struct error *err);
+int turn_exited(void *owner, int exit_code, struct error *err);
 /* Has the guest end the turn, and send what is left. */
-void turn_sweep(void *run);
+void turn_sweep(void *owner);
