@@ -124,6 +124,31 @@ def test_a_timeout_ends_the_threads_and_tasks_that_the_turn_started(box):
     assert box.run("thread.join(10); thread.is_alive(), task.cancelled()").value == [False, True]
 
 
+def test_a_timeout_ends_a_thread_that_catches_everything_and_leaves_a_pool_usable(box):
+    code = """
+    import concurrent.futures, threading, time
+    def stubborn():
+        while True:
+            try: time.sleep(0.01)
+            except BaseException: pass
+    thread = threading.Thread(target=stubborn); thread.start()
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    pool.submit(stubborn).result()
+    """
+    assert box.run(textwrap.dedent(code), timeout=1).status == "timeout"
+    after = box.run("thread.join(10); thread.is_alive(), pool.submit(lambda: 7).result(10)")
+    assert (after.value, after.stderr) == ([False, 7], "")
+
+
+@pytest.mark.parametrize(
+    "ending", ["os._exit(3)", "signal.signal(signal.SIGXCPU, signal.SIG_DFL); time.sleep(60)"]
+)
+def test_an_interpreter_that_dies_takes_what_its_last_turn_started_and_no_more(box, ending):
+    box.run("import os, signal, subprocess, time; subprocess.Popen(['sleep', '300'])")
+    result = box.run(f"subprocess.Popen(['sleep', '301']); {ending}", timeout=1)
+    assert "the variables are gone" in result.notes[-1] and sleepers(box) == 1
+
+
 def test_a_fork_bomb_within_its_limit_is_ended_with_its_turn():
     with cloche.Sandbox(pids_limit=40) as box:
         box.run("n = 1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import _thread
 import io
 import linecache
 import os
@@ -38,10 +39,16 @@ def _is_within_turn(frame: FrameType | None) -> bool:
     return any(each.f_code is Turn.execute.__code__ for each in _frames(frame))
 
 
-def _raise_again(frame: FrameType, event: str, argument: object) -> Any:
-    if event == "line":
-        raise TurnOver
-    return _raise_again
+def _raise_at_next_line(frames: list[FrameType], ending: type[SystemExit]) -> None:
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            raise ending
+        return trace
+
+    for each in frames:
+        if each.f_code.co_filename.startswith(_TURN_PREFIX):
+            sys.settrace(lambda *unused: None)
+            each.f_trace = trace
 
 
 class TurnOver(SystemExit):
@@ -57,10 +64,25 @@ class TurnOver(SystemExit):
     def __del__(self) -> None:
         frame = sys._getframe()
         if self._turn is Turn.current and _is_within_turn(frame):
-            sys.settrace(lambda *unused: None)
-            for each in _frames(frame):
-                if each.f_code.co_filename.startswith(_TURN_PREFIX):
-                    each.f_trace = _raise_again
+            _raise_at_next_line(_frames(frame), TurnOver)
+
+
+class ThreadOver(SystemExit):
+    """The same for a thread, but only where it was raised: a pool's worker goes on to new work."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._frames = _frames(sys._getframe().f_back)
+
+    def __del__(self) -> None:
+        frames = [each for each in _frames(sys._getframe()) if each in self._frames]
+        _raise_at_next_line(frames, ThreadOver)
+
+
+def _report_thread(failure: Any) -> None:
+    """Python keeps quiet about SystemExit itself, but not about its subclasses."""
+    if not issubclass(failure.exc_type, SystemExit):
+        _thread._excepthook(failure)
 
 
 class Turn:
@@ -144,12 +166,15 @@ class Turn:
 
     def _end_new_threads(self) -> None:
         """A thread ends when it next runs Python. A pool's idle worker is left for its pool."""
+        threading = sys.modules.get("threading")
+        if threading and threading.excepthook is _thread._excepthook:
+            vars(threading).update(excepthook=_report_thread)
         for ident, frame in sys._current_frames().items():
             if ident not in self._threads_before and frame.f_code.co_name != "_worker":
                 import ctypes
 
                 end = ctypes.pythonapi.PyThreadState_SetAsyncExc
-                end(ctypes.c_ulong(ident), ctypes.py_object(SystemExit))
+                end(ctypes.c_ulong(ident), ctypes.py_object(ThreadOver))
 
 
 def _reap_killed_children() -> None:

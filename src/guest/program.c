@@ -61,6 +61,8 @@ int program_start(struct program *program, struct span command)
         strings_add(argv.count < count ? &argv : &variables, span_copy(item));
     if (flags & START_TURN)
         roll_take(&program->before);
+    /* Every turn adds to the runner's session, which outlives the runner. */
+    roll_forget_session(&program->before, program->runner);
     program_reap(program);
     if (flags & START_RUNNER && program->runner) {
         program->pid = program->runner;

@@ -58,6 +58,14 @@ bool roll_take(struct roll *roll)
     return proc && closedir(proc) == 0;
 }
 
+void roll_forget_session(struct roll *roll, pid_t session)
+{
+    for (size_t i = 0; i < roll->count; i++) {
+        if (roll->entries[i].session == session)
+            roll->entries[i].session = -1;
+    }
+}
+
 void roll_free(struct roll *roll)
 {
     free(roll->entries);
@@ -74,12 +82,12 @@ static const struct roll_entry *find(const struct roll *roll, pid_t pid)
 }
 
 /* Each command and each runner leads a session, which also holds its orphans. */
-static bool is_old(const struct roll *before, const struct roll_entry *process, pid_t runner)
+static bool is_old(const struct roll *before, const struct roll_entry *process)
 {
     for (size_t i = 0; i < before->count; i++) {
         const struct roll_entry *old = &before->entries[i];
         if ((old->pid == process->pid && old->started == process->started) ||
-            (old->session == process->session && old->session != runner))
+            old->session == process->session)
             return true;
     }
     return false;
@@ -92,7 +100,7 @@ static bool is_stray(const struct roll *before, const struct roll *now,
         return false;
     /* The count guards against a cycle, which a roll taken over time could hold. */
     for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
-        if (is_old(before, process, runner))
+        if (is_old(before, process))
             return false;
         process = find(now, process->parent);
     }

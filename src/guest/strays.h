@@ -16,6 +16,8 @@ struct roll {
 
 /* Replaces `roll` with every process but the guest. Returns false if there is no /proc. */
 bool roll_take(struct roll *roll);
+/* Being in this session will not make a process count as old. */
+void roll_forget_session(struct roll *roll, pid_t session);
 void roll_free(struct roll *roll);
 
 /* Kills each process that is not on `before`, and does not come from one that is. `runner` is
