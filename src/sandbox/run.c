@@ -101,7 +101,8 @@ static void finish(void *owner)
     const char *loss = run->session->is_lasting ? describe_loss(run) : NULL;
     if (job_uses_runner(&run->job) && run->started_ns)
         run->session->has_variables = run->evidence.runner_lives && !run->spoils_sandbox;
-    if (run->spoils_sandbox || !run->session->is_lasting)
+    /* A failure has no notes, so the next result must tell of the loss. */
+    if ((run->spoils_sandbox && !run->has_failed) || !run->session->is_lasting)
         session_discard(run->session);
     if (run->has_failed) {
         gate_finish(run->gate, "not_run", -1);
@@ -214,7 +215,6 @@ static void on_preparing_overdue(void *owner)
 static void begin(void *owner, struct sandbox *sandbox, const struct error *failure)
 {
     struct run *run = owner;
-    struct session *session = run->session;
     struct error err;
     if (run->phase != QUEUED)
         return;
@@ -225,8 +225,6 @@ static void begin(void *owner, struct sandbox *sandbox, const struct error *fail
     }
     run->sandbox = sandbox;
     run->phase = PREPARING;
-    run->evidence.notes = session->notes;
-    session->notes = (struct strings){0};
     timer_set(run->deadline, PREPARE_MS, on_preparing_overdue);
     gate_open(run->gate, sandbox->instance->layers);
 }

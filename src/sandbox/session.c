@@ -67,15 +67,13 @@ static void on_lost(void *owner, const char *reason)
     struct task *run = active(session, LANE_RUNS);
     session->state = SESSION_DEAD;
     session->has_variables = false;
-    if (run && run->ops->lost) {
+    strings_free(&session->notes);
+    strings_add(&session->notes,
+                string_format("The sandbox was lost before this run: %s. It has been started "
+                              "afresh, without its variables and its own files.",
+                              reason));
+    if (run && run->ops->lost)
         run->ops->lost(run->owner, reason);
-    } else {
-        strings_free(&session->notes);
-        strings_add(&session->notes,
-                    string_format("The sandbox was lost before this run: %s. It has been started "
-                                  "afresh, without its variables and its own files.",
-                                  reason));
-    }
     advance_soon(session);
 }
 
@@ -152,20 +150,20 @@ void session_done(struct session *session, struct task *task)
     advance_soon(session);
 }
 
-static void cancel_lane(struct session *session, enum lane lane)
+static void cancel(struct task *task)
 {
-    struct task *task = active(session, lane);
     if (task && task->ops->cancel)
         task->ops->cancel(task->owner);
 }
 
 void session_interrupt(struct session *session)
 {
-    cancel_lane(session, LANE_RUNS);
+    cancel(TAILQ_FIRST(&session->lanes[LANE_RUNS]));
 }
 
 void session_discard(struct session *session)
 {
+    strings_free(&session->notes);
     if (session->state != SESSION_READY)
         return;
     session->state = SESSION_DEAD;
@@ -180,6 +178,6 @@ void session_close(struct session *session, void (*closed)(void *owner), void *o
     session->closed = closed;
     session->owner = owner;
     for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        cancel_lane(session, lane);
+        cancel(active(session, lane));
     advance_soon(session);
 }

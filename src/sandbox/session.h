@@ -10,13 +10,14 @@
 enum lane {
     LANE_RUNS,
     LANE_FILES,
+    LANE_QUERIES, /* done as soon as they begin, so that they wait for no other work */
     LANE_COUNT,
 };
 
 struct task_ops {
     /* Its turn has come: with a sandbox, which lasts until session_done, or with a failure. */
     void (*begin)(void *owner, struct sandbox *sandbox, const struct error *failure);
-    /* The session is closing. For a task that has begun; may be NULL. */
+    /* The session is closing, or the run is interrupted, begun or not. May be NULL. */
     void (*cancel)(void *owner);
     /* For a task that has begun, as in sandbox_client. Each may be NULL. */
     int (*request)(void *owner, struct channel *channel, struct error *err);
@@ -40,7 +41,7 @@ struct session {
     /* For runs to keep. */
     uint64_t turns;
     bool has_variables;
-    struct strings notes; /* for the next result */
+    struct strings notes; /* of a loss that no result has told of yet */
     /* Private. */
     struct sandbox *sandbox;
     enum {
@@ -62,9 +63,10 @@ struct session *session_new(struct engine *engine, struct options *options, bool
 void session_submit(struct session *session, enum lane lane, struct task *task);
 /* For a task that has finished, or that withdraws before it begins. */
 void session_done(struct session *session, struct task *task);
-/* Cancels the run that is under way, if there is one. */
+/* Cancels the run that is under way, or that waits only for the sandbox to start. */
 void session_interrupt(struct session *session);
-/* Kills the sandbox, and all that is in it. Not while its stream is being read. */
+/* Kills the sandbox, and all that is in it, for a caller who tells the user so. Not while its
+ * stream is being read. */
 void session_discard(struct session *session);
 /* Cancels all work and removes the sandbox. Then frees the session, and calls `closed` if set. */
 void session_close(struct session *session, void (*closed)(void *owner), void *owner);

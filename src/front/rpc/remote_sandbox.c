@@ -122,7 +122,7 @@ static json_t *measure(struct session *session, struct sandbox *sandbox)
 
 int remote_stats(struct peer *peer, struct message *message, struct error *err)
 {
-    return send_on_errand(peer, message, remote_session(peer, message, err), LANE_FILES, measure);
+    return send_on_errand(peer, message, remote_session(peer, message, err), LANE_QUERIES, measure);
 }
 
 int remote_interrupt(struct peer *peer, struct message *message, struct error *err)
