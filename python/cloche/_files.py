@@ -73,6 +73,10 @@ class Read(_Download):
         limit: int,
         into: IO[bytes] | None,
     ) -> None:
+        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 0:
+            raise ConfigError(f"limit must be a number of bytes, not {limit!r:.80}")
+        if into is not None and (isinstance(into, io.TextIOBase) or not hasattr(into, "write")):
+            raise ConfigError(f"into must be a file that takes bytes, not {type(into).__name__}")
         super().__init__(engine, {**header, "op": "read", "path": _name(path)}, limit, into)
 
     def conclude(self, event: Event) -> bytes:

@@ -7,29 +7,44 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define VISITS_MAX 200000
+/* The host gives up on a guest that takes long to end a turn, and the variables would go too. */
+#define SEARCH_SECONDS_MAX 2
+#define VISITS_PER_CLOCK_CHECK 256
 #define NAMES_MAX MIB
 #define LISTING_MAX (8 * MIB)
 
 struct search {
-    struct timespec mark;
+    struct timespec mark, deadline;
     struct buffer *names;
     size_t visits, changes;
 };
+
+static bool is_own_binary(const struct stat *file)
+{
+    struct stat own;
+    return stat("/proc/self/exe", &own) == 0 && own.st_dev == file->st_dev &&
+           own.st_ino == file->st_ino;
+}
 
 static int open_regular(const char *path, int flags)
 {
     scoped_fd fd = open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    struct statfs system;
+    if (fd < 0 || fstat(fd, &status) < 0 || fstatfs(fd, &system) < 0)
         return -1;
+    /* Through /proc/self we would reach what the program cannot: our memory and our binary. */
+    bool is_ours = system.f_type == PROC_SUPER_MAGIC || is_own_binary(&status);
     errno = S_ISDIR(status.st_mode) ? EISDIR : ENXIO;
-    return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
+    return S_ISREG(status.st_mode) && !is_ours ? fd_take(&fd) : -1;
 }
 
 int files_open(const char *path)
@@ -42,7 +57,8 @@ int files_create(const char *path)
     scoped_string folder = string_copy(path);
     for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(folder, 0777); /* if this matters, open says why it failed */
+        if (mkdir(folder, 0777) < 0 && errno != EEXIST)
+            return -1;
         *slash = '/';
     }
     return open_regular(path, O_WRONLY | O_CREAT | O_TRUNC);
@@ -95,11 +111,20 @@ struct timespec files_mark(void)
     return mark;
 }
 
+static bool is_spent(const struct search *search)
+{
+    struct timespec now = {0};
+    if (search->visits % VISITS_PER_CLOCK_CHECK == 0)
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    return search->visits > VISITS_MAX || is_before(search->deadline, now);
+}
+
 static int note_change(const struct walk_entry *entry, void *context, struct error *err)
 {
     struct search *search = context;
     struct statx status;
-    if (++search->visits > VISITS_MAX)
+    search->visits++;
+    if (is_spent(search))
         return -1;
     if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &status) < 0 ||
         status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
@@ -117,5 +142,7 @@ int files_list_changes(struct timespec mark, struct buffer *names)
 {
     struct error unused;
     struct search search = {.mark = mark, .names = names};
+    clock_gettime(CLOCK_MONOTONIC, &search.deadline);
+    search.deadline.tv_sec += SEARCH_SECONDS_MAX;
     return walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) < 0 ? E2BIG : 0;
 }

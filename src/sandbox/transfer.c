@@ -65,12 +65,13 @@ static void explain(const struct transfer *transfer, int errnum, struct error *e
     const char *verb = transfer->kind == CHANNEL_UPLOAD     ? "write"
                        : transfer->kind == CHANNEL_DOWNLOAD ? "read"
                                                             : "list";
-    const char *cause = errnum == ECONNRESET ? "the sandbox was lost"
+    const char *cause = errnum == ECONNRESET ? "the sandbox was reset or lost"
                         : errnum == ENXIO    ? "it is not a regular file"
-                        : errnum == E2BIG    ? "it holds too many files"
-                                             : strerror(errnum);
-    error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %s: %s", verb,
-              transfer->path, cause);
+                        : errnum == E2BIG
+                            ? "it holds too many files, or its folders are nested too deep"
+                            : strerror(errnum);
+    error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %.300s: %s",
+              verb, transfer->path, cause);
     if (errnum == ENOSPC)
         error_append(err, " (disk_limit is %s)",
                      units_format_bytes(transfer->session->options.spec.disk_bytes).text);
@@ -135,7 +136,11 @@ struct transfer *transfer_start(struct session *session, enum channel_kind kind,
                                 struct error *err)
 {
     static const struct task_ops ops = {.begin = begin, .cancel = cancel};
-    scoped_string joined = path_join(GUEST_WORKSPACE, strlen(path) < PATH_MAX ? path : "/");
+    if (strlen(path) >= PATH_MAX) {
+        error_set(err, ERROR_CONFIG, 0, "'%.100s...' is too long for a path", path);
+        return NULL;
+    }
+    scoped_string joined = path_join(GUEST_WORKSPACE, path);
     scoped_string inside = path_normalise(joined);
     if (!path_within(inside, GUEST_WORKSPACE) &&
         !(path[0] == '/' && is_users_place(&session->options.spec, inside))) {
