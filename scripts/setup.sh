@@ -4,7 +4,8 @@ set -eu
 
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
   libsodium-dev libpcre2-dev libcurl4-openssl-dev"
-test="python3-venv libcmocka-dev git util-linux ca-certificates tzdata"
+test="python3-venv python3-dev fontconfig fonts-dejavu-core libcmocka-dev git util-linux ca-certificates
+  tzdata"
 vm="python3-venv qemu-system-x86 systemd dbus dbus-user-session e2fsprogs mount util-linux"
 lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
 
@@ -29,6 +30,12 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
 }
 
+# A Node or a JDK from elsewhere will do, if it is one that every user can run.
+missing_languages() {
+    PATH=/usr/bin:/bin command -v node >/dev/null || echo nodejs
+    PATH=/usr/bin:/bin command -v javac >/dev/null || echo default-jdk-headless
+}
+
 # The profile is loaded, not installed, so it is gone after a reboot.
 allow_user_namespaces() {
     restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
@@ -46,10 +53,10 @@ allow_user_namespaces() {
 
 what=$1
 shift
-# shellcheck disable=SC2086
+# shellcheck disable=SC2046,SC2086
 case $what in
 build) install_packages $build ;;
-test) install_packages $build $test ;;
+test) install_packages $build $test $(missing_languages) ;;
 vm)
     install_packages $build $vm
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.

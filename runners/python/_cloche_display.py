@@ -6,8 +6,11 @@ import binascii
 import io
 import json
 import sys
+import warnings
+import weakref
 
 import _cloche_link
+import _cloche_report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +28,9 @@ _METHODS = {
 }
 _PLAIN_MAX = 1 << 16
 
+# The figures that this run has shown, each with a hash of how it looked.
+drawn: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
 
 def _ask(value: object, method: str, **arguments: object) -> Any:
     """Look on the class, so that neither a class itself nor a catch-all `__getattr__` answers."""
@@ -41,15 +47,27 @@ def _is_figure(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ()))
 
 
+def is_blank(figure: Any) -> bool:
+    return len(figure.get_children()) == 1  # its background
+
+
 def _draw(figure: Any) -> dict[str, Any]:
     """A figure that has been shown is closed, which is why each is shown once."""
     png = io.BytesIO()
     try:
-        figure.savefig(png, format="png", bbox_inches="tight")
+        if not is_blank(figure):
+            with warnings.catch_warnings(record=True) as caught:  # they would cite this file
+                figure.savefig(png, format="png", bbox_inches="tight")
+            for text in dict.fromkeys(str(each.message) for each in caught):
+                print(f"matplotlib: {text}", file=sys.stderr)
     finally:
         if "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(figure)
-    return {"image/png": png.getvalue()}
+    content = png.getvalue()
+    if not content or drawn.get(figure) == hash(content):
+        return {}
+    drawn[figure] = hash(content)
+    return {"image/png": content}
 
 
 def _forms_of(value: object) -> dict[str, Any]:
@@ -73,15 +91,22 @@ def _as_text(kind: str, form: object) -> str:
 
 def show(value: object, *, even_if_plain: bool = False) -> None:
     forms = _forms_of(value)
-    if forms or even_if_plain:
-        forms.setdefault("text/plain", repr(value)[:_PLAIN_MAX])
+    if forms or (even_if_plain and not _is_figure(value)):
+        forms.setdefault("text/plain", _cloche_report.safely(repr, value)[:_PLAIN_MAX])
         texts = {str(kind): _as_text(str(kind), form) for kind, form in forms.items()}
         _cloche_link.request(b"display", json.dumps(texts).encode())
 
 
-def show_open_figures(*, but: object = None) -> None:
+def open_figures() -> list[Any]:
     pyplot = sys.modules.get("matplotlib.pyplot")
-    for number in pyplot.get_fignums() if pyplot else ():
-        figure = sys.modules["matplotlib.pyplot"].figure(number)
-        if figure is not but:
-            show(figure)
+    return [pyplot.figure(number) for number in pyplot.get_fignums()] if pyplot else []
+
+
+def show_last(value: object) -> None:
+    """End a run with the figures that are open, and then `value`."""
+    for each in [*(figure for figure in open_figures() if figure is not value), value]:
+        try:
+            show(each)
+        except Exception as error:
+            print(f"cloche: cannot show a {type(each).__name__}: {error}", file=sys.stderr)
+    drawn.clear()

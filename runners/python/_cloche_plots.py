@@ -17,7 +17,18 @@ class FigureManager(FigureManagerBase):
 
 class FigureCanvas(FigureCanvasAgg):
     manager_class = FigureManager
+    last_shown: Any = None
+
+    def print_figure(self, *args: Any, **kwargs: Any) -> Any:
+        """`plt.show(); plt.savefig(name)` means the figure that was shown, not a new blank one."""
+        shown = FigureCanvas.last_shown
+        if shown and shown is not self.figure and _cloche_display.is_blank(self.figure):
+            return shown.savefig(*args, **kwargs)
+        return super().print_figure(*args, **kwargs)
 
 
 def show(*args: Any, **kwargs: Any) -> None:
-    _cloche_display.show_open_figures()
+    for figure in _cloche_display.open_figures():
+        _cloche_display.show(figure)
+        if not _cloche_display.is_blank(figure):
+            FigureCanvas.last_shown = figure

@@ -28,7 +28,7 @@ class StandardImports:
         sys.path = self._path
 
 
-def _safely(show: Any, value: object) -> str:
+def safely(show: Any, value: object) -> str:
     try:
         return str(show(value))
     except Exception:
@@ -39,9 +39,9 @@ def _encode(value: object) -> bytes:
     import _cloche_values
 
     try:
-        return _cloche_values.encode(value, lambda item: _safely(repr, item))
+        return _cloche_values.encode(value, lambda item: safely(repr, item))
     except Exception:
-        return _cloche_values.encode(_safely(repr, value))
+        return _cloche_values.encode(safely(repr, value))
 
 
 def send_value(value: object) -> None:
@@ -68,8 +68,15 @@ def send_displays(value: object) -> None:
     if may_be_rich or "matplotlib.figure" in sys.modules:
         import _cloche_display
 
-        _cloche_display.show_open_figures(but=value)
-        _cloche_display.show(value)
+        _cloche_display.show_last(value)
+
+
+def drop_figures(unused: object) -> None:
+    """Those of a turn that was cut short must not turn up in the next one's result."""
+    if hasattr(sys.modules.get("matplotlib.pyplot"), "close"):
+        sys.modules["matplotlib.pyplot"].close("all")
+    if "_cloche_display" in sys.modules:
+        sys.modules["_cloche_display"].drawn.clear()
 
 
 def _leave() -> NoReturn:
@@ -150,7 +157,7 @@ def send_error(error: BaseException) -> None:
     lines = traceback.format_exception(type(error), error, error.__traceback__)
     report = {
         "type": type(error).__name__,
-        "message": _safely(str, error),
+        "message": safely(str, error),
         "traceback": "".join(lines),
     }
     _cloche_link.request(b"error", _encode({key: _shorten(text) for key, text in report.items()}))

@@ -110,6 +110,8 @@ def execute(
     except SystemExit as leaving:
         if type(leaving) is SystemExit:  # and not a turn that the host has ended
             _report(_cloche_report.send_displays, None, pid)
+        else:
+            _report(_cloche_report.drop_figures, None, pid)
         raise
     except BaseException as error:
         _cloche_report.print_error(error, name)
