@@ -3,6 +3,7 @@
 const fs = require("fs");
 const Module = require("module");
 const url = require("url");
+const util = require("util");
 const vm = require("vm");
 
 // An abstract socket: Node before 20.8 cannot name one exactly, so `tool` makes the connection.
@@ -17,8 +18,18 @@ for (const kind of Object.values(errors)) kind.prototype.name = kind.name;
 
 const TAG = "$cloche";
 const TOOL = `${__dirname}/../bin/tool`;
+const GLOBAL_PACKAGES = require("path").join(process.execPath, "../../lib/node_modules");
 const AT_ONCE_MAX = 16;
 const BIG = "\ufdd1"; // marks a BigInt's digits while they pass as a string
+const TAG_LIKE = /^\$+cloche$/;
+
+// A real key that is spelled like the tag has one more "$" on the way.
+function renameTagLikeKeys(item, rename) {
+  const isMap = item && typeof item === "object" && !Array.isArray(item);
+  if (!isMap || !Object.keys(item).some((key) => TAG_LIKE.test(key))) return item;
+  const renamed = ([key, member]) => [TAG_LIKE.test(key) ? rename(key) : key, member];
+  return Object.fromEntries(Object.entries(item).map(renamed));
+}
 
 function encode(value) {
   function replace(key, item) {
@@ -29,7 +40,10 @@ function encode(value) {
     if (typeof item === "number" && !Number.isFinite(item)) {
       return { [TAG]: "float", data: Number.isNaN(item) ? "nan" : item > 0 ? "inf" : "-inf" };
     }
-    return typeof item === "bigint" ? BIG + item : item;
+    if (typeof item === "bigint") return BIG + item;
+    if (item instanceof Set) return [...item];
+    const plain = item instanceof Map ? Object.fromEntries(item) : item;
+    return renameTagLikeKeys(plain, (name) => `$${name}`);
   }
   return (JSON.stringify(value, replace) ?? "null").replace(/"\ufdd1(-?\d+)"/g, "$1");
 }
@@ -52,7 +66,9 @@ function tagLongIntegers(text) {
 }
 
 function decode(text) {
-  return JSON.parse(tagLongIntegers(text), (key, item) => UNTAG[item?.[TAG]]?.(item.data) ?? item);
+  const revive = (key, item) =>
+    UNTAG[item?.[TAG]]?.(item.data) ?? renameTagLikeKeys(item, (name) => name.slice(1));
+  return JSON.parse(tagLongIntegers(text), revive);
 }
 
 function exchange(name, args) {
@@ -64,11 +80,7 @@ function exchange(name, args) {
     child.stdout.on("data", (chunk) => output.push(chunk));
     child.stderr.on("data", (chunk) => complaint.push(chunk));
     child.stdin.on("error", () => {}).end(args);
-    child.on("close", (code) => {
-      const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(Buffer.concat(complaint).toString());
-      if (code === 0) resolve(Buffer.concat(output).toString());
-      else reject(new (errors[kind] ?? ToolError)(message));
-    });
+    child.on("close", (code) => resolve([code, Buffer.concat(code === 0 ? output : complaint)]));
   });
 }
 
@@ -80,7 +92,11 @@ async function call(name, args = {}) {
   if (underWay === AT_ONCE_MAX) await new Promise((resolve) => waiting.push(resolve));
   else underWay++;
   try {
-    return decode(await exchange(name, text));
+    const [code, reply] = await exchange(name, text);
+    if (code === 0) return decode(reply.toString());
+    // Thrown from here, its stack has the program's line.
+    const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(reply.toString());
+    throw new (errors[kind] ?? ToolError)(message);
   } finally {
     if (waiting.length) waiting.shift()();
     else underWay--;
@@ -91,7 +107,9 @@ async function call(name, args = {}) {
 function toolNamed(name) {
   return new Proxy(name ? (args) => call(name, args) : {}, {
     get: (target, key) =>
-      typeof key !== "string" || key === "then" ? undefined : toolNamed(name ? `${name}.${key}` : key),
+      typeof key !== "string" || key === "then"
+        ? undefined
+        : toolNamed(name ? `${name}.${key}` : key),
   });
 }
 
@@ -109,29 +127,76 @@ function isCommonJs(source) {
   }
 }
 
-function main() {
-  process.argv.splice(1, 1);
-  const path = process.argv[1];
-  const lookFrom = `${process.cwd()}/main.js`;
-  const source = fs.readFileSync(path, "utf8").replace(/^#!/, "//");
-  const wrapped = `return (async () => {${source}\n})();`;
-  Object.assign(globalThis, errors, { tools: toolNamed(""), final_answer });
-  if (isCommonJs(wrapped)) {
-    const program = (process.mainModule = new Module(lookFrom));
-    program.filename = lookFrom;
-    program.paths = Module._nodeModulePaths(process.cwd());
-    return program._compile(wrapped, path);
-  }
-  globalThis.require = Module.createRequire(lookFrom);
-  fs.copyFileSync(path, path.replace(/js$/, "mjs"));
-  return import(url.pathToFileURL(path.replace(/js$/, "mjs")));
+// The program is kept out of the workspace, yet must find modules as if it were in it.
+function importFrom(lookFrom, path) {
+  const [from, own] = [lookFrom, path].map((each) => JSON.stringify(url.pathToFileURL(each)));
+  const resolve = `(name, context, next) =>
+    next(name, context.parentURL === ${own} ? { ...context, parentURL: ${from} } : context)`;
+  const hooks = `data:text/javascript,${encodeURIComponent(`export const resolve = ${resolve}`)}`;
+  if (Module.registerHooks) Module.registerHooks({ resolve: vm.runInThisContext(resolve) });
+  else Module.register?.(hooks);
 }
 
-main().catch((error) => {
+function runScript(source, path, lookFrom) {
+  if (/\bimport\s*\(/.test(source)) importFrom(lookFrom, path);
+  const program = (process.mainModule = new Module(lookFrom));
+  program.filename = lookFrom;
+  program.paths = Module._nodeModulePaths(process.cwd());
+  return program._compile(source, path);
+}
+
+async function runModule(source, path, lookFrom) {
+  globalThis.require = Module.createRequire(lookFrom);
+  fs.writeFileSync(path, source);
+  importFrom(lookFrom, path);
+  try {
+    await import(url.pathToFileURL(path));
+  } catch (error) {
+    // A module's syntax error does not say where it is, and Node's checker does.
+    const check = error?.name === "SyntaxError" && spawnSync(process.execPath, ["--check", path]);
+    if (check.status) error.stack = check.stderr.toString().replace(/\s+Node\.js v.*\s*$/, "");
+    throw error;
+  }
+}
+
+function onUncaught(error) {
+  if (process.listenerCount("uncaughtException") > 1) return; // the program has its own handler
+  const isOurs = (line) => line.includes(__filename) || /^\s+at .*\bnode:/.test(line);
   if (typeof error?.stack === "string") {
-    const isOurs = (line) => line.includes(__filename) || line.includes("node:internal/");
     error.stack = error.stack.split("\n").filter((line) => !isOurs(line)).join("\n");
   }
-  console.error(error);
+  const isError = error instanceof Error;
+  // Node puts an error that has no frames in brackets.
+  const text = isError && !/\n\s+at /.test(error.stack) ? error.stack : util.format(error);
+  const report = {
+    type: isError ? String(error.name) : "Error",
+    message: isError ? String(error.message) : util.format(error),
+    traceback: `${text}\n`,
+  };
+  process.stderr.write(report.traceback);
+  spawnSync(TOOL, ["--error", "-"], { input: encode(report) });
   process.exit(1);
-});
+}
+
+async function main() {
+  process.argv.splice(1, 1);
+  process.on("uncaughtException", onUncaught);
+  // Or what a full pipe has not yet taken would be lost at an exit or a kill.
+  for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking?.(true);
+  process.env.NODE_PATH ??= GLOBAL_PACKAGES;
+  Module._initPaths();
+  Object.assign(globalThis, errors, { tools: toolNamed(""), final_answer });
+
+  const path = process.argv[1];
+  const lookFrom = `${process.cwd()}/main.js`;
+  const source = fs.readFileSync(path, "utf8").replace(/^\ufeff/, "").replace(/^#!/, "//");
+  const wrapped = `return (async () => {${source}\n})();`;
+  if (isCommonJs(wrapped)) await runScript(wrapped, path, lookFrom);
+  else await runModule(source, path.replace(/js$/, "mjs"), lookFrom);
+}
+
+main().catch((error) =>
+  process.nextTick(() => {
+    throw error;
+  }),
+);

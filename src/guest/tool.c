@@ -12,6 +12,7 @@
 #define USAGE \
     "Usage: tool NAME ['{\"argument\": ...}' | -]   call a tool; - reads the JSON from stdin\n" \
     "       tool --answer 'JSON' | -              end the run with this value\n" \
+    "       tool --error 'JSON' | -               report an error: type, message and traceback\n" \
     "       tool --list                           list the tools, as JSON\n" \
     "The result is printed as JSON. If the call fails, the exit code is 1.\n"
 
@@ -52,21 +53,30 @@ static void write_call(FILE *link, const char *name, const char *args)
     fputs("}", link);
 }
 
+static const char *verb_for(const char *flag)
+{
+    static const char *const flags[] = {"--answer", "--error", "--list", NULL};
+    for (const char *const *known = flags; *known; known++) {
+        if (strcmp(flag, *known) == 0)
+            return flag + strlen("--");
+    }
+    return NULL;
+}
+
 int main(int argc, char **argv)
 {
     const char *flag = argc > 1 ? argv[1] : "";
     int first = strcmp(flag, "--") == 0 ? 2 : 1; /* for a name that starts with dashes */
-    if (argc <= first || argc > first + 2 || strcmp(flag, "--help") == 0) {
+    const char *verb = verb_for(flag);
+    if (argc <= first || argc > first + 2 || (first == 1 && flag[0] == '-' && !verb)) {
         fputs(USAGE, stderr);
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
     FILE *link = connect_to_guest();
     const char *json = argv[first + 1];
-    if (strcmp(flag, "--list") == 0) {
-        fputs("list\n", link);
-    } else if (strcmp(flag, "--answer") == 0) {
-        fputs("answer\n", link);
+    if (verb) {
+        fprintf(link, "%s\n", verb);
         write_json(link, json ? json : "null");
     } else {
         write_call(link, argv[first], json ? json : "{}");

@@ -5,7 +5,13 @@
 
 #include <string.h>
 
-#define COMPILE_AND_RUN "cc -O2 -o \"${0%.c}\" \"$0\" -lm -pthread && exec \"${0%.c}\" \"$@\""
+/* Linked in, so that the lines that were printed survive a crash or a kill. */
+#define LINE_BUFFERING \
+    "#include <stdio.h>\n" \
+    "__attribute__((constructor)) static void start(void) { setvbuf(stdout, 0, _IOLBF, 0); }"
+#define COMPILE_AND_RUN \
+    "echo '" LINE_BUFFERING "' | cc -O2 -iquote . -o \"${0%.c}\" \"$0\" -xc - -lm -pthread && " \
+    "exec \"${0%.c}\" \"$@\""
 
 static const struct language languages[] = {
     {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", {NULL}},
