@@ -4,6 +4,8 @@
 #include "base/stamp.h"
 #include "base/store.h"
 #include "base/text.h"
+#include "sandbox/capture.h"
+#include "json/shield.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +16,7 @@
 #define LOG_VERSION 1
 #define FILE_MAX (10 * MIB)
 #define OLDER_FILES 3
+#define STREAM_MAX (512 * KIB) /* two fit in a file, even if every byte needs an escape */
 
 struct entry {
     uv_work_t work;
@@ -68,11 +71,30 @@ static void on_written(uv_work_t *work, int status)
     free(entry);
 }
 
+static void shorten_stream(json_t *record, const char *key)
+{
+    const json_t *string = json_object_get(record, key);
+    struct span content = {json_string_value(string), json_string_length(string)};
+    if (content.length <= STREAM_MAX)
+        return;
+    scoped_buffer text = {0};
+    while (content.length)
+        text_add_character(&text, shield_next_character(&content));
+    scoped(capture_free) struct capture capture = {.limit = STREAM_MAX};
+    capture_add(&capture, buffer_span(&text));
+    json_int_t dropped = (json_int_t)capture_finish(&capture);
+    dropped += json_integer_value(json_object_get(record, "dropped_bytes"));
+    json_object_set_new(record, "dropped_bytes", json_integer(dropped));
+    json_object_set_new(record, key, value_from_text(buffer_span(&capture.kept)));
+}
+
 void run_log_add(uv_loop_t *loop, const char *path, json_t *fields,
                  void (*done)(void *owner, const struct error *failure), void *owner)
 {
     scoped_json record = json_pack("{si ss}", "v", LOG_VERSION, "time", stamp_now().text);
     json_object_update_new(record, fields);
+    shorten_stream(record, "stdout");
+    shorten_stream(record, "stderr");
     scoped_buffer text = {0};
     value_dump(record, &text);
     struct entry *entry = memory_new(sizeof *entry);
