@@ -62,5 +62,7 @@ def fetched_wheels(python: str, names: Sequence[str]) -> Iterator[Path]:
             raise SandboxError(f"cannot run pip: {error}") from None
         if done.returncode:
             complaint = done.stderr.decode(errors="replace").strip()[-1500:]
+            if "No matching distribution" in complaint:
+                complaint += "\nCheck the name; only wheels can be used, and not source archives."
             raise ConfigError(f"cannot get wheels for {', '.join(names)}: {complaint}")
         yield Path(folder)
