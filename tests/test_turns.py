@@ -84,7 +84,8 @@ def test_orphans_are_reaped(box):
         "import os; os.read(os.pipe()[0], 1)",
         "import threading; threading.Event().wait()",
         "import os; os.system('sleep 60')",
-        "import concurrent.futures as f\nwith f.ProcessPoolExecutor(2) as p: p.submit(time.sleep, 60)",
+        "from concurrent.futures import ProcessPoolExecutor as P\n"
+        "with P(2) as p: p.submit(time.sleep, 60)",
     ],
 )
 def test_a_timeout_keeps_the_variables_and_the_files(box, stuck):
@@ -147,6 +148,37 @@ def test_an_interpreter_that_dies_takes_what_its_last_turn_started_and_no_more(b
     box.run("import os, signal, subprocess, time; subprocess.Popen(['sleep', '300'])")
     result = box.run(f"subprocess.Popen(['sleep', '301']); {ending}", timeout=1)
     assert "the variables are gone" in result.notes[-1] and sleepers(box) == 1
+
+
+HOPPER = """
+#include <fcntl.h>
+#include <time.h>
+#include <unistd.h>
+int main(void) {
+    for (time_t end = time(0) + 20; time(0) < end && access("check", F_OK); setsid())
+        if (fork() > 0) _exit(0);
+    creat("survived", 0600);
+}
+"""
+
+
+def test_a_timeout_ends_a_process_that_keeps_changing_its_id():
+    with cloche.Sandbox(cpu_limit=2) as box:
+        assert box.exec("cc -xc -o hop -", stdin=HOPPER).status == "ok"
+        box.exec("for i in $(seq 100); do sleep 300 & done")  # so that a roll call takes a while
+        for _ in range(4):
+            assert box.exec("./hop; sleep 60", timeout=0.2).status == "timeout"
+        box.write_file("check", "")
+        wait_until(lambda: box.stats().processes == 100)
+        assert box.list_files() == ["check", "hop"]
+
+
+def test_a_timeout_leaves_earlier_jobs_running_or_stopped_as_they_were(box):
+    pids = box.exec("sleep 300 & echo $!; sleep 300 & kill -STOP $!; echo $!").stdout.split()
+    states = f"[open(f'/proc/{{pid}}/stat').read().split()[2] for pid in {pids}]"
+    wait_until(lambda: box.run(states).value == ["S", "T"])
+    assert box.exec("sleep 60", timeout=0.2).status == "timeout"
+    wait_until(lambda: box.run(states).value == ["S", "T"])
 
 
 def test_a_fork_bomb_within_its_limit_is_ended_with_its_turn():
@@ -242,7 +274,11 @@ def test_tools_belong_to_the_sandbox_or_to_one_turn_and_to_no_time_between(tmp_p
 
 def test_a_turn_can_resume_another(box):
     sent = []
-    gate = cloche.Gate([cloche.tool(lambda to: sent.append(to), name="send")])
+
+    def send(to: str) -> None:
+        sent.append(to)
+
+    gate = cloche.Gate([send])
     first = box.run("send('a'); 1 / 0", gate=gate)
     assert box.run("send('a'); send('b')", gate=gate, resume=first).status == "ok"
     assert sent == ["a", "b"]
@@ -307,6 +343,28 @@ def test_bad_input_is_an_error_and_the_sandbox_stays_usable(box):
     assert box.exec(["no-such-program"]).exit_code == 127 and box.run("n").value == 1
     with pytest.raises(cloche.ConfigError, match="cannot mount"):
         cloche.Sandbox(mounts=["/no/such/folder:/data"])
+
+
+def test_a_log_or_packages_that_the_program_could_write_are_refused_at_the_opening(tmp_path):
+    (tmp_path / "within").mkdir()
+    for options, words in [
+        ({"workspace": tmp_path, "packages_dir": tmp_path / "within"}, "write the packages_dir"),
+        ({"workspace": tmp_path / "within", "packages_dir": tmp_path}, "within the packages_dir"),
+        ({"workspace": tmp_path, "log_file": tmp_path / "log"}, "write the log_file"),
+        ({"log_file": tmp_path}, "log"),
+    ]:
+        with pytest.raises(cloche.ConfigError, match=words):
+            cloche.Sandbox(**options)
+
+
+def test_a_redacted_argument_is_kept_out_of_the_logged_output(tmp_path):
+    def login(password: str) -> None: ...
+
+    code = "word = 'correct horse'; login(password=word); print(word); raise ValueError(word)"
+    gate, log = cloche.Gate([login], redact=["password"]), tmp_path / "log"
+    with cloche.Sandbox(gate=gate, log_file=log) as box:
+        assert box.run(code).stdout == "correct horse\n"
+    assert '"[redacted]\\n"' in log.read_text() and "correct horse" not in log.read_text()
 
 
 def test_closing_cancels_the_turn_and_then_all_is_an_error():

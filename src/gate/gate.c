@@ -83,6 +83,11 @@ json_t *gate_describe_run(const struct gate *gate)
                      trail_code(&gate->trail));
 }
 
+json_t *gate_redact(const struct gate *gate, struct span text)
+{
+    return redact_text(&gate->redactor, text, text.length);
+}
+
 const struct gate_findings *gate_findings(const struct gate *gate)
 {
     return &gate->findings;

@@ -46,6 +46,8 @@ void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback
 void gate_close(struct gate *gate);
 /* The run's id, labels, language, command and code, less the secrets that its calls carried. */
 json_t *gate_describe_run(const struct gate *gate);
+/* Any text of the run as a JSON string, less the same secrets. */
+json_t *gate_redact(const struct gate *gate, struct span text);
 const struct gate_findings *gate_findings(const struct gate *gate);
 /* After gate_close: records the end, and waits for all to reach the disk. */
 void gate_finish(struct gate *gate, const char *status, int exit_code);

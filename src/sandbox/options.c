@@ -151,6 +151,7 @@ static int apply_packages_dir(struct options *options, struct setting setting, s
         return fail_config(err, errno, "cannot make %s", folder);
     add_mount(&options->spec,
               (struct mount_spec){string_copy(within), string_copy(GUEST_SHARED_PACKAGES), false});
+    string_replace(&options->packages_path, string_copy(folder));
     return 0;
 }
 
@@ -326,6 +327,7 @@ void options_free(struct options *options)
     free(options->spec.python);
     free(options->spec.node);
     free(options->log_path);
+    free(options->packages_path);
     strings_free(&options->env);
     json_decref(options->labels);
     *options = (struct options){0};

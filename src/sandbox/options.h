@@ -12,7 +12,7 @@ struct options {
     uint64_t output_bytes;
     struct strings env; /* NAME=VALUE; a later one wins */
     json_t *labels;
-    char *log_path;
+    char *log_path, *packages_path;
 };
 
 /* A value being applied, and the folder that relative paths in it start from. */

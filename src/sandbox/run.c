@@ -1,3 +1,4 @@
+#include "base/path.h"
 #include "base/units.h"
 #include "gate/exposure.h"
 #include "sandbox/run_log.h"
@@ -60,8 +61,8 @@ static json_t *log_fields(const struct run *run)
     json_t *fields = gate_describe_run(run->gate);
     for (size_t i = 0; i < COUNT(kept); i++)
         json_object_set(fields, kept[i], json_object_get(result->fields, kept[i]));
-    json_object_set_new(fields, "stdout", value_from_text(result->output[0]));
-    json_object_set_new(fields, "stderr", value_from_text(result->output[1]));
+    json_object_set_new(fields, "stdout", gate_redact(run->gate, result->output[0]));
+    json_object_set_new(fields, "stderr", gate_redact(run->gate, result->output[1]));
     return fields;
 }
 
@@ -277,10 +278,25 @@ static struct gate *make_gate(struct run *run)
     return gate_new(&run->session->engine->loop, &job->gate, &job->journal, subject, &client, run);
 }
 
-static int check_files(const struct job *job, const struct options *options, struct error *err)
+/* What one program could write there, every later sandbox would import. */
+static int check_packages(const char *folder, const struct sandbox_spec *spec, struct error *err)
 {
-    if (exposure_check(&job->gate, &options->spec, err) < 0 ||
-        exposure_check_file("the log_file", options->log_path, &options->spec, err) < 0)
+    scoped_string real = realpath(folder, NULL);
+    for (size_t i = 0; real && i < spec->mount_count; i++) {
+        scoped_string shared =
+            spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
+        if (shared && path_within(shared, real))
+            return fail_config(err, 0, "the writable mount of %s is within the packages_dir %s",
+                               shared, folder);
+    }
+    return exposure_check_file("the packages_dir", folder, spec, err);
+}
+
+int run_check_options(const struct options *options, struct error *err)
+{
+    const struct sandbox_spec *spec = &options->spec;
+    if ((options->packages_path && check_packages(options->packages_path, spec, err) < 0) ||
+        exposure_check_file("the log_file", options->log_path, spec, err) < 0)
         return -1;
     return options->log_path ? run_log_check(options->log_path, err) : 0;
 }
@@ -290,7 +306,8 @@ struct run *run_in(struct session *session, const json_t *own_options, struct jo
 {
     static const struct task_ops ops = {begin, cancel, on_request, turn_exited, on_lost};
     struct options options;
-    if (check_files(job, &session->options, err) < 0 ||
+    if (exposure_check(&job->gate, &session->options.spec, err) < 0 ||
+        run_check_options(&session->options, err) < 0 ||
         options_for_run(&options, &session->options, own_options, err) < 0)
         return NULL;
     struct run *run = memory_new(sizeof *run);

@@ -17,6 +17,9 @@ struct run_client {
     void (*finished)(void *owner, const struct result *result, const struct error *failure);
 };
 
+/* Fails if the log cannot be written, or the sandbox could write it or the shared packages. Each
+ * run checks this too. */
+int run_check_options(const struct options *options, struct error *err);
 /* Queues the job as a turn of an open sandbox. `own_options` may set timeout, cpu_timeout and
  * labels. On success, takes what `job` holds, and leaves it empty. */
 struct run *run_in(struct session *session, const json_t *own_options, struct job *job,

@@ -1,6 +1,7 @@
 /* The sandboxes that an SDK has open. Each is known by the id of the request that opened it. */
 #include "front/rpc/peer.h"
 #include "front/rpc/request.h"
+#include "sandbox/run.h"
 
 #include <stdlib.h>
 
@@ -98,7 +99,8 @@ int remote_open(struct peer *peer, struct message *message, struct error *err)
     options_init(&options);
     if (find(peer, id))
         return fail_config(err, 0, "an open sandbox has that id");
-    if (request_read_options(message->header, &options, err) < 0)
+    if (request_read_options(message->header, &options, err) < 0 ||
+        run_check_options(&options, err) < 0)
         return -1;
     struct remote_sandbox *remote = memory_new(sizeof *remote);
     remote->id = id;
