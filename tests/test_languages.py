@@ -137,7 +137,7 @@ def test_a_javascript_error_has_its_type_and_the_programs_own_line(start, code, 
     result = node(f"{start}\n{code}")
     assert (result.status, result.exit_code, result.error.type) == ("error", 1, kind)
     assert result.error.message in result.error.traceback == result.stderr
-    assert "js:2" in result.stderr
+    assert "js:2" in result.stderr and "js:3" not in result.stderr
     assert "runner.js" not in result.stderr and "node:internal" not in result.stderr
 
 

@@ -10,6 +10,7 @@ import sysconfig
 import tarfile
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,8 @@ def test_an_upgrade_goes_over_a_read_only_package_and_leaves_it(tmp_path, wheels
         box.install("plain>=2")
         assert box.run("import plain; plain.version").value == "2.0"
         assert box.exec("plain").stdout == "plain 2.0\n"
+        box.install("plain==1.0")
+        assert box.exec("plain").stdout == "plain 1.0\n"
     assert sorted(tmp_path.rglob("*")) == before
     assert cloche.run("import plain; plain.version", python=python).value == "1.0"
 
@@ -222,6 +225,23 @@ def test_an_unknown_package_is_a_clear_error_and_the_sandbox_goes_on(box):
     with pytest.raises(cloche.ConfigError, match="No matching distribution found for nonesuch"):
         box.install("plain", "nonesuch")
     assert box.run("n + 1").value == 42
+
+
+@pytest.mark.once
+def test_a_wheel_too_large_for_the_disk_leaves_it_free(tmp_path, monkeypatch):
+    make_wheel(tmp_path, "huge", files={"huge.bin": bytes(9 << 20)})
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    with cloche.Sandbox(disk_limit="8M") as box:
+        with pytest.raises(cloche.Error, match="disk_limit"):
+            box.install("huge")
+        assert box.exec("head -c 7M /dev/zero > fits").status == "ok"
+
+
+@pytest.mark.once
+def test_installs_from_several_threads_all_arrive(box):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(box.install, ["plain", "speedy"]))
+    assert box.run("import plain, speedy; plain.version, speedy.answer").value == ["2.0", 42]
 
 
 def test_packages_dir_serves_later_sandboxes_and_no_program_can_write_it(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -35,6 +36,7 @@ class Handle:
         self._gate = gate_for(tools, gate)
         self._options = plain_copy(with_interpreters(options))
         self._folder = current_folder()
+        self._installing = threading.Lock()  # installs share one folder for their wheels
         self._engine, self._pid = shared_engine(), os.getpid()
         header = {"op": "open", "cwd": self._folder, "options": self._options}
         opening: Request[None] = Request(self._engine, header)
@@ -94,26 +96,30 @@ class Handle:
                 f"install must run {facts['python']} on the host, and the sandbox can write to "
                 "that installation; keep it out of the writable mounts"
             )
-        with _install.fetched_wheels(facts["python"], names) as wheels:
-            if self._options.get("packages_dir"):
-                result = self._install_for_all(names, wheels)
-            else:
-                result = self._install_here(names, wheels)
+        put = self._install_for_all if self._options.get("packages_dir") else self._install_here
+        # What the host has need not be fetched, unless an earlier install has hidden it inside.
+        for which in ("lacking", "all"):
+            with _install.fetched_wheels(facts["python"], which, names) as wheels, self._installing:
+                result = put(names, wheels)
+            if _install.NOT_FOUND not in result.stderr:
+                break
         if result.status != "ok":
             raise SandboxError(f"cannot install {', '.join(names)}: {result}")
         return result
 
     def _pip(self, names: Sequence[str]) -> Result:
-        script = f'trap "rm -rf {_WHEELS} 2>&-" EXIT; pip install --no-index -f {_WHEELS} "$@"'
-        keywords = {"gate": Gate(), "timeout": _install.TIMEOUT_S}
-        return self.exec(["sh", "-c", script, "sh", *names], keywords).wait()
+        command = ["pip", "install", "--no-index", "--find-links", _WHEELS, *names]
+        return self.exec(command, {"gate": Gate(), "timeout": _install.TIMEOUT_S}).wait()
 
     def _install_here(self, names: Sequence[str], wheels: Path) -> Result:
-        self.write(f"{_WHEELS}/.keep", b"").wait()
-        for wheel in wheels.glob("*.whl"):
-            with wheel.open("rb") as file:
-                self.write(f"{_WHEELS}/{wheel.name}", file).wait()
-        return self._pip(names)
+        try:
+            self.write(f"{_WHEELS}/.keep", b"").wait()
+            for wheel in wheels.glob("*.whl"):
+                with wheel.open("rb") as file:
+                    self.write(f"{_WHEELS}/{wheel.name}", file).wait()
+            return self._pip(names)
+        finally:
+            self.exec(["rm", "-rf", _WHEELS], {"gate": Gate()}).wait()
 
     def _install_for_all(self, names: Sequence[str], wheels: Path) -> Result:
         """In a sandbox of its own, since no program may ever write to what others will import."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from ._errors import ConfigError, SandboxError
 
 TIMEOUT_S = 900
+NOT_FOUND = "No matching distribution"  # pip's words
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 _VERSION = r" *(?:[<>]=?|[=!~]=) *[0-9][A-Za-z0-9.*+!]*"
@@ -46,13 +47,13 @@ def check_names(packages: Sequence[str | Sequence[str]]) -> list[str]:
 
 
 @contextlib.contextmanager
-def fetched_wheels(python: str, names: Sequence[str]) -> Iterator[Path]:
-    """Give a folder of the wheels that `python` lacks, fetched with the user's own pip settings."""
+def fetched_wheels(python: str, which: str, names: Sequence[str]) -> Iterator[Path]:
+    """Give a folder of wheels, "all" or those "lacking", fetched with the user's pip settings."""
     script = Path(__file__).with_name("_pip.py")
     with tempfile.TemporaryDirectory(prefix="cloche-wheels-") as folder:
         try:
             done = subprocess.run(
-                [python, "-I", "-B", script, "fetch", folder, *names],
+                [python, "-I", "-B", script, which, folder, *names],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=TIMEOUT_S,
@@ -62,7 +63,7 @@ def fetched_wheels(python: str, names: Sequence[str]) -> Iterator[Path]:
             raise SandboxError(f"cannot run pip: {error}") from None
         if done.returncode:
             complaint = done.stderr.decode(errors="replace").strip()[-1500:]
-            if "No matching distribution" in complaint:
+            if NOT_FOUND in complaint:
                 complaint += "\nCheck the name; only wheels can be used, and not source archives."
             raise ConfigError(f"cannot get wheels for {', '.join(names)}: {complaint}")
         yield Path(folder)

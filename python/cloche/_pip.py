@@ -1,6 +1,7 @@
 """Runs pip in the sandbox's interpreter, whether that has one installed or not. A script.
 
-_pip.py fetch FOLDER NAME...    on the host: download the wheels that the interpreter lacks
+_pip.py all FOLDER NAME...      on the host: download the wheels, and those that they need
+_pip.py lacking FOLDER NAME...  the same, less those that the interpreter has
 _pip.py inside ARGUMENT...      in the sandbox: be pip
 """
 
@@ -59,10 +60,10 @@ def _run_pip_apart(arguments: list[str]) -> None:
         sys.exit(1)
 
 
-def fetch(folder: str, names: list[str]) -> None:
+def fetch(folder: str, names: list[str], *, everything: bool) -> None:
     os.environ.update(PIP_REQUIRE_VIRTUALENV="0", PIP_USER="0", PIP_BREAK_SYSTEM_PACKAGES="1")
     version = importlib.import_module("pip").__version__
-    if tuple(map(int, version.split(".")[:2])) < _OLDEST_WITH_REPORTS:
+    if everything or tuple(map(int, version.split(".")[:2])) < _OLDEST_WITH_REPORTS:
         _run_pip_apart(["download", "--dest", folder, *names])
         return
     report = os.path.join(folder, "report.json")
@@ -93,7 +94,6 @@ def inside(arguments: list[str]) -> int:
 if __name__ == "__main__":
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
     _find_pip()
-    if sys.argv[1] == "fetch":
-        fetch(sys.argv[2], sys.argv[3:])
-    else:
+    if sys.argv[1] == "inside":
         sys.exit(inside(sys.argv[2:]))
+    fetch(sys.argv[2], sys.argv[3:], everything=sys.argv[1] == "all")

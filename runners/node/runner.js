@@ -21,6 +21,7 @@ const TOOL = `${__dirname}/../bin/tool`;
 const GLOBAL_PACKAGES = require("path").join(process.execPath, "../../lib/node_modules");
 const AT_ONCE_MAX = 16;
 const BIG = "\ufdd1"; // marks a BigInt's digits while they pass as a string
+const NOT_THE_PROGRAMS_FRAME = /^\s+at .*\b(node|data):/;
 const TAG_LIKE = /^\$+cloche$/;
 
 // A real key that is spelled like the tag has one more "$" on the way.
@@ -142,7 +143,7 @@ function runScript(source, path, lookFrom) {
   const program = (process.mainModule = new Module(lookFrom));
   program.filename = lookFrom;
   program.paths = Module._nodeModulePaths(process.cwd());
-  return program._compile(source, path);
+  return program._compile(source, path)();
 }
 
 async function runModule(source, path, lookFrom) {
@@ -161,7 +162,7 @@ async function runModule(source, path, lookFrom) {
 
 function onUncaught(error) {
   if (process.listenerCount("uncaughtException") > 1) return; // the program has its own handler
-  const isOurs = (line) => line.includes(__filename) || /^\s+at .*\bnode:/.test(line);
+  const isOurs = (line) => line.includes(__filename) || NOT_THE_PROGRAMS_FRAME.test(line);
   if (typeof error?.stack === "string") {
     error.stack = error.stack.split("\n").filter((line) => !isOurs(line)).join("\n");
   }
@@ -190,7 +191,7 @@ async function main() {
   const path = process.argv[1];
   const lookFrom = `${process.cwd()}/main.js`;
   const source = fs.readFileSync(path, "utf8").replace(/^\ufeff/, "").replace(/^#!/, "//");
-  const wrapped = `return (async () => {${source}\n})();`;
+  const wrapped = `return async () => {${source}\n};`;
   if (isCommonJs(wrapped)) await runScript(wrapped, path, lookFrom);
   else await runModule(source, path.replace(/js$/, "mjs"), lookFrom);
 }
