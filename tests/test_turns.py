@@ -217,6 +217,28 @@ def test_an_interpreter_that_died_between_turns_is_reported_by_the_next(box):
     assert result.value == 42 and "earlier variables are gone" in result.notes[0]
 
 
+def test_variables_that_a_cancelled_task_took_with_it_are_reported_by_the_next_turn():
+    async def main():
+        async with cloche.AsyncSandbox() as box:
+            await box.run("n = 1")
+            started = asyncio.Event()
+            code = "import signal as s; s.signal(s.SIGXCPU, s.SIG_IGN); print(); sum(range(10**11))"
+            task = asyncio.create_task(box.run(code, on_output=lambda *_: started.set()))
+            await started.wait()
+            task.cancel()
+            await asyncio.wait([task])
+            return await box.run("'n' in globals()"), await box.run("1")
+
+    told, later = asyncio.run(main())
+    assert (told.value, len(told.notes), later.notes) == (False, 1, [])
+    assert "was cancelled" in told.notes[0] and "the variables are gone" in told.notes[0]
+
+
+def test_a_job_left_by_each_turn_does_not_use_up_the_guests_descriptors(box):
+    for _ in range(240):
+        assert box.exec("sleep 300 & echo started").stdout == "started\n"
+
+
 def test_a_lost_sandbox_is_reported_and_started_afresh():
     def guests():
         tasks = Path(f"/proc/{shared_engine().pid}/task").iterdir()

@@ -93,6 +93,16 @@ static const char *describe_loss(const struct run *run)
     return NULL;
 }
 
+/* Whoever cancels a run may never read its result, so the next must tell of a loss too. */
+static void pass_on_loss(struct run *run, const char *loss)
+{
+    struct strings *notes = &run->session->notes;
+    if (!run->is_withdrawn && run->started_ns)
+        strings_free(notes);
+    else if (run->is_withdrawn && loss && !notes->count)
+        strings_add(notes, string_format("An earlier run was cancelled. %s", loss));
+}
+
 static void finish(void *owner)
 {
     struct run *run = owner;
@@ -100,6 +110,7 @@ static void finish(void *owner)
     if (run->upload)
         channel_close(run->upload, ECANCELED);
     const char *loss = run->session->is_lasting ? describe_loss(run) : NULL;
+    bool had_state = run->session->has_variables || run->spoils_sandbox;
     if (job_uses_runner(&run->job) && run->started_ns)
         run->session->has_variables = run->evidence.runner_lives && !run->spoils_sandbox;
     /* A failure has no notes, so the next result must tell of the loss. */
@@ -109,6 +120,7 @@ static void finish(void *owner)
         gate_finish(run->gate, "not_run", -1);
         return;
     }
+    pass_on_loss(run, had_state ? loss : NULL);
     if (run->started_ns)
         sandbox_measure(sandbox);
     run->result =
@@ -230,9 +242,16 @@ static void begin(void *owner, struct sandbox *sandbox, const struct error *fail
     gate_open(run->gate, sandbox->instance->layers);
 }
 
+static void stop_as_cancelled(struct run *run, int signal_number)
+{
+    if (!run->evidence.stop)
+        run->evidence.cancel_signal = signal_number;
+    turn_stop(run, STOP_CANCELLED);
+}
+
 static void cancel(void *owner)
 {
-    run_cancel(owner, SIGINT);
+    stop_as_cancelled(owner, SIGINT);
 }
 
 /* Before its program starts, a request can come only from what an earlier run left behind. */
@@ -353,7 +372,6 @@ void run_hold_output(struct run *run, bool held)
 
 void run_cancel(struct run *run, int signal_number)
 {
-    if (!run->evidence.stop)
-        run->evidence.cancel_signal = signal_number;
-    turn_stop(run, STOP_CANCELLED);
+    run->is_withdrawn = true;
+    stop_as_cancelled(run, signal_number);
 }

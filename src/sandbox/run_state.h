@@ -35,6 +35,7 @@ struct run {
     uint64_t started_ns;
     unsigned interrupts;
     bool spoils_sandbox; /* the guest cannot be relied on for another run */
+    bool is_withdrawn;   /* its own client cancelled it */
     bool has_failed;
     struct error failure;
     struct result result;

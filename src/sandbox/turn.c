@@ -143,8 +143,8 @@ void turn_start(struct run *run)
     run->phase = RUNNING;
     run->started_ns = uv_hrtime();
     run->streams.client = &client;
-    run->evidence.notes = run->session->notes;
-    run->session->notes = (struct strings){0};
+    for (size_t i = 0; i < run->session->notes.count; i++)
+        strings_add(&run->evidence.notes, string_copy(run->session->notes.items[i]));
     if (run->session->is_lasting)
         run->evidence.usage_before = *sandbox_measure(sandbox);
     strings_free(&sandbox->instance->refused_calls);
