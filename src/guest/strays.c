@@ -38,7 +38,7 @@ static bool read_entry(pid_t pid, struct roll_entry *entry)
         .session = (pid_t)values[FIELD_SESSION],
         .started = values[FIELD_STARTED],
         .is_dead = state == 'Z' && values[FIELD_THREADS] <= 1,
-        .is_stopped = state == 'T' || state == 'Z' || state == 'D',
+        .is_stopped = state == 'T',
     };
     return name_end != NULL;
 }
@@ -107,28 +107,45 @@ static bool is_stray(const struct roll *before, const struct roll *now,
     return true;
 }
 
-/* Signals the strays until there is none that the signal has yet to take hold of. */
-static bool signal_strays(const struct roll *before, pid_t runner, int number)
+/* Returns whether there were any. */
+static bool kill_round(const struct roll *before, pid_t runner)
 {
     scoped(roll_free) struct roll now = {0};
-    for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
-        if (!roll_take(&now))
-            return false;
-        bool is_settled = true;
-        for (const struct roll_entry *each = now.entries; each < now.entries + now.count; each++) {
-            if (is_stray(before, &now, each, runner)) {
-                kill(each->pid, number);
-                is_settled &= number == SIGSTOP && each->is_stopped;
-            }
+    bool found = false;
+    roll_take(&now);
+    for (size_t i = 0; i < now.count; i++) {
+        if (is_stray(before, &now, &now.entries[i], runner)) {
+            kill(now.entries[i].pid, SIGKILL);
+            found = true;
         }
-        if (is_settled)
-            break;
     }
-    return true;
+    return found;
+}
+
+/* Waits for it, so that a sweep that follows at once finds it stopped too. */
+static void stop_again(pid_t pid)
+{
+    struct roll_entry entry;
+    kill(pid, SIGSTOP);
+    for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
+        if (!read_entry(pid, &entry) || entry.is_stopped || entry.is_dead)
+            return;
+    }
 }
 
 bool strays_kill(const struct roll *before, pid_t runner)
 {
-    /* Stopped first: each that died would make room for a fork bomb's next. */
-    return signal_strays(before, runner, SIGSTOP) && signal_strays(before, runner, SIGKILL);
+    scoped(roll_free) struct roll found = {0};
+    if (!roll_take(&found))
+        return false;
+    /* All stand still meanwhile, or one that forks and exits would keep ahead of every roll. */
+    kill(-1, SIGSTOP);
+    for (int round = 0; round < ROUNDS_MAX && kill_round(before, runner); round++)
+        usleep(ROUND_PAUSE_US);
+    kill(-1, SIGCONT);
+    for (size_t i = 0; i < found.count; i++) {
+        if (found.entries[i].is_stopped)
+            stop_again(found.entries[i].pid);
+    }
+    return true;
 }

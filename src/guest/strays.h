@@ -21,5 +21,6 @@ void roll_forget_session(struct roll *roll, pid_t session);
 void roll_free(struct roll *roll);
 
 /* Kills each process that is not on `before`, and does not come from one that is. `runner` is
- * spared, but what it has started since is not. Returns false if there is no /proc. */
+ * spared, but what it has started since is not. The others are paused for that moment. Returns
+ * false if there is no /proc. */
 bool strays_kill(const struct roll *before, pid_t runner);
