@@ -169,6 +169,8 @@ static void on_uploaded(struct channel *channel, int errnum)
     if (errnum == ENOSPC)
         error_append(&err, " (disk_limit is %s)",
                      units_format_bytes(run->options.spec.disk_bytes).text);
+    if (errnum == ENOSPC && run->session->is_lasting)
+        error_append(&err, "; to make room, use Python or give exec a list, which need no file");
     give_up(run, &err);
 }
 
