@@ -139,7 +139,8 @@ int shield_text(struct span text, struct buffer *shielded, struct error *err)
         return fail_config(err, 0, "JSON holds a raw NUL byte");
     for (char next; (next = peek(&scan, 0));) {
         depth += (next == '[' || next == '{') - (next == ']' || next == '}');
-        values += next == '[' || next == '{' || next == ',';
+        bool is_empty = peek(&scan, 1) == ']' || peek(&scan, 1) == '}';
+        values += next == ',' || ((next == '[' || next == '{') && !is_empty);
         if (depth > JSON_DEPTH_MAX)
             return fail_config(err, 0, "JSON is nested more than %d deep", JSON_DEPTH_MAX);
         if (values > JSON_VALUES_MAX)

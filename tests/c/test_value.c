@@ -127,6 +127,14 @@ static void each_limit_is_exact(void **state)
     check_refused(span_of(too_many), "more than 2000000 values");
 }
 
+static void an_empty_list_counts_as_one_value(void **state)
+{
+    scoped_string most = repeat("", "[[]", ",[]", JSON_VALUES_MAX - 1);
+    scoped_buffer shielded = {0};
+    struct error err;
+    assert_int_equal(shield_text(span_of(most), &shielded, &err), 0);
+}
+
 static void what_is_within_a_string_counts_towards_no_limit(void **state)
 {
     scoped_string text = repeat("", "\"", "[9999999999", JSON_DIGITS_MAX);
@@ -162,6 +170,7 @@ int main(void)
         cmocka_unit_test(shielding_makes_no_malformed_text_valid),
         cmocka_unit_test(a_key_cannot_come_twice_however_it_is_spelled),
         cmocka_unit_test(each_limit_is_exact),
+        cmocka_unit_test(an_empty_list_counts_as_one_value),
         cmocka_unit_test(what_is_within_a_string_counts_towards_no_limit),
         cmocka_unit_test(a_name_keeps_bytes_that_text_replaces),
         cmocka_unit_test(nul_and_numbers_are_not_names),

@@ -7,14 +7,11 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_FORMAT "cloche-%016" PRIx64
 #define NAME_PATTERN "cloche-[0-9a-f]???????????????"
 #define CPU_PERIOD_US 100000
 #define CREATE_TRIES 8
@@ -60,22 +57,19 @@ void cgroup_sweep(const struct cgroup_homes *homes)
 static int add_place(struct cgroup *cgroup, const struct cgroup_home *home, int *entry,
                      struct error *err)
 {
-    char *name = cgroup->places[cgroup->count].name;
+    struct stamp *name = &cgroup->places[cgroup->count].name;
     for (int tries = 0; tries < CREATE_TRIES; tries++) {
-        uint64_t id;
-        if (getrandom(&id, sizeof id, 0) < 0)
+        *name = stamp_id("cloche");
+        if (mkdirat(home->dir, name->text, 0755) < 0)
             break;
-        snprintf(name, sizeof cgroup->places->name, NAME_FORMAT, id);
-        if (mkdirat(home->dir, name, 0755) < 0)
-            break;
-        scoped_fd dir = lock(home->dir, name);
+        scoped_fd dir = lock(home->dir, name->text);
         *entry = dir < 0 ? -1 : openat(dir, home->version->entry, O_WRONLY | O_CLOEXEC);
         if (*entry >= 0) {
             cgroup->places[cgroup->count++].dir = fd_take(&dir);
             return 0;
         }
         int errnum = errno;
-        unlinkat(home->dir, name, AT_REMOVEDIR);
+        unlinkat(home->dir, name->text, AT_REMOVEDIR);
         errno = errnum;
     }
     return fail(err, errno, "cannot make a cgroup");
@@ -131,7 +125,7 @@ void cgroup_remove(struct cgroup *cgroup)
         /* A process that has been reaped can count as a resident for a moment more. */
         for (int tries = 0; tries < REMOVE_TRIES; tries++, usleep(1000)) {
             int home = cgroup->homes->items[i].dir;
-            if (unlinkat(home, cgroup->places[i].name, AT_REMOVEDIR) == 0 || errno != EBUSY)
+            if (unlinkat(home, cgroup->places[i].name.text, AT_REMOVEDIR) == 0 || errno != EBUSY)
                 break;
         }
         fd_close(&cgroup->places[i].dir);

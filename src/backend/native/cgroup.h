@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "base/stamp.h"
 
 #define CGROUP_PLACES_MAX 4
 
@@ -45,7 +46,7 @@ struct cgroup {
     size_t count;
     struct {
         int dir; /* locked for as long as the sandbox lives */
-        char name[32];
+        struct stamp name;
     } places[CGROUP_PLACES_MAX];
 };
 
