@@ -9,6 +9,7 @@ wire = static_library(
   'base/fd.c',
   'base/memory.c',
   'base/path.c',
+  'base/procstat.c',
   'base/stamp.c',
   'base/store.c',
   'base/text.c',

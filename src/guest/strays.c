@@ -1,46 +1,31 @@
 #include "guest/strays.h"
 
-#include "base/fd.h"
+#include "base/memory.h"
+#include "base/procstat.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define ROUNDS_MAX 200
 #define ROUND_PAUSE_US 500
 
-/* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum {
-    FIELD_STATE = 3,
-    FIELD_PARENT = 4,
-    FIELD_SESSION = 6,
-    FIELD_THREADS = 20,
-    FIELD_STARTED = 22,
-};
-
 static bool read_entry(pid_t pid, struct roll_entry *entry)
 {
     scoped_string path = string_format("/proc/%d/stat", pid);
-    scoped_buffer text = {0};
-    file_read(AT_FDCWD, path, &text, 4 * KIB);
-    const char *name_end = strrchr(buffer_data(&text), ')');
-    struct span rest = span_of(name_end ? name_end + 2 : ""), field;
-    char state = rest.data[0];
-    unsigned long long values[FIELD_STARTED + 1] = {0};
-    for (int i = FIELD_STATE; i <= FIELD_STARTED && span_split(&rest, ' ', &field); i++)
-        values[i] = strtoull(field.data, NULL, 10);
+    struct procstat stat;
+    bool exists = procstat_read(AT_FDCWD, path, &stat);
     *entry = (struct roll_entry){
         .pid = pid,
-        .parent = (pid_t)values[FIELD_PARENT],
-        .session = (pid_t)values[FIELD_SESSION],
-        .started = values[FIELD_STARTED],
-        .is_dead = state == 'Z' && values[FIELD_THREADS] <= 1,
-        .is_stopped = state == 'T',
+        .parent = stat.parent,
+        .session = stat.session,
+        .started = stat.started,
+        .is_dead = stat.state == 'Z' && stat.threads <= 1,
+        .is_stopped = stat.state == 'T',
     };
-    return name_end != NULL;
+    return exists;
 }
 
 bool roll_take(struct roll *roll)

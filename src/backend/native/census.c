@@ -1,21 +1,12 @@
 #include "backend/native/census.h"
 
 #include "base/fd.h"
+#include "base/procstat.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-/* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum {
-    FIELD_STATE = 3,
-    FIELD_UTIME = 14,
-    FIELD_CSTIME = 17,
-    FIELD_THREADS = 20,
-    FIELD_RSS = 24,
-};
 
 struct count {
     struct census census;
@@ -32,20 +23,11 @@ bool census_is_possible(void)
 /* Adds the threads and the CPU time, and returns the resident bytes. */
 static uint64_t read_stat(int dir, struct census *census)
 {
-    scoped_buffer text = {0};
-    file_read(dir, "stat", &text, 4 * KIB);
-    const char *name_end = strrchr(buffer_data(&text), ')'); /* the name is the program's choice */
-    struct span rest = span_of(name_end ? name_end + 2 : ""), field;
-    for (int number = FIELD_STATE; span_split(&rest, ' ', &field); number++) {
-        uint64_t value = strtoull(field.data, NULL, 10);
-        if (number >= FIELD_UTIME && number <= FIELD_CSTIME)
-            census->cpu_us += value * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
-        else if (number == FIELD_THREADS)
-            census->threads += value;
-        else if (number == FIELD_RSS)
-            return value * (uint64_t)sysconf(_SC_PAGESIZE);
-    }
-    return 0;
+    struct procstat stat;
+    procstat_read(dir, "stat", &stat);
+    census->cpu_us += stat.cpu_us;
+    census->threads += stat.threads;
+    return stat.resident_bytes;
 }
 
 static uint64_t own_share(int dir, uint64_t resident_bytes)
