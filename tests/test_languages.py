@@ -274,3 +274,11 @@ def test_a_node_under_a_closed_home_works_and_brings_nothing_else_along(tmp_path
     env = {**os.environ, "HOME": str(home), "PATH": f"{prefix}/bin:{os.defpath}"}
     result = cli_json("run", "--language", "js", "-c", code, home, *secrets, env=env)
     assert result["value"] == [42, []], result["stderr"]
+
+
+def test_the_call_that_node_probes_for_is_not_blamed_for_a_failure():
+    probe = "import ctypes; ctypes.CDLL(None).syscall(425, 0, 0); raise SystemExit(1)"
+    assert "io_uring_setup" in cloche.run(probe).notes[0]
+    code = f"require('child_process').execFileSync('python', ['-c', {probe!r}])"
+    result = cloche.run(code, language="javascript")
+    assert (result.status, result.notes) == ("error", [])

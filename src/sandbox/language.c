@@ -14,13 +14,14 @@
     "exec \"${0%.c}\" \"$@\""
 
 static const struct language languages[] = {
-    {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", {NULL}},
-    {{"bash", "shell"}, GUEST_HOME "/main.sh", {"bash"}},
-    {{"sh", "dash"}, GUEST_HOME "/main.sh", {"sh"}},
+    {{"python", "python3", "py", "py3"}, GUEST_HOME "/main.py", {NULL}, NULL},
+    {{"bash", "shell"}, GUEST_HOME "/main.sh", {"bash"}, NULL},
+    {{"sh", "dash"}, GUEST_HOME "/main.sh", {"sh"}, NULL},
     {{"javascript", "js", "node", "nodejs", "mjs", "cjs"},
      GUEST_HOME "/main.js",
-     {"node", KIT_FOLDER "/node/runner.js"}},
-    {{"c"}, GUEST_HOME "/main.c", {"sh", "-c", COMPILE_AND_RUN}},
+     {"node", KIT_FOLDER "/node/runner.js"},
+     "io_uring_setup"},
+    {{"c"}, GUEST_HOME "/main.c", {"sh", "-c", COMPILE_AND_RUN}, NULL},
 };
 
 static const struct language *find(const char *name)

@@ -6,8 +6,8 @@
 struct language {
     const char *names[8];    /* its name, then aliases and file endings */
     const char *source_path; /* where the program is put */
-    const char
-        *command[4]; /* goes before that path; empty for the sandbox's Python and its runner */
+    const char *command[4];  /* goes before that path; empty for Python and its runner */
+    const char *probed_call; /* tried at every start, so that its refusal explains nothing */
 };
 
 const struct language *language_find(const char *name, struct error *err);

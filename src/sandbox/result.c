@@ -115,13 +115,16 @@ static void note_limits(const struct case_file *file)
 static void note_refused_calls(const struct case_file *file)
 {
     const struct strings *names = &file->instance->refused_calls;
-    if (!file->failed || !names->count)
-        return;
+    const char *probed = file->evidence->probed_call;
     scoped_buffer list = {0};
-    for (size_t i = 0; i < names->count && i < REFUSALS_NAMED_MAX; i++)
-        buffer_add_format(&list, "%s%s", i ? ", " : "", names->items[i]);
-    note(file, "The sandbox refused the system call%s %s%s.", names->count > 1 ? "s" : "",
-         buffer_data(&list), names->count > REFUSALS_NAMED_MAX ? " and others" : "");
+    size_t count = 0;
+    for (size_t i = 0; file->failed && i < names->count; i++) {
+        if (!(probed && strcmp(names->items[i], probed) == 0) && ++count <= REFUSALS_NAMED_MAX)
+            buffer_add_format(&list, "%s%s", list.length ? ", " : "", names->items[i]);
+    }
+    if (count)
+        note(file, "The sandbox refused the system call%s %s%s.", count > 1 ? "s" : "",
+             buffer_data(&list), count > REFUSALS_NAMED_MAX ? " and others" : "");
 }
 
 static uint64_t finish_output(const struct case_file *file)

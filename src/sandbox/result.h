@@ -23,7 +23,8 @@ struct evidence {
     int cancel_signal;
     uint64_t wall_ms;
     struct usage usage_before;
-    char *source_name; /* the program's, in a traceback */
+    char *source_name;       /* the program's, in a traceback */
+    const char *probed_call; /* as in struct language */
     struct strings notes;
     /* The rest is the sandbox's own word. */
     int exit_code; /* -1 if none was reported */

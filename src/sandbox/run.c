@@ -344,6 +344,7 @@ struct run *run_in(struct session *session, const json_t *own_options, struct jo
     /* A lasting runner is sent its code, so that a full disk cannot lock its user out. */
     run->uploaded = session->is_lasting && job_uses_runner(&run->job);
     evidence_init(&run->evidence, &options, job_source_name(&run->job));
+    run->evidence.probed_call = run->job.language ? run->job.language->probed_call : NULL;
     run->gate = make_gate(run);
     run->bridge = bridge_new(run->gate, &run->job.gate.tools, on_report, run);
     run->streams = (struct streams){.evidence = &run->evidence, .owner = run};
