@@ -3,9 +3,10 @@
 set -eu
 
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
-  libsodium-dev libpcre2-dev libcurl4-openssl-dev"
+  libsodium-dev libpcre2-dev libcurl4-openssl-dev libmicrohttpd-dev"
 test="python3-venv python3-dev fontconfig fonts-dejavu-core libcmocka-dev git util-linux ca-certificates
-  tzdata"
+  tzdata curl iproute2"
+backends="debootstrap runsc"
 vm="python3-venv qemu-system-x86 systemd dbus dbus-user-session e2fsprogs mount util-linux"
 lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
 
@@ -57,6 +58,7 @@ shift
 case $what in
 build) install_packages $build ;;
 test) install_packages $build $test $(missing_languages) ;;
+backends) install_packages $build $test $backends $(missing_languages) ;;
 vm)
     install_packages $build $vm
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.

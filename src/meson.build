@@ -19,15 +19,12 @@ wire = static_library(
   'wire/mux.c',
 )
 
+subdir('guest')
+
 # Static, so that it runs in any root. The sanitizers cannot be, and their build needs the host's.
 guest = executable(
   'cloche-guest',
-  'guest/files.c',
-  'guest/main.c',
-  'guest/program.c',
-  'guest/relay.c',
-  'guest/sinks.c',
-  'guest/strays.c',
+  guest_sources,
   link_with: wire,
   link_args: sanitized ? [] : ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
 )
@@ -90,12 +87,28 @@ libraries = [
   dependency('jansson', version: '>= 2.13'),
   dependency('libsodium'),
   dependency('libpcre2-8'),
-  # Only its headers: the library is loaded when it is needed.
+  # Only the headers of these two: each is loaded when it is needed.
   dependency('libcurl').partial_dependency(compile_args: true),
+  dependency('libmicrohttpd').partial_dependency(compile_args: true),
   cc.find_library('dl'),
   dependency('threads'),
   cc.find_library('m'),
 ]
+
+engine_sources = []
+subdir('agent')
+subdir('audit')
+subdir('backend')
+subdir('egress')
+subdir('front')
+subdir('front/mcp')
+subdir('front/rpc')
+subdir('gate')
+subdir('http')
+subdir('json')
+subdir('loop')
+subdir('sandbox')
+subdir('tools')
 
 engine = declare_dependency(
   include_directories: src,
@@ -104,93 +117,7 @@ engine = declare_dependency(
     'engine',
     filters,
     kit,
-    'audit/chain.c',
-    'audit/file.c',
-    'audit/head.c',
-    'audit/key.c',
-    'audit/log.c',
-    'audit/verify.c',
-    'backend/backend.c',
-    'backend/native/census.c',
-    'backend/native/cgroup.c',
-    'backend/native/cgroup_homes.c',
-    'backend/native/cgroup_v1.c',
-    'backend/native/cgroup_v2.c',
-    'backend/native/child.c',
-    'backend/native/diagnose.c',
-    'backend/native/host.c',
-    'backend/native/identity.c',
-    'backend/native/interpreter.c',
-    'backend/native/landlock.c',
-    'backend/native/layout.c',
-    'backend/native/lockdown.c',
-    'backend/native/monitor.c',
-    'backend/native/mounts.c',
-    'backend/native/native.c',
-    'backend/native/node.c',
-    'backend/native/plan.c',
-    'backend/native/process.c',
-    'backend/native/shares.c',
-    'front/config.c',
-    'front/rpc/message.c',
-    'front/rpc/peer.c',
-    'front/rpc/remote_file.c',
-    'front/rpc/remote_run.c',
-    'front/rpc/remote_sandbox.c',
-    'front/rpc/request.c',
-    'front/rpc/rpc.c',
-    'front/signals.c',
-    'gate/approval.c',
-    'gate/budget.c',
-    'gate/call.c',
-    'gate/daily.c',
-    'gate/exposure.c',
-    'gate/gate.c',
-    'gate/health.c',
-    'gate/journal.c',
-    'gate/ledger.c',
-    'gate/perform.c',
-    'gate/policy.c',
-    'gate/redact.c',
-    'gate/settings.c',
-    'gate/steps.c',
-    'gate/tally.c',
-    'gate/terminal.c',
-    'gate/trail.c',
-    'gate/webhook.c',
-    'http/client.c',
-    'json/canonical.c',
-    'json/pattern.c',
-    'json/read.c',
-    'json/schema.c',
-    'json/schema_parts.c',
-    'json/schema_shapes.c',
-    'json/schema_values.c',
-    'json/shield.c',
-    'json/value.c',
-    'loop/timer.c',
-    'loop/watch.c',
-    'loop/writer.c',
-    'sandbox/bridge.c',
-    'sandbox/capture.c',
-    'sandbox/clock.c',
-    'sandbox/engine.c',
-    'sandbox/job.c',
-    'sandbox/language.c',
-    'sandbox/options.c',
-    'sandbox/reports.c',
-    'sandbox/result.c',
-    'sandbox/run.c',
-    'sandbox/run_log.c',
-    'sandbox/sandbox.c',
-    'sandbox/session.c',
-    'sandbox/streams.c',
-    'sandbox/transfer.c',
-    'sandbox/turn.c',
-    'tools/child.c',
-    'tools/command.c',
-    'tools/invocation.c',
-    'tools/tool.c',
+    engine_sources,
     link_with: wire,
     dependencies: libraries,
   ),
@@ -198,10 +125,12 @@ engine = declare_dependency(
 
 executable(
   'cloche',
+  'front/cli/agent.c',
   'front/cli/audit.c',
   'front/cli/console.c',
   'front/cli/flags.c',
   'front/cli/main.c',
+  'front/cli/mcp.c',
   'front/cli/rpc.c',
   'front/cli/run.c',
   dependencies: engine,

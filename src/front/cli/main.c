@@ -14,6 +14,8 @@ static const struct {
 } commands[] = {
     {"run", "run a Python or shell program in a sandbox", command_run},
     {"exec", "run an installed command in a sandbox", command_exec},
+    {"agent", "have a model answer a question by writing a program", command_agent},
+    {"mcp", "be an MCP server on standard input and output", command_mcp},
     {"audit", "verify or show an audit log", command_audit},
     {"rpc", "be the engine of an SDK", command_rpc},
 };

@@ -1,0 +1,4 @@
+engine_sources += files(
+  'config.c',
+  'signals.c',
+)

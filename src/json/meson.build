@@ -1,0 +1,11 @@
+engine_sources += files(
+  'canonical.c',
+  'pattern.c',
+  'read.c',
+  'schema.c',
+  'schema_parts.c',
+  'schema_shapes.c',
+  'schema_values.c',
+  'shield.c',
+  'value.c',
+)

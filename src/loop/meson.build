@@ -1,0 +1,5 @@
+engine_sources += files(
+  'timer.c',
+  'watch.c',
+  'writer.c',
+)

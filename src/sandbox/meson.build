@@ -1,0 +1,18 @@
+engine_sources += files(
+  'bridge.c',
+  'capture.c',
+  'clock.c',
+  'engine.c',
+  'job.c',
+  'language.c',
+  'options.c',
+  'reports.c',
+  'result.c',
+  'run.c',
+  'run_log.c',
+  'sandbox.c',
+  'session.c',
+  'streams.c',
+  'transfer.c',
+  'turn.c',
+)

@@ -1,0 +1,6 @@
+engine_sources += files(
+  'child.c',
+  'command.c',
+  'invocation.c',
+  'tool.c',
+)
