@@ -73,12 +73,21 @@ class Tool:
                 schema["required"].append(parameter.name)
         return {**schema, "$defs": definitions} if definitions else schema
 
+    def _describe_result(self) -> Schema | None:
+        """What the return hint says, for a model to read. Nothing is checked against it."""
+        definitions: Schema = {}
+        is_class = isinstance(self.function, type)
+        hints = {} if is_class else hints_of(_annotated_part(self.function))
+        schema = schema_of(hints.get("return", Any), definitions)
+        return {**schema, "$defs": definitions} if definitions else schema or None
+
     @functools.cached_property
     def _definition(self) -> dict[str, Any]:
         """The tool as the engine takes it."""
         traits = ("name", "description", "read_only", "irreversible", "cost", "timeout")
         schema = self._derive_schema() if self.input_schema is None else self.input_schema
-        return {"input_schema": schema, **{trait: getattr(self, trait) for trait in traits}}
+        schemas = {"input_schema": schema, "output_schema": self._describe_result()}
+        return {**schemas, **{trait: getattr(self, trait) for trait in traits}}
 
     def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Convert a call's arguments to their hinted types. Raises if one does not fit."""

@@ -53,11 +53,15 @@ def _encode_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> by
     parameters = _known[name]["parameters"] if name in _known else []
     if len(args) > len(parameters) and name in _known:
         raise ToolError(f"{name} takes {len(parameters)} arguments by position, not {len(args)}")
-    by_position = dict(zip(parameters, args))
-    for twice in by_position.keys() & kwargs.keys():
-        raise ToolError(f"{name} got two values for {twice!r}")
+    aliases = _known.get(name, {}).get("aliases", {})
+    arguments = dict(zip(parameters, args))
+    for keyword, value in kwargs.items():
+        parameter = aliases.get(keyword, keyword)
+        if parameter in arguments:
+            raise ToolError(f"{name} got two values for {parameter!r}")
+        arguments[parameter] = value
     try:
-        return _cloche_values.encode({"tool": name, "args": {**by_position, **kwargs}})
+        return _cloche_values.encode({"tool": name, "args": arguments})
     except TypeError as error:
         raise ToolError(f"bad arguments for {name}: {error}") from None
 

@@ -16,3 +16,5 @@ enum schema_verdict {
 enum schema_verdict schema_check(const json_t *schema, const json_t *value, struct error *err);
 /* Fails if the schema is malformed, or has any keyword that would go unchecked. */
 int schema_require_checkable(const json_t *schema, struct error *err);
+/* Follows "#/$defs/Name". Returns NULL for a reference of any other kind. */
+const json_t *schema_resolve(const json_t *root, const json_t *reference);

@@ -71,8 +71,6 @@ enum schema_verdict schema_doubt(const struct test *test, const char *reason);
 
 /* schema_shapes.c */
 bool schema_has_shape(const json_t *argument, enum shape shape);
-/* Follows "#/$defs/Name". Returns NULL for a reference of any other kind. */
-const json_t *schema_resolve(const json_t *root, const json_t *reference);
 
 /* schema_values.c: the keywords that look at one value. */
 enum value_type schema_type_of(const json_t *value);

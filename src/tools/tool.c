@@ -1,6 +1,7 @@
 #include "tools/tool.h"
 
 #include "base/text.h"
+#include "tools/spelling.h"
 #include "json/read.h"
 
 #include <math.h>
@@ -30,13 +31,15 @@ int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
 
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
 {
-    static const char *const keys[] = {"name",         "description", "input_schema", "read_only",
-                                       "irreversible", "cost",        "timeout",      NULL};
+    static const char *const keys[] = {"name",          "description", "input_schema",
+                                       "output_schema", "read_only",   "irreversible",
+                                       "cost",          "timeout",     NULL};
     const json_t *timeout = value_member(definition, "timeout");
     tool->schema = value_member(definition, "input_schema");
     if (value_check_keys(definition, keys, err) < 0 ||
         read_member_type(definition, "description", VALUE_STRING, err) < 0 ||
         read_member_type(definition, "input_schema", VALUE_OBJECT, err) < 0 ||
+        read_member_type(definition, "output_schema", VALUE_OBJECT, err) < 0 ||
         read_member_type(definition, "read_only", VALUE_BOOLEAN, err) < 0 ||
         read_member_type(definition, "irreversible", VALUE_BOOLEAN, err) < 0)
         return -1;
@@ -84,19 +87,29 @@ const struct tool *toolset_find(const struct toolset *tools, const char *name, s
     return NULL;
 }
 
+static json_t *describe(const struct tool *tool)
+{
+    json_t *parameters = json_array(), *aliases = json_object(), *keyword;
+    scoped_json keywords = spelling_of_parameters(tool->schema);
+    const char *name;
+    json_object_foreach (keywords, name, keyword) {
+        json_array_append_new(parameters, json_string(name));
+        if (strcmp(name, json_string_value(keyword)) != 0)
+            json_object_set_new(aliases, json_string_value(keyword), json_string(name));
+    }
+    json_t *entry = json_pack("{ss sO? so so}", "name", tool->name, "description",
+                              json_object_get(tool->definition, "description"), "parameters",
+                              parameters, "aliases", aliases);
+    if (!json_object_size(aliases))
+        json_object_del(entry, "aliases");
+    return entry;
+}
+
 json_t *toolset_describe(const struct toolset *tools)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < tools->count; i++) {
-        const struct tool *tool = &tools->items[i];
-        json_t *parameters = json_array(), *unused;
-        const char *name;
-        json_object_foreach (json_object_get(tool->schema, "properties"), name, unused)
-            json_array_append_new(parameters, json_string(name));
-        json_array_append_new(list, json_pack("{ss sO? so}", "name", tool->name, "description",
-                                              json_object_get(tool->definition, "description"),
-                                              "parameters", parameters));
-    }
+    for (size_t i = 0; i < tools->count; i++)
+        json_array_append_new(list, describe(&tools->items[i]));
     return list;
 }
 

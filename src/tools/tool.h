@@ -70,12 +70,13 @@ struct toolset {
     size_t count;
 };
 
-/* `definition` has a name, and may have description, input_schema, read_only, irreversible, cost
- * and timeout. On success the set owns `context`. */
+/* `definition` has a name, and may have description, input_schema, output_schema (which is only
+ * shown), read_only, irreversible, cost and timeout. On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
 /* If there is none, says so and suggests the nearest. */
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err);
-/* What the program is told: each tool's name, description and parameters in order. */
+/* What the program is told: each tool's name, description and parameters in order, and any
+ * aliases: the keywords that stand for parameters which Python cannot spell. */
 json_t *toolset_describe(const struct toolset *tools);
 void toolset_free(struct toolset *tools);

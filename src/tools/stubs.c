@@ -1,0 +1,140 @@
+#include "tools/stubs.h"
+
+#include "base/text.h"
+#include "tools/hints.h"
+#include "tools/spelling.h"
+#include "json/shield.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define DESCRIPTION_BYTES (2 * KIB)
+#define KEYWORD_BYTES 200
+/* For the parameters, and again for what is said of them. */
+#define SECTION_BYTES (8 * KIB)
+
+static const json_t *parameter_of(const struct tool *tool, const char *name)
+{
+    return json_object_get(json_object_get(tool->schema, "properties"), name);
+}
+
+/* Python lets a required parameter follow an optional one only after a star. */
+static bool needs_star(const struct tool *tool, json_t *keywords)
+{
+    bool saw_optional = false;
+    const char *name;
+    const json_t *keyword;
+    json_object_foreach (keywords, name, keyword) {
+        bool is_required = hint_is_required(tool->schema, name);
+        if (is_required && saw_optional)
+            return true;
+        saw_optional |= !is_required;
+    }
+    return false;
+}
+
+static void add_parameter(const struct tool *tool, const char *name, const char *keyword,
+                          struct buffer *out)
+{
+    const json_t *parameter = parameter_of(tool, name);
+    buffer_add_format(out, "%.*s: ", KEYWORD_BYTES, keyword);
+    hint_add(tool->schema, parameter, out);
+    if (hint_is_required(tool->schema, name))
+        return;
+    buffer_add_text(out, " = ");
+    if (!hint_add_literal(json_object_get(parameter, "default"), out))
+        buffer_add_text(out, "...");
+}
+
+/* Whether it takes arguments that it does not name. */
+static bool is_open(const struct tool *tool)
+{
+    const json_t *others = json_object_get(tool->schema, "additionalProperties");
+    return others ? !json_is_false(others) : !json_object_get(tool->schema, "properties");
+}
+
+static void add_parameters(const struct tool *tool, json_t *keywords, struct buffer *out)
+{
+    size_t start = out->length;
+    const char *name;
+    const json_t *keyword;
+    buffer_add_text(out, needs_star(tool, keywords) ? "*" : "");
+    json_object_foreach (keywords, name, keyword) {
+        if (out->length > start + SECTION_BYTES)
+            break;
+        buffer_add_text(out, out->length > start ? ", " : "");
+        add_parameter(tool, name, json_string_value(keyword), out);
+    }
+    if (name || is_open(tool))
+        buffer_add_text(out, out->length > start ? ", **kwargs" : "**kwargs");
+}
+
+/* `text` is as a tree holds it. */
+static void add_comment(struct span text, struct buffer *out)
+{
+    scoped_buffer plain = {0}, inert = {0};
+    struct span kept = {text.data, MIN(text.length, DESCRIPTION_BYTES)};
+    kept.length = text_whole_length(kept);
+    shield_remove(kept, &plain);
+    text_add_inert(&inert, buffer_span(&plain));
+    buffer_add_text(&inert, kept.length < text.length ? "...\n" : "\n");
+    for (struct span rest = buffer_span(&inert), line; span_split(&rest, '\n', &line);) {
+        if (line.length)
+            buffer_add_format(out, "    # %.*s\n", (int)line.length, line.data);
+    }
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+    return value_type(member) == VALUE_STRING ? json_string_value(member) : "";
+}
+
+static void add_parameter_comment(const struct tool *tool, const char *name, const char *keyword,
+                                  struct buffer *out)
+{
+    const json_t *parameter = parameter_of(tool, name);
+    const char *text = text_at(parameter, "description"), *format = text_at(parameter, "format");
+    const char *said = text[0] || strcmp(format, "binary") == 0 ? text : format;
+    bool is_alias = strcmp(name, keyword) != 0;
+    scoped_buffer comment = {0};
+    buffer_add_text(&comment, keyword);
+    if (is_alias)
+        buffer_add_format(&comment, " (\"%s\")", name);
+    if (said[0])
+        buffer_add_format(&comment, ": %s", said);
+    if (is_alias || said[0])
+        add_comment(buffer_span(&comment), out);
+}
+
+static void add_comments(const struct tool *tool, json_t *keywords, struct buffer *out)
+{
+    add_comment(span_of(text_at(tool->definition, "description")), out);
+    size_t end = out->length + SECTION_BYTES;
+    const char *name;
+    const json_t *keyword;
+    json_object_foreach (keywords, name, keyword) {
+        if (out->length < end)
+            add_parameter_comment(tool, name, json_string_value(keyword), out);
+    }
+}
+
+void stub_add(const struct tool *tool, struct buffer *out)
+{
+    scoped_json keywords = spelling_of_parameters(tool->schema);
+    const json_t *result = value_member(tool->definition, "output_schema");
+    spelling_add_tool(tool->name, out);
+    buffer_add_byte(out, '(');
+    add_parameters(tool, keywords, out);
+    buffer_add_text(out, result ? ") -> " : ")");
+    if (result)
+        hint_add(result, result, out);
+    buffer_add_byte(out, '\n');
+    add_comments(tool, keywords, out);
+}
+
+void stubs_add(const struct toolset *tools, struct buffer *out)
+{
+    for (size_t i = 0; i < tools->count; i++)
+        stub_add(&tools->items[i], out);
+}
