@@ -22,12 +22,15 @@ def definition(symbol: str, path: str) -> str:
 
 def main(output: str, *words: str) -> None:
     lines = ['#include "backend/kit.h"']
+    symbols: dict[str, str] = {}
     triples = [words[i : i + 3] for i in range(0, len(words), 3)]
     for table, files in groupby(triples, key=lambda triple: triple[0]):
         rows = []
-        for number, (_, name, path) in enumerate(files):
-            symbol = f"{table}_{number}"
-            lines.append(definition(symbol, path))
+        for _, name, path in files:
+            if path not in symbols:
+                symbols[path] = f"file_{len(symbols)}"
+                lines.append(definition(symbols[path], path))
+            symbol = symbols[path]
             rows.append(f'{{"{name}", {symbol}_start, {symbol}_end}}')
         lines.append(f"const struct embedded_file {table}[] = {{{', '.join(rows)}, {{0}}}};")
     Path(output).write_text("\n".join(lines) + "\n", encoding="utf-8")

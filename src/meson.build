@@ -1,8 +1,7 @@
 src = include_directories('.')
 
 # All that the guest shares with the engine. It needs only libc.
-wire = static_library(
-  'wire',
+wire_sources = files(
   'base/buffer.c',
   'base/command.c',
   'base/error.c',
@@ -17,21 +16,28 @@ wire = static_library(
   'base/walk.c',
   'wire/frame.c',
   'wire/mux.c',
+  'wire/usage.c',
 )
+wire = static_library('wire', wire_sources)
 
 subdir('guest')
 
-# Static, so that it runs in any root. The sanitizers cannot be, and their build needs the host's.
-guest = executable(
+# Static, so that it runs in any root.
+static_guest = executable(
   'cloche-guest',
   guest_sources,
-  link_with: wire,
-  link_args: sanitized ? [] : ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
+  sanitized ? wire_sources : [],
+  link_with: sanitized ? [] : wire,
+  link_args: ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
+  override_options: 'b_sanitize=none',
 )
+# The sanitizers need the host's libraries, which only a native sandbox has.
+guest = sanitized ? executable('sanitized-guest', guest_sources, link_with: wire) : static_guest
 
 tool = executable(
   'tool',
   'guest/tool.c',
+  'guest/tool_main.c',
   link_args: '-s',
   override_options: 'b_sanitize=none',
 )
@@ -54,6 +60,7 @@ filters = custom_target(
 # Each is a list's name, the file's name in it, and the file.
 embedded = [
   ['kit_guest', 'cloche-guest', guest],
+  ['kit_static_guest', 'cloche-guest', static_guest],
   ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
   ['kit_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "wire/usage.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -19,20 +20,17 @@ struct sandbox_spec {
     double cpu_cores;
     struct mount_spec *mounts; /* a folder comes before what is mounted within it */
     size_t mount_count;
-    char *python; /* a path, a name on PATH, or NULL for python3 if there is one */
-    char *node;   /* likewise */
+    char *python;         /* a path, a name on PATH, or NULL for python3 if there is one */
+    char *node;           /* likewise */
+    char *image, *rootfs; /* one or neither, in place of the host's software */
+    json_t *labels;       /* borrowed */
     bool strict;
+    bool under_gvisor;
+    bool has_network; /* the guest will answer DNS, and listen on low ports of the loopback */
 };
 
 /* Whole cores, for sizing pools of threads and processes. */
 unsigned spec_core_count(const struct sandbox_spec *spec);
-
-/* What the host has seen of a sandbox since it started. None of it is the guest's word. */
-struct usage {
-    uint64_t cpu_us, peak_memory_bytes, memory_kills;
-    uint64_t pids_limit_hits, disk_limit_hits;    /* these only grow, by no set amount */
-    uint64_t memory_bytes, disk_bytes, processes; /* now; threads count as processes */
-};
 
 /* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
 struct instance {
@@ -40,14 +38,21 @@ struct instance {
     char *python;             /* the interpreter's path inside, or NULL */
     char *why_no_python;
     bool python_is_writable; /* through a mount, so it must not be run on the host */
+    bool python_is_foreign;  /* it is an image's, and the host has none like it */
+    struct strings env;      /* the image's */
     json_t *layers;
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */
     struct usage usage;           /* as of the last measure */
+    struct usage *reported; /* where the guest's own figures go, or NULL if it may send none */
 };
+
+/* Frees what the fields hold, and closes the stream. */
+void instance_clear(struct instance *instance);
 
 struct backend {
     const char *name;
+    bool is_slow; /* to start and destroy, so that it must not hold up the shared workers */
     /* What all of an engine's sandboxes share. It does not change once it is made. */
     void *(*prepare)(struct error *err);
     void (*release)(void *host);
@@ -65,6 +70,8 @@ struct backend {
 
 enum backend_id {
     BACKEND_NATIVE,
+    BACKEND_DOCKER,
+    BACKEND_GVISOR,
     BACKEND_COUNT,
 };
 

@@ -6,6 +6,7 @@
 /* The runners' files appear beneath this, read-only. */
 #define KIT_FOLDER "/opt/cloche"
 #define KIT_BIN KIT_FOLDER "/bin"
+#define KIT_PYTHON KIT_FOLDER "/python"
 
 struct embedded_file {
     const char *name; /* NULL ends a list */
@@ -13,6 +14,8 @@ struct embedded_file {
 };
 
 extern const struct embedded_file kit_guest[], kit_runners[], kit_apparmor_profile[];
+/* The same as kit_guest, but in a build with sanitizers. */
+extern const struct embedded_file kit_static_guest[];
 
 static inline struct span embedded_content(const struct embedded_file *file)
 {

@@ -1,5 +1,7 @@
 engine_sources += files(
   'backend.c',
+  'docker/docker.c',
+  'gvisor/gvisor.c',
   'native/census.c',
   'native/cgroup.c',
   'native/cgroup_homes.c',

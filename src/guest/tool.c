@@ -1,5 +1,5 @@
-/* `tool NAME 'JSON'`: how a program in any language calls a tool. It is copied into every sandbox,
- * so it is kept small, and shares no code with the rest. */
+#include "guest/tool.h"
+
 #include "wire/protocol.h"
 
 #include <err.h>
@@ -63,7 +63,7 @@ static const char *verb_for(const char *flag)
     return NULL;
 }
 
-int main(int argc, char **argv)
+int tool_run(int argc, char **argv)
 {
     const char *flag = argc > 1 ? argv[1] : "";
     int first = strcmp(flag, "--") == 0 ? 2 : 1; /* for a name that starts with dashes */

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'thread.c',
   'timer.c',
   'watch.c',
   'writer.c',

@@ -2,28 +2,13 @@
 
 #include "backend/kit.h"
 #include "base/path.h"
+#include "sandbox/environment.h"
 #include "wire/protocol.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define PYTHON_FOLDER KIT_FOLDER "/python"
-#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
-
-static const char *const fixed_variables[] = {
-    ("HOME=" GUEST_HOME),        ("TMPDIR=" GUEST_TMPDIR), "USER=sandbox",
-    "LOGNAME=sandbox",           "LANG=C.UTF-8",           "MPLBACKEND=module://_cloche_plots",
-    "PYTHONUNBUFFERED=1",        /* what was printed survives a kill */
-    "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ is left in a host folder */
-};
-
-/* These libraries would each start a thread for every core of the host. */
-static const char *const thread_variables[] = {
-    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "NUMBA_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",    "POLARS_MAX_THREADS", "PYTHON_CPU_COUNT",
-};
 
 static void add_upload(struct job *job, const char *path, struct span content)
 {
@@ -74,45 +59,6 @@ bool job_uses_runner(const struct job *job)
     return job->language && !job->language->command[0];
 }
 
-/* Takes ownership of `assignment`. */
-static void set_variable(struct strings *env, char *assignment)
-{
-    size_t name_length = strcspn(assignment, "=") + 1;
-    for (size_t i = 0; i < env->count; i++) {
-        if (strncmp(env->items[i], assignment, name_length) == 0) {
-            string_replace(&env->items[i], assignment);
-            return;
-        }
-    }
-    strings_add(env, assignment);
-}
-
-static void build_environment(const struct options *options, const char *python,
-                              struct strings *env)
-{
-    scoped_string bin = path_parent(python ? python : "/usr/local/bin/python3");
-    strings_add(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
-                                   "/bin:" KIT_BIN ":%s:" SYSTEM_PATH ":" KIT_FOLDER "/last-resort",
-                                   bin));
-    strings_add(env, string_format("CLOCHE_PYTHON=%s", python ? python : "python3"));
-    strings_add(env, string_copy("PYTHONPATH=" PYTHON_FOLDER));
-    for (size_t i = 0; i < COUNT(fixed_variables); i++)
-        strings_add(env, string_copy(fixed_variables[i]));
-    unsigned cores = spec_core_count(&options->spec);
-    for (size_t i = 0; i < COUNT(thread_variables); i++)
-        strings_add(env, string_format("%s=%u", thread_variables[i], cores));
-
-    for (size_t i = 0; i < options->env.count; i++) {
-        const char *given = options->env.items[i];
-        const char *prefix = "PYTHONPATH=";
-        if (strncmp(given, prefix, strlen(prefix)) == 0)
-            set_variable(env,
-                         string_format("%s" PYTHON_FOLDER ":%s", prefix, given + strlen(prefix)));
-        else
-            set_variable(env, string_copy(given));
-    }
-}
-
 static void add_strings(struct buffer *out, const struct strings *list)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -129,8 +75,8 @@ int job_command(const struct job *job, const struct options *options,
         return fail_config(err, 0, "%s", instance->why_no_python);
     if (job_uses_runner(job)) {
         strings_add(&start, string_copy(python));
-        strings_add(&start, string_copy(job->turn ? PYTHON_FOLDER "/_cloche_turns.py"
-                                                  : PYTHON_FOLDER "/_cloche_runner.py"));
+        strings_add(&start, string_copy(job->turn ? KIT_PYTHON "/_cloche_turns.py"
+                                                  : KIT_PYTHON "/_cloche_runner.py"));
     } else if (job->language) {
         for (const char *const *word = job->language->command; *word; word++)
             strings_add(&start, string_copy(*word));
@@ -138,7 +84,7 @@ int job_command(const struct job *job, const struct options *options,
     }
     /* A runner is told its arguments once it has connected. */
     const struct strings *arguments = job_uses_runner(job) ? &(struct strings){0} : &job->argv;
-    build_environment(options, python, &env);
+    environment_build(options, instance, &env);
     buffer_add_u32(command, job->turn ? START_TURN | (job_uses_runner(job) ? START_RUNNER : 0) : 0);
     buffer_add_u32(command, (uint32_t)(start.count + arguments->count));
     add_strings(command, &start);

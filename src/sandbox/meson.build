@@ -3,6 +3,7 @@ engine_sources += files(
   'capture.c',
   'clock.c',
   'engine.c',
+  'environment.c',
   'job.c',
   'language.c',
   'options.c',

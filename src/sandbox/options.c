@@ -19,10 +19,31 @@ static int apply_backend(struct options *options, struct setting setting, struct
     for (enum backend_id id = 0; name && id < BACKEND_COUNT; id++) {
         if (strcmp(name, backend_get(id)->name) == 0) {
             options->backend = id;
+            options->names_backend = true;
             return 0;
         }
     }
-    return read_refuse(setting.value, "a back end of this version, which has only \"native\"", err);
+    return read_refuse(setting.value, "\"native\", \"docker\" or \"gvisor\"", err);
+}
+
+static int apply_image(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->spec.image, read_name(setting.value, err));
+    const char *image = options->spec.image;
+    if (image && (image[0] == '-' || strpbrk(image, " \t\n")))
+        return read_refuse(setting.value, "the name of an image", err);
+    return image ? 0 : -1;
+}
+
+static int apply_rootfs(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->spec.rootfs, read_path(setting.value, setting.base, err));
+    return options->spec.rootfs ? 0 : -1;
+}
+
+static int apply_allow_packages(struct options *options, struct setting setting, struct error *err)
+{
+    return read_strings(setting.value, &options->allowed_packages, err);
 }
 
 static int apply_network(struct options *options, struct setting setting, struct error *err)
@@ -239,10 +260,16 @@ const struct option option_table[] = {
      "for JavaScript (default node on PATH)", apply_node},
     {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
      "packages that were installed for later sandboxes", apply_packages_dir},
+    {"allow_packages", "allow-package", OPTION_LIST, "GLOB", NULL,
+     "what a model or an MCP client may install", apply_allow_packages},
     {"log_file", "log-file", OPTION_SINGLE, "FILE", NULL,
      "keep what ran and what it printed, as JSON Lines", apply_log_file},
-    {"backend", "backend", OPTION_SINGLE, "NAME", "native",
-     "what seals the sandbox", apply_backend},
+    {"backend", "backend", OPTION_SINGLE, "NAME", NULL,
+     "native, docker or gvisor (default native; docker for an image)", apply_backend},
+    {"image", "image", OPTION_SINGLE, "NAME", NULL,
+     "a container image, in place of the host's software", apply_image},
+    {"rootfs", "rootfs", OPTION_SINGLE, "DIR", NULL,
+     "an unpacked image, likewise", apply_rootfs},
     {"network", "network", OPTION_SINGLE, "MODE", "none",
      "what the program can reach", apply_network},
     {"strict", "strict", OPTION_SWITCH, NULL, NULL,
@@ -289,10 +316,29 @@ int options_apply(struct options *options, const json_t *map, const char *base, 
     return 0;
 }
 
+int options_check(const struct options *options, struct error *err)
+{
+    const struct sandbox_spec *spec = &options->spec;
+    if (spec->image && spec->rootfs)
+        return fail_config(err, 0, "give image or rootfs, not both");
+    if (spec->image && options->names_backend && options->backend == BACKEND_NATIVE)
+        return fail_config(err, 0,
+                           "the native back end takes no image; unpack it, and give rootfs");
+    if (spec->rootfs && options->backend == BACKEND_DOCKER)
+        return fail_config(err, 0, "the docker back end takes an image, and not a rootfs");
+    return 0;
+}
+
 void options_finish(struct options *options)
 {
-    if (!options->spec.disk_bytes)
-        options->spec.disk_bytes = options->spec.memory_bytes / 2;
+    struct sandbox_spec *spec = &options->spec;
+    if (!spec->disk_bytes)
+        spec->disk_bytes = spec->memory_bytes / 2;
+    spec->labels = options->labels;
+    /* With an image, gVisor is Docker's runtime. */
+    spec->under_gvisor |= options->backend == BACKEND_GVISOR;
+    if (spec->image && !spec->rootfs && (spec->under_gvisor || !options->names_backend))
+        options->backend = BACKEND_DOCKER;
 }
 
 int options_for_run(struct options *view, const struct options *base, const json_t *map,
@@ -326,6 +372,9 @@ void options_free(struct options *options)
     free(options->spec.mounts);
     free(options->spec.python);
     free(options->spec.node);
+    free(options->spec.image);
+    free(options->spec.rootfs);
+    strings_free(&options->allowed_packages);
     free(options->log_path);
     free(options->packages_path);
     strings_free(&options->env);

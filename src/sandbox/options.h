@@ -6,11 +6,13 @@
 
 struct options {
     enum backend_id backend;
+    bool names_backend;
     struct sandbox_spec spec; /* its disk_bytes is 0 until options_finish */
     uint64_t timeout_ms;
     uint64_t cpu_timeout_ms; /* 0 for none */
     uint64_t output_bytes;
-    struct strings env; /* NAME=VALUE; a later one wins */
+    struct strings env;              /* NAME=VALUE; a later one wins */
+    struct strings allowed_packages; /* globs */
     json_t *labels;
     char *log_path, *packages_path;
 };
@@ -39,6 +41,8 @@ extern const struct option option_table[];
 void options_init(struct options *options);
 /* Applies a map of options over what is there. Lists and maps add to it; null changes nothing. */
 int options_apply(struct options *options, const json_t *map, const char *base, struct error *err);
+/* Fails for options that do not go together. */
+int options_check(const struct options *options, struct error *err);
 /* Works out the defaults that depend on other options. */
 void options_finish(struct options *options);
 /* A view of `base` with what one run may set. It owns only its labels. */

@@ -316,7 +316,8 @@ static int check_packages(const char *folder, const struct sandbox_spec *spec, s
 int run_check_options(const struct options *options, struct error *err)
 {
     const struct sandbox_spec *spec = &options->spec;
-    if ((options->packages_path && check_packages(options->packages_path, spec, err) < 0) ||
+    if (options_check(options, err) < 0 ||
+        (options->packages_path && check_packages(options->packages_path, spec, err) < 0) ||
         exposure_check_file("the log_file", options->log_path, spec, err) < 0)
         return -1;
     return options->log_path ? run_log_check(options->log_path, err) : 0;

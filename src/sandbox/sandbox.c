@@ -1,6 +1,7 @@
 #include "sandbox/sandbox.h"
 
 #include "base/fd.h"
+#include "loop/thread.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -23,6 +24,9 @@ static int on_control(struct mux *mux, const struct frame *frame, struct error *
 {
     struct sandbox *sandbox = mux->owner;
     uint32_t exit_code;
+    struct usage *reported = sandbox->instance->reported;
+    if (frame->type == FRAME_USAGE && reported)
+        return usage_read(frame->payload, reported) ? 0 : fail(err, 0, "its figures are malformed");
     if (frame->type != FRAME_EXITED)
         return fail(err, 0, "it may not send a frame of type %u", frame->type);
     if (frame_number(frame, &exit_code, err) < 0)
@@ -59,6 +63,14 @@ static void on_readable(void *owner)
         return;
     sandbox->client->lost(sandbox->owner, err.message);
     sandbox_kill(sandbox);
+}
+
+static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_work_cb done)
+{
+    if (sandbox->backend->is_slow)
+        thread_queue_work(sandbox->loop, &sandbox->work, run, done);
+    else
+        uv_queue_work(sandbox->loop, &sandbox->work, run, done);
 }
 
 static void start_instance(uv_work_t *work)
@@ -98,7 +110,7 @@ struct sandbox *sandbox_open(struct engine *engine, const struct options *option
     sandbox->client = client;
     sandbox->owner = owner;
     sandbox->work.data = sandbox;
-    uv_queue_work(sandbox->loop, &sandbox->work, start_instance, on_started);
+    do_in_background(sandbox, start_instance, on_started);
     return sandbox;
 }
 
@@ -139,5 +151,5 @@ void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner))
 {
     sandbox->removed = removed;
     sandbox_kill(sandbox);
-    uv_queue_work(sandbox->loop, &sandbox->work, destroy_instance, on_destroyed);
+    do_in_background(sandbox, destroy_instance, on_destroyed);
 }

@@ -17,6 +17,7 @@ enum frame_type {
     FRAME_SIGNAL, /* u32: a signal for the program's first process */
     FRAME_SWEEP,  /* u32 sweep_flags */
     /* Guest to engine, on channel 0. */
+    FRAME_USAGE,  /* as usage_write; only where the back end asked the guest to measure */
     FRAME_EXITED, /* u32 exit code of the program's first process */
 };
 
@@ -58,6 +59,7 @@ enum channel_kind {
 #define SOCKET_RUNNER "cloche/runner"
 #define SOCKET_REQUESTS "cloche/requests"
 
+#define GUEST_SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_HOME "/home/sandbox"
 #define GUEST_TMPDIR GUEST_HOME "/.tmp"

@@ -179,13 +179,7 @@ static void native_destroy(struct instance *instance)
     fd_close(&native->monitor.scratch);
     fd_close(&native->monitor.listener);
     cgroup_remove(&native->cgroup);
-    fd_close(&instance->to_guest);
-    fd_close(&instance->from_guest);
-    free(instance->python);
-    free(instance->why_no_python);
-    json_decref(instance->layers);
-    strings_free(&instance->notes);
-    strings_free(&instance->refused_calls);
+    instance_clear(instance);
     free(native);
 }
 

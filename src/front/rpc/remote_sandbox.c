@@ -86,10 +86,10 @@ static int send_on_errand(struct peer *peer, const struct message *message, stru
 static json_t *describe(struct session *session, struct sandbox *sandbox)
 {
     const struct instance *instance = sandbox->instance;
-    return json_pack("{so? sb so}", "python",
+    return json_pack("{so? sb sb so}", "python",
                      instance->python ? value_from_name(span_of(instance->python)) : NULL,
-                     "python_is_writable", instance->python_is_writable, "layers",
-                     json_copy(instance->layers));
+                     "python_is_writable", instance->python_is_writable, "python_is_foreign",
+                     instance->python_is_foreign, "layers", json_copy(instance->layers));
 }
 
 int remote_open(struct peer *peer, struct message *message, struct error *err)

@@ -1,6 +1,5 @@
-/* The guest: PID 1 of a sandbox. It starts the program, reaps orphans, and relays descriptors to
- * channels of the stream on its standard input and output. When that stream ends it exits, and the
- * kernel ends all else in the sandbox. It decides nothing, and the engine does not trust it. */
+#include "guest/serve.h"
+
 #include "base/fd.h"
 #include "guest/files.h"
 #include "guest/program.h"
@@ -10,12 +9,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -24,6 +21,7 @@ struct guest {
     struct buffer input, output;
     struct relays relays;
     struct program program;
+    struct meter *meter;
     struct timespec started;
     int child_signals, runner_listener, request_listener, sinks;
 };
@@ -94,8 +92,10 @@ static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, st
 
 static void report_exit(struct guest *guest, int exit_code)
 {
-    if (exit_code >= 0)
-        mux_control_number(&guest->mux, FRAME_EXITED, (uint32_t)exit_code);
+    if (exit_code < 0)
+        return;
+    meter_report(guest->meter, &guest->mux);
+    mux_control_number(&guest->mux, FRAME_EXITED, (uint32_t)exit_code);
 }
 
 static void start(struct guest *guest, struct span command)
@@ -133,8 +133,10 @@ static int on_control(struct mux *mux, const struct frame *frame, struct error *
         return -1;
     if (frame->type == FRAME_SIGNAL && guest->program.pid)
         kill(guest->program.pid, (int)number);
-    if (frame->type == FRAME_SWEEP)
+    if (frame->type == FRAME_SWEEP) {
+        meter_report(guest->meter, &guest->mux);
         report_exit(guest, program_sweep(&guest->program, number));
+    }
     if (frame->type == FRAME_SWEEP && number & SWEEP_ENDS_TURN)
         end_turn(guest);
     return 0;
@@ -157,6 +159,7 @@ static void accept_request(struct guest *guest)
     int fd = accept4(guest->request_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
+    meter_report_for_request(guest->meter, &guest->mux);
     struct channel *channel =
         channel_open(&guest->mux, CHANNEL_REQUEST, (struct span){0}, NULL, NULL);
     relay_add(&guest->relays, channel, CHANNEL_REQUEST, fd, RELAY_BOTH);
@@ -196,6 +199,7 @@ static int serve_once(struct guest *guest, struct error *err)
         RUNNER,
         REQUESTS,
         SINKS,
+        METER,
         RELAYS
     };
     bool has_room = relay_count(&guest->relays, CHANNEL_REQUEST) < REQUESTS_MAX;
@@ -206,6 +210,7 @@ static int serve_once(struct guest *guest, struct error *err)
         [CHILDREN] = {guest->child_signals, POLLIN, 0},
         [RUNNER] = {awaits_runner ? guest->runner_listener : -1, POLLIN, 0},
         [SINKS] = {guest->sinks, POLLIN, 0},
+        [METER] = {guest->meter->ticks, POLLIN, 0},
         [REQUESTS] = {has_room ? guest->request_listener : -1, POLLIN, 0},
     };
     for (size_t i = 0; i < RELAYS_MAX; i++)
@@ -223,6 +228,8 @@ static int serve_once(struct guest *guest, struct error *err)
         accept_request(guest);
     if (fds[SINKS].revents)
         sinks_drain(guest->sinks);
+    if (fds[METER].revents)
+        meter_tick(guest->meter, &guest->mux);
     if (fds[CHILDREN].revents)
         reap_children(guest);
     if (fds[INPUT].revents && read_stream(guest, err) < 0)
@@ -257,10 +264,6 @@ static int watch_children(void)
 static int set_up(struct guest *guest, struct error *err)
 {
     static const struct mux_ops ops = {.opened = on_opened, .control = on_control};
-    /* Anywhere else, a sweep would kill every process of the user. */
-    if (getpid() != 1)
-        return fail(err, 0, "the guest runs only as the first process of a sandbox");
-    umask(022);
     mux_init(&guest->mux, MUX_GUEST, &guest->output, &ops, guest);
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cloche-guest") < 0 ||
         fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
@@ -272,13 +275,9 @@ static int set_up(struct guest *guest, struct error *err)
     return 0;
 }
 
-int main(void)
+void serve(struct meter *meter, struct error *err)
 {
-    struct guest guest = {.program.stdio = {-1, -1, -1}};
-    struct error err;
-    int status = set_up(&guest, &err);
-    while (status == 0)
-        status = serve_once(&guest, &err);
-    dprintf(STDERR_FILENO, "cloche-guest: %s\n", err.message);
-    _exit(1);
+    struct guest guest = {.program.stdio = {-1, -1, -1}, .meter = meter};
+    for (int status = set_up(&guest, err); status == 0;)
+        status = serve_once(&guest, err);
 }

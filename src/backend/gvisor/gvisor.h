@@ -1,0 +1,5 @@
+#pragma once
+
+#include "backend/backend.h"
+
+extern const struct backend gvisor_backend;

@@ -1,0 +1,30 @@
+/* The guest: PID 1 of a sandbox. When it exits, the kernel ends all else in there.
+ * Being static, it runs in any image, so it also stands in for two other programs. */
+#include "guest/keeper.h"
+#include "guest/serve.h"
+#include "guest/settle.h"
+#include "guest/tool.h"
+#include "wire/greeting.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int main(int argc, char **argv)
+{
+    if (argc && strcmp(basename(argv[0]), "tool") == 0)
+        return tool_run(argc, argv);
+    struct meter meter = {.ticks = -1};
+    struct error err;
+    umask(022);
+    /* Anywhere else, a sweep would kill every process of the user. */
+    if (getpid() != 1)
+        error_set(&err, ERROR_SANDBOX, 0, "the guest runs only as the first process of a sandbox");
+    else if (argc > 2 && strcmp(argv[1], GUEST_KEEPS) == 0)
+        keeper_run(argv + 2, &err);
+    else if (argc < 2 || settle(argv + 1, &meter, &err) == 0)
+        serve(&meter, &err);
+    dprintf(STDERR_FILENO, "cloche-guest: %s\n", err.message);
+    _exit(1);
+}

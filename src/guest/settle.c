@@ -1,0 +1,120 @@
+#include "guest/settle.h"
+
+#include "base/command.h"
+#include "base/fd.h"
+#include "guest/settle_seed.h"
+#include "wire/greeting.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct settling {
+    struct buffer greeting;
+    struct meter *meter;
+    struct error *err;
+};
+
+#define greet(settling, ...) \
+    (buffer_add_format(&(settling)->greeting, __VA_ARGS__), \
+     buffer_add_byte(&(settling)->greeting, 0))
+
+static int require_file(struct settling *settling, const char *path)
+{
+    return access(path, F_OK) == 0 ? 0 : fail(settling->err, errno, "cannot find %s", path);
+}
+
+static int tell_of_file(struct settling *settling, const char *path)
+{
+    struct stat file = {0};
+    stat(path, &file);
+    greet(settling, ERRAND_STAT "=" STAT_FORMAT, (uintmax_t)file.st_ino,
+          (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    return 0;
+}
+
+static int find_python(struct settling *settling, const char *name)
+{
+    setenv("PATH", GUEST_SYSTEM_PATH, 0);
+    scoped_string path = name[0] == '/' ? string_copy(name) : command_find(name);
+    if (path && access(path, X_OK) == 0)
+        greet(settling, ERRAND_PYTHON "=%s", path);
+    return 0;
+}
+
+static int make_folder(struct settling *settling, const char *path)
+{
+    return mkdir(path, 0755) == 0 ? 0 : fail(settling->err, errno, "cannot make %s", path);
+}
+
+static int copy_seed(struct settling *settling, const char *folder)
+{
+    return seed_workspace(folder, settling->err);
+}
+
+static int start_meter(struct settling *settling, const char *pids_limit)
+{
+    if (meter_start(settling->meter, strtoull(pids_limit, NULL, 10)) < 0)
+        return fail(settling->err, errno, "cannot make a timer");
+    return 0;
+}
+
+static int use_cgroup(struct settling *settling, const char *path)
+{
+    greet(settling, ERRAND_CGROUP "=%d", meter_use_cgroup(settling->meter, path));
+    return 0;
+}
+
+static int load_filter(struct settling *settling, const char *path)
+{
+    scoped_buffer code = {0};
+    if (file_read(AT_FDCWD, path, &code, BPF_MAXINSNS * sizeof(struct sock_filter)) < 0)
+        return fail(settling->err, errno, "cannot read %s", path);
+    struct sock_fprog filter = {(unsigned short)(code.length / sizeof(struct sock_filter)),
+                                (void *)buffer_data(&code)};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0 ||
+        prctl(PR_SET_SECCOMP, (unsigned long)SECCOMP_MODE_FILTER, &filter, 0UL, 0UL) < 0)
+        return fail(settling->err, errno, "cannot load the seccomp filter");
+    return 0;
+}
+
+static int do_errand(struct settling *settling, const char *errand)
+{
+    static const struct {
+        const char *name;
+        int (*act)(struct settling *settling, const char *value);
+    } errands[] = {
+        {ERRAND_REQUIRE, require_file}, {ERRAND_STAT, tell_of_file},  {ERRAND_PYTHON, find_python},
+        {ERRAND_FOLDER, make_folder},   {ERRAND_SEED, copy_seed},     {ERRAND_METER, start_meter},
+        {ERRAND_CGROUP, use_cgroup},    {ERRAND_FILTER, load_filter},
+    };
+    struct span value = span_of(errand), name = {0};
+    span_split(&value, '=', &name);
+    for (size_t i = 0; i < COUNT(errands); i++) {
+        if (span_equals(name, errands[i].name))
+            return errands[i].act(settling, value.data);
+    }
+    return fail(settling->err, 0, "unknown errand %s", errand);
+}
+
+int settle(char **errands, struct meter *meter, struct error *err)
+{
+    struct settling settling = {.meter = meter, .err = err};
+    int status = 0;
+    greet(&settling, GREETING_UID "=%u %u", geteuid(), getegid());
+    while (*errands && status == 0)
+        status = do_errand(&settling, *errands++);
+    if (status < 0)
+        greet(&settling, GREETING_ERROR "=%s", err->message);
+    buffer_add_byte(&settling.greeting, 0);
+    if (fd_write_all(STDOUT_FILENO, buffer_span(&settling.greeting)) < 0)
+        status = fail(err, errno, "cannot write to the engine");
+    buffer_free(&settling.greeting);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* Where a back end cannot finish a sandbox from outside, it gives the guest errands, as arguments
+ * of the form NAME=VALUE. The guest does them in order, and then sends a greeting ahead of any
+ * frame: facts of the same form, each ending with NUL, and one more NUL. No program has run by
+ * then, so the greeting can be believed. */
+#pragma once
+
+#define ERRAND_REQUIRE "require" /* fail unless this file exists */
+#define ERRAND_STAT "stat"       /* greet with this path's inode and time of change */
+#define ERRAND_PYTHON "python"   /* greet with the path of this program, if there is one */
+#define ERRAND_FOLDER "folder"   /* make this folder */
+#define ERRAND_SEED "seed"       /* copy what this folder holds to the workspace */
+#define ERRAND_METER "meter"     /* send FRAME_USAGE from /proc; the value is pids_limit */
+#define ERRAND_CGROUP "cgroup"   /* and from the cgroup at this path; greet with its version */
+#define ERRAND_FILTER "filter"   /* load the seccomp filter in this file */
+
+#define GREETING_UID "uid"
+#define GREETING_ERROR "error"
+#define STAT_FORMAT "%ju %jd.%ld"
+
+/* In a seed folder: it is complete. This is not copied. */
+#define SEED_MARK ".cloche-seeded"
+
+/* In place of errands: run the command that follows for as long as the stream lasts. */
+#define GUEST_KEEPS "--keep"
