@@ -1,3 +1,5 @@
 engine_sources += files(
   'client.c',
+  'link.c',
+  'stream.c',
 )

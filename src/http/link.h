@@ -1,0 +1,49 @@
+/* The system's libcurl on the event loop, for this folder alone. Loading it takes longer than
+ * starting a sandbox does, so it is loaded only when a link is made. */
+#pragma once
+
+#include "http/stream.h"
+
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+
+// clang-format off
+#define CURL_FUNCTIONS(X) \
+    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_pause) X(easy_send) \
+    X(easy_recv) X(easy_cleanup) X(multi_init) X(multi_setopt) X(multi_add_handle) \
+    X(multi_remove_handle) X(multi_socket_action) X(multi_info_read) X(multi_cleanup) \
+    X(slist_append) X(slist_free_all)
+// clang-format on
+
+struct curl {
+#define DECLARE(name) __typeof__(curl_##name) *name; // NOLINT(bugprone-macro-parentheses)
+    CURL_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+/* libcurl has had a turn. It is not on the stack, so the transfer or the link may be ended. */
+typedef void link_callback(void *owner);
+
+struct http_link {
+    struct curl curl;
+    CURL *easy; /* the transfer, if there is one */
+    bool is_done;
+    const char *failure; /* once it is done, unless it went well */
+    /* Private. */
+    uv_loop_t *loop;
+    CURLM *multi;
+    struct timer *timer;
+    struct socket_watch *sockets;
+    struct curl_slist *addresses;
+    char detail[CURL_ERROR_SIZE];
+    link_callback *moved;
+    void *owner;
+};
+
+/* Makes `easy`, for the caller to set further options on. It starts on the loop's next turn. */
+int link_begin(struct http_link *link, const char *url, const struct http_route *route,
+               link_callback *moved, void *owner, struct error *err);
+/* Stops watching the transfer's sockets, so that the caller can. */
+void link_let_go(struct http_link *link);
+/* Ends the transfer. Its connection is kept if it can serve another. */
+void link_end(struct http_link *link);

@@ -1,0 +1,228 @@
+/* libcurl's callbacks only fill and empty buffers. The client is told afterwards, by `deliver`, so
+ * that it is free to do anything. */
+#include "http/link.h"
+#include "loop/timer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HEADERS_MAX (64 * KIB)
+#define UNDELIVERED_MAX (128 * KIB)
+
+struct http_stream {
+    struct http_link *link, *own_link;
+    struct curl_slist *headers;
+    struct timer *resume;
+    struct buffer unsent;
+    struct http_response response; /* its body is what has not been delivered */
+    bool has_head, told_head, has_drained, body_is_whole;
+    bool is_held, is_paused, is_delivering, is_closed;
+    const struct http_stream_client *client;
+    void *owner;
+};
+
+void http_stream_close(struct http_stream *stream)
+{
+    stream->is_closed = true;
+    if (stream->link) {
+        link_end(stream->link);
+        stream->link->curl.slist_free_all(stream->headers);
+        stream->link = NULL;
+    }
+    if (stream->is_delivering)
+        return;
+    http_link_free(stream->own_link);
+    timer_free(stream->resume);
+    buffer_free(&stream->unsent);
+    buffer_free(&stream->response.headers);
+    buffer_free(&stream->response.body);
+    free(stream);
+}
+
+static void deliver(void *owner);
+
+static void resume(void *owner)
+{
+    struct http_stream *stream = owner;
+    stream->is_paused = false;
+    stream->link->curl.easy_pause(stream->link->easy, CURLPAUSE_CONT);
+    deliver(stream);
+}
+
+/* The link is free for another stream by the time that the client hears. */
+static void conclude(struct http_stream *stream)
+{
+    scoped_string failure = stream->link->failure ? string_copy(stream->link->failure) : NULL;
+    http_stream_close(stream);
+    stream->client->done(stream->owner, failure);
+}
+
+static void deliver(void *owner)
+{
+    struct http_stream *stream = owner;
+    const struct http_stream_client *client = stream->client;
+    struct buffer *body = &stream->response.body;
+    bool head_is_new = stream->has_head && !stream->told_head, has_drained = stream->has_drained;
+    stream->told_head = stream->has_head;
+    stream->has_drained = false;
+
+    stream->is_delivering = true;
+    if (head_is_new && client->head)
+        client->head(stream->owner, &stream->response);
+    if (!stream->is_closed && body->length && client->data)
+        client->data(stream->owner, buffer_span(body));
+    buffer_consume(body, body->length);
+    if (!stream->is_closed && has_drained && client->drained)
+        client->drained(stream->owner);
+    if (!stream->is_closed && stream->link->is_done)
+        conclude(stream);
+    stream->is_delivering = false;
+
+    if (stream->is_closed)
+        http_stream_close(stream);
+    else if (stream->is_paused && !stream->is_held)
+        timer_set(stream->resume, 0, resume);
+}
+
+/* Trailers, and the headers of interim responses, are dropped. */
+static size_t on_header(char *bytes, size_t one, size_t length, void *owner)
+{
+    struct http_stream *stream = owner;
+    struct http_response *response = &stream->response;
+    struct span line = {bytes, length};
+    if (stream->has_head)
+        return length;
+    if (!span_equals(line, "\r\n") && !span_equals(line, "\n")) {
+        buffer_add(&response->headers, line);
+        return response->headers.length <= HEADERS_MAX ? length : 0;
+    }
+    stream->link->curl.easy_getinfo(stream->link->easy, CURLINFO_RESPONSE_CODE, &response->status);
+    stream->has_head = response->status >= 200;
+    if (!stream->has_head)
+        buffer_free(&response->headers);
+    return length;
+}
+
+static size_t on_body(char *bytes, size_t one, size_t length, void *owner)
+{
+    struct http_stream *stream = owner;
+    if (stream->is_held || stream->response.body.length >= UNDELIVERED_MAX) {
+        stream->is_paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    buffer_add(&stream->response.body, (struct span){bytes, length});
+    return length;
+}
+
+static size_t on_wants_body(char *room, size_t one, size_t size, void *owner)
+{
+    struct http_stream *stream = owner;
+    struct span unsent = buffer_span(&stream->unsent), part = span_take(&unsent, size);
+    if (!part.length)
+        return stream->body_is_whole ? 0 : CURL_READFUNC_PAUSE;
+    memcpy(room, part.data, part.length);
+    buffer_consume(&stream->unsent, part.length);
+    stream->has_drained = !unsent.length;
+    return part.length;
+}
+
+static void set_method_and_body(const struct http_link *link,
+                                const struct http_stream_request *request)
+{
+    const struct curl *curl = &link->curl;
+    curl->easy_setopt(link->easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (strcmp(request->method, "HEAD") == 0) {
+        curl->easy_setopt(link->easy, CURLOPT_NOBODY, 1L);
+    } else if (request->streams_body) {
+        curl->easy_setopt(link->easy, CURLOPT_UPLOAD, 1L);
+        curl->easy_setopt(link->easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
+    } else if (request->body.length || strcmp(request->method, "POST") == 0) {
+        curl->easy_setopt(link->easy, CURLOPT_POSTFIELDSIZE_LARGE,
+                          (curl_off_t)request->body.length);
+        curl->easy_setopt(link->easy, CURLOPT_COPYPOSTFIELDS,
+                          request->body.length ? request->body.data : "");
+    }
+}
+
+static void configure(struct http_stream *stream, const struct http_stream_request *request)
+{
+    const struct curl *curl = &stream->link->curl;
+    CURL *easy = stream->link->easy;
+    stream->headers = curl->slist_append(NULL, "Expect:");
+    for (size_t i = 0; request->headers && i < request->headers->count; i++)
+        stream->headers = curl->slist_append(stream->headers, request->headers->items[i]);
+    curl->easy_setopt(easy, CURLOPT_HTTPHEADER, stream->headers);
+    /* With HTTP/2, libcurl goes on reading into memory while a transfer is paused. */
+    curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl->easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl->easy_setopt(easy, CURLOPT_HEADERDATA, stream);
+    curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl->easy_setopt(easy, CURLOPT_WRITEDATA, stream);
+    curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_wants_body);
+    curl->easy_setopt(easy, CURLOPT_READDATA, stream);
+    set_method_and_body(stream->link, request);
+}
+
+struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_request *request,
+                                     const struct http_stream_client *client, void *owner,
+                                     struct error *err)
+{
+    struct http_stream *stream = memory_new(sizeof *stream);
+    *stream = (struct http_stream){
+        .own_link = request->link ? NULL : http_link_new(loop, err),
+        .resume = timer_new(loop, stream),
+        .client = client,
+        .owner = owner,
+    };
+    stream->link = request->link ? request->link : stream->own_link;
+    if (!stream->link ||
+        link_begin(stream->link, request->url, &request->route, deliver, stream, err) < 0) {
+        http_stream_close(stream);
+        return NULL;
+    }
+    configure(stream, request);
+    return stream;
+}
+
+void http_stream_write(struct http_stream *stream, struct span bytes)
+{
+    buffer_add(&stream->unsent, bytes);
+    stream->body_is_whole = !bytes.length;
+    timer_set(stream->resume, 0, resume);
+}
+
+void http_stream_hold(struct http_stream *stream, bool held)
+{
+    stream->is_held = held;
+    if (stream->is_paused && !held)
+        timer_set(stream->resume, 0, resume);
+}
+
+static bool is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r';
+}
+
+bool http_next_header(struct span *headers, struct span *name, struct span *value)
+{
+    while (span_split(headers, '\n', value)) {
+        if (!span_split(value, ':', name))
+            continue;
+        while (value->length && is_blank(value->data[0]))
+            span_take(value, 1);
+        while (value->length && is_blank(value->data[value->length - 1]))
+            value->length--;
+        return true;
+    }
+    return false;
+}
+
+char *http_header(const struct http_response *response, const char *name)
+{
+    struct span rest = buffer_span(&response->headers), found, value;
+    while (http_next_header(&rest, &found, &value)) {
+        if (found.length == strlen(name) && strncasecmp(found.data, name, found.length) == 0)
+            return span_copy(value);
+    }
+    return NULL;
+}
