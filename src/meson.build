@@ -3,6 +3,7 @@ src = include_directories('.')
 # All that the guest shares with the engine. It needs only libc.
 wire_sources = files(
   'base/buffer.c',
+  'base/capabilities.c',
   'base/command.c',
   'base/error.c',
   'base/fd.c',
@@ -47,6 +48,7 @@ filter_generator = executable(
   'backend/seccomp/generate.c',
   'backend/seccomp/table.c',
   c_args: common_args,
+  include_directories: src,
   dependencies: dependency('libseccomp', version: '>= 2.5.0', native: true),
   override_options: meson.is_cross_build() ? ['b_sanitize=none'] : [],
   native: true,

@@ -9,6 +9,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define BYTES_PER_INODE (4 * KIB)
+#define SPARE_INODES 256
+#define GVISOR_MEMORY_BYTES (64 * MIB)
+#define GVISOR_THREADS 256
+#define GVISOR_THREADS_PER_TASK 4
+
 const struct backend *backend_get(enum backend_id id)
 {
     static const struct backend *const backends[BACKEND_COUNT] = {
@@ -22,6 +28,21 @@ const struct backend *backend_get(enum backend_id id)
 unsigned spec_core_count(const struct sandbox_spec *spec)
 {
     return (unsigned)fmin(ceil(spec->cpu_cores), (double)sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+uint64_t spec_inode_count(const struct sandbox_spec *spec)
+{
+    return spec->disk_bytes / BYTES_PER_INODE + SPARE_INODES;
+}
+
+struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec)
+{
+    struct sandbox_spec outer = *spec;
+    if (spec->under_gvisor) {
+        outer.memory_bytes += GVISOR_MEMORY_BYTES;
+        outer.pids = GVISOR_THREADS + GVISOR_THREADS_PER_TASK * spec->pids;
+    }
+    return outer;
 }
 
 void instance_clear(struct instance *instance)

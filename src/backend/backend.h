@@ -31,6 +31,10 @@ struct sandbox_spec {
 
 /* Whole cores, for sizing pools of threads and processes. */
 unsigned spec_core_count(const struct sandbox_spec *spec);
+/* The files and folders that go with its disk_bytes. */
+uint64_t spec_inode_count(const struct sandbox_spec *spec);
+/* What the host must allow, which under gVisor includes that kernel's own needs. */
+struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec);
 
 /* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
 struct instance {

@@ -7,6 +7,12 @@
 #define KIT_FOLDER "/opt/cloche"
 #define KIT_BIN KIT_FOLDER "/bin"
 #define KIT_PYTHON KIT_FOLDER "/python"
+#define KIT_TOOL "bin/tool"
+/* Only where a back end cannot start the guest from memory, nor load the filter for it. */
+#define KIT_GUEST KIT_FOLDER "/cloche-guest"
+#define KIT_FILTER KIT_FOLDER "/filter.bpf"
+/* Where an image's own /workspace appears. */
+#define KIT_SEED "/opt/cloche-seed"
 
 struct embedded_file {
     const char *name; /* NULL ends a list */

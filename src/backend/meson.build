@@ -1,7 +1,10 @@
 engine_sources += files(
   'backend.c',
   'docker/docker.c',
+  'greeting.c',
+  'gvisor/bundle.c',
   'gvisor/gvisor.c',
+  'native/cell.c',
   'native/census.c',
   'native/cgroup.c',
   'native/cgroup_homes.c',
@@ -21,5 +24,6 @@ engine_sources += files(
   'native/node.c',
   'native/plan.c',
   'native/process.c',
+  'native/rootfs.c',
   'native/shares.c',
 )

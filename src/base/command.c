@@ -10,12 +10,15 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 10000
-#define OUTPUT_MAX (64 * KIB)
+#define OUTPUT_MAX MIB
+#define QUOTE_MAX 1000
 
 char *command_find(const char *name)
 {
@@ -31,47 +34,81 @@ char *command_find(const char *name)
     return NULL;
 }
 
-static int spawn(char *const argv[], int output, pid_t *pid)
+pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_session)
 {
     posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int errnum = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
+    for (int i = 0; i < (int)count; i++) {
+        if (fds[i] < 0)
+            posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
+        else
+            posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+    }
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, own_session ? POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID
+                                                      : POSIX_SPAWN_SETSIGDEF);
+    pid_t pid;
+    int errnum = posix_spawnp(&pid, argv[0], &actions, &attributes, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
-    return errnum;
+    posix_spawnattr_destroy(&attributes);
+    errno = errnum;
+    return errnum ? -1 : pid;
 }
 
-static bool collect(int fd, struct buffer *output)
+int command_wait(pid_t pid, int patience_ms)
 {
-    struct pollfd readable = {.fd = fd, .events = POLLIN};
-    while (output->length < OUTPUT_MAX && TEMP_FAILURE_RETRY(poll(&readable, 1, PATIENCE_MS)) > 0) {
-        if (fd_read_some(fd, output, 4 * KIB) <= 0)
-            return true;
+    scoped_fd process = (int)syscall(SYS_pidfd_open, pid, 0);
+    struct pollfd ended = {.fd = process, .events = POLLIN};
+    /* It has not been waited for, so its number is still its own. */
+    if (process >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, patience_ms)) == 0)
+        kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
+    int status = SIGKILL;
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    return status;
+}
+
+void command_quote(int fd, struct error *err)
+{
+    scoped_buffer text = {0};
+    lseek(fd, 0, SEEK_SET);
+    fd_read_some(fd, &text, QUOTE_MAX);
+    int length = (int)text.length;
+    while (length && strchr(".\n", buffer_data(&text)[length - 1]))
+        length--;
+    if (length)
+        error_append(err, ": %.*s", length, buffer_data(&text));
+}
+
+/* Its streams are files in memory, so that neither side can block on the other. */
+int command_feed(char *const argv[], struct span input, int patience_ms, struct buffer *output,
+                 struct error *err)
+{
+    scoped_fd in = memfd_create("input", MFD_CLOEXEC);
+    scoped_fd out = memfd_create("output", MFD_CLOEXEC);
+    scoped_fd complaint = memfd_create("complaint", MFD_CLOEXEC);
+    bool is_ready = in >= 0 && out >= 0 && complaint >= 0 && fd_write_all(in, input) == 0 &&
+                    lseek(in, 0, SEEK_SET) == 0;
+    pid_t pid = is_ready ? command_start(argv, (int[]){in, out, complaint}, 3, false) : -1;
+    if (pid < 0)
+        return fail(err, errno, "cannot run %s", argv[0]);
+    int status = command_wait(pid, patience_ms);
+    if (!WIFEXITED(status))
+        return fail(err, 0, "%s did not finish", argv[0]);
+    if (WEXITSTATUS(status)) {
+        error_set(err, ERROR_SANDBOX, 0, "%s exited with %d", argv[0], WEXITSTATUS(status));
+        command_quote(complaint, err);
+        return -1;
     }
-    return false;
+    if (lseek(out, 0, SEEK_SET) < 0 || fd_read_all(out, output, OUTPUT_MAX) < 0)
+        return fail(err, errno, "cannot read what %s printed", argv[0]);
+    return 0;
 }
 
 int command_output(char *const argv[], struct buffer *output, struct error *err)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail(err, errno, "cannot run %s", argv[0]);
-    scoped_fd from_child = ends[0];
-    pid_t pid;
-    int errnum = spawn(argv, ends[1], &pid);
-    close(ends[1]);
-    if (errnum)
-        return fail(err, errnum, "cannot run %s", argv[0]);
-    if (!collect(from_child, output))
-        kill(pid, SIGKILL);
-    int status;
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-        return fail(err, errno, "cannot wait for %s", argv[0]);
-    if (!WIFEXITED(status))
-        return fail(err, 0, "%s did not finish", argv[0]);
-    if (WEXITSTATUS(status))
-        return fail(err, 0, "%s exited with %d", argv[0], WEXITSTATUS(status));
-    return 0;
+    return command_feed(argv, span_of(""), PATIENCE_MS, output, err);
 }

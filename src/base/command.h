@@ -1,11 +1,25 @@
-/* Programs of the host. */
+/* Programs of the host. These block. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 
+#include <sys/types.h>
+
 /* The path of `name` on PATH, for free(), or NULL. Relative folders on PATH are passed over. */
 char *command_find(const char *name);
 
-/* Runs a short, trusted command and collects what it prints. Blocks, for ten seconds at most. */
+/* Starts it with `fds` as its first descriptors, where -1 is /dev/null. With `own_session`, no
+ * signal from the terminal reaches it. Returns -1 with errno set. */
+pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_session);
+/* Returns its status as waitpid does. Past `patience_ms` it is killed, with a group that it leads.
+ */
+int command_wait(pid_t pid, int patience_ms);
+
+/* Runs a trusted command and collects what it prints. A failure quotes its standard error. */
+int command_feed(char *const argv[], struct span input, int patience_ms, struct buffer *output,
+                 struct error *err);
+/* The same for a short one, with no input and ten seconds. */
 int command_output(char *const argv[], struct buffer *output, struct error *err);
+/* Appends ": " and what a command has written to `fd`, if anything. */
+void command_quote(int fd, struct error *err);

@@ -1,5 +1,6 @@
 #include "guest/settle.h"
 
+#include "base/capabilities.h"
 #include "base/command.h"
 #include "base/fd.h"
 #include "guest/settle_seed.h"
@@ -9,6 +10,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -34,8 +36,8 @@ static int tell_of_file(struct settling *settling, const char *path)
 {
     struct stat file = {0};
     stat(path, &file);
-    greet(settling, ERRAND_STAT "=" STAT_FORMAT, (uintmax_t)file.st_ino,
-          (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    greet(settling, ERRAND_STAT "=%ju %jd", (uintmax_t)file.st_ino,
+          (intmax_t)file.st_ctim.tv_sec * 1000000000 + file.st_ctim.tv_nsec);
     return 0;
 }
 
@@ -71,6 +73,20 @@ static int use_cgroup(struct settling *settling, const char *path)
     return 0;
 }
 
+/* gVisor without root shows the caller's files as root's, so only root could write them. */
+static int become_user(struct settling *settling, const char *id)
+{
+    scoped_string uids = string_format("%s %u 1", id, geteuid());
+    scoped_string gids = string_format("%s %u 1", id, getegid());
+    if (unshare(CLONE_NEWUSER) < 0)
+        return fail(settling->err, errno, "cannot make a user namespace");
+    file_write(AT_FDCWD, "/proc/self/setgroups", "deny"); /* where there is such a file */
+    if (file_write(AT_FDCWD, "/proc/self/uid_map", uids) < 0 ||
+        file_write(AT_FDCWD, "/proc/self/gid_map", gids) < 0 || capabilities_drop() < 0)
+        return fail(settling->err, errno, "cannot become the user %s", id);
+    return 0;
+}
+
 static int load_filter(struct settling *settling, const char *path)
 {
     scoped_buffer code = {0};
@@ -90,9 +106,9 @@ static int do_errand(struct settling *settling, const char *errand)
         const char *name;
         int (*act)(struct settling *settling, const char *value);
     } errands[] = {
-        {ERRAND_REQUIRE, require_file}, {ERRAND_STAT, tell_of_file},  {ERRAND_PYTHON, find_python},
-        {ERRAND_FOLDER, make_folder},   {ERRAND_SEED, copy_seed},     {ERRAND_METER, start_meter},
-        {ERRAND_CGROUP, use_cgroup},    {ERRAND_FILTER, load_filter},
+        {ERRAND_REQUIRE, require_file}, {ERRAND_STAT, tell_of_file}, {ERRAND_PYTHON, find_python},
+        {ERRAND_FOLDER, make_folder},   {ERRAND_SEED, copy_seed},    {ERRAND_METER, start_meter},
+        {ERRAND_CGROUP, use_cgroup},    {ERRAND_USER, become_user},  {ERRAND_FILTER, load_filter},
     };
     struct span value = span_of(errand), name = {0};
     span_split(&value, '=', &name);

@@ -5,17 +5,17 @@
 #pragma once
 
 #define ERRAND_REQUIRE "require" /* fail unless this file exists */
-#define ERRAND_STAT "stat"       /* greet with this path's inode and time of change */
+#define ERRAND_STAT "stat"       /* greet with its inode and time of change, in ns */
 #define ERRAND_PYTHON "python"   /* greet with the path of this program, if there is one */
 #define ERRAND_FOLDER "folder"   /* make this folder */
 #define ERRAND_SEED "seed"       /* copy what this folder holds to the workspace */
 #define ERRAND_METER "meter"     /* send FRAME_USAGE from /proc; the value is pids_limit */
 #define ERRAND_CGROUP "cgroup"   /* and from the cgroup at this path; greet with its version */
+#define ERRAND_USER "user"       /* take this uid and gid, in a user namespace */
 #define ERRAND_FILTER "filter"   /* load the seccomp filter in this file */
 
 #define GREETING_UID "uid"
 #define GREETING_ERROR "error"
-#define STAT_FORMAT "%ju %jd.%ld"
 
 /* In a seed folder: it is complete. This is not copied. */
 #define SEED_MARK ".cloche-seeded"

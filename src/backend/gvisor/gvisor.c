@@ -1,9 +1,134 @@
 #include "backend/gvisor/gvisor.h"
 
-static void *prepare(struct error *err)
+#include "backend/greeting.h"
+#include "backend/gvisor/bundle.h"
+#include "backend/kit.h"
+#include "backend/native/cell.h"
+#include "backend/native/identity.h"
+#include "backend/seccomp/filter.h"
+#include "base/command.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define RUNSC "/runsc"
+
+struct gvisor {
+    struct cell cell;
+    struct usage reported;
+    int complaints; /* the end of runsc's standard error that is read */
+};
+
+static void plan_runsc(struct launch *launch, const char *runsc)
 {
-    error_set(err, ERROR_SANDBOX, 0, "gvisor is not in this version");
-    return NULL;
+    // clang-format off
+    static const char *const command[] = {
+        GUEST_KEEPS, RUNSC, "--rootless", "--network=none", "--ignore-cgroups", "--root=/tmp/state",
+        "run", ("--bundle=" BUNDLE_FOLDER), "sandbox",
+    };
+    // clang-format on
+    for (size_t i = 0; i < COUNT(command); i++)
+        strings_add(&launch->argv, string_copy(command[i]));
+    plan_add(&launch->plan, STEP_BIND, RUNSC, runsc, STEP_ROOT_OPENS);
+    plan_add(&launch->plan, STEP_BIND, "/dev/null", "/dev/null", STEP_DEVICE);
+    plan_add(&launch->plan, STEP_PROC, "/proc", NULL, STEP_WRITABLE);
+    plan_add(&launch->plan, STEP_SCRATCH, "/tmp", "runsc", STEP_WRITABLE | STEP_NOEXEC);
 }
 
-const struct backend gvisor_backend = {.name = "gvisor", .prepare = prepare};
+static int plan_sandbox(struct cell *cell, struct launch *launch, const struct sandbox_spec *spec,
+                        struct error *err)
+{
+    scoped(plan_free) struct plan root = {0};
+    scoped_strings argv = {0};
+    words_add(&argv, KIT_GUEST);
+    if (cell_plan(cell, &root, spec, &argv, err) < 0)
+        return -1;
+    plan_add_content(&root, KIT_GUEST, embedded_content(kit_static_guest));
+    plan_add_content(&root, KIT_FILTER, filter_bytes(launch->lockdown.filter_traits));
+    words_add(&argv, ERRAND_METER "=%" PRIu64, spec->pids);
+    words_add(&argv, ERRAND_USER "=%d", IDENTITY_INSIDE);
+    words_add(&argv, ERRAND_FILTER "=" KIT_FILTER);
+    bundle_plan(&launch->plan, &root, &argv, spec, launch->lockdown.descriptors);
+    return 0;
+}
+
+static int build(struct gvisor *gvisor, const struct native_host *host,
+                 const struct sandbox_spec *spec, struct error *err)
+{
+    struct cell *cell = &gvisor->cell;
+    scoped_string found = command_find("runsc");
+    scoped_string runsc = found ? realpath(found, NULL) : NULL;
+    if (!runsc)
+        return fail(err, 0, "runsc is not on PATH; on Debian and Ubuntu: sudo apt install runsc");
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return fail(err, errno, "cannot make a pipe");
+    gvisor->complaints = ends[0];
+    scoped_fd complaints = ends[1];
+
+    struct sandbox_spec outer = spec_seen_from_host(spec);
+    scoped(launch_free) struct launch launch;
+    launch_init(&launch, host, &outer);
+    launch.inside_id = 0;
+    launch.has_network = false;
+    launch.complaints = complaints;
+    launch.lockdown.is_left_to_gvisor = true;
+    plan_runsc(&launch, runsc);
+    if (plan_sandbox(cell, &launch, spec, err) < 0 ||
+        cell_start(cell, host, &launch, &outer, err) < 0)
+        return -1;
+    if (!cell->has_proc)
+        return fail(err, 0,
+                    "runsc needs a /proc, and the container that Cloche runs in masks its "
+                    "own; start that with --security-opt systempaths=unconfined");
+    return cell_await_greeting(cell, gvisor->complaints, spec, err);
+}
+
+static void gvisor_destroy(struct instance *instance)
+{
+    scoped_fd complaints = ((struct gvisor *)instance)->complaints;
+    cell_destroy(instance);
+}
+
+static struct instance *gvisor_start(const void *host, const struct sandbox_spec *spec,
+                                     struct error *err)
+{
+    struct gvisor *gvisor = cell_new(sizeof *gvisor);
+    struct instance *instance = &gvisor->cell.instance;
+    gvisor->complaints = -1;
+    instance->reported = &gvisor->reported;
+    if (build(gvisor, host, spec, err) < 0) {
+        if (err->kind == ERROR_SANDBOX)
+            error_prefix(err, "gvisor");
+        gvisor_destroy(instance);
+        return NULL;
+    }
+    json_object_update_new(instance->layers, json_pack("{ss si ss}", "backend", "gvisor",
+                                                       "landlock", 0, "pids", "gvisor"));
+    return instance;
+}
+
+/* The host sees gVisor's threads, and not the program's. */
+static void gvisor_measure(struct instance *instance)
+{
+    cell_measure(instance);
+    instance->usage.processes = instance->reported->processes;
+    instance->usage.pids_limit_hits = instance->reported->pids_limit_hits;
+}
+
+const struct backend gvisor_backend = {
+    .name = "gvisor",
+    .is_slow = true,
+    .prepare = cell_prepare,
+    .release = cell_release,
+    .start = gvisor_start,
+    .destroy = gvisor_destroy,
+    .watch = cell_watch,
+    .unwatch = cell_unwatch,
+    .measure = gvisor_measure,
+    .kill = cell_kill,
+};

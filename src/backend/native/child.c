@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -49,13 +50,13 @@ static int join_cgroups(const int *entries)
 }
 
 /* Raw calls: libc's would try to reach the engine's other threads, which are not here. */
-static int take_identity(bool leaves_groups)
+static int take_identity(unsigned id, bool leaves_groups)
 {
     if (leaves_groups && syscall(SYS_setgroups, 0, NULL) < 0)
         return -1;
-    if (syscall(SYS_setresgid, IDENTITY_INSIDE, IDENTITY_INSIDE, IDENTITY_INSIDE) < 0)
+    if (syscall(SYS_setresgid, id, id, id) < 0)
         return -1;
-    return (int)syscall(SYS_setresuid, IDENTITY_INSIDE, IDENTITY_INSIDE, IDENTITY_INSIDE);
+    return (int)syscall(SYS_setresuid, id, id, id);
 }
 
 static int name_host(void)
@@ -70,6 +71,18 @@ static int raise_loopback(void)
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     return fd < 0 ? -1 : ioctl(fd, SIOCSIFFLAGS, &request);
+}
+
+/* With only 127.0.0.1, glibc takes the host to have no IPv4, and AI_ADDRCONFIG look-ups fail. */
+static int prepare_for_guest_dns(void)
+{
+    scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo:1"};
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK + 1)}, {0}};
+    memcpy(&request.ifr_addr, &address, sizeof address);
+    if (fd < 0 || ioctl(fd, SIOCSIFADDR, &request) < 0)
+        return -1;
+    return file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 static void open_binds(struct child *child, struct plan *plan)
@@ -88,7 +101,7 @@ static void build_root(struct child *child, struct root *root)
     require(child, mounts_begin(root, launch->scratch_bytes, launch->scratch_inodes),
             "mount a tmpfs", NULL);
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++)
-        require(child, mounts_take_step(root, step), "mount", step->path);
+        require(child, mounts_take_step(root, step), "mount", step->name);
     require(child, mounts_enter(root), "switch to the new root", NULL);
     child->report.has_proc = root->has_proc;
 }
@@ -96,10 +109,11 @@ static void build_root(struct child *child, struct root *root)
 static int become_guest(const struct launch *launch)
 {
     if (dup2(launch->stream, STDIN_FILENO) < 0 || dup2(launch->stream, STDOUT_FILENO) < 0 ||
-        dup2(launch->null, STDERR_FILENO) < 0)
+        dup2(launch->complaints, STDERR_FILENO) < 0)
         return -1;
-    char *argv[] = {"cloche-guest", NULL}, *no_variables[] = {NULL};
-    return (int)syscall(SYS_execveat, launch->guest, "", argv, no_variables, AT_EMPTY_PATH);
+    char *no_variables[] = {NULL};
+    return (int)syscall(SYS_execveat, launch->guest, "", launch->argv.items, no_variables,
+                        AT_EMPTY_PATH);
 }
 
 _Noreturn void child_run(struct launch *launch)
@@ -115,12 +129,14 @@ _Noreturn void child_run(struct launch *launch)
     /* Only now, so that the sandbox sees its own cgroup as the top. */
     require(&child, unshare(CLONE_NEWCGROUP), "make a cgroup namespace", NULL);
     child.report.had_privilege = true;
+    require(&child, raise_loopback(), "bring up the loopback interface", NULL);
+    if (launch->has_network)
+        require(&child, prepare_for_guest_dns(), "open its low ports through /proc/sys", NULL);
     /* While it still has the caller's uid, which reaches into the caller's home. */
     open_binds(&child, &launch->plan);
-    require(&child, take_identity(launch->leaves_groups), "take its uid", NULL);
+    require(&child, take_identity(launch->inside_id, launch->leaves_groups), "take its uid", NULL);
     build_root(&child, &root);
     require(&child, name_host(), "set the host name", NULL);
-    require(&child, raise_loopback(), "bring up the loopback interface", NULL);
 
     int passed[] = {root.scratch, -1};
     const char *failed_to = lockdown_apply(&launch->lockdown, &passed[1]);

@@ -8,12 +8,14 @@
 struct launch {
     struct plan plan;
     struct lockdown lockdown;
-    bool leaves_groups;
+    struct strings argv; /* the guest's */
+    unsigned inside_id;  /* its uid and gid */
+    bool leaves_groups, has_network;
     char scratch_bytes[24], scratch_inodes[24];
     int cgroup_entries[CGROUP_PLACES_MAX];
-    int control; /* one byte comes in when the ids are mapped; reports go out */
-    int stream, null, guest;
-    int *kept_fds; /* these, and the plan's open trees */
+    int control;                   /* one byte comes in when the ids are mapped; reports go out */
+    int stream, complaints, guest; /* the last two are borrowed */
+    int *kept_fds;                 /* these, and the plan's open trees */
     size_t kept_count;
 };
 

@@ -24,13 +24,13 @@ static const struct {
     {CONTROLLER_PIDS, "pids", "rlimit"},
 };
 
-static int load_guest(void)
+static int load_guest(const struct embedded_file *file)
 {
     unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
     scoped_fd fd = memfd_create("cloche-guest", flags | MEMFD_EXEC);
     if (fd < 0 && errno == EINVAL)
         fd = memfd_create("cloche-guest", flags);
-    if (fd < 0 || fd_write_all(fd, embedded_content(kit_guest)) < 0 ||
+    if (fd < 0 || fd_write_all(fd, embedded_content(file)) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
         return -1;
     return fd_take(&fd);
@@ -38,7 +38,7 @@ static int load_guest(void)
 
 struct native_host *host_new(struct error *err)
 {
-    scoped_fd guest = load_guest();
+    scoped_fd guest = load_guest(kit_guest);
     scoped_fd null = guest < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0) {
         error_set(err, ERROR_SANDBOX, errno, "cannot %s",
@@ -47,6 +47,9 @@ struct native_host *host_new(struct error *err)
         return NULL;
     }
     struct native_host *host = memory_new(sizeof *host);
+    host->static_guest = kit_static_guest->start == kit_guest->start
+                             ? fcntl(guest, F_DUPFD_CLOEXEC, 0)
+                             : load_guest(kit_static_guest);
     host->guest = fd_take(&guest);
     host->null = fd_take(&null);
     host->landlock_abi = landlock_abi();
@@ -59,6 +62,7 @@ void host_free(struct native_host *host)
 {
     cgroup_homes_free(&host->cgroups);
     fd_close(&host->guest);
+    fd_close(&host->static_guest);
     fd_close(&host->null);
     free(host);
 }

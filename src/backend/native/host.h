@@ -6,7 +6,7 @@
 struct native_host {
     struct cgroup_homes cgroups;
     int landlock_abi;
-    int guest; /* the guest's binary, sealed in memory */
+    int guest, static_guest; /* as in kit.h, sealed in memory */
     int null;
 };
 

@@ -49,7 +49,6 @@ static const struct {
     {STEP_FILE, 0, "/etc/group", "root:x:0:\nsandbox:x:" ID ":\nnogroup:x:65534:\n"},
     {STEP_FILE, 0, "/etc/hostname", IDENTITY_HOSTNAME "\n"},
     {STEP_FILE, 0, "/etc/hosts", "127.0.0.1 localhost " IDENTITY_HOSTNAME "\n::1 localhost\n"},
-    {STEP_FILE, 0, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     {STEP_LINK, 0, "/etc/mtab", "/proc/self/mounts"},
     {STEP_PROC, 0, "/proc", NULL},
     {STEP_DEVPTS, 0, "/dev/pts", NULL},
@@ -96,28 +95,42 @@ static void share_matches(struct plan *plan, const char *pattern)
     globfree(&matches);
 }
 
-static void plan_kit(struct plan *plan)
+/* `tool` is linked with the host's libc. Where there is another, the guest stands in for it. */
+static void plan_kit(struct plan *plan, const struct sandbox_spec *spec)
 {
     for (const struct embedded_file *file = kit_runners; file->name; file++) {
         scoped_string path = path_join(KIT_FOLDER, file->name);
-        plan_add(plan, STEP_FILE, path, NULL, 0);
-        plan->steps[plan->count - 1].content = embedded_content(file);
+        bool is_guest = spec->rootfs && strcmp(file->name, KIT_TOOL) == 0;
+        plan_add_content(plan, path, embedded_content(is_guest ? kit_static_guest : file));
     }
 }
 
-void layout_plan(struct plan *plan, const struct sandbox_spec *spec)
+static void plan_names(struct plan *plan, bool has_network)
+{
+    scoped_string sources =
+        string_format("passwd: files\ngroup: files\nhosts: files%s\n", has_network ? " dns" : "");
+    plan_add(plan, STEP_FILE, "/etc/nsswitch.conf", sources, 0);
+    plan_add(plan, STEP_FILE, "/etc/resolv.conf", has_network ? "nameserver 127.0.0.1\n" : "", 0);
+}
+
+void layout_plan_host(struct plan *plan)
 {
     for (size_t i = 0; i < COUNT(system_folders); i++)
         share(plan, system_folders[i], 0);
     for (size_t i = 0; i < COUNT(host_settings); i++)
         share_matches(plan, host_settings[i]);
+}
+
+void layout_plan(struct plan *plan, const struct sandbox_spec *spec)
+{
     for (size_t i = 0; i < COUNT(devices); i++)
         share(plan, devices[i], STEP_DEVICE);
     for (size_t i = 0; i < COUNT(made_up); i++)
         plan_add(plan, made_up[i].kind, made_up[i].path, made_up[i].source, made_up[i].flags);
     for (size_t i = 0; i < COUNT(hidden); i++)
         plan_add(plan, STEP_HIDE, hidden[i], NULL, 0);
-    plan_kit(plan);
+    plan_names(plan, spec->has_network);
+    plan_kit(plan, spec);
 
     /* libc counts cores here, so pools size themselves to cpu_limit and not to the host. */
     scoped_string online = string_format("0-%u\n", spec_core_count(spec) - 1);

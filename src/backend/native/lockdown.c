@@ -2,9 +2,8 @@
 
 #include "backend/native/landlock.h"
 #include "backend/seccomp/filter.h"
+#include "base/capabilities.h"
 
-#include <errno.h>
-#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -37,18 +36,6 @@ static int set_rlimits(const struct lockdown *lockdown)
     return 0;
 }
 
-/* A new user namespace starts with empty inheritable and ambient sets. */
-static int drop_capabilities(void)
-{
-    for (unsigned long number = 0; prctl(PR_CAPBSET_DROP, number) == 0;)
-        number++;
-    if (errno != EINVAL) /* which is the answer to the first number past the kernel's last */
-        return -1;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return (int)syscall(SYS_capset, &header, none);
-}
-
 static int load_filter(unsigned traits, int *listener)
 {
     *listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
@@ -67,7 +54,9 @@ const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
         return "start a session";
     if (set_rlimits(lockdown) < 0)
         return "set resource limits";
-    if (drop_capabilities() < 0)
+    if (lockdown->is_left_to_gvisor)
+        return NULL;
+    if (capabilities_drop() < 0)
         return "drop capabilities";
     /* No set-uid program can bring them back, and the last two layers require it. */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0)

@@ -11,6 +11,7 @@ struct lockdown {
     unsigned filter_traits; /* FILTER_NOTIFIES is added where the kernel takes it */
     rlim_t processes;       /* RLIM_INFINITY where a cgroup counts them */
     rlim_t descriptors;
+    bool is_left_to_gvisor; /* which needs its capabilities to start, and then seals itself */
 };
 
 /* System calls alone. Returns NULL, or what could not be done, with errno set.

@@ -23,7 +23,7 @@ static int set_attributes(int tree, unsigned flags, struct mount_attr attributes
                         sizeof attributes);
 }
 
-static int attach(int tree, int dir, const char *path)
+int mounts_attach(int tree, int dir, const char *path)
 {
     return (int)syscall(SYS_move_mount, tree, "", dir, path,
                         MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
@@ -89,7 +89,7 @@ static int stage_tmpfs(const char *const *settings, const char *place, dev_t *de
 {
     scoped_fd fd = new_mount("tmpfs", settings, INERT);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || attach(fd, AT_FDCWD, place) < 0)
+    if (fd < 0 || fstat(fd, &status) < 0 || mounts_attach(fd, AT_FDCWD, place) < 0)
         return -1;
     *device = status.st_dev;
     return fd_take(&fd);
@@ -153,7 +153,7 @@ static int put_tree(const struct root *root, char *path, int fd)
     if (tree < 0 || fstat(tree, &status) < 0)
         return -1;
     scoped_fd place = open_place(root, path, status.st_mode & S_IFMT);
-    return place < 0 ? -1 : attach(tree, place, "");
+    return place < 0 ? -1 : mounts_attach(tree, place, "");
 }
 
 static int put_file(const struct root *root, struct step *step)
@@ -180,8 +180,8 @@ static int put_link(const struct root *root, struct step *step)
 
 static int put_proc(struct root *root, struct step *step)
 {
-    int proc =
-        new_mount("proc", (const char *[]){NULL}, INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    unsigned writing = step->flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY;
+    int proc = new_mount("proc", (const char *[]){NULL}, INERT | MOUNT_ATTR_NOEXEC | writing);
     /* Where a container masks parts of its /proc, the kernel refuses a fresh one. Go without. */
     if (proc < 0 && errno == EPERM)
         return 0;
@@ -205,7 +205,7 @@ static int hide(const struct root *root, const struct step *step)
         return errno == ENOENT || errno == ELOOP || errno == EACCES ? 0 : -1;
     struct stat status;
     scoped_fd cover = fstat(place, &status) < 0 ? -1 : new_cover(root, status.st_mode);
-    return cover < 0 ? -1 : attach(cover, place, "");
+    return cover < 0 ? -1 : mounts_attach(cover, place, "");
 }
 
 int mounts_take_step(struct root *root, struct step *step)

@@ -14,6 +14,7 @@ struct root {
 /* A detached copy of a STEP_BIND's source, with the step's restrictions. */
 int mounts_open_bind(const struct step *step);
 int mounts_map_ids(int tree, int user_namespace);
+int mounts_attach(int tree, int dir, const char *path);
 
 /* In the order of these four: no mount event may pass to or from the host... */
 int mounts_make_private(void);

@@ -28,6 +28,7 @@ struct step {
     enum step_kind kind;
     unsigned flags;
     char *path, *source;
+    const char *name;    /* the end of `path` that the program sees, for errors */
     struct span content; /* borrowed */
     int tree;            /* the mount, once it has been opened; else -1 */
 };
@@ -40,6 +41,10 @@ struct plan {
 /* Copies `path` and `source`, which may be NULL. */
 void plan_add(struct plan *plan, enum step_kind kind, const char *path, const char *source,
               unsigned flags);
+/* The same, for a STEP_FILE that can be run. Borrows `content`. */
+void plan_add_content(struct plan *plan, const char *path, struct span content);
+/* Moves a step out of another plan, to the same path beneath `folder`. */
+void plan_add_beneath(struct plan *plan, const char *folder, struct step *step);
 /* Drops all but the first `count` steps. */
 void plan_truncate(struct plan *plan, size_t count);
 void plan_free(struct plan *plan);

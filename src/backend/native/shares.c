@@ -86,9 +86,8 @@ static int inspect(const struct walk_entry *entry, void *context, struct error *
     return 0;
 }
 
-/* An earlier program may have left a link in a writable folder, for a later mount to follow. */
-static bool leaves_writable_folder(const struct sandbox_spec *spec, const char *path,
-                                   const char *real)
+bool shares_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
+                                 const char *real)
 {
     if (shares_can_write(spec, real))
         return false;
@@ -110,7 +109,7 @@ static int plan_share(struct plan *plan, const struct sandbox_spec *spec,
         return fail_config(err, errno, "cannot find it");
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return fail_config(err, 0, "it is a socket, FIFO or device, not a file or folder");
-    if (leaves_writable_folder(spec, mount->host, real))
+    if (shares_lead_out_of_writable(spec, mount->host, real))
         return fail_config(err, 0, "it leads through a link that the program can write, to %s",
                            real);
     if (S_ISDIR(status.st_mode) && faccessat(AT_FDCWD, real, R_OK | X_OK, AT_EACCESS) < 0)

@@ -10,3 +10,7 @@ int shares_plan(struct plan *plan, const struct sandbox_spec *spec, struct error
 bool shares_can_write(const struct sandbox_spec *spec, const char *path);
 /* The same, for the path or anything beneath it. */
 bool shares_overlap_writable(const struct sandbox_spec *spec, const char *path);
+/* An earlier program may have left a link in a writable folder, for a later mount to follow.
+ * `real` is where `path` leads. */
+bool shares_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
+                                 const char *real);

@@ -1,6 +1,8 @@
 /* The seccomp filters, which generate.c compiles from table.c when Cloche is built. */
 #pragma once
 
+#include "base/buffer.h"
+
 #include <linux/filter.h>
 
 /* The newest call of Linux 5.15, the oldest kernel that Cloche supports. A later number gets
@@ -15,5 +17,12 @@ enum filter_trait {
 };
 
 extern const struct sock_fprog filter_programs[FILTER_COUNT];
+
+static inline struct span filter_bytes(unsigned traits)
+{
+    const struct sock_fprog *program = &filter_programs[traits];
+    return (struct span){(const char *)program->filter, program->len * sizeof *program->filter};
+}
+
 /* NULL for a number that no call has. */
 extern const char *const filter_call_names[FILTER_LAST_CALL + 1];

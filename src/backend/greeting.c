@@ -1,0 +1,87 @@
+#include "backend/greeting.h"
+
+#include "base/command.h"
+#include "base/fd.h"
+#include "wire/protocol.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PATIENCE_MS 120000
+#define GREETING_MAX MIB
+
+bool greeting_wants_seed(const struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        if (strcmp(spec->mounts[i].guest, GUEST_WORKSPACE) == 0)
+            return false;
+    }
+    return true;
+}
+
+void greeting_ask_python(struct strings *errands, const struct sandbox_spec *spec)
+{
+    words_add(errands, ERRAND_PYTHON "=%s", spec->python ? spec->python : "python3");
+}
+
+/* A byte at a time, since frames follow it. */
+static int read_fact(int fd, struct buffer *fact, size_t *budget)
+{
+    struct pollfd readable = {.fd = fd, .events = POLLIN};
+    for (char byte; *budget;) {
+        ssize_t got = read(fd, &byte, 1);
+        if (got < 0 && errno == EAGAIN && TEMP_FAILURE_RETRY(poll(&readable, 1, PATIENCE_MS)) > 0)
+            continue;
+        if (got != 1)
+            break;
+        --*budget;
+        if (!byte)
+            return 0;
+        buffer_add_byte(fact, byte);
+    }
+    return -1;
+}
+
+int greeting_read(int from_guest, int complaints, struct strings *facts, struct error *err)
+{
+    for (size_t budget = GREETING_MAX;;) {
+        scoped_buffer fact = {0};
+        if (read_fact(from_guest, &fact, &budget) < 0) {
+            error_set(err, ERROR_SANDBOX, 0, "the sandbox did not start");
+            command_quote(complaints, err);
+            return -1;
+        }
+        if (!fact.length)
+            break;
+        strings_add(facts, string_copy(buffer_data(&fact)));
+    }
+    const char *failure = greeting_fact(facts, GREETING_ERROR, 0);
+    return failure ? fail(err, 0, "the sandbox did not start: %s", failure) : 0;
+}
+
+const char *greeting_fact(const struct strings *facts, const char *name, size_t index)
+{
+    for (size_t i = 0; i < facts->count; i++) {
+        struct span value = span_of(facts->items[i]), key;
+        if (span_split(&value, '=', &key) && span_equals(key, name) && index-- == 0)
+            return value.data;
+    }
+    return NULL;
+}
+
+int greeting_take_python(const struct strings *facts, const struct sandbox_spec *spec,
+                         struct instance *instance, struct error *err)
+{
+    const char *path = greeting_fact(facts, ERRAND_PYTHON, 0);
+    instance->python_is_foreign = true;
+    if (path)
+        instance->python = string_copy(path);
+    else if (spec->python)
+        return fail_config(err, 0, "python: the image has no %s", spec->python);
+    else
+        instance->why_no_python =
+            string_copy("the image has no python3; install it, or set python");
+    return 0;
+}

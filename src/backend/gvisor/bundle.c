@@ -1,0 +1,78 @@
+#include "backend/gvisor/bundle.h"
+
+#include "backend/native/identity.h"
+#include "base/path.h"
+#include "json/value.h"
+
+#include <string.h>
+
+#define BUNDLE_ROOT BUNDLE_FOLDER "/root"
+
+/* gVisor has its own of these. */
+static bool is_kernels(const struct step *step)
+{
+    return path_within(step->path, "/proc") ||
+           (path_within(step->path, "/dev") && step->kind != STEP_SCRATCH);
+}
+
+/* What is no mount of its own is read-only to gVisor, and taken never to change. */
+static bool needs_mount(const struct step *step)
+{
+    return step->flags & (STEP_WRITABLE | STEP_PRIVATE);
+}
+
+static json_t *bind_mount(const char *path, unsigned flags)
+{
+    scoped_string source = string_format(BUNDLE_ROOT "%s", path);
+    return json_pack("{ss so so s[sss]}", "type", "bind", "destination",
+                     value_from_name(span_of(path)), "source", value_from_name(span_of(source)),
+                     "options", "rbind", flags & STEP_WRITABLE ? "rw" : "ro",
+                     flags & STEP_NOEXEC ? "noexec" : "exec");
+}
+
+static json_t *rlimit(const char *name, uint64_t most)
+{
+    return json_pack("{ss sI sI}", "type", name, "soft", (json_int_t)most, "hard",
+                     (json_int_t)most);
+}
+
+static json_t *describe_process(const struct strings *argv, const struct sandbox_spec *spec,
+                                uint64_t descriptors)
+{
+    // clang-format off
+    return json_pack("{so ss s{si si} s{} sb s[ooo]}",
+        "args", value_from_names(argv),
+        "cwd", "/",
+        "user", "uid", 0, "gid", 0,
+        "capabilities",
+        "noNewPrivileges", true,
+        "rlimits", rlimit("RLIMIT_NPROC", spec->pids + 1), rlimit("RLIMIT_NOFILE", descriptors),
+                   rlimit("RLIMIT_CORE", 0));
+    // clang-format on
+}
+
+void bundle_plan(struct plan *plan, struct plan *root, const struct strings *argv,
+                 const struct sandbox_spec *spec, uint64_t descriptors)
+{
+    json_t *mounts = json_pack("[o]", bind_mount("/sys", 0));
+    plan_add(plan, STEP_FOLDER, BUNDLE_ROOT "/proc", NULL, 0);
+    for (struct step *step = root->steps; step < root->steps + root->count; step++) {
+        if (is_kernels(step))
+            continue;
+        if (needs_mount(step))
+            json_array_append_new(mounts, bind_mount(step->path, step->flags));
+        plan_add_beneath(plan, BUNDLE_ROOT, step);
+    }
+    // clang-format off
+    scoped_json config = json_pack("{ss ss s{ss sb} so so s{}}",
+        "ociVersion", "1.0.2",
+        "hostname", IDENTITY_HOSTNAME,
+        "root", "path", BUNDLE_ROOT, "readonly", true,
+        "process", describe_process(argv, spec, descriptors),
+        "mounts", mounts,
+        "linux");
+    // clang-format on
+    scoped_buffer text = {0};
+    value_dump(config, &text);
+    plan_add(plan, STEP_FILE, BUNDLE_FOLDER "/config.json", buffer_data(&text), 0);
+}

@@ -1,0 +1,11 @@
+/* The OCI bundle that runsc is given. */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/native/plan.h"
+
+#define BUNDLE_FOLDER "/bundle"
+
+/* Adds it to `plan`, taking the steps of `root` for its root. `argv` is its first process. */
+void bundle_plan(struct plan *plan, struct plan *root, const struct strings *argv,
+                 const struct sandbox_spec *spec, uint64_t descriptors);
