@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +22,13 @@ from ._tools import Function
 
 _WHEELS = "/tmp/.wheels"
 _SHARED_PACKAGES = "/opt/packages"
-_FOR_INSTALLER = ("python", "backend", "strict", "memory_limit", "disk_limit", "cpu_limit")
+_PIP_SCRIPT = "/opt/cloche/python/_cloche_pip.py"
+_FOR_INSTALLER = ("backend", "image", "rootfs", "strict", "memory_limit", "disk_limit", "cpu_limit")
+
+
+def _holds_our_python(folders: Iterable[str]) -> bool:
+    ours = [Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)]
+    return any(a.is_relative_to(b) or b.is_relative_to(a) for a in ours for b in map(Path, folders))
 
 
 def _close_unasked(engine: Engine, sandbox: int, pid: int) -> None:
@@ -90,22 +97,35 @@ class Handle:
         """Blocks."""
         names = _install.check_names(packages)
         self._about()
-        facts = self.opened.result().header
-        if facts["python_is_writable"]:
-            raise ConfigError(
-                f"install must run {facts['python']} on the host, and the sandbox can write to "
-                "that installation; keep it out of the writable mounts"
-            )
+        python, modes = self._fetcher()
         put = self._install_for_all if self._options.get("packages_dir") else self._install_here
-        # What the host has need not be fetched, unless an earlier install has hidden it inside.
-        for which in ("lacking", "all"):
-            with _install.fetched_wheels(facts["python"], which, names) as wheels, self._installing:
+        for mode in modes:
+            with _install.fetched_wheels(python, mode, names) as wheels, self._installing:
                 result = put(names, wheels)
             if _install.NOT_FOUND not in result.stderr:
                 break
         if result.status != "ok":
             raise SandboxError(f"cannot install {', '.join(names)}: {result}")
         return result
+
+    def _fetcher(self) -> tuple[str, Sequence[Sequence[str]]]:
+        """The interpreter that fetches wheels on the host, and the modes to try it in."""
+        facts = self.opened.result().header
+        is_foreign = facts["python_is_foreign"]
+        python = sys.executable if is_foreign else facts["python"]
+        if facts["python_is_writable"] or (is_foreign and _holds_our_python(facts["writable"])):
+            raise ConfigError(
+                f"install must run {python} on the host, and the sandbox can write to "
+                "that installation; keep it out of the writable mounts"
+            )
+        if not is_foreign:
+            # What the host has need not be fetched, unless an earlier install has hidden it inside.
+            return python, [["lacking"], ["all"]]
+        asked = self.exec([facts["python"] or "python3", _PIP_SCRIPT, "describe"], {"gate": Gate()})
+        described = asked.wait()
+        if described.status != "ok":
+            raise SandboxError(f"install needs a Python with pip in the image: {described}")
+        return python, [["for", described.stdout]]
 
     def _pip(self, names: Sequence[str]) -> Result:
         command = ["pip", "install", "--no-index", "--find-links", _WHEELS, *names]

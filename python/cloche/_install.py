@@ -47,19 +47,19 @@ def check_names(packages: Sequence[str | Sequence[str]]) -> list[str]:
 
 
 @contextlib.contextmanager
-def fetched_wheels(python: str, which: str, names: Sequence[str]) -> Iterator[Path]:
-    """Give a folder of wheels, "all" or those "lacking", fetched with the user's pip settings."""
+def fetched_wheels(python: str, mode: Sequence[str], names: Sequence[str]) -> Iterator[Path]:
+    """Give a folder of wheels, fetched with the user's pip settings in a `mode` of _pip.py."""
     script = Path(__file__).with_name("_pip.py")
     with tempfile.TemporaryDirectory(prefix="cloche-wheels-") as folder:
         try:
             done = subprocess.run(
-                [python, "-I", "-B", script, which, folder, *names],
+                [python, "-I", "-B", script, *mode, folder, *names],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=TIMEOUT_S,
                 check=False,
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
             raise SandboxError(f"cannot run pip: {error}") from None
         if done.returncode:
             complaint = done.stderr.decode(errors="replace").strip()[-1500:]

@@ -3,6 +3,11 @@
 _pip.py all FOLDER NAME...      on the host: download the wheels, and those that they need
 _pip.py lacking FOLDER NAME...  the same, less those that the interpreter has
 _pip.py inside ARGUMENT...      in the sandbox: be pip
+
+An image's interpreter cannot be run on the host. So it describes itself, and any other fetches:
+
+_pip.py describe                     in the sandbox: print which wheels suit it
+_pip.py for DESCRIPTION FOLDER NAME...  on the host: as `all`. It does not trust the description
 """
 
 from __future__ import annotations
@@ -11,12 +16,14 @@ import glob
 import importlib.util
 import json
 import os
+import re
 import runpy
 import sys
 import sysconfig
 from typing import Any
 
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.spawn", "os.system")
+_TARGET_KEYS = ("implementation", "python-version", "abi", "platform")
 _OLDEST_WITH_REPORTS = (22, 2)
 
 
@@ -52,6 +59,7 @@ def _refuse_programs(event: str, details: tuple[Any, ...]) -> None:
 
 def _run_pip_apart(arguments: list[str]) -> None:
     """pip can be run only once in a process."""
+    os.environ.update(PIP_REQUIRE_VIRTUALENV="0", PIP_USER="0", PIP_BREAK_SYSTEM_PACKAGES="1")
     child = os.fork()
     if not child:
         sys.addaudithook(_refuse_programs)
@@ -60,8 +68,36 @@ def _run_pip_apart(arguments: list[str]) -> None:
         sys.exit(1)
 
 
+def _packaging(name: str) -> Any:
+    return importlib.import_module(f"pip._vendor.packaging.{name}")
+
+
+def describe() -> None:
+    tags = list(_packaging("tags").sys_tags())
+    target = {
+        "implementation": [tags[0].interpreter[:2]],
+        "python-version": [".".join(map(str, sys.version_info[:3]))],
+        "abi": list(dict.fromkeys(tag.abi for tag in tags)),
+        "platform": list(dict.fromkeys(tag.platform for tag in tags)),
+    }
+    print(json.dumps({"target": target, "markers": _packaging("markers").default_environment()}))
+
+
+def fetch_for(description: str, folder: str, names: list[str]) -> None:
+    try:
+        given = json.loads(description)
+        flags = [f"--{key}={word}" for key in _TARGET_KEYS for word in given["target"][key]]
+        markers = {key: str(value) for key, value in given["markers"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        flags = []
+    if not flags or not all(re.fullmatch(r"--[a-z-]+=[\w.]{1,60}", flag) for flag in flags):
+        sys.exit("the sandbox's interpreter did not say which wheels suit it")
+    # pip would choose each package's dependencies for the interpreter that runs it.
+    _packaging("markers").default_environment = markers.copy
+    _run_pip_apart(["download", "--dest", folder, *flags, *names])
+
+
 def fetch(folder: str, names: list[str], *, everything: bool) -> None:
-    os.environ.update(PIP_REQUIRE_VIRTUALENV="0", PIP_USER="0", PIP_BREAK_SYSTEM_PACKAGES="1")
     version = importlib.import_module("pip").__version__
     if everything or tuple(map(int, version.split(".")[:2])) < _OLDEST_WITH_REPORTS:
         _run_pip_apart(["download", "--dest", folder, *names])
@@ -96,4 +132,9 @@ if __name__ == "__main__":
     _find_pip()
     if sys.argv[1] == "inside":
         sys.exit(inside(sys.argv[2:]))
-    fetch(sys.argv[2], sys.argv[3:], everything=sys.argv[1] == "all")
+    elif sys.argv[1] == "describe":
+        describe()
+    elif sys.argv[1] == "for":
+        fetch_for(sys.argv[2], sys.argv[3], sys.argv[4:])
+    else:
+        fetch(sys.argv[2], sys.argv[3:], everything=sys.argv[1] == "all")

@@ -45,6 +45,8 @@ def gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
 
 def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
     """The caller's own Python, and its PATH as it is now and not as the engine found it."""
+    if options.get("image") or options.get("rootfs") or options.get("backend") == "docker":
+        return dict(options)
     defaults = {"python": sys.executable or None, "node": shutil.which("node")}
     return {**options, **{key: options.get(key) or path for key, path in defaults.items()}}
 

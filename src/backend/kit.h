@@ -3,11 +3,12 @@
 
 #include "base/buffer.h"
 
+#include <string.h>
+
 /* The runners' files appear beneath this, read-only. */
 #define KIT_FOLDER "/opt/cloche"
 #define KIT_BIN KIT_FOLDER "/bin"
 #define KIT_PYTHON KIT_FOLDER "/python"
-#define KIT_TOOL "bin/tool"
 /* Only where a back end cannot start the guest from memory, nor load the filter for it. */
 #define KIT_GUEST KIT_FOLDER "/cloche-guest"
 #define KIT_FILTER KIT_FOLDER "/filter.bpf"
@@ -26,4 +27,11 @@ extern const struct embedded_file kit_static_guest[];
 static inline struct span embedded_content(const struct embedded_file *file)
 {
     return (struct span){file->start, (size_t)(file->end - file->start)};
+}
+
+/* Of one of kit_runners. `tool` needs the host's libc, so in an image the guest stands in for it.
+ */
+static inline struct span kit_content_for_image(const struct embedded_file *file)
+{
+    return embedded_content(strcmp(file->name, "bin/tool") == 0 ? kit_static_guest : file);
 }

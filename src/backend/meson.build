@@ -1,6 +1,13 @@
 engine_sources += files(
   'backend.c',
+  'docker/binds.c',
+  'docker/client.c',
+  'docker/container.c',
   'docker/docker.c',
+  'docker/hardening.c',
+  'docker/image.c',
+  'docker/stage.c',
+  'docker/volumes.c',
   'greeting.c',
   'gvisor/bundle.c',
   'gvisor/gvisor.c',

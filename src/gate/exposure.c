@@ -37,22 +37,30 @@ static char *follow(struct search *search, const char *path)
     return real;
 }
 
+static int check_mount(const char *what, const char *path, bool is_secret,
+                       const struct mount_spec *mount, struct error *err)
+{
+    scoped_string shared = mount->writable || is_secret ? realpath(mount->host, NULL) : NULL;
+    struct search search = {.shared = shared};
+    scoped_string real = shared ? follow(&search, path) : NULL;
+    if (real && (path_within(real, shared) || (search.passes_through && mount->writable)))
+        return fail_config(err, 0,
+                           "the sandbox could %s %s %s, through its mount of %s; keep it "
+                           "outside that%s",
+                           mount->writable ? "write" : "read", what, path, shared,
+                           is_secret ? "" : ", or make the mount read-only");
+    return 0;
+}
+
 static int check_path(const char *what, const char *path, bool is_secret,
                       const struct sandbox_spec *spec, struct error *err)
 {
     for (size_t i = 0; path && i < spec->mount_count; i++) {
-        const struct mount_spec *mount = &spec->mounts[i];
-        scoped_string shared = mount->writable || is_secret ? realpath(mount->host, NULL) : NULL;
-        struct search search = {.shared = shared};
-        scoped_string real = shared ? follow(&search, path) : NULL;
-        if (real && (path_within(real, shared) || (search.passes_through && mount->writable)))
-            return fail_config(err, 0,
-                               "the sandbox could %s %s %s, through its mount of %s; keep it "
-                               "outside that%s",
-                               mount->writable ? "write" : "read", what, path, shared,
-                               is_secret ? "" : ", or make the mount read-only");
+        if (check_mount(what, path, is_secret, &spec->mounts[i], err) < 0)
+            return -1;
     }
-    return 0;
+    const struct mount_spec root = {.host = spec->rootfs};
+    return path && root.host ? check_mount(what, path, is_secret, &root, err) : 0;
 }
 
 int exposure_check_file(const char *what, const char *path, const struct sandbox_spec *spec,

@@ -1,9 +1,263 @@
 #include "backend/docker/docker.h"
 
-static void *prepare(struct error *err)
+#include "backend/docker/binds.h"
+#include "backend/docker/container.h"
+#include "backend/docker/hardening.h"
+#include "backend/docker/volumes.h"
+#include "backend/greeting.h"
+#include "backend/kit.h"
+#include "base/fd.h"
+#include "wire/protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define NOBODY 65534
+/* A daemon gains nothing from more, and would keep each waiting past our patience. */
+#define STARTS_AT_ONCE 8
+
+struct docker_host {
+    struct kit_volume kit;
+    uv_sem_t *starts;
+};
+
+struct docker {
+    struct instance instance;
+    struct container container;
+    struct usage reported;
+};
+
+/* What is known while a sandbox starts. */
+struct order {
+    const struct kit_volume *kit;
+    const struct sandbox_spec *spec;
+    struct image image;
+    struct identity user;
+    struct strings flags, errands, facts;
+};
+
+static void order_reset(struct order *order)
 {
-    error_set(err, ERROR_SANDBOX, 0, "docker is not in this version");
+    strings_free(&order->flags);
+    strings_free(&order->errands);
+    strings_free(&order->facts);
+}
+
+static void order_free(struct order *order)
+{
+    order_reset(order);
+    image_free(&order->image);
+}
+
+static void order_begin(struct order *order)
+{
+    order_reset(order);
+    hardening_add(&order->flags, order->spec);
+    volumes_mount(order->kit, &order->image, &order->flags, &order->errands);
+}
+
+/* The volumes are most often there, so they are filled only after a start has failed. */
+static int run_order(struct order *order, struct container *container, struct error *err)
+{
+    strings_add(&order->flags, string_copy(order->image.id));
+    for (size_t i = 0; i < order->errands.count; i++)
+        strings_add(&order->flags, string_copy(order->errands.items[i]));
+    if (container_start(container, &order->flags, &order->facts, err) == 0)
+        return 0;
+    container_remove(container);
+    strings_free(&order->facts);
+    if (volumes_fill(order->kit, &order->image, err) < 0)
+        return -1;
+    return container_start(container, &order->flags, &order->facts, err);
+}
+
+static void read_ids(const char *text, struct identity *user)
+{
+    char *rest;
+    user->uid = (uid_t)strtoul(text, &rest, 10);
+    user->gid = *rest ? (gid_t)strtoul(rest + 1, NULL, 10) : user->uid;
+}
+
+/* Only a container can say what a USER that is a name stands for. */
+static int ask_for_ids(struct order *order, struct error *err)
+{
+    scoped(container_remove) struct container container = {0};
+    order_begin(order);
+    if (run_order(order, &container, err) < 0)
+        return -1;
+    const char *ids = greeting_fact(&order->facts, GREETING_UID, 0);
+    read_ids(ids ? ids : "0", &order->user);
+    return 0;
+}
+
+/* A normal user's files can be shared only with that user. Root's are id-mapped, to any. */
+static int choose_user(struct order *order, struct error *err)
+{
+    const char *named = order->image.user;
+    struct identity *user = &order->user;
+    if (order->spec->mount_count && geteuid() != 0) {
+        *user = (struct identity){geteuid(), getegid(), false};
+        return 0;
+    }
+    if (!named[strspn(named, "0123456789:")])
+        read_ids(named, user);
+    else if (strcmp(named, "root") != 0 && ask_for_ids(order, err) < 0)
+        return -1;
+    *user = (struct identity){user->uid ? user->uid : NOBODY,
+                              user->uid && user->gid ? user->gid : NOBODY, true};
+    return 0;
+}
+
+static void add_errands(struct strings *errands, const struct sandbox_spec *spec)
+{
+    words_add(errands, ERRAND_FOLDER "=" GUEST_TMPDIR);
+    if (greeting_wants_seed(spec))
+        words_add(errands, ERRAND_SEED "=" KIT_SEED);
+    greeting_ask_python(errands, spec);
+    words_add(errands, ERRAND_METER "=%" PRIu64, spec->pids);
+    if (!spec->under_gvisor)
+        words_add(errands, ERRAND_CGROUP "=/sys/fs/cgroup");
+    words_add(errands, ERRAND_FILTER "=" KIT_FILTER);
+}
+
+static json_t *describe_layers(const struct order *order)
+{
+    bool under_gvisor = order->spec->under_gvisor;
+    const char *version = greeting_fact(&order->facts, ERRAND_CGROUP, 0);
+    scoped_string cgroup = version && strcmp(version, "0") != 0
+                               ? string_format("cgroup-v%.1s", version)
+                               : string_copy("cgroup");
+    // clang-format off
+    return json_pack("{ss ss si ss ss ss ss ss}",
+        "backend", under_gvisor ? "gvisor" : "docker",
+        "seccomp", "allow-list", "landlock", 0, "network", "none", "proc", "private",
+        "memory", cgroup, "cpu", cgroup, "pids", under_gvisor ? "gvisor" : cgroup);
+    // clang-format on
+}
+
+static void advise(const struct sandbox_spec *spec, struct error *err)
+{
+    if (strstr(err->message, "source path does not exist") || strstr(err->message, "than ours"))
+        error_append(err,
+                     ". A mount needs a daemon that sees our files; files= and write_file work "
+                     "with any");
+    else if (spec->under_gvisor && strcasestr(err->message, "runtime"))
+        error_append(err, ". With an image, gVisor must be Docker's runtime \"runsc\": sudo runsc "
+                          "install -- --network=none, and restart Docker. Without one, or with "
+                          "rootfs, it needs no Docker");
+}
+
+static int build(struct docker *docker, struct order *order, struct error *err)
+{
+    const struct sandbox_spec *spec = order->spec;
+    struct instance *instance = &docker->instance;
+    scoped(binds_free) struct binds binds = {0};
+    if (choose_user(order, err) < 0)
+        return -1;
+    order_begin(order);
+    hardening_add_folders(&order->flags, spec, &order->image, &order->user);
+    if (binds_make(&binds, spec, &order->user, &order->flags, &order->errands, err) < 0)
+        return -1;
+    add_errands(&order->errands, spec);
+    if (run_order(order, &docker->container, err) < 0 ||
+        binds_check(&binds, &order->facts, err) < 0 ||
+        hardening_check(docker->container.tether.name.text, err) < 0 ||
+        greeting_take_python(&order->facts, spec, instance, err) < 0)
+        return -1;
+    instance->to_guest = fd_take(&docker->container.stream);
+    if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
+        return fail(err, errno, "cannot make the sandbox's stream");
+    instance->layers = describe_layers(order);
+    instance->env = order->image.env;
+    order->image.env = (struct strings){0};
+    return 0;
+}
+
+static void docker_destroy(struct instance *instance)
+{
+    struct docker *docker = (struct docker *)instance;
+    instance_clear(instance);
+    container_remove(&docker->container);
+    free(docker);
+}
+
+static struct instance *docker_start(const void *shared, const struct sandbox_spec *spec,
+                                     struct error *err)
+{
+    const struct docker_host *host = shared;
+    struct docker *docker = memory_new(sizeof *docker);
+    docker->instance =
+        (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->reported};
+    scoped(order_free) struct order order = {.kit = &host->kit, .spec = spec};
+    int status = image_find(spec->image, &order.image, err);
+    if (status == 0) {
+        uv_sem_wait(host->starts);
+        status = build(docker, &order, err);
+        uv_sem_post(host->starts);
+    }
+    if (status == 0)
+        return &docker->instance;
+    advise(spec, err);
+    if (err->kind == ERROR_SANDBOX)
+        error_prefix(err, "%s", spec->under_gvisor ? "gvisor" : "docker");
+    docker_destroy(&docker->instance);
     return NULL;
 }
 
-const struct backend docker_backend = {.name = "docker", .prepare = prepare};
+static void *docker_prepare(struct error *err)
+{
+    struct docker_host *host = memory_new(sizeof *host);
+    host->starts = memory_new(sizeof *host->starts);
+    uv_sem_init(host->starts, STARTS_AT_ONCE);
+    kit_volume_init(&host->kit);
+    stage_sweep();
+    return host;
+}
+
+static void docker_release(void *shared)
+{
+    struct docker_host *host = shared;
+    uv_sem_destroy(host->starts);
+    free(host->starts);
+    buffer_free(&host->kit.archive);
+    free(host);
+}
+
+static void docker_measure(struct instance *instance)
+{
+    struct docker *docker = (struct docker *)instance;
+    instance->usage = docker->reported;
+    instance->usage.memory_kills =
+        MAX(docker->reported.memory_kills, container_memory_kills(&docker->container));
+}
+
+static void docker_kill(struct instance *instance)
+{
+    container_kill(&((struct docker *)instance)->container);
+}
+
+static void docker_watch(struct instance *instance, uv_loop_t *loop)
+{
+}
+
+static void docker_unwatch(struct instance *instance)
+{
+}
+
+const struct backend docker_backend = {
+    .name = "docker",
+    .is_slow = true,
+    .prepare = docker_prepare,
+    .release = docker_release,
+    .start = docker_start,
+    .destroy = docker_destroy,
+    .watch = docker_watch,
+    .unwatch = docker_unwatch,
+    .measure = docker_measure,
+    .kill = docker_kill,
+};

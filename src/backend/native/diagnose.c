@@ -62,8 +62,8 @@ static void advise_apparmor(struct error *err)
     append_profile(binary, err);
     error_append(err, "\nand run: sudo apparmor_parser -r /etc/apparmor.d/cloche\n"
                       "Whoever can write to that path gains the same right, so on a shared "
-                      "machine install Cloche where only root can write. The other way, a docker "
-                      "back end, is not in this version");
+                      "machine install Cloche where only root can write. The other way is "
+                      "--backend docker, which needs no user namespace");
     if (!certain && in_container())
         error_append(err, ".\nIn a container, its own AppArmor profile may be the cause: start it "
                           "with --security-opt apparmor=unconfined");

@@ -95,13 +95,12 @@ static void share_matches(struct plan *plan, const char *pattern)
     globfree(&matches);
 }
 
-/* `tool` is linked with the host's libc. Where there is another, the guest stands in for it. */
 static void plan_kit(struct plan *plan, const struct sandbox_spec *spec)
 {
     for (const struct embedded_file *file = kit_runners; file->name; file++) {
         scoped_string path = path_join(KIT_FOLDER, file->name);
-        bool is_guest = spec->rootfs && strcmp(file->name, KIT_TOOL) == 0;
-        plan_add_content(plan, path, embedded_content(is_guest ? kit_static_guest : file));
+        plan_add_content(plan, path,
+                         spec->rootfs ? kit_content_for_image(file) : embedded_content(file));
     }
 }
 

@@ -86,10 +86,21 @@ static int send_on_errand(struct peer *peer, const struct message *message, stru
 static json_t *describe(struct session *session, struct sandbox *sandbox)
 {
     const struct instance *instance = sandbox->instance;
-    return json_pack("{so? sb sb so}", "python",
-                     instance->python ? value_from_name(span_of(instance->python)) : NULL,
-                     "python_is_writable", instance->python_is_writable, "python_is_foreign",
-                     instance->python_is_foreign, "layers", json_copy(instance->layers));
+    const struct sandbox_spec *spec = &session->options.spec;
+    scoped_strings writable = {0};
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        char *real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
+        if (real)
+            strings_add(&writable, real);
+    }
+    // clang-format off
+    return json_pack("{so? sb sb so so}",
+        "python", instance->python ? value_from_name(span_of(instance->python)) : NULL,
+        "python_is_writable", instance->python_is_writable,
+        "python_is_foreign", instance->python_is_foreign,
+        "writable", value_from_names(&writable),
+        "layers", json_copy(instance->layers));
+    // clang-format on
 }
 
 int remote_open(struct peer *peer, struct message *message, struct error *err)

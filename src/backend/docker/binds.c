@@ -1,0 +1,171 @@
+#include "backend/docker/binds.h"
+
+#include "backend/greeting.h"
+#include "backend/native/shares.h"
+#include "base/path.h"
+
+#include <errno.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The flag is a record of CSV. */
+static void add_field(struct buffer *flag, const char *key, const char *value)
+{
+    buffer_add_format(flag, ",\"%s=", key);
+    for (; *value; value++) {
+        if (*value == '"')
+            buffer_add_byte(flag, '"');
+        buffer_add_byte(flag, *value);
+    }
+    buffer_add_byte(flag, '"');
+}
+
+char *binds_flag(const char *settings, const char *source, const char *destination)
+{
+    scoped_buffer flag = {0};
+    buffer_add_format(&flag, "--mount=%s", settings);
+    if (source)
+        add_field(&flag, "src", source);
+    add_field(&flag, "dst", destination);
+    return span_copy(buffer_span(&flag));
+}
+
+/* Before version 25, Docker makes only the top of a mount read-only. */
+static int refuse_inner_mounts(const char *folder, struct error *err)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    struct mntent entry;
+    char line[16 * KIB];
+    int status = 0;
+    while (table && status == 0 && getmntent_r(table, &entry, line, sizeof line)) {
+        if (path_within(entry.mnt_dir, folder) && strcmp(entry.mnt_dir, folder) != 0)
+            status = fail_config(err, 0,
+                                 "cannot mount %s: Docker would leave the mount %s within it "
+                                 "writable",
+                                 folder, entry.mnt_dir);
+    }
+    if (table)
+        endmntent(table);
+    return status;
+}
+
+/* Where a step's path is on the host, if it is within an earlier mount; else NULL. For free(). */
+static char *place_on_host(const struct plan *plan, const struct step *step)
+{
+    for (const struct step *outer = step; outer-- != plan->steps;) {
+        if (outer->kind == STEP_BIND && path_within(step->path, outer->path))
+            return string_format("%s%s", outer->source, step->path + strlen(outer->path));
+    }
+    return NULL;
+}
+
+/* The daemon would make a missing mount point in the caller's folder, as root. */
+static int require_mount_point(const struct plan *plan, const struct step *step, struct error *err)
+{
+    scoped_string place = place_on_host(plan, step);
+    scoped_string real = place ? realpath(place, NULL) : NULL;
+    if (place && (!real || strcmp(real, place) != 0))
+        return fail_config(err, 0,
+                           "cannot mount %s: it is inside another mount, where Cloche "
+                           "creates nothing and follows no link; make that path on the host first, "
+                           "or choose another",
+                           step->path);
+    return 0;
+}
+
+static char *cover_flag(const struct plan *plan, const struct step *step)
+{
+    scoped_string place = place_on_host(plan, step);
+    struct stat status;
+    if (place && lstat(place, &status) == 0 && S_ISDIR(status.st_mode))
+        return binds_flag("type=tmpfs,readonly", NULL, step->path);
+    return binds_flag("type=bind,readonly", "/dev/null", step->path);
+}
+
+static int add_bind(struct binds *binds, const struct step *step, struct strings *flags,
+                    struct error *err)
+{
+    bool writable = step->flags & STEP_WRITABLE;
+    if (require_mount_point(&binds->plan, step, err) < 0 ||
+        (!writable && step->tree < 0 && refuse_inner_mounts(step->source, err) < 0))
+        return -1;
+    scoped_string source =
+        step->tree < 0 ? string_copy(step->source) : stage_add(&binds->stage, step->tree, err);
+    if (!source)
+        return -1;
+    strings_add(flags,
+                binds_flag(writable ? "type=bind" : "type=bind,readonly", source, step->path));
+    return 0;
+}
+
+static bool is_mounted_over(const struct plan *plan, const struct step *cover)
+{
+    for (const struct step *later = cover + 1; later < plan->steps + plan->count; later++) {
+        if (later->kind == STEP_BIND && path_within(cover->path, later->path))
+            return true;
+    }
+    return false;
+}
+
+int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struct identity *user,
+               struct strings *flags, struct strings *errands, struct error *err)
+{
+    struct plan *plan = &binds->plan;
+    if (shares_plan(plan, spec, err) < 0 || identity_open_binds(user, plan, err) < 0)
+        return -1;
+    binds->before = memory_resize(NULL, spec->mount_count + 1, sizeof *binds->before);
+    struct stat *before = binds->before;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        if (step->kind == STEP_HIDE && !is_mounted_over(plan, step))
+            strings_add(flags, cover_flag(plan, step));
+        if (step->kind != STEP_BIND)
+            continue;
+        if (stat(step->source, before++) < 0)
+            return fail_config(err, errno, "cannot mount %s", step->source);
+        if (add_bind(binds, step, flags, err) < 0)
+            return -1;
+        words_add(errands, ERRAND_STAT "=%s", step->path);
+    }
+    return 0;
+}
+
+static long long changed_ns(const struct stat *status)
+{
+    return status->st_ctim.tv_sec * 1000000000LL + status->st_ctim.tv_nsec;
+}
+
+/* No program can choose a file's time of change, and gVisor passes it on, unlike the inode. */
+static bool is_same_file(const char *seen, const struct stat *before, const char *path)
+{
+    struct stat after;
+    if (!seen || stat(path, &after) < 0)
+        return false;
+    char *rest;
+    unsigned long long inode = strtoull(seen, &rest, 10);
+    long long ns = strtoll(rest, NULL, 10);
+    return ns == changed_ns(before) || ns == changed_ns(&after) ||
+           (inode == before->st_ino && ns > changed_ns(before) && ns < changed_ns(&after));
+}
+
+int binds_check(const struct binds *binds, const struct strings *facts, struct error *err)
+{
+    const struct plan *plan = &binds->plan;
+    size_t index = 0;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        if (step->kind != STEP_BIND)
+            continue;
+        const char *seen = greeting_fact(facts, ERRAND_STAT, index);
+        if (!is_same_file(seen, &binds->before[index++], step->source))
+            return fail(err, 0, "the daemon has another file than ours at %s", step->source);
+    }
+    return 0;
+}
+
+void binds_free(struct binds *binds)
+{
+    plan_free(&binds->plan);
+    stage_clear(&binds->stage);
+    free(binds->before);
+}

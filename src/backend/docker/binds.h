@@ -1,0 +1,26 @@
+/* The caller's mounts, as Docker's bind mounts, under the same rules as a native sandbox's. */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/docker/stage.h"
+#include "backend/native/identity.h"
+
+#include <sys/stat.h>
+
+struct binds {
+    struct plan plan;
+    struct stage stage;
+    struct stat *before; /* for each of the spec's mounts */
+};
+
+/* Adds the flags, and the errands whose answers binds_check needs. */
+int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struct identity *user,
+               struct strings *flags, struct strings *errands, struct error *err);
+/* Fails unless the container got these very files. A daemon elsewhere has its own at those paths.
+ */
+int binds_check(const struct binds *binds, const struct strings *facts, struct error *err);
+/* The container keeps its mounts. */
+void binds_free(struct binds *binds);
+
+/* `--mount=` with `settings`, and a destination that may hold any character. For free(). */
+char *binds_flag(const char *settings, const char *source, const char *destination);

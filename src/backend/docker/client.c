@@ -1,0 +1,51 @@
+#include "backend/docker/client.h"
+
+#include "base/command.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define REMOVE_AT_END_OF_INPUT "read -r _; exec docker rm --force --volumes \"$0\""
+
+int docker_feed(struct span input, int patience_ms, struct buffer *output, struct error *err,
+                const char *const *words)
+{
+    scoped_buffer unwanted = {0};
+    scoped_strings argv = {0};
+    strings_add(&argv, string_copy("docker"));
+    while (*words)
+        strings_add(&argv, string_copy(*words++));
+    return command_feed(argv.items, input, patience_ms, output ? output : &unwanted, err);
+}
+
+int tether_start(struct tether *tether, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail(err, errno, "cannot make a pipe");
+    scoped_fd input = ends[0];
+    scoped_fd lifeline = ends[1];
+    struct stamp name = stamp_id("cloche");
+    char *argv[] = {"/bin/sh", "-c", REMOVE_AT_END_OF_INPUT, name.text, NULL};
+    pid_t pid = command_start(argv, (int[]){input, -1, -1}, 3, true);
+    if (pid < 0)
+        return fail(err, errno, "cannot run %s", argv[0]);
+    *tether = (struct tether){name, fd_take(&lifeline), pid};
+    return 0;
+}
+
+void tether_cut(struct tether *tether)
+{
+    if (tether->pid)
+        fd_close(&tether->lifeline);
+}
+
+void tether_end(struct tether *tether)
+{
+    tether_cut(tether);
+    if (tether->pid)
+        command_wait(tether->pid, DOCKER_PATIENCE_MS);
+    tether->pid = 0;
+}

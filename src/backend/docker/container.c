@@ -1,0 +1,89 @@
+#include "backend/docker/container.h"
+
+#include "backend/greeting.h"
+#include "base/command.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* If the guest is killed for memory it cannot say so, and the container is gone at once. So the
+ * daemon is asked, and the stream ends only after its answer, a line for each time. Where it was
+ * we who killed it, nobody reads descriptor 3, and the first line there ends the script. */
+#define SCRIPT \
+    "docker run --interactive --rm --sig-proxy=false --name=\"$0\" \"$@\"; " \
+    "[ $? = 137 ] && echo >&3 && docker events --since=1 --until=-100ms --format=. " \
+    "--filter=container=\"$0\" --filter=event=oom >&3"
+#define BYTES_PER_KILL 2
+
+static int make_pipe(int *reading, int *writing)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -1;
+    *reading = ends[0];
+    *writing = ends[1];
+    return 0;
+}
+
+static int start_client(struct container *container, const struct strings *words)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    container->stream = ends[0];
+    scoped_fd stream = ends[1];
+    scoped_fd complaints = -1;
+    scoped_fd kills = -1;
+    if (fcntl(container->stream, F_SETFL, O_NONBLOCK) < 0 ||
+        make_pipe(&container->complaints, &complaints) < 0 ||
+        make_pipe(&container->kills, &kills) < 0)
+        return -1;
+    scoped_strings argv = {0};
+    const char *shell[] = {"/bin/sh", "-c", SCRIPT, container->tether.name.text};
+    for (size_t i = 0; i < COUNT(shell) + words->count; i++)
+        strings_add(&argv,
+                    string_copy(i < COUNT(shell) ? shell[i] : words->items[i - COUNT(shell)]));
+    pid_t pid = command_start(argv.items, (int[]){stream, stream, complaints, kills}, 4, true);
+    container->client = pid < 0 ? 0 : pid;
+    return pid < 0 ? -1 : 0;
+}
+
+int container_start(struct container *container, const struct strings *words, struct strings *facts,
+                    struct error *err)
+{
+    container->stream = container->complaints = container->kills = -1;
+    if (tether_start(&container->tether, err) < 0)
+        return -1;
+    if (start_client(container, words) < 0)
+        return fail(err, errno, "cannot run docker");
+    return greeting_read(container->stream, container->complaints, facts, err);
+}
+
+uint64_t container_memory_kills(struct container *container)
+{
+    int bytes = 0;
+    ioctl(container->kills, FIONREAD, &bytes);
+    return (uint64_t)bytes / BYTES_PER_KILL;
+}
+
+void container_kill(struct container *container)
+{
+    tether_cut(&container->tether);
+}
+
+void container_remove(struct container *container)
+{
+    if (!container->tether.pid)
+        return;
+    fd_close(&container->kills);
+    fd_close(&container->complaints);
+    fd_close(&container->stream);
+    tether_end(&container->tether);
+    if (container->client)
+        command_wait(container->client, DOCKER_PATIENCE_MS);
+    *container = (struct container){0};
+}

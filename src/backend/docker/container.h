@@ -1,0 +1,22 @@
+/* One `docker run`, with the guest on its standard input and output. */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/docker/client.h"
+
+/* All zeros to begin with. */
+struct container {
+    struct tether tether;
+    pid_t client; /* 0 if there is none */
+    int stream, complaints, kills;
+};
+
+/* `words` follow `docker run`. Blocks until the guest has greeted. Call container_remove even
+ * after a failure. */
+int container_start(struct container *container, const struct strings *words, struct strings *facts,
+                    struct error *err);
+/* Once its stream has ended: how often the daemon saw it run out of memory, if it was killed. */
+uint64_t container_memory_kills(struct container *container);
+/* Does not wait. */
+void container_kill(struct container *container);
+void container_remove(struct container *container);

@@ -1,0 +1,142 @@
+#include "backend/docker/hardening.h"
+
+#include "backend/docker/binds.h"
+#include "backend/docker/client.h"
+#include "backend/greeting.h"
+#include "backend/kit.h"
+#include "wire/protocol.h"
+#include "json/value.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define CPU_PERIOD_US 100000
+
+static const char *const fixed_flags[] = {
+    "--read-only",
+    "--network=none",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    "--ipc=private",
+    "--cgroupns=private",
+    "--oom-score-adj=1000",
+    "--ulimit=core=1", /* only 1 keeps a core from being piped to the host's crash handler too */
+    "--ulimit=nofile=16384",
+    "--log-driver=none", /* or every frame would be in Docker's logs */
+    "--no-healthcheck",  /* which would run the image's commands outside our filter */
+    "--init=false",
+    "--workdir=/",
+    ("--hostname=" IDENTITY_HOSTNAME),
+    /* Or the container would learn the host's resolvers. The guest answers here, if anything does.
+     */
+    "--dns=127.0.0.1",
+    "--dns-search=.",
+    ("--add-host=" IDENTITY_HOSTNAME ":127.0.0.1"),
+    ("--entrypoint=" KIT_GUEST),
+};
+
+/* The docker command fills these from its own settings, passwords included, unless they are set. */
+static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",
+                                              "ALL_PROXY",  "http_proxy",  "https_proxy",
+                                              "ftp_proxy",  "all_proxy"};
+
+static const struct {
+    const char *path, *running;
+} writable_folders[] = {
+    {GUEST_WORKSPACE, "exec"}, {GUEST_HOME, "exec"}, {"/tmp", "noexec"}, {"/dev/shm", "noexec"}};
+
+static void add_limits(struct strings *flags, const struct sandbox_spec *spec)
+{
+    struct sandbox_spec outer = spec_seen_from_host(spec);
+    words_add(flags, "--memory=%" PRIu64, outer.memory_bytes);
+    words_add(flags, "--memory-swap=%" PRIu64, outer.memory_bytes);
+    words_add(flags, "--cpu-period=%d", CPU_PERIOD_US);
+    words_add(flags, "--cpu-quota=%.0f", spec->cpu_cores * CPU_PERIOD_US);
+    /* One more, for the guest. */
+    words_add(flags, "--pids-limit=%" PRIu64, outer.pids + 1);
+    if (spec->under_gvisor)
+        words_add(flags, "--ulimit=nproc=%" PRIu64, spec->pids + 1);
+}
+
+static void add_labels(struct strings *flags, json_t *labels)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach (labels, key, value) {
+        scoped_string name = value_key_to_name(key);
+        scoped_string text = value_to_name(value);
+        if (name && name[0] && text)
+            words_add(flags, "--label=%s=%s", name, text);
+    }
+    words_add(flags, "--label=" DOCKER_LABEL "=sandbox");
+}
+
+void hardening_add(struct strings *flags, const struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < COUNT(fixed_flags); i++)
+        strings_add(flags, string_copy(fixed_flags[i]));
+    for (size_t i = 0; i < COUNT(proxy_variables); i++)
+        words_add(flags, "--env=%s=", proxy_variables[i]);
+    if (spec->under_gvisor)
+        words_add(flags, "--runtime=runsc");
+    else if (spec->has_network)
+        words_add(flags, "--sysctl=net.ipv4.ip_unprivileged_port_start=0");
+    add_limits(flags, spec);
+    add_labels(flags, spec->labels);
+}
+
+static bool is_mounted(const struct sandbox_spec *spec, const char *path)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        if (strcmp(spec->mounts[i].guest, path) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_ours(const char *path)
+{
+    for (size_t i = 0; i < COUNT(writable_folders); i++) {
+        if (strcmp(writable_folders[i].path, path) == 0)
+            return true;
+    }
+    return strcmp(path, KIT_FOLDER) == 0 || strcmp(path, KIT_SEED) == 0;
+}
+
+void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spec,
+                           const struct image *image, const struct identity *user)
+{
+    words_add(flags, "--user=%u:%u", user->uid, user->gid);
+    for (size_t i = 0; i < COUNT(writable_folders); i++) {
+        if (!is_mounted(spec, writable_folders[i].path))
+            words_add(flags,
+                      "--tmpfs=%s:%s,nosuid,nodev,mode=755,uid=%u,gid=%u,size=%" PRIu64
+                      ",nr_inodes=%" PRIu64,
+                      writable_folders[i].path, writable_folders[i].running, user->uid, user->gid,
+                      spec->disk_bytes, spec_inode_count(spec));
+    }
+    /* A VOLUME of the image would be a folder on the daemon's disk, writable and with no limit. */
+    for (size_t i = 0; i < image->volumes.count; i++) {
+        const char *path = image->volumes.items[i];
+        if (!is_ours(path) && !is_mounted(spec, path))
+            strings_add(flags, binds_flag("type=tmpfs,readonly", NULL, path));
+    }
+}
+
+int hardening_check(const char *container, struct error *err)
+{
+    static const char *const limits[] = {"Memory", "CpuQuota", "PidsLimit"};
+    scoped_buffer text = {0};
+    if (docker_call(&text, err, "container", "inspect", "--format={{json .HostConfig}}",
+                    container) < 0)
+        return -1;
+    scoped_json settings = value_parse(buffer_span(&text), err);
+    for (size_t i = 0; settings && i < COUNT(limits); i++) {
+        if (!(value_number(json_object_get(settings, limits[i])) > 0))
+            return fail(err, 0,
+                        "the daemon dropped the limit %s, since its kernel or cgroup has no "
+                        "such controller; `docker info` warns of it",
+                        limits[i]);
+    }
+    return settings ? 0 : -1;
+}

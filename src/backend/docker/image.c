@@ -1,0 +1,92 @@
+#include "backend/docker/image.h"
+
+#include "backend/docker/client.h"
+#include "base/command.h"
+#include "base/path.h"
+#include "json/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PULL_PATIENCE_MS (30 * 60 * 1000)
+#define ID_PREFIX "sha256:"
+#ifdef __x86_64__
+#define ARCHITECTURE "amd64"
+#else
+#define ARCHITECTURE "arm64"
+#endif
+
+static int inspect(const char *name, struct buffer *text, struct error *err)
+{
+    return docker_call(text, err, "image", "inspect", "--format={{json .}}", name);
+}
+
+static int inspect_or_pull(const char *name, struct buffer *text, struct error *err)
+{
+    scoped_string docker = command_find("docker");
+    if (!docker)
+        return fail(err, 0,
+                    "the docker command is not on PATH; on Debian and Ubuntu: sudo apt "
+                    "install docker.io");
+    if (inspect(name ? name : IMAGE_DEFAULT, text, err) == 0)
+        return 0;
+    if (strcasestr(err->message, "permission denied"))
+        error_append(err,
+                     ". Use rootless Docker, or join the group docker, which is as good as root");
+    if (strstr(err->message, "invalid reference format"))
+        return fail_config(err, 0, "image: '%s' is not the name of an image", name);
+    if (!strcasestr(err->message, "no such image"))
+        return -1;
+    if (!name)
+        return fail(err, 0,
+                    "no image was given, and the default one has not been built. Run: cloche "
+                    "doctor --dockerfile | docker build --tag " IMAGE_DEFAULT " -");
+    const char *pull[] = {"pull", "--quiet", name, NULL};
+    if (docker_feed(span_of(""), PULL_PATIENCE_MS, NULL, err, pull) < 0)
+        return fail_within(err, "cannot pull the image %s", name);
+    return inspect(name, text, err);
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static int read_image(const json_t *facts, struct image *image, struct error *err)
+{
+    const char *id = text_of(facts, "Id"), *architecture = text_of(facts, "Architecture"), *path;
+    const json_t *config = json_object_get(facts, "Config"), *unused;
+    if (strncmp(id, ID_PREFIX, strlen(ID_PREFIX)) == 0)
+        id += strlen(ID_PREFIX);
+    if (!id[0] || id[strspn(id, "0123456789abcdef")])
+        return fail(err, 0, "docker gave the image no id");
+    if (strcmp(architecture, ARCHITECTURE) != 0)
+        return fail_config(err, 0, "image: it is for %s, and Cloche for " ARCHITECTURE,
+                           architecture);
+    image->id = string_copy(id);
+    image->user = string_copy(text_of(config, "User"));
+    json_object_foreach (value_member(config, "Volumes"), path, unused) {
+        scoped_string absolute = path_join("/", path);
+        strings_add(&image->volumes, path_normalise(absolute));
+    }
+    const json_t *env = value_member(config, "Env");
+    return env ? read_strings(env, &image->env, err) : 0;
+}
+
+int image_find(const char *name, struct image *image, struct error *err)
+{
+    scoped_buffer text = {0};
+    if (inspect_or_pull(name, &text, err) < 0)
+        return -1;
+    scoped_json facts = value_parse(buffer_span(&text), err);
+    return facts ? read_image(facts, image, err) : fail_within(err, "docker image inspect");
+}
+
+void image_free(struct image *image)
+{
+    free(image->id);
+    free(image->user);
+    strings_free(&image->env);
+    strings_free(&image->volumes);
+}

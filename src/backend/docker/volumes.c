@@ -1,0 +1,121 @@
+#include "backend/docker/volumes.h"
+
+#include "backend/docker/client.h"
+#include "backend/greeting.h"
+#include "backend/kit.h"
+#include "backend/seccomp/filter.h"
+#include "base/fd.h"
+#include "base/store.h"
+#include "wire/protocol.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define KIT_MARK KIT_FOLDER "/.complete"
+#define NAME_HEX_DIGITS 24
+#define TAR_BLOCK 512
+
+/* A header of ustar, for a file of root's that anyone may read and run. */
+static void archive_add(struct buffer *archive, const char *name, struct span content)
+{
+    char block[TAR_BLOCK] = "";
+    snprintf(block, 100, "%s", name);
+    snprintf(block + 100, 8, "%07o", 0555U);
+    snprintf(block + 124, 12, "%011o", (unsigned)content.length);
+    memset(block + 148, ' ', 8);
+    block[156] = '0';
+    memcpy(block + 257,
+           "ustar\0"
+           "00",
+           8);
+    unsigned sum = 0;
+    for (size_t i = 0; i < TAR_BLOCK; i++)
+        sum += (unsigned char)block[i];
+    snprintf(block + 148, 8, "%06o", sum);
+    buffer_add(archive, (struct span){block, TAR_BLOCK});
+    buffer_add(archive, content);
+    while (archive->length % TAR_BLOCK)
+        buffer_add_byte(archive, 0);
+}
+
+static void archive_end(struct buffer *archive)
+{
+    static const char zeros[2 * TAR_BLOCK];
+    buffer_add(archive, (struct span){zeros, sizeof zeros});
+}
+
+void kit_volume_init(struct kit_volume *kit)
+{
+    struct buffer *archive = &kit->archive;
+    for (const struct embedded_file *file = kit_runners; file->name; file++)
+        archive_add(archive, file->name, kit_content_for_image(file));
+    archive_add(archive, basename(KIT_FILTER), filter_bytes(0));
+    archive_add(archive, basename(KIT_GUEST), embedded_content(kit_static_guest));
+    archive_add(archive, basename(KIT_MARK), span_of(""));
+    archive_end(archive);
+    unsigned char hash[crypto_generichash_BYTES];
+    char hex[2 * sizeof hash + 1];
+    crypto_generichash(hash, sizeof hash, (const unsigned char *)buffer_data(archive),
+                       archive->length, NULL, 0);
+    sodium_bin2hex(hex, sizeof hex, hash, sizeof hash);
+    snprintf(kit->name, sizeof kit->name, "cloche-kit-%.*s", NAME_HEX_DIGITS, hex);
+}
+
+/* Without volume-nocopy, an image could fill the empty volume with a guest of its own. */
+static char *kit_flag(const struct kit_volume *kit, const char *mode)
+{
+    return string_format("--mount=type=volume,volume-label=" DOCKER_LABEL "=kit,volume-nocopy,"
+                         "src=%s,dst=" KIT_FOLDER "%s",
+                         kit->name, mode);
+}
+
+static char *seed_flag(const struct image *image, const char *place)
+{
+    return string_format("--mount=type=volume,volume-label=" DOCKER_LABEL "=seed,"
+                         "src=cloche-seed-%.*s,dst=%s",
+                         NAME_HEX_DIGITS, image->id, place);
+}
+
+void volumes_mount(const struct kit_volume *kit, const struct image *image, struct strings *flags,
+                   struct strings *errands)
+{
+    strings_add(flags, kit_flag(kit, ",readonly"));
+    strings_add(flags, seed_flag(image, KIT_SEED ",readonly,volume-nocopy"));
+    words_add(errands, ERRAND_REQUIRE "=" KIT_MARK);
+    words_add(errands, ERRAND_REQUIRE "=" KIT_SEED "/" SEED_MARK);
+}
+
+static int unpack(const char *container, const char *folder, struct span archive, struct error *err)
+{
+    scoped_string place = string_format("%s:%s", container, folder);
+    const char *words[] = {"cp", "-", place, NULL};
+    return docker_feed(archive, DOCKER_PATIENCE_MS, NULL, err, words);
+}
+
+int volumes_fill(const struct kit_volume *kit, const struct image *image, struct error *err)
+{
+    /* Two that filled one volume at once would pull files from under a running sandbox. The same
+     * kit is the same binary, so that is what they lock. */
+    scoped_fd binary = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    store_lock(binary, LOCK_EX);
+    scoped(tether_end) struct tether tether = {0};
+    scoped_string kit_mount = kit_flag(kit, "");
+    scoped_string seed_mount = seed_flag(image, GUEST_WORKSPACE);
+    const char *name = tether.name.text;
+    /* It is never started. Making it is what copies the image's files to an empty volume. */
+    if (tether_start(&tether, err) < 0 ||
+        docker_call(NULL, err, "create", "--name", name, ("--label=" DOCKER_LABEL "=filler"),
+                    "--network=none", kit_mount, seed_mount, "--entrypoint=none", image->id) < 0)
+        return -1;
+    scoped_string kit_mark = string_format("%s:" KIT_MARK, name);
+    if (docker_call(NULL, err, "cp", kit_mark, "-") < 0 &&
+        unpack(name, KIT_FOLDER, buffer_span(&kit->archive), err) < 0)
+        return -1;
+    scoped_buffer mark = {0};
+    archive_add(&mark, SEED_MARK, span_of(""));
+    archive_end(&mark);
+    return unpack(name, GUEST_WORKSPACE, buffer_span(&mark), err);
+}

@@ -1,0 +1,18 @@
+/* Two volumes go into each container, read-only, so that the daemon need not see our files. One
+ * has the kit, and is named by its hash. The other has the image's own /workspace. */
+#pragma once
+
+#include "backend/docker/image.h"
+#include "base/buffer.h"
+
+struct kit_volume {
+    struct buffer archive;
+    char name[64];
+};
+
+void kit_volume_init(struct kit_volume *kit);
+/* Adds what mounts the two, and the errands that fail unless both have been filled. */
+void volumes_mount(const struct kit_volume *kit, const struct image *image, struct strings *flags,
+                   struct strings *errands);
+/* Fills whichever is not complete. Blocks. */
+int volumes_fill(const struct kit_volume *kit, const struct image *image, struct error *err);
