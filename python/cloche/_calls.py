@@ -11,12 +11,10 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from . import _values
-from ._tools import Tool
+from ._tools import Outcome, Relay, Tool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-
-Outcome = tuple[str, bytes]
 
 
 class _SpareLoop:
@@ -96,10 +94,13 @@ class Call:
             )
         if not isinstance(returned, Future):
             return returned
-        self._future = returned
+        return self._cancel_if_abandoned(returned).result()
+
+    def _cancel_if_abandoned(self, future: Future[Any]) -> Future[Any]:
+        self._future = future
         if self._abandoned:
-            returned.cancel()
-        return returned.result()
+            future.cancel()
+        return future
 
     def run_callback(self, callback: Callable[[Any, Any], object], message: bytes) -> Outcome:
         try:
@@ -108,6 +109,8 @@ class Call:
             return "raised", _message(describe(error))
 
     def run_tool(self, tool: Tool, arguments: bytes) -> Outcome:
+        if isinstance(tool.function, Relay):
+            return tool.function.forward(arguments, self._cancel_if_abandoned(Future()))
         try:
             bound = tool._bind(_values.decode(arguments))
         except Exception as error:

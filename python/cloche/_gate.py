@@ -12,10 +12,12 @@ from typing import Any, Union
 from ._approval import ApprovalRequest, Decision, WebhookApprover
 from ._engine import Event, current_folder, plain_copy, shared_engine
 from ._errors import ConfigError
+from ._mcp import McpTools
 from ._tools import Function, Tool, tool
 
 Rule = Union[str, Mapping[str, Any]]
 Approver = Union[Callable[[ApprovalRequest], object], WebhookApprover, Mapping[str, Any], str]
+Tools = Iterable[Union[Function, McpTools]]
 Settle = Callable[[Any], Any]
 
 _AUDIT_VARIABLES = ("CLOCHE_AUDIT_KEY", "XDG_STATE_HOME", "HOME")
@@ -75,10 +77,19 @@ _CALLERS = {
 }
 
 
-def _as_tools(tools: Iterable[Function] | None) -> list[Tool]:
+def _as_sources(tools: Tools | None) -> list[Iterable[Tool]]:
+    """Return groups of tools. One that comes from MCP servers may change from run to run."""
+    if isinstance(tools, McpTools):
+        return [tools]
     if isinstance(tools, (str, Mapping)) or not isinstance(tools or (), Iterable):
         raise ConfigError(f"tools must be a list of functions, not {type(tools).__name__}")
-    return [each if isinstance(each, Tool) else tool(each) for each in tools or ()]
+    return [_as_source(each) for each in tools or ()]
+
+
+def _as_source(given: Function | McpTools) -> Iterable[Tool]:
+    if isinstance(given, McpTools):
+        return given
+    return [given if isinstance(given, Tool) else tool(given)]
 
 
 def _engine_approver(approver: Approver | None) -> object:
@@ -104,7 +115,7 @@ class Gate:
 
     def __init__(
         self,
-        tools: Iterable[Function] | None = None,
+        tools: Tools | None = None,
         *,
         allow: Sequence[Rule] | None = None,
         ask: Sequence[Rule] | None = None,
@@ -123,8 +134,10 @@ class Gate:
         after_call: Callable[[ToolCall, Any], object] | None = None,
         **unknown: object,
     ) -> None:
-        self.tools = tuple(_as_tools(tools))
-        self._by_name = {each.name: each for each in self.tools}
+        self._sources = _as_sources(tools)
+        self._by_name: dict[str, Tool] = {}
+        self._is_checked = False
+        self._refresh()
         hooks = {"before_call": before_call, "after_call": after_call, "on_budget": on_budget}
         for name, hook in hooks.items():
             if hook is not None and not callable(hook):
@@ -150,10 +163,18 @@ class Gate:
         self._folder = current_folder()
         if self._settings:
             self._check()
+        self._is_checked = True
+
+    def _refresh(self) -> None:
+        """A tool that has gone stays in `_by_name`, for the runs that are under way."""
+        self.tools = tuple(each for source in self._sources for each in source)
+        self._by_name.update({each.name: each for each in self.tools})
 
     def _request(self) -> dict[str, Any]:
         """Return this gate's part of a message to the engine."""
+        self._refresh()
         return {
+            "checked": self._is_checked,
             "tools": [each._definition for each in self.tools],
             "gate": self._settings,
             "gate_cwd": self._folder,

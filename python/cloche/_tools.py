@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import functools
 import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from inspect import Parameter
 from typing import Any, overload
 
@@ -15,6 +17,18 @@ from ._errors import ConfigError
 from ._hints import Schema, hints_of, schema_of, to_type
 
 Function = Callable[..., Any]
+Outcome = tuple[str, bytes]
+
+
+class Relay(abc.ABC):
+    """A tool's function that is served elsewhere, and so takes and gives JSON as it is."""
+
+    #: What its tool's definition has besides the keywords of `tool`.
+    traits: Mapping[str, Any]
+
+    @abc.abstractmethod
+    def forward(self, arguments: bytes, abandoned: Future[None]) -> Outcome:
+        """Make the call, and give it up if `abandoned` is cancelled."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,9 +99,14 @@ class Tool:
     def _definition(self) -> dict[str, Any]:
         """The tool as the engine takes it."""
         traits = ("name", "description", "read_only", "irreversible", "cost", "timeout")
-        schema = self._derive_schema() if self.input_schema is None else self.input_schema
-        schemas = {"input_schema": schema, "output_schema": self._describe_result()}
-        return {**schemas, **{trait: getattr(self, trait) for trait in traits}}
+        own = {trait: getattr(self, trait) for trait in traits}
+        if self.input_schema is not None:
+            own["input_schema"] = self.input_schema
+        if isinstance(self.function, Relay):
+            return {**self.function.traits, **own}
+        if self.input_schema is None:
+            own["input_schema"] = self._derive_schema()
+        return {**own, "output_schema": self._describe_result()}
 
     def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Convert a call's arguments to their hinted types. Raises if one does not fit."""

@@ -15,11 +15,6 @@
 #define CONFIG_VERSION 1
 #define FILE_MAX GIB
 
-struct config {
-    json_t *root; /* with ${VAR} expanded */
-    char *folder; /* where its relative paths start */
-};
-
 int user_file_read(const char *path, struct buffer *text, struct error *err)
 {
     scoped_buffer raw = {0};
@@ -76,7 +71,7 @@ static int expand(json_t *value, struct error *err)
 
 static int check_shape(const json_t *root, struct error *err)
 {
-    static const char *const keys[] = {"version", "sandbox", "gate", "tools", NULL};
+    static const char *const keys[] = {"version", "sandbox", "gate", "tools", "mcpServers", NULL};
     const json_t *version = value_member(root, "version");
     if (read_type(root, VALUE_OBJECT, err) < 0)
         return -1;
@@ -91,25 +86,56 @@ static int check_shape(const json_t *root, struct error *err)
     return value_check_keys(root, keys, err);
 }
 
-static int config_load(struct config *config, const char *path, struct error *err)
+static int read_file(struct config *config, struct error *err)
 {
     scoped_buffer text = {0};
-    if (user_file_read(path, &text, err) < 0)
+    if (user_file_read(config->path, &text, err) < 0)
         return -1;
-    scoped_string folder = path_parent(path);
+    scoped_string folder = path_parent(config->path);
     config->folder = realpath(folder, NULL);
     if (!config->folder)
-        return fail_config(err, errno, "cannot find the folder of %s", path);
+        return fail_config(err, errno, "cannot find the folder of %s", config->path);
     config->root = value_parse(buffer_span(&text), err);
     if (!config->root || check_shape(config->root, err) < 0 || expand(config->root, err) < 0)
-        return fail_within(err, "%s", path);
+        return fail_within(err, "%s", config->path);
     return 0;
 }
 
-static void config_free(struct config *config)
+int config_load(struct config *config, const char *path, struct error *err)
 {
+    *config = (struct config){.path = string_copy(path)};
+    if (read_file(config, err) < 0)
+        return -1;
+    const json_t *servers = json_object_get(config->root, "mcpServers");
+    if (json_object_size(servers) && !(config->hub = hub_start(servers, config->folder, err)))
+        return fail_within(err, "%s: mcpServers", path);
+    return 0;
+}
+
+int config_apply_options(const struct config *config, struct options *options, struct error *err)
+{
+    if (options_apply(options, json_object_get(config->root, "sandbox"), config->folder, err) < 0)
+        return fail_within(err, "%s: sandbox", config->path);
+    return 0;
+}
+
+int config_apply_gate(const struct config *config, struct gate_settings *gate, struct error *err)
+{
+    const json_t *commands = json_object_get(config->root, "tools");
+    if (toolset_add_commands(&gate->tools, commands, config->folder, err) < 0 ||
+        (config->hub && hub_add_tools(config->hub, &gate->tools, err) < 0))
+        return fail_within(err, "%s", config->path);
+    if (gate_settings_apply(gate, json_object_get(config->root, "gate"), config->folder, err) < 0)
+        return fail_within(err, "%s: gate", config->path);
+    return 0;
+}
+
+void config_free(struct config *config)
+{
+    hub_release(config->hub);
     json_decref(config->root);
     free(config->folder);
+    free(config->path);
     *config = (struct config){0};
 }
 
@@ -117,14 +143,7 @@ int config_apply(const char *path, struct options *options, struct gate_settings
                  struct error *err)
 {
     scoped(config_free) struct config config = {0};
-    if (config_load(&config, path, err) < 0)
+    if (config_load(&config, path, err) < 0 || config_apply_options(&config, options, err) < 0)
         return -1;
-    const json_t *root = config.root;
-    if (options_apply(options, json_object_get(root, "sandbox"), config.folder, err) < 0)
-        return fail_within(err, "%s: sandbox", path);
-    if (toolset_add_commands(&gate->tools, json_object_get(root, "tools"), config.folder, err) < 0)
-        return fail_within(err, "%s", path);
-    if (gate_settings_apply(gate, json_object_get(root, "gate"), config.folder, err) < 0)
-        return fail_within(err, "%s: gate", path);
-    return 0;
+    return config_apply_gate(&config, gate, err);
 }

@@ -3,8 +3,24 @@
 
 #include "gate/settings.h"
 #include "sandbox/options.h"
+#include "tools/mcp/hub.h"
 
-/* Applies the file over what is there. */
+/* All zeros is a config with nothing in it. */
+struct config {
+    char *path;
+    char *folder;    /* where its relative paths start */
+    json_t *root;    /* with ${VAR} expanded */
+    struct hub *hub; /* NULL unless it has MCP servers */
+};
+
+/* Blocks until its MCP servers have started. They last until the config is freed, and each gate
+ * that it was applied to. Free it whether this fails or not. */
+int config_load(struct config *config, const char *path, struct error *err);
+/* These apply it over what is there, and may be used any number of times. */
+int config_apply_options(const struct config *config, struct options *options, struct error *err);
+int config_apply_gate(const struct config *config, struct gate_settings *gate, struct error *err);
+void config_free(struct config *config);
+/* All of those, for a single run. */
 int config_apply(const char *path, struct options *options, struct gate_settings *gate,
                  struct error *err);
 

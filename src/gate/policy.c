@@ -16,7 +16,8 @@ bool glob_matches(const char *glob, const char *name)
 
 int glob_check(const char *glob, const struct toolset *tools, struct error *err)
 {
-    return strpbrk(glob, "*?[") || toolset_find(tools, glob, err) ? 0 : -1;
+    return tools->may_have_changed || strpbrk(glob, "*?[") || toolset_find(tools, glob, err) ? 0
+                                                                                             : -1;
 }
 
 static int read_rule(struct rule_entry *rule, const json_t *given, struct error *err)
@@ -38,7 +39,7 @@ static int read_rule(struct rule_entry *rule, const json_t *given, struct error 
 static int check_argument_names(const struct rule_entry *rule, const struct toolset *tools,
                                 struct error *err)
 {
-    const struct tool *tool = toolset_find(tools, rule->glob, err);
+    const struct tool *tool = tools->may_have_changed ? NULL : toolset_find(tools, rule->glob, err);
     const json_t *known = tool ? json_object_get(tool->schema, "properties") : NULL, *unused;
     if (!known || !json_is_false(json_object_get(tool->schema, "additionalProperties")) ||
         json_object_get(tool->schema, "patternProperties"))
@@ -94,11 +95,11 @@ enum ruling policy_judge(const struct policy *policy, const struct tool *tool, c
         if ((!strongest || rule->ruling > strongest->ruling) && rule_matches(rule, tool, args))
             strongest = rule;
     }
-    enum ruling ruling = strongest            ? strongest->ruling
-                         : tool->irreversible ? RULING_ASK
-                                              : RULING_ALLOW;
+    enum ruling by_default = tool->irreversible || tool->asks ? RULING_ASK : RULING_ALLOW;
+    enum ruling ruling = strongest ? strongest->ruling : by_default;
     if (ruling != RULING_ALLOW && !strongest)
-        *reason = string_copy("the tool is irreversible");
+        *reason = string_copy(tool->asks ? "the tool is not marked read-only"
+                                         : "the tool is irreversible");
     else if (ruling != RULING_ALLOW)
         *reason = string_format("the %s rule '%s' matches%s", ruling == RULING_ASK ? "ask" : "deny",
                                 strongest->glob, strongest->when ? " these arguments" : "");

@@ -192,7 +192,7 @@ bool gate_settings_may_ask(const struct gate_settings *settings)
     for (size_t i = 0; i < settings->policy.count; i++)
         may_ask |= settings->policy.rules[i].ruling == RULING_ASK;
     for (size_t i = 0; i < settings->tools.count; i++)
-        may_ask |= settings->tools.items[i].irreversible;
+        may_ask |= settings->tools.items[i].irreversible || settings->tools.items[i].asks;
     for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++)
         may_ask |= settings->treatments[symptom] == TREATMENT_ASK;
     return may_ask;

@@ -1,5 +1,6 @@
 engine_sources += files(
   'canonical.c',
+  'outline.c',
   'pattern.c',
   'read.c',
   'schema.c',
@@ -7,5 +8,6 @@ engine_sources += files(
   'schema_shapes.c',
   'schema_values.c',
   'shield.c',
+  'tags.c',
   'value.c',
 )

@@ -4,6 +4,7 @@
 #include "json/shield.h"
 
 #include <math.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,6 +109,37 @@ size_t value_length(const json_t *string)
     for (struct span rest = span_of(json_string_value(string)); rest.length; count++)
         shield_next_character(&rest);
     return count;
+}
+
+bool value_is(const json_t *value, const char *text)
+{
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}
+
+const char *value_text(const json_t *value)
+{
+    return value_type(value) == VALUE_STRING ? json_string_value(value) : "";
+}
+
+void value_add_text(const json_t *value, struct buffer *out)
+{
+    const char *rest = value_text(value);
+    for (const char *mark; (mark = strstr(rest, SHIELD_MARK));) {
+        struct span shielded = {mark, strnlen(mark, SHIELD_MARK_LENGTH + 4)};
+        uint32_t character = shield_next_character(&shielded);
+        buffer_add(out, (struct span){rest, (size_t)(mark - rest)});
+        text_add_character(out, character >> 11 == 0xD800 >> 11 ? TEXT_REPLACEMENT : character);
+        rest = shielded.data;
+    }
+    buffer_add_text(out, rest);
+}
+
+json_t *value_from_bytes(struct span bytes)
+{
+    size_t size = sodium_base64_encoded_len(bytes.length, sodium_base64_VARIANT_ORIGINAL);
+    scoped_string text = memory_new(size);
+    return json_string_nocheck(sodium_bin2base64(text, size, (const unsigned char *)bytes.data,
+                                                 bytes.length, sodium_base64_VARIANT_ORIGINAL));
 }
 
 static json_t *string_from(struct span bytes, bool keep_bad_bytes)

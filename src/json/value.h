@@ -32,7 +32,15 @@ const char *value_type_name(enum value_type type);
 double value_number(const json_t *value);
 /* The characters in a string. */
 size_t value_length(const json_t *string);
+/* Whether it is that string. */
+bool value_is(const json_t *value, const char *text);
+/* A string's content as the tree holds it, or "" for any other value. */
+const char *value_text(const json_t *value);
+/* Adds a string as UTF-8, with U+FFFD for a lone surrogate. Adds nothing for any other value. */
+void value_add_text(const json_t *value, struct buffer *out);
 
+/* A string of base64. */
+json_t *value_from_bytes(struct span bytes);
 /* A string, with U+FFFD for bytes that are not UTF-8. */
 json_t *value_from_text(struct span text);
 /* A file name, argument or variable as a string, and back. Bytes that are not UTF-8 stand as the

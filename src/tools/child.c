@@ -25,13 +25,14 @@ enum {
 
 struct child {
     pid_t pid;
-    bool leads_group;
+    bool leads_group, input_is_whole;
     int fds[4];
     struct writer input;
     struct watch *watches[4];
     struct buffer output, complaint;
     size_t output_size;
-    child_callback *ended; /* NULL once abandoned */
+    child_listener *listener; /* may be NULL */
+    child_callback *ended;    /* NULL once abandoned */
     void *owner;
 };
 
@@ -58,8 +59,14 @@ static bool read_some(struct child *child, int which)
 {
     scoped_buffer bytes = {0};
     ssize_t got = child->fds[which] < 0 ? 0 : fd_read_some(child->fds[which], &bytes, READ_BYTES);
-    if (got == 0 || (got < 0 && errno != EAGAIN))
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got <= 0)
         close_stream(child, which);
+    if (which == OUTPUT && child->listener) {
+        child->listener(child->owner, buffer_span(&bytes));
+        return got > 0;
+    }
     struct buffer *kept = which == OUTPUT ? &child->output : &child->complaint;
     if (kept->length <= TOOL_VALUE_MAX)
         buffer_add(kept, buffer_span(&bytes));
@@ -83,7 +90,7 @@ static void on_complaint(void *owner)
 static void on_input_written(void *owner)
 {
     struct child *child = owner;
-    if (!child->input.queue.length)
+    if (child->input_is_whole && !child->input.queue.length)
         close_stream(child, INPUT);
 }
 
@@ -92,6 +99,8 @@ static void on_exit_seen(void *owner)
 {
     struct child *child = owner;
     int status = SIGKILL;
+    if (child->listener)
+        child_signal(child, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
     for (int which = OUTPUT; which <= COMPLAINT; which++) {
         for (int reads = 0; reads < LEFTOVER_READS && read_some(child, which); reads++)
@@ -106,11 +115,37 @@ static void on_exit_seen(void *owner)
     child_free(child);
 }
 
-void child_abandon(struct child *child)
+void child_signal(const struct child *child, int signal_number)
 {
     /* It has not been waited for, so its pid is still its own. */
-    kill(child->leads_group ? -child->pid : child->pid, SIGKILL);
+    kill(child->leads_group ? -child->pid : child->pid, signal_number);
+}
+
+void child_abandon(struct child *child)
+{
+    child_signal(child, SIGKILL);
+    child->listener = NULL;
     child->ended = NULL;
+}
+
+void child_write_line(struct child *child, struct span line)
+{
+    if (child->input_is_whole)
+        return;
+    buffer_add(&child->input.queue, line);
+    buffer_add_byte(&child->input.queue, '\n');
+    writer_flush(&child->input);
+}
+
+size_t child_unread(const struct child *child)
+{
+    return child->input.queue.length;
+}
+
+void child_end_input(struct child *child)
+{
+    child->input_is_whole = true;
+    writer_flush(&child->input);
 }
 
 static int spawn(struct child *child, const struct host_command *command, const int *theirs)
@@ -167,8 +202,9 @@ static int launch(struct child *child, const struct host_command *command)
     return -1;
 }
 
-struct child *child_start(uv_loop_t *loop, const struct host_command *command, struct span input,
-                          child_callback *ended, void *owner, struct error *err)
+struct child *child_converse(uv_loop_t *loop, const struct host_command *command,
+                             child_listener *listener, child_callback *ended, void *owner,
+                             struct error *err)
 {
     static watch_callback *const callbacks[] = {
         [OUTPUT] = on_output, [COMPLAINT] = on_complaint, [PROCESS] = on_exit_seen};
@@ -176,6 +212,7 @@ struct child *child_start(uv_loop_t *loop, const struct host_command *command, s
     *child = (struct child){
         .leads_group = !command->talks_to_user,
         .fds = {-1, -1, -1, -1},
+        .listener = listener,
         .ended = ended,
         .owner = owner,
     };
@@ -190,8 +227,16 @@ struct child *child_start(uv_loop_t *loop, const struct host_command *command, s
         watch_enable(child->watches[which], true);
     }
     writer_init(&child->input, loop, child->fds[INPUT], on_input_written, child);
-    buffer_add(&child->input.queue, input);
-    buffer_add_byte(&child->input.queue, '\n');
-    writer_flush(&child->input);
+    return child;
+}
+
+struct child *child_start(uv_loop_t *loop, const struct host_command *command, struct span input,
+                          child_callback *ended, void *owner, struct error *err)
+{
+    struct child *child = child_converse(loop, command, NULL, ended, owner, err);
+    if (child) {
+        child_write_line(child, input);
+        child_end_input(child);
+    }
     return child;
 }

@@ -13,9 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void release(void *context)
+void host_command_free(struct host_command *command)
 {
-    struct host_command *command = context;
     strings_free(&command->argv);
     strings_free(&command->env);
     free(command->folder);
@@ -72,7 +71,7 @@ struct host_command *host_command_new(const json_t *definition, const char *fold
     command->folder = string_copy(folder);
     if (read_command(command, definition, err) == 0)
         return command;
-    release(command);
+    host_command_free(command);
     return NULL;
 }
 
@@ -84,6 +83,16 @@ void host_command_files(const struct host_command *command, struct strings *path
         if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
             strings_add(paths, string_copy(path));
     }
+}
+
+void tool_host_files(const struct tool *tool, struct strings *paths)
+{
+    struct error unused;
+    const json_t *files = json_object_get(tool->definition, "files");
+    if (tool->provider == &command_provider)
+        host_command_files(tool->context, paths);
+    if (files)
+        read_strings(files, paths, &unused);
 }
 
 static enum tool_outcome judge(const struct child_ending *ending, struct error *err)
@@ -136,6 +145,11 @@ static void abandon(struct invocation *invocation)
     child_abandon(invocation->state);
 }
 
+static void release(void *command)
+{
+    host_command_free(command);
+}
+
 const struct tool_provider command_provider = {invoke, abandon, release};
 
 static int add_command(struct toolset *tools, const char *name, const json_t *given,
@@ -149,11 +163,11 @@ static int add_command(struct toolset *tools, const char *name, const json_t *gi
     json_object_del(definition, "command");
     json_object_del(definition, "env");
     json_object_set_new(definition, "name", json_string(name));
+    json_object_set(definition, "plain_json", json_true());
     if (toolset_add(tools, definition, &command_provider, command, err) < 0) {
-        release(command);
+        host_command_free(command);
         return -1;
     }
-    tools->items[tools->count - 1].takes_plain_json = true;
     return 0;
 }
 

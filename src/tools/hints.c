@@ -40,7 +40,7 @@ bool hint_is_required(const json_t *schema, const char *property)
     size_t i;
     const json_t *name;
     json_array_foreach (json_object_get(schema, "required"), i, name) {
-        if (json_is_string(name) && strcmp(json_string_value(name), property) == 0)
+        if (value_is(name, property))
             return true;
     }
     return false;
@@ -108,21 +108,16 @@ static void add_map(struct hint *hint, const json_t *schema)
     buffer_add_byte(hint->out, ']');
 }
 
-static bool says(const json_t *string, const char *text)
-{
-    return json_is_string(string) && strcmp(json_string_value(string), text) == 0;
-}
-
 static const char *scalar_name(const json_t *schema, const json_t *type)
 {
     static const char *const names[][2] = {
         {"null", "None"},    {"boolean", "bool"}, {"integer", "int"},
         {"number", "float"}, {"string", "str"},
     };
-    if (says(type, "string") && says(json_object_get(schema, "format"), "binary"))
+    if (value_is(type, "string") && value_is(json_object_get(schema, "format"), "binary"))
         return "bytes";
     for (size_t i = 0; i < COUNT(names); i++) {
-        if (says(type, names[i][0]))
+        if (value_is(type, names[i][0]))
             return names[i][1];
     }
     return "Any";
@@ -131,11 +126,11 @@ static const char *scalar_name(const json_t *schema, const json_t *type)
 static void add_type(struct hint *hint, const json_t *schema, const json_t *type)
 {
     bool has_fields = json_object_size(json_object_get(schema, "properties"));
-    if (says(type, "array"))
+    if (value_is(type, "array"))
         add_list(hint, schema);
-    else if (has_fields && (!type || says(type, "object")))
+    else if (has_fields && (!type || value_is(type, "object")))
         add_record(hint, schema);
-    else if (says(type, "object"))
+    else if (value_is(type, "object"))
         add_map(hint, schema);
     else
         buffer_add_text(hint->out, scalar_name(schema, type));

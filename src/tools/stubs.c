@@ -86,8 +86,7 @@ static void add_comment(struct span text, struct buffer *out)
 
 static const char *text_at(const json_t *object, const char *key)
 {
-    const json_t *member = json_object_get(object, key);
-    return value_type(member) == VALUE_STRING ? json_string_value(member) : "";
+    return value_text(json_object_get(object, key));
 }
 
 static void add_parameter_comment(const struct tool *tool, const char *name, const char *keyword,

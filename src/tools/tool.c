@@ -11,6 +11,25 @@
 #define NAME_MAX_BYTES 1024
 #define COST_MAX 1e9
 
+static const char *const outcome_names[] = {
+    [TOOL_RETURNED] = "returned",     [TOOL_RAISED] = "raised", [TOOL_REJECTED] = "rejected",
+    [TOOL_UNSENDABLE] = "unsendable", [TOOL_LOST] = "lost",
+};
+
+const char *tool_outcome_name(enum tool_outcome outcome)
+{
+    return outcome_names[outcome == TOOL_TIMED_OUT ? TOOL_LOST : outcome];
+}
+
+bool tool_outcome_named(struct span name, enum tool_outcome *outcome)
+{
+    for (*outcome = 0; *outcome < COUNT(outcome_names); ++*outcome) {
+        if (span_equals(name, outcome_names[*outcome]))
+            return true;
+    }
+    return false;
+}
+
 static const struct tool *find(const struct toolset *tools, const char *name)
 {
     for (size_t i = 0; i < tools->count; i++) {
@@ -29,19 +48,31 @@ int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
     return 0;
 }
 
+static int check_shape(const json_t *definition, struct error *err)
+{
+    static const struct {
+        const char *key;
+        enum value_type type;
+    } members[] = {
+        {"description", VALUE_STRING},   {"input_schema", VALUE_OBJECT},
+        {"output_schema", VALUE_OBJECT}, {"read_only", VALUE_BOOLEAN},
+        {"irreversible", VALUE_BOOLEAN}, {"asks", VALUE_BOOLEAN},
+        {"plain_json", VALUE_BOOLEAN},   {"files", VALUE_ARRAY},
+    };
+    const char *keys[COUNT(members) + 4] = {"name", "cost", "timeout"};
+    for (size_t i = 0; i < COUNT(members); i++) {
+        keys[3 + i] = members[i].key;
+        if (read_member_type(definition, members[i].key, members[i].type, err) < 0)
+            return -1;
+    }
+    return value_check_keys(definition, keys, err);
+}
+
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
 {
-    static const char *const keys[] = {"name",          "description", "input_schema",
-                                       "output_schema", "read_only",   "irreversible",
-                                       "cost",          "timeout",     NULL};
     const json_t *timeout = value_member(definition, "timeout");
     tool->schema = value_member(definition, "input_schema");
-    if (value_check_keys(definition, keys, err) < 0 ||
-        read_member_type(definition, "description", VALUE_STRING, err) < 0 ||
-        read_member_type(definition, "input_schema", VALUE_OBJECT, err) < 0 ||
-        read_member_type(definition, "output_schema", VALUE_OBJECT, err) < 0 ||
-        read_member_type(definition, "read_only", VALUE_BOOLEAN, err) < 0 ||
-        read_member_type(definition, "irreversible", VALUE_BOOLEAN, err) < 0)
+    if (check_shape(definition, err) < 0)
         return -1;
     if (timeout && read_duration(timeout, &tool->timeout_ms, err) < 0)
         return fail_within(err, "timeout");
@@ -51,6 +82,8 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
         return fail_within(err, "cost");
     tool->read_only = json_is_true(json_object_get(definition, "read_only"));
     tool->irreversible = json_is_true(json_object_get(definition, "irreversible"));
+    tool->asks = json_is_true(json_object_get(definition, "asks"));
+    tool->takes_plain_json = json_is_true(json_object_get(definition, "plain_json"));
     if (tool->read_only && tool->irreversible)
         return fail_config(err, 0, "it cannot be both read_only and irreversible");
     return 0;

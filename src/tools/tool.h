@@ -18,6 +18,10 @@ enum tool_outcome {
     TOOL_TIMED_OUT,  /* the same, because it was abandoned at its timeout */
 };
 
+/* As docs/protocols.md spells them. */
+const char *tool_outcome_name(enum tool_outcome outcome);
+bool tool_outcome_named(struct span name, enum tool_outcome *outcome);
+
 /* One run of a tool. The caller keeps it alive until `done`, or until it abandons it. */
 struct invocation {
     const struct tool *tool;
@@ -58,6 +62,7 @@ struct tool {
     uint64_t timeout_ms; /* 0 for none */
     int64_t cost;
     bool read_only, irreversible;
+    bool asks;             /* unless a rule allows it, as an irreversible one does */
     bool takes_plain_json; /* it would read a tagged value as a map, and the schema would not */
     const struct tool_provider *provider;
     void *context; /* the provider's */
@@ -68,10 +73,13 @@ void tool_free(struct tool *tool);
 struct toolset {
     struct tool *items;
     size_t count;
+    /* Rules were checked against an earlier list, so one for a tool that has gone is no mistake. */
+    bool may_have_changed;
 };
 
 /* `definition` has a name, and may have description, input_schema, output_schema (which is only
- * shown), read_only, irreversible, cost and timeout. On success the set owns `context`. */
+ * shown), read_only, irreversible, asks, cost, timeout, plain_json, and files (which the host runs
+ * for it). On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
 /* If there is none, says so and suggests the nearest. */

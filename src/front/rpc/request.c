@@ -16,7 +16,7 @@ static int check_shape(const json_t *header, struct error *err)
         {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},     {"gate", VALUE_OBJECT},
         {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
         {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING}, {"sandbox", VALUE_INTEGER},
-        {"argv", VALUE_ARRAY},
+        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
     };
     const char *keys[COUNT(members) + 1] = {0};
     for (size_t i = 0; i < COUNT(members); i++) {
@@ -72,6 +72,7 @@ int request_read_gate(const json_t *header, const struct tool_provider *provider
         if (add_callback(settings, item, provider, context, err) < 0)
             return -1;
     }
+    settings->tools.may_have_changed = json_is_true(json_object_get(header, "checked"));
     settings->keyring = read_keyring(value_member(header, "environ"));
     if (gate_settings_apply(settings, json_object_get(header, "gate"), base, err) < 0)
         return -1;

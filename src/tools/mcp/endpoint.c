@@ -1,0 +1,131 @@
+#include "tools/mcp/endpoint.h"
+
+#include "tools/mcp/headers.h"
+#include "json/read.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_TIMEOUT_MS 30000
+#define NAME_BYTES 100
+
+static int read_command(struct endpoint *endpoint, const json_t *entry, const char *folder,
+                        struct error *err)
+{
+    scoped_strings args = {0};
+    const json_t *given = value_member(entry, "args"), *cwd = value_member(entry, "cwd");
+    if (read_member_type(entry, "command", VALUE_STRING, err) < 0)
+        return -1;
+    if (given && read_strings(given, &args, err) < 0)
+        return fail_within(err, "args");
+    scoped_string start = cwd ? read_path(cwd, folder, err) : string_copy(folder);
+    if (!start || (access(start, X_OK) < 0 && fail_config(err, errno, "cannot use %s", start)))
+        return fail_within(err, "cwd");
+    scoped_json definition = json_pack("{s[O] sO*}", "command", value_member(entry, "command"),
+                                       "env", value_member(entry, "env"));
+    json_array_extend(json_object_get(definition, "command"), (json_t *)given);
+    endpoint->command = host_command_new(definition, start, err);
+    return endpoint->command ? 0 : -1;
+}
+
+/* A value is not quoted in an error, since it may be a secret. */
+static int read_headers(struct strings *headers, const json_t *map, struct error *err)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach ((json_t *)map, name, value) {
+        scoped_string text = value_to_name(value);
+        if (!header_is_name(name))
+            return fail_config(err, 0, "'%.100s' is not the name of a header", name);
+        if (!text || strpbrk(text, "\r\n"))
+            return fail_config(err, 0, "%.100s: its value must be one line of text", name);
+        strings_add(headers, string_format("%s: %s", name, text));
+    }
+    return 0;
+}
+
+static int read_url(struct endpoint *endpoint, const json_t *entry, struct error *err)
+{
+    char *url = endpoint->url = read_name(value_member(entry, "url"), err);
+    if (!url || (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0))
+        return fail_config(err, 0, "url: it must start with http:// or https://");
+    if (read_member_type(entry, "headers", VALUE_OBJECT, err) < 0)
+        return -1;
+    if (read_headers(&endpoint->headers, value_member(entry, "headers"), err) < 0)
+        return fail_within(err, "headers");
+    return 0;
+}
+
+/* Other clients' configs name the transport, in these ways. */
+static int check_transport(const json_t *entry, const char *key, bool has_url, struct error *err)
+{
+    static const char *const by_url[] = {"http", "streamable-http", "streamable_http",
+                                         "streamableHttp"};
+    const json_t *given = value_member(entry, key);
+    bool fits = !given || (!has_url && value_is(given, "stdio"));
+    for (size_t i = 0; i < COUNT(by_url); i++)
+        fits |= has_url && value_is(given, by_url[i]);
+    if (fits)
+        return 0;
+    read_complain(
+        given, has_url ? "\"http\", which a url takes" : "\"stdio\", which a command takes", err);
+    if (value_is(given, "sse"))
+        error_append(err, "; the old HTTP+SSE transport is not spoken");
+    return fail_within(err, "%s", key);
+}
+
+static int check_shape(const json_t *entry, struct error *err)
+{
+#define COMMON_KEYS "type", "transport", "timeout", "start_timeout", "disabled", NULL
+    static const char *const with_command[] = {"command", "args", "env", "cwd", COMMON_KEYS};
+    static const char *const with_url[] = {"url", "headers", COMMON_KEYS};
+    bool has_url = value_member(entry, "url");
+    if (has_url == (value_member(entry, "command") != NULL))
+        return fail_config(err, 0, "it needs either \"command\" or \"url\"");
+    if (value_check_keys(entry, has_url ? with_url : with_command, err) < 0 ||
+        check_transport(entry, "type", has_url, err) < 0)
+        return -1;
+    return check_transport(entry, "transport", has_url, err);
+}
+
+static int read_timeout(const json_t *entry, const char *key, uint64_t *ms, struct error *err)
+{
+    const json_t *given = value_member(entry, key);
+    *ms = DEFAULT_TIMEOUT_MS;
+    return given && read_duration(given, ms, err) < 0 ? fail_within(err, "%s", key) : 0;
+}
+
+int endpoint_read(struct endpoint *endpoint, const char *name, const json_t *entry,
+                  const char *folder, struct error *err)
+{
+    *endpoint = (struct endpoint){
+        .name = string_copy(name),
+        .is_disabled = json_is_true(json_object_get(entry, "disabled")),
+    };
+    if (read_type(entry, VALUE_OBJECT, err) < 0 ||
+        read_member_type(entry, "disabled", VALUE_BOOLEAN, err) < 0)
+        return -1;
+    if (endpoint->is_disabled)
+        return 0;
+    /* With a dot, one server's tool could have the full name of another's. */
+    if (!name[0] || strlen(name) > NAME_BYTES || strchr(name, '.'))
+        return fail_config(err, 0, "a server's name has 1 to %d bytes, and no dot", NAME_BYTES);
+    if (check_shape(entry, err) < 0 ||
+        read_timeout(entry, "timeout", &endpoint->timeout_ms, err) < 0 ||
+        read_timeout(entry, "start_timeout", &endpoint->start_timeout_ms, err) < 0)
+        return -1;
+    return value_member(entry, "url") ? read_url(endpoint, entry, err)
+                                      : read_command(endpoint, entry, folder, err);
+}
+
+void endpoint_free(struct endpoint *endpoint)
+{
+    if (endpoint->command)
+        host_command_free(endpoint->command);
+    free(endpoint->name);
+    free(endpoint->url);
+    strings_free(&endpoint->headers);
+    *endpoint = (struct endpoint){0};
+}
