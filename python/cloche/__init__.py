@@ -1,8 +1,10 @@
 """Cloche runs model-written code in a sealed sandbox, from where it can call the host's tools."""
 
+from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
 from ._errors import ConfigError, Error, FileError, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
+from ._reply import CodeBlock, extract_code
 from ._result import Result
 from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
@@ -10,22 +12,29 @@ from ._tools import Tool, tool
 
 __version__ = "0.1.0"
 __all__ = [
+    "Agent",
+    "Answer",
     "ApprovalQueue",
     "ApprovalRequest",
     "AsyncSandbox",
     "BudgetEvent",
+    "Chat",
+    "CodeBlock",
     "ConfigError",
     "Decision",
     "Error",
     "FileError",
     "Gate",
+    "ModelError",
     "Result",
     "Sandbox",
     "SandboxError",
+    "Step",
     "Tool",
     "ToolCall",
     "WebhookApprover",
     "arun",
+    "extract_code",
     "run",
     "tool",
 ]

@@ -112,7 +112,7 @@ def _describe_calls(calls: list[Record]) -> Iterator[str]:
         yield f"  (and {len(calls) - _CALLS_SHOWN} before these)"
 
 
-def _revived(plain: Any) -> Any:
+def revived(plain: Any) -> Any:
     """The program wrote the tags. If one is malformed, the value stays as the JSON that it was."""
     try:
         return _values.revive(plain)
@@ -139,7 +139,7 @@ def result_from(
 ) -> Result:
     """Make a Result of the engine's message."""
     stdout, stderr, journal = blobs
-    calls = [Record(call, args=_revived(call["args"])) for call in fields["calls"]]
+    calls = [Record(call, args=revived(call["args"])) for call in fields["calls"]]
     ran = [call for call in calls if call["status"] in ("done", "unknown")]
     return Result(
         **{
@@ -147,7 +147,7 @@ def result_from(
             "error": fields["error"] and Record(fields["error"]),
             "displays": [{k: _content(k, v) for k, v in d.items()} for d in fields["displays"]],
             "calls": calls,
-            "value": _revived(fields["value"]),
+            "value": revived(fields["value"]),
             "usage": Record(fields["usage"]),
             "layers": Record(fields["layers"]),
         },

@@ -1,2 +1,13 @@
 engine_sources += files(
+  '../front/cli/setup.c',
+  'agent.c',
+  'answer.c',
+  'dialect.c',
+  'model.c',
+  'prompt.c',
+  'quoting.c',
+  'reply.c',
+  'scan.c',
+  'settings.c',
+  'transcript.c',
 )

@@ -117,13 +117,19 @@ static void on_input(void *owner)
     run_write_input(console->run, buffer_span(&bytes));
 }
 
-static void print_json(struct buffer *out, const struct result *result)
+json_t *console_result_json(const struct result *result)
 {
-    scoped_json fields = json_copy(result->fields);
+    json_t *fields = json_copy(result->fields);
     json_object_set_new(fields, "stdout", value_from_text(result->output[0]));
     json_object_set_new(fields, "stderr", value_from_text(result->output[1]));
+    return fields;
+}
+
+void console_add_json(struct buffer *out, json_t *value)
+{
+    scoped_json owned = value;
     scoped_buffer text = {0};
-    value_dump(fields, &text);
+    value_dump(owned, &text);
     text_add_inert(out, buffer_span(&text));
     buffer_add_byte(out, '\n');
 }
@@ -158,7 +164,7 @@ static void on_finished(void *owner, const struct result *result, const struct e
     if (!result)
         *console->err = *failure;
     else if (console->as_json)
-        print_json(&console->outputs[0].queue, result);
+        console_add_json(&console->outputs[0].queue, console_result_json(result));
     else
         print_ending(console, result);
     console->exit_code = result ? result->exit_code : -1;

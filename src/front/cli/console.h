@@ -2,6 +2,12 @@
 #pragma once
 
 #include "sandbox/job.h"
+#include "sandbox/result.h"
 
 /* With `as_json`, prints the result in place of the output. Returns the result's exit code. */
 int console_run(struct options *options, struct job *job, bool as_json, struct error *err);
+
+/* A result as --json shows it. */
+json_t *console_result_json(const struct result *result);
+/* Adds a line of JSON that is safe for a terminal. Takes ownership of `value`. */
+void console_add_json(struct buffer *out, json_t *value);

@@ -1,48 +1,31 @@
 /* `cloche run` and `cloche exec`. */
-#include "base/path.h"
+#include "agent/reply.h"
 #include "front/cli/commands.h"
 #include "front/cli/console.h"
-#include "front/cli/flags.h"
+#include "front/cli/setup.h"
 #include "front/config.h"
-#include "gate/terminal.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define EXIT_CODES \
     "\nThe exit code is the program's own, 124 after a timeout, 128 + n after signal n,\n" \
     "or 125 if Cloche itself failed. Standard input is passed on unless it is a terminal.\n"
 
-enum {
-    OWN,
-    SANDBOX,
-    GATE
-};
-
 // clang-format off
 #define COMMON_FLAGS \
     {"json", "json", OPTION_SWITCH, .help = "print the result as JSON, in place of the output"}, \
-    {"config", "config", OPTION_SINGLE, "FILE", .help = "read options from a JSON file; flags win"}
+    CONFIG_FLAG
 
 static const struct option run_flags[] = {
     {"code", "c", OPTION_SINGLE, "CODE", .help = "the program itself, in place of a file"},
     {"language", "language", OPTION_SINGLE, "NAME",
      .help = "python, bash, sh, javascript or c (default by #! or ending)"},
+    {"reply", "reply", OPTION_SWITCH, .help = "the input is a model's reply; run the code in it"},
     COMMON_FLAGS,
     {0},
 };
 
 static const struct option exec_flags[] = {COMMON_FLAGS, {0}};
-
-static const struct option gate_flags[] = {
-    {"allow", "allow", OPTION_LIST, "GLOB", .help = "call these tools without asking"},
-    {"ask", "ask", OPTION_LIST, "GLOB", .help = "ask first; at the terminal, if no approver is set"},
-    {"deny", "deny", OPTION_LIST, "GLOB", .help = "never call these tools"},
-    {"audit", "audit", OPTION_SINGLE, "FILE", .help = "record the run and its calls in this log"},
-    {0},
-};
 // clang-format on
 
 struct subcommand {
@@ -52,21 +35,33 @@ struct subcommand {
     int (*read_job)(const struct arguments *arguments, struct job *job, struct error *err);
 };
 
-static char *own_value(const struct arguments *arguments, const char *key)
-{
-    return value_to_name(json_object_get(arguments->values[OWN], key));
-}
-
 static void pass_operands(const struct arguments *arguments, size_t first, struct job *job)
 {
     for (size_t i = first; i < arguments->operands.count; i++)
         strings_add(&job->argv, string_copy(arguments->operands.items[i]));
 }
 
+/* `language` may be NULL. */
+static int read_reply(struct span reply, const struct language *language, struct job *job,
+                      struct error *err)
+{
+    scoped_blocks blocks = reply_blocks(reply);
+    scoped_buffer program = {0};
+    size_t joined = blocks_join(&blocks, &language, &program);
+    if (!joined)
+        return fail_config(err, 0, "the reply has no %s code to run",
+                           blocks.count ? language->names[0] : "block of");
+    if (joined < blocks.count)
+        fprintf(stderr, "cloche: running the reply's %s only: %zu of its %zu blocks\n",
+                language->names[0], joined, blocks.count);
+    job_set_code(job, language, buffer_span(&program));
+    return 0;
+}
+
 static int read_program(const struct arguments *arguments, struct job *job, struct error *err)
 {
-    scoped_string given = own_value(arguments, "code");
-    scoped_string name = own_value(arguments, "language");
+    scoped_string given = setup_value(arguments, "code");
+    scoped_string name = setup_value(arguments, "language");
     if (!given && !arguments->operands.count)
         return fail_config(err, 0, "run needs a FILE, -c CODE, or - for standard input");
     const char *path = given ? "" : arguments->operands.items[0];
@@ -75,12 +70,14 @@ static int read_program(const struct arguments *arguments, struct job *job, stru
         buffer_add_text(&code, given);
     else if (user_file_read(path, &code, err) < 0)
         return -1;
-    const struct language *language =
-        name ? language_find(name, err) : language_guess(path, buffer_data(&code));
-    if (!language)
+    const struct language *language = name ? language_find(name, err) : NULL;
+    if (name && !language)
         return -1;
-    job_set_code(job, language, buffer_span(&code));
     pass_operands(arguments, given ? 0 : 1, job);
+    if (setup_switch(arguments, "reply"))
+        return read_reply(buffer_span(&code), language, job, err);
+    job_set_code(job, language ? language : language_guess(path, buffer_data(&code)),
+                 buffer_span(&code));
     return 0;
 }
 
@@ -90,39 +87,9 @@ static int read_command(const struct arguments *arguments, struct job *job, stru
     return job->argv.count ? 0 : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
 }
 
-static void ask_at_terminal_by_default(struct gate_settings *gate)
-{
-    scoped_string terminal = terminal_find();
-    if (terminal && gate_settings_may_ask(gate) && !gate_settings_callback(gate, CALLBACK_APPROVER))
-        gate_settings_set_callback(gate, CALLBACK_APPROVER, "terminal", &terminal_provider,
-                                   terminal_new(terminal));
-}
-
-static int read_settings(const struct arguments *arguments, struct options *options,
-                         struct gate_settings *gate, struct error *err)
-{
-    scoped_string path = own_value(arguments, "config");
-    scoped_string cwd = getcwd(NULL, 0);
-    if (!cwd)
-        return fail_config(err, errno, "cannot find the current folder");
-    if ((path && config_apply(path, options, gate, err) < 0) ||
-        options_apply(options, arguments->values[SANDBOX], cwd, err) < 0 ||
-        gate_settings_apply(gate, arguments->values[GATE], cwd, err) < 0)
-        return -1;
-    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(cwd, path) : NULL;
-    gate->keyring = audit_keyring_from_environment();
-    ask_at_terminal_by_default(gate);
-    return gate_settings_finish(gate, err);
-}
-
 static int run_subcommand(const struct subcommand *subcommand, char **argv, struct error *err)
 {
-    const struct flag_set sets[] = {
-        [OWN] = {"Options", subcommand->flags},
-        [SANDBOX] = {"Sandbox options", option_table},
-        [GATE] = {"Options for the tools of a config file", gate_flags},
-        {0},
-    };
+    const struct flag_set sets[] = {SHARED_FLAG_SETS(subcommand->flags), {0}};
     scoped(arguments_free) struct arguments arguments = {0};
     if (flags_parse(argv, sets, subcommand->takes_command, &arguments, err) < 0)
         return -1;
@@ -137,10 +104,10 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
     job_init(&job);
     job.streams_input = !isatty(STDIN_FILENO);
     options_init(&options);
-    if (read_settings(&arguments, &options, &job.gate, err) < 0 ||
+    if (setup_read(&arguments, &options, &job.gate, err) < 0 ||
         subcommand->read_job(&arguments, &job, err) < 0)
         return -1;
-    return console_run(&options, &job, json_object_get(arguments.values[OWN], "json"), err);
+    return console_run(&options, &job, setup_switch(&arguments, "json"), err);
 }
 
 int command_run(char **argv, struct error *err)

@@ -1,6 +1,8 @@
 engine_sources += files(
+  'caller.c',
   'message.c',
   'peer.c',
+  'remote_agent.c',
   'remote_file.c',
   'remote_run.c',
   'remote_sandbox.c',

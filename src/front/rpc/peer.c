@@ -21,6 +21,14 @@ void peer_send_error(struct peer *peer, const json_t *id, const struct error *er
     peer_send(peer, header, NULL, 0);
 }
 
+void peer_send_done(struct peer *peer, const struct message *message, json_t *fields)
+{
+    json_t *header =
+        json_pack("{ss sO}", "event", "done", "id", json_object_get(message->header, "id"));
+    json_object_update_new(header, fields);
+    peer_send(peer, header, NULL, 0);
+}
+
 void *exchange_new(struct peer *peer, const struct message *message, const struct exchange_ops *ops,
                    size_t size)
 {

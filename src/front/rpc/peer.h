@@ -39,12 +39,18 @@ void exchange_send(struct exchange *exchange, const char *event, json_t *fields,
 void exchange_send_error(struct exchange *exchange, const struct error *err, int errnum);
 void exchange_end(struct exchange *exchange);
 
+/* For a request that is answered at once. Takes ownership of `fields`, which may be NULL. */
+void peer_send_done(struct peer *peer, const struct message *message, json_t *fields);
 /* For a message that began no exchange. `id` may be NULL. */
 void peer_send_error(struct peer *peer, const json_t *id, const struct error *err);
 
 /* Each begins an exchange, unless it fails. */
 int remote_run(struct peer *peer, struct message *message, struct error *err);
 int remote_check(struct peer *peer, struct message *message, struct error *err);
+int remote_stubs(struct peer *peer, struct message *message, struct error *err);
+int remote_ask(struct peer *peer, struct message *message, struct error *err);
+int remote_check_agent(struct peer *peer, struct message *message, struct error *err);
+int remote_extract(struct peer *peer, struct message *message, struct error *err);
 int remote_open(struct peer *peer, struct message *message, struct error *err);
 int remote_stats(struct peer *peer, struct message *message, struct error *err);
 int remote_interrupt(struct peer *peer, struct message *message, struct error *err);

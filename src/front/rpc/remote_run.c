@@ -1,105 +1,26 @@
 /* A run that an SDK asked for. Its output, its tool calls and its result go back as events. */
-#include "front/rpc/peer.h"
+#include "front/rpc/caller.h"
 #include "front/rpc/request.h"
 #include "sandbox/run.h"
+#include "tools/stubs.h"
 #include "json/read.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Output that the SDK has not acknowledged. Past this, the program waits. */
 #define OUTPUT_WINDOW (512 * KIB)
 
-struct remote_call {
-    LIST_ENTRY(remote_call) siblings;
-    json_int_t id;
-    struct invocation *invocation;
-};
-
 struct remote_run {
-    struct exchange exchange;
+    struct caller caller;
     struct run *run;
     bool wants_output;
     uint64_t unacknowledged_bytes;
-    LIST_HEAD(, remote_call) calls;
-    json_int_t last_call;
 };
-
-static int invoke_tool(struct invocation *invocation, struct span args, struct error *err)
-{
-    struct remote_run *remote = invocation->tool->context;
-    struct remote_call *call = memory_new(sizeof *call);
-    call->id = ++remote->last_call;
-    call->invocation = invocation;
-    invocation->state = call;
-    LIST_INSERT_HEAD(&remote->calls, call, siblings);
-    const char *kind = invocation->tool->definition ? "tool" : "callback";
-    exchange_send(&remote->exchange, "call",
-                  json_pack("{sI ss}", "call", call->id, kind, invocation->tool->name), &args, 1);
-    return 0;
-}
-
-static void call_free(struct remote_call *call)
-{
-    LIST_REMOVE(call, siblings);
-    free(call);
-}
-
-static void abandon_tool(struct invocation *invocation)
-{
-    struct remote_call *call = invocation->state;
-    exchange_send(invocation->tool->context, "abandon", json_pack("{sI}", "call", call->id), NULL,
-                  0);
-    call_free(call);
-}
-
-static const struct tool_provider provider = {.invoke = invoke_tool, .abandon = abandon_tool};
-
-static int read_outcome(const json_t *name, enum tool_outcome *outcome, struct error *err)
-{
-    static const char *const names[] = {
-        [TOOL_RETURNED] = "returned",     [TOOL_RAISED] = "raised", [TOOL_REJECTED] = "rejected",
-        [TOOL_UNSENDABLE] = "unsendable", [TOOL_LOST] = "lost",
-    };
-    for (*outcome = 0; json_is_string(name) && *outcome < COUNT(names); ++*outcome) {
-        if (strcmp(json_string_value(name), names[*outcome]) == 0)
-            return 0;
-    }
-    return read_refuse(name, "the outcome of a call", err);
-}
-
-static int reply(struct exchange *exchange, struct message *message, struct error *err)
-{
-    struct remote_run *remote = (struct remote_run *)exchange;
-    enum tool_outcome outcome;
-    if (read_outcome(json_object_get(message->header, "outcome"), &outcome, err) < 0)
-        return -1;
-    struct remote_call *call = LIST_FIRST(&remote->calls);
-    while (call && call->id != json_integer_value(json_object_get(message->header, "call")))
-        call = LIST_NEXT(call, siblings);
-    if (!call)
-        return 0; /* it was abandoned while the reply was on its way */
-    struct invocation *invocation = call->invocation;
-    call_free(call);
-    if (message->size <= TOOL_VALUE_MAX) {
-        invocation_finish(invocation, outcome, message->blobs);
-        return 0;
-    }
-    scoped_string refusal =
-        string_format("the result of %s is %" PRIu64 " bytes as JSON, over the limit of %zu",
-                      invocation->tool->name, message->size, TOOL_VALUE_MAX);
-    invocation_finish(invocation, outcome == TOOL_RETURNED ? TOOL_UNSENDABLE : outcome,
-                      span_of(refusal));
-    return 0;
-}
 
 static void on_output(void *owner, int stream, struct span bytes)
 {
     struct remote_run *remote = owner;
     if (!remote->wants_output)
         return;
-    exchange_send(&remote->exchange, "output",
+    exchange_send(&remote->caller.exchange, "output",
                   json_pack("{ss}", "stream", stream ? "stderr" : "stdout"), &bytes, 1);
     remote->unacknowledged_bytes += bytes.length;
     run_hold_output(remote->run, remote->unacknowledged_bytes > OUTPUT_WINDOW);
@@ -136,22 +57,32 @@ int remote_check(struct peer *peer, struct message *message, struct error *err)
 {
     scoped(gate_settings_free) struct gate_settings settings;
     gate_settings_init(&settings);
-    if (request_read_gate(message->header, &provider, NULL, &settings, err) < 0)
+    if (request_read_gate(message->header, &caller_provider, NULL, &settings, err) < 0)
         return -1;
-    struct exchange *exchange = exchange_new(peer, message, NULL, sizeof *exchange);
-    exchange_send(exchange, "done", NULL, NULL, 0);
-    exchange_end(exchange);
+    peer_send_done(peer, message, NULL);
+    return 0;
+}
+
+int remote_stubs(struct peer *peer, struct message *message, struct error *err)
+{
+    scoped(gate_settings_free) struct gate_settings settings;
+    gate_settings_init(&settings);
+    if (request_read_gate(message->header, &caller_provider, NULL, &settings, err) < 0)
+        return -1;
+    scoped_buffer stubs = {0};
+    stubs_add(&settings.tools, &stubs);
+    peer_send_done(peer, message, json_pack("{so}", "stubs", value_from_text(buffer_span(&stubs))));
     return 0;
 }
 
 static struct run *start(struct remote_run *remote, struct message *message, struct error *err)
 {
     static const struct run_client client = {.output = on_output, .finished = on_finished};
-    struct peer *peer = remote->exchange.peer;
+    struct peer *peer = remote->caller.exchange.peer;
     const json_t *header = message->header;
     scoped(job_free) struct job job;
     job_init(&job);
-    if (request_read_gate(header, &provider, remote, &job.gate, err) < 0 ||
+    if (request_read_gate(header, &caller_provider, remote, &job.gate, err) < 0 ||
         request_read_job(message, &job, err) < 0)
         return NULL;
     if (value_member(header, "sandbox")) {
@@ -168,12 +99,13 @@ static struct run *start(struct remote_run *remote, struct message *message, str
 
 int remote_run(struct peer *peer, struct message *message, struct error *err)
 {
-    static const struct exchange_ops ops = {.cancel = cancel, .reply = reply, .ack = acknowledge};
+    static const struct exchange_ops ops = {
+        .cancel = cancel, .reply = caller_reply, .ack = acknowledge};
     struct remote_run *remote = exchange_new(peer, message, &ops, sizeof *remote);
     remote->wants_output = json_is_true(json_object_get(message->header, "output"));
     remote->run = start(remote, message, err);
     if (remote->run)
         return 0;
-    exchange_end(&remote->exchange);
+    exchange_end(&remote->caller.exchange);
     return -1;
 }

@@ -30,10 +30,20 @@ static const struct {
     const char *name;
     int (*begin)(struct peer *peer, struct message *message, struct error *err);
 } requests[] = {
-    {"run", remote_run},     {"check", remote_check},         {"open", remote_open},
-    {"stats", remote_stats}, {"interrupt", remote_interrupt}, {"reset", remote_reset},
-    {"close", remote_close}, {"read", remote_file},           {"write", remote_file},
+    {"run", remote_run},
+    {"check", remote_check},
+    {"open", remote_open},
+    {"stats", remote_stats},
+    {"interrupt", remote_interrupt},
+    {"reset", remote_reset},
+    {"close", remote_close},
+    {"read", remote_file},
+    {"write", remote_file},
     {"list", remote_file},
+    {"ask", remote_ask},
+    {"check_agent", remote_check_agent},
+    {"extract", remote_extract},
+    {"stubs", remote_stubs},
 };
 
 static struct exchange *find_exchange(struct peer *peer, const json_t *id)

@@ -1,0 +1,380 @@
+#include "agent/agent.h"
+
+#include "agent/answer.h"
+#include "agent/prompt.h"
+#include "agent/reply.h"
+#include "agent/scan.h"
+#include "agent/transcript.h"
+#include "gate/budget.h"
+#include "gate/exposure.h"
+#include "loop/timer.h"
+#include "json/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TEXT_SHOWN 4000
+#define PROSE_SHOWN 1000
+#define TOKENS_MAX 1000000000000
+/* Not even a block that was closed, since the rest of the program may have been next. */
+#define CUT_OFF "The model's reply was cut off, at its token limit or by a filter, and was not run."
+
+static const char *const token_keys[] = {"input_tokens", "output_tokens"};
+
+struct agent {
+    struct engine *engine;
+    const struct agent_settings *settings;
+    const struct agent_client *client;
+    void *owner;
+    struct timer *timer;
+
+    json_t *messages;
+    json_t *effects;       /* the calls, of all the runs, that are done or may be */
+    json_t *read_only;     /* a set of the tools' names */
+    struct buffer journal; /* of the last run, until the next job has it */
+    uint64_t turns, tokens[COUNT(token_keys)];
+
+    /* The step at hand. At most one of `budget`, `question` and `run` is under way. */
+    struct options options;
+    struct job job;
+    json_t *step;
+    struct budget *budget;
+    struct charge charge;
+    struct invocation question;
+    struct run *run;
+
+    /* The first ending stands. */
+    json_t *answer;
+    bool has_failed;
+    struct error failure;
+};
+
+static void take_step(void *owner);
+
+static bool is_over(const struct agent *agent)
+{
+    return agent->answer || agent->has_failed;
+}
+
+/* From a timer, so that nothing is begun or freed within another's callback. */
+static void carry_on(struct agent *agent)
+{
+    timer_set(agent->timer, 0, take_step);
+}
+
+static void end(struct agent *agent, const char *status, json_t *value, struct span text)
+{
+    if (!is_over(agent))
+        agent->answer = json_pack("{ss sO? so}", "status", status, "value", value, "text",
+                                  value_from_text(text));
+}
+
+static void give_up(struct agent *agent, const struct error *failure)
+{
+    if (is_over(agent))
+        return;
+    agent->has_failed = true;
+    agent->failure = *failure;
+}
+
+static void report_step(struct agent *agent, const char *status, struct span text,
+                        const struct result *result)
+{
+    json_object_set_new(agent->step, "status", json_string(status));
+    json_object_set_new(agent->step, "text", value_from_text(text));
+    agent->client->stepped(agent->owner, agent->step, result);
+    carry_on(agent);
+}
+
+/* A program may be put right. A verdict of the gate or the caller is not to be worked around. */
+static bool can_repair(const struct agent *agent, const char *status)
+{
+    static const char *const final[] = {"budget", "unhealthy", "cancelled"};
+    for (size_t i = 0; i < COUNT(final); i++) {
+        if (strcmp(status, final[i]) == 0)
+            return false;
+    }
+    return agent->turns <= agent->settings->max_repairs;
+}
+
+static void step_failed(struct agent *agent, const char *status, struct span why,
+                        const struct result *result)
+{
+    transcript_say(agent->messages, "user", why);
+    if (can_repair(agent, status))
+        transcript_say(agent->messages, "user",
+                       span_of(prompt_advice(status, json_array_size(agent->effects))));
+    else
+        end(agent, status, NULL, why);
+    report_step(agent, status, why, result);
+}
+
+static void step_answered(struct agent *agent, const struct result *result)
+{
+    scoped_buffer text = {0};
+    scoped_buffer remark = {0};
+    scoped_json value = answer_read(result, &text);
+    buffer_add_text(&remark, "The program's answer was: ");
+    transcript_add_short(&remark, buffer_span(&text), TEXT_SHOWN);
+    transcript_say(agent->messages, "user", buffer_span(&remark));
+    end(agent, "ok", value, buffer_span(&text));
+    report_step(agent, "ok", buffer_span(&text), result);
+}
+
+static void keep_effects(struct agent *agent, const struct result *result)
+{
+    size_t i;
+    json_t *call;
+    json_array_foreach (json_object_get(result->fields, "calls"), i, call) {
+        struct span status = span_of(json_string_value(json_object_get(call, "status")));
+        const char *tool = json_string_value(json_object_get(call, "tool"));
+        if ((span_equals(status, "done") || span_equals(status, "unknown")) &&
+            !json_object_get(agent->read_only, tool))
+            json_array_append(agent->effects, call);
+    }
+    buffer_add(&agent->journal, result->journal);
+}
+
+static void on_ran(void *owner, const struct result *result, const struct error *failure)
+{
+    struct agent *agent = owner;
+    agent->run = NULL;
+    if (failure) {
+        give_up(agent, failure);
+        carry_on(agent);
+        return;
+    }
+    keep_effects(agent, result);
+    if (strcmp(result->status, "ok") != 0) {
+        scoped_buffer why = {0};
+        prompt_add_failure(&why, result, agent->effects);
+        step_failed(agent, result->status, buffer_span(&why), result);
+    } else if (answer_is_missing(result)) {
+        step_failed(agent, "no_answer", span_of("The program ended without an answer."), result);
+    } else {
+        step_answered(agent, result);
+    }
+}
+
+static void run_program(struct agent *agent, const struct language *language, struct span code)
+{
+    static const struct run_client client = {.finished = on_ran};
+    struct error err;
+    json_object_set_new(agent->step, "code", value_from_text(code));
+    if (agent->client->running)
+        agent->client->running(agent->owner, code);
+    job_set_code(&agent->job, language, code);
+    agent->run = run_once(agent->engine, &agent->options, &agent->job, &client, agent, &err);
+    if (!agent->run)
+        on_ran(agent, NULL, &err);
+}
+
+static void act_on(struct agent *agent, struct span reply)
+{
+    scoped_blocks blocks = reply_blocks(reply);
+    const struct language *language = NULL;
+    scoped_buffer text = {0};
+    if (blocks_join(&blocks, &language, &text)) {
+        run_program(agent, language, buffer_span(&text));
+        return;
+    }
+    buffer_add_text(&text, "The model's reply had no code to run. ");
+    buffer_add_text(&text, scan_trimmed(reply).length ? "It was: " : "It was empty.");
+    transcript_add_short(&text, reply, PROSE_SHOWN);
+    step_failed(agent, "no_code", buffer_span(&text), NULL);
+}
+
+static void begin_step(struct agent *agent, const json_t *answer, struct span reply)
+{
+    json_decref(agent->step);
+    agent->step = json_pack("{so sn}", "reply", value_from_text(reply), "code");
+    for (size_t i = 0; i < COUNT(token_keys); i++) {
+        uint64_t count;
+        struct error unused;
+        if (read_count(json_object_get(answer, token_keys[i]), 0, TOKENS_MAX, &count, &unused) < 0)
+            count = 0;
+        agent->tokens[i] += count;
+        json_object_set_new(agent->step, token_keys[i], json_integer((json_int_t)count));
+    }
+}
+
+static void model_failed(struct agent *agent, struct span why)
+{
+    scoped_buffer text = {0};
+    buffer_add_text(&text, "the model could not be asked: ");
+    transcript_add_short(&text, why, TEXT_SHOWN);
+    end(agent, "model_error", NULL, buffer_span(&text));
+    carry_on(agent);
+}
+
+static void on_replied(struct invocation *question, enum tool_outcome outcome, struct span said)
+{
+    struct agent *agent = question->owner;
+    struct error err;
+    scoped_json answer = outcome == TOOL_RETURNED ? value_parse(said, &err) : NULL;
+    if (!answer) {
+        model_failed(agent, outcome == TOOL_RETURNED ? span_of(err.message) : said);
+        return;
+    }
+    scoped_buffer text = {0};
+    transcript_add_plain(&text, json_object_get(answer, "text"));
+    struct span reply = buffer_span(&text), kept = scan_trimmed(reply);
+    begin_step(agent, answer, reply);
+    /* Some APIs refuse an empty message. */
+    transcript_say(agent->messages, "assistant", kept.length ? kept : span_of("(nothing)"));
+    if (json_is_true(json_object_get(answer, "cut_off")))
+        step_failed(agent, "cut_off", span_of(CUT_OFF), NULL);
+    else
+        act_on(agent, reply);
+}
+
+static void on_budget_settled(void *owner)
+{
+    struct agent *agent = owner;
+    agent->budget = NULL;
+    if (is_over(agent)) {
+        carry_on(agent);
+        return;
+    }
+    agent->turns++;
+    if (agent->client->asking)
+        agent->client->asking(agent->owner, agent->turns);
+    agent->question =
+        (struct invocation){.tool = &agent->settings->model, .done = on_replied, .owner = agent};
+    invocation_start_json(&agent->question, &agent->engine->loop, agent->messages);
+}
+
+static void on_charged(void *owner, enum charge_outcome outcome, const struct error *why)
+{
+    struct agent *agent = owner;
+    if (outcome == CHARGE_RESERVED) {
+        budget_keep(agent->budget, &agent->charge);
+    } else if (outcome == CHARGE_OVER_LIMIT) {
+        scoped_string text = string_format("The model was not asked: %s.", why->message);
+        end(agent, "budget", NULL, span_of(text));
+    } else {
+        give_up(agent, why);
+    }
+    budget_finish(agent->budget, on_budget_settled, agent);
+}
+
+/* The run is charged with the first turn, so that no model is paid for what could not be run. */
+static void charge_turn(struct agent *agent)
+{
+    struct gate_settings *gate = &agent->job.gate;
+    struct tally *tally = &agent->job.journal.tally;
+    agent->charge = (struct charge){.done = on_charged, .owner = agent};
+    agent->charge.spending.amounts[MEASURE_MODEL_TURNS] = 1;
+    agent->charge.spending.amounts[MEASURE_RUNS] = !tally->amounts[MEASURE_RUNS];
+    agent->budget = budget_new(&agent->engine->loop, &gate->limits, tally,
+                               limits_have_daily(&gate->limits) ? gate->state_path : NULL,
+                               gate_settings_callback(gate, CALLBACK_ON_BUDGET));
+    budget_reserve(agent->budget, &agent->charge);
+}
+
+/* What the run would refuse is refused here, before the model is asked. */
+static int prepare_job(struct agent *agent, struct error *err)
+{
+    scoped_buffer journal = agent->journal;
+    agent->journal = (struct buffer){0};
+    job_init(&agent->job);
+    options_init(&agent->options);
+    if (agent->client->prepare(agent->owner, &agent->options, &agent->job.gate, err) < 0 ||
+        exposure_check(&agent->job.gate, &agent->options.spec, err) < 0 ||
+        run_check_options(&agent->options, err) < 0)
+        return -1;
+    return journal.length ? journal_load(&agent->job.journal, buffer_span(&journal), err) : 0;
+}
+
+static void agent_free(struct agent *agent)
+{
+    timer_free(agent->timer);
+    json_decref(agent->messages);
+    json_decref(agent->effects);
+    json_decref(agent->read_only);
+    json_decref(agent->step);
+    json_decref(agent->answer);
+    buffer_free(&agent->journal);
+    options_free(&agent->options);
+    job_free(&agent->job);
+    free(agent);
+}
+
+static void finish(struct agent *agent)
+{
+    if (agent->answer) {
+        json_t *usage = json_pack("{sI}", "model_turns", (json_int_t)agent->turns);
+        for (size_t i = 0; i < COUNT(token_keys); i++)
+            json_object_set_new(usage, token_keys[i], json_integer((json_int_t)agent->tokens[i]));
+        json_object_set_new(agent->answer, "usage", usage);
+        json_array_remove(agent->messages, 0);
+        json_object_set(agent->answer, "messages", agent->messages);
+    }
+    agent->client->finished(agent->owner, agent->answer, agent->answer ? NULL : &agent->failure);
+    agent_free(agent);
+}
+
+static void take_step(void *owner)
+{
+    struct agent *agent = owner;
+    struct error err;
+    if (!is_over(agent) && agent->journal.length && prepare_job(agent, &err) < 0)
+        give_up(agent, &err);
+    if (is_over(agent))
+        finish(agent);
+    else
+        charge_turn(agent);
+}
+
+static int open_transcript(struct agent *agent, const json_t *history, struct span question,
+                           struct error *err)
+{
+    const struct toolset *tools = &agent->job.gate.tools;
+    for (size_t i = 0; i < tools->count; i++) {
+        if (tools->items[i].read_only)
+            json_object_set_new(agent->read_only, tools->items[i].name, json_true());
+    }
+    scoped_buffer task = {0};
+    prompt_add_task(&task, tools, buffer_span(&agent->settings->instructions));
+    transcript_say(agent->messages, "system", buffer_span(&task));
+    if (transcript_extend(agent->messages, history, err) < 0)
+        return fail_within(err, "history");
+    transcript_say(agent->messages, "user", question);
+    return scan_trimmed(question).length ? 0 : fail_config(err, 0, "the question is empty");
+}
+
+struct agent *agent_start(struct engine *engine, const struct agent_settings *settings,
+                          const json_t *history, struct span question,
+                          const struct agent_client *client, void *owner, struct error *err)
+{
+    struct agent *agent = memory_new(sizeof *agent);
+    agent->engine = engine;
+    agent->settings = settings;
+    agent->client = client;
+    agent->owner = owner;
+    agent->timer = timer_new(&engine->loop, agent);
+    agent->messages = json_array();
+    agent->effects = json_array();
+    agent->read_only = json_object();
+    if (prepare_job(agent, err) < 0 || open_transcript(agent, history, question, err) < 0) {
+        agent_free(agent);
+        return NULL;
+    }
+    carry_on(agent);
+    return agent;
+}
+
+void agent_cancel(struct agent *agent, int signal_number)
+{
+    end(agent, "cancelled", NULL, span_of("The question was cancelled."));
+    if (agent->run) {
+        run_cancel(agent->run, signal_number);
+    } else if (agent->budget) {
+        budget_stop(agent->budget);
+        budget_release(agent->budget, &agent->charge);
+        budget_finish(agent->budget, on_budget_settled, agent);
+    } else {
+        invocation_abandon(&agent->question);
+        carry_on(agent);
+    }
+}

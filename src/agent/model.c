@@ -1,0 +1,210 @@
+#include "agent/model.h"
+
+#include "agent/scan.h"
+#include "agent/transcript.h"
+#include "base/units.h"
+#include "http/client.h"
+#include "loop/timer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#define RESPONSE_MAX (16 * MIB)
+#define COMPLAINT_MAX 600
+#define FIRST_DELAY_MS 500
+#define DOUBLINGS_MAX 6
+#define NEVER (-1.0)
+/* Local servers take any key, so a shorter one may well be a word, and no secret. */
+#define SECRET_MIN 8
+
+struct query {
+    struct invocation *invocation;
+    const struct endpoint *endpoint;
+    struct buffer body;
+    struct http_post *post;
+    struct timer *timer;
+    uint64_t retries, deadline_ms;
+};
+
+static void query_free(struct query *query)
+{
+    if (query->post)
+        http_abandon(query->post);
+    timer_free(query->timer);
+    buffer_free(&query->body);
+    free(query);
+}
+
+static void conclude(struct query *query, enum tool_outcome outcome, struct span answer)
+{
+    struct invocation *invocation = query->invocation;
+    query_free(query);
+    invocation_finish(invocation, outcome, answer);
+}
+
+static double seconds_until(const char *http_date)
+{
+    struct tm time_given = {0};
+    if (!strptime(http_date, "%a, %d %b %Y %H:%M:%S GMT", &time_given))
+        return NEVER;
+    return fmax(difftime(timegm(&time_given), time(NULL)), 0);
+}
+
+/* What the server asks for, or NEVER if it does not say. */
+static double asked_delay_ms(const struct http_response *response)
+{
+    scoped_string exact = http_header(response, "retry-after-ms");
+    scoped_string rough = http_header(response, "retry-after");
+    double number;
+    if (exact && units_parse_number(exact, &number))
+        return number;
+    if (rough && (units_parse_number(rough, &number) || (number = seconds_until(rough)) >= 0))
+        return number * 1000;
+    return NEVER;
+}
+
+/* With jitter, so that callers who were turned away together do not come back together. */
+static double own_delay_ms(const struct query *query)
+{
+    double jitter = (double)(uv_hrtime() / 1000 % 256) / 1024;
+    return (FIRST_DELAY_MS << MIN(query->retries, DOUBLINGS_MAX)) * (1 - jitter);
+}
+
+/* `response` is NULL if there was none. */
+static double delay_ms_after(const struct query *query, const struct http_response *response)
+{
+    if (response && response->status != 408 && response->status != 429 && response->status < 500)
+        return NEVER;
+    double asked = response ? asked_delay_ms(response) : NEVER;
+    return asked >= 0 ? asked : own_delay_ms(query);
+}
+
+static void send_again(void *owner);
+
+static void retry_or_fail(struct query *query, double delay_ms, struct error *why)
+{
+    bool may_retry = delay_ms >= 0 && query->retries < query->endpoint->max_retries;
+    double now_ms = (double)uv_now(query->invocation->loop);
+    if (may_retry && now_ms + delay_ms < (double)query->deadline_ms) {
+        query->retries++;
+        if (query->endpoint->retrying)
+            query->endpoint->retrying(why->message, (uint64_t)delay_ms);
+        timer_set(query->timer, (uint64_t)ceil(delay_ms), send_again);
+        return;
+    }
+    if (may_retry)
+        error_append(why, " (to wait %g s and try again would pass the model_timeout)",
+                     ceil(delay_ms / 1000));
+    else if (query->retries)
+        error_append(why, " (tried %u times)", (unsigned)query->retries + 1);
+    conclude(query, TOOL_RAISED, span_of(why->message));
+}
+
+/* A server that repeats the key must not get it into a message, or into a program. */
+static void add_without_key(struct buffer *out, struct span text, const char *key)
+{
+    while (key && strlen(key) >= SECRET_MIN && scan_find(text, key) < text.length) {
+        buffer_add(out, span_take(&text, scan_find(text, key)));
+        buffer_add_text(out, "[redacted]");
+        span_take(&text, strlen(key));
+    }
+    buffer_add(out, text);
+}
+
+static void describe_failure(const struct endpoint *endpoint, long status, const json_t *response,
+                             struct span body, struct error *why)
+{
+    scoped_buffer complaint = {0};
+    scoped_buffer shown = {0};
+    transcript_add_plain(&complaint, dialect_complaint(response));
+    transcript_add_short(&shown, complaint.length ? buffer_span(&complaint) : body, COMPLAINT_MAX);
+    error_set(why, ERROR_SANDBOX, 0, "its server answered HTTP %ld%s%s%s", status,
+              status == 200 ? ", but not with a chat reply" : "", shown.length ? ": " : "",
+              buffer_data(&shown));
+    if ((status == 401 || status == 403) && !endpoint->key)
+        error_append(why, " (no key was sent; set %s)", endpoint->dialect->key_variable);
+    else if (status == 401)
+        error_append(why, " (check api_key, or %s)", endpoint->dialect->key_variable);
+    else if (status == 404 || status / 100 == 3)
+        error_append(why, " (check the model's name and base_url)");
+}
+
+static void on_response(void *owner, const struct http_response *response, const char *failure)
+{
+    struct query *query = owner;
+    const struct endpoint *endpoint = query->endpoint;
+    struct error why;
+    query->post = NULL;
+    if (!response) {
+        error_set(&why, ERROR_SANDBOX, 0, "its server gave no answer: %s", failure);
+        retry_or_fail(query, delay_ms_after(query, NULL), &why);
+        return;
+    }
+    scoped_buffer body = {0};
+    add_without_key(&body, buffer_span(&response->body), endpoint->key);
+    scoped_json parsed = value_parse(buffer_span(&body), &why);
+    scoped_json answer = response->status == 200 ? endpoint->dialect->read(parsed) : NULL;
+    if (answer) {
+        scoped_buffer text = {0};
+        value_dump(answer, &text);
+        conclude(query, TOOL_RETURNED, buffer_span(&text));
+    } else {
+        describe_failure(endpoint, response->status, parsed, buffer_span(&body), &why);
+        retry_or_fail(query, delay_ms_after(query, response), &why);
+    }
+}
+
+static int send_request(struct query *query, struct error *err)
+{
+    const struct endpoint *endpoint = query->endpoint;
+    const struct dialect *dialect = endpoint->dialect;
+    scoped_strings headers = {0};
+    strings_add(&headers, string_copy("Content-Type: application/json"));
+    if (endpoint->key)
+        strings_add(&headers, string_format("%s %s", dialect->key_header, endpoint->key));
+    if (dialect->fixed_header)
+        strings_add(&headers, string_copy(dialect->fixed_header));
+    struct http_request request = {.url = endpoint->url,
+                                   .headers = &headers,
+                                   .body = buffer_span(&query->body),
+                                   .response_max = RESPONSE_MAX};
+    query->post = http_post(query->invocation->loop, &request, on_response, query, err);
+    return query->post ? 0 : -1;
+}
+
+static void send_again(void *owner)
+{
+    struct error err;
+    if (send_request(owner, &err) < 0)
+        conclude(owner, TOOL_RAISED, span_of(err.message));
+}
+
+static int invoke(struct invocation *invocation, struct span args, struct error *err)
+{
+    const struct endpoint *endpoint = invocation->tool->context;
+    scoped_json messages = value_parse(args, err);
+    if (!messages)
+        return -1;
+    struct query *query = invocation->state = memory_new(sizeof *query);
+    query->invocation = invocation;
+    query->endpoint = endpoint;
+    query->timer = timer_new(invocation->loop, query);
+    query->deadline_ms = uv_now(invocation->loop) + invocation->tool->timeout_ms;
+    scoped_json body = endpoint->dialect->write(messages);
+    json_object_update(body, endpoint->params);
+    value_dump(body, &query->body);
+    if (send_request(query, err) == 0)
+        return 0;
+    query_free(query);
+    return -1;
+}
+
+static void abandon(struct invocation *invocation)
+{
+    query_free(invocation->state);
+}
+
+const struct tool_provider model_provider = {.invoke = invoke, .abandon = abandon};

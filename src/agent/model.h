@@ -1,0 +1,20 @@
+/* A model is asked as a tool is. It is given a list of messages, each with a role and content, of
+ * which the first is the system's. It answers with text, cut_off, input_tokens and output_tokens.
+ * This provider asks over HTTP, and tries again where that may help. */
+#pragma once
+
+#include "agent/dialect.h"
+#include "tools/tool.h"
+
+/* The context of model_provider, which borrows it. */
+struct endpoint {
+    const struct dialect *dialect;
+    char *url;
+    char *key;      /* may be NULL */
+    json_t *params; /* for every request's body, with the model's name */
+    uint64_t max_retries;
+    /* Told why a request will be made again, and when. May be NULL. */
+    void (*retrying)(const char *why, uint64_t delay_ms);
+};
+
+extern const struct tool_provider model_provider;

@@ -1,0 +1,66 @@
+#include "agent/quoting.h"
+
+#include "agent/scan.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Takes the rest of a string, or of the line if the string does not end on it. */
+static bool take_string(struct span *line, struct span quotes)
+{
+    while (line->length >= quotes.length) {
+        if (memcmp(line->data, quotes.data, quotes.length) == 0)
+            return span_take(line, quotes.length).length;
+        span_take(line, line->data[0] == '\\' ? 2 : 1);
+    }
+    span_take(line, line->length);
+    return false;
+}
+
+static void read_python(struct quoting *quoting, struct span line)
+{
+    while (!quoting->closer.length || take_string(&line, quoting->closer)) {
+        quoting->closer.length = 0;
+        scan_until(&line, "#'\"");
+        if (!line.length || line.data[0] == '#')
+            return;
+        bool is_triple = scan_starts(line, "'''") || scan_starts(line, "\"\"\"");
+        quoting->closer = span_take(&line, is_triple ? 3 : 1);
+    }
+    if (quoting->closer.length == 1)
+        quoting->closer.length = 0;
+}
+
+static void read_shell(struct quoting *quoting, struct span line)
+{
+    if (quoting->closer.length) {
+        line = scan_trimmed(line);
+        if (line.length == quoting->closer.length &&
+            memcmp(line.data, quoting->closer.data, line.length) == 0)
+            quoting->closer.length = 0;
+    } else if (scan_past(&line, "<<")) {
+        scan_while(&line, "- '\"\\");
+        if (line.length && (isalpha((unsigned char)line.data[0]) || line.data[0] == '_'))
+            quoting->closer = scan_until(&line, " \t'\";|&<>)");
+    }
+}
+
+struct quoting quoting_for(const struct language *language)
+{
+    static const struct {
+        const char *language;
+        void (*read)(struct quoting *quoting, struct span line);
+    } readers[] = {{"python", read_python}, {"bash", read_shell}, {"sh", read_shell}};
+    for (size_t i = 0; language && i < COUNT(readers); i++) {
+        if (strcmp(language->names[0], readers[i].language) == 0)
+            return (struct quoting){.read = readers[i].read};
+    }
+    return (struct quoting){0};
+}
+
+bool quoting_read(struct quoting *quoting, struct span line)
+{
+    if (quoting->read)
+        quoting->read(quoting, line);
+    return quoting->closer.length;
+}

@@ -1,0 +1,14 @@
+/* A conversation: a JSON list of messages, each with a role and its content. */
+#pragma once
+
+#include "json/value.h"
+
+/* Joins it to the last message if that has the same role, since some models insist on turns. */
+void transcript_say(json_t *messages, const char *role, struct span text);
+/* Adds a caller's messages. What the system says among them is joined to the first message. */
+int transcript_extend(json_t *messages, const json_t *history, struct error *err);
+
+/* Adds a string as UTF-8, with U+FFFD for a lone surrogate. Adds nothing for any other value. */
+void transcript_add_plain(struct buffer *out, const json_t *string);
+/* Adds `text` trimmed, and with its middle left out if it has more than `most` bytes. */
+void transcript_add_short(struct buffer *out, struct span text, size_t most);

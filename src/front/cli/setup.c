@@ -1,0 +1,54 @@
+#include "front/cli/setup.h"
+
+#include "base/path.h"
+#include "front/config.h"
+#include "gate/terminal.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+// clang-format off
+const struct option gate_flags[] = {
+    {"allow", "allow", OPTION_LIST, "GLOB", .help = "call these tools without asking"},
+    {"ask", "ask", OPTION_LIST, "GLOB", .help = "ask first; at the terminal, if no approver is set"},
+    {"deny", "deny", OPTION_LIST, "GLOB", .help = "never call these tools"},
+    {"audit", "audit", OPTION_SINGLE, "FILE", .help = "record the run and its calls in this log"},
+    {0},
+};
+// clang-format on
+
+char *setup_value(const struct arguments *arguments, const char *key)
+{
+    return value_to_name(json_object_get(arguments->values[FLAGS_OWN], key));
+}
+
+bool setup_switch(const struct arguments *arguments, const char *key)
+{
+    return json_is_true(json_object_get(arguments->values[FLAGS_OWN], key));
+}
+
+static void ask_at_terminal_by_default(struct gate_settings *gate)
+{
+    scoped_string terminal = terminal_find();
+    if (terminal && gate_settings_may_ask(gate) && !gate_settings_callback(gate, CALLBACK_APPROVER))
+        gate_settings_set_callback(gate, CALLBACK_APPROVER, "terminal", &terminal_provider,
+                                   terminal_new(terminal));
+}
+
+int setup_read(const struct arguments *arguments, struct options *options,
+               struct gate_settings *gate, struct error *err)
+{
+    scoped_string path = setup_value(arguments, "config");
+    scoped_string cwd = getcwd(NULL, 0);
+    if (!cwd)
+        return fail_config(err, errno, "cannot find the current folder");
+    if ((path && config_apply(path, options, gate, err) < 0) ||
+        options_apply(options, arguments->values[FLAGS_SANDBOX], cwd, err) < 0 ||
+        gate_settings_apply(gate, arguments->values[FLAGS_GATE], cwd, err) < 0)
+        return -1;
+    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(cwd, path) : NULL;
+    gate->keyring = audit_keyring_from_environment();
+    ask_at_terminal_by_default(gate);
+    return gate_settings_finish(gate, err);
+}

@@ -1,0 +1,33 @@
+/* What the subcommands that run programs share: a config file, and flags that override it. */
+#pragma once
+
+#include "front/cli/flags.h"
+#include "gate/settings.h"
+
+/* Where each is among a subcommand's flag sets. */
+enum {
+    FLAGS_OWN,
+    FLAGS_SANDBOX,
+    FLAGS_GATE,
+    FLAGS_SHARED_COUNT,
+};
+
+// clang-format off
+#define SHARED_FLAG_SETS(own_flags) \
+    [FLAGS_OWN] = {"Options", own_flags}, \
+    [FLAGS_SANDBOX] = {"Sandbox options", option_table}, \
+    [FLAGS_GATE] = {"Options for the tools of a config file", gate_flags}
+
+/* For the subcommand's own table. */
+#define CONFIG_FLAG \
+    {"config", "config", OPTION_SINGLE, "FILE", .help = "read options from a JSON file; flags win"}
+// clang-format on
+
+extern const struct option gate_flags[];
+
+/* The value of one of the subcommand's own flags, for free(), or NULL. */
+char *setup_value(const struct arguments *arguments, const char *key);
+bool setup_switch(const struct arguments *arguments, const char *key);
+/* Both must have been initialised. */
+int setup_read(const struct arguments *arguments, struct options *options,
+               struct gate_settings *gate, struct error *err);
