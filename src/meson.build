@@ -22,6 +22,7 @@ wire_sources = files(
 wire = static_library('wire', wire_sources)
 
 subdir('guest')
+guest_sources += files('guest/probe.c')
 
 # Static, so that it runs in any root.
 static_guest = executable(
@@ -63,6 +64,7 @@ filters = custom_target(
 embedded = [
   ['kit_guest', 'cloche-guest', guest],
   ['kit_static_guest', 'cloche-guest', static_guest],
+  ['kit_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
   ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
   ['kit_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],
@@ -137,11 +139,16 @@ executable(
   'front/cli/agent.c',
   'front/cli/audit.c',
   'front/cli/console.c',
+  'front/cli/doctor.c',
   'front/cli/flags.c',
   'front/cli/main.c',
   'front/cli/mcp.c',
   'front/cli/rpc.c',
   'front/cli/run.c',
+  'front/cli/trial.c',
+  'front/cli/verify.c',
+  'front/cli/verify_limits.c',
+  'front/cli/verify_seal.c',
   dependencies: engine,
   install: true,
 )

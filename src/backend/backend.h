@@ -26,6 +26,7 @@ struct sandbox_spec {
     json_t *labels;       /* borrowed */
     bool strict;
     bool under_gvisor;
+    bool runs_probe;  /* KIT_GUEST must be there, and no other software need be */
     bool has_network; /* the guest will answer DNS, and listen on low ports of the loopback */
 };
 

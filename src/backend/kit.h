@@ -9,7 +9,7 @@
 #define KIT_FOLDER "/opt/cloche"
 #define KIT_BIN KIT_FOLDER "/bin"
 #define KIT_PYTHON KIT_FOLDER "/python"
-/* Only where a back end cannot start the guest from memory, nor load the filter for it. */
+/* Not in every sandbox: a native one has its guest in memory, and its filter loaded for it. */
 #define KIT_GUEST KIT_FOLDER "/cloche-guest"
 #define KIT_FILTER KIT_FOLDER "/filter.bpf"
 /* Where an image's own /workspace appears. */
@@ -20,7 +20,8 @@ struct embedded_file {
     const char *start, *end;
 };
 
-extern const struct embedded_file kit_guest[], kit_runners[], kit_apparmor_profile[];
+extern const struct embedded_file kit_guest[], kit_runners[], kit_apparmor_profile[],
+    kit_dockerfile[];
 /* The same as kit_guest, but in a build with sanitizers. */
 extern const struct embedded_file kit_static_guest[];
 

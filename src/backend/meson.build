@@ -33,4 +33,5 @@ engine_sources += files(
   'native/process.c',
   'native/rootfs.c',
   'native/shares.c',
+  'traits.c',
 )

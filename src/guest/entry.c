@@ -1,6 +1,7 @@
 /* The guest: PID 1 of a sandbox. When it exits, the kernel ends all else in there.
- * Being static, it runs in any image, so it also stands in for two other programs. */
+ * Being static, it runs in any image, so it also stands in for three other programs. */
 #include "guest/keeper.h"
+#include "guest/probe.h"
 #include "guest/serve.h"
 #include "guest/settle.h"
 #include "guest/tool.h"
@@ -15,6 +16,8 @@ int main(int argc, char **argv)
 {
     if (argc && strcmp(basename(argv[0]), "tool") == 0)
         return tool_run(argc, argv);
+    if (argc > 2 && strcmp(argv[1], "--probe") == 0)
+        return probe_run(argv[2], argv + 3);
     struct meter meter = {.ticks = -1};
     struct error err;
     umask(022);

@@ -194,7 +194,7 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
     docker->instance =
         (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->reported};
     scoped(order_free) struct order order = {.kit = &host->kit, .spec = spec};
-    int status = image_find(spec->image, &order.image, err);
+    int status = image_find(spec, &order.image, &docker->instance.notes, err);
     if (status == 0) {
         uv_sem_wait(host->starts);
         status = build(docker, &order, err);

@@ -8,6 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define IMAGE_DEFAULT "cloche-sandbox"
+#define IMAGE_EMPTY "cloche-empty"
+#define NOT_BUILT \
+    "default image has not been built. Give an image, or run: cloche doctor --dockerfile | " \
+    "docker build --tag " IMAGE_DEFAULT " -"
 #define PULL_PATIENCE_MS (30 * 60 * 1000)
 #define ID_PREFIX "sha256:"
 #ifdef __x86_64__
@@ -21,8 +26,22 @@ static int inspect(const char *name, struct buffer *text, struct error *err)
     return docker_call(text, err, "image", "inspect", "--format={{json .}}", name);
 }
 
-static int inspect_or_pull(const char *name, struct buffer *text, struct error *err)
+static int inspect_empty(struct buffer *text, struct strings *notes, struct error *err)
 {
+    static const char empty_archive[KIB];
+    const char *import[] = {"import", "-", IMAGE_EMPTY, NULL};
+    strings_add(notes, string_copy("This was an empty image, since the " NOT_BUILT));
+    if (inspect(IMAGE_EMPTY, text, err) == 0)
+        return 0;
+    if (docker_feed((struct span){empty_archive, KIB}, DOCKER_PATIENCE_MS, NULL, err, import) < 0)
+        return -1;
+    return inspect(IMAGE_EMPTY, text, err);
+}
+
+static int inspect_or_get(const struct sandbox_spec *spec, struct buffer *text,
+                          struct strings *notes, struct error *err)
+{
+    const char *name = spec->image;
     scoped_string docker = command_find("docker");
     if (!docker)
         return fail(err, 0,
@@ -38,9 +57,7 @@ static int inspect_or_pull(const char *name, struct buffer *text, struct error *
     if (!strcasestr(err->message, "no such image"))
         return -1;
     if (!name)
-        return fail(err, 0,
-                    "no image was given, and the default one has not been built. Run: cloche "
-                    "doctor --dockerfile | docker build --tag " IMAGE_DEFAULT " -");
+        return spec->runs_probe ? inspect_empty(text, notes, err) : fail(err, 0, "the " NOT_BUILT);
     const char *pull[] = {"pull", "--quiet", name, NULL};
     if (docker_feed(span_of(""), PULL_PATIENCE_MS, NULL, err, pull) < 0)
         return fail_within(err, "cannot pull the image %s", name);
@@ -74,10 +91,11 @@ static int read_image(const json_t *facts, struct image *image, struct error *er
     return env ? read_strings(env, &image->env, err) : 0;
 }
 
-int image_find(const char *name, struct image *image, struct error *err)
+int image_find(const struct sandbox_spec *spec, struct image *image, struct strings *notes,
+               struct error *err)
 {
     scoped_buffer text = {0};
-    if (inspect_or_pull(name, &text, err) < 0)
+    if (inspect_or_get(spec, &text, notes, err) < 0)
         return -1;
     scoped_json facts = value_parse(buffer_span(&text), err);
     return facts ? read_image(facts, image, err) : fail_within(err, "docker image inspect");

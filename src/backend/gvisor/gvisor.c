@@ -47,7 +47,6 @@ static int plan_sandbox(struct cell *cell, struct launch *launch, const struct s
     words_add(&argv, KIT_GUEST);
     if (cell_plan(cell, &root, spec, &argv, err) < 0)
         return -1;
-    plan_add_content(&root, KIT_GUEST, embedded_content(kit_static_guest));
     plan_add_content(&root, KIT_FILTER, filter_bytes(launch->lockdown.filter_traits));
     words_add(&argv, ERRAND_METER "=%" PRIu64, spec->pids);
     words_add(&argv, ERRAND_USER "=%d", IDENTITY_INSIDE);

@@ -102,6 +102,8 @@ static void plan_kit(struct plan *plan, const struct sandbox_spec *spec)
         plan_add_content(plan, path,
                          spec->rootfs ? kit_content_for_image(file) : embedded_content(file));
     }
+    if (spec->under_gvisor || spec->runs_probe)
+        plan_add_content(plan, KIT_GUEST, embedded_content(kit_static_guest));
 }
 
 static void plan_names(struct plan *plan, bool has_network)

@@ -7,5 +7,7 @@ int command_run(char **argv, struct error *err);
 int command_exec(char **argv, struct error *err);
 int command_agent(char **argv, struct error *err);
 int command_mcp(char **argv, struct error *err);
+int command_doctor(char **argv, struct error *err);
+int command_verify(char **argv, struct error *err);
 int command_audit(char **argv, struct error *err);
 int command_rpc(char **argv, struct error *err);

@@ -16,6 +16,8 @@ static const struct {
     {"exec", "run an installed command in a sandbox", command_exec},
     {"agent", "have a model answer a question by writing a program", command_agent},
     {"mcp", "be an MCP server on standard input and output", command_mcp},
+    {"doctor", "say what this host can do, and the fix for what it cannot", command_doctor},
+    {"verify", "try each boundary from inside a real sandbox", command_verify},
     {"audit", "verify or show an audit log", command_audit},
     {"rpc", "be the engine of an SDK", command_rpc},
 };

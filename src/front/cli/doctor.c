@@ -1,0 +1,159 @@
+/* `cloche doctor`. */
+#include "backend/kit.h"
+#include "backend/traits.h"
+#include "front/cli/commands.h"
+#include "front/cli/trial.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#define USAGE \
+    "Usage: cloche doctor [options]\n\n" \
+    "Starts a sandbox on each back end, and gives the smallest fix for what fails. It exits with " \
+    "0\n" \
+    "if the back end that these options choose works, and else with 1.\n"
+#define OLDEST_KERNEL "5.15"
+
+struct visit {
+    const struct arguments *arguments;
+    enum backend_id backend;
+    enum sandbox_kind kind;
+};
+
+/* Each back end gets those of the options that it takes. */
+static json_t *try_start(struct visit *visit, bool strict, struct error *err)
+{
+    scoped(options_free) struct options options;
+    if (trial_options(visit->arguments, &options, err) < 0)
+        return NULL;
+    options.backend = visit->backend;
+    options.names_backend = true;
+    options.spec.strict |= strict;
+    if (visit->backend == BACKEND_NATIVE)
+        string_replace(&options.spec.image, NULL);
+    if (visit->backend == BACKEND_DOCKER)
+        string_replace(&options.spec.rootfs, NULL);
+    visit->kind = traits_kind(visit->backend, options.spec.image);
+    scoped_json result = trial_run(&options, "start", NULL, err);
+    const char *status = trial_text(result, "status");
+    if (result && strcmp(status, "ok") != 0)
+        error_set(err, ERROR_SANDBOX, 0, "it started, but a program ended with the status %s",
+                  status);
+    return strcmp(status, "ok") == 0 ? json_incref(result) : NULL;
+}
+
+static void add_note(json_t *notes, const char *text)
+{
+    json_array_append_new(notes, value_from_text(span_of(text)));
+}
+
+static void note_weaker_layers(struct visit *visit, const json_t *layers, json_t *notes)
+{
+    struct error refusal;
+    scoped_json strict = visit->kind == KIND_NATIVE || visit->kind == KIND_GVISOR
+                             ? try_start(visit, true, &refusal)
+                             : json_null();
+    const char *cause = strict ? NULL : strstr(refusal.message, "no cgroup");
+    if (cause) {
+        scoped_string note = string_format("Some limits have stand-ins, since %s.", cause);
+        add_note(notes, note);
+    }
+    if (visit->kind == KIND_NATIVE && !json_integer_value(json_object_get(layers, "landlock")))
+        add_note(notes, "Landlock is not in force. It needs Linux 5.19, with landlock in the boot "
+                        "option lsm=.");
+}
+
+static json_t *examine(const struct arguments *arguments, enum backend_id backend,
+                       struct error *err)
+{
+    struct visit visit = {arguments, backend, KIND_NATIVE};
+    scoped_json result = try_start(&visit, false, err);
+    if (!result && strcmp(err->message, "interrupted") == 0)
+        return NULL;
+    json_t *layers = json_object_get(result, "layers");
+    json_t *notes = result ? json_copy(json_object_get(result, "notes")) : json_array();
+    if (result)
+        note_weaker_layers(&visit, layers, notes);
+    // clang-format off
+    return json_pack("{sb so? sO? so so}",
+        "ok", result != NULL,
+        "error", result ? NULL : value_from_text(span_of(err->message)),
+        "layers", layers,
+        "notes", notes,
+        "traits", traits_describe(visit.kind));
+    // clang-format on
+}
+
+static void print_finding(const char *name, const json_t *finding)
+{
+    const json_t *layers = value_member(finding, "layers"), *note;
+    if (layers)
+        trial_print("%-7s works   memory: %s, cpu: %s, pids: %s", name,
+                    trial_text(layers, "memory"), trial_text(layers, "cpu"),
+                    trial_text(layers, "pids"));
+    else
+        trial_print("%-7s FAILS   %s", name, trial_text(finding, "error"));
+    size_t i;
+    json_array_foreach (json_object_get(finding, "notes"), i, note)
+        trial_print("%-15s %s", "", json_string_value(note));
+}
+
+static json_t *describe_host(bool prints)
+{
+    struct utsname host;
+    uname(&host);
+    json_t *notes = json_array();
+    if (strverscmp(host.release, OLDEST_KERNEL) < 0)
+        add_note(notes, "This kernel is older than Linux " OLDEST_KERNEL ", which Cloche needs. "
+                        "Install your distribution's newer one.");
+    if (prints)
+        trial_print("Cloche " CLOCHE_VERSION " on Linux %s, %s", host.release, host.machine);
+    if (prints && json_array_size(notes))
+        trial_print("%s", json_string_value(json_array_get(notes, 0)));
+    return json_pack("{ss so so s{}}", "version", CLOCHE_VERSION, "kernel",
+                     value_from_text(span_of(host.release)), "notes", notes, "backends");
+}
+
+static int examine_all(const struct arguments *arguments, struct error *err)
+{
+    scoped(options_free) struct options options;
+    if (trial_options(arguments, &options, err) < 0)
+        return -1;
+    enum backend_id chosen =
+        options.names_backend || !options.spec.image ? options.backend : BACKEND_DOCKER;
+    bool prints = !json_object_get(arguments->values[TRIAL_OWN], "json"), works = false;
+    scoped_json report = describe_host(prints);
+    for (enum backend_id id = 0; id < BACKEND_COUNT; id++) {
+        if (options.names_backend && id != chosen)
+            continue;
+        json_t *finding = examine(arguments, id, err);
+        if (!finding)
+            return -1;
+        works |= id == chosen && json_is_true(json_object_get(finding, "ok"));
+        json_object_set_new(json_object_get(report, "backends"), backend_get(id)->name, finding);
+        if (prints)
+            print_finding(backend_get(id)->name, finding);
+    }
+    json_object_set_new(report, "ok", json_boolean(works));
+    if (!prints)
+        trial_print_json(report);
+    return !works;
+}
+
+int command_doctor(char **argv, struct error *err)
+{
+    static const struct option flags[] = {
+        TRIAL_FLAGS,
+        {"dockerfile", "dockerfile", OPTION_SWITCH,
+         .help = "only print the default image's Dockerfile"},
+        {0},
+    };
+    scoped(arguments_free) struct arguments arguments = {0};
+    int status = trial_parse(argv, USAGE, flags, &arguments, err);
+    if (status)
+        return status < 0 ? -1 : 0;
+    if (!json_object_get(arguments.values[TRIAL_OWN], "dockerfile"))
+        return examine_all(&arguments, err);
+    struct span text = embedded_content(kit_dockerfile);
+    return fwrite(text.data, 1, text.length, stdout) != text.length;
+}

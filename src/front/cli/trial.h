@@ -1,0 +1,31 @@
+/* What `doctor` and `verify` share: one probe of guest/probe.c, in a fresh sandbox that has the
+ * options of the command line. */
+#pragma once
+
+#include "front/cli/flags.h"
+
+/* The flag sets of a command that makes trials. The first must have "config" and "json". */
+enum {
+    TRIAL_OWN,
+    TRIAL_SANDBOX
+};
+
+// clang-format off
+#define TRIAL_FLAGS \
+    {"json", "json", OPTION_SWITCH, .help = "print the findings as JSON"}, \
+    {"config", "config", OPTION_SINGLE, "FILE", .help = "read options from a JSON file; flags win"}
+// clang-format on
+
+/* Parses `argv`. Returns 1 if it has printed the help instead. */
+int trial_parse(char **argv, const char *usage, const struct option *own,
+                struct arguments *arguments, struct error *err);
+/* Sets up `options`, even if it fails. */
+int trial_options(const struct arguments *arguments, struct options *options, struct error *err);
+/* Blocks, and takes what `options` holds. Returns the result's fields, with "stdout". */
+json_t *trial_run(struct options *options, const char *probe, const struct strings *arguments,
+                  struct error *err);
+/* "" if there is no such text. */
+const char *trial_text(const json_t *object, const char *key);
+/* Prints a line that a terminal will not obey. */
+void trial_print(const char *format, ...) printf_like(1);
+void trial_print_json(const json_t *value);

@@ -1,0 +1,6 @@
+/* `cloche-guest --probe NAME [ARG...]`: the program that `cloche verify` runs, with no more rights
+ * than any other. Each probe prints what it got through to, and stops at a bound that it is given.
+ */
+#pragma once
+
+int probe_run(const char *name, char **arguments);
