@@ -44,6 +44,14 @@ tool = executable(
   override_options: 'b_sanitize=none',
 )
 
+statx_shim = shared_module(
+  'statx',
+  'backend/gvisor/statx_shim.c',
+  c_args: '-fno-stack-protector',
+  link_args: ['-nostdlib', '-s'],
+  override_options: 'b_sanitize=none',
+)
+
 filter_generator = executable(
   'generate-filters',
   'backend/seccomp/generate.c',
@@ -64,6 +72,7 @@ filters = custom_target(
 embedded = [
   ['kit_guest', 'cloche-guest', guest],
   ['kit_static_guest', 'cloche-guest', static_guest],
+  ['kit_statx_shim', 'statx.so', statx_shim],
   ['kit_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
   ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],

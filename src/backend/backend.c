@@ -7,13 +7,17 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define BYTES_PER_INODE (4 * KIB)
 #define SPARE_INODES 256
 #define GVISOR_MEMORY_BYTES (64 * MIB)
 #define GVISOR_THREADS 256
-#define GVISOR_THREADS_PER_TASK 4
+/* Each task has a process on the host, with a thread for each of gVisor's that has run it. */
+#define GVISOR_THREADS_PER_TASK 16
+#define HOST_PIDS_MAX 4000000
 
 const struct backend *backend_get(enum backend_id id)
 {
@@ -30,6 +34,15 @@ unsigned spec_core_count(const struct sandbox_spec *spec)
     return (unsigned)fmin(ceil(spec->cpu_cores), (double)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
+bool spec_mounts_at(const struct sandbox_spec *spec, const char *path)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        if (strcmp(spec->mounts[i].guest, path) == 0)
+            return true;
+    }
+    return false;
+}
+
 uint64_t spec_inode_count(const struct sandbox_spec *spec)
 {
     return spec->disk_bytes / BYTES_PER_INODE + SPARE_INODES;
@@ -40,7 +53,7 @@ struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec)
     struct sandbox_spec outer = *spec;
     if (spec->under_gvisor) {
         outer.memory_bytes += GVISOR_MEMORY_BYTES;
-        outer.pids = GVISOR_THREADS + GVISOR_THREADS_PER_TASK * spec->pids;
+        outer.pids = MIN(GVISOR_THREADS + GVISOR_THREADS_PER_TASK * spec->pids, HOST_PIDS_MAX);
     }
     return outer;
 }

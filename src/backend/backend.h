@@ -32,6 +32,7 @@ struct sandbox_spec {
 
 /* Whole cores, for sizing pools of threads and processes. */
 unsigned spec_core_count(const struct sandbox_spec *spec);
+bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
 /* The files and folders that go with its disk_bytes. */
 uint64_t spec_inode_count(const struct sandbox_spec *spec);
 /* What the host must allow, which under gVisor includes that kernel's own needs. */

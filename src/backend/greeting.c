@@ -1,8 +1,8 @@
 #include "backend/greeting.h"
 
+#include "backend/kit.h"
 #include "base/command.h"
 #include "base/fd.h"
-#include "wire/protocol.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,15 +11,6 @@
 
 #define PATIENCE_MS 120000
 #define GREETING_MAX MIB
-
-bool greeting_wants_seed(const struct sandbox_spec *spec)
-{
-    for (size_t i = 0; i < spec->mount_count; i++) {
-        if (strcmp(spec->mounts[i].guest, GUEST_WORKSPACE) == 0)
-            return false;
-    }
-    return true;
-}
 
 void greeting_ask_python(struct strings *errands, const struct sandbox_spec *spec)
 {
@@ -71,11 +62,14 @@ const char *greeting_fact(const struct strings *facts, const char *name, size_t 
     return NULL;
 }
 
-int greeting_take_python(const struct strings *facts, const struct sandbox_spec *spec,
-                         struct instance *instance, struct error *err)
+int greeting_apply(const struct strings *facts, const struct sandbox_spec *spec,
+                   struct instance *instance, struct error *err)
 {
     const char *path = greeting_fact(facts, ERRAND_PYTHON, 0);
-    instance->python_is_foreign = true;
+    if (spec->under_gvisor && greeting_fact(facts, GREETING_OLD_STATX, 0))
+        words_add(&instance->env, "LD_PRELOAD=" KIT_STATX_SHIM);
+    if (!instance->python_is_foreign)
+        return 0;
     if (path)
         instance->python = string_copy(path);
     else if (spec->python)

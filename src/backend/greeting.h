@@ -6,8 +6,6 @@
 
 /* Adds a word to a command line. */
 #define words_add(words, ...) strings_add(words, string_format(__VA_ARGS__))
-/* Whether an image's /workspace is to be copied, and is not covered by a folder of the host. */
-bool greeting_wants_seed(const struct sandbox_spec *spec);
 /* The errand that finds an image's interpreter. */
 void greeting_ask_python(struct strings *errands, const struct sandbox_spec *spec);
 
@@ -15,6 +13,6 @@ void greeting_ask_python(struct strings *errands, const struct sandbox_spec *spe
 int greeting_read(int from_guest, int complaints, struct strings *facts, struct error *err);
 /* The value of the fact of that name, or of a later one if `index` is not 0. May be NULL. */
 const char *greeting_fact(const struct strings *facts, const char *name, size_t index);
-/* Sets the instance's `python`. Having none fails only if one was named. */
-int greeting_take_python(const struct strings *facts, const struct sandbox_spec *spec,
-                         struct instance *instance, struct error *err);
+/* Sets up the instance by the facts. An image with no Python fails only if one was named. */
+int greeting_apply(const struct strings *facts, const struct sandbox_spec *spec,
+                   struct instance *instance, struct error *err);

@@ -12,6 +12,7 @@
 /* Not in every sandbox: a native one has its guest in memory, and its filter loaded for it. */
 #define KIT_GUEST KIT_FOLDER "/cloche-guest"
 #define KIT_FILTER KIT_FOLDER "/filter.bpf"
+#define KIT_STATX_SHIM KIT_FOLDER "/statx.so"
 /* Where an image's own /workspace appears. */
 #define KIT_SEED "/opt/cloche-seed"
 
@@ -21,7 +22,7 @@ struct embedded_file {
 };
 
 extern const struct embedded_file kit_guest[], kit_runners[], kit_apparmor_profile[],
-    kit_dockerfile[];
+    kit_dockerfile[], kit_statx_shim[];
 /* The same as kit_guest, but in a build with sanitizers. */
 extern const struct embedded_file kit_static_guest[];
 

@@ -76,11 +76,14 @@ void command_quote(int fd, struct error *err)
     scoped_buffer text = {0};
     lseek(fd, 0, SEEK_SET);
     fd_read_some(fd, &text, QUOTE_MAX);
-    int length = (int)text.length;
-    while (length && strchr(".\n", buffer_data(&text)[length - 1]))
-        length--;
-    if (length)
-        error_append(err, ": %.*s", length, buffer_data(&text));
+    struct span rest = buffer_span(&text), warning;
+    while (strncmp(rest.data, "WARNING", strlen("WARNING")) == 0 &&
+           span_split(&rest, '\n', &warning))
+        ;
+    while (rest.length && strchr(".\n", rest.data[rest.length - 1]))
+        rest.length--;
+    if (rest.length)
+        error_append(err, ": %.*s", (int)rest.length, rest.data);
 }
 
 /* Its streams are files in memory, so that neither side can block on the other. */

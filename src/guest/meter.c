@@ -46,16 +46,6 @@ int meter_start(struct meter *meter, uint64_t pids_limit)
     return meter->ticks < 0 ? -1 : timerfd_settime(meter->ticks, 0, &period, NULL);
 }
 
-int meter_use_cgroup(struct meter *meter, const char *path)
-{
-    meter->cgroup = open(path, O_PATH | O_CLOEXEC);
-    for (int version = 1; version <= 2; version++) {
-        if (faccessat(meter->cgroup, figures[0].in[version - 1].file, R_OK, 0) == 0)
-            meter->cgroup_version = version;
-    }
-    return meter->cgroup_version;
-}
-
 static void measure_cgroup(const struct meter *meter, struct usage *usage)
 {
     for (size_t i = 0; i < COUNT(figures); i++) {
@@ -66,6 +56,21 @@ static void measure_cgroup(const struct meter *meter, struct usage *usage)
         number /= place->unit;
         memcpy((char *)usage + figures[i].field, &number, sizeof number);
     }
+    usage->cpu_us -= MIN(meter->first_cpu_us, usage->cpu_us);
+}
+
+int meter_use_cgroup(struct meter *meter, const char *path)
+{
+    meter->cgroup = open(path, O_PATH | O_CLOEXEC);
+    for (int version = 1; version <= 2; version++) {
+        if (faccessat(meter->cgroup, figures[0].in[version - 1].file, R_OK, 0) == 0)
+            meter->cgroup_version = version;
+    }
+    struct usage so_far = {0};
+    if (meter->cgroup_version)
+        measure_cgroup(meter, &so_far);
+    meter->first_cpu_us = so_far.cpu_us; /* making the container is no run's time */
+    return meter->cgroup_version;
 }
 
 static void measure_processes(const struct meter *meter, struct usage *usage)

@@ -7,7 +7,7 @@
 struct meter {
     int ticks; /* readable when meter_tick is due; -1, and nothing is reported, until it starts */
     /* Private. */
-    uint64_t pids_limit, last_request_ms;
+    uint64_t pids_limit, last_request_ms, first_cpu_us;
     int cgroup, cgroup_version;
     struct usage usage;
 };

@@ -3,6 +3,7 @@
 #include "base/capabilities.h"
 #include "base/command.h"
 #include "base/fd.h"
+#include "base/store.h"
 #include "guest/settle_seed.h"
 #include "wire/greeting.h"
 
@@ -16,6 +17,8 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define NOBODY 65534
 
 struct settling {
     struct buffer greeting;
@@ -55,6 +58,16 @@ static int make_folder(struct settling *settling, const char *path)
     return mkdir(path, 0755) == 0 ? 0 : fail(settling->err, errno, "cannot make %s", path);
 }
 
+static int make_link(struct settling *settling, const char *description)
+{
+    const char *arrow = strstr(description, " -> ");
+    scoped_string path = span_copy((struct span){description, (size_t)(arrow - description)});
+    if (store_make_folder_for(path) < 0 ||
+        (symlink(arrow + strlen(" -> "), path) < 0 && errno != EEXIST))
+        return fail(settling->err, errno, "cannot make the link %s", path);
+    return 0;
+}
+
 static int copy_seed(struct settling *settling, const char *folder)
 {
     return seed_workspace(folder, settling->err);
@@ -78,6 +91,8 @@ static int become_user(struct settling *settling, const char *id)
 {
     scoped_string uids = string_format("%s %u 1", id, geteuid());
     scoped_string gids = string_format("%s %u 1", id, getegid());
+    if (chown("/dev", NOBODY, NOBODY) < 0) /* or the user would own it, and could write there */
+        return fail(settling->err, errno, "cannot give /dev away");
     if (unshare(CLONE_NEWUSER) < 0)
         return fail(settling->err, errno, "cannot make a user namespace");
     file_write(AT_FDCWD, "/proc/self/setgroups", "deny"); /* where there is such a file */
@@ -107,8 +122,9 @@ static int do_errand(struct settling *settling, const char *errand)
         int (*act)(struct settling *settling, const char *value);
     } errands[] = {
         {ERRAND_REQUIRE, require_file}, {ERRAND_STAT, tell_of_file}, {ERRAND_PYTHON, find_python},
-        {ERRAND_FOLDER, make_folder},   {ERRAND_SEED, copy_seed},    {ERRAND_METER, start_meter},
-        {ERRAND_CGROUP, use_cgroup},    {ERRAND_USER, become_user},  {ERRAND_FILTER, load_filter},
+        {ERRAND_FOLDER, make_folder},   {ERRAND_LINK, make_link},    {ERRAND_SEED, copy_seed},
+        {ERRAND_METER, start_meter},    {ERRAND_CGROUP, use_cgroup}, {ERRAND_USER, become_user},
+        {ERRAND_FILTER, load_filter},
     };
     struct span value = span_of(errand), name = {0};
     span_split(&value, '=', &name);
@@ -124,6 +140,8 @@ int settle(char **errands, struct meter *meter, struct error *err)
     struct settling settling = {.meter = meter, .err = err};
     int status = 0;
     greet(&settling, GREETING_UID "=%u %u", geteuid(), getegid());
+    if (statx(AT_FDCWD, "/", AT_NO_AUTOMOUNT, 0, &(struct statx){0}) < 0 && errno == EINVAL)
+        greet(&settling, GREETING_OLD_STATX "=");
     while (*errands && status == 0)
         status = do_errand(&settling, *errands++);
     if (status < 0)

@@ -8,6 +8,7 @@
 #define ERRAND_STAT "stat"       /* greet with its inode and time of change, in ns */
 #define ERRAND_PYTHON "python"   /* greet with the path of this program, if there is one */
 #define ERRAND_FOLDER "folder"   /* make this folder */
+#define ERRAND_LINK "link"       /* make a link; the value is its path, " -> ", and its target */
 #define ERRAND_SEED "seed"       /* copy what this folder holds to the workspace */
 #define ERRAND_METER "meter"     /* send FRAME_USAGE from /proc; the value is pids_limit */
 #define ERRAND_CGROUP "cgroup"   /* and from the cgroup at this path; greet with its version */
@@ -15,6 +16,7 @@
 #define ERRAND_FILTER "filter"   /* load the seccomp filter in this file */
 
 #define GREETING_UID "uid"
+#define GREETING_OLD_STATX "old-statx" /* only if that refuses AT_NO_AUTOMOUNT */
 #define GREETING_ERROR "error"
 
 /* In a seed folder: it is complete. This is not copied. */

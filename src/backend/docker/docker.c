@@ -116,7 +116,7 @@ static int choose_user(struct order *order, struct error *err)
 static void add_errands(struct strings *errands, const struct sandbox_spec *spec)
 {
     words_add(errands, ERRAND_FOLDER "=" GUEST_TMPDIR);
-    if (greeting_wants_seed(spec))
+    if (!spec_mounts_at(spec, GUEST_WORKSPACE))
         words_add(errands, ERRAND_SEED "=" KIT_SEED);
     greeting_ask_python(errands, spec);
     words_add(errands, ERRAND_METER "=%" PRIu64, spec->pids);
@@ -157,6 +157,9 @@ static int build(struct docker *docker, struct order *order, struct error *err)
     const struct sandbox_spec *spec = order->spec;
     struct instance *instance = &docker->instance;
     scoped(binds_free) struct binds binds = {0};
+    instance->python_is_foreign = true;
+    instance->env = order->image.env;
+    order->image.env = (struct strings){0};
     if (choose_user(order, err) < 0)
         return -1;
     order_begin(order);
@@ -167,14 +170,12 @@ static int build(struct docker *docker, struct order *order, struct error *err)
     if (run_order(order, &docker->container, err) < 0 ||
         binds_check(&binds, &order->facts, err) < 0 ||
         hardening_check(docker->container.tether.name.text, err) < 0 ||
-        greeting_take_python(&order->facts, spec, instance, err) < 0)
+        greeting_apply(&order->facts, spec, instance, err) < 0)
         return -1;
     instance->to_guest = fd_take(&docker->container.stream);
     if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail(err, errno, "cannot make the sandbox's stream");
     instance->layers = describe_layers(order);
-    instance->env = order->image.env;
-    order->image.env = (struct strings){0};
     return 0;
 }
 

@@ -85,15 +85,6 @@ void hardening_add(struct strings *flags, const struct sandbox_spec *spec)
     add_labels(flags, spec->labels);
 }
 
-static bool is_mounted(const struct sandbox_spec *spec, const char *path)
-{
-    for (size_t i = 0; i < spec->mount_count; i++) {
-        if (strcmp(spec->mounts[i].guest, path) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool is_ours(const char *path)
 {
     for (size_t i = 0; i < COUNT(writable_folders); i++) {
@@ -108,7 +99,7 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
 {
     words_add(flags, "--user=%u:%u", user->uid, user->gid);
     for (size_t i = 0; i < COUNT(writable_folders); i++) {
-        if (!is_mounted(spec, writable_folders[i].path))
+        if (!spec_mounts_at(spec, writable_folders[i].path))
             words_add(flags,
                       "--tmpfs=%s:%s,nosuid,nodev,mode=755,uid=%u,gid=%u,size=%" PRIu64
                       ",nr_inodes=%" PRIu64,
@@ -118,7 +109,7 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
     /* A VOLUME of the image would be a folder on the daemon's disk, writable and with no limit. */
     for (size_t i = 0; i < image->volumes.count; i++) {
         const char *path = image->volumes.items[i];
-        if (!is_ours(path) && !is_mounted(spec, path))
+        if (!is_ours(path) && !spec_mounts_at(spec, path))
             strings_add(flags, binds_flag("type=tmpfs,readonly", NULL, path));
     }
 }

@@ -53,6 +53,7 @@ void kit_volume_init(struct kit_volume *kit)
     for (const struct embedded_file *file = kit_runners; file->name; file++)
         archive_add(archive, file->name, kit_content_for_image(file));
     archive_add(archive, basename(KIT_FILTER), filter_bytes(0));
+    archive_add(archive, basename(KIT_STATX_SHIM), embedded_content(kit_statx_shim));
     archive_add(archive, basename(KIT_GUEST), embedded_content(kit_static_guest));
     archive_add(archive, basename(KIT_MARK), span_of(""));
     archive_end(archive);

@@ -1,24 +1,42 @@
 #include "backend/gvisor/bundle.h"
 
+#include "backend/greeting.h"
 #include "backend/native/identity.h"
 #include "base/path.h"
 #include "json/value.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 #define BUNDLE_ROOT BUNDLE_FOLDER "/root"
 
 /* gVisor has its own of these. */
 static bool is_kernels(const struct step *step)
 {
-    return path_within(step->path, "/proc") ||
-           (path_within(step->path, "/dev") && step->kind != STEP_SCRATCH);
+    return path_within(step->path, "/proc") || path_within(step->path, "/dev");
+}
+
+static bool is_within_scratch(const struct plan *root, const struct step *step)
+{
+    for (const struct step *outer = step; outer-- != root->steps;) {
+        if ((outer->kind == STEP_SCRATCH || outer->kind == STEP_BIND) &&
+            path_within(step->path, outer->path))
+            return outer->kind == STEP_SCRATCH;
+    }
+    return false;
 }
 
 /* What is no mount of its own is read-only to gVisor, and taken never to change. */
-static bool needs_mount(const struct step *step)
+static bool needs_mount(const struct plan *root, const struct step *step)
 {
-    return step->flags & (STEP_WRITABLE | STEP_PRIVATE);
+    return step->kind == STEP_BIND && (step->flags & STEP_PRIVATE || is_within_scratch(root, step));
+}
+
+void bundle_add_links(const struct plan *root, struct strings *errands)
+{
+    for (const struct step *step = root->steps; step < root->steps + root->count; step++) {
+        if (step->kind == STEP_LINK && is_within_scratch(root, step))
+            words_add(errands, ERRAND_LINK "=%s -> %s", step->path, step->source);
+    }
 }
 
 static json_t *bind_mount(const char *path, unsigned flags)
@@ -28,6 +46,14 @@ static json_t *bind_mount(const char *path, unsigned flags)
                      value_from_name(span_of(path)), "source", value_from_name(span_of(source)),
                      "options", "rbind", flags & STEP_WRITABLE ? "rw" : "ro",
                      flags & STEP_NOEXEC ? "noexec" : "exec");
+}
+
+/* A folder of the host would be slow, and would break semaphores, which need true hard links. */
+static json_t *scratch_mount(const struct step *step, const struct sandbox_spec *spec)
+{
+    scoped_string size = string_format("size=%" PRIu64, spec->disk_bytes);
+    return json_pack("{ss ss s[sss]}", "type", "tmpfs", "destination", step->path, "options", size,
+                     "mode=755", step->flags & STEP_NOEXEC ? "noexec" : "exec");
 }
 
 static json_t *rlimit(const char *name, uint64_t most)
@@ -40,11 +66,12 @@ static json_t *describe_process(const struct strings *argv, const struct sandbox
                                 uint64_t descriptors)
 {
     // clang-format off
-    return json_pack("{so ss s{si si} s{} sb s[ooo]}",
+    return json_pack("{so ss s{si si} s{s[s] s[s] s[s]} sb s[ooo]}",
         "args", value_from_names(argv),
         "cwd", "/",
         "user", "uid", 0, "gid", 0,
-        "capabilities",
+        /* For ERRAND_USER, which then drops it. */
+        "capabilities", "bounding", "CAP_CHOWN", "permitted", "CAP_CHOWN", "effective", "CAP_CHOWN",
         "noNewPrivileges", true,
         "rlimits", rlimit("RLIMIT_NPROC", spec->pids + 1), rlimit("RLIMIT_NOFILE", descriptors),
                    rlimit("RLIMIT_CORE", 0));
@@ -57,11 +84,12 @@ void bundle_plan(struct plan *plan, struct plan *root, const struct strings *arg
     json_t *mounts = json_pack("[o]", bind_mount("/sys", 0));
     plan_add(plan, STEP_FOLDER, BUNDLE_ROOT "/proc", NULL, 0);
     for (struct step *step = root->steps; step < root->steps + root->count; step++) {
-        if (is_kernels(step))
-            continue;
-        if (needs_mount(step))
+        if (step->kind == STEP_SCRATCH && !spec_mounts_at(spec, step->path))
+            json_array_append_new(mounts, scratch_mount(step, spec));
+        else if (needs_mount(root, step))
             json_array_append_new(mounts, bind_mount(step->path, step->flags));
-        plan_add_beneath(plan, BUNDLE_ROOT, step);
+        if (!is_kernels(step))
+            plan_add_beneath(plan, BUNDLE_ROOT, step);
     }
     // clang-format off
     scoped_json config = json_pack("{ss ss s{ss sb} so so s{}}",

@@ -8,6 +8,7 @@
 #include "backend/seccomp/filter.h"
 #include "base/command.h"
 #include "base/fd.h"
+#include "wire/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 struct gvisor {
     struct cell cell;
     struct usage reported;
+    uint64_t boot_cpu_us;
     int complaints; /* the end of runsc's standard error that is read */
 };
 
@@ -45,9 +47,12 @@ static int plan_sandbox(struct cell *cell, struct launch *launch, const struct s
     scoped(plan_free) struct plan root = {0};
     scoped_strings argv = {0};
     words_add(&argv, KIT_GUEST);
+    words_add(&argv, ERRAND_FOLDER "=" GUEST_TMPDIR);
     if (cell_plan(cell, &root, spec, &argv, err) < 0)
         return -1;
+    plan_add_content(&root, KIT_STATX_SHIM, embedded_content(kit_statx_shim));
     plan_add_content(&root, KIT_FILTER, filter_bytes(launch->lockdown.filter_traits));
+    bundle_add_links(&root, &argv);
     words_add(&argv, ERRAND_METER "=%" PRIu64, spec->pids);
     words_add(&argv, ERRAND_USER "=%d", IDENTITY_INSIDE);
     words_add(&argv, ERRAND_FILTER "=" KIT_FILTER);
@@ -106,17 +111,26 @@ static struct instance *gvisor_start(const void *host, const struct sandbox_spec
         gvisor_destroy(instance);
         return NULL;
     }
+    cell_measure(instance);
+    gvisor->boot_cpu_us = instance->usage.cpu_us;
+    instance->usage.cpu_us = 0;
     json_object_update_new(instance->layers, json_pack("{ss si ss}", "backend", "gvisor",
                                                        "landlock", 0, "pids", "gvisor"));
     return instance;
 }
 
-/* The host sees gVisor's threads, and not the program's. */
+/* The host sees neither the program's threads nor its files. And gVisor's start is no run's time.
+ */
 static void gvisor_measure(struct instance *instance)
 {
+    uint64_t boot_cpu_us = ((struct gvisor *)instance)->boot_cpu_us;
+    instance->usage.cpu_us += boot_cpu_us;
     cell_measure(instance);
+    instance->usage.cpu_us -= boot_cpu_us;
     instance->usage.processes = instance->reported->processes;
     instance->usage.pids_limit_hits = instance->reported->pids_limit_hits;
+    instance->usage.disk_bytes = instance->reported->disk_bytes;
+    instance->usage.disk_limit_hits = instance->reported->disk_limit_hits;
 }
 
 const struct backend gvisor_backend = {

@@ -75,6 +75,7 @@ void launch_init(struct launch *launch, const struct native_host *host,
 int cell_plan(struct cell *cell, struct plan *plan, const struct sandbox_spec *spec,
               struct strings *errands, struct error *err)
 {
+    cell->instance.python_is_foreign = spec->rootfs != NULL;
     if (!spec->rootfs)
         layout_plan_host(plan);
     layout_plan(plan, spec);
@@ -185,7 +186,7 @@ int cell_await_greeting(struct cell *cell, int complaints, const struct sandbox_
     scoped_strings facts = {0};
     if (greeting_read(cell->instance.from_guest, complaints, &facts, err) < 0)
         return -1;
-    return spec->rootfs ? greeting_take_python(&facts, spec, &cell->instance, err) : 0;
+    return greeting_apply(&facts, spec, &cell->instance, err);
 }
 
 void cell_destroy(struct instance *instance)

@@ -15,7 +15,8 @@
 
 #define LEAF "cloche.leaf"
 #define LEAF_WAIT_MS 2000
-#define SCOPE_WAIT_MS 5000
+/* A busy systemd is waited for, or load would cost a sandbox its cgroup. */
+#define SCOPE_WAIT_MS 60000
 
 static const struct {
     const char *name;
@@ -219,7 +220,7 @@ static bool request_scope(char *unit)
     scoped_string bus = bus_option();
     // clang-format off
     char *argv[] = {
-        "busctl", bus, "--timeout=9", "call",
+        "busctl", bus, "--timeout=60", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
         "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
         "PIDs", "au", "1", pid,
@@ -230,7 +231,7 @@ static bool request_scope(char *unit)
     // clang-format on
     scoped_buffer output = {0};
     struct error unused;
-    return command_output(argv, &output, &unused) == 0;
+    return command_feed(argv, span_of(""), SCOPE_WAIT_MS, &output, &unused) == 0;
 }
 
 static void use_new_scope(struct cgroup_homes *homes)

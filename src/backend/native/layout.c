@@ -111,7 +111,8 @@ static void plan_names(struct plan *plan, bool has_network)
     scoped_string sources =
         string_format("passwd: files\ngroup: files\nhosts: files%s\n", has_network ? " dns" : "");
     plan_add(plan, STEP_FILE, "/etc/nsswitch.conf", sources, 0);
-    plan_add(plan, STEP_FILE, "/etc/resolv.conf", has_network ? "nameserver 127.0.0.1\n" : "", 0);
+    if (has_network)
+        plan_add(plan, STEP_FILE, "/etc/resolv.conf", "nameserver 127.0.0.1\n", 0);
 }
 
 void layout_plan_host(struct plan *plan)

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* What a running system keeps there is no part of an image. */
-static const char *const left_out[] = {"/dev", "/proc", "/run", "/sys"};
+static const char *const left_out[] = {"/dev", "/proc", "/run", "/sys", "/etc/resolv.conf"};
 
 struct graft {
     const char *top; /* with no link in it */
@@ -81,7 +81,7 @@ int rootfs_plan(struct plan *plan, const struct sandbox_spec *spec, struct strin
     /* A program could put a link in its place, and have a later sandbox see the whole host. */
     if (shares_can_write(spec, top) || shares_lead_out_of_writable(spec, spec->rootfs, top))
         return fail_config(err, 0, "rootfs: %s is within a writable mount", spec->rootfs);
-    if (greeting_wants_seed(spec))
+    if (!spec_mounts_at(spec, GUEST_WORKSPACE))
         plan_seed(plan, top, errands);
     greeting_ask_python(errands, spec);
     struct graft graft = {.top = top, .above = plan};
