@@ -123,6 +123,11 @@ struct http_link *http_link_new(uv_loop_t *loop, struct error *err)
     return link;
 }
 
+static int forbid_lookup(void *resolver, void *reserved, void *unused)
+{
+    return 1;
+}
+
 static void follow_route(struct http_link *link, const struct http_route *route)
 {
     const struct curl *curl = &link->curl;
@@ -138,6 +143,7 @@ static void follow_route(struct http_link *link, const struct http_route *route)
     if (route->addresses) {
         link->addresses = curl->slist_append(NULL, route->addresses);
         curl->easy_setopt(link->easy, CURLOPT_RESOLVE, link->addresses);
+        curl->easy_setopt(link->easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup);
     }
 }
 

@@ -1,5 +1,7 @@
 engine_sources += files(
   'client.c',
   'link.c',
+  'server.c',
   'stream.c',
+  'tunnel.c',
 )

@@ -13,7 +13,7 @@
 struct http_route {
     const char *proxy; /* a URL, or "" for none */
     const char *ca_file;
-    const char *addresses; /* "HOST:PORT:ADDRESS,ADDRESS" */
+    const char *addresses; /* "HOST:PORT:ADDRESS,ADDRESS": then no name at all is looked up */
 };
 
 /* Keeps a connection open from one stream to the next. It serves one at a time. */

@@ -1,0 +1,77 @@
+#include "http/tunnel.h"
+
+#include "http/link.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define READ_MAX 65536L
+
+struct http_tunnel {
+    struct http_link *link;
+    curl_socket_t socket;
+    tunnel_callback *opened;
+    void *owner;
+};
+
+static void on_moved(void *owner)
+{
+    struct http_tunnel *tunnel = owner;
+    struct http_link *link = tunnel->link;
+    if (!link->is_done)
+        return;
+    link_let_go(link);
+    link->curl.easy_getinfo(link->easy, CURLINFO_ACTIVESOCKET, &tunnel->socket);
+    tunnel->opened(tunnel->owner, link->failure);
+}
+
+struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t port,
+                                     const struct http_route *route, tunnel_callback *opened,
+                                     void *owner, struct error *err)
+{
+    scoped_string url = string_format("http://%s:%u", host, port);
+    struct http_tunnel *tunnel = memory_new(sizeof *tunnel);
+    struct http_link *link = http_link_new(loop, err);
+    *tunnel = (struct http_tunnel){link, -1, opened, owner};
+    if (!link || link_begin(link, url, route, on_moved, tunnel, err) < 0) {
+        http_tunnel_free(tunnel);
+        return NULL;
+    }
+    link->curl.easy_setopt(link->easy, CURLOPT_CONNECT_ONLY, 1L);
+    link->curl.easy_setopt(link->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    link->curl.easy_setopt(link->easy, CURLOPT_BUFFERSIZE, READ_MAX);
+    return tunnel;
+}
+
+void http_tunnel_free(struct http_tunnel *tunnel)
+{
+    if (tunnel)
+        http_link_free(tunnel->link);
+    free(tunnel);
+}
+
+int http_tunnel_socket(const struct http_tunnel *tunnel)
+{
+    return tunnel->socket;
+}
+
+static ssize_t as_system_call(CURLcode code, size_t length)
+{
+    errno = code == CURLE_AGAIN ? EAGAIN : ECONNRESET;
+    return code == CURLE_OK ? (ssize_t)length : -1;
+}
+
+ssize_t http_tunnel_read(struct http_tunnel *tunnel, char *room, size_t size)
+{
+    size_t got = 0;
+    CURLcode code = tunnel->link->curl.easy_recv(tunnel->link->easy, room, size, &got);
+    return as_system_call(code, got);
+}
+
+ssize_t http_tunnel_write(struct http_tunnel *tunnel, struct span bytes)
+{
+    size_t sent = 0;
+    CURLcode code =
+        tunnel->link->curl.easy_send(tunnel->link->easy, bytes.data, bytes.length, &sent);
+    return as_system_call(code, sent);
+}
