@@ -16,7 +16,10 @@ struct audit_log {
     struct batch gathering;
     uint64_t gathering_number;
     TAILQ_HEAD(, audit_wait) waits;
-    bool is_busy, is_unwanted;
+    size_t holders;
+    bool is_busy;
+    char *path;
+    struct audit_keyring keyring;
     /* The worker's, while it is busy. */
     struct audit_file file;
     struct batch writing;
@@ -34,6 +37,15 @@ static void write_batch(uv_work_t *work)
                                             log->writing.durably, &log->failure) < 0;
 }
 
+static void destroy(struct audit_log *log)
+{
+    audit_file_close(&log->file);
+    audit_keyring_free(&log->keyring);
+    buffer_free(&log->gathering.records);
+    free(log->path);
+    free(log);
+}
+
 static void on_written(uv_work_t *work, int status)
 {
     struct audit_log *log = work->data;
@@ -44,10 +56,10 @@ static void on_written(uv_work_t *work, int status)
         wait->done(wait->owner, log->has_failed ? &log->failure : NULL);
     }
     log->is_busy = false;
-    if (log->is_unwanted)
-        audit_log_free(log);
-    else
+    if (log->holders)
         start_batch(log);
+    else
+        destroy(log);
 }
 
 static void start_batch(struct audit_log *log)
@@ -94,19 +106,24 @@ struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
     log->loop = loop;
     log->work.data = log;
     log->gathering_number = 1;
-    log->file = (struct audit_file){.path = path, .keyring = keyring, .fd = -1};
+    log->holders = 1;
+    log->path = string_copy(path);
+    log->keyring.secret = keyring->secret ? string_copy(keyring->secret) : NULL;
+    log->keyring.folder = keyring->folder ? string_copy(keyring->folder) : NULL;
+    log->file = (struct audit_file){.path = log->path, .keyring = &log->keyring, .fd = -1};
     TAILQ_INIT(&log->waits);
+    return log;
+}
+
+struct audit_log *audit_log_share(struct audit_log *log)
+{
+    if (log)
+        log->holders++;
     return log;
 }
 
 void audit_log_free(struct audit_log *log)
 {
-    if (!log)
-        return;
-    log->is_unwanted = true;
-    if (log->is_busy)
-        return;
-    audit_file_close(&log->file);
-    buffer_free(&log->gathering.records);
-    free(log);
+    if (log && !--log->holders && !log->is_busy)
+        destroy(log);
 }

@@ -19,9 +19,11 @@ struct audit_wait {
     uint64_t batch; /* 0 when it is not waiting */
 };
 
-/* `path` and `keyring` are borrowed. The file is opened for the first record. */
+/* Copies `path` and `keyring`. The file is opened for the first record. */
 struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
                                 const struct audit_keyring *keyring);
+/* Returns `log`, which then lasts until it has been freed once more. Takes NULL. */
+struct audit_log *audit_log_share(struct audit_log *log);
 /* Takes ownership of `fields`. `wait` may be NULL, and is never called before this returns. */
 void audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
                    struct audit_wait *wait);

@@ -1,2 +1,18 @@
 engine_sources += files(
+  'address.c',
+  'connection.c',
+  'egress.c',
+  'forward.c',
+  'gateway.c',
+  'hello.c',
+  'host.c',
+  'logbook.c',
+  'lookup.c',
+  'mask.c',
+  'policy.c',
+  'proxy.c',
+  'pump.c',
+  'route.c',
+  'settings.c',
+  'trust.c',
 )

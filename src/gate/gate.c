@@ -93,6 +93,11 @@ const struct gate_findings *gate_findings(const struct gate *gate)
     return &gate->findings;
 }
 
+struct audit_log *gate_audit_log(const struct gate *gate)
+{
+    return gate->trail.log;
+}
+
 struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct journal *journal,
                       struct subject subject, const struct gate_client *client, void *owner)
 {

@@ -49,6 +49,8 @@ json_t *gate_describe_run(const struct gate *gate);
 /* Any text of the run as a JSON string, less the same secrets. */
 json_t *gate_redact(const struct gate *gate, struct span text);
 const struct gate_findings *gate_findings(const struct gate *gate);
+/* Borrowed, and NULL if the run has none. */
+struct audit_log *gate_audit_log(const struct gate *gate);
 /* After gate_close: records the end, and waits for all to reach the disk. */
 void gate_finish(struct gate *gate, const char *status, int exit_code);
 void gate_free(struct gate *gate);

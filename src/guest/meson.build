@@ -1,8 +1,11 @@
 guest_sources = files(
+  'dns.c',
+  'doors.c',
   'entry.c',
   'files.c',
   'keeper.c',
   'meter.c',
+  'names.c',
   'program.c',
   'relay.c',
   'serve.c',

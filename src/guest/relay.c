@@ -117,9 +117,20 @@ static void on_end(struct channel *channel)
     relay->got_end = true;
 }
 
+/* The engine closes a connection only when it has failed, which must not look like its end. */
+static void reset(struct relay *relay)
+{
+    send(relay->fd, buffer_data(&relay->unwritten), relay->unwritten.length, 0);
+    setsockopt(relay->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
 static void on_closed(struct channel *channel, int errnum)
 {
-    release(channel->owner);
+    struct relay *relay = channel->owner;
+    if (relay->kind == CHANNEL_CONNECTION)
+        reset(relay);
+    release(relay);
 }
 
 static const struct channel_ops relay_ops = {.data = on_data, .end = on_end, .closed = on_closed};
@@ -133,6 +144,7 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
                 .channel = channel, .kind = kind, .fd = fd, .directions = directions};
             channel->ops = &relay_ops;
             channel->owner = relay;
+            relays->extent = MAX(relays->extent, (size_t)(relay - relays->items) + 1);
             return;
         }
     }
@@ -143,14 +155,14 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
 size_t relay_count(const struct relays *relays, enum channel_kind kind)
 {
     size_t count = 0;
-    for (size_t i = 0; i < RELAYS_MAX; i++)
+    for (size_t i = 0; i < relays->extent; i++)
         count += relays->items[i].channel && relays->items[i].kind == kind;
     return count;
 }
 
 struct relay *relay_waiting(struct relays *relays)
 {
-    for (size_t i = 0; i < RELAYS_MAX; i++) {
+    for (size_t i = 0; i < relays->extent; i++) {
         if (relays->items[i].channel && relays->items[i].fd < 0)
             return &relays->items[i];
     }

@@ -5,7 +5,9 @@
 
 #include <poll.h>
 
-#define RELAYS_MAX (REQUESTS_MAX + 16)
+/* Some more than may be open, so that the engine can refuse those. */
+#define CONNECTION_RELAYS_MAX (CONNECTIONS_MAX + 16)
+#define RELAYS_MAX (REQUESTS_MAX + CONNECTION_RELAYS_MAX + 16)
 
 enum relay_direction {
     RELAY_READS = 1,  /* descriptor to channel */
@@ -26,6 +28,7 @@ struct relay {
 
 struct relays {
     struct relay items[RELAYS_MAX];
+    size_t extent; /* no place beyond these has ever been used */
 };
 
 /* Takes the channel and the descriptor. If there is no room, closes both. */

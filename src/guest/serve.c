@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "guest/files.h"
+#include "guest/names.h"
 #include "guest/program.h"
 #include "guest/relay.h"
 #include "guest/sinks.h"
@@ -21,6 +22,7 @@ struct guest {
     struct buffer input, output;
     struct relays relays;
     struct program program;
+    struct names names;
     struct meter *meter;
     struct timespec started;
     int child_signals, runner_listener, request_listener, sinks;
@@ -110,7 +112,7 @@ static void end_turn(struct guest *guest)
 {
     guest->program.pid = 0;
     program_close_stdio(&guest->program);
-    for (size_t i = 0; i < RELAYS_MAX; i++) {
+    for (size_t i = 0; i < guest->relays.extent; i++) {
         struct relay *relay = &guest->relays.items[i];
         if (!relay->channel || relay->kind == CHANNEL_STDIN || relay->kind > CHANNEL_RUNNER)
             continue;
@@ -129,6 +131,8 @@ static int on_control(struct mux *mux, const struct frame *frame, struct error *
         start(guest, frame->payload);
         return 0;
     }
+    if (frame->type == FRAME_NETWORK)
+        return names_start(&guest->names) < 0 ? fail(err, errno, "cannot answer DNS") : 0;
     if (frame_number(frame, &number, err) < 0)
         return -1;
     if (frame->type == FRAME_SIGNAL && guest->program.pid)
@@ -190,21 +194,26 @@ static int write_stream(struct guest *guest, struct error *err)
     return 0;
 }
 
-static int serve_once(struct guest *guest, struct error *err)
+enum {
+    INPUT,
+    OUTPUT,
+    CHILDREN,
+    RUNNER,
+    REQUESTS,
+    SINKS,
+    METER,
+    QUERIES,
+    DOORS,
+    RELAYS
+};
+
+/* Returns how many of `fds` it has filled. */
+static nfds_t list_interests(struct guest *guest, struct pollfd *fds)
 {
-    enum {
-        INPUT,
-        OUTPUT,
-        CHILDREN,
-        RUNNER,
-        REQUESTS,
-        SINKS,
-        METER,
-        RELAYS
-    };
-    bool has_room = relay_count(&guest->relays, CHANNEL_REQUEST) < REQUESTS_MAX;
-    bool awaits_runner = guest->program.pid && relay_waiting(&guest->relays);
-    struct pollfd fds[RELAYS + RELAYS_MAX] = {
+    struct relays *relays = &guest->relays;
+    bool has_room = relay_count(relays, CHANNEL_REQUEST) < REQUESTS_MAX;
+    bool awaits_runner = guest->program.pid && relay_waiting(relays);
+    const struct pollfd fixed[RELAYS] = {
         [INPUT] = {STDIN_FILENO, POLLIN, 0},
         [OUTPUT] = {guest->output.length ? STDOUT_FILENO : -1, POLLOUT, 0},
         [CHILDREN] = {guest->child_signals, POLLIN, 0},
@@ -212,16 +221,30 @@ static int serve_once(struct guest *guest, struct error *err)
         [SINKS] = {guest->sinks, POLLIN, 0},
         [METER] = {guest->meter->ticks, POLLIN, 0},
         [REQUESTS] = {has_room ? guest->request_listener : -1, POLLIN, 0},
+        [QUERIES] = {names_interest(&guest->names), POLLIN, 0},
+        [DOORS] = {doors_have_room(relays) ? guest->names.doors.knocks : -1, POLLIN, 0},
     };
-    for (size_t i = 0; i < RELAYS_MAX; i++)
-        fds[RELAYS + i] = relay_interest(&guest->relays.items[i]);
-    if (poll(fds, COUNT(fds), -1) < 0)
+    memcpy(fds, fixed, sizeof fixed);
+    for (size_t i = 0; i < relays->extent; i++)
+        fds[RELAYS + i] = relay_interest(&relays->items[i]);
+    return RELAYS + relays->extent;
+}
+
+static int serve_once(struct guest *guest, struct error *err)
+{
+    struct pollfd fds[RELAYS + RELAYS_MAX];
+    nfds_t count = list_interests(guest, fds);
+    if (poll(fds, count, -1) < 0)
         return errno == EINTR || errno == ENOMEM ? 0 : fail(err, errno, "cannot poll");
 
-    for (size_t i = 0; i < RELAYS_MAX; i++) {
-        if (fds[RELAYS + i].revents)
-            relay_ready(&guest->relays.items[i]);
+    for (size_t i = RELAYS; i < count; i++) {
+        if (fds[i].revents)
+            relay_ready(&guest->relays.items[i - RELAYS]);
     }
+    if (fds[DOORS].revents)
+        doors_admit(&guest->names.doors, &guest->mux, &guest->relays);
+    if (fds[QUERIES].revents)
+        names_take_query(&guest->names, &guest->mux);
     if (fds[RUNNER].revents)
         accept_runner(guest);
     if (fds[REQUESTS].revents)
@@ -277,7 +300,8 @@ static int set_up(struct guest *guest, struct error *err)
 
 void serve(struct meter *meter, struct error *err)
 {
-    struct guest guest = {.program.stdio = {-1, -1, -1}, .meter = meter};
+    struct guest guest = {
+        .program.stdio = {-1, -1, -1}, .names = {.socket = -1, .doors.knocks = -1}, .meter = meter};
     for (int status = set_up(&guest, err); status == 0;)
         status = serve_once(&guest, err);
 }

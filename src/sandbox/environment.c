@@ -2,6 +2,8 @@
 
 #include "backend/kit.h"
 #include "base/path.h"
+#include "egress/egress.h"
+#include "egress/trust.h"
 #include "wire/protocol.h"
 
 #include <string.h>
@@ -65,6 +67,15 @@ static void set_from_image(struct strings *env, const struct instance *instance)
     }
 }
 
+static void set_for_network(struct strings *env, const struct network_settings *network)
+{
+    enum network_mode mode = network_mode_of(network);
+    if (mode != NETWORK_NONE)
+        strings_add(env, string_format("CLOCHE_NETWORK=%s", network_mode_name(mode)));
+    for (const char *const *name = trust_variables; *name && egress_shares_trust(network); name++)
+        strings_add(env, string_format("%s=" GUEST_CERTIFICATES, *name));
+}
+
 void environment_build(const struct options *options, const struct instance *instance,
                        struct strings *env)
 {
@@ -77,6 +88,7 @@ void environment_build(const struct options *options, const struct instance *ins
     unsigned cores = spec_core_count(&options->spec);
     for (size_t i = 0; i < COUNT(thread_variables); i++)
         strings_add(env, string_format("%s=%u", thread_variables[i], cores));
+    set_for_network(env, &options->network);
     set_from_image(env, instance);
     for (size_t i = 0; i < options->env.count; i++)
         set_given(env, options->env.items[i]);

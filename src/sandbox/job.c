@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_upload(struct job *job, const char *path, struct span content)
+void job_add_upload(struct job *job, const char *path, struct span content)
 {
     job->uploads = memory_resize(job->uploads, job->upload_count + 1, sizeof *job->uploads);
     struct upload *upload = &job->uploads[job->upload_count++];
@@ -27,7 +27,7 @@ void job_init(struct job *job)
 void job_set_code(struct job *job, const struct language *language, struct span code)
 {
     job->language = language;
-    add_upload(job, language->source_path, code);
+    job_add_upload(job, language->source_path, code);
 }
 
 int job_add_file(struct job *job, const char *name, struct span content, struct error *err)
@@ -38,7 +38,7 @@ int job_add_file(struct job *job, const char *name, struct span content, struct 
     scoped_string path = path_normalise(joined);
     if (!path_within(path, GUEST_WORKSPACE) || strcmp(path, GUEST_WORKSPACE) == 0)
         return fail_config(err, 0, "'%s' is not a file within the workspace", name);
-    add_upload(job, path, content);
+    job_add_upload(job, path, content);
     return 0;
 }
 

@@ -27,6 +27,8 @@ struct job {
 void job_init(struct job *job);
 /* Before any file is added. */
 void job_set_code(struct job *job, const struct language *language, struct span code);
+/* `path` is one of Cloche's own. */
+void job_add_upload(struct job *job, const char *path, struct span content);
 /* `name` must stay within the workspace. */
 int job_add_file(struct job *job, const char *name, struct span content, struct error *err);
 /* Empty for a command. */

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/store.h"
 #include "base/text.h"
+#include "egress/egress.h"
 #include "wire/protocol.h"
 #include "json/read.h"
 
@@ -48,10 +49,49 @@ static int apply_allow_packages(struct options *options, struct setting setting,
 
 static int apply_network(struct options *options, struct setting setting, struct error *err)
 {
-    const char *mode = json_string_value(setting.value);
-    if (mode && strcmp(mode, "none") == 0)
-        return 0;
-    return read_refuse(setting.value, "a network of this version, which has only \"none\"", err);
+    const char *name = json_string_value(setting.value);
+    for (enum network_mode mode = NETWORK_NONE; name && mode <= NETWORK_FULL; mode++) {
+        if (strcmp(name, network_mode_name(mode)) == 0) {
+            options->network.mode = mode;
+            return 0;
+        }
+    }
+    return read_refuse(setting.value, "\"none\", \"restricted\" or \"full\"", err);
+}
+
+static int apply_allow_hosts(struct options *options, struct setting setting, struct error *err)
+{
+    return read_strings(setting.value, &options->network.allow_hosts, err);
+}
+
+/* What is given may hold a secret, so it is not shown. */
+static int merge_map(json_t **map, struct setting setting, struct error *err)
+{
+    if (value_type(setting.value) != VALUE_OBJECT)
+        return fail_config(err, 0, "it must be a map, with names as its keys");
+    *map = *map ? *map : json_object();
+    return json_object_update(*map, (json_t *)setting.value);
+}
+
+static int apply_extra_hosts(struct options *options, struct setting setting, struct error *err)
+{
+    return merge_map(&options->network.extra_hosts, setting, err);
+}
+
+static int apply_gateways(struct options *options, struct setting setting, struct error *err)
+{
+    return merge_map(&options->network.gateways, setting, err);
+}
+
+static int apply_connections(struct options *options, struct setting setting, struct error *err)
+{
+    return read_count(setting.value, 1, CONNECTIONS_MAX, &options->network.connection_limit, err);
+}
+
+static int apply_host_env(struct options *options, struct setting setting, struct error *err)
+{
+    options->network.has_host_env = true;
+    return read_variables(setting.value, &options->network.host_env, err);
 }
 
 static int read_program(struct setting setting, char **program, struct error *err)
@@ -270,8 +310,18 @@ const struct option option_table[] = {
      "a container image, in place of the host's software", apply_image},
     {"rootfs", "rootfs", OPTION_SINGLE, "DIR", NULL,
      "an unpacked image, likewise", apply_rootfs},
-    {"network", "network", OPTION_SINGLE, "MODE", "none",
-     "what the program can reach", apply_network},
+    {"network", "network", OPTION_SINGLE, "MODE", NULL,
+     "none, restricted, or full: any public host (default none)", apply_network},
+    {"allow_hosts", "allow-host", OPTION_LIST, "NAME[:PORT]", NULL,
+     "let the program reach a host, or *.NAME", apply_allow_hosts},
+    {"extra_hosts", "extra-host", OPTION_MAP, "NAME=ADDRESS", NULL,
+     "a host's address, which may be private", apply_extra_hosts},
+    {"gateways", "gateway", OPTION_MAP, "NAME=URL|JSON", NULL,
+     "serve http://NAME/ from a URL, adding secret headers", apply_gateways},
+    {"connection_limit", "connection-limit", OPTION_SINGLE, "COUNT", "128",
+     "connections open at once", apply_connections},
+    {"host_env", "host-env", OPTION_MAP, "NAME=VALUE", NULL,
+     "read proxies, CAs and secrets from these variables alone", apply_host_env},
     {"strict", "strict", OPTION_SWITCH, NULL, NULL,
      "refuse to run if a limit has no cgroup behind it", apply_strict},
     {0},
@@ -326,7 +376,7 @@ int options_check(const struct options *options, struct error *err)
                            "the native back end takes no image; unpack it, and give rootfs");
     if (spec->rootfs && options->backend == BACKEND_DOCKER)
         return fail_config(err, 0, "the docker back end takes an image, and not a rootfs");
-    return 0;
+    return egress_check(&options->network, err);
 }
 
 void options_finish(struct options *options)
@@ -335,6 +385,7 @@ void options_finish(struct options *options)
     if (!spec->disk_bytes)
         spec->disk_bytes = spec->memory_bytes / 2;
     spec->labels = options->labels;
+    spec->has_network = network_mode_of(&options->network) != NETWORK_NONE;
     /* With an image, gVisor is Docker's runtime. */
     spec->under_gvisor |= options->backend == BACKEND_GVISOR;
     if (spec->image && !spec->rootfs && (spec->under_gvisor || !options->names_backend))
@@ -378,6 +429,7 @@ void options_free(struct options *options)
     free(options->log_path);
     free(options->packages_path);
     strings_free(&options->env);
+    network_settings_free(&options->network);
     json_decref(options->labels);
     *options = (struct options){0};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "json/value.h"
+#include "egress/settings.h"
 
 struct options {
     enum backend_id backend;
@@ -14,6 +14,7 @@ struct options {
     struct strings env;              /* NAME=VALUE; a later one wins */
     struct strings allowed_packages; /* globs */
     json_t *labels;
+    struct network_settings network;
     char *log_path, *packages_path;
 };
 

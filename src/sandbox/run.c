@@ -120,6 +120,8 @@ static void finish(void *owner)
         gate_finish(run->gate, "not_run", -1);
         return;
     }
+    if (run->started_ns && sandbox->egress)
+        egress_end_run(sandbox->egress, &run->evidence.notes);
     pass_on_loss(run, had_state ? loss : NULL);
     if (run->started_ns)
         sandbox_measure(sandbox);
@@ -178,6 +180,7 @@ static void upload_next(struct run *run)
 {
     static const struct channel_ops ops = {.closed = on_uploaded};
     if (run->uploaded == run->job.upload_count) {
+        run->sandbox->lacks_certificates = false;
         turn_start(run);
         return;
     }
@@ -239,6 +242,8 @@ static void begin(void *owner, struct sandbox *sandbox, const struct error *fail
         return;
     }
     run->sandbox = sandbox;
+    if (sandbox->lacks_certificates)
+        job_add_upload(&run->job, GUEST_CERTIFICATES, egress_certificates(sandbox->egress));
     run->phase = PREPARING;
     timer_set(run->deadline, PREPARE_MS, on_preparing_overdue);
     gate_open(run->gate, sandbox->instance->layers);

@@ -6,15 +6,22 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#define EXIT_CODE_MAX 255
+
 /* An honest guest always reads, and its channels' windows keep the queue below this. To one that
  * does not read, we stop listening, so that it cannot make us queue answers without end. */
-#define QUEUE_MAX ((REQUESTS_MAX + 16) * CHANNEL_WINDOW)
-#define EXIT_CODE_MAX 255
+static size_t queue_max(const struct sandbox *sandbox)
+{
+    size_t connections = sandbox->egress ? sandbox->options->network.connection_limit : 0;
+    return (REQUESTS_MAX + connections + 16) * CHANNEL_WINDOW;
+}
 
 static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
                      struct error *err)
 {
     struct sandbox *sandbox = mux->owner;
+    if (sandbox->egress && (kind == CHANNEL_LOOKUP || kind == CHANNEL_CONNECTION))
+        return egress_accept(sandbox->egress, channel, kind, detail, err);
     if (kind != CHANNEL_REQUEST || detail.length)
         return fail(err, 0, "it may not open a channel of kind %u", kind);
     return sandbox->client->request(sandbox->owner, channel, err);
@@ -45,7 +52,7 @@ static void on_wrote(struct mux *mux)
 static void on_written(void *owner)
 {
     struct sandbox *sandbox = owner;
-    watch_enable(sandbox->reader, sandbox->writer.queue.length < QUEUE_MAX);
+    watch_enable(sandbox->reader, sandbox->writer.queue.length < queue_max(sandbox));
 }
 
 static void on_readable(void *owner)
@@ -76,8 +83,19 @@ static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_w
 static void start_instance(uv_work_t *work)
 {
     struct sandbox *sandbox = work->data;
+    if (sandbox->egress && egress_prepare(sandbox->egress, &sandbox->failure) < 0)
+        return;
     sandbox->instance =
         sandbox->backend->start(sandbox->host, &sandbox->options->spec, &sandbox->failure);
+}
+
+static void start_network(struct sandbox *sandbox)
+{
+    const struct network_settings *settings = &sandbox->options->network;
+    json_object_set_new(sandbox->instance->layers, "network",
+                        json_string(network_mode_name(network_mode_of(settings))));
+    sandbox->lacks_certificates = egress_shares_trust(settings);
+    mux_control(&sandbox->mux, FRAME_NETWORK, (struct span){0});
 }
 
 static void on_started(uv_work_t *work, int status)
@@ -93,6 +111,8 @@ static void on_started(uv_work_t *work, int status)
         watch_enable(sandbox->reader, true);
         sandbox->backend->watch(instance, sandbox->loop);
     }
+    if (instance && sandbox->egress)
+        start_network(sandbox);
     sandbox->client->started(sandbox->owner, instance ? NULL : &sandbox->failure);
 }
 
@@ -100,12 +120,15 @@ struct sandbox *sandbox_open(struct engine *engine, const struct options *option
                              const struct sandbox_client *client, void *owner, struct error *err)
 {
     const void *host = engine_host(engine, options->backend, err);
-    if (!host)
+    struct egress *egress = NULL;
+    if (!host || (options->spec.has_network &&
+                  !(egress = egress_new(&engine->loop, &options->network, err))))
         return NULL;
     struct sandbox *sandbox = memory_new(sizeof *sandbox);
     sandbox->options = options;
     sandbox->loop = &engine->loop;
     sandbox->backend = backend_get(options->backend);
+    sandbox->egress = egress;
     sandbox->host = host;
     sandbox->client = client;
     sandbox->owner = owner;
@@ -128,6 +151,8 @@ void sandbox_kill(struct sandbox *sandbox)
     sandbox->backend->unwatch(sandbox->instance);
     watch_free(sandbox->reader);
     sandbox->reader = NULL;
+    if (sandbox->egress)
+        egress_stop(sandbox->egress);
     mux_finish(&sandbox->mux);
     writer_finish(&sandbox->writer);
     buffer_free(&sandbox->input);
@@ -147,9 +172,17 @@ static void on_destroyed(uv_work_t *work, int status)
     free(sandbox);
 }
 
+static void destroy(void *owner)
+{
+    do_in_background(owner, destroy_instance, on_destroyed);
+}
+
 void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner))
 {
     sandbox->removed = removed;
     sandbox_kill(sandbox);
-    do_in_background(sandbox, destroy_instance, on_destroyed);
+    if (sandbox->egress)
+        egress_free(sandbox->egress, destroy, sandbox);
+    else
+        destroy(sandbox);
 }

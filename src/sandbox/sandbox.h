@@ -2,6 +2,7 @@
  * whatever is running in it is its client. */
 #pragma once
 
+#include "egress/egress.h"
 #include "loop/writer.h"
 #include "sandbox/engine.h"
 #include "sandbox/options.h"
@@ -23,6 +24,8 @@ struct sandbox {
     struct instance *instance; /* once started */
     struct mux mux;
     uv_loop_t *loop;
+    struct egress *egress;   /* NULL if it has no network */
+    bool lacks_certificates; /* until a run has put the host's in */
     /* Private. */
     const struct backend *backend;
     const void *host;
@@ -36,7 +39,7 @@ struct sandbox {
     void (*removed)(void *owner);
 };
 
-/* Borrows `options`. Returns NULL if the back end is unusable. */
+/* Borrows `options`. Returns NULL if the back end or the network is unusable. */
 struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
                              const struct sandbox_client *client, void *owner, struct error *err);
 const struct usage *sandbox_measure(struct sandbox *sandbox);

@@ -10,6 +10,8 @@
  * sandbox has more to lose by that. */
 #define SWEEP_PATIENT_MS 5000
 #define SWEEP_AFTER_STOP_MS 600
+/* How long a fresh sandbox outlasts its program, for what that sent to reach the servers. */
+#define DELIVERY_MS 2000
 
 static bool has_lasting_runner(const struct run *run)
 {
@@ -135,10 +137,29 @@ static void on_wants_input(void *owner)
     run->client->wants_input(run->owner);
 }
 
+static void on_drained(void *owner)
+{
+    struct run *run = owner;
+    struct egress *egress = run->sandbox->egress;
+    if (!egress || run->session->is_lasting || was_cut_short(run) || run->phase != SWEEPING) {
+        run_finish_soon(run);
+        return;
+    }
+    timer_set(run->deadline, DELIVERY_MS, run_finish_soon);
+    egress_await_delivery(egress, run_finish_soon, run);
+}
+
+static void answer_for_network(struct run *run)
+{
+    scoped_json fields =
+        json_pack("{ss sO}", "run", run->evidence.id.text, "labels", run->options.labels);
+    egress_begin_run(run->sandbox->egress, (struct witness){gate_audit_log(run->gate), fields});
+}
+
 void turn_start(struct run *run)
 {
     static const struct streams_client client = {on_output, on_wants_input, on_runner_left,
-                                                 run_finish_soon};
+                                                 on_drained};
     struct sandbox *sandbox = run->sandbox;
     run->phase = RUNNING;
     run->started_ns = uv_hrtime();
@@ -148,6 +169,8 @@ void turn_start(struct run *run)
     if (run->session->is_lasting)
         run->evidence.usage_before = *sandbox_measure(sandbox);
     strings_free(&sandbox->instance->refused_calls);
+    if (sandbox->egress)
+        answer_for_network(run);
     streams_open(&run->streams, &sandbox->mux, &run->job);
     mux_control(&sandbox->mux, FRAME_START, buffer_span(&run->command));
     timer_stop(run->deadline);

@@ -12,10 +12,11 @@ enum frame_type {
     FRAME_END,      /* the sender has no more data */
     FRAME_CLOSE,    /* u32 errno: the channel is gone */
     /* Engine to guest, on channel 0. */
-    FRAME_START,  /* u32 start_flags, u32 argument count, then arguments and variables, each ending
-                     with NUL */
-    FRAME_SIGNAL, /* u32: a signal for the program's first process */
-    FRAME_SWEEP,  /* u32 sweep_flags */
+    FRAME_START,   /* u32 start_flags, u32 argument count, then arguments and variables, each ending
+                      with NUL */
+    FRAME_SIGNAL,  /* u32: a signal for the program's first process */
+    FRAME_SWEEP,   /* u32 sweep_flags */
+    FRAME_NETWORK, /* empty: start answering DNS */
     /* Guest to engine, on channel 0. */
     FRAME_USAGE,  /* as usage_write; only where the back end asked the guest to measure */
     FRAME_EXITED, /* u32 exit code of the program's first process */
@@ -45,7 +46,9 @@ enum channel_kind {
     CHANNEL_LIST,     /* followed by a path: the names in that folder, each ending with NUL */
     CHANNEL_LIST_ALL, /* the same, for the files at any depth */
     /* Opened by the guest. */
-    CHANNEL_REQUEST, /* one request of the program, and its reply */
+    CHANNEL_REQUEST,    /* one request of the program, and its reply */
+    CHANNEL_LOOKUP,     /* followed by a name: the ports on which that can be reached, as u32s */
+    CHANNEL_CONNECTION, /* followed by a u32 port and a name: a TCP connection's bytes */
 };
 
 #define FRAME_PAYLOAD_MAX (128 * KIB)
@@ -54,6 +57,8 @@ enum channel_kind {
 /* The requests that one sandbox may have open. Further ones wait inside it. */
 #define REQUESTS_MAX 64
 #define CHANGES_MAX 10000
+/* The highest connection_limit. With its doors, the guest then stays within 1024 descriptors. */
+#define CONNECTIONS_MAX 512
 
 /* Abstract sockets in the sandbox's network namespace. */
 #define SOCKET_RUNNER "cloche/runner"
@@ -63,5 +68,6 @@ enum channel_kind {
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_HOME "/home/sandbox"
 #define GUEST_TMPDIR GUEST_HOME "/.tmp"
-#define GUEST_PACKAGES GUEST_HOME "/.packages" /* what pip installs */
-#define GUEST_SHARED_PACKAGES "/opt/packages"  /* packages_dir */
+#define GUEST_CERTIFICATES GUEST_HOME "/.certificates.pem" /* those that the host trusts */
+#define GUEST_PACKAGES GUEST_HOME "/.packages"             /* what pip installs */
+#define GUEST_SHARED_PACKAGES "/opt/packages"              /* packages_dir */

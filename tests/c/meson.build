@@ -1,4 +1,4 @@
 cmocka = dependency('cmocka')
-foreach name : ['buffer', 'capture', 'text', 'units', 'value', 'wire']
+foreach name : ['buffer', 'capture', 'egress', 'text', 'units', 'value', 'wire']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [engine, cmocka]))
 endforeach

@@ -1,0 +1,348 @@
+#include "egress/connection.h"
+
+#include "egress/forward.h"
+#include "egress/hello.h"
+#include "egress/pump.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum stage {
+    GREETING,  /* nothing has left the host yet, and on port 443 the server name is awaited */
+    RECORDING, /* the audit log comes before the resolver, which the name alone could tell much */
+    LOOKING_UP,
+    CONNECTING,
+    CARRYING,
+};
+
+struct connection {
+    LIST_ENTRY(connection) others;
+    struct connections *all;
+    uint64_t number, began_ms;
+    struct host_port wanted;
+    struct permit permit;
+    enum stage stage;
+    struct pump pump;
+    struct witness witness;
+    struct audit_wait record;
+    struct route route;
+    struct lookup *lookup;
+    struct http_tunnel *tunnel;
+    struct forward *forward;
+    struct gateway open_gateway; /* adds nothing and limits nothing, for plain HTTP to a proxy */
+    struct address_text peer;
+    const char *status; /* "refused" or "failed", with a reason; else NULL */
+    char *reason;
+};
+
+/* The first verdict stands. */
+static void judge(struct connection *connection, const char *status, const char *reason)
+{
+    if (connection->status)
+        return;
+    connection->status = status;
+    connection->reason = string_copy(reason);
+    logbook_note(connection->all->logbook, "The connection to %s:%u %s%s: %s.",
+                 connection->wanted.host.text, connection->wanted.port,
+                 strcmp(status, "refused") == 0 ? "was " : "", status, reason);
+}
+
+static json_t *identify(const struct connection *connection)
+{
+    const struct gateway *gateway = connection->permit.gateway;
+    const struct host_port *server = gateway ? &gateway->url.server : NULL;
+    return json_pack("{sI ss si so*}", "connection", (json_int_t)connection->number, "host",
+                     connection->wanted.host.text, "port", connection->wanted.port, "gateway",
+                     server ? json_sprintf("%s:%u", server->host.text, server->port) : NULL);
+}
+
+static json_t *describe(const struct connection *connection)
+{
+    const struct pump *pump = &connection->pump;
+    json_t *fields = identify(connection);
+    // clang-format off
+    json_object_update_new(fields, json_pack("{ss so* ss* sb sI sI sI}",
+        "status", connection->status ? connection->status : "allowed",
+        "reason", connection->reason ? value_from_text(span_of(connection->reason)) : NULL,
+        "address", connection->peer.text[0] ? connection->peer.text : NULL,
+        "proxied", connection->route.proxy != NULL,
+        "bytes_sent", (json_int_t)pump->bytes_sent,
+        "bytes_received", (json_int_t)pump->bytes_received,
+        "ms", (json_int_t)(uv_now(connection->all->loop) - connection->began_ms)));
+    // clang-format on
+    if (connection->forward) {
+        struct forward_counts counts = forward_counts(connection->forward);
+        json_object_update_new(fields, json_pack("{sI sI}", "requests", (json_int_t)counts.requests,
+                                                 "requests_refused", (json_int_t)counts.refused));
+    }
+    return fields;
+}
+
+static void finish(struct connection *connection)
+{
+    struct connections *all = connection->all;
+    if (connection->stage == GREETING)
+        logbook_record_refusal(all->logbook, describe(connection));
+    else
+        logbook_record(all->logbook, connection->witness, describe(connection));
+    audit_log_forget(connection->witness.log, &connection->record);
+    witness_free(&connection->witness);
+    pump_finish(&connection->pump);
+    lookup_free(connection->lookup);
+    http_tunnel_free(connection->tunnel);
+    forward_free(connection->forward);
+    free(connection->route.addresses);
+    free(connection->reason);
+    LIST_REMOVE(connection, others);
+    free(connection);
+    all->count--;
+    all->changed(all->owner);
+}
+
+static void refuse(struct connection *connection, const char *reason)
+{
+    judge(connection, "refused", reason);
+    finish(connection);
+}
+
+static void judge_failed(void *owner, const char *reason)
+{
+    struct connection *connection = owner;
+    connection->pump.ends_in_reset = true;
+    if (!connection->route.proxy) {
+        judge(connection, "failed", reason);
+        return;
+    }
+    /* libcurl quotes a proxy's URL when it cannot use it, login and all. */
+    scoped_string told = string_format("through the host's proxy, which no_proxy can bypass: %s",
+                                       strchr(reason, '@') ? "its URL cannot be used" : reason);
+    judge(connection, "failed", told);
+}
+
+static void give_up(struct connection *connection, const char *reason)
+{
+    judge_failed(connection, reason);
+    finish(connection);
+}
+
+/* For one that the program, or its sandbox, has left. */
+static void let_go(struct connection *connection)
+{
+    if (connection->pump.was_reset && !connection->forward)
+        judge(connection, "failed", "the server reset it");
+    if (connection->stage == LOOKING_UP || connection->stage == CONNECTING)
+        judge_failed(connection, "the program gave up before the server was reached");
+    if (connection->stage < LOOKING_UP && !connection->status)
+        connection->status = "unused";
+    finish(connection);
+}
+
+static void on_request_refused(void *owner, const struct http_exchange *request, const char *reason)
+{
+    struct connection *connection = owner;
+    size_t length = strcspn(request->target, "?");
+    logbook_note(connection->all->logbook, "%.20s http://%s%.*s was refused: %s.", request->method,
+                 connection->wanted.host.text, length < 100 ? (int)length : 100, request->target,
+                 reason);
+}
+
+static void on_tunnel_opened(void *owner, const char *failure)
+{
+    struct connection *connection = owner;
+    if (failure) {
+        give_up(connection, failure);
+        return;
+    }
+    int fd = http_tunnel_socket(connection->tunnel);
+    struct sockaddr_storage peer = {0};
+    struct address address;
+    getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
+    if (address_from_socket((struct sockaddr *)&peer, &address))
+        connection->peer = address_format(&address);
+    connection->stage = CARRYING;
+    pump_start(&connection->pump, connection->all->loop, fd, connection->tunnel);
+}
+
+static void start_forward(struct connection *connection, struct http_route way)
+{
+    static const struct forward_client client = {on_request_refused, judge_failed};
+    const struct gateway *gateway = connection->permit.gateway;
+    uv_loop_t *loop = connection->all->loop;
+    struct error err;
+    connection->open_gateway = (struct gateway){.inside = connection->wanted,
+                                                .url = {.server = connection->wanted, .path = ""}};
+    connection->forward = forward_new(loop, gateway ? gateway : &connection->open_gateway,
+                                      &connection->route, way, &client, connection, &err);
+    if (!connection->forward) {
+        give_up(connection, err.message);
+        return;
+    }
+    connection->stage = CARRYING;
+    pump_start(&connection->pump, loop, forward_socket(connection->forward), NULL);
+}
+
+static void start_connecting(struct connection *connection)
+{
+    const struct route *route = &connection->route;
+    struct http_route way = {route->proxy ? route->proxy : "", connection->all->ca_file,
+                             route->addresses};
+    struct error err;
+    connection->stage = CONNECTING;
+    /* Proxies seldom open a tunnel to port 80, and want to be sent the requests themselves. */
+    if (connection->permit.gateway || (route->proxy && route->is_plain_http)) {
+        start_forward(connection, way);
+        return;
+    }
+    connection->tunnel =
+        http_tunnel_open(connection->all->loop, route->host.text, route->server.port, &way,
+                         on_tunnel_opened, connection, &err);
+    if (!connection->tunnel)
+        give_up(connection, err.message);
+}
+
+static void on_looked_up(void *owner, const struct lookup_answer *answer)
+{
+    struct connection *connection = owner;
+    struct route *route = &connection->route;
+    struct error err;
+    if (answer->failure) {
+        error_set(&err, ERROR_SANDBOX, 0, "the host cannot look up %s (%s)", route->host.text,
+                  answer->failure);
+        if (route->proxy)
+            error_append(&err, "; to leave that to its proxy, add the name to allow_hosts");
+        judge(connection, "failed", err.message);
+        finish(connection);
+    } else if (route_take_answer(route, connection->all->policy, answer, &err) < 0) {
+        refuse(connection, err.message);
+    } else if (connection->pump.is_over) {
+        let_go(connection);
+    } else {
+        start_connecting(connection);
+    }
+}
+
+static void on_recorded(void *owner, const struct error *failure)
+{
+    struct connection *connection = owner;
+    struct connections *all = connection->all;
+    struct error err;
+    if (failure) {
+        refuse(connection, failure->message);
+        return;
+    }
+    if (connection->pump.is_over) {
+        let_go(connection);
+        return;
+    }
+    connection->route = route_plan(all->policy, &connection->wanted, connection->permit);
+    if (!connection->route.needs_lookup) {
+        start_connecting(connection);
+        return;
+    }
+    connection->stage = LOOKING_UP;
+    connection->lookup =
+        lookup_start(all->loop, &connection->route.host, on_looked_up, connection, &err);
+    if (!connection->lookup)
+        give_up(connection, err.message);
+}
+
+static void admit(struct connection *connection)
+{
+    connection->stage = RECORDING;
+    connection->witness = witness_share(connection->all->logbook->witness);
+    connection->record = (struct audit_wait){.done = on_recorded, .owner = connection};
+    if (!witness_record(connection->witness, "connect", identify(connection), false,
+                        &connection->record))
+        on_recorded(connection, NULL);
+}
+
+static void check_server_name(struct connection *connection)
+{
+    const struct pump *pump = &connection->pump;
+    struct host_name name;
+    enum hello_verdict verdict = hello_read(buffer_span(&pump->waiting), &name);
+    if (verdict == HELLO_UNFINISHED) {
+        if (pump->program_has_ended)
+            let_go(connection);
+    } else if (verdict != HELLO_NAMED) {
+        refuse(connection, "port 443 carries only TLS that gives the server's name");
+    } else if (strcmp(name.text, connection->wanted.host.text) != 0) {
+        scoped_string reason = string_format("its TLS server name is %s", name.text);
+        refuse(connection, reason);
+    } else {
+        admit(connection);
+    }
+}
+
+/* While a record or a lookup is under way, the connection keeps its place even if the program has
+ * left. So connection_limit bounds those too. */
+static void on_pump_changed(void *owner)
+{
+    struct connection *connection = owner;
+    if (connection->stage == GREETING)
+        check_server_name(connection);
+    else if (connection->stage >= CONNECTING && connection->pump.is_over)
+        let_go(connection);
+    else
+        connection->all->changed(connection->all->owner);
+}
+
+/* The host cannot tell a socket that was closed from one that was only shut down, and its server
+ * may never end its side. When there is no other room, the oldest of those makes way. */
+static bool make_room(struct connections *all)
+{
+    struct connection *each, *oldest = NULL;
+    if (all->count <= all->policy->connection_limit)
+        return true;
+    for (each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, others))
+        oldest = pump_has_delivered(&each->pump) ? each : oldest;
+    if (oldest)
+        let_go(oldest);
+    return oldest != NULL;
+}
+
+void connections_accept(struct connections *all, struct channel *channel,
+                        const struct host_port *wanted)
+{
+    struct connection *connection = memory_new(sizeof *connection);
+    *connection = (struct connection){
+        .all = all,
+        .number = ++all->numbered,
+        .began_ms = uv_now(all->loop),
+        .wanted = *wanted,
+        .permit = network_permit(all->policy, wanted),
+    };
+    LIST_INSERT_HEAD(&all->open, connection, others);
+    all->count++;
+    pump_init(&connection->pump, channel, on_pump_changed, connection);
+    logbook_arrive(all->logbook, &wanted->host);
+    if (!connection->permit.is_granted) {
+        refuse(connection, "it is not in allow_hosts");
+    } else if (!make_room(all)) {
+        scoped_string reason = string_format("the connection_limit of %" PRIu64 " was reached",
+                                             all->policy->connection_limit);
+        refuse(connection, reason);
+    } else if (wanted->port != PORT_HTTPS || connection->permit.gateway) {
+        admit(connection);
+    }
+}
+
+bool connections_have_delivered(const struct connections *all)
+{
+    for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, others)) {
+        if (!pump_has_delivered(&each->pump) ||
+            (each->forward && !forward_is_answering(each->forward)))
+            return false;
+    }
+    return true;
+}
+
+void connections_close(struct connections *all)
+{
+    for (struct connection *each = LIST_FIRST(&all->open), *next; each; each = next) {
+        next = LIST_NEXT(each, others);
+        let_go(each);
+    }
+}

@@ -1,0 +1,28 @@
+/* One connection of the program, from the guest's word that it wants one until its last record.
+ * For this folder alone. */
+#pragma once
+
+#include "egress/logbook.h"
+#include "egress/policy.h"
+#include "wire/mux.h"
+
+/* A sandbox's connections, and what they share. Zero what is private. */
+struct connections {
+    uv_loop_t *loop;
+    const struct network_policy *policy;
+    struct logbook *logbook;
+    const char *ca_file; /* or NULL */
+    /* One of them has moved on, or gone. Must not call back into them, but to ask. */
+    void (*changed)(void *owner);
+    void *owner;
+    /* Private. */
+    LIST_HEAD(, connection) open; /* newest first */
+    uint64_t count, numbered;
+};
+
+/* Takes the channel, and decides on it. `wanted` is well formed, and no more is known of it. */
+void connections_accept(struct connections *all, struct channel *channel,
+                        const struct host_port *wanted);
+/* Whether each has been ended by the program, and has passed on all that it was given. */
+bool connections_have_delivered(const struct connections *all);
+void connections_close(struct connections *all);

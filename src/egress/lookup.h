@@ -1,0 +1,25 @@
+/* Asks the host's resolver. That cannot be interrupted, so each lookup has a thread of its own, and
+ * a slow one holds up neither the shared workers nor the engine's exit. */
+#pragma once
+
+#include "egress/address.h"
+#include "egress/host.h"
+
+#include <uv.h>
+
+#define LOOKUP_ADDRESSES_MAX 16
+
+struct lookup_answer {
+    const char *failure; /* a string that lasts, or NULL */
+    size_t count;
+    struct address addresses[LOOKUP_ADDRESSES_MAX];
+};
+
+struct lookup;
+/* Comes once, from the loop. The lookup must still be freed, which may be done here. */
+typedef void lookup_callback(void *owner, const struct lookup_answer *answer);
+
+struct lookup *lookup_start(uv_loop_t *loop, const struct host_name *name, lookup_callback *done,
+                            void *owner, struct error *err);
+/* Takes NULL. The thread of one that is under way ends by itself. */
+void lookup_free(struct lookup *lookup);

@@ -1,0 +1,15 @@
+/* Blots secrets out of bytes that stream past, for servers that repeat what they were sent.
+ * Each byte of a secret becomes a star, so lengths stay true. */
+#pragma once
+
+#include "base/buffer.h"
+
+struct mask {
+    const struct strings *secrets; /* borrowed; none is empty */
+    struct buffer held;            /* may yet prove to be the start of one */
+};
+
+/* Adds to `out` all that can be passed on. Empty `bytes` are the end, and leave nothing held. */
+void mask_pass(struct mask *mask, struct span bytes, struct buffer *out);
+/* For text that is whole. For free(). */
+char *mask_text(const struct strings *secrets, struct span text);

@@ -1,0 +1,248 @@
+"""Gateways. These need only Python inside, and hold on every back end."""
+
+import hashlib
+import textwrap
+import threading
+
+import pytest
+
+import cloche
+from networked import CHUNK, LOOPBACK, authority, backend, connections, download, net
+from support import wait_until
+
+__all__ = ["authority", "backend", "net", "site"]
+
+SECRET = "sk-test-5ecre7-0123456789"
+PRELUDE = """
+import http.client, socket, urllib.request
+gateway = http.client.HTTPConnection("llm")
+def send(method, target, body=None, headers={}):
+    gateway.request(method, target, body, headers)
+    return gateway.getresponse()
+def ask(*request):
+    response = send(*request)
+    return [response.status, response.read().decode()]
+"""
+
+
+@pytest.fixture
+def site(net):
+    return net.serve(tls=True)
+
+
+def through(net, site, code, gateway=(), **options):
+    net.host_env["API_KEY"] = SECRET
+    headers = {"Authorization": "Bearer ${API_KEY}"}
+    given = {"url": f"https://api.test:{site.port}/base", "headers": headers, **dict(gateway)}
+    return net.run(PRELUDE + textwrap.dedent(code), gateways={"llm": given}, **options)
+
+
+def test_the_host_adds_the_secret_and_keeps_the_connection(net, site):
+    code = """
+        own = {"authorization": "mine", "Host": "no.test", "X-Own": "1", "X-Empty": ""}
+        own["X-HTTP-Method-Override"] = "DELETE"
+        [ask("GET", "/a%2Fb?c=..%20d", None, own), ask("HEAD", "/"), ask("DELETE", "/")]
+    """
+    result = through(net, site, code)
+    assert (result.value, result.notes) == ([[200, "hello"], [200, ""], [200, "hello"]], [])
+    _, target, headers = site.requests[0]
+    assert target == "/base/a%2Fb?c=..%20d"
+    assert headers.get_all("Authorization") == [f"Bearer {SECRET}"]
+    assert (headers["Host"], headers["X-Own"]) == (f"api.test:{site.port}", "1")
+    assert headers["X-Empty"] == "" and "X-HTTP-Method-Override" not in headers
+    assert [each[0] for each in site.requests] == ["GET", "HEAD", "DELETE"] and site.accepted == 1
+
+
+def test_the_secret_is_nowhere_even_if_the_server_repeats_it(net, site, tmp_path):
+    def repeat(request):
+        key = request.headers["Authorization"].encode()
+        request.begin(401, Transfer_Encoding="chunked", X_Got=key.decode())
+        request.chunk(b"bad key: " + key[:15])
+        assert heard.wait(60)
+        request.chunk(key[15:] + b", not even sk-te")
+        request.chunk(b"")
+
+    site.routes["/base/"], heard = repeat, threading.Event()
+    code = """
+        import glob, os
+        response = send("GET", "/", None, {"Accept-Encoding": "gzip"})
+        print(response.read1().decode(), end="")
+        print(response.read().decode())
+        print(response.headers, os.environ)
+        for path in glob.glob("/proc/[0-9]*/cmdline") + glob.glob("/etc/host*"):
+            print(open(path).read())
+    """
+    logs = {"gate": cloche.Gate(audit=tmp_path / "audit"), "log_file": tmp_path / "log"}
+    result = through(net, site, code, on_output=lambda *_: heard.set(), **logs)
+    assert result.stdout.startswith(f"bad key: Bearer {'*' * len(SECRET)}, not even sk-te\n")
+    assert site.requests[0][2].get_all("Accept-Encoding") == ["identity"]
+    written = (tmp_path / "audit").read_text() + (tmp_path / "log").read_text()
+    assert SECRET not in repr(result) + result.stdout + written
+
+
+def test_events_arrive_as_they_are_sent(net, site):
+    def events(request):
+        request.begin(Content_Type="text/event-stream", Transfer_Encoding="chunked")
+        for number in range(3):
+            request.chunk(b"data: %d\n\n" % number)
+            assert heard.acquire(timeout=60)
+        request.chunk(b"")
+
+    site.routes["/base/events"], heard = events, threading.Semaphore(0)
+    code = """
+        import os
+        for line in filter(bytes.strip, send("POST", "/events")):
+            os.write(1, line)
+    """
+    result = through(net, site, code, on_output=lambda *_: heard.release())
+    assert result.stdout == "data: 0\ndata: 1\ndata: 2\n"
+
+
+def test_a_request_streams_too(net, site):
+    def receive(request):
+        digest = hashlib.sha256()
+        for part in request.body():
+            digest.update(part)
+            begun.set()
+        request.reply(digest.hexdigest().encode())
+
+    @cloche.tool(read_only=True)
+    def has_begun() -> bool:
+        return begun.wait(60)
+
+    site.routes["/base/"], begun = receive, threading.Event()
+    code = """
+        chunk = bytes(range(256)) * 4096
+        def parts():
+            yield chunk
+            assert has_begun()
+            yield from [chunk] * 7
+        [ask("POST", "/", parts()), ask("PUT", "/", chunk * 8)]
+    """
+    digest = hashlib.sha256(CHUNK * 8).hexdigest()
+    assert through(net, site, code, tools=[has_begun]).value == [[200, digest]] * 2
+
+
+def test_a_large_response_passes_unchanged(net, site):
+    site.routes["/base/"] = download(16)
+    result = through(net, site, "import hashlib; hashlib.sha256(send('GET', '/').read()).digest()")
+    assert result.value == hashlib.sha256(CHUNK * 16).digest()
+
+
+def test_an_answer_that_comes_before_the_body_is_read_gets_through(net, site):
+    def refuse(request):
+        request.reply(b"too large", 413)
+        request.server.stopped.wait()
+
+    site.routes["/base/"] = refuse
+    assert through(net, site, "ask('POST', '/', bytes(32 << 20))").value == [413, "too large"]
+
+
+def test_a_redirect_takes_the_secret_nowhere_else(net, site):
+    other = net.serve()
+    for path, location in {
+        "/base/away": f"http://yes.test:{other.port}/",
+        "/base/whole": f"https://api.test:{site.port}/base/new",
+        "/base/short": "/base/new",
+    }.items():
+        site.routes[path] = lambda request, to=location: request.reply(b"", 302, Location=to)
+    code = "[urllib.request.urlopen('http://llm/' + p).url for p in ('away', 'whole', 'short')]"
+    result = through(net, site, code, allow_hosts=[f"yes.test:{other.port}"])
+    assert result.value == [f"http://yes.test:{other.port}/", "http://llm/new", "http://llm/new"]
+    assert "Authorization" not in other.requests[0][2]
+
+
+def test_methods_and_paths_limit_it(net, site, tmp_path):
+    refused = [
+        *["/v1/chatter", "/v2", "/v1/chat/../keys", "/v1/chat/%2e%2E/keys", "/v1/chat/..;/keys"],
+        *["/v1/chat/..%2fkeys", "/v1/chat/..\\keys", "/v1/chat/%252e%252e/keys", "/v1/chat/.."],
+        *["http://api.test/v1/chat", "@no.test/v1/chat", "/v1/chat#/x", "/v1/chat/%00"],
+    ]
+    passed = ["/v1/chat", "/v1/chat/a.b", "/v1/chat?x=/../"]
+    code = f"""
+        statuses = [ask("POST", target, b"body")[0] for target in {refused + passed}]
+        statuses, ask("GET", "/v1/chat")
+    """
+    log, limits = tmp_path / "audit.jsonl", {"methods": ["post"], "paths": ["/v1/chat"]}
+    result = through(net, site, code, limits, gate=cloche.Gate(audit=log))
+    assert result.value[0] == [403] * len(refused) + [200] * len(passed)
+    assert result.value[1][0] == 403 and '"methods" allow only POST' in result.value[1][1]
+    assert [each[1] for each in site.requests] == [f"/base{target}" for target in passed]
+    assert "POST http://llm/v1/chatter was refused" in result.notes[0]
+    [record] = connections(log)
+    assert (record["gateway"], record["requests"]) == (f"api.test:{site.port}", 17)
+    assert record["requests_refused"] == 14
+
+
+def test_what_is_not_a_sound_request_never_reaches_the_server(net, site):
+    code = r"""
+        def status(request):
+            with socket.create_connection(("llm", 80)) as s:
+                s.sendall(request)
+                s.shutdown(socket.SHUT_WR)
+                try:
+                    return s.makefile("rb").read()[9:12].decode()
+                except ConnectionError:
+                    return ""
+        [status(each) for each in [
+            b"TRACE / HTTP/1.1\r\nHost: a\r\n\r\n",
+            b"CONNECT no.test:443 HTTP/1.1\r\nHost: a\r\n\r\n",
+            b"GET /a b HTTP/1.1\r\nHost: a\r\n\r\n",
+            b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: -1\r\n\r\n",
+            b"GET / HTTP/1.1\r\nHost: a\r\nX: " + b"x" * 300_000 + b"\r\n\r\n",
+            b"GET / HTTP/1.1\r\nHo",
+            b"\x16\x03\x01\r\n\r\n",
+            b"GET /last HTTP/1.0\r\nX: a\rInjected: b\r\n\r\n",
+        ]]
+    """
+    assert "200" not in through(net, site, code).value[:-1]
+    assert all(path == "/base/last" and "Injected" not in got for _, path, got in site.requests)
+
+
+@pytest.mark.parametrize("fault", ["another name", "another CA"])
+def test_the_servers_certificate_is_verified(net, site, fault):
+    name = "wrong.test" if fault == "another name" else "api.test"
+    net.host_env = net.host_env if fault == "another name" else {}
+    url = {"url": f"https://{name}:{site.port}"}
+    result = through(net, site, "ask('GET', '/')", url, extra_hosts={name: LOOPBACK})
+    assert result.error["type"] == "ConnectionResetError" and site.requests == []
+    assert "llm:80 failed" in result.notes[0] and "certificate" in result.notes[0]
+
+
+def test_a_response_that_is_cut_short_is_an_error(net, site):
+    def cut(request):
+        request.begin(Transfer_Encoding="chunked")
+        request.chunk(b"some")
+        request.close_connection = True
+
+    site.routes["/base/"] = cut
+    result = through(net, site, "ask('GET', '/')")
+    assert result.error["type"] == "ConnectionResetError" and "llm:80 failed" in result.notes[0]
+
+
+def test_a_program_that_stops_listening_ends_the_request(net, site):
+    def endless(request):
+        request.begin(Transfer_Encoding="chunked")
+        with pytest.raises(OSError):
+            while True:
+                request.chunk(CHUNK)
+        ended.append(True)
+
+    site.routes["/"], ended = endless, []
+    with net.open(gateways={"llm": f"https://{LOOPBACK}:{site.port}"}) as box:
+        assert box.run(PRELUDE + "r = send('GET', '/'); r.close(); gateway.close()").status == "ok"
+        wait_until(lambda: ended)
+
+
+def test_a_timeout_ends_a_request_that_is_waiting(net, site):
+    site.routes["/base/"] = lambda request: request.server.stopped.wait()
+    assert through(net, site, "ask('GET', '/')", timeout=1).status == "timeout"
+
+
+def test_it_goes_through_the_hosts_proxy(net, site):
+    proxy = net.proxy()
+    proxy.routes[f"api.test:{site.port}"] = site.port
+    assert through(net, site, "ask('GET', '/')", extra_hosts={}).value == [200, "hello"]
+    [(method, _, headers)] = proxy.requests
+    assert method == "CONNECT" and "Authorization" not in headers
+    assert "Proxy-Authorization" not in site.requests[0][2]
