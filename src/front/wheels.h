@@ -1,0 +1,23 @@
+/* The host's half of an install: fetching wheels with the user's pip settings, while running no
+ * code of theirs. python/cloche/_pip.py does the work. */
+#pragma once
+
+#include "backend/backend.h"
+#include "tools/child.h"
+
+#define PIP_NOT_FOUND "No matching distribution" /* its own words */
+
+/* The interpreter to fetch with, for free(). NULL if there is none that the sandbox cannot alter.
+ */
+char *wheels_choose_python(const struct sandbox_spec *spec, const struct instance *instance,
+                           struct error *err);
+/* A new private folder beyond the sandbox's reach, for wheels_remove_folder. */
+char *wheels_make_folder(const struct sandbox_spec *spec, struct error *err);
+/* Frees `folder`, which may be NULL. */
+void wheels_remove_folder(char *folder);
+
+/* `words` are the script's: a mode, the folder and the names. */
+struct child *wheels_fetch(uv_loop_t *loop, const char *python, const struct strings *words,
+                           child_callback *ended, void *owner, struct error *err);
+/* Adds the names of the wheels that are in the folder. */
+void wheels_list(const char *folder, struct strings *names);
