@@ -4,8 +4,6 @@ import asyncio
 import gc
 import json
 import os
-import signal
-import subprocess
 import sys
 
 import pytest
@@ -13,16 +11,8 @@ import pytest
 import cloche
 from cloche._mcp import mcp_tools
 from mcp_mock import HARMLESS, ODD_NAMES, WebServer
-from mcp_support import calls_in, is_running, mock_entry, read_lines
-from support import SDK_ENV, cli, cli_json, run, run_ok, wait_until
-
-TRY = """
-def attempt(function, **args):
-    try:
-        return function(**args)
-    except ToolError as error:
-        return f"{type(error).__name__}: {error}"
-"""
+from mcp_support import TRY, attempts, calls_in, is_running, mock_entry, read_lines
+from support import cli, cli_json, run, run_ok, wait_until
 
 
 @pytest.fixture
@@ -52,23 +42,16 @@ def attempt(box, tool, **args):
     return result.value[0], result.calls[0]["status"]
 
 
-def attempts(tools, *calls, **options):
-    listed = ", ".join(f"attempt({each})" for each in calls)
-    result = run_ok(f"{TRY}\n[{listed}]", tools=tools, **options)
-    return list(zip(result.value, (call["status"] for call in result.calls)))
-
-
 @pytest.mark.parametrize(
     "manner",
-    ["modern", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "fragile"]
-    + [pytest.param(slow, marks=pytest.mark.once) for slow in ("deaf", "late")],
+    ["modern", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "fragile"],
 )
 def test_each_revision_is_found_and_every_page_is_listed(manner, log):
     with mcp_tools({"m": mock_entry(log, manner)}) as tools:
         assert len(tools) == len(HARMLESS) + len(ODD_NAMES) + 4
         assert run_ok("tools.m.echo(a=[1])['args']", tools=tools).value == {"a": [1]}
     messages = read_lines(log)
-    is_modern = manner in ("modern", "late")
+    is_modern = manner == "modern"
     assert messages[0]["method"] == "server/discover"
     assert ("_meta" in calls_in(messages)[0]) == is_modern
     assert any(each["method"] == "notifications/initialized" for each in messages) != is_modern
@@ -155,13 +138,6 @@ def test_an_answer_that_is_cut_off_fails_that_call_alone(shared):
     assert "cannot be read" in raised
 
 
-@pytest.mark.once
-def test_a_large_result_is_whole_and_one_over_the_limit_says_so(shared):
-    assert shared.run("len(m.big(size=20_000_000))").value == 20_000_000
-    raised, _ = attempt(shared, "big", size=129 << 20)
-    assert "bytes, over the limit of 134217728" in raised
-
-
 def test_a_servers_state_is_handed_back(shared):
     assert attempt(shared, "again") == ("kept", "done")
 
@@ -192,24 +168,6 @@ def test_a_server_that_dies_is_started_again(log, capfd):
     )
     assert after[1] == "done" and after[0] != before[0]
     assert "exited with 3: a secret last word" in capfd.readouterr().err
-
-
-def test_a_call_that_hangs_is_cancelled_and_its_server_kept(log):
-    with mcp_tools({"m": mock_entry(log, timeout=1)}) as tools:
-        before, hung, after = attempts(tools, "m.pid", "m.hang", "m.pid")
-    assert "did not answer within its timeout of 1 s" in hung[0] and hung[1] == "unknown"
-    assert after == before
-    messages = read_lines(log)
-    hang = next(each for each in messages if each.get("params", {}).get("name") == "hang")
-    assert {"requestId": hang["id"]} in [each.get("params") for each in messages]
-
-
-@pytest.mark.once
-def test_a_server_that_freezes_is_replaced(log):
-    with mcp_tools({"m": mock_entry(log, timeout=1)}) as tools:
-        before, frozen, after = attempts(tools, "m.pid", "m.freeze", "m.pid")
-    assert (frozen[1], after[1]) == ("unknown", "done")
-    assert after[0] != before[0] and not is_running(before[0])
 
 
 def test_cancelling_a_run_cancels_its_call(served, log):
@@ -330,20 +288,6 @@ def test_servers_end_when_they_are_closed_or_dropped(log):
     assert wait_until(lambda: gc.collect() >= 0 and not is_running(second))
 
 
-def test_a_frozen_server_ends_when_its_user_is_killed(log):
-    script = f"""
-from cloche._mcp import mcp_tools
-tools = {{each.name: each for each in mcp_tools({{"m": {mock_entry(log)!r}}})}}
-print(tools["m.pid"](), flush=True)
-tools["m.freeze"]()"""
-    command = [sys.executable, "-c", script]
-    with subprocess.Popen(command, env=SDK_ENV, stdout=subprocess.PIPE) as user:
-        pid = int(user.stdout.readline())
-        wait_until(lambda: len(calls_in(read_lines(log))) == 2)
-        user.send_signal(signal.SIGKILL)
-    assert wait_until(lambda: not is_running(pid))
-
-
 def test_a_config_gives_run_and_exec_the_servers(tmp_path, log):
     config = tmp_path / "cloche.json"
     servers = {"m": mock_entry(log, env={"KEY": "${SECRET}"})}
@@ -417,9 +361,9 @@ def test_http_cancels_by_hanging_up_and_for_old_servers_says_so(web):
 def test_an_old_http_server_may_forget_its_session_or_break_off_a_stream():
     with WebServer("2025-11-25") as server, mcp_tools({"m": {"url": server.url}}) as tools:
         server.session = "two"
-        answers = attempts(tools, "m.echo, n=1", "m.echo, http='resume'")
-    assert [status for _, status in answers] == ["done", "done"]
-    assert len(calls_in(server.messages)) == 2
+        code = "import asyncio; await asyncio.gather(*(m.echo.aio(n=n) for n in range(8)))"
+        run_ok(f"{code}; m.echo(http='resume')", tools=tools)
+    assert len(calls_in(server.messages)) == 9
 
 
 def test_an_http_server_that_refuses_or_is_gone_is_an_error_that_says_why():

@@ -167,8 +167,9 @@ class Gate:
 
     def _refresh(self) -> None:
         """A tool that has gone stays in `_by_name`, for the runs that are under way."""
-        self.tools = tuple(each for source in self._sources for each in source)
-        self._by_name.update({each.name: each for each in self.tools})
+        tools = tuple(each for source in self._sources for each in source)
+        self._by_name.update({each.name: each for each in tools})
+        self.tools = tools
 
     def _request(self) -> dict[str, Any]:
         """Return this gate's part of a message to the engine."""

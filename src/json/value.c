@@ -142,6 +142,19 @@ json_t *value_from_bytes(struct span bytes)
                                                  bytes.length, sodium_base64_VARIANT_ORIGINAL));
 }
 
+bool value_add_bytes(const json_t *value, struct buffer *out)
+{
+    struct span text = span_of(value_text(value));
+    scoped_string bytes = memory_new(text.length + 1);
+    size_t length;
+    if (value_type(value) != VALUE_STRING ||
+        sodium_base642bin((unsigned char *)bytes, text.length, text.data, text.length, " \r\n",
+                          &length, NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
+        return false;
+    buffer_add(out, (struct span){bytes, length});
+    return true;
+}
+
 static json_t *string_from(struct span bytes, bool keep_bad_bytes)
 {
     scoped_buffer content = {0};

@@ -39,8 +39,9 @@ const char *value_text(const json_t *value);
 /* Adds a string as UTF-8, with U+FFFD for a lone surrogate. Adds nothing for any other value. */
 void value_add_text(const json_t *value, struct buffer *out);
 
-/* A string of base64. */
+/* A string of base64, and back. Adding returns false, and adds nothing, for any other value. */
 json_t *value_from_bytes(struct span bytes);
+bool value_add_bytes(const json_t *value, struct buffer *out);
 /* A string, with U+FFFD for bytes that are not UTF-8. */
 json_t *value_from_text(struct span text);
 /* A file name, argument or variable as a string, and back. Bytes that are not UTF-8 stand as the

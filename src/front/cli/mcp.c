@@ -1,18 +1,105 @@
 /* `cloche mcp`. */
+#include "base/path.h"
 #include "front/cli/commands.h"
+#include "front/cli/setup.h"
+#include "front/config.h"
 #include "front/mcp/hub_process.h"
-#include "sandbox/engine.h"
+#include "front/mcp/streams.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
-int command_mcp(char **argv, struct error *err)
+#define USAGE \
+    "Usage: cloche mcp [options]\n\n" \
+    "An MCP server on standard input and output, which gives a client's model a lasting " \
+    "sandbox.\n" \
+    "Its programs can call the tools and mcpServers of a config file. Here --timeout is 50 by\n" \
+    "default, and a call that needs approval is put to the client's user.\n\n" \
+    "  {\"mcpServers\": {\"cloche\": {\"command\": \"cloche\", \"args\": [\"mcp\"]}}}\n"
+
+/* The file is read once, and applied for each sandbox and each run. */
+struct sources {
+    const struct arguments *arguments;
+    const char *cwd;
+    struct config config;
+};
+
+static int apply_options(void *owner, struct options *options, struct error *err)
+{
+    const struct sources *sources = owner;
+    if (config_apply_options(&sources->config, options, err) < 0)
+        return -1;
+    return options_apply(options, sources->arguments->values[FLAGS_SANDBOX], sources->cwd, err);
+}
+
+static int apply_gate(void *owner, struct gate_settings *gate, struct error *err)
+{
+    const struct sources *sources = owner;
+    const char *path = sources->config.path;
+    gate->config_path = path ? path_join(sources->cwd, path) : NULL;
+    gate->keyring = audit_keyring_from_environment();
+    if (config_apply_gate(&sources->config, gate, err) < 0)
+        return -1;
+    return gate_settings_apply(gate, sources->arguments->values[FLAGS_GATE], sources->cwd, err);
+}
+
+static int serve_from(struct sources *sources, struct error *err)
+{
+    const struct mcp_setup setup = {apply_options, apply_gate, sources, sources->config.hub};
+    struct engine engine;
+    if (engine_init(&engine, err) < 0)
+        return -1;
+    struct mcp_service *service = mcp_service_new(&engine, &setup, err);
+    if (service)
+        mcp_serve_stdio(&engine, service);
+    else
+        engine_run(&engine);
+    return service ? 0 : -1;
+}
+
+static int serve(const struct arguments *arguments, struct error *err)
+{
+    scoped_string path = setup_value(arguments, "config");
+    scoped_string cwd = getcwd(NULL, 0);
+    if (!cwd)
+        return fail_config(err, errno, "cannot find the current folder");
+    if (path && strcmp(path, "-") == 0)
+        return fail_config(err, 0, "--config needs a file, since standard input is the client's");
+    struct sources sources = {.arguments = arguments, .cwd = cwd};
+    int status = path ? config_load(&sources.config, path, err) : 0;
+    if (status == 0)
+        status = serve_from(&sources, err);
+    config_free(&sources.config);
+    return status;
+}
+
+static int serve_as_hub(struct error *err)
 {
     struct engine engine;
-    if (!*argv || strcmp(*argv, "--hub") != 0)
-        return fail_config(err, 0, "mcp is not in this version");
     if (engine_init(&engine, err) < 0)
         return -1;
     hub_serve(&engine.loop);
     engine_run(&engine);
     return 0;
+}
+
+int command_mcp(char **argv, struct error *err)
+{
+    static const struct option flags[] = {CONFIG_FLAG, {0}};
+    const struct flag_set sets[] = {SHARED_FLAG_SETS(flags), {0}};
+    scoped(arguments_free) struct arguments arguments = {0};
+    if (*argv && strcmp(*argv, "--hub") == 0)
+        return serve_as_hub(err);
+    if (flags_parse(argv, sets, false, &arguments, err) < 0)
+        return -1;
+    if (arguments.wants_help) {
+        fputs(USAGE, stdout);
+        flags_print_help(stdout, sets);
+        return 0;
+    }
+    if (arguments.operands.count)
+        return fail_config(err, 0, "mcp takes no arguments, and got '%.100s'",
+                           arguments.operands.items[0]);
+    return serve(&arguments, err);
 }

@@ -1,3 +1,17 @@
 engine_sources += files(
+  'blocks.c',
+  'catalog.c',
+  'errand.c',
+  'files.c',
+  'history.c',
   'hub_process.c',
+  'packages.c',
+  'peer.c',
+  'programs.c',
+  'questions.c',
+  'report.c',
+  'search.c',
+  'service.c',
+  'streams.c',
+  'ticket.c',
 )

@@ -93,6 +93,20 @@ static void take_result(struct client_call *call, const json_t *result)
 
 static void go_down(struct client *client, const char *why, struct span complaint);
 
+static void on_session_over(void *owner)
+{
+    go_down(owner, "has forgotten its session", span_of(""));
+}
+
+/* The other calls of the old session are about to hear the same, and are waited for. */
+static void try_in_new_session(struct client *client, struct client_call *call)
+{
+    client->state = CLIENT_IN_DOUBT;
+    timer_set(client->deadline, connection_is_idle(&client->connection) ? 0 : PATIENCE_MS,
+              on_session_over);
+    enqueue(call);
+}
+
 static void on_answer(void *owner, const struct answer *answer)
 {
     struct client_call *call = owner;
@@ -100,8 +114,7 @@ static void on_answer(void *owner, const struct answer *answer)
     if (answer->result) {
         take_result(call, answer->result);
     } else if (answer->fate == FATE_MISSED && call->attempts == 1) {
-        go_down(client, answer->why, span_of(""));
-        enqueue(call);
+        try_in_new_session(client, call);
     } else {
         client->stale_at_ms = 0; /* the tool may be gone, or have changed */
         fail_call(call, answer->fate == FATE_UNKNOWN ? TOOL_LOST : TOOL_RAISED, answer->why);

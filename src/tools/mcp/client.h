@@ -26,7 +26,7 @@ struct client {
         CLIENT_DOWN,
         CLIENT_STARTING,
         CLIENT_READY,
-        CLIENT_IN_DOUBT, /* it has let a call time out, and is being asked for a sign of life */
+        CLIENT_IN_DOUBT, /* it may have hung, or forgotten its session, so calls wait */
     } state;
     struct connection connection;
     struct handshake handshake;

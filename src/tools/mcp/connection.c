@@ -40,6 +40,11 @@ int connection_ask(struct connection *connection, struct request *request, const
     return 0;
 }
 
+bool connection_is_idle(const struct connection *connection)
+{
+    return LIST_EMPTY(&connection->requests);
+}
+
 void request_forget(struct request *request)
 {
     if (request->connection)

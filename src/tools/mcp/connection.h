@@ -44,6 +44,7 @@ int connection_open(struct connection *connection, uv_loop_t *loop, const struct
 int connection_ask(struct connection *connection, struct request *request, const char *method,
                    json_t *params, struct error *err);
 void connection_notify(struct connection *connection, const char *method);
+bool connection_is_idle(const struct connection *connection);
 /* Asks to be told when the list of tools changes, unless that has been done and still holds. */
 void connection_listen(struct connection *connection);
 /* Ends each request that is open, for that reason. It may then be opened again. */

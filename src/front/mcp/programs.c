@@ -1,0 +1,167 @@
+/* run_code and run_shell. */
+#include "base/text.h"
+#include "front/mcp/catalog.h"
+#include "front/mcp/questions.h"
+#include "front/mcp/report.h"
+#include "sandbox/run.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NEWS_BYTES 200
+#define TAKEN_AS_RESUMED \
+    "This same call was sent before, and its answer may have been lost. So this run resumed that " \
+    "one, and repeated none of its effects. To repeat them on purpose, send it once more."
+#define RESUME \
+    "\"resume\": {\"type\": \"string\", \"description\": \"The id of a run that failed part way. " \
+    "Tool calls that it completed return their results, and do not take effect again.\"}"
+
+struct program {
+    struct errand *errand;
+    struct run *run;
+    struct record *record;
+    json_t *read_only; /* those tools' names, as keys */
+    const char *note;
+};
+
+static void on_output(void *owner, int stream, struct span bytes)
+{
+    struct program *program = owner;
+    struct span line = {0}, next;
+    while (span_split(&bytes, '\n', &next))
+        line = next.length ? next : line;
+    line = span_take(bytes.length ? &bytes : &line, NEWS_BYTES);
+    line.length = text_whole_length(line);
+    if (line.length)
+        string_replace(&program->errand->news, span_copy(line));
+}
+
+static void program_free(struct program *program)
+{
+    json_decref(program->read_only);
+    free(program);
+}
+
+static void on_finished(void *owner, const struct result *result, const struct error *failure)
+{
+    struct program *program = owner;
+    struct errand *errand = program->errand;
+    struct record *record = program->record;
+    history_update(&errand->service->history, record, errand->digest, result, program->read_only);
+    if (result) {
+        errand->run = record->last_id;
+        errand_finish(errand,
+                      report_content(result, record->effects, record->effect_count, program->note),
+                      strcmp(result->status, "ok") != 0);
+    } else {
+        errand_fail(errand, failure);
+    }
+    program_free(program);
+}
+
+/* Leaves `record` NULL for a first attempt. */
+static int find_earlier_attempt(struct program *program, struct error *err)
+{
+    const struct errand *errand = program->errand;
+    const struct history *history = &errand->service->history;
+    const char *id = errand_text(errand, "resume");
+    program->record = id[0] ? history_find(history, id)
+                            : history_find_unheard(history, errand->digest, errand->is_repeat);
+    program->note = program->record && !id[0] ? TAKEN_AS_RESUMED : NULL;
+    if (id[0] && !program->record)
+        return fail_config(err, 0, "nothing was run: no run is remembered by the id '%.100s'", id);
+    if (program->record && program->record->is_in_use)
+        return fail_config(err, 0, "nothing was run: another call is resuming that run right now");
+    return 0;
+}
+
+static int prepare_job(struct program *program, struct job *job, struct error *err)
+{
+    struct errand *errand = program->errand;
+    struct gate_settings *gate = &job->gate;
+    if (service_read_gate(errand->service, gate, err) < 0 || find_earlier_attempt(program, err) < 0)
+        return -1;
+    if (!gate_settings_callback(gate, CALLBACK_APPROVER))
+        gate_settings_set_callback(gate, CALLBACK_APPROVER, "mcp-client", &question_provider,
+                                   errand);
+    for (size_t i = 0; i < gate->tools.count; i++) {
+        if (gate->tools.items[i].read_only)
+            json_object_set(program->read_only, gate->tools.items[i].name, json_true());
+    }
+    if (program->record &&
+        journal_load(&job->journal, buffer_span(&program->record->journal), err) < 0)
+        return -1;
+    return gate_settings_finish(gate, err);
+}
+
+static int start(struct errand *errand, const char *language_name, const char *key,
+                 struct error *err)
+{
+    static const struct run_client client = {.output = on_output, .finished = on_finished};
+    const struct language *language = language_find(language_name, err);
+    if (!language)
+        return -1;
+    scoped_buffer code = {0};
+    scoped(job_free) struct job job;
+    job_init(&job);
+    value_add_text(json_object_get(errand->args, key), &code);
+    job_set_code(&job, language, buffer_span(&code));
+    struct program *program = errand->work = memory_new(sizeof *program);
+    *program = (struct program){.errand = errand, .read_only = json_object()};
+    if (prepare_job(program, &job, err) == 0)
+        program->run = run_in(errand->desk->session, NULL, &job, &client, program, err);
+    if (!program->run) {
+        program_free(program);
+        return -1;
+    }
+    if (!program->record)
+        program->record = history_add(&errand->service->history);
+    program->record->is_in_use = true;
+    return 0;
+}
+
+static int run_code(struct errand *errand, struct error *err)
+{
+    const char *language = errand_text(errand, "language");
+    return start(errand, language[0] ? language : "python", "code", err);
+}
+
+static int run_shell(struct errand *errand, struct error *err)
+{
+    return start(errand, "bash", "command", err);
+}
+
+static void cancel(struct errand *errand)
+{
+    run_cancel(((struct program *)errand->work)->run, SIGINT);
+}
+
+const struct offer run_code_offer = {
+    .name = "run_code",
+    .description =
+        "Runs a program in a sandbox, in /workspace. Python's variables, the files and background "
+        "processes last from call to call. Returns the output, the last expression's value, and "
+        "matplotlib figures as images. The middle of long output is left out, so print only what "
+        "you need.",
+    .parameters = "\"code\": {\"type\": \"string\"}, \"language\": {\"type\": \"string\", "
+                  "\"description\": \"python (the default), bash, sh, javascript or c\"}, " RESUME,
+    .required = "\"code\"",
+    .in_sandbox = true,
+    .takes_turns = true,
+    .needs_tools = true,
+    .begin = run_code,
+    .cancel = cancel,
+};
+
+const struct offer run_shell_offer = {
+    .name = "run_shell",
+    .description = "Runs a bash command in the sandbox. Each starts in /workspace.",
+    .parameters = "\"command\": {\"type\": \"string\"}, " RESUME,
+    .required = "\"command\"",
+    .in_sandbox = true,
+    .takes_turns = true,
+    .needs_tools = true,
+    .begin = run_shell,
+    .cancel = cancel,
+};

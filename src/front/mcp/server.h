@@ -1,0 +1,41 @@
+/* Cloche as an MCP server, apart from any transport.
+ *
+ * A service holds what outlasts a request: sandboxes, runs that can be resumed, and calls that wait
+ * for a person. All its peers are taken for one user. A peer is one stream of messages: standard
+ * input and output, or over HTTP a session or a single request. */
+#pragma once
+
+#include "sandbox/engine.h"
+#include "sandbox/job.h"
+#include "tools/mcp/hub.h"
+#include "tools/mcp/parcel.h"
+
+/* The limit for a transport's parcels. */
+#define MCP_MESSAGE_MAX (32 * MIB)
+
+/* The user's settings, which are applied afresh for each sandbox and each run. */
+struct mcp_setup {
+    int (*apply_options)(void *owner, struct options *options, struct error *err);
+    int (*apply_gate)(void *owner, struct gate_settings *gate, struct error *err);
+    void *owner;
+    struct hub *hub; /* whose list is refreshed before apply_gate, or NULL */
+};
+
+struct mcp_service;
+struct mcp_peer;
+
+/* `setup` is borrowed. Fails for settings that would fail every run. */
+struct mcp_service *mcp_service_new(struct engine *engine, const struct mcp_setup *setup,
+                                    struct error *err);
+/* After its peers. Cancels all work and closes the sandboxes, and then frees the service. */
+void mcp_service_close(struct mcp_service *service);
+
+/* `about` is the id of the client's request that the message belongs with, or NULL. Must not call
+ * back into the peer. */
+typedef void mcp_sender(void *owner, const json_t *message, const json_t *about);
+
+struct mcp_peer *mcp_peer_new(struct mcp_service *service, mcp_sender *send, void *owner);
+/* Opens the parcel, whatever it holds. May send before it returns. */
+void mcp_peer_receive(struct mcp_peer *peer, struct parcel *parcel);
+/* Cancels its open requests. */
+void mcp_peer_free(struct mcp_peer *peer);
