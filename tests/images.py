@@ -8,7 +8,8 @@ from pathlib import Path
 
 PACKAGES = "python3,python3-venv,ca-certificates,curl,gcc,libc6-dev,nodejs,tzdata"
 NAME = f"cloche-test-base:{hashlib.sha256(PACKAGES.encode()).hexdigest()[:12]}"
-FOLDER = Path(__file__).resolve().parent.parent / "build" / NAME.replace(":", "-")
+ROOT = Path(__file__).resolve().parent.parent
+FOLDER = ROOT / "build" / NAME.replace(":", "-")
 
 
 def _debian_archive():
@@ -39,14 +40,30 @@ def import_image(folder, name, *docker_flags):
     assert tar.returncode == 0
 
 
+def _exists(name):
+    return not subprocess.run(["docker", "image", "inspect", name], capture_output=True).returncode
+
+
 @functools.cache
 def base_image():
     """Its name. It is kept for later runs, since it takes minutes to make."""
-    if subprocess.run(["docker", "image", "inspect", NAME], capture_output=True).returncode:
+    if not _exists(NAME):
         import_image(base_root(), NAME)
     return NAME
 
 
+@functools.cache
+def data_image():
+    """What packaging/Dockerfile makes of the base image. Its name changes with either."""
+    dockerfile = (ROOT / "packaging/Dockerfile").read_bytes()
+    name = f"cloche-test-data:{hashlib.sha256(NAME.encode() + dockerfile).hexdigest()[:12]}"
+    if not _exists(name):
+        # The host's network, through which apt reaches the same mirror as it does outside.
+        flags = ["--network=host", f"--build-arg=BASE={base_image()}", f"--tag={name}"]
+        subprocess.run(["docker", "build", *flags, "-"], input=dockerfile, check=True)
+    return name
+
+
 if __name__ == "__main__":
     base_root()
-    print(base_image())
+    print(base_image(), data_image())

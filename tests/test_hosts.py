@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-import cloche
 from boundary import (
     NOBODY,
     Cgroups,
@@ -25,7 +24,7 @@ from boundary import (
     with_own_mounts,
     with_read_only_cgroups,
 )
-from support import BINARY, ROOT, run, run_ok
+from support import BINARY, ROOT, run_ok
 
 PROFILE = (ROOT / "packaging/apparmor-profile").read_text()
 PYTHON = "--python=/usr/bin/python3"
@@ -116,14 +115,6 @@ def test_a_step_that_fails_is_named_and_nothing_runs(call, errnum, words):
     assert "apparmor_parser" not in message
 
 
-@pytest.mark.parametrize("backend", ["gvisor", "docker", "none"])
-def test_a_missing_back_end_is_an_error_and_no_fall_back(tmp_path, monkeypatch, backend):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(cloche.Error, match=backend):
-        run("open('ran.txt', 'w')", backend=backend, workspace=tmp_path)
-    assert list(tmp_path.iterdir()) == []
-
-
 def limit_layers(layers):
     return [layers[key] for key in ("memory", "cpu", "pids")]
 
@@ -204,6 +195,13 @@ def test_a_default_container_is_told_the_smallest_fix(container, public_binary):
     message = refusal(container(), PYTHON, binary=public_binary)
     assert "user namespace" in message
     assert "--security-opt seccomp=unconfined" in message
+
+
+@pytest.mark.root
+def test_doctor_in_a_default_container_gives_the_same_fix(container, public_binary):
+    done = subprocess.run([*container(), public_binary, "doctor"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.search(r"^native +FAILS .*--security-opt seccomp=unconfined", done.stdout, re.M)
 
 
 @pytest.mark.root

@@ -1,0 +1,222 @@
+"""What only an image or a daemon brings up."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+import cloche
+import daemons
+import images
+from boundary import NOBODY, as_nobody, result_behind
+from daemons import docker
+from support import BINARY, ROOT, cli, cli_json, run, run_ok
+
+
+@pytest.fixture
+def build():
+    """Makes images from the base one."""
+    made = []
+
+    def build(*lines, base=None):
+        made.append(f"cloche-test-{uuid.uuid4().hex}")
+        dockerfile = "\n".join([f"FROM {base or images.base_image()}", *lines])
+        docker("build", "--quiet", "--network=none", f"--tag={made[-1]}", "-", input=dockerfile)
+        return made[-1]
+
+    yield build
+    for name in made:
+        seed = "cloche-seed-" + docker("inspect", "--format={{.Id}}", name)[len("sha256:") :][:24]
+        subprocess.run(["docker", "volume", "rm", "--force", seed], capture_output=True)
+        docker("rmi", "--force", name)
+
+
+def the_container(label):
+    return json.loads(docker("inspect", docker("ps", "--quiet", f"--filter=label={label}")))[0]
+
+
+def test_a_container_is_hardened_and_labelled_and_gone_once_closed():
+    mark = uuid.uuid4().hex
+    with cloche.Sandbox(
+        image=images.base_image(), labels={"team": mark}, memory_limit="200M"
+    ) as box:
+        assert box.run("1").layers.backend == "docker"
+        container = the_container(f"team={mark}")
+        status = Path(f"/proc/{container['State']['Pid']}/status").read_text()
+    expected = {
+        "ReadonlyRootfs": True,
+        "NetworkMode": "none",
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges"],
+        "Memory": 200 << 20,
+        "MemorySwap": 200 << 20,
+        "CpuQuota": 100000,
+        "PidsLimit": 257,
+        "LogConfig": {"Type": "none", "Config": {}},
+    }
+    assert {key: container["HostConfig"][key] for key in expected} == expected
+    assert container["Config"]["Labels"] == {"cloche": "sandbox", "team": mark}
+    for line in (f"Uid:\t{NOBODY}\t", "CapBnd:\t0000000000000000", "Seccomp_filters:\t2"):
+        assert line in status
+    assert docker("ps", "--all", "--quiet", f"--filter=label=team={mark}") == ""
+
+
+def test_an_images_env_user_and_workspace_apply(build, tmp_path):
+    image = build(
+        "RUN useradd --uid 4100 app && mkdir -p /workspace/sub /app/bin /app/lib",
+        "RUN cd /workspace && echo seeded > sub/a && ln -s sub/a link && chown -R app . && chmod 700 .",
+        "RUN ln -s /bin/echo /app/bin/greet && echo 'n = 7' > /app/lib/mine.py",
+        "ENV PATH=/app/bin:$PATH PYTHONPATH=/app/lib MODE=image OTHER=image HOME=/app",
+        'ENTRYPOINT ["false"]',
+        "WORKDIR /app",
+        "USER app",
+    )
+    code = (
+        "import mine, os; open('sub/a', 'a').write('!'); os.system('greet $MODE $OTHER; cat link')"
+    )
+    code += "\nmine.n, os.getuid(), os.listdir(), os.access(os.environ['HOME'], os.W_OK)"
+    for _ in range(2):
+        result = run_ok(code, image=image, env={"OTHER": "mine"})
+        assert (result.stdout, result.files) == ("image mine\nseeded\n!", ["sub/a"])
+        assert (result.value[:2], sorted(result.value[2]), result.value[3]) == (
+            [7, 4100],
+            ["link", "sub"],
+            True,
+        )
+    mounted = run_ok(
+        "import os; open('new', 'w'); os.getuid(), os.listdir()", image=image, workspace=tmp_path
+    )
+    assert (mounted.value, (tmp_path / "new").stat().st_uid) == ([4100, ["new"]], 0)
+
+
+@pytest.mark.parametrize("user", ["root", "0", "0:0", "toor", "5000:0"])
+def test_no_user_of_an_image_makes_the_program_root(build, user):
+    image = build("RUN echo toor:x:0:0::/:/bin/sh >> /etc/passwd", f"USER {user}")
+    assert (
+        0 not in run_ok("import os; os.getuid(), os.getgid(), *os.getgroups()", image=image).value
+    )
+
+
+def test_an_images_volume_health_check_and_own_guest_get_no_say(build):
+    image = build(
+        "RUN mkdir -p -m 777 /data /opt/cloche && cp /bin/false /opt/cloche/cloche-guest",
+        'VOLUME ["/data", "/workspace"]',
+        "HEALTHCHECK --interval=1ms CMD touch /tmp/checked",
+    )
+    code = "sleep 1; touch /data/x; stat -fc %T /workspace; ls /tmp"
+    result = run_ok(code, language="sh", image=image)
+    assert (result.stdout, "Read-only" in result.stderr) == ("tmpfs\n", True)
+
+
+def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
+    source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
+    subprocess.run(
+        ["cc", "-static", "-xc", "-", "-o", tmp_path / "a"], input=source.encode(), check=True
+    )
+    name = f"cloche-test-{uuid.uuid4().hex}"
+    images.import_image(tmp_path, name)
+    tmp_path.chmod(0o755)
+    try:
+        for options in ({"image": name}, {"rootfs": tmp_path}):
+            with cloche.Sandbox(**options) as box:
+                assert box.exec(["/a"]).stdout == "alone\n"
+                assert box.exec(["tool", "--answer", "5"]).value == 5
+                with pytest.raises(cloche.ConfigError, match="the image has no python3"):
+                    box.run("1")
+            with pytest.raises(cloche.ConfigError, match="the image has no pypy"):
+                cloche.Sandbox(**options, python="pypy")
+    finally:
+        docker("rmi", "--force", name)
+
+
+def test_the_proxy_login_in_dockers_settings_stays_outside():
+    settings = Path(os.environ["DOCKER_CONFIG"], "config.json")
+    before = settings.read_text() if settings.exists() else "{}"
+    proxies = dict.fromkeys(
+        ["httpProxy", "httpsProxy", "ftpProxy", "allProxy"], "http://u:pw@localhost"
+    )
+    settings.write_text(json.dumps({"proxies": {"default": proxies}}))
+    mark = uuid.uuid4().hex
+    try:
+        with cloche.Sandbox(image=images.base_image(), labels={"team": mark}):
+            assert "u:pw" not in str(the_container(f"team={mark}")["Config"]["Env"])
+    finally:
+        settings.write_text(before)
+
+
+def test_a_normal_user_reads_private_inputs_and_owns_the_results():
+    group = os.stat("/var/run/docker.sock").st_gid
+    wrapper = [*as_nobody()[:-1], f"--groups={group}", "env", "DOCKER_CONFIG=/nonexistent"]
+    with tempfile.TemporaryDirectory() as folder:
+        binary, secret = shutil.copy(BINARY, folder), Path(folder, "secret")
+        secret.write_text("s")
+        secret.chmod(0o600)
+        for path in (folder, secret):
+            os.chown(path, NOBODY, NOBODY)
+        flags = [f"--image={images.base_image()}", f"--workspace={folder}"]
+        result = result_behind(
+            wrapper, "open('out', 'w'); open('secret').read()", *flags, binary=binary
+        )
+        assert (result["value"], Path(folder, "out").stat().st_uid) == ("s", NOBODY)
+
+
+def test_a_daemon_that_cannot_see_our_files_runs_tools_and_refuses_mounts(tmp_path):
+    def add(a: int, b: int) -> int:
+        return a + b
+
+    options = {"image": images.NAME, "files": {"a": "2"}, "tools": [add]}
+    with daemons.started(hiding=["/tmp", "/run", "/mnt"]) as context, daemons.in_use(context):
+        # Several at once, each of which finds the volumes still to be filled.
+        command = [BINARY, "run", f"--image={images.NAME}", "-c", "print(5)"]
+        first = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
+        assert [each.communicate()[0] for each in first] == [b"5\n"] * 4
+        for backend in ("docker", "gvisor"):
+            result = run_ok("tools.add(a=int(open('a').read()), b=3)", backend=backend, **options)
+            assert (result.value, result.layers.backend) == (5, backend)
+        with pytest.raises(cloche.SandboxError, match="needs a daemon that sees our files"):
+            run("1", image=images.NAME, workspace=tmp_path)
+        # With no id-mapping, the path is passed as it is, and that daemon has a /mnt of its own.
+        no_mapping = ["setpriv", "--bounding-set=-sys_admin", *command, "--mount=/mnt:/data"]
+        done = subprocess.run(no_mapping, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (125, "")
+        assert "another file than ours at /mnt" in done.stderr
+    assert os.listdir("/run/cloche-mounts") == []
+
+
+def test_the_default_image_has_the_data_libraries():
+    assert cli("doctor", "--dockerfile").stdout == (ROOT / "packaging/Dockerfile").read_bytes()
+    code = """
+        import matplotlib.pyplot as plt, openpyxl, os, pandas, pwd, requests, scipy
+        pandas.DataFrame({"n": [3, 1, 2]}).plot(); plt.show()
+        pwd.getpwuid(os.getuid()).pw_name
+    """
+    result = run_ok(code, image=images.data_image())
+    assert (result.value, list(result.displays[0])[0], result.stderr) == (
+        "sandbox",
+        "image/png",
+        "",
+    )
+
+
+def test_the_default_image_is_used_once_built_and_is_never_pulled(runsc_daemon):
+    with daemons.in_use(runsc_daemon):
+        with pytest.raises(cloche.SandboxError, match="cloche doctor --dockerfile . docker build"):
+            run("1", backend="docker")
+        finding = cli_json("doctor", "--backend=docker")["backends"]["docker"]
+        assert finding["ok"] and "docker build" in finding["notes"][0]
+        docker("tag", images.NAME, "cloche-sandbox")
+        assert run_ok("6 * 7", backend="docker").value == 42
+        # That daemon's loopback is down, in a network namespace of its own.
+        with pytest.raises(cloche.SandboxError, match="cannot pull the image localhost:1/absent"):
+            run("1", image="localhost:1/absent")
+
+
+def test_a_daemon_without_runsc_is_an_error_and_no_fall_back(tmp_path):
+    with pytest.raises(cloche.SandboxError, match="gvisor: .*runsc install"):
+        run("open('ran', 'w')", backend="gvisor", image=images.base_image(), workspace=tmp_path)
+    assert os.listdir(tmp_path) == []
