@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what a make target needs, if it is missing. Usage: setup.sh build|test|vm|lint|apparmor [BINARY...]
+# Installs what a make target needs, if it is missing. Usage: setup.sh TARGET, or setup.sh apparmor BINARY...
 set -eu
 
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
@@ -64,6 +64,7 @@ vm)
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.
     [ -f build/vm/kernel ] || as_root apt-get update -qq
     ;;
+aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
 lint) install_packages $build $lint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;

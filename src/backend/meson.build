@@ -4,6 +4,7 @@ engine_sources += files(
   'docker/client.c',
   'docker/container.c',
   'docker/docker.c',
+  'docker/gauge.c',
   'docker/hardening.c',
   'docker/image.c',
   'docker/stage.c',

@@ -10,7 +10,6 @@ static const struct {
     {"needs_no_daemon",             {true,  false, true,  false}},
     {"names_refused_calls",         {true,  false, false, false}},
     {"one_disk_limit",              {true,  false, false, false}},
-    {"measured_by_host",            {true,  false, true,  false}},
     {"outlives_memory_kill",        {true,  true,  false, false}},
     {"guest_outlives_signals",      {true,  true,  false, false}},
     {"own_user_entry",              {true,  false, true,  false}},

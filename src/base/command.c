@@ -80,6 +80,9 @@ void command_quote(int fd, struct error *err)
     while (strncmp(rest.data, "WARNING", strlen("WARNING")) == 0 &&
            span_split(&rest, '\n', &warning))
         ;
+    const char *hint = strstr(rest.data, "\n\n"); /* which is about the command's own usage */
+    if (hint)
+        rest.length = (size_t)(hint - rest.data);
     while (rest.length && strchr(".\n", rest.data[rest.length - 1]))
         rest.length--;
     if (rest.length)

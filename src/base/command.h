@@ -21,5 +21,5 @@ int command_feed(char *const argv[], struct span input, int patience_ms, struct 
                  struct error *err);
 /* The same for a short one, with no input and ten seconds. */
 int command_output(char *const argv[], struct buffer *output, struct error *err);
-/* Appends ": " and what a command has written to `fd`, if anything, less opening warnings. */
+/* Appends ": " and the first paragraph that a command has written to `fd`, less any warnings. */
 void command_quote(int fd, struct error *err);

@@ -368,7 +368,7 @@ def containers_with(mark):
 @pytest.mark.parametrize("victim", ["sdk", "engine"])
 def test_nothing_is_left_of_a_caller_that_is_killed(backend, victim):
     mark = uuid.uuid4().hex
-    program = "echo running; kill -STOP 1; sleep 600"
+    program = "echo running; tool --list; kill -STOP 1; sleep 600"
     options = {**backend.options, "labels": {"test": mark}}
     script = f"import cloche; cloche.run({program!r}, language='sh', **{options}, on_output=print)"
     command = {
@@ -378,11 +378,10 @@ def test_nothing_is_left_of_a_caller_that_is_killed(backend, victim):
     for delay in (None, 0.01, 0.05, 0.1, 0.2, 0.35):
         environment = {**SDK_ENV, "DOCKER_CONFIG": os.environ["DOCKER_CONFIG"], "MARK": mark}
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as caller:
-            if delay is None:
+            if delay is None:  # with the guest stopped, where that can be done
                 assert b"running" in caller.stdout.readline()
                 assert bool(containers_with(mark)) != backend.traits["needs_no_daemon"]
-            else:
-                time.sleep(delay)  # the moment is the test's input
+            time.sleep(delay or 0.3)  # the moment is the test's input
             beneath = descendants(caller.pid)
             caller.kill()
         wait_until(lambda: not processes_with(mark) and not containers_with(mark), 30)

@@ -1,7 +1,9 @@
 """What only an image or a daemon brings up."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -23,17 +25,32 @@ def build():
     """Makes images from the base one."""
     made = []
 
-    def build(*lines, base=None):
+    def build(*lines):
         made.append(f"cloche-test-{uuid.uuid4().hex}")
-        dockerfile = "\n".join([f"FROM {base or images.base_image()}", *lines])
+        dockerfile = "\n".join([f"FROM {images.base_image()}", *lines])
         docker("build", "--quiet", "--network=none", f"--tag={made[-1]}", "-", input=dockerfile)
         return made[-1]
 
     yield build
     for name in made:
-        seed = "cloche-seed-" + docker("inspect", "--format={{.Id}}", name)[len("sha256:") :][:24]
-        subprocess.run(["docker", "volume", "rm", "--force", seed], capture_output=True)
-        docker("rmi", "--force", name)
+        remove(name)
+
+
+@contextlib.contextmanager
+def imported(folder, *flags):
+    name = f"cloche-test-{uuid.uuid4().hex}"
+    archive = subprocess.check_output(["tar", "-cC", folder, "."])
+    subprocess.run(["docker", "import", *flags, "-", name], input=archive, check=True)
+    try:
+        yield name
+    finally:
+        remove(name)
+
+
+def remove(image):
+    digits = docker("inspect", "--format={{.Id}}", image).removeprefix("sha256:")
+    docker("volume", "rm", "--force", f"cloche-seed-{digits[:24]}")
+    docker("rmi", "--force", image)
 
 
 def the_container(label):
@@ -95,11 +112,15 @@ def test_an_images_env_user_and_workspace_apply(build, tmp_path):
 
 
 @pytest.mark.parametrize("user", ["root", "0", "0:0", "toor", "5000:0"])
-def test_no_user_of_an_image_makes_the_program_root(build, user):
-    image = build("RUN echo toor:x:0:0::/:/bin/sh >> /etc/passwd", f"USER {user}")
-    assert (
-        0 not in run_ok("import os; os.getuid(), os.getgid(), *os.getgroups()", image=image).value
-    )
+def test_no_user_of_an_image_makes_the_program_root(tmp_path, user):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/passwd").write_text("toor:x:0:0::/:/bin/sh\n")
+    tmp_path.chmod(0o755)
+    with imported(tmp_path, f"--change=USER {user}") as name:
+        with cloche.Sandbox(image=name, labels={"team": name}):
+            pid = the_container(f"team={name}")["State"]["Pid"]
+            status = Path(f"/proc/{pid}/status").read_text()
+    assert "0" not in " ".join(re.findall(r"^(?:Uid|Gid|Groups):(.*)", status, re.M)).split()
 
 
 def test_an_images_volume_health_check_and_own_guest_get_no_say(build):
@@ -118,10 +139,8 @@ def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     subprocess.run(
         ["cc", "-static", "-xc", "-", "-o", tmp_path / "a"], input=source.encode(), check=True
     )
-    name = f"cloche-test-{uuid.uuid4().hex}"
-    images.import_image(tmp_path, name)
     tmp_path.chmod(0o755)
-    try:
+    with imported(tmp_path) as name:
         for options in ({"image": name}, {"rootfs": tmp_path}):
             with cloche.Sandbox(**options) as box:
                 assert box.exec(["/a"]).stdout == "alone\n"
@@ -130,8 +149,6 @@ def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
                     box.run("1")
             with pytest.raises(cloche.ConfigError, match="the image has no pypy"):
                 cloche.Sandbox(**options, python="pypy")
-    finally:
-        docker("rmi", "--force", name)
 
 
 def test_the_proxy_login_in_dockers_settings_stays_outside():
@@ -170,7 +187,7 @@ def test_a_daemon_that_cannot_see_our_files_runs_tools_and_refuses_mounts(tmp_pa
         return a + b
 
     options = {"image": images.NAME, "files": {"a": "2"}, "tools": [add]}
-    with daemons.started(hiding=["/tmp", "/run", "/mnt"]) as context, daemons.in_use(context):
+    with daemons.started(hiding=[tmp_path, "/run"]) as context, daemons.in_use(context):
         # Several at once, each of which finds the volumes still to be filled.
         command = [BINARY, "run", f"--image={images.NAME}", "-c", "print(5)"]
         first = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
@@ -180,11 +197,11 @@ def test_a_daemon_that_cannot_see_our_files_runs_tools_and_refuses_mounts(tmp_pa
             assert (result.value, result.layers.backend) == (5, backend)
         with pytest.raises(cloche.SandboxError, match="needs a daemon that sees our files"):
             run("1", image=images.NAME, workspace=tmp_path)
-        # With no id-mapping, the path is passed as it is, and that daemon has a /mnt of its own.
-        no_mapping = ["setpriv", "--bounding-set=-sys_admin", *command, "--mount=/mnt:/data"]
+        # With no id-mapping, the path is passed as it is, and that daemon has another folder there.
+        no_mapping = ["setpriv", "--bounding-set=-sys_admin", *command, f"--mount={tmp_path}:/data"]
         done = subprocess.run(no_mapping, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (125, "")
-        assert "another file than ours at /mnt" in done.stderr
+        assert f"another file than ours at {tmp_path}" in done.stderr
     assert os.listdir("/run/cloche-mounts") == []
 
 

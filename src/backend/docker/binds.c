@@ -81,7 +81,8 @@ static char *cover_flag(const struct plan *plan, const struct step *step)
     struct stat status;
     if (place && lstat(place, &status) == 0 && S_ISDIR(status.st_mode))
         return binds_flag("type=tmpfs,readonly", NULL, step->path);
-    return binds_flag("type=bind,readonly", "/dev/null", step->path);
+    /* Any harmless file will do. gVisor cannot mount a device. */
+    return binds_flag("type=bind,readonly", "/bin/false", step->path);
 }
 
 static int add_bind(struct binds *binds, const struct step *step, struct strings *flags,

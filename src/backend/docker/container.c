@@ -3,6 +3,7 @@
 #include "backend/greeting.h"
 #include "base/command.h"
 #include "base/fd.h"
+#include "json/value.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,6 +64,15 @@ int container_start(struct container *container, const struct strings *words, st
     if (start_client(container, words) < 0)
         return fail(err, errno, "cannot run docker");
     return greeting_read(container->stream, container->complaints, facts, err);
+}
+
+json_t *container_inspect(const struct container *container, struct error *err)
+{
+    scoped_buffer text = {0};
+    const char *name = container->tether.name.text;
+    if (docker_call(&text, err, "container", "inspect", "--format={{json .}}", name) < 0)
+        return NULL;
+    return value_parse(buffer_span(&text), err);
 }
 
 uint64_t container_memory_kills(struct container *container)

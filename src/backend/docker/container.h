@@ -15,6 +15,8 @@ struct container {
  * after a failure. */
 int container_start(struct container *container, const struct strings *words, struct strings *facts,
                     struct error *err);
+/* What `docker container inspect` says. Blocks. NULL on failure. */
+json_t *container_inspect(const struct container *container, struct error *err);
 /* Once its stream has ended: how often the daemon saw it run out of memory, if it was killed. */
 uint64_t container_memory_kills(struct container *container);
 /* Does not wait. */

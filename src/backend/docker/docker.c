@@ -2,12 +2,14 @@
 
 #include "backend/docker/binds.h"
 #include "backend/docker/container.h"
+#include "backend/docker/gauge.h"
 #include "backend/docker/hardening.h"
 #include "backend/docker/volumes.h"
 #include "backend/greeting.h"
 #include "backend/kit.h"
 #include "base/fd.h"
 #include "wire/protocol.h"
+#include "json/value.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +31,7 @@ struct docker_host {
 struct docker {
     struct instance instance;
     struct container container;
-    struct usage reported;
+    struct gauge gauge;
 };
 
 /* What is known while a sandbox starts. */
@@ -101,15 +103,19 @@ static int choose_user(struct order *order, struct error *err)
     const char *named = order->image.user;
     struct identity *user = &order->user;
     if (order->spec->mount_count && geteuid() != 0) {
-        *user = (struct identity){geteuid(), getegid(), false};
+        *user = (struct identity){.uid = geteuid(), .gid = getegid()};
         return 0;
     }
     if (!named[strspn(named, "0123456789:")])
         read_ids(named, user);
     else if (strcmp(named, "root") != 0 && ask_for_ids(order, err) < 0)
         return -1;
-    *user = (struct identity){user->uid ? user->uid : NOBODY,
-                              user->uid && user->gid ? user->gid : NOBODY, true};
+    *user = (struct identity){
+        .uid = user->uid ? user->uid : NOBODY,
+        .gid = user->uid && user->gid ? user->gid : NOBODY,
+        .is_dedicated = true,
+        .is_served_by_root = order->spec->under_gvisor,
+    };
     return 0;
 }
 
@@ -125,13 +131,15 @@ static void add_errands(struct strings *errands, const struct sandbox_spec *spec
     words_add(errands, ERRAND_FILTER "=" KIT_FILTER);
 }
 
-static json_t *describe_layers(const struct order *order)
+static json_t *describe_layers(const struct order *order, const struct gauge *gauge)
 {
     bool under_gvisor = order->spec->under_gvisor;
     const char *version = greeting_fact(&order->facts, ERRAND_CGROUP, 0);
-    scoped_string cgroup = version && strcmp(version, "0") != 0
-                               ? string_format("cgroup-v%.1s", version)
-                               : string_copy("cgroup");
+    const char *cgroup = cgroup_homes_layer(&gauge->cgroups, CONTROLLER_MEMORY);
+    if (!cgroup)
+        cgroup = !version || version[0] == '0' ? "cgroup"
+                 : version[0] == '1'           ? cgroup_v1.layer
+                                               : cgroup_v2.layer;
     // clang-format off
     return json_pack("{ss ss si ss ss ss ss ss}",
         "backend", under_gvisor ? "gvisor" : "docker",
@@ -169,13 +177,16 @@ static int build(struct docker *docker, struct order *order, struct error *err)
     add_errands(&order->errands, spec);
     if (run_order(order, &docker->container, err) < 0 ||
         binds_check(&binds, &order->facts, err) < 0 ||
-        hardening_check(docker->container.tether.name.text, err) < 0 ||
         greeting_apply(&order->facts, spec, instance, err) < 0)
         return -1;
+    scoped_json facts = container_inspect(&docker->container, err);
+    if (!facts || hardening_check(facts, err) < 0)
+        return -1;
+    gauge_start(&docker->gauge, facts);
     instance->to_guest = fd_take(&docker->container.stream);
     if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail(err, errno, "cannot make the sandbox's stream");
-    instance->layers = describe_layers(order);
+    instance->layers = describe_layers(order, &docker->gauge);
     return 0;
 }
 
@@ -184,6 +195,7 @@ static void docker_destroy(struct instance *instance)
     struct docker *docker = (struct docker *)instance;
     instance_clear(instance);
     container_remove(&docker->container);
+    gauge_free(&docker->gauge);
     free(docker);
 }
 
@@ -193,7 +205,7 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
     const struct docker_host *host = shared;
     struct docker *docker = memory_new(sizeof *docker);
     docker->instance =
-        (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->reported};
+        (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->gauge.reported};
     scoped(order_free) struct order order = {.kit = &host->kit, .spec = spec};
     int status = image_find(spec, &order.image, &docker->instance.notes, err);
     if (status == 0) {
@@ -232,9 +244,9 @@ static void docker_release(void *shared)
 static void docker_measure(struct instance *instance)
 {
     struct docker *docker = (struct docker *)instance;
-    instance->usage = docker->reported;
+    instance->usage = gauge_read(&docker->gauge);
     instance->usage.memory_kills =
-        MAX(docker->reported.memory_kills, container_memory_kills(&docker->container));
+        MAX(instance->usage.memory_kills, container_memory_kills(&docker->container));
 }
 
 static void docker_kill(struct instance *instance)

@@ -1,5 +1,5 @@
 /* The Docker back end. It drives the `docker` command, which knows of contexts, credentials and
- * remote daemons. The guest is the container's entry point, and measures it from inside. */
+ * remote daemons. The guest is the container's entry point. */
 #pragma once
 
 #include "backend/backend.h"

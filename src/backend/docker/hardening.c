@@ -114,20 +114,16 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
     }
 }
 
-int hardening_check(const char *container, struct error *err)
+int hardening_check(const json_t *facts, struct error *err)
 {
     static const char *const limits[] = {"Memory", "CpuQuota", "PidsLimit"};
-    scoped_buffer text = {0};
-    if (docker_call(&text, err, "container", "inspect", "--format={{json .HostConfig}}",
-                    container) < 0)
-        return -1;
-    scoped_json settings = value_parse(buffer_span(&text), err);
-    for (size_t i = 0; settings && i < COUNT(limits); i++) {
+    const json_t *settings = json_object_get(facts, "HostConfig");
+    for (size_t i = 0; i < COUNT(limits); i++) {
         if (!(value_number(json_object_get(settings, limits[i])) > 0))
             return fail(err, 0,
                         "the daemon dropped the limit %s, since its kernel or cgroup has no "
                         "such controller; `docker info` warns of it",
                         limits[i]);
     }
-    return settings ? 0 : -1;
+    return 0;
 }

@@ -10,5 +10,6 @@ void hardening_add(struct strings *flags, const struct sandbox_spec *spec);
 /* The user, and the folders that it can write. */
 void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spec,
                            const struct image *image, const struct identity *user);
-/* A daemon drops, with only a warning, a limit that its kernel cannot keep. Blocks. */
-int hardening_check(const char *container, struct error *err);
+/* A daemon drops, with only a warning, a limit that its kernel cannot keep.
+ * `facts` are those of `docker container inspect`. */
+int hardening_check(const json_t *facts, struct error *err);

@@ -37,6 +37,8 @@ struct cgroup_homes {
 
 /* Finding none is not a failure. */
 void cgroup_homes_find(struct cgroup_homes *homes);
+/* The cgroups that another process is in, only to read, if `name` is in their paths. */
+void cgroup_homes_of(struct cgroup_homes *homes, pid_t pid, const char *name);
 void cgroup_homes_free(struct cgroup_homes *homes);
 /* The name of what enforces `controller`, or NULL if nothing here does. */
 const char *cgroup_homes_layer(const struct cgroup_homes *homes, enum controller controller);

@@ -79,9 +79,9 @@ static char *locate(struct span mountinfo, unsigned wanted, const char *cgroup)
     return path;
 }
 
-static int open_if_writable(const char *path)
+static int open_if_allowed(const char *path, int use)
 {
-    if (!path || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+    if (!path || faccessat(AT_FDCWD, path, use, AT_EACCESS) < 0)
         return -1;
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
@@ -94,18 +94,16 @@ static void add_home(struct cgroup_homes *homes, struct cgroup_home home)
         fd_close(&home.dir);
 }
 
-/* Adds the homes of version 1, unless `homes` is NULL. Returns the path of our cgroup of version 2,
- * unless it is version 1 that controls memory. */
-static char *read_membership(struct cgroup_homes *homes)
+/* Of the text of a /proc/PID/cgroup: adds the cgroups of version 1 that allow `use`, unless `homes`
+ * is NULL. Returns the path of that of version 2, unless it is version 1 that controls memory. */
+static char *place_membership(struct span membership, int use, struct cgroup_homes *homes)
 {
-    scoped_buffer membership = {0};
     scoped_buffer mountinfo = {0};
-    file_read(AT_FDCWD, "/proc/self/cgroup", &membership, MIB);
     file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo, 64 * MIB);
     char *unified = NULL;
     unsigned in_v1 = 0;
     struct span line, id, names;
-    for (struct span rest = buffer_span(&membership); span_split(&rest, '\n', &line);) {
+    for (struct span rest = membership; span_split(&rest, '\n', &line);) {
         if (!span_split(&line, ':', &id) || !span_split(&line, ':', &names))
             continue;
         scoped_string cgroup = span_copy(line);
@@ -115,12 +113,31 @@ static char *read_membership(struct cgroup_homes *homes)
             string_replace(&unified, locate(buffer_span(&mountinfo), 0, cgroup));
         } else if (found && homes) {
             scoped_string path = locate(buffer_span(&mountinfo), found, cgroup);
-            add_home(homes, (struct cgroup_home){open_if_writable(path), &cgroup_v1, found});
+            add_home(homes, (struct cgroup_home){open_if_allowed(path, use), &cgroup_v1, found});
         }
     }
     if (in_v1 & CONTROLLER_MEMORY)
         string_replace(&unified, NULL);
     return unified;
+}
+
+static char *read_membership(struct cgroup_homes *homes)
+{
+    scoped_buffer membership = {0};
+    file_read(AT_FDCWD, "/proc/self/cgroup", &membership, MIB);
+    return place_membership(buffer_span(&membership), W_OK, homes);
+}
+
+void cgroup_homes_of(struct cgroup_homes *homes, pid_t pid, const char *name)
+{
+    scoped_string path = string_format("/proc/%d/cgroup", pid);
+    scoped_buffer membership = {0};
+    *homes = (struct cgroup_homes){0};
+    if (file_read(AT_FDCWD, path, &membership, MIB) < 0 || !strstr(buffer_data(&membership), name))
+        return;
+    scoped_string unified = place_membership(buffer_span(&membership), R_OK, homes);
+    add_home(homes, (struct cgroup_home){open_if_allowed(unified, R_OK), &cgroup_v2,
+                                         CONTROLLER_MEMORY | CONTROLLER_CPU_TIME});
 }
 
 static bool under_systemd(void)
@@ -199,7 +216,7 @@ static bool use_own_cgroup(struct cgroup_homes *homes, const char *own)
     /* If an earlier engine moved us to its leaf, the home is the cgroup that we were in. */
     bool in_leaf = strcmp(strrchr(own, '/') + 1, LEAF) == 0;
     scoped_string path = in_leaf ? path_parent(own) : string_copy(own);
-    scoped_fd dir = open_if_writable(path);
+    scoped_fd dir = open_if_allowed(path, W_OK);
     return dir >= 0 && (in_leaf || is_delegated(dir)) && add_unified_home(homes, fd_take(&dir));
 }
 
@@ -243,7 +260,7 @@ static void use_new_scope(struct cgroup_homes *homes)
     for (int waited_ms = 0; waited_ms < SCOPE_WAIT_MS; waited_ms++, usleep(1000)) {
         scoped_string own = read_membership(NULL);
         if (own && strstr(own, unit)) {
-            add_unified_home(homes, open_if_writable(own));
+            add_unified_home(homes, open_if_allowed(own, W_OK));
             return;
         }
     }

@@ -42,14 +42,14 @@ static bool is_usable(uint32_t id)
 
 int identity_choose(struct identity *identity, struct error *err)
 {
-    *identity = (struct identity){geteuid(), getegid(), false};
+    *identity = (struct identity){.uid = geteuid(), .gid = getegid()};
     if (identity->uid == 0) {
         uint32_t id;
         if (getrandom(&id, sizeof id, 0) < 0)
             return fail(err, errno, "cannot draw a uid");
         id = DEDICATED_FIRST + (id & DEDICATED_MASK);
         if (is_usable(id) || is_usable(id = DEDICATED_FALLBACK))
-            *identity = (struct identity){id, id, true};
+            *identity = (struct identity){.uid = id, .gid = id, .is_dedicated = true};
     }
     if (id_outside("/proc/self/uid_map", identity->uid) == 0)
         return fail(err, 0,
@@ -61,8 +61,12 @@ int identity_choose(struct identity *identity, struct error *err)
 int identity_map(const struct identity *identity, pid_t pid, uid_t uid, gid_t gid)
 {
     scoped_string path = string_format("/proc/%d", pid);
-    scoped_string uid_map = string_format("%u %u 1", uid, identity->uid);
-    scoped_string gid_map = string_format("%u %u 1", gid, identity->gid);
+    /* Root can make a file on an id-mapped mount only as some id, which here is nobody's. */
+    scoped_string root = identity->is_served_by_root
+                             ? string_format("\n%u 0 1", DEDICATED_FIRST - 1)
+                             : string_copy("");
+    scoped_string uid_map = string_format("%u %u 1%s", uid, identity->uid, root);
+    scoped_string gid_map = string_format("%u %u 1%s", gid, identity->gid, root);
     scoped_fd dir = open(path, O_PATH | O_CLOEXEC);
     /* A normal user may map a group only after giving up setgroups. Root still needs that call. */
     if (dir < 0 || (!identity->is_dedicated && file_write(dir, "setgroups", "deny") < 0))

@@ -13,7 +13,9 @@
 struct identity {
     uid_t uid;
     gid_t gid;
-    bool is_dedicated; /* chosen by root */
+    bool is_dedicated;      /* chosen by root */
+    bool is_served_by_root; /* which makes its files, and then hands them over, as gVisor in Docker
+                               does */
 };
 
 int identity_choose(struct identity *identity, struct error *err);
