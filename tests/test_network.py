@@ -290,6 +290,26 @@ def test_the_hosts_proxy_carries_a_connection(net, tls):
     assert [each[:2] for each in proxy.requests] == [("CONNECT", "yes.test:443")] * 2
 
 
+def test_a_socks_proxy_does_too(net):
+    def socks(connection, server):
+        connection.recv(256)
+        connection.sendall(b"\5\0")
+        server.requests.append(connection.recv(256)[5:-2])
+        connection.sendall(b"\5\0\0\1" + bytes(6) + b"the server speaks first")
+
+    proxy = net.serve(raw(socks))
+    net.host_env["ALL_PROXY"] = f"socks5h://{LOOPBACK}:{proxy.port}"
+    code = "import socket; socket.create_connection(('yes.test', 5432)).makefile().read()"
+    assert net.run_ok(code, allow_hosts=["yes.test:5432"]).value == "the server speaks first"
+    assert proxy.requests == [b"yes.test"]
+
+
+def test_a_folder_of_certificates_is_trusted(net, tmp_path):
+    site, net.host_env = net.serve(tls=True), {"SSL_CERT_DIR": f"/absent:{tmp_path}"}
+    (tmp_path / "0123abcd.0").write_text(net.authority.path.read_text())
+    assert net.run_ok(FETCH.format(f"https://yes.test:{site.port}"), **allow(site)).value == "hello"
+
+
 def test_plain_http_goes_to_the_proxy_as_requests_for_the_allowed_host_alone(net):
     proxy = net.proxy()
     code = """

@@ -53,6 +53,29 @@ def test_the_host_adds_the_secret_and_keeps_the_connection(net, site):
     assert [each[0] for each in site.requests] == ["GET", "HEAD", "DELETE"] and site.accepted == 1
 
 
+def test_requests_at_once_each_get_their_own_answer_and_their_own_gateways_headers(net, site):
+    def tell(request):
+        request.reply(f"{request.path} {request.headers['X-For']}".encode())
+
+    site.routes["/"] = tell
+    url = f"https://api.test:{site.port}"
+    gateways = {name: {"url": url, "headers": {"X-For": name}} for name in "ab"}
+    code = """
+        import concurrent.futures, urllib.request
+        get = lambda n: urllib.request.urlopen(f"http://{'ab'[n % 2]}/?{n}").read().decode()
+        list(concurrent.futures.ThreadPoolExecutor(4).map(get, range(100)))
+    """
+    wanted = [f"/?{number} {'ab'[number % 2]}" for number in range(100)]
+    assert net.run_ok(code, gateways=gateways).value == wanted
+    assert site.accepted <= 8
+
+
+def test_a_server_that_closes_after_each_answer_is_connected_to_again(net, site):
+    site.routes["/base/"] = lambda request: request.reply(b"once", Connection="close")
+    result = through(net, site, "[ask('GET', '/') for _ in range(3)]")
+    assert result.value == [[200, "once"]] * 3 and site.accepted == 3
+
+
 def test_the_secret_is_nowhere_even_if_the_server_repeats_it(net, site, tmp_path):
     def repeat(request):
         key = request.headers["Authorization"].encode()
@@ -121,6 +144,30 @@ def test_a_request_streams_too(net, site):
     """
     digest = hashlib.sha256(CHUNK * 8).hexdigest()
     assert through(net, site, code, tools=[has_begun]).value == [[200, digest]] * 2
+
+
+def test_an_empty_body_is_sent_as_one(net, site):
+    assert through(net, site, "ask('POST', '/'), ask('PATCH', '/')").status == "ok"
+    sent = [(headers["Content-Length"], headers["Content-Type"]) for _, _, headers in site.requests]
+    assert sent == [("0", None)] * 2
+
+
+def test_requests_that_are_dropped_at_every_point_leave_it_working(net, site):
+    site.routes["/base/large"] = download(2)
+    code = r"""
+        import struct
+        post = b"POST /large HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
+        post += b"Expect: 100-continue\r\n\r\n" + b"3\r\nabc\r\n" * 3 + b"0\r\n\r\n"
+        requests = post + b"GET /large HTTP/1.1\r\nHost: a\r\n\r\n"
+        for length in range(0, len(requests) + 4, 4):
+            with socket.create_connection(("llm", 80)) as s:
+                s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", length & 4, 0))
+                s.sendall(requests[:length])
+                if length > post.index(b"abc"):
+                    s.recv(1)
+        ask("GET", "/")
+    """
+    assert through(net, site, code).value == [200, "hello"]
 
 
 def test_a_large_response_passes_unchanged(net, site):

@@ -3,13 +3,14 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import cloche
 from networked import LOOPBACK, authority, backend, download, net
-from support import BINARY, SDK_ENV, cli_json
+from support import BINARY, ROOT, SDK_ENV, cli_json
 
 __all__ = ["authority", "backend", "net"]
 
@@ -125,3 +126,10 @@ def test_a_download_of_2_gb_leaves_the_engines_memory_flat(net, way):
             engine.stdin.flush()
     print("The engine's peak memory, in KiB:", peaks_kib)
     assert engine.returncode == 0 and peaks_kib[1] - peaks_kib[0] < 2048
+
+
+def test_the_example_uses_a_key_that_it_cannot_read():
+    example = [sys.executable, ROOT / "examples/gateway.py"]
+    shown = subprocess.run(example, env=SDK_ENV, capture_output=True, text=True, check=True).stdout
+    for line in "eur -> 1.08", "whoami -> Bearer ****", "admin -> HTTP Error 403", "other.test was":
+        assert line in shown

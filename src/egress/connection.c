@@ -173,8 +173,9 @@ static void start_forward(struct connection *connection, struct http_route way)
     struct error err;
     connection->open_gateway = (struct gateway){.inside = connection->wanted,
                                                 .url = {.server = connection->wanted, .path = ""}};
-    connection->forward = forward_new(loop, gateway ? gateway : &connection->open_gateway,
-                                      &connection->route, way, &client, connection, &err);
+    struct forward_plan plan = {gateway ? gateway : &connection->open_gateway, &connection->route,
+                                way, &connection->all->spares};
+    connection->forward = forward_new(loop, plan, &client, connection, &err);
     if (!connection->forward) {
         give_up(connection, err.message);
         return;
@@ -345,4 +346,5 @@ void connections_close(struct connections *all)
         next = LIST_NEXT(each, others);
         let_go(each);
     }
+    spares_free(&all->spares);
 }

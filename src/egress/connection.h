@@ -4,6 +4,7 @@
 
 #include "egress/logbook.h"
 #include "egress/policy.h"
+#include "egress/spares.h"
 #include "wire/mux.h"
 
 /* A sandbox's connections, and what they share. Zero what is private. */
@@ -17,6 +18,7 @@ struct connections {
     void *owner;
     /* Private. */
     LIST_HEAD(, connection) open; /* newest first */
+    struct spares spares;
     uint64_t count, numbered;
 };
 

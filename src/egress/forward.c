@@ -13,18 +13,16 @@
 
 struct forward {
     uv_loop_t *loop;
-    const struct gateway *gateway;
-    const struct route *route;
-    struct http_route way;
+    struct forward_plan plan;
     struct strings secrets;
     struct http_server *server;
-    struct http_link *link;
     int fd;
     struct forward_counts counts;
     const struct forward_client *client;
     void *owner;
     /* The request under way, and the one that was made of it. */
     struct http_exchange *exchange;
+    struct http_link *link;
     struct http_stream *stream;
     struct mask mask;
     bool passes_body, is_answering;
@@ -77,7 +75,7 @@ static char *relocate(const struct gateway *gateway, struct span location)
 static void on_head(void *owner, const struct http_response *response)
 {
     struct forward *forward = owner;
-    if (response->status == STATUS_PROXY_LOGIN && forward->route->proxy) {
+    if (response->status == STATUS_PROXY_LOGIN && forward->plan.route->proxy) {
         http_stream_close(forward->stream);
         forward->stream = NULL;
         stop_passing_body(forward);
@@ -88,8 +86,9 @@ static void on_head(void *owner, const struct http_response *response)
     struct span rest = buffer_span(&response->headers), name, value;
     while (http_next_header(&rest, &name, &value)) {
         scoped_string key = span_copy(name);
-        scoped_string text =
-            strcasecmp(key, "location") == 0 ? relocate(forward->gateway, value) : span_copy(value);
+        scoped_string text = strcasecmp(key, "location") == 0
+                                 ? relocate(forward->plan.gateway, value)
+                                 : span_copy(value);
         if (!gateway_is_hop_header(name))
             buffer_add_format(&headers, "%s: %s\n", key, text);
     }
@@ -136,7 +135,7 @@ static void on_response_done(void *owner, const char *failure)
 
 static void gather_headers(const struct forward *forward, struct strings *headers)
 {
-    const struct gateway *gateway = forward->gateway;
+    const struct gateway *gateway = forward->plan.gateway;
     const struct http_exchange *request = forward->exchange;
     scoped_string host = authority_of(&gateway->url.server, gateway->url.is_secure);
     strings_add(headers, string_format("Host: %s", host));
@@ -154,25 +153,38 @@ static void gather_headers(const struct forward *forward, struct strings *header
     }
 }
 
+static bool has_body(const struct http_exchange *request)
+{
+    /* Servers want a length for these, even if it is 0. */
+    static const char *const with_bodies[] = {"POST", "PUT", "PATCH"};
+    for (size_t i = 0; i < COUNT(with_bodies); i++) {
+        if (strcmp(request->method, with_bodies[i]) == 0)
+            return true;
+    }
+    return request->body_length && strcmp(request->method, "HEAD") != 0;
+}
+
 static int send_request(struct forward *forward, struct error *err)
 {
     static const struct http_stream_client client = {on_head, on_response_data, on_request_drained,
                                                      on_response_done};
+    forward->link = spares_take(forward->plan.spares, forward->loop, err);
+    if (!forward->link)
+        return -1;
     const struct http_exchange *given = forward->exchange;
-    const struct url *base = &forward->gateway->url;
-    scoped_string url = string_format("%s://%s:%u%s%s", scheme_of(base), forward->route->host.text,
-                                      base->server.port, base->path, given->target);
+    const struct url *base = &forward->plan.gateway->url;
+    scoped_string url =
+        string_format("%s://%s:%u%s%s", scheme_of(base), forward->plan.route->host.text,
+                      base->server.port, base->path, given->target);
     scoped_strings headers = {0};
     gather_headers(forward, &headers);
-    bool has_no_body = strcmp(given->method, "HEAD") == 0 ||
-                       (!given->body_length && strcmp(given->method, "PUT") != 0);
     struct http_stream_request request = {
         .method = given->method,
         .url = url,
         .headers = &headers,
-        .streams_body = !has_no_body,
+        .streams_body = has_body(given),
         .body_length = given->body_length,
-        .route = forward->way,
+        .route = forward->plan.way,
         .link = forward->link,
     };
     forward->stream = http_stream_open(forward->loop, &request, &client, forward, err);
@@ -196,7 +208,7 @@ static void on_request(void *owner, struct http_exchange *exchange)
     struct error err;
     forward->exchange = exchange;
     forward->counts.requests++;
-    if (gateway_admit(forward->gateway, exchange->method, exchange->target, &err) < 0)
+    if (gateway_admit(forward->plan.gateway, exchange->method, exchange->target, &err) < 0)
         refuse(forward, err.message);
     else if (send_request(forward, &err) < 0)
         give_up(forward, err.message);
@@ -223,7 +235,9 @@ static void on_exchange_done(struct http_exchange *exchange)
     struct forward *forward = exchange->owner;
     if (forward->stream)
         http_stream_close(forward->stream);
+    spares_keep(forward->plan.spares, forward->link);
     buffer_free(&forward->mask.held);
+    forward->link = NULL;
     forward->stream = NULL;
     forward->exchange = NULL;
     forward->passes_body = forward->is_answering = false;
@@ -234,8 +248,8 @@ static int start_serving(struct forward *forward, struct error *err)
     static const struct http_server_client client = {on_request, on_request_data,
                                                      on_response_drained, on_exchange_done};
     int ends[2];
-    if (!(forward->link = http_link_new(forward->loop, err)) ||
-        !(forward->server = http_server_new(forward->loop, &client, forward, err)))
+    forward->server = http_server_new(forward->loop, &client, forward, err);
+    if (!forward->server)
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(err, errno, "cannot make a socket");
@@ -243,16 +257,14 @@ static int start_serving(struct forward *forward, struct error *err)
     return http_server_add(forward->server, ends[1], err);
 }
 
-struct forward *forward_new(uv_loop_t *loop, const struct gateway *gateway,
-                            const struct route *route, struct http_route way,
+struct forward *forward_new(uv_loop_t *loop, struct forward_plan plan,
                             const struct forward_client *client, void *owner, struct error *err)
 {
+    const struct gateway *gateway = plan.gateway;
     struct forward *forward = memory_new(sizeof *forward);
     *forward = (struct forward){
         .loop = loop,
-        .gateway = gateway,
-        .route = route,
-        .way = way,
+        .plan = plan,
         .fd = -1,
         .mask.secrets = &forward->secrets,
         .client = client,
@@ -261,7 +273,7 @@ struct forward *forward_new(uv_loop_t *loop, const struct gateway *gateway,
     for (size_t i = 0; i < gateway->secrets.count; i++)
         strings_add(&forward->secrets, string_copy(gateway->secrets.items[i]));
     /* A proxy's error page may quote the request that it got. */
-    char *login = route->proxy ? proxy_credential(route->proxy) : NULL;
+    char *login = plan.route->proxy ? proxy_credential(plan.route->proxy) : NULL;
     if (login)
         strings_add(&forward->secrets, login);
     if (start_serving(forward, err) == 0)
@@ -290,7 +302,6 @@ void forward_free(struct forward *forward)
     if (!forward)
         return;
     http_server_free(forward->server);
-    http_link_free(forward->link);
     fd_close(&forward->fd);
     strings_free(&forward->secrets);
     free(forward);

@@ -3,7 +3,16 @@
 #pragma once
 
 #include "egress/route.h"
+#include "egress/spares.h"
 #include "http/server.h"
+
+/* All is borrowed. */
+struct forward_plan {
+    const struct gateway *gateway;
+    const struct route *route;
+    struct http_route way; /* the same, for libcurl */
+    struct spares *spares;
+};
 
 /* Neither may free the forward. */
 struct forward_client {
@@ -19,9 +28,7 @@ struct forward_counts {
 
 struct forward;
 
-/* Borrows `gateway`, `route`, and the strings of `way`. */
-struct forward *forward_new(uv_loop_t *loop, const struct gateway *gateway,
-                            const struct route *route, struct http_route way,
+struct forward *forward_new(uv_loop_t *loop, struct forward_plan plan,
                             const struct forward_client *client, void *owner, struct error *err);
 /* Where the program's bytes go, and its answers come from. It does not block. */
 int forward_socket(const struct forward *forward);

@@ -14,5 +14,6 @@ engine_sources += files(
   'pump.c',
   'route.c',
   'settings.c',
+  'spares.c',
   'trust.c',
 )

@@ -136,6 +136,9 @@ static void follow_route(struct http_link *link, const struct http_route *route)
         curl->easy_setopt(link->easy, CURLOPT_CAINFO, ca_file);
         curl->easy_setopt(link->easy, CURLOPT_PROXY_CAINFO, ca_file);
     }
+    /* With no folder of certificates beside it, libcurl parses the file only once for a link. */
+    if (route->ca_file)
+        curl->easy_setopt(link->easy, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
         curl->easy_setopt(link->easy, CURLOPT_PROXY, route->proxy);
         curl->easy_setopt(link->easy, CURLOPT_NOPROXY, "");

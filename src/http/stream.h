@@ -11,8 +11,8 @@
 
 /* How a server is reached. What is NULL is left to the engine's environment and the resolver. */
 struct http_route {
-    const char *proxy; /* a URL, or "" for none */
-    const char *ca_file;
+    const char *proxy;     /* a URL, or "" for none */
+    const char *ca_file;   /* in place of the system's */
     const char *addresses; /* "HOST:PORT:ADDRESS,ADDRESS": then no name at all is looked up */
 };
 
