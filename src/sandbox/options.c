@@ -314,7 +314,7 @@ const struct option option_table[] = {
      "none, restricted, or full: any public host (default none)", apply_network},
     {"allow_hosts", "allow-host", OPTION_LIST, "NAME[:PORT]", NULL,
      "let the program reach a host, or *.NAME", apply_allow_hosts},
-    {"extra_hosts", "extra-host", OPTION_MAP, "NAME=ADDRESS", NULL,
+    {"extra_hosts", "extra-host", OPTION_MAP, "NAME=IP", NULL,
      "a host's address, which may be private", apply_extra_hosts},
     {"gateways", "gateway", OPTION_MAP, "NAME=URL|JSON", NULL,
      "serve http://NAME/ from a URL, adding secret headers", apply_gateways},
