@@ -1,13 +1,16 @@
 """What the tests of MCP share."""
 
+import asyncio
 import itertools
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from support import BINARY, run_ok
+import cloche
+from support import BINARY, run_ok, wait_until
 
 MOCK = Path(__file__).with_name("mcp_mock.py")
 MODERN = "2026-07-28"
@@ -49,6 +52,16 @@ def attempts(tools, *calls, **options):
     return list(zip(result.value, (call["status"] for call in result.calls)))
 
 
+def cancel_when(condition, code, tools):
+    async def run_and_cancel():
+        task = asyncio.ensure_future(cloche.arun(code, tools=tools))
+        await asyncio.to_thread(wait_until, condition)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(run_and_cancel())
+
+
 def text_of(result):
     return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
 
@@ -64,6 +77,7 @@ class Client:
         self.revision = revision
         self.capabilities = {"elicitation": {}} if capabilities is None else capabilities
         self.unread = []
+        self._exit_code = 0
         self._ids = itertools.count(1)
         command, pipe = [BINARY, "mcp", *map(str, flags)], subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, **keywords)
@@ -79,7 +93,11 @@ class Client:
         if failure:
             self.process.terminate()
         self.process.__exit__(None, None, None)
-        assert failure or self.process.returncode == 0
+        assert failure or self.process.returncode == self._exit_code
+
+    def kill(self):
+        self._exit_code = -signal.SIGKILL
+        self.process.kill()
 
     def write(self, line):
         self.process.stdin.write(line + b"\n")

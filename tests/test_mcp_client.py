@@ -1,6 +1,5 @@
 """The tools of MCP servers inside a program, against servers with every kind of fault."""
 
-import asyncio
 import gc
 import json
 import os
@@ -11,7 +10,7 @@ import pytest
 import cloche
 from cloche._mcp import mcp_tools
 from mcp_mock import HARMLESS, ODD_NAMES, WebServer
-from mcp_support import TRY, attempts, calls_in, is_running, mock_entry, read_lines
+from mcp_support import TRY, attempts, calls_in, cancel_when, is_running, mock_entry, read_lines
 from support import cli, cli_json, run, run_ok, wait_until
 
 
@@ -171,13 +170,7 @@ def test_a_server_that_dies_is_started_again(log, capfd):
 
 
 def test_cancelling_a_run_cancels_its_call(served, log):
-    async def cancel():
-        task = asyncio.ensure_future(cloche.arun("m.hang()", tools=served))
-        await asyncio.to_thread(wait_until, lambda: calls_in(read_lines(log)))
-        task.cancel()
-        await asyncio.wait([task])
-
-    asyncio.run(cancel())
+    cancel_when(lambda: calls_in(read_lines(log)), "m.hang()", served)
     assert wait_until(lambda: read_lines(log)[-1]["method"] == "notifications/cancelled")
 
 
@@ -353,7 +346,7 @@ def test_http_follows_a_changing_list(web):
 
 
 def test_http_cancels_by_hanging_up_and_for_old_servers_says_so(web):
-    assert run("m.hang()", tools=web.tools, timeout=1).calls[0]["status"] == "unknown"
+    cancel_when(lambda: calls_in(web.messages), "m.hang()", web.tools)
     wait_until(lambda: web.hung_up)
     assert wait_until(lambda: ("notifications/cancelled" in dict(web.seen)) != web.mock.is_modern)
 

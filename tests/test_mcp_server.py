@@ -313,9 +313,7 @@ def test_a_long_list_stays_out_of_the_prompt_and_is_searched_as_it_changes(tmp_p
         client.run("a.grow(name='ledger'); a.shrink(name='die')")
         assert text_of(client.call("search_tools", query="ledgers")) == "tools.a.ledger(**kwargs)\n"
         pid = int(re.search(r"value: (\d+)", client.run("a.ledger(); a.pid()"))[1])
-        client.process.kill()
-        client.process.wait()
-        client.process.returncode = 0
+        client.kill()
     assert wait_until(lambda: not is_running(pid))
 
 

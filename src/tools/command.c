@@ -85,16 +85,6 @@ void host_command_files(const struct host_command *command, struct strings *path
     }
 }
 
-void tool_host_files(const struct tool *tool, struct strings *paths)
-{
-    struct error unused;
-    const json_t *files = json_object_get(tool->definition, "files");
-    if (tool->provider == &command_provider)
-        host_command_files(tool->context, paths);
-    if (files)
-        read_strings(files, paths, &unused);
-}
-
 static enum tool_outcome judge(const struct child_ending *ending, struct error *err)
 {
     if (WIFSIGNALED(ending->status)) {

@@ -19,8 +19,6 @@ struct host_command *host_command_new(const json_t *definition, const char *fold
 /* Adds the files that the command line names: the program, and any script. */
 void host_command_files(const struct host_command *command, struct strings *paths);
 void host_command_free(struct host_command *command);
-/* Adds the files that the host runs for a tool: its command's, or its MCP server's. */
-void tool_host_files(const struct tool *tool, struct strings *paths);
 
 /* Adds the tools of a config file: a map from names to definitions that have a "command". */
 int toolset_add_commands(struct toolset *tools, const json_t *map, const char *folder,

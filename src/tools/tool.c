@@ -120,6 +120,18 @@ const struct tool *toolset_find(const struct toolset *tools, const char *name, s
     return NULL;
 }
 
+void toolset_files(const struct toolset *tools, struct strings *paths)
+{
+    struct error unused;
+    const json_t *previous = NULL;
+    for (size_t i = 0; i < tools->count; i++) {
+        const json_t *files = value_member(tools->items[i].definition, "files");
+        if (files && !json_equal(files, previous))
+            read_strings(files, paths, &unused);
+        previous = files;
+    }
+}
+
 static json_t *describe(const struct tool *tool)
 {
     json_t *parameters = json_array(), *aliases = json_object(), *keyword;

@@ -78,12 +78,14 @@ struct toolset {
 };
 
 /* `definition` has a name, and may have description, input_schema, output_schema (which is only
- * shown), read_only, irreversible, asks, cost, timeout, plain_json, and files (which the host runs
- * for it). On success the set owns `context`. */
+ * shown), read_only, irreversible, asks, cost, timeout, plain_json and files.
+ * On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
 /* If there is none, says so and suggests the nearest. */
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err);
+/* Adds the "files" of its tools: the files and folders that their MCP servers are started from. */
+void toolset_files(const struct toolset *tools, struct strings *paths);
 /* What the program is told: each tool's name, description and parameters in order, and any
  * aliases: the keywords that stand for parameters which Python cannot spell. */
 json_t *toolset_describe(const struct toolset *tools);

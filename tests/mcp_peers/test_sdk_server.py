@@ -1,6 +1,5 @@
 """Cloche as the client of a server that is made with the official SDK."""
 
-import asyncio
 import contextlib
 import json
 import subprocess
@@ -11,7 +10,7 @@ import pytest
 
 import cloche
 from cloche._mcp import mcp_tools
-from mcp_support import Client, text_of
+from mcp_support import Client, cancel_when, text_of
 from support import run, run_ok, wait_until
 
 SERVER = str(Path(__file__).with_name("sdk_server.py"))
@@ -78,14 +77,7 @@ def test_a_tool_with_no_hints_asks(tools):
 @with_streams
 def test_a_cancel_reaches_the_tool(tools, tmp_path):
     marker = tmp_path / "marker"
-
-    async def cancel():
-        task = asyncio.ensure_future(cloche.arun(f"peer.hang({str(marker)!r})", tools=tools))
-        await asyncio.to_thread(wait_until, marker.exists)
-        task.cancel()
-        await asyncio.wait([task])
-
-    asyncio.run(cancel())
+    cancel_when(marker.exists, f"peer.hang({str(marker)!r})", tools)
     assert wait_until(lambda: marker.read_text() == "cancelled")
     assert run_ok("peer.get.invoice('1')['cents']", tools=tools).value == 100
 

@@ -14,11 +14,14 @@
 /* Unless the server says less. */
 #define FRESH_MS 60000
 
+/* Its folder counts: a program may get it restarted, and interpreters load code from there. */
 static json_t *files_of(const struct endpoint *endpoint)
 {
     scoped_strings paths = {0};
-    if (endpoint->command)
+    if (endpoint->command) {
         host_command_files(endpoint->command, &paths);
+        strings_add(&paths, string_copy(endpoint->command->folder));
+    }
     return value_from_names(&paths);
 }
 
