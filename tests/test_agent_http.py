@@ -257,3 +257,11 @@ def test_an_interrupt_ends_the_wait_for_the_model(server, hang):
         process.send_signal(signal.SIGINT)
         assert b"cancelled" in process.communicate(timeout=60)[1]
     assert process.returncode == 130
+
+
+def test_the_command_tells_what_was_done_before_the_model_failed(server, tmp_path):
+    server.say(program("pay(n=1); 1 / 0"), Raw(400, {"message": "Too long."}))
+    done = cli(*command(server, configure(tmp_path)))
+    assert done.returncode == 125
+    assert b'- done: pay {"n":1}' in done.stderr
+    assert done.stderr.endswith(b"HTTP 400: Too long.\n")

@@ -8,7 +8,6 @@
 #include "front/cli/commands.h"
 #include "front/cli/console.h"
 #include "front/cli/setup.h"
-#include "front/config.h"
 #include "front/signals.h"
 
 #include <errno.h>
@@ -56,6 +55,7 @@ static const struct option agent_flags[] = {
 
 struct inquiry {
     const struct arguments *arguments;
+    const struct config *config;
     struct agent *agent;
     struct signals *signals;
     int signal_number;
@@ -149,7 +149,8 @@ static void on_signal(void *owner, int signal_number)
 static int prepare(void *owner, struct options *options, struct gate_settings *gate,
                    struct error *err)
 {
-    return setup_read(((struct inquiry *)owner)->arguments, options, gate, err);
+    const struct inquiry *inquiry = owner;
+    return setup_apply(inquiry->arguments, inquiry->config, options, gate, err);
 }
 
 static void add_answer(struct buffer *out, const struct inquiry *inquiry)
@@ -178,11 +179,14 @@ static int report(const struct inquiry *inquiry, struct error *err)
         return fail(err, errno, "cannot write the answer");
     if (has_status(answer, "ok"))
         return 0;
+    bool repeats_last = json_equal(text, json_object_get(last, "text"));
+    if (!inquiry->shows_progress && !repeats_last) /* since it tells what has been done */
+        show_member("  | ", last, "text");
     if (has_status(answer, "model_error"))
         return fail(err, 0, "%s", json_string_value(text));
     fprintf(stderr, "cloche: no answer: %s\n",
             json_string_value(json_object_get(answer, "status")));
-    if (!inquiry->shows_progress || !json_equal(text, json_object_get(last, "text")))
+    if (!inquiry->shows_progress || !repeats_last)
         show_member("  | ", answer, "text");
     return has_status(answer, "cancelled") ? EXIT_SIGNAL(inquiry->signal_number) : EXIT_NO_ANSWER;
 }
@@ -193,9 +197,11 @@ static int inquire(const struct arguments *arguments, struct agent_settings *set
     static const struct agent_client client = {prepare, on_asking, on_running, on_stepped,
                                                on_finished};
     scoped_json steps = json_array();
-    struct inquiry inquiry = {.arguments = arguments, .steps = steps, .err = err};
+    scoped(config_free) struct config config = {0};
+    struct inquiry inquiry = {
+        .arguments = arguments, .config = &config, .steps = steps, .err = err};
     struct engine engine;
-    if (engine_init(&engine, err) < 0)
+    if (setup_load(arguments, &config, err) < 0 || engine_init(&engine, err) < 0)
         return -1;
     inquiry.shows_progress = isatty(STDERR_FILENO) || setup_switch(arguments, "progress");
     settings->endpoint.retrying = inquiry.shows_progress ? on_retrying : NULL;
@@ -218,16 +224,6 @@ static int read_question(const struct strings *words, struct buffer *question, s
     return 0;
 }
 
-static int check_flags(const struct arguments *arguments, struct error *err)
-{
-    scoped_string config = setup_value(arguments, "config");
-    if (!json_object_get(arguments->values[FLAGS_AGENT], "model"))
-        return fail_config(err, 0, "agent needs a --model, such as openai:gpt-5-mini");
-    if (config && strcmp(config, "-") == 0)
-        return fail_config(err, 0, "an agent's --config must be a file: each repair reads it");
-    return 0;
-}
-
 int command_agent(char **argv, struct error *err)
 {
     const struct flag_set sets[] = {
@@ -243,8 +239,9 @@ int command_agent(char **argv, struct error *err)
     }
     scoped(agent_settings_free) struct agent_settings settings = {0};
     scoped_buffer question = {0};
-    if (check_flags(&arguments, err) < 0 ||
-        read_question(&arguments.operands, &question, err) < 0 ||
+    if (!json_object_get(arguments.values[FLAGS_AGENT], "model"))
+        return fail_config(err, 0, "agent needs a --model, such as openai:gpt-5-mini");
+    if (read_question(&arguments.operands, &question, err) < 0 ||
         agent_settings_read(&settings, arguments.values[FLAGS_AGENT], NULL, err) < 0)
         return -1;
     return inquire(&arguments, &settings, buffer_span(&question), err);

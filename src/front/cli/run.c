@@ -3,7 +3,6 @@
 #include "front/cli/commands.h"
 #include "front/cli/console.h"
 #include "front/cli/setup.h"
-#include "front/config.h"
 
 #include <unistd.h>
 
@@ -99,12 +98,14 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
         fputs(EXIT_CODES, stdout);
         return 0;
     }
+    scoped(config_free) struct config config = {0};
     scoped(job_free) struct job job;
     scoped(options_free) struct options options;
     job_init(&job);
     job.streams_input = !isatty(STDIN_FILENO);
     options_init(&options);
-    if (setup_read(&arguments, &options, &job.gate, err) < 0 ||
+    if (setup_load(&arguments, &config, err) < 0 ||
+        setup_apply(&arguments, &config, &options, &job.gate, err) < 0 ||
         subcommand->read_job(&arguments, &job, err) < 0)
         return -1;
     return console_run(&options, &job, setup_switch(&arguments, "json"), err);

@@ -1,7 +1,6 @@
 #include "front/cli/setup.h"
 
 #include "base/path.h"
-#include "front/config.h"
 #include "gate/terminal.h"
 
 #include <errno.h>
@@ -36,14 +35,21 @@ static void ask_at_terminal_by_default(struct gate_settings *gate)
                                    terminal_new(terminal));
 }
 
-int setup_read(const struct arguments *arguments, struct options *options,
-               struct gate_settings *gate, struct error *err)
+int setup_load(const struct arguments *arguments, struct config *config, struct error *err)
 {
     scoped_string path = setup_value(arguments, "config");
+    return path ? config_load(config, path, err) : 0;
+}
+
+int setup_apply(const struct arguments *arguments, const struct config *config,
+                struct options *options, struct gate_settings *gate, struct error *err)
+{
+    const char *path = config->path;
     scoped_string cwd = getcwd(NULL, 0);
     if (!cwd)
         return fail_config(err, errno, "cannot find the current folder");
-    if ((path && config_apply(path, options, gate, err) < 0) ||
+    if (config_apply_options(config, options, err) < 0 ||
+        config_apply_gate(config, gate, err) < 0 ||
         options_apply(options, arguments->values[FLAGS_SANDBOX], cwd, err) < 0 ||
         gate_settings_apply(gate, arguments->values[FLAGS_GATE], cwd, err) < 0)
         return -1;

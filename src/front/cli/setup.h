@@ -2,7 +2,7 @@
 #pragma once
 
 #include "front/cli/flags.h"
-#include "gate/settings.h"
+#include "front/config.h"
 
 /* Where each is among a subcommand's flag sets. */
 enum {
@@ -28,6 +28,8 @@ extern const struct option gate_flags[];
 /* The value of one of the subcommand's own flags, for free(), or NULL. */
 char *setup_value(const struct arguments *arguments, const char *key);
 bool setup_switch(const struct arguments *arguments, const char *key);
-/* Both must have been initialised. */
-int setup_read(const struct arguments *arguments, struct options *options,
-               struct gate_settings *gate, struct error *err);
+/* Leaves `config` empty if no file is named. Free it whether this fails or not. */
+int setup_load(const struct arguments *arguments, struct config *config, struct error *err);
+/* May be used any number of times. `options` and `gate` must have been initialised. */
+int setup_apply(const struct arguments *arguments, const struct config *config,
+                struct options *options, struct gate_settings *gate, struct error *err);
