@@ -4,10 +4,13 @@ from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
 from ._errors import ConfigError, Error, FileError, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
+from ._langchain import from_langchain
+from ._mcp import McpTools, mcp_tools
 from ._reply import CodeBlock, extract_code
 from ._result import Result
 from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
+from ._toolkit import sandbox_tools
 from ._tools import Tool, tool
 
 __version__ = "0.1.0"
@@ -25,6 +28,7 @@ __all__ = [
     "Error",
     "FileError",
     "Gate",
+    "McpTools",
     "ModelError",
     "Result",
     "Sandbox",
@@ -35,6 +39,9 @@ __all__ = [
     "WebhookApprover",
     "arun",
     "extract_code",
+    "from_langchain",
+    "mcp_tools",
     "run",
+    "sandbox_tools",
     "tool",
 ]

@@ -67,13 +67,13 @@ class Result:
         stderr = self.stderr if traceback in self.stderr else self.stderr + traceback
         for title, text in (("stdout", self.stdout), ("stderr", stderr)):
             if text:
-                yield f"{title}:\n{_shorten(text.rstrip())}"
+                yield f"{title}:\n{shorten(text.rstrip())}"
         if self.value is not None:
-            yield f"value: {_shorten(_show(self.value))}"
+            yield f"value: {shorten(show(self.value))}"
         if self.displays:
-            yield "displays: " + _shorten(", ".join(next(iter(each)) for each in self.displays))
+            yield "displays: " + shorten(", ".join(next(iter(each)) for each in self.displays))
         if self.files:
-            yield f"files: {_shorten(', '.join(self.files))}"
+            yield f"files: {shorten(', '.join(self.files))}"
         if self.calls:
             counts = collections.Counter(call["status"] for call in self.calls)
             yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
@@ -89,14 +89,14 @@ class Result:
         yield from (f"note: {note}" for note in self.notes)
 
 
-def _show(value: Any) -> str:
+def show(value: Any) -> str:
     try:
         return repr(value)
     except ValueError:  # Python will not print so long an integer
         return f"<a {type(value).__name__} with an integer too long to print>"
 
 
-def _shorten(text: str, limit: int = _TEXT_MAX) -> str:
+def shorten(text: str, limit: int = _TEXT_MAX) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}[... {len(text) - limit} characters ...]{text[-limit // 2 :]}"
@@ -106,8 +106,8 @@ def _describe_calls(calls: list[Record]) -> Iterator[str]:
     for call in calls[-_CALLS_SHOWN:]:
         args = call["args"]
         known = isinstance(args, dict)
-        shown = ", ".join(f"{k}={_show(v)}" for k, v in args.items()) if known else "..."
-        yield f"  {call['status']}: {call['tool']}({_shorten(shown, 200)})"
+        shown = ", ".join(f"{k}={show(v)}" for k, v in args.items()) if known else "..."
+        yield f"  {call['status']}: {call['tool']}({shorten(shown, 200)})"
     if len(calls) > _CALLS_SHOWN:
         yield f"  (and {len(calls) - _CALLS_SHOWN} before these)"
 

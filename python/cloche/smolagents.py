@@ -1,0 +1,124 @@
+"""An executor for smolagents' CodeAgent: `pip install cloche[smolagents]`."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+from smolagents import FinalAnswerTool
+from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
+
+from ._adapting import GateOrSettings, gate_with, merged_output
+from ._errors import ConfigError
+from ._gate import Gate
+from ._result import Result, shorten
+from ._sandbox import Sandbox
+from ._tools import Tool, tool
+
+__all__ = ["ClocheExecutor"]
+
+_LOGS_MAX = 50_000
+_FINAL = "cloche.final_answer"
+# Pickles only ever go in. What comes out is data.
+_SETUP = f"""
+def final_answer(*args, **kwargs):
+    from cloche_tools import final_answer, tools
+    finalise = tools["final_answer"] if "final_answer" in tools else lambda answer: answer
+    final_answer({{{_FINAL!r}: finalise(*args, **kwargs)}})
+
+def _receive():
+    import pickle, sys
+    fresh, earlier = pickle.load(sys.stdin.buffer)
+    for name, data in {{**earlier, **fresh}}.items():
+        if name in fresh or name not in globals():
+            globals()[name] = pickle.loads(data)
+
+_receive()
+del _receive
+"""
+_JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+
+
+def _property(described: dict[str, Any]) -> dict[str, Any]:
+    """smolagents also has the types any, image and audio, which no schema can check."""
+    kind = described["type"]
+    kinds = [kind] if isinstance(kind, str) else list(kind)
+    if not all(each in _JSON_TYPES for each in kinds):
+        return {}
+    return {"type": sorted({*kinds, "null"}) if described.get("nullable") else kinds}
+
+
+def _as_tool(name: str, theirs: Any) -> Tool:
+    schema = {
+        "type": "object",
+        "properties": {key: _property(each) for key, each in theirs.inputs.items()},
+        "required": [key for key, each in theirs.inputs.items() if not each.get("nullable")],
+        "additionalProperties": False,
+    }
+
+    def call(**arguments: Any) -> Any:
+        return theirs(**arguments)
+
+    return tool(call, name=name, description=theirs.description, input_schema=schema)
+
+
+def _pickled(name: str, value: object) -> bytes:
+    try:
+        return pickle.dumps(value, protocol=4)
+    except Exception as error:
+        raise ConfigError(f"the variable {name} cannot be sent to the sandbox: {error}") from error
+
+
+class ClocheExecutor(PythonExecutor):
+    """Runs an agent's code in one open sandbox. Its tools and managed agents stay on the host.
+
+    `gate` is a Gate, or a map of a Gate's keywords, to govern them. `options` are the sandbox's.
+    """
+
+    def __init__(self, *, gate: GateOrSettings = None, **options: Any) -> None:
+        self.sandbox = Sandbox(**options)
+        self.state: dict[str, Any] = {}  # where the agent looks for the output of a failed step
+        self._given_gate = gate
+        self._gate = gate if isinstance(gate, Gate) else Gate()
+        self._fresh: dict[str, bytes] = {}
+        self._earlier: dict[str, bytes] = {}
+        self._needs_setup = True
+
+    def __enter__(self) -> ClocheExecutor:
+        return self
+
+    def __exit__(self, *unused: object) -> None:
+        self.cleanup()
+
+    def cleanup(self) -> None:
+        self.sandbox.close()
+
+    def send_tools(self, tools: dict[str, Any]) -> None:
+        """The stock final_answer does nothing. One of the user's own is a tool like any other."""
+        theirs = {name: each for name, each in tools.items() if type(each) is not FinalAnswerTool}
+        self._gate = gate_with(self._given_gate, [_as_tool(*each) for each in theirs.items()])
+
+    def send_variables(self, variables: dict[str, Any]) -> None:
+        self._fresh.update({name: _pickled(name, value) for name, value in variables.items()})
+        self._needs_setup = True
+
+    def __call__(self, code_action: str) -> CodeOutput:
+        if self._needs_setup:
+            self._set_up()
+        result = self.sandbox.run(code_action, gate=self._gate)
+        self._needs_setup = bool(result.notes)  # one may say that the variables are gone
+        self._check(result)
+        is_final = isinstance(result.value, dict) and list(result.value) == [_FINAL]
+        output = result.value[_FINAL] if is_final else result.value
+        return CodeOutput(output, shorten(merged_output(result), _LOGS_MAX), is_final)
+
+    def _set_up(self) -> None:
+        variables = pickle.dumps((self._fresh, self._earlier), protocol=4)
+        self._check(self.sandbox.run(_SETUP, stdin=variables))
+        self._earlier, self._fresh = {**self._earlier, **self._fresh}, {}
+
+    def _check(self, result: Result) -> None:
+        self.state["_print_outputs"] = shorten(result.stdout, _LOGS_MAX)
+        if result.status != "ok":
+            lines = [f"The code ended with the status {result.status}.", shorten(result.stderr)]
+            raise InterpreterError("\n".join([*lines, *result.notes]))

@@ -1,0 +1,99 @@
+import datetime
+import threading
+
+import pytest
+from smolagents import CodeAgent, FinalAnswerTool, OpenAIModel, tool
+from smolagents.local_python_executor import InterpreterError
+
+import cloche
+from cloche.smolagents import ClocheExecutor
+
+
+@tool
+def price(item: str, count: int | None = None) -> int:
+    """Return the price in cents.
+
+    Args:
+        item: What is bought.
+        count: How many.
+    """
+    return {"tea": 250}[item] * (count or 1)
+
+
+def code(text):
+    return f"Thought: so.\n<code>\n{text}\n</code>"
+
+
+def code_agent(server, executor, **keywords):
+    model = OpenAIModel("m", api_base=server.url)
+    return CodeAgent(model=model, executor=executor, verbosity_level=-1, **keywords)
+
+
+def test_a_code_agent_finishes_a_task_after_a_mistake(server):
+    server.say(
+        code("cents = price('tea', count=cups); print('so far', cents); 1 / 0"),
+        code("final_answer(answer={'cents': cents, 'year': day.year})"),
+    )
+    with code_agent(server, ClocheExecutor(), tools=[price]) as agent:
+        given = {"cups": 4, "day": datetime.date(2026, 1, 1)}
+        assert agent.run("What does it cost?", additional_args=given) == {
+            "cents": 1000,
+            "year": 2026,
+        }
+    told = str(server.seen[1].body["messages"][-2:])
+    assert "ZeroDivisionError" in told
+    assert "so far 1000" in told
+    with pytest.raises(cloche.SandboxError, match="closed"):
+        agent.python_executor("1")
+
+
+def test_a_managed_agent_is_called_on_the_host(server):
+    server.say(code("final_answer(clerk(task='Price tea.'))"), code("final_answer(price('tea'))"))
+    with ClocheExecutor() as inner, ClocheExecutor() as outer:
+        clerk = code_agent(server, inner, tools=[price], name="clerk", description="Prices.")
+        assert "250" in code_agent(server, outer, tools=[], managed_agents=[clerk]).run("?")
+
+
+@pytest.mark.parametrize("is_map", [True, False])
+def test_the_agents_tools_are_behind_the_gate(is_map):
+    asked = []
+    settings = {"ask": ["pri*"], "approver": lambda request: bool(asked.append(request.args))}
+    with ClocheExecutor(gate=settings if is_map else cloche.Gate(**settings)) as executor:
+        executor.send_tools({"price": price})
+        with pytest.raises(InterpreterError, match="ToolDenied"):
+            executor("price('tea')")
+        with pytest.raises(InterpreterError, match="ToolError"):
+            executor("price(5)")
+    assert asked == [{"item": "tea"}]
+
+
+def test_only_final_answer_ends_the_task_and_the_agents_own_passes_the_gate():
+    class Loud(FinalAnswerTool):
+        def forward(self, answer):
+            return answer.upper()
+
+    calls = []
+    with ClocheExecutor(gate={"before_call": lambda call: calls.append(call.tool)}) as executor:
+        executor.send_tools({"final_answer": Loud()})
+        step = executor("print('a'); 'b'")
+        assert (step.output, step.logs, step.is_final_answer) == ("b", "a\n", False)
+        last = executor("try: final_answer('c')\nexcept Exception: print('caught')")
+        assert (last.output, last.logs, last.is_final_answer) == ("C", "", True)
+    assert calls == ["final_answer"]
+
+
+def test_what_was_sent_comes_back_after_the_interpreter_is_lost():
+    with ClocheExecutor() as executor:
+        executor.send_variables({"n": 1})
+        with pytest.raises(InterpreterError, match="variables are gone"):
+            executor("n = 2; import os; os._exit(3)")
+        last = executor("final_answer(n)")
+        assert (last.output, last.is_final_answer) == (1, True)
+        with pytest.raises(cloche.ConfigError, match="the variable lock"):
+            executor.send_variables({"lock": threading.Lock()})
+
+
+def test_an_object_comes_out_as_its_repr():
+    with ClocheExecutor() as executor:
+        last = executor("class A:\n def __repr__(self): return 'an A'\nfinal_answer(A())")
+    assert (last.output, last.is_final_answer) == ("an A", True)
