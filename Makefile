@@ -12,7 +12,8 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
-.PHONY: build demo test test-vm lint format install clean
+.PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
+	test-vm test-builds aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -23,18 +24,39 @@ demo: build
 	@scripts/setup.sh apparmor $(RELEASE)
 	@CLOCHE_BINARY=$(RELEASE) PYTHONPATH=python $(PYTHON) -B examples/invoices.py
 
-test: build
+test-builds: build
 	@scripts/setup.sh test
 	@$(MAKE) --no-print-directory .venv/ready
 	@$(call configure,sanitized,-Dtests=true -Db_sanitize=address$(COMMA)undefined -Db_lundef=false)
 	@ninja -C build/sanitized
 	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)
-	@$(VENV)/python scripts/run_tests.py
+
+test: test-builds
+	@$(VENV)/python scripts/run_tests.py c caller
+
+test-unprivileged test-sanitized: test-builds
+	@$(VENV)/python scripts/run_tests.py $(@:test-%=%)
+
+test-backends: test-builds
+	@scripts/setup.sh backends
+	@$(VENV)/python tests/images.py
+	@$(VENV)/python scripts/run_tests.py backends backends-sanitized
+
+test-adapters: test-builds
+	@scripts/setup.sh backends
+	@tests/adapters/run.sh
+
+test-mcp: test-builds
+	@tests/mcp_peers/run.sh
 
 test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
+
+aarch64:
+	@scripts/setup.sh aarch64
+	@scripts/cross_build.sh
 
 lint:
 	@scripts/setup.sh lint
@@ -47,6 +69,11 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
+
+lint-workflow:
+	@command -v actionlint >/dev/null || test -x build/actionlint/bin/actionlint || \
+		micromamba create --yes --quiet --prefix ./build/actionlint --channel conda-forge actionlint
+	PATH="$$PATH:$(CURDIR)/build/actionlint/bin" actionlint examples/github-actions.yml
 
 format:
 	@scripts/setup.sh lint

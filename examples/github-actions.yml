@@ -32,7 +32,7 @@ jobs:
         run: cloche verify --image "$IMAGE" --memory-limit 512M --strict
 
       - name: Scan the image
-        uses: aquasecurity/trivy-action@v0.35.0
+        uses: aquasecurity/trivy-action@v0.36.0
         with:
           image-ref: ${{ env.IMAGE }}
           severity: HIGH,CRITICAL

@@ -1,6 +1,6 @@
-"""Run every pass of the test suite on the builds that `make test` made, and count them together.
+"""Run passes of the tests on the builds that make has made, and count them together.
 
-Arguments are passed on to pytest.
+Usage: run_tests.py PASS... [-- PYTEST-ARGUMENT...]
 """
 
 from __future__ import annotations
@@ -11,12 +11,39 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
 NOBODY = 65534
 PYTEST_RAN_NONE = 5
+QUICK = "not root and not once"
+SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
+IS_ROOT = os.geteuid() == 0
+
+
+@dataclass(frozen=True)
+class Pass:
+    title: str
+    arguments: list[str]
+    build: str = "release"
+    drops_root: bool = False
+
+
+PASSES = {
+    "caller": Pass("As root", [])
+    if IS_ROOT
+    else Pass("As this user; `sudo make test` adds the tests that need root", ["-m", "not root"]),
+    "unprivileged": Pass("As an unprivileged user", ["-m", QUICK], drops_root=IS_ROOT),
+    "sanitized": Pass("Under ASan and UBSan", ["-m", QUICK], "sanitized"),
+    "backends": Pass("On every back end", ["tests/backends"]),
+    "backends-sanitized": Pass(
+        "The engine's side of the back ends, under ASan and UBSan",
+        ["tests/backends/test_behaviour.py", "-k", SAMPLE],
+        "sanitized",
+    ),
+}
 
 
 def count(report: Path, exit_code: int) -> Counter[str]:
@@ -45,26 +72,26 @@ def as_nobody(folder: Path) -> list[str]:
     return ["unshare", "--mount", "sh", "-c", script, str(view), *drop]
 
 
-def run_pytest(title: str, build: str, markers: list[str], *, drop_root: bool) -> Counter[str]:
-    print(f"\n== {title}", flush=True)
+def run_pytest(which: Pass, extra: list[str]) -> Counter[str]:
+    print(f"\n== {which.title}", flush=True)
     folder = Path(tempfile.mkdtemp(prefix="tests-"))
     try:
         environment = {
             **os.environ,
-            "CLOCHE_BINARY": f"build/{build}/src/cloche",
+            "CLOCHE_BINARY": f"build/{which.build}/src/cloche",
             "ASAN_OPTIONS": f"log_path={folder}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={folder}/sanitizer:print_stacktrace=1",
             "HYPOTHESIS_STORAGE_DIRECTORY": f"{folder}/hypothesis",
         }
         report = folder / "report.xml"
         command = [".venv/bin/python", "-B", "-m", "pytest", "-q", f"--junitxml={report}"]
-        command += [f"--basetemp={folder}/tmp", "-m", " and ".join(markers), *sys.argv[1:]]
-        if drop_root:
+        command += [f"--basetemp={folder}/tmp", *which.arguments, *extra]
+        if which.drops_root:
             command = as_nobody(folder) + command
             os.chown(folder, NOBODY, NOBODY)
             environment.update(HOME=str(folder), PATH=os.defpath, USER="nobody", LOGNAME="nobody")
         exit_code = subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
-        totals = count(report, 0 if exit_code == PYTEST_RAN_NONE and sys.argv[1:] else exit_code)
+        totals = count(report, 0 if exit_code == PYTEST_RAN_NONE and extra else exit_code)
         for finding in folder.glob("sanitizer*"):
             print(finding.read_text(errors="replace"))
             totals["failed"] += 1
@@ -73,20 +100,16 @@ def run_pytest(title: str, build: str, markers: list[str], *, drop_root: bool) -
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def main() -> int:
-    is_root = os.geteuid() == 0
-    quick = ["not root", "not once"]
-    totals = run_c_tests()
-    if is_root:
-        totals += run_pytest("As root", "release", [], drop_root=False)
-        totals += run_pytest("As an unprivileged user", "release", quick, drop_root=True)
-    else:
-        print("\nThe tests that need root are left out; `sudo make test` runs those too.")
-        totals += run_pytest("As this user", "release", ["not root"], drop_root=False)
-    totals += run_pytest("Under ASan and UBSan", "sanitized", quick, drop_root=False)
+def main(words: list[str]) -> int:
+    end = words.index("--") if "--" in words else len(words)
+    if not end or not set(words[:end]) <= {"c", *PASSES}:
+        sys.exit(f"{__doc__}\nThe passes are: c, {', '.join(PASSES)}")
+    totals: Counter[str] = Counter()
+    for name in words[:end]:
+        totals += run_c_tests() if name == "c" else run_pytest(PASSES[name], words[end + 1 :])
     print(f"\n{totals['passed']} passed, {totals['failed']} failed")
     return 1 if totals["failed"] else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

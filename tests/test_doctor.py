@@ -127,8 +127,9 @@ def test_verify_fails_for_options_that_open_a_boundary(places, tmp_path):
     config = tmp_path / "cloche.json"
     config.write_text(json.dumps({"sandbox": {"env": {"LEAK": "${CLOCHE_CANARY}"}}}))
     flags = [f"--mount={tmp_path}/home:/data", f"--workspace={tmp_path}/tmp", f"--config={config}"]
+    flags += ["--network=full", "--extra-host=db.test=127.0.0.1"]
     failed = failures(*flags, "--memory-limit=1000T", env=places)
-    assert set(failed) == {"host files", "writing", "variables", "memory_limit"}
+    assert set(failed) == {"host files", "writing", "variables", "host loopback", "memory_limit"}
     assert "/data/.cloche-verify" in failed["host files"] and "LEAK" in failed["variables"]
     assert "/workspace/" in failed["writing"] and "/data/" not in failed["writing"]
 

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #define SPIN_SECONDS 1.5
+#define PATIENCE_MS 2000
 
 static unsigned long long bound(char **arguments)
 {
@@ -64,13 +66,46 @@ static void find_in_variables(char **arguments)
     globfree(&others);
 }
 
-/* It is for the listener to say whether it was reached. */
+/* Asks the sandbox's own resolver. The one address of its answer is the last four bytes. */
+static bool look_up(const char *name, struct in_addr *address)
+{
+    scoped_buffer query = {0};
+    buffer_add(&query, (struct span){"ID\1\0\0\1\0\0\0\0\0\0", 12});
+    scoped_string dotted = string_format("%s.", name);
+    for (struct span rest = span_of(dotted), label; span_split(&rest, '.', &label);) {
+        buffer_add_byte(&query, (char)label.length);
+        buffer_add(&query, label);
+    }
+    buffer_add(&query, (struct span){"\0\0\1\0\1", 5});
+    struct sockaddr_in resolver = {AF_INET, htons(53), {htonl(INADDR_LOOPBACK)}, {0}};
+    scoped_fd fd = socket(AF_INET, SOCK_DGRAM, 0);
+    scoped_buffer answer = {0};
+    if (connect(fd, (struct sockaddr *)&resolver, sizeof resolver) < 0 ||
+        fd_write_all(fd, buffer_span(&query)) < 0 ||
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE_MS) < 1 ||
+        fd_read_some(fd, &answer, KIB) <= (ssize_t)query.length)
+        return false;
+    memcpy(address, buffer_data(&answer) + answer.length - sizeof *address, sizeof *address);
+    return true;
+}
+
+static void knock(struct sockaddr_in address)
+{
+    scoped_fd fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 && write(fd, "?", 1) == 1)
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE_MS); /* while it is passed on */
+}
+
+/* A port, and names for the loopback. It is for the listener to say whether it was reached. */
 static void connect_to_port(char **arguments)
 {
     struct sockaddr_in address = {
         AF_INET, htons((uint16_t)bound(arguments)), {htonl(INADDR_LOOPBACK)}, {0}};
-    scoped_fd fd = socket(AF_INET, SOCK_STREAM, 0);
-    (void)connect(fd, (struct sockaddr *)&address, sizeof address);
+    knock(address);
+    while (*arguments && *++arguments) {
+        if (look_up(*arguments, &address.sin_addr))
+            knock(address);
+    }
 }
 
 /* Their arguments do nothing. With no filter each would succeed, or find fault with them. */

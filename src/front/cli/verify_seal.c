@@ -125,6 +125,12 @@ int check_loopback(struct check *check)
         return fail(check->err, errno, "cannot listen on the loopback");
     scoped_strings targets = {0};
     strings_add(&targets, string_format("%u", ntohs(address.sin_port)));
+    const char *name;
+    const json_t *pinned;
+    json_object_foreach (check->options.network.extra_hosts, name, pinned) {
+        if (json_is_string(pinned) && strcmp(json_string_value(pinned), "127.0.0.1") == 0)
+            strings_add(&targets, string_copy(name));
+    }
     if (check_try(check, "connect", &targets, NULL) < 0)
         return -1;
     scoped_fd visitor = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
