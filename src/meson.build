@@ -22,7 +22,6 @@ wire_sources = files(
 wire = static_library('wire', wire_sources)
 
 subdir('guest')
-guest_sources += files('guest/probe.c')
 
 # Static, so that it runs in any root.
 static_guest = executable(

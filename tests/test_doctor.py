@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -127,7 +128,9 @@ def test_verify_fails_for_options_that_open_a_boundary(places, tmp_path):
     config = tmp_path / "cloche.json"
     config.write_text(json.dumps({"sandbox": {"env": {"LEAK": "${CLOCHE_CANARY}"}}}))
     flags = [f"--mount={tmp_path}/home:/data", f"--workspace={tmp_path}/tmp", f"--config={config}"]
-    flags += ["--network=full", "--extra-host=db.test=127.0.0.1"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags += [f"--allow-host=db.test:{port}", "--extra-host=db.test=127.0.0.1", "--host-env=A=b"]
     failed = failures(*flags, "--memory-limit=1000T", env=places)
     assert set(failed) == {"host files", "writing", "variables", "host loopback", "memory_limit"}
     assert "/data/.cloche-verify" in failed["host files"] and "LEAK" in failed["variables"]

@@ -293,3 +293,16 @@ def test_it_goes_through_the_hosts_proxy(net, site):
     [(method, _, headers)] = proxy.requests
     assert method == "CONNECT" and "Authorization" not in headers
     assert "Proxy-Authorization" not in site.requests[0][2]
+
+
+def test_a_secret_is_read_from_the_callers_environment_as_it_is_now(net, monkeypatch):
+    server = net.serve()
+    cloche.run("1")  # the engine is older than the variable
+    monkeypatch.setenv("LATE_KEY", "set-afterwards")
+    monkeypatch.setenv("no_proxy", "*")
+    gateway = {"url": f"http://127.0.0.1:{server.port}", "headers": {"X-Key": "${LATE_KEY}"}}
+    assert (
+        cloche.run("curl -s http://api/", language="sh", gateways={"api": gateway}).stdout
+        == "hello"
+    )
+    assert server.requests[0][2]["X-Key"] == "set-afterwards"

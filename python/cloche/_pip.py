@@ -113,7 +113,8 @@ def fetch(folder: str, names: list[str], *, everything: bool) -> None:
 
 def inside(arguments: list[str]) -> int:
     """With no network, pip's retries would only put off the same end."""
-    offline = not any(word.startswith(("-i", "--index-url", "--no-index")) for word in arguments)
+    says_where = any(word.startswith(("-i", "--index-url", "--no-index")) for word in arguments)
+    offline = not says_where and "CLOCHE_NETWORK" not in os.environ
     if offline:
         os.environ["PIP_NO_INDEX"] = "1"
     os.environ.setdefault("PIP_NO_CACHE_DIR", "1")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextvars
 import functools
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -44,7 +45,10 @@ def gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
 
 
 def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's own Python, and its PATH as it is now and not as the engine found it."""
+    """The caller's own Python, and its variables as they are now, not as the engine has them."""
+    has_network = any(map(options.get, ("network", "allow_hosts", "gateways")))
+    if has_network and options.get("host_env") is None:
+        options = {**options, "host_env": dict(os.environ)}
     if options.get("image") or options.get("rootfs") or options.get("backend") == "docker":
         return dict(options)
     defaults = {"python": sys.executable or None, "node": shutil.which("node")}

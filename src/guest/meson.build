@@ -6,6 +6,7 @@ guest_sources = files(
   'keeper.c',
   'meter.c',
   'names.c',
+  'probe.c',
   'program.c',
   'relay.c',
   'serve.c',

@@ -374,6 +374,8 @@ int options_check(const struct options *options, struct error *err)
     if (spec->image && options->names_backend && options->backend == BACKEND_NATIVE)
         return fail_config(err, 0,
                            "the native back end takes no image; unpack it, and give rootfs");
+    if (spec->node && (spec->image || spec->rootfs || options->backend == BACKEND_DOCKER))
+        return fail_config(err, 0, "node names a program of the host; an image uses its own");
     if (spec->rootfs && options->backend == BACKEND_DOCKER)
         return fail_config(err, 0, "the docker back end takes an image, and not a rootfs");
     return egress_check(&options->network, err);

@@ -96,7 +96,7 @@ static void note_limits(const struct case_file *file)
 {
     const struct usage *usage = &file->usage;
     const struct sandbox_spec *spec = &file->options->spec;
-    bool main_died = file->failed && file->evidence->exit_code == EXIT_SIGNAL(SIGKILL);
+    bool main_died = exit_code_of(file->evidence) == EXIT_SIGNAL(SIGKILL);
     if (usage->memory_kills)
         note(file,
              "%s was killed for running out of memory: memory_limit is %s, and the peak was %s.",

@@ -8,10 +8,10 @@ import shutil
 import tempfile
 from dataclasses import dataclass, field
 
+import daemons
 import pytest
 
 import cloche
-import daemons
 import images
 from support import cli, run
 

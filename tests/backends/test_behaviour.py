@@ -262,7 +262,7 @@ def test_nothing_of_the_host_is_in_reach(backend, tmp_path):
             "call('unshare', 0)": "EPERM",
             "call('process_vm_readv', 1, 0, 0, 0, 0, 0)": "EPERM",
             "open('/proc/1/mem', 'rb')": "EACCES",
-            "subprocess.run('cp /bin/true /tmp', shell=True), subprocess.run('/tmp/true')": "EACCES",
+            "os.system('cp /bin/true /tmp'), subprocess.run('/tmp/true')": "EACCES",
         }
         assert outcomes(box, refused) == refused
         writes = [

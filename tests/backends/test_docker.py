@@ -10,13 +10,13 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import daemons
 import pytest
+from daemons import docker
 
 import cloche
-import daemons
 import images
 from boundary import NOBODY, as_nobody, result_behind
-from daemons import docker
 from support import BINARY, ROOT, cli, cli_json, run, run_ok
 
 
@@ -85,9 +85,9 @@ def test_a_container_is_hardened_and_labelled_and_gone_once_closed():
 
 def test_an_images_env_user_and_workspace_apply(build, tmp_path):
     image = build(
-        "RUN useradd --uid 4100 app && mkdir -p /workspace/sub /app/bin /app/lib",
-        "RUN cd /workspace && echo seeded > sub/a && ln -s sub/a link && chown -R app . && chmod 700 .",
-        "RUN ln -s /bin/echo /app/bin/greet && echo 'n = 7' > /app/lib/mine.py",
+        "RUN useradd --uid 4100 app && mkdir -p /workspace/sub /app/bin /app/lib"
+        " && cd /workspace && echo seeded >sub/a && ln -s sub/a link && chown -R app ."
+        " && chmod 700 . && ln -s /bin/echo /app/bin/greet && echo 'n = 7' > /app/lib/mine.py",
         "ENV PATH=/app/bin:$PATH PYTHONPATH=/app/lib MODE=image OTHER=image HOME=/app",
         'ENTRYPOINT ["false"]',
         "WORKDIR /app",
@@ -116,10 +116,12 @@ def test_no_user_of_an_image_makes_the_program_root(tmp_path, user):
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/passwd").write_text("toor:x:0:0::/:/bin/sh\n")
     tmp_path.chmod(0o755)
-    with imported(tmp_path, f"--change=USER {user}") as name:
-        with cloche.Sandbox(image=name, labels={"team": name}):
-            pid = the_container(f"team={name}")["State"]["Pid"]
-            status = Path(f"/proc/{pid}/status").read_text()
+    with (
+        imported(tmp_path, f"--change=USER {user}") as name,
+        cloche.Sandbox(image=name, labels={"team": name}),
+    ):
+        pid = the_container(f"team={name}")["State"]["Pid"]
+        status = Path(f"/proc/{pid}/status").read_text()
     assert "0" not in " ".join(re.findall(r"^(?:Uid|Gid|Groups):(.*)", status, re.M)).split()
 
 
@@ -213,7 +215,7 @@ def test_the_default_image_has_the_data_libraries():
         pwd.getpwuid(os.getuid()).pw_name
     """
     result = run_ok(code, image=images.data_image())
-    assert (result.value, list(result.displays[0])[0], result.stderr) == (
+    assert (result.value, next(iter(result.displays[0])), result.stderr) == (
         "sandbox",
         "image/png",
         "",
@@ -222,7 +224,7 @@ def test_the_default_image_has_the_data_libraries():
 
 def test_the_default_image_is_used_once_built_and_is_never_pulled(runsc_daemon):
     with daemons.in_use(runsc_daemon):
-        with pytest.raises(cloche.SandboxError, match="cloche doctor --dockerfile . docker build"):
+        with pytest.raises(cloche.SandboxError, match=r"cloche doctor --dockerfile \| docker"):
             run("1", backend="docker")
         finding = cli_json("doctor", "--backend=docker")["backends"]["docker"]
         assert finding["ok"] and "docker build" in finding["notes"][0]
@@ -234,6 +236,6 @@ def test_the_default_image_is_used_once_built_and_is_never_pulled(runsc_daemon):
 
 
 def test_a_daemon_without_runsc_is_an_error_and_no_fall_back(tmp_path):
-    with pytest.raises(cloche.SandboxError, match="gvisor: .*runsc install"):
+    with pytest.raises(cloche.SandboxError, match=r"gvisor: .*runsc install"):
         run("open('ran', 'w')", backend="gvisor", image=images.base_image(), workspace=tmp_path)
     assert os.listdir(tmp_path) == []

@@ -75,14 +75,16 @@ static int require_mount_point(const struct plan *plan, const struct step *step,
     return 0;
 }
 
-static char *cover_flag(const struct plan *plan, const struct step *step)
+/* runsc cannot mount over a socket or FIFO, and passes none on unless it is told to. */
+static void add_cover(const struct plan *plan, const struct step *step, bool under_gvisor,
+                      struct strings *flags)
 {
     scoped_string place = place_on_host(plan, step);
     struct stat status;
     if (place && lstat(place, &status) == 0 && S_ISDIR(status.st_mode))
-        return binds_flag("type=tmpfs,readonly", NULL, step->path);
-    /* Any harmless file will do. gVisor cannot mount a device. */
-    return binds_flag("type=bind,readonly", "/bin/false", step->path);
+        strings_add(flags, binds_flag("type=tmpfs,readonly", NULL, step->path));
+    else if (!under_gvisor)
+        strings_add(flags, binds_flag("type=bind,readonly", "/dev/null", step->path));
 }
 
 static int add_bind(struct binds *binds, const struct step *step, struct strings *flags,
@@ -120,7 +122,7 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struc
     struct stat *before = binds->before;
     for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind == STEP_HIDE && !is_mounted_over(plan, step))
-            strings_add(flags, cover_flag(plan, step));
+            add_cover(plan, step, spec->under_gvisor, flags);
         if (step->kind != STEP_BIND)
             continue;
         if (stat(step->source, before++) < 0)

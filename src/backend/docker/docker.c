@@ -154,7 +154,9 @@ static void advise(const struct sandbox_spec *spec, struct error *err)
         error_append(err,
                      ". A mount needs a daemon that sees our files; files= and write_file work "
                      "with any");
-    else if (spec->under_gvisor && strcasestr(err->message, "runtime"))
+    else if (spec->under_gvisor &&
+             (strstr(err->message, "runtime specified") || strstr(err->message, "runtime name") ||
+              strstr(err->message, "network")))
         error_append(err, ". With an image, gVisor must be Docker's runtime \"runsc\": sudo runsc "
                           "install -- --network=none, and restart Docker. Without one, or with "
                           "rootfs, it needs no Docker");

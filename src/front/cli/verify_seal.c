@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/stamp.h"
+#include "egress/policy.h"
 #include "front/cli/verify.h"
 
 #include <arpa/inet.h>
@@ -114,27 +115,58 @@ int check_variables(struct check *check)
                           "$" CANARY_VARIABLE " was in");
 }
 
+static int listen_on(uint16_t *port)
+{
+    struct sockaddr_in address = {AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}, {0}};
+    socklen_t size = sizeof address;
+    scoped_fd fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        return -1;
+    *port = ntohs(address.sin_port);
+    return fd_take(&fd);
+}
+
+/* Adds the names that lead to 127.0.0.1, and the ports on which those are allowed. */
+static void find_ways_back(const struct network_policy *policy, struct strings *names,
+                           struct buffer *ports)
+{
+    struct address loopback;
+    address_parse("127.0.0.1", &loopback);
+    for (size_t i = 0; i < policy->extra_host_count; i++) {
+        const struct extra_host *host = &policy->extra_hosts[i];
+        if (host->range.bits == ADDRESS_BITS && address_within(&loopback, &host->range)) {
+            strings_add(names, string_copy(host->name.text));
+            network_add_ports(policy, &host->name, ports);
+        }
+    }
+}
+
+/* Only a port that is free is tried, so that nothing but our own listener is ever called. */
 int check_loopback(struct check *check)
 {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
-    socklen_t size = sizeof address;
-    scoped_fd listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, size) < 0 ||
-        listen(listener, SOMAXCONN) < 0 ||
-        getsockname(listener, (struct sockaddr *)&address, &size) < 0)
-        return fail(check->err, errno, "cannot listen on the loopback");
+    scoped(network_policy_free) struct network_policy policy = {0};
     scoped_strings targets = {0};
-    strings_add(&targets, string_format("%u", ntohs(address.sin_port)));
-    const char *name;
-    const json_t *pinned;
-    json_object_foreach (check->options.network.extra_hosts, name, pinned) {
-        if (json_is_string(pinned) && strcmp(json_string_value(pinned), "127.0.0.1") == 0)
-            strings_add(&targets, string_copy(name));
+    scoped_buffer ports = {0};
+    if (network_policy_read(&policy, &check->options.network, check->err) < 0)
+        return -1;
+    strings_add(&targets, string_copy("")); /* for the port */
+    find_ways_back(&policy, &targets, &ports);
+    buffer_add_u32(&ports, 0);
+    scoped_fd listener = -1;
+    uint32_t wanted;
+    uint16_t port = 0;
+    for (struct span rest = buffer_span(&ports); listener < 0 && span_take_u32(&rest, &wanted);) {
+        port = (uint16_t)wanted;
+        listener = listen_on(&port);
     }
+    if (listener < 0)
+        return fail(check->err, errno, "cannot listen on the loopback");
+    string_replace(&targets.items[0], string_format("%u", port));
     if (check_try(check, "connect", &targets, NULL) < 0)
         return -1;
     scoped_fd visitor = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    return conclude(check, visitor < 0, "a listener on the host's 127.0.0.1 was %sreached",
+    return conclude(check, visitor < 0, "a listener on the host's 127.0.0.1:%u was %sreached", port,
                     visitor < 0 ? "not " : "");
 }
 
