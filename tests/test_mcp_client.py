@@ -8,9 +8,10 @@ import sys
 import pytest
 
 import cloche
-from cloche._mcp import mcp_tools
+from cloche import mcp_tools
 from mcp_mock import HARMLESS, ODD_NAMES, WebServer
 from mcp_support import TRY, attempts, calls_in, cancel_when, is_running, mock_entry, read_lines
+from scripted import ScriptedModel, program
 from support import cli, cli_json, run, run_ok, wait_until
 
 
@@ -293,6 +294,17 @@ def test_a_config_gives_run_and_exec_the_servers(tmp_path, log):
     assert json.loads(done.stdout) == {"tool": "fx-rate", "args": {"from": "EUR"}}
     done = cli("run", "--config", config, "--deny", "m.writ", "-c", "1", env=env)
     assert done.returncode == 125 and b"did you mean 'm.write'" in done.stderr
+
+
+def test_an_agent_is_shown_the_servers_tools_and_keeps_the_server_through_a_repair(tmp_path, log):
+    config = tmp_path / "cloche.json"
+    config.write_text(json.dumps({"mcpServers": {"m": mock_entry(log)}}))
+    with ScriptedModel() as model:
+        model.say(program("raise ValueError(m.pid())"), program("final_answer(m.pid())"))
+        done = cli("agent", "--model=m", f"--base-url={model.url}", "--config", config, "Which?")
+    assert done.returncode == 0, done.stderr
+    told = json.dumps(model.seen[-1].body)
+    assert "tools.m.fx_rate(*, limit" in told and f"ValueError: {int(done.stdout)}" in told
 
 
 @pytest.fixture(params=["modern", "2025-11-25"])

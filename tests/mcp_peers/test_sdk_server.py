@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cloche
-from cloche._mcp import mcp_tools
+from cloche import mcp_tools
 from mcp_support import Client, cancel_when, text_of
 from support import run, run_ok, wait_until
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cloche._mcp import mcp_tools
+from cloche import mcp_tools
 from governed import configure, paid
 from mcp_support import Client, attempts, calls_in, is_running, mock_entry, read_lines
 from support import SDK_ENV, run_ok, wait_until
@@ -51,7 +51,7 @@ def test_a_server_that_freezes_is_replaced(log):
 
 def test_a_frozen_server_ends_when_its_user_is_killed(log):
     script = f"""
-from cloche._mcp import mcp_tools
+from cloche import mcp_tools
 tools = {{each.name: each for each in mcp_tools({{"m": {mock_entry(log)!r}}})}}
 print(tools["m.pid"](), flush=True)
 tools["m.freeze"]()"""
