@@ -122,6 +122,7 @@ subdir('egress')
 subdir('front')
 subdir('front/mcp')
 subdir('front/rpc')
+subdir('front/serve')
 subdir('gate')
 subdir('http')
 subdir('json')
@@ -160,3 +161,5 @@ executable(
   dependencies: engine,
   install: true,
 )
+
+subdir('library')

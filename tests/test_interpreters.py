@@ -247,3 +247,9 @@ def test_a_broken_python_on_the_path_stops_only_python(home):
     assert cli("exec", "echo", "ran", env=env).stdout == b"ran\n"
     done = cli("run", "-c", "1", env=env)
     assert done.returncode == 125 and b"does not start Python" in done.stderr
+
+
+def test_an_interpreter_can_be_named_through_a_parent_folder(tmp_path):
+    (tmp_path / "aside").mkdir()
+    python = f"{tmp_path}/aside/../{os.path.relpath(sys.executable, tmp_path)}"
+    assert cloche.run("6 * 7", python=python).value == 42

@@ -94,13 +94,21 @@ static int apply_host_env(struct options *options, struct setting setting, struc
     return read_variables(setting.value, &options->network.host_env, err);
 }
 
+/* Only the folders that hold the program will be in the sandbox, so ".." would lead nowhere. */
+static char *path_without_parents(const char *path)
+{
+    scoped_string folder = path_parent(path);
+    scoped_string real = strstr(path, "/../") ? realpath(folder, NULL) : NULL;
+    return real ? path_join(real, basename(path)) : string_copy(path);
+}
+
 static int read_program(struct setting setting, char **program, struct error *err)
 {
     scoped_string name = read_name(setting.value, err);
     if (!name)
         return -1;
-    string_replace(program,
-                   strchr(name, '/') ? path_expand(setting.base, name) : string_copy(name));
+    scoped_string path = strchr(name, '/') ? path_expand(setting.base, name) : NULL;
+    string_replace(program, path ? path_without_parents(path) : string_copy(name));
     return 0;
 }
 
