@@ -4,6 +4,7 @@ engine_sources += files(
   'peer.c',
   'remote_agent.c',
   'remote_file.c',
+  'remote_guard.c',
   'remote_run.c',
   'remote_sandbox.c',
   'request.c',

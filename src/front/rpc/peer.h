@@ -47,6 +47,7 @@ void peer_send_error(struct peer *peer, const json_t *id, const struct error *er
 /* Each begins an exchange, unless it fails. */
 int remote_run(struct peer *peer, struct message *message, struct error *err);
 int remote_check(struct peer *peer, struct message *message, struct error *err);
+int remote_guard(struct peer *peer, struct message *message, struct error *err);
 int remote_stubs(struct peer *peer, struct message *message, struct error *err);
 int remote_ask(struct peer *peer, struct message *message, struct error *err);
 int remote_check_agent(struct peer *peer, struct message *message, struct error *err);

@@ -32,6 +32,7 @@ static const struct {
 } requests[] = {
     {"run", remote_run},
     {"check", remote_check},
+    {"guard", remote_guard},
     {"open", remote_open},
     {"stats", remote_stats},
     {"interrupt", remote_interrupt},
