@@ -237,8 +237,10 @@ static int install_for_all(struct install *install, struct error *err)
     if (install->lock < 0 && (install->lock = open(folder, O_RDONLY | O_CLOEXEC)) < 0)
         return fail(err, errno, "cannot open %s", folder);
     if (flock(install->lock, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK)
+            return fail(err, errno, "cannot lock %s", folder);
         timer_set(install->timer, LOCK_RETRY_MS, take_step);
-        return errno == EWOULDBLOCK ? 0 : fail(err, errno, "cannot lock %s", folder);
+        return 0;
     }
     scoped(options_free) struct options options;
     options_init(&options);
