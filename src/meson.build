@@ -67,11 +67,33 @@ filters = custom_target(
   capture: true,
 )
 
+join = shared_module(
+  'join',
+  filters,
+  'backend/native/join.c',
+  'backend/native/landlock.c',
+  'backend/native/lockdown.c',
+  'backend/native/plan.c',
+  'backend/native/process.c',
+  'base/buffer.c',
+  'base/capabilities.c',
+  'base/fd.c',
+  'base/memory.c',
+  dependencies: [
+    dependency('libuv').partial_dependency(compile_args: true),
+    dependency('jansson').partial_dependency(compile_args: true),
+  ],
+  gnu_symbol_visibility: 'hidden',
+  link_args: ['-s', '-Wl,--no-undefined'],
+  override_options: 'b_sanitize=none',
+)
+
 # Each is a list's name, the file's name in it, and the file.
 embedded = [
   ['kit_guest', 'cloche-guest', guest],
   ['kit_static_guest', 'cloche-guest', static_guest],
   ['kit_statx_shim', 'statx.so', statx_shim],
+  ['kit_join', 'join.so', join],
   ['kit_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
   ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
@@ -89,6 +111,7 @@ foreach name : [
   'python/_cloche_plots.py',
   'python/_cloche_report.py',
   'python/_cloche_runner.py',
+  'python/_cloche_template.py',
   'python/_cloche_turns.py',
   'python/cloche_tools.py',
   'python/sitecustomize.py',

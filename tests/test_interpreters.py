@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import cloche
 from support import cli, cli_json
 
 SYSTEM = Path(sys.base_prefix, "bin/python3").resolve()

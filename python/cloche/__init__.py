@@ -7,6 +7,7 @@ from ._gate import BudgetEvent, Gate, ToolCall
 from ._langchain import from_langchain
 from ._mcp import McpTools, mcp_tools
 from ._reply import CodeBlock, extract_code
+from ._pool import AsyncPool, Job, Pool
 from ._result import Result
 from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
@@ -19,6 +20,7 @@ __all__ = [
     "Answer",
     "ApprovalQueue",
     "ApprovalRequest",
+    "AsyncPool",
     "AsyncSandbox",
     "BudgetEvent",
     "Chat",
@@ -30,6 +32,8 @@ __all__ = [
     "Gate",
     "McpTools",
     "ModelError",
+    "Job",
+    "Pool",
     "Result",
     "Sandbox",
     "SandboxError",

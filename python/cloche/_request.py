@@ -43,6 +43,10 @@ class Request(Generic[T]):
     def _send(self, operation: str, *blobs: bytes, **fields: object) -> None:
         self._engine.send({"op": operation, "id": self.id, **fields}, *blobs)
 
+    def cancel(self) -> None:
+        """Ask for it to end. Its last event still comes."""
+        self._send("cancel")
+
     def _is_under_way(self) -> bool:
         return self._engine.is_listening(self.id)
 
@@ -54,7 +58,7 @@ class Request(Generic[T]):
             while not (event := events.get()).is_last:
                 self.handle(event)
         except BaseException:
-            self._send("cancel")
+            self.cancel()
             with contextlib.suppress(queue.Empty):
                 while self._is_under_way() and not events.get(timeout=_CANCEL_WAIT_S).is_last:
                     pass
@@ -83,10 +87,10 @@ class Request(Generic[T]):
                 if event.is_last:
                     break
         except GeneratorExit:
-            self._send("cancel")
+            self.cancel()
             raise
         except BaseException:
-            self._send("cancel")
+            self.cancel()
             with contextlib.suppress(asyncio.TimeoutError):
                 while self._is_under_way():
                     if (await asyncio.wait_for(events.get(), _CANCEL_WAIT_S)).is_last:

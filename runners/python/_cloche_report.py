@@ -48,7 +48,7 @@ def send_value(value: object) -> None:
     _cloche_link.request(b"value", _encode(value))
 
 
-def _flush_open_files() -> None:
+def flush_open_files() -> None:
     import gc
     import io
 
@@ -94,7 +94,7 @@ def send_answer(value: object) -> NoReturn:
         except Exception as error:
             print(f"cloche: cannot show a result: {error!r}", file=sys.stderr)
         answer = _encode(value)
-    _flush_open_files()
+    flush_open_files()
     _cloche_link.request(b"answer", answer)
     after_answer()
 

@@ -12,7 +12,7 @@ import sys
 
 import _cloche_link
 import _cloche_report  # now, since a program that fails may leave no way to import it
-import cloche_tools  # noqa: F401
+import cloche_tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,28 @@ def check_in() -> tuple[_socket.socket, bytes]:
     for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
         os.dup2(fd, number)
         os.close(fd)
-    return link, _cloche_link.read_all(link)
+    tools, _, brief = _cloche_link.read_all(link).partition(b"\0")
+    cloche_tools._refresh(tools)
+    return link, brief
+
+
+def silence() -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number in range(3):
+        os.dup2(nowhere, number)
+    os.close(nowhere)
+
+
+def preload() -> str:
+    """Import what the option names. Return a program that raises the failure, if there is one."""
+    for name in filter(None, os.environ.get("CLOCHE_PRELOAD", "").split(",")):
+        silence()
+        try:
+            __import__(name)
+        except BaseException as error:
+            problem = f"preload: cannot import {name}: {type(error).__name__}: {error}"
+            return f"raise ImportError({problem!r})"
+    return ""
 
 
 def decode_source(data: bytes) -> str | bytes:
@@ -44,7 +65,7 @@ def decode_source(data: bytes) -> str | bytes:
         return data  # and Python heeds its coding line
 
 
-def _compile(source: str | bytes, path: str) -> list[CodeType]:
+def compile_program(source: str | bytes, path: str) -> list[CodeType]:
     """Return the statements and then, if they end in one, the last expression."""
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     limit = sys.getrecursionlimit()
@@ -106,7 +127,7 @@ def execute(
     """Run a program, tell the host how it ended, and return its exit code. SystemExit passes."""
     pid = os.getpid()
     try:
-        value = _evaluate(_compile(source, name), namespace, run_async)
+        value = _evaluate(compile_program(source, name), namespace, run_async)
     except SystemExit as leaving:
         if type(leaving) is SystemExit:  # and not a turn that the host has ended
             _report(_cloche_report.send_displays, None, pid)
@@ -124,14 +145,36 @@ def execute(
     return 0
 
 
-def main() -> int:
+def exit_code_of(leaving: SystemExit) -> int:
+    if leaving.code is None or isinstance(leaving.code, int):
+        return (leaving.code or 0) & 0xFF
+    print(leaving.code, file=sys.stderr)
+    return 1
+
+
+def flush_streams() -> bool:
+    """Return whether all that is open could be flushed."""
+    flushed = True
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (AttributeError, ValueError):
+            continue
+        except OSError:
+            flushed = False
+    return flushed
+
+
+def main(on_arrival: Callable[[], None] = lambda: None) -> int:
+    failure = preload()
     link, brief = check_in()
+    on_arrival()
     # When time is up the host sends this signal. Even a program stuck in C then says where.
     faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
     sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
     with open(sys.argv[0], "rb") as file:
         source = decode_source(file.read())
-    return execute(source, sys.argv[0], become_main(sys.argv[0]))
+    return execute(failure or source, sys.argv[0], become_main(sys.argv[0]))
 
 
 if __name__ == "__main__":

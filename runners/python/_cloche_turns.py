@@ -13,13 +13,12 @@ import _cloche_link
 import _cloche_packages
 import _cloche_report
 import _cloche_runner
-import cloche_tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
     from asyncio import AbstractEventLoop
-    from collections.abc import Coroutine
+    from collections.abc import Callable, Coroutine
     from types import FrameType
     from typing import Any, NoReturn
 
@@ -87,6 +86,7 @@ def _report_thread(failure: Any) -> None:
 
 class Turn:
     current: Turn | None = None
+    nowhere = -1  # /dev/null, held since a program may leave no descriptor to spare
     loop: AbstractEventLoop | None = None  # lasts, as what is bound to it must
 
     def __init__(self, link: _socket.socket, brief: bytes) -> None:
@@ -153,10 +153,7 @@ class Turn:
         except TurnOver:
             return 0
         except SystemExit as leaving:
-            if leaving.code is None or isinstance(leaving.code, int):
-                return (leaving.code or 0) & 0xFF
-            print(leaving.code, file=sys.stderr)
-            return 1
+            return _cloche_runner.exit_code_of(leaving)
         finally:
             Turn.current = None
             if self.was_interrupted or self.has_answered:
@@ -190,13 +187,9 @@ def _reap_killed_children() -> None:
 
 def _park_streams() -> None:
     """Between turns, what the program's threads print goes nowhere."""
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except (AttributeError, OSError, ValueError):
-            continue
+    _cloche_runner.flush_streams()
     for number in range(3):
-        os.dup2(_NOWHERE, number)
+        os.dup2(Turn.nowhere, number)
 
 
 def _renew_streams() -> None:
@@ -208,7 +201,9 @@ def _renew_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(raw, errors=errors, write_through=True))
 
 
-def main() -> NoReturn:
+def main(on_arrival: Callable[[], None] = lambda: None) -> NoReturn:
+    failure = _cloche_runner.preload()
+    Turn.nowhere = os.open(os.devnull, os.O_RDWR)
     pid, greeting, turn = os.getpid(), b"new\n", None
     sys.argv = [_MAIN_PATH]
     namespace = _cloche_runner.become_main(_MAIN_PATH)
@@ -217,6 +212,10 @@ def main() -> NoReturn:
     while True:
         link, brief = _cloche_runner.check_in()
         link.sendall(greeting)
+        if greeting:
+            on_arrival()
+        if failure:
+            brief = brief.partition(b"\0")[0] + b"\0" + failure.encode()
         if turn and turn.was_interrupted:
             _reap_killed_children()
         turn = Turn.current = Turn(link, brief)
@@ -224,8 +223,6 @@ def main() -> NoReturn:
         _cloche_report.after_answer = turn.after_answer
         _renew_streams()
         _cloche_packages.activate()
-        if not greeting:
-            cloche_tools._refresh()
         exit_code = turn.run(namespace)
         if os.getpid() != pid:  # a fork that ran off the end of the turn
             os._exit(exit_code)
@@ -235,6 +232,5 @@ def main() -> NoReturn:
         greeting = b""
 
 
-_NOWHERE = os.open(os.devnull, os.O_RDWR)
 if __name__ == "__main__":
     main()

@@ -34,6 +34,41 @@ unsigned spec_core_count(const struct sandbox_spec *spec)
     return (unsigned)fmin(ceil(spec->cpu_cores), (double)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
+static char *copy_if_any(const char *text)
+{
+    return text ? string_copy(text) : NULL;
+}
+
+struct sandbox_spec spec_copy(const struct sandbox_spec *spec)
+{
+    struct sandbox_spec copy = *spec;
+    copy.mounts = memory_resize(NULL, spec->mount_count + 1, sizeof *copy.mounts);
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        const struct mount_spec *mount = &spec->mounts[i];
+        copy.mounts[i] = (struct mount_spec){string_copy(mount->host), string_copy(mount->guest),
+                                             mount->writable};
+    }
+    copy.python = copy_if_any(spec->python);
+    copy.node = copy_if_any(spec->node);
+    copy.image = copy_if_any(spec->image);
+    copy.rootfs = copy_if_any(spec->rootfs);
+    copy.labels = json_deep_copy(spec->labels);
+    return copy;
+}
+
+void spec_free(struct sandbox_spec *spec)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        free(spec->mounts[i].host);
+        free(spec->mounts[i].guest);
+    }
+    free(spec->mounts);
+    free(spec->python);
+    free(spec->node);
+    free(spec->image);
+    free(spec->rootfs);
+}
+
 bool spec_mounts_at(const struct sandbox_spec *spec, const char *path)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {

@@ -32,6 +32,9 @@ struct sandbox_spec {
 
 /* Whole cores, for sizing pools of threads and processes. */
 unsigned spec_core_count(const struct sandbox_spec *spec);
+/* The copy owns its labels, which spec_free leaves to the caller. */
+struct sandbox_spec spec_copy(const struct sandbox_spec *spec);
+void spec_free(struct sandbox_spec *spec);
 bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
 /* The files and folders that go with its disk_bytes. */
 uint64_t spec_inode_count(const struct sandbox_spec *spec);
@@ -56,6 +59,24 @@ struct instance {
 /* Frees what the fields hold, and closes the stream. */
 void instance_clear(struct instance *instance);
 
+/* An interpreter that has done its imports, and whose forks become the runners of new sandboxes. */
+struct template;
+/* Adds the variables that a program of this instance would have. */
+typedef void template_environment(const void *context, const struct instance *instance,
+                                  struct strings *env);
+
+/* All three block. Any number of threads may fork one template at once. */
+struct template_ops {
+    struct template *(*start)(const void *host, const struct sandbox_spec *spec,
+                              template_environment *environment, const void *context,
+                              struct error *err);
+    /* A sandbox of the same spec, in which the runner of one run, or of turns, is waiting. */
+    struct instance *(*fork)(const struct template *template, const struct sandbox_spec *spec,
+                             bool for_turns, struct error *err);
+    /* Its forks live on. */
+    void (*stop)(struct template *template);
+};
+
 struct backend {
     const char *name;
     bool is_slow; /* to start and destroy, so that it must not hold up the shared workers */
@@ -72,6 +93,8 @@ struct backend {
     void (*unwatch)(struct instance *instance);
     void (*measure)(struct instance *instance);
     void (*kill)(struct instance *instance);
+
+    const struct template_ops *templates; /* may be NULL */
 };
 
 enum backend_id {

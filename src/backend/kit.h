@@ -22,7 +22,7 @@ struct embedded_file {
 };
 
 extern const struct embedded_file kit_guest[], kit_runners[], kit_apparmor_profile[],
-    kit_dockerfile[], kit_statx_shim[];
+    kit_dockerfile[], kit_join[], kit_statx_shim[];
 /* The same as kit_guest, but in a build with sanitizers. */
 extern const struct embedded_file kit_static_guest[];
 

@@ -22,6 +22,7 @@ engine_sources += files(
   'native/diagnose.c',
   'native/host.c',
   'native/identity.c',
+  'native/inspect.c',
   'native/interpreter.c',
   'native/landlock.c',
   'native/layout.c',
@@ -34,5 +35,6 @@ engine_sources += files(
   'native/process.c',
   'native/rootfs.c',
   'native/shares.c',
+  'native/template.c',
   'traits.c',
 )

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #define scoped_fd scoped(fd_close) int
-#define FD_PASS_MAX 4
+#define FD_PASS_MAX 6
 
 /* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. */
 void fd_close(int *fd);

@@ -68,15 +68,18 @@ int program_start(struct program *program, struct span command)
         program->pid = program->runner;
         return -1;
     }
+    /* Pipes that lead nowhere, so that it sets up its streams as it would for a run's. */
+    for (int i = 0; flags & START_AHEAD && i < PROGRAM_STDIO; i++)
+        close(program_pipe(program, i));
     pid_t pid = argv.count ? fork() : -1;
     if (pid == 0)
         become_program(program, argv.items, variables.items);
     if (pid < 0) {
         dprintf(program->stdio[STDERR_FILENO], "cloche: cannot start a process: %s\n",
                 strerror(errno));
-        return 126;
+        return flags & START_AHEAD ? -1 : 126;
     }
-    program->pid = pid;
+    program->pid = flags & START_AHEAD ? 0 : pid;
     program->runner = flags & START_RUNNER ? pid : program->runner;
     return -1;
 }

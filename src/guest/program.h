@@ -10,7 +10,7 @@
 
 struct program {
     pid_t pid;                /* its first process, or 0 */
-    pid_t runner;             /* the one that lasts between turns, or 0 */
+    pid_t runner;             /* the one that waits for a run, or lasts between turns; or 0 */
     struct roll before;       /* the processes when this turn began */
     int stdio[PROGRAM_STDIO]; /* its ends of the pipes, until they are handed over */
 };

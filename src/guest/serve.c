@@ -135,6 +135,8 @@ static int on_control(struct mux *mux, const struct frame *frame, struct error *
         return names_start(&guest->names) < 0 ? fail(err, errno, "cannot answer DNS") : 0;
     if (frame_number(frame, &number, err) < 0)
         return -1;
+    if (frame->type == FRAME_ADOPT && kill((pid_t)number, 0) == 0)
+        guest->program.runner = (pid_t)number;
     if (frame->type == FRAME_SIGNAL && guest->program.pid)
         kill(guest->program.pid, (int)number);
     if (frame->type == FRAME_SWEEP) {

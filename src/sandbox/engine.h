@@ -6,6 +6,7 @@
 struct engine {
     uv_loop_t loop;
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
+    struct stock *stock;        /* NULL unless a front has opened it */
 };
 
 int engine_init(struct engine *engine, struct error *err);

@@ -34,7 +34,7 @@ static void set_variable(struct strings *env, char *assignment)
     strings_add(env, assignment);
 }
 
-/* NULL unless `assignment` begins with `prefix`, which ends with "=". */
+/* NULL unless `assignment` begins with `prefix`. */
 static const char *value_of(const char *assignment, const char *prefix)
 {
     return strncmp(assignment, prefix, strlen(prefix)) == 0 ? assignment + strlen(prefix) : NULL;
@@ -76,20 +76,57 @@ static void set_for_network(struct strings *env, const struct network_settings *
         strings_add(env, string_format("%s=" GUEST_CERTIFICATES, *name));
 }
 
-void environment_build(const struct options *options, const struct instance *instance,
+static void set_preload(struct strings *env, const struct strings *modules)
+{
+    scoped_buffer list = {0};
+    for (size_t i = 0; i < modules->count; i++)
+        buffer_add_format(&list, "%s%s", i ? "," : "", modules->items[i]);
+    if (modules->count)
+        strings_add(env, string_format("CLOCHE_PRELOAD=%s", buffer_data(&list)));
+}
+
+void environment_init(struct environment *environment, const struct options *options)
+{
+    *environment = (struct environment){0};
+    struct strings *ours = &environment->ours;
+    strings_add(ours, string_copy("PYTHONPATH=" KIT_PYTHON));
+    for (size_t i = 0; i < COUNT(fixed_variables); i++)
+        strings_add(ours, string_copy(fixed_variables[i]));
+    unsigned cores = spec_core_count(&options->spec);
+    for (size_t i = 0; i < COUNT(thread_variables); i++)
+        strings_add(ours, string_format("%s=%u", thread_variables[i], cores));
+    set_for_network(ours, &options->network);
+    set_preload(ours, &options->preload);
+    for (size_t i = 0; i < options->env.count; i++)
+        strings_add(&environment->given, string_copy(options->env.items[i]));
+}
+
+void environment_build(const struct environment *environment, const struct instance *instance,
                        struct strings *env)
 {
     const char *python = instance->python;
     set_path(env, python, GUEST_SYSTEM_PATH);
     strings_add(env, string_format("CLOCHE_PYTHON=%s", python ? python : "python3"));
-    strings_add(env, string_copy("PYTHONPATH=" KIT_PYTHON));
-    for (size_t i = 0; i < COUNT(fixed_variables); i++)
-        strings_add(env, string_copy(fixed_variables[i]));
-    unsigned cores = spec_core_count(&options->spec);
-    for (size_t i = 0; i < COUNT(thread_variables); i++)
-        strings_add(env, string_format("%s=%u", thread_variables[i], cores));
-    set_for_network(env, &options->network);
+    for (size_t i = 0; i < environment->ours.count; i++)
+        strings_add(env, string_copy(environment->ours.items[i]));
     set_from_image(env, instance);
-    for (size_t i = 0; i < options->env.count; i++)
-        set_given(env, options->env.items[i]);
+    for (size_t i = 0; i < environment->given.count; i++)
+        set_given(env, environment->given.items[i]);
+}
+
+bool environment_redirects_python(const struct environment *environment)
+{
+    for (size_t i = 0; i < environment->given.count; i++) {
+        const char *assignment = environment->given.items[i];
+        if (value_of(assignment, "PYTHON") || value_of(assignment, "LD_") ||
+            value_of(assignment, "HOME="))
+            return true;
+    }
+    return false;
+}
+
+void environment_free(struct environment *environment)
+{
+    strings_free(&environment->ours);
+    strings_free(&environment->given);
 }

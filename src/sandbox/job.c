@@ -2,7 +2,6 @@
 
 #include "backend/kit.h"
 #include "base/path.h"
-#include "sandbox/environment.h"
 #include "wire/protocol.h"
 
 #include <inttypes.h>
@@ -65,30 +64,15 @@ static void add_strings(struct buffer *out, const struct strings *list)
         buffer_add(out, (struct span){list->items[i], strlen(list->items[i]) + 1});
 }
 
-int job_command(const struct job *job, const struct options *options,
-                const struct instance *instance, struct buffer *command, struct error *err)
+static int write_command(uint32_t flags, const struct strings *argv,
+                         const struct environment *environment, const struct instance *instance,
+                         struct buffer *command, struct error *err)
 {
-    const char *python = instance->python;
-    scoped_strings start = {0};
     scoped_strings env = {0};
-    if (job_uses_runner(job) && !python)
-        return fail_config(err, 0, "%s", instance->why_no_python);
-    if (job_uses_runner(job)) {
-        strings_add(&start, string_copy(python));
-        strings_add(&start, string_copy(job->turn ? KIT_PYTHON "/_cloche_turns.py"
-                                                  : KIT_PYTHON "/_cloche_runner.py"));
-    } else if (job->language) {
-        for (const char *const *word = job->language->command; *word; word++)
-            strings_add(&start, string_copy(*word));
-        strings_add(&start, string_copy(job->language->source_path));
-    }
-    /* A runner is told its arguments once it has connected. */
-    const struct strings *arguments = job_uses_runner(job) ? &(struct strings){0} : &job->argv;
-    environment_build(options, instance, &env);
-    buffer_add_u32(command, job->turn ? START_TURN | (job_uses_runner(job) ? START_RUNNER : 0) : 0);
-    buffer_add_u32(command, (uint32_t)(start.count + arguments->count));
-    add_strings(command, &start);
-    add_strings(command, arguments);
+    environment_build(environment, instance, &env);
+    buffer_add_u32(command, flags);
+    buffer_add_u32(command, (uint32_t)argv->count);
+    add_strings(command, argv);
     add_strings(command, &env);
     if (command->length > FRAME_PAYLOAD_MAX)
         return fail_config(err, 0, "the command and env take %zu bytes, over the limit of %zu",
@@ -96,9 +80,44 @@ int job_command(const struct job *job, const struct options *options,
     return 0;
 }
 
+/* A runner is told its arguments once it has connected. */
+int job_runner_command(uint32_t flags, bool for_turns, const struct environment *environment,
+                       const struct instance *instance, struct buffer *command, struct error *err)
+{
+    if (!instance->python)
+        return fail_config(err, 0, "%s", instance->why_no_python);
+    scoped_strings argv = {0};
+    strings_add(&argv, string_copy(instance->python));
+    strings_add(&argv, string_copy(for_turns ? KIT_PYTHON "/_cloche_turns.py"
+                                             : KIT_PYTHON "/_cloche_runner.py"));
+    return write_command(flags | START_RUNNER, &argv, environment, instance, command, err);
+}
+
+int job_command(const struct job *job, const struct options *options,
+                const struct instance *instance, struct buffer *command, struct error *err)
+{
+    scoped(environment_free) struct environment environment;
+    environment_init(&environment, options);
+    uint32_t flags = job->turn ? START_TURN : 0;
+    if (job_uses_runner(job))
+        return job_runner_command(flags, job->turn, &environment, instance, command, err);
+    scoped_strings argv = {0};
+    if (job->language) {
+        for (const char *const *word = job->language->command; *word; word++)
+            strings_add(&argv, string_copy(*word));
+        strings_add(&argv, string_copy(job->language->source_path));
+    }
+    for (size_t i = 0; i < job->argv.count; i++)
+        strings_add(&argv, string_copy(job->argv.items[i]));
+    return write_command(flags, &argv, &environment, instance, command, err);
+}
+
 void job_brief_runner(const struct job *job, struct buffer *brief)
 {
+    scoped_json tools = toolset_describe(&job->gate.tools);
     scoped_string name = job_source_name(job);
+    value_dump(tools, brief);
+    buffer_add_byte(brief, 0);
     buffer_add(brief, (struct span){name, strlen(name) + 1});
     if (job->turn)
         buffer_add(brief, job_code(job));

@@ -3,8 +3,8 @@
 
 #include "gate/journal.h"
 #include "gate/settings.h"
+#include "sandbox/environment.h"
 #include "sandbox/language.h"
-#include "sandbox/options.h"
 
 struct upload {
     char *path;
@@ -39,7 +39,10 @@ bool job_uses_runner(const struct job *job);
 /* The payload of FRAME_START. */
 int job_command(const struct job *job, const struct options *options,
                 const struct instance *instance, struct buffer *command, struct error *err);
-/* What a runner reads when it connects: sys.argv, each item ending with NUL. A lasting one
- * reads the program's name, a NUL, and its code. */
+/* The same for a runner, with any further start_flags. */
+int job_runner_command(uint32_t flags, bool for_turns, const struct environment *environment,
+                       const struct instance *instance, struct buffer *command, struct error *err);
+/* What a runner reads when it connects: the tools as JSON, and sys.argv, each item ending with NUL.
+ * A lasting one has the program's name for sys.argv, and then its code. */
 void job_brief_runner(const struct job *job, struct buffer *brief);
 void job_free(struct job *job);

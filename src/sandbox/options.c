@@ -47,6 +47,28 @@ static int apply_allow_packages(struct options *options, struct setting setting,
     return read_strings(setting.value, &options->allowed_packages, err);
 }
 
+static int apply_preload(struct options *options, struct setting setting, struct error *err)
+{
+    size_t i = options->preload.count;
+    if (read_strings(setting.value, &options->preload, err) < 0)
+        return -1;
+    for (; i < options->preload.count; i++) {
+        const char *name = options->preload.items[i];
+        if (!name[0] || strpbrk(name, ", /"))
+            return fail_config(err, 0, "'%.100s' is not the name of a module", name);
+    }
+    return 0;
+}
+
+static int apply_templates(struct options *options, struct setting setting, struct error *err)
+{
+    const char *word = json_is_string(setting.value) ? json_string_value(setting.value) : "";
+    options->uses_templates = json_is_true(setting.value) || strcmp(word, "true") == 0;
+    if (options->uses_templates || json_is_false(setting.value) || strcmp(word, "false") == 0)
+        return 0;
+    return read_refuse(setting.value, "true or false", err);
+}
+
 static int apply_network(struct options *options, struct setting setting, struct error *err)
 {
     const char *name = json_string_value(setting.value);
@@ -306,6 +328,10 @@ const struct option option_table[] = {
      "the interpreter (default python3 on PATH)", apply_python},
     {"node", "node", OPTION_SINGLE, "PATH", NULL,
      "for JavaScript (default node on PATH)", apply_node},
+    {"preload", "preload", OPTION_LIST, "MODULE", NULL,
+     "import this before a Python program comes", apply_preload},
+    {"templates", "templates", OPTION_SINGLE, "true|false", "true",
+     "fork interpreters from one that is ready, where runs repeat", apply_templates},
     {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
      "packages that were installed for later sandboxes", apply_packages_dir},
     {"allow_packages", "allow-package", OPTION_LIST, "GLOB", NULL,
@@ -426,15 +452,8 @@ int options_for_run(struct options *view, const struct options *base, const json
 
 void options_free(struct options *options)
 {
-    for (size_t i = 0; i < options->spec.mount_count; i++) {
-        free(options->spec.mounts[i].host);
-        free(options->spec.mounts[i].guest);
-    }
-    free(options->spec.mounts);
-    free(options->spec.python);
-    free(options->spec.node);
-    free(options->spec.image);
-    free(options->spec.rootfs);
+    spec_free(&options->spec);
+    strings_free(&options->preload);
     strings_free(&options->allowed_packages);
     free(options->log_path);
     free(options->packages_path);

@@ -11,7 +11,9 @@ struct options {
     uint64_t timeout_ms;
     uint64_t cpu_timeout_ms; /* 0 for none */
     uint64_t output_bytes;
-    struct strings env;              /* NAME=VALUE; a later one wins */
+    struct strings env; /* NAME=VALUE; a later one wins */
+    struct strings preload;
+    bool uses_templates;
     struct strings allowed_packages; /* globs */
     json_t *labels;
     struct network_settings network;

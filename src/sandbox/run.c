@@ -363,6 +363,8 @@ struct run *run_once(struct engine *engine, struct options *options, struct job 
                      const struct run_client *client, void *owner, struct error *err)
 {
     struct session *session = session_new(engine, options, false);
+    if (job_uses_runner(job))
+        session->purpose = FOR_PYTHON;
     struct run *run = run_in(session, NULL, job, client, owner, err);
     if (!run)
         session_close(session, NULL, NULL);

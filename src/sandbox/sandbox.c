@@ -85,8 +85,12 @@ static void start_instance(uv_work_t *work)
     struct sandbox *sandbox = work->data;
     if (sandbox->egress && egress_prepare(sandbox->egress, &sandbox->failure) < 0)
         return;
-    sandbox->instance =
-        sandbox->backend->start(sandbox->host, &sandbox->options->spec, &sandbox->failure);
+    if (sandbox->is_from_stock)
+        order_fill(&sandbox->order, &sandbox->failure);
+    else
+        sandbox->order.instance =
+            sandbox->backend->start(sandbox->host, &sandbox->options->spec, &sandbox->failure);
+    sandbox->instance = sandbox->order.instance;
 }
 
 static void start_network(struct sandbox *sandbox)
@@ -103,6 +107,8 @@ static void on_started(uv_work_t *work, int status)
     static const struct mux_ops ops = {on_opened, on_control, on_wrote};
     struct sandbox *sandbox = work->data;
     struct instance *instance = sandbox->instance;
+    if (sandbox->is_from_stock)
+        order_close(&sandbox->order);
     if (instance) {
         writer_init(&sandbox->writer, sandbox->loop, instance->to_guest, on_written, sandbox);
         mux_init(&sandbox->mux, MUX_ENGINE, &sandbox->writer.queue, &ops, sandbox);
@@ -116,8 +122,17 @@ static void on_started(uv_work_t *work, int status)
     sandbox->client->started(sandbox->owner, instance ? NULL : &sandbox->failure);
 }
 
+static void on_ready_at_once(void *owner)
+{
+    struct sandbox *sandbox = owner;
+    timer_free(sandbox->at_once);
+    sandbox->instance = sandbox->order.instance;
+    on_started(&sandbox->work, 0);
+}
+
 struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
-                             const struct sandbox_client *client, void *owner, struct error *err)
+                             enum purpose purpose, const struct sandbox_client *client, void *owner,
+                             struct error *err)
 {
     const void *host = engine_host(engine, options->backend, err);
     struct egress *egress = NULL;
@@ -133,7 +148,11 @@ struct sandbox *sandbox_open(struct engine *engine, const struct options *option
     sandbox->client = client;
     sandbox->owner = owner;
     sandbox->work.data = sandbox;
-    do_in_background(sandbox, start_instance, on_started);
+    sandbox->is_from_stock = stock_order(engine, options, purpose, &sandbox->order);
+    if (sandbox->order.instance && !egress)
+        timer_set(sandbox->at_once = timer_new(sandbox->loop, sandbox), 0, on_ready_at_once);
+    else
+        do_in_background(sandbox, start_instance, on_started);
     return sandbox;
 }
 
@@ -161,8 +180,8 @@ void sandbox_kill(struct sandbox *sandbox)
 static void destroy_instance(uv_work_t *work)
 {
     struct sandbox *sandbox = work->data;
-    if (sandbox->instance)
-        sandbox->backend->destroy(sandbox->instance);
+    if (sandbox->order.instance)
+        sandbox->backend->destroy(sandbox->order.instance);
 }
 
 static void on_destroyed(uv_work_t *work, int status)

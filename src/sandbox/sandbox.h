@@ -3,9 +3,9 @@
 #pragma once
 
 #include "egress/egress.h"
+#include "loop/timer.h"
 #include "loop/writer.h"
-#include "sandbox/engine.h"
-#include "sandbox/options.h"
+#include "sandbox/stock.h"
 #include "wire/mux.h"
 
 /* All but `started` come while the stream is being read, and must not close the sandbox. */
@@ -31,6 +31,9 @@ struct sandbox {
     const void *host;
     const struct sandbox_client *client;
     void *owner;
+    struct order order;
+    bool is_from_stock;
+    struct timer *at_once;
     uv_work_t work;
     struct error failure;
     struct writer writer;
@@ -41,7 +44,8 @@ struct sandbox {
 
 /* Borrows `options`. Returns NULL if the back end or the network is unusable. */
 struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
-                             const struct sandbox_client *client, void *owner, struct error *err);
+                             enum purpose purpose, const struct sandbox_client *client, void *owner,
+                             struct error *err);
 const struct usage *sandbox_measure(struct sandbox *sandbox);
 /* Kills it from the host and closes its channels, without a word to the guest or the client. */
 void sandbox_kill(struct sandbox *sandbox);

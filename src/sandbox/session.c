@@ -81,7 +81,8 @@ static void start_sandbox(struct session *session)
 {
     static const struct sandbox_client client = {on_started, on_request, on_exited, on_lost};
     struct error err;
-    session->sandbox = sandbox_open(session->engine, &session->options, &client, session, &err);
+    session->sandbox =
+        sandbox_open(session->engine, &session->options, session->purpose, &client, session, &err);
     if (session->sandbox)
         session->state = SESSION_CHANGING;
     else
@@ -130,6 +131,7 @@ struct session *session_new(struct engine *engine, struct options *options, bool
     session->engine = engine;
     session->options = *options;
     session->is_lasting = is_lasting;
+    session->purpose = is_lasting ? FOR_TURNS : FOR_COMMAND;
     session->timer = timer_new(&engine->loop, session);
     *options = (struct options){0};
     for (enum lane lane = 0; lane < LANE_COUNT; lane++)

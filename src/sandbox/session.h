@@ -39,6 +39,7 @@ struct session {
     struct options options;
     bool is_lasting; /* else it has one run, and nothing of that need be kept */
     /* For runs to keep. */
+    enum purpose purpose;
     uint64_t turns;
     bool has_variables;
     struct strings notes; /* of a loss that no result has told of yet */

@@ -166,7 +166,8 @@ void turn_start(struct run *run)
     run->streams.client = &client;
     for (size_t i = 0; i < run->session->notes.count; i++)
         strings_add(&run->evidence.notes, string_copy(run->session->notes.items[i]));
-    if (run->session->is_lasting)
+    /* What a cold runner has imported while it waited is not this run's doing. */
+    if (run->session->is_lasting || run->options.preload.count)
         run->evidence.usage_before = *sandbox_measure(sandbox);
     strings_free(&sandbox->instance->refused_calls);
     if (sandbox->egress)

@@ -16,6 +16,7 @@ enum frame_type {
                       with NUL */
     FRAME_SIGNAL,  /* u32: a signal for the program's first process */
     FRAME_SWEEP,   /* u32 sweep_flags */
+    FRAME_ADOPT,   /* u32: this child, which the host has put in, is the runner */
     FRAME_NETWORK, /* empty: start answering DNS */
     /* Guest to engine, on channel 0. */
     FRAME_USAGE,  /* as usage_write; only where the back end asked the guest to measure */
@@ -24,7 +25,8 @@ enum frame_type {
 
 enum start_flags {
     START_TURN = 1,   /* the sandbox stays open, so note what is in it now */
-    START_RUNNER = 2, /* the command is a runner that lasts: start it only if there is none */
+    START_RUNNER = 2, /* the command is a runner: start it only if there is none */
+    START_AHEAD = 4,  /* with that: no run has begun, and it is to wait for one */
 };
 
 enum sweep_flags {

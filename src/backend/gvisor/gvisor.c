@@ -80,7 +80,7 @@ static int build(struct gvisor *gvisor, const struct native_host *host,
     launch.inside_id = 0;
     launch.has_network = false;
     launch.complaints = complaints;
-    launch.lockdown.is_left_to_gvisor = true;
+    launch.lockdown.extent = LOCK_FOR_GVISOR;
     plan_runsc(&launch, runsc);
     if (plan_sandbox(cell, &launch, spec, err) < 0 ||
         cell_start(cell, host, &launch, &outer, err) < 0)

@@ -14,13 +14,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define NAMESPACES \
-    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 /* A cgroup counts the kernel memory behind each descriptor. The watchdog cannot. */
 #define DESCRIPTORS_COUNTED 16384
 #define DESCRIPTORS_UNCOUNTED 1024
@@ -29,8 +27,10 @@ void *cell_new(size_t size)
 {
     struct cell *cell = memory_new(size);
     cell->instance.to_guest = cell->instance.from_guest = cell->first.pidfd = -1;
-    cell->monitor = (struct monitor){
-        .instance = &cell->instance, .cgroup = &cell->cgroup, .scratch = -1, .listener = -1};
+    cell->monitor = (struct monitor){.instance = &cell->instance,
+                                     .cgroup = &cell->cgroup,
+                                     .scratch = -1,
+                                     .listeners = {{.fd = -1}, {.fd = -1}}};
     return cell;
 }
 
@@ -42,6 +42,7 @@ void launch_free(struct launch *launch)
     fd_close(&launch->control);
     fd_close(&launch->stream);
     strings_free(&launch->argv);
+    strings_free(&launch->env);
     free(launch->kept_fds);
 }
 
@@ -51,6 +52,7 @@ void launch_init(struct launch *launch, const struct native_host *host,
     bool counts_memory = cgroup_homes_layer(&host->cgroups, CONTROLLER_MEMORY);
     bool counts_pids = cgroup_homes_layer(&host->cgroups, CONTROLLER_PIDS);
     *launch = (struct launch){
+        .namespaces = CELL_NAMESPACES,
         .inside_id = IDENTITY_INSIDE,
         .has_network = spec->has_network,
         .cgroup_entries = {-1, -1, -1, -1},
@@ -124,7 +126,7 @@ static int await_guest(struct cell *cell, int control, struct error *err)
     int fds[FD_PASS_MAX];
     ssize_t got = fd_receive(control, &report, sizeof report, fds);
     cell->monitor.scratch = fds[0];
-    cell->monitor.listener = fds[1];
+    cell->monitor.listeners[0].fd = fds[1];
     if (got != sizeof report)
         return fail(err, got < 0 ? errno : 0,
                     "the sandbox was killed while it started; is memory_limit too low?");
@@ -134,28 +136,46 @@ static int await_guest(struct cell *cell, int control, struct error *err)
     return 0;
 }
 
+/* Returns as process_clone does, but only in the engine. */
+static pid_t clone_child(struct process *child, struct launch *launch, int control)
+{
+    if (!launch->nest) {
+        if (process_clone(child, launch->namespaces) == 0)
+            child_run(launch);
+        return child->pid;
+    }
+    scoped(process_end) struct process helper;
+    if (process_clone(&helper, 0) == 0)
+        child_run_nested(launch);
+    if (helper.pid < 0)
+        return -1;
+    struct pollfd either[] = {{control, POLLIN, 0}, {helper.pidfd, POLLIN, 0}};
+    int answer = -ECHILD;
+    TEMP_FAILURE_RETRY(poll(either, COUNT(either), -1));
+    recv(control, &answer, sizeof answer, MSG_DONTWAIT);
+    errno = -answer;
+    return answer < 0 ? -1 : process_adopt(child, answer);
+}
+
 static int launch_guest(struct cell *cell, struct launch *launch, const struct identity *identity,
                         struct error *err)
 {
     struct instance *instance = &cell->instance;
     scoped_fd control = -1;
     if (connect_pair(SOCK_SEQPACKET, &control, &launch->control) < 0 ||
-        connect_pair(SOCK_STREAM | SOCK_NONBLOCK, &instance->to_guest, &launch->stream) < 0 ||
+        connect_pair(launch->guest < 0 ? SOCK_SEQPACKET : SOCK_STREAM | SOCK_NONBLOCK,
+                     &instance->to_guest, &launch->stream) < 0 ||
         (instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail(err, errno, "cannot make the sandbox's stream");
     list_kept_fds(launch);
-    pid_t pid = process_clone(&cell->first, NAMESPACES);
-    if (pid == 0)
-        child_run(launch);
+    pid_t pid = clone_child(&cell->first, launch, control);
     if (pid < 0)
         return diagnose_clone(errno, err);
     fd_close(&launch->control);
     fd_close(&launch->stream);
 
-    /* If the whole host runs out of memory, let sandboxes go first. */
-    scoped_string oom_score = string_format("/proc/%d/oom_score_adj", pid);
-    file_write(AT_FDCWD, oom_score, "1000");
-    if (identity_map(identity, pid, launch->inside_id, launch->inside_id) < 0)
+    process_make_expendable(pid);
+    if (!launch->nest && identity_map(identity, pid, launch->inside_id, launch->inside_id) < 0)
         return diagnose_mapping(errno, identity->is_dedicated, err);
     if (fd_send(control, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
@@ -165,13 +185,15 @@ static int launch_guest(struct cell *cell, struct launch *launch, const struct i
 int cell_start(struct cell *cell, const struct native_host *host, struct launch *launch,
                const struct sandbox_spec *spec, struct error *err)
 {
-    struct identity identity;
-    if (host_check(host, spec, err) < 0 || identity_choose(&identity, err) < 0 ||
-        identity_open_binds(&identity, &launch->plan, err) < 0 ||
+    struct identity *identity = &cell->identity;
+    if (launch->nest)
+        *identity = launch->nest->identity;
+    if (host_check(host, spec, err) < 0 || (!launch->nest && identity_choose(identity, err) < 0) ||
+        identity_open_binds(identity, &launch->plan, err) < 0 ||
         cgroup_create(&cell->cgroup, &host->cgroups, spec, launch->cgroup_entries, err) < 0)
         return -1;
-    launch->leaves_groups = identity.is_dedicated;
-    if (launch_guest(cell, launch, &identity, err) < 0)
+    launch->leaves_groups = identity->is_dedicated && !launch->nest;
+    if (launch_guest(cell, launch, identity, err) < 0)
         return -1;
     cell->monitor.guest = cell->first.pid;
     cell->monitor.memory_bytes = spec->memory_bytes;
@@ -194,7 +216,8 @@ void cell_destroy(struct instance *instance)
     struct cell *cell = (struct cell *)instance;
     process_end(&cell->first);
     fd_close(&cell->monitor.scratch);
-    fd_close(&cell->monitor.listener);
+    fd_close(&cell->monitor.listeners[0].fd);
+    fd_close(&cell->monitor.listeners[1].fd);
     cgroup_remove(&cell->cgroup);
     instance_clear(instance);
     free(cell);

@@ -10,6 +10,7 @@
 struct cell {
     struct instance instance;
     struct process first;
+    struct identity identity;
     struct cgroup cgroup;
     struct monitor monitor;
     bool has_proc;

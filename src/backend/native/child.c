@@ -1,6 +1,5 @@
 #include "backend/native/child.h"
 
-#include "backend/native/identity.h"
 #include "backend/native/mounts.h"
 #include "backend/native/process.h"
 #include "base/fd.h"
@@ -10,8 +9,10 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -57,6 +58,16 @@ static int take_identity(unsigned id, bool leaves_groups)
     if (syscall(SYS_setresgid, id, id, id) < 0)
         return -1;
     return (int)syscall(SYS_setresuid, id, id, id);
+}
+
+/* The engine is two user namespaces away, which is too far to do this. */
+static int map_own_ids(void)
+{
+    const char *map = IDENTITY_TEXT " " IDENTITY_TEXT " 1";
+    if (file_write(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
+        file_write(AT_FDCWD, "/proc/self/uid_map", map) < 0)
+        return -1;
+    return file_write(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
 static int name_host(void)
@@ -111,6 +122,8 @@ static int become_guest(const struct launch *launch)
     if (dup2(launch->stream, STDIN_FILENO) < 0 || dup2(launch->stream, STDOUT_FILENO) < 0 ||
         dup2(launch->complaints, STDERR_FILENO) < 0)
         return -1;
+    if (launch->guest < 0)
+        return execve(launch->argv.items[0], launch->argv.items, launch->env.items);
     char *no_variables[] = {NULL};
     return (int)syscall(SYS_execveat, launch->guest, "", launch->argv.items, no_variables,
                         AT_EMPTY_PATH);
@@ -124,6 +137,8 @@ _Noreturn void child_run(struct launch *launch)
     if (read(launch->control, &(char){0}, 1) != 1)
         _exit(1);
 
+    if (launch->nest)
+        require(&child, map_own_ids(), "map its uid", NULL);
     require(&child, join_cgroups(launch->cgroup_entries), "join the cgroup", NULL);
     require(&child, mounts_make_private(), "make its mounts private", NULL);
     /* Only now, so that the sandbox sees its own cgroup as the top. */
@@ -144,4 +159,19 @@ _Noreturn void child_run(struct launch *launch)
     require(&child, send_report(&child, passed, passed[1] < 0 ? 1 : 2), "report", NULL);
     require(&child, become_guest(launch), "start the guest", NULL);
     _exit(1);
+}
+
+_Noreturn void child_run_nested(struct launch *launch)
+{
+    long pid = -1;
+    /* A change of uid would leave the child's files in /proc closed to it. */
+    if (setns(launch->nest->namespace, CLONE_NEWUSER) == 0 &&
+        take_identity(IDENTITY_INSIDE, launch->nest->identity.is_dedicated) == 0 &&
+        prctl(PR_SET_DUMPABLE, 1UL) == 0)
+        pid =
+            syscall(SYS_clone, launch->namespaces | CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        child_run(launch);
+    int answer = pid < 0 ? -errno : (int)pid;
+    _exit(fd_send(launch->control, (struct span){(char *)&answer, sizeof answer}, NULL, 0) < 0);
 }

@@ -2,14 +2,28 @@
 #pragma once
 
 #include "backend/native/cgroup.h"
+#include "backend/native/identity.h"
 #include "backend/native/lockdown.h"
+
+#include <sched.h>
+
+#define CELL_NAMESPACES \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* A user namespace for a sandbox's own to be made within. Its one user may then enter that. */
+struct nest {
+    int namespace;
+    struct identity identity;
+};
 
 /* All that the child needs, made ready by the engine. */
 struct launch {
     struct plan plan;
     struct lockdown lockdown;
-    struct strings argv; /* the guest's */
-    unsigned inside_id;  /* its uid and gid */
+    unsigned long namespaces;
+    const struct nest *nest;  /* may be NULL */
+    struct strings argv, env; /* the guest's; or a program's, if there is no `guest` */
+    unsigned inside_id;       /* its uid and gid */
     bool leaves_groups, has_network;
     char scratch_bytes[24], scratch_inodes[24];
     int cgroup_entries[CGROUP_PLACES_MAX];
@@ -30,3 +44,6 @@ struct child_report {
 };
 
 _Noreturn void child_run(struct launch *launch);
+/* For a launch with a nest, in a first clone: enters that, and makes the child as the engine's own.
+ * Sends its pid, or a negative errno, on `control`. */
+_Noreturn void child_run_nested(struct launch *launch);

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #define IDENTITY_INSIDE 1000 /* the uid and gid that the program sees */
+#define IDENTITY_TEXT "1000"
 #define IDENTITY_HOSTNAME "sandbox"
 
 struct identity {

@@ -17,8 +17,7 @@
 #define READ \
     (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | TRUNCATE)
-/* Without RESOLVE_UNIX, a program still reaches the sockets that were bound inside. */
-#define NEVER (LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK | RESOLVE_UNIX)
+#define NEVER (LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
 
 int landlock_abi(void)
 {
@@ -47,9 +46,11 @@ static int allow(int ruleset, const char *path, uint64_t rights)
     return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-int landlock_apply(int abi, const struct plan *plan)
+int landlock_apply(int abi, const struct plan *plan, bool opens_sockets)
 {
     uint64_t known = known_rights(abi);
+    /* Without RESOLVE_UNIX, a program still reaches the sockets that were bound in its domain. */
+    uint64_t granted = known & ~NEVER & ~(opens_sockets ? 0 : RESOLVE_UNIX);
     struct landlock_ruleset_attr handled = {.handled_access_fs = known};
     scoped_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0 || allow(ruleset, "/", READ) < 0 ||
@@ -57,7 +58,7 @@ int landlock_apply(int abi, const struct plan *plan)
         return -1;
     for (size_t i = 0; i < plan->count; i++) {
         const struct step *step = &plan->steps[i];
-        if (step->flags & STEP_WRITABLE && allow(ruleset, step->path, known & ~NEVER) < 0)
+        if (step->flags & STEP_WRITABLE && allow(ruleset, step->path, granted) < 0)
             return -1;
     }
     return (int)syscall(SYS_landlock_restrict_self, ruleset, 0);

@@ -9,10 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TEXT(number) #number
-#define ID_TEXT(number) TEXT(number)
-#define ID ID_TEXT(IDENTITY_INSIDE)
-
 /* On most hosts all but the first are links into it. */
 static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"};
 
@@ -44,9 +40,9 @@ static const struct {
 } made_up[] = {
     {STEP_FILE, 0, "/etc/passwd",
      "root:x:0:0::/root:/bin/false\n"
-     "sandbox:x:" ID ":" ID "::" GUEST_HOME ":/bin/sh\n"
+     "sandbox:x:" IDENTITY_TEXT ":" IDENTITY_TEXT "::" GUEST_HOME ":/bin/sh\n"
      "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {STEP_FILE, 0, "/etc/group", "root:x:0:\nsandbox:x:" ID ":\nnogroup:x:65534:\n"},
+    {STEP_FILE, 0, "/etc/group", "root:x:0:\nsandbox:x:" IDENTITY_TEXT ":\nnogroup:x:65534:\n"},
     {STEP_FILE, 0, "/etc/hostname", IDENTITY_HOSTNAME "\n"},
     {STEP_FILE, 0, "/etc/hosts", "127.0.0.1 localhost " IDENTITY_HOSTNAME "\n::1 localhost\n"},
     {STEP_LINK, 0, "/etc/mtab", "/proc/self/mounts"},

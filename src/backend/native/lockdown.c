@@ -54,14 +54,17 @@ const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
         return "start a session";
     if (set_rlimits(lockdown) < 0)
         return "set resource limits";
-    if (lockdown->is_left_to_gvisor)
+    if (lockdown->extent == LOCK_FOR_GVISOR)
         return NULL;
     if (capabilities_drop() < 0)
         return "drop capabilities";
     /* No set-uid program can bring them back, and the last two layers require it. */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0)
         return "set no_new_privs";
-    if (lockdown->landlock_abi && landlock_apply(lockdown->landlock_abi, lockdown->plan) < 0)
+    if (lockdown->extent == LOCK_FOR_TEMPLATE)
+        return NULL;
+    if (lockdown->landlock_abi &&
+        landlock_apply(lockdown->landlock_abi, lockdown->plan, lockdown->opens_sockets) < 0)
         return "apply Landlock";
     /* Last, since it refuses much of the above. */
     if (load_filter(lockdown->filter_traits, listener) < 0)

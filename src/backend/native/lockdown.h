@@ -11,7 +11,12 @@ struct lockdown {
     unsigned filter_traits; /* FILTER_NOTIFIES is added where the kernel takes it */
     rlim_t processes;       /* RLIM_INFINITY where a cgroup counts them */
     rlim_t descriptors;
-    bool is_left_to_gvisor; /* which needs its capabilities to start, and then seals itself */
+    bool opens_sockets; /* in the writable places, to processes that were locked down apart */
+    enum {
+        LOCK_ALL,
+        LOCK_FOR_GVISOR,   /* which needs its capabilities to start, and then seals itself */
+        LOCK_FOR_TEMPLATE, /* whose forks must enter a sandbox, and then lock themselves down */
+    } extent;
 };
 
 /* System calls alone. Returns NULL, or what could not be done, with errno set.

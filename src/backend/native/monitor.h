@@ -11,9 +11,14 @@ struct monitor {
     const struct cgroup *cgroup;
     pid_t guest;
     uint64_t memory_bytes, pids;
-    int scratch, listener; /* the tmpfs; the seccomp listener, or -1 */
+    int scratch; /* the tmpfs */
+    /* For seccomp: the guest's, and that of a runner that was forked from a template. */
+    struct listener {
+        int fd; /* may be -1 */
+        struct instance *instance;
+        struct watch *watch;
+    } listeners[2];
     /* Private. */
-    struct watch *refusals;
     struct timer *watchdog;
 };
 

@@ -1,14 +1,12 @@
 #include "backend/native/native.h"
 
-#include "backend/native/cell.h"
+#include "backend/native/template.h"
 
-static int build(struct cell *cell, const struct native_host *host, const struct sandbox_spec *spec,
-                 struct error *err)
+int native_build(struct cell *cell, const struct native_host *host, struct launch *launch,
+                 const struct sandbox_spec *spec, struct error *err)
 {
-    scoped(launch_free) struct launch launch;
-    launch_init(&launch, host, spec);
-    if (cell_plan(cell, &launch.plan, spec, &launch.argv, err) < 0 ||
-        cell_start(cell, host, &launch, spec, err) < 0 ||
+    if (cell_plan(cell, &launch->plan, spec, &launch->argv, err) < 0 ||
+        cell_start(cell, host, launch, spec, err) < 0 ||
         (spec->rootfs && cell_await_greeting(cell, -1, spec, err) < 0))
         return -1;
     if (!cell->has_proc)
@@ -22,7 +20,9 @@ static struct instance *native_start(const void *host, const struct sandbox_spec
                                      struct error *err)
 {
     struct cell *cell = cell_new(sizeof *cell);
-    if (build(cell, host, spec, err) == 0)
+    scoped(launch_free) struct launch launch;
+    launch_init(&launch, host, spec);
+    if (native_build(cell, host, &launch, spec, err) == 0)
         return &cell->instance;
     cell_destroy(&cell->instance);
     return NULL;
@@ -38,4 +38,5 @@ const struct backend native_backend = {
     .unwatch = cell_unwatch,
     .measure = cell_measure,
     .kill = cell_kill,
+    .templates = &native_templates,
 };

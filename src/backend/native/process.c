@@ -3,6 +3,7 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
@@ -38,6 +39,24 @@ void process_keep_fds(const int *fds, size_t count)
         if (kept > first && syscall(SYS_close_range, first, kept - 1, 0) < 0)
             _exit(1);
     }
+}
+
+pid_t process_adopt(struct process *process, pid_t pid)
+{
+    *process = (struct process){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+    if (process->pidfd >= 0)
+        return pid;
+    int errnum = errno;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    errno = errnum;
+    return -1;
+}
+
+void process_make_expendable(pid_t pid)
+{
+    scoped_string path = string_format("/proc/%d/oom_score_adj", pid);
+    file_write(AT_FDCWD, path, "1000");
 }
 
 void process_kill(const struct process *process)

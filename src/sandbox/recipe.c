@@ -1,0 +1,119 @@
+#include "sandbox/recipe.h"
+
+#include "base/fd.h"
+#include "sandbox/job.h"
+#include "wire/frame.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+static void add_text(struct buffer *key, const char *text)
+{
+    buffer_add_text(key, text ? text : "");
+    buffer_add_byte(key, 0);
+}
+
+static void add_texts(struct buffer *key, const struct strings *texts)
+{
+    buffer_add_u32(key, (uint32_t)texts->count);
+    for (size_t i = 0; i < texts->count; i++)
+        add_text(key, texts->items[i]);
+}
+
+static void add_file_identity(struct buffer *key, const char *path,
+                              int (*examine)(const char *, struct stat *))
+{
+    struct stat file = {0};
+    if (path && path[0] == '/')
+        examine(path, &file);
+    buffer_add_format(key, "%ju %jd %ld;", (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec,
+                      file.st_ctim.tv_nsec);
+}
+
+void recipe_key(const struct options *options, struct buffer *key)
+{
+    const struct sandbox_spec *spec = &options->spec;
+    buffer_add_format(key, "%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %a %d%d%d%d%d %zu;",
+                      (int)options->backend, spec->memory_bytes, spec->disk_bytes, spec->pids,
+                      spec->cpu_cores, spec->strict, spec->under_gvisor, spec->runs_probe,
+                      spec->has_network, options->uses_templates, spec->mount_count);
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        add_text(key, spec->mounts[i].host);
+        add_text(key, spec->mounts[i].guest);
+        buffer_add_byte(key, spec->mounts[i].writable ? 'w' : 'r');
+    }
+    const char *names[] = {spec->python, spec->node, spec->image, spec->rootfs};
+    for (size_t i = 0; i < COUNT(names); i++)
+        add_text(key, names[i]);
+    add_file_identity(key, spec->python, lstat);
+    add_file_identity(key, spec->python, stat);
+    scoped(environment_free) struct environment environment;
+    environment_init(&environment, options);
+    add_texts(key, &environment.ours);
+    add_texts(key, &environment.given);
+}
+
+void recipe_init(struct recipe *recipe, const struct options *options, const void *host)
+{
+    *recipe = (struct recipe){
+        .backend = backend_get(options->backend), .host = host, .spec = spec_copy(&options->spec)};
+    environment_init(&recipe->environment, options);
+    /* A template has no mounts, and would start differently for lack of them. */
+    recipe->allows_template =
+        options->uses_templates && recipe->backend->templates &&
+        !(recipe->spec.mount_count && environment_redirects_python(&recipe->environment));
+}
+
+void recipe_free(struct recipe *recipe)
+{
+    json_decref(recipe->spec.labels);
+    spec_free(&recipe->spec);
+    environment_free(&recipe->environment);
+}
+
+static void build_environment(const void *environment, const struct instance *instance,
+                              struct strings *env)
+{
+    environment_build(environment, instance, env);
+}
+
+struct template *recipe_start_template(const struct recipe *recipe, struct error *err)
+{
+    return recipe->backend->templates->start(recipe->host, &recipe->spec, build_environment,
+                                             &recipe->environment, err);
+}
+
+/* If this fails, the run will start a runner itself, or say why it cannot. */
+static void start_runner_ahead(const struct recipe *recipe, const struct instance *instance,
+                               bool for_turns)
+{
+    scoped_buffer command = {0};
+    scoped_buffer frame = {0};
+    struct error unused;
+    if (job_runner_command(START_AHEAD, for_turns, &recipe->environment, instance, &command,
+                           &unused) < 0)
+        return;
+    /* It fits the stream, which is empty, and so cannot be written in part. */
+    frame_write(&frame, &(struct frame){FRAME_START, 0, buffer_span(&command)});
+    if (frame.length <= 32 * KIB)
+        fd_write_all(instance->to_guest, buffer_span(&frame));
+}
+
+struct instance *recipe_make(const struct recipe *recipe, enum purpose purpose,
+                             const struct template **template, struct error *err)
+{
+    const struct backend *backend = recipe->backend;
+    /* A fork and a command could not reach each other's sockets in a folder of the host. */
+    bool forks =
+        *template && (purpose == FOR_PYTHON || (purpose == FOR_TURNS && !recipe->spec.mount_count));
+    struct instance *instance =
+        forks ? backend->templates->fork(*template, &recipe->spec, purpose == FOR_TURNS, err)
+              : NULL;
+    if (instance || !(instance = backend->start(recipe->host, &recipe->spec, err)))
+        return instance;
+    if (forks)
+        *template = NULL;
+    if (purpose != FOR_COMMAND)
+        start_runner_ahead(recipe, instance, purpose == FOR_TURNS);
+    return instance;
+}
