@@ -272,6 +272,15 @@ def test_no_server_starts_if_an_entry_is_wrong(log):
     assert not log.exists()
 
 
+def test_a_sandbox_may_not_write_what_a_server_is_started_from(tmp_path):
+    (tmp_path / "settings").touch()
+    for entry in (mock_entry(tmp_path / "settings"), mock_entry(os.devnull, cwd=tmp_path)):
+        with mcp_tools({"m": entry}) as tools:
+            with pytest.raises(cloche.ConfigError, match="could write an MCP server's file or cwd"):
+                run("1", tools=tools, workspace=tmp_path)
+            run_ok("m.echo()", tools=tools, workspace=f"{tmp_path}:ro")
+
+
 def test_servers_end_when_they_are_closed_or_dropped(log):
     tools = mcp_tools({"m": mock_entry(log)})
     first = run_ok("m.pid()", tools=tools).value

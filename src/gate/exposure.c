@@ -82,6 +82,18 @@ static int check_command(const struct tool *tool, const struct sandbox_spec *spe
     return 0;
 }
 
+static int check_servers(const struct toolset *tools, const struct sandbox_spec *spec,
+                         struct error *err)
+{
+    scoped_strings paths = {0};
+    toolset_files(tools, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (check_path("an MCP server's file or cwd", paths.items[i], false, spec, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int check_audit(const char *log, const struct audit_keyring *keyring,
                        const struct sandbox_spec *spec, struct error *err)
 {
@@ -101,7 +113,8 @@ int exposure_check(const struct gate_settings *settings, const struct sandbox_sp
     const char *audit = settings->audit_path;
     if (check_path("the config", settings->config_path, false, spec, err) < 0 ||
         (audit && check_audit(audit, &settings->keyring, spec, err) < 0) ||
-        check_path("the budget's state", settings->state_path, false, spec, err) < 0)
+        check_path("the budget's state", settings->state_path, false, spec, err) < 0 ||
+        check_servers(&settings->tools, spec, err) < 0)
         return -1;
     for (size_t i = 0; i < settings->tools.count; i++) {
         if (check_command(&settings->tools.items[i], spec, err) < 0)

@@ -4,8 +4,8 @@
 #include "backend/backend.h"
 #include "gate/settings.h"
 
-/* Fails if the sandbox could write the config, the audit log, the day's counts or a host command,
- * or could read the audit key. */
+/* Fails if the sandbox could write the config, the audit log, the day's counts, a host command or
+ * an MCP server, or could read the audit key. */
 int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
                    struct error *err);
 /* The same for one more file that the host writes. `path` may be NULL. */
