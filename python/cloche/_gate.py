@@ -12,6 +12,7 @@ from typing import Any, Union
 from ._approval import ApprovalRequest, Decision, WebhookApprover
 from ._engine import Event, current_folder, plain_copy, shared_engine
 from ._errors import ConfigError
+from ._langchain import from_langchain, is_langchain_tool
 from ._mcp import McpTools
 from ._tools import Function, Tool, tool
 
@@ -89,6 +90,8 @@ def _as_sources(tools: Tools | None) -> list[Iterable[Tool]]:
 def _as_source(given: Function | McpTools) -> Iterable[Tool]:
     if isinstance(given, McpTools):
         return given
+    if is_langchain_tool(given):
+        return [from_langchain(given)]
     return [given if isinstance(given, Tool) else tool(given)]
 
 

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 _HERE = os.path.dirname(__file__)
 _TEXT_MAX = 1 << 16
+_NEEDED = ("json", "traceback")
+
+
+def _is_programs(name: str) -> bool:
+    return str(getattr(sys.modules.get(name), "__file__", "")).startswith("/workspace/" + name)
 
 
 class StandardImports:
@@ -23,9 +28,11 @@ class StandardImports:
     def __enter__(self) -> None:
         self._path = sys.path
         sys.path = [*_cloche_link.STANDARD_PATH, *sys.path]
+        self._hidden = {name: sys.modules.pop(name) for name in _NEEDED if _is_programs(name)}
 
     def __exit__(self, *unused: object) -> None:
         sys.path = self._path
+        sys.modules.update(self._hidden)
 
 
 def safely(show: Any, value: object) -> str:

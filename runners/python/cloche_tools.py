@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import sys
 
 import _cloche_link
 
@@ -33,9 +34,13 @@ _EXCEPTIONS = {
 }
 
 
-def _list_tools() -> dict[str, dict[str, Any]]:
+def _ask_for_tools() -> bytes:
     status, listing = _cloche_link.request(b"list")
-    if status != "ok" or listing == b"[]":
+    return listing if status == "ok" else b"[]"
+
+
+def _read_tools(listing: bytes) -> dict[str, dict[str, Any]]:
+    if listing == b"[]":
         return {}
     import json
 
@@ -179,12 +184,12 @@ def _public_names() -> dict[str, Any]:
     }
 
 
-def _refresh() -> None:
+def _refresh(listing: bytes) -> None:
     """Learn this run's tools. In an open sandbox, each turn may have others."""
     for name in _public:
         vars(builtins).pop(name, None)
     _known.clear()
-    _known.update(_list_tools())
+    _known.update(_read_tools(listing))
     _public.clear()
     _public.update(_public_names())
     __all__[:] = _public
@@ -199,4 +204,6 @@ def __getattr__(name: str) -> Any:
 
 for _exception in _EXCEPTIONS.values():
     _exception.__module__ = "builtins"  # which is where they are, and it keeps tracebacks plain
-_refresh()
+# A runner is told with its program, for which it may be waiting.
+_is_runner = "".join(sys.argv[:1]).startswith(__file__.replace("cloche_tools.py", "_cloche_"))
+_refresh(b"[]" if _is_runner else _ask_for_tools())

@@ -14,6 +14,7 @@ struct options {
     struct strings env; /* NAME=VALUE; a later one wins */
     struct strings preload;
     bool uses_templates;
+    bool probes_fork;                /* for `cloche verify --forked` */
     struct strings allowed_packages; /* globs */
     json_t *labels;
     struct network_settings network;

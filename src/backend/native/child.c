@@ -120,7 +120,7 @@ static void build_root(struct child *child, struct root *root)
 static int become_guest(const struct launch *launch)
 {
     if (dup2(launch->stream, STDIN_FILENO) < 0 || dup2(launch->stream, STDOUT_FILENO) < 0 ||
-        dup2(launch->complaints, STDERR_FILENO) < 0)
+        dup2(launch->guest < 0 ? launch->stream : launch->complaints, STDERR_FILENO) < 0)
         return -1;
     if (launch->guest < 0)
         return execve(launch->argv.items[0], launch->argv.items, launch->env.items);

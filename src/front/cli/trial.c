@@ -12,9 +12,20 @@
 #include <string.h>
 #include <unistd.h>
 
+#define EXIT_NOT_FORKED 99
+/* The probe takes the fork's place, with all of its confinement. */
+#define FROM_FORK \
+    "import os, sys\n" \
+    "sys.modules['_cloche_entry'].__file__.endswith('template.py') or os._exit(99)\n" \
+    "os.execv(sys.argv[1], sys.argv[1:])"
+
 struct trial {
+    struct engine engine;
+    struct options *options;
+    struct job job;
     struct run *run;
     struct signals *signals;
+    struct timer *timer;
     json_t *result;
     struct error *err;
 };
@@ -52,48 +63,80 @@ int trial_options(const struct arguments *arguments, struct options *options, st
     /* A probe is no program of the user's. */
     string_replace(&options->log_path, NULL);
     options->spec.runs_probe = true;
+    options->probes_fork = json_object_get(arguments->values[TRIAL_OWN], "forked");
     return options_check(options, err);
+}
+
+static void conclude(struct trial *trial, const struct error *failure)
+{
+    if (failure)
+        *trial->err = *failure;
+    signals_free(trial->signals);
+    stock_close(&trial->engine);
 }
 
 static void on_finished(void *owner, const struct result *result, const struct error *failure)
 {
+    static const struct error interrupted = {ERROR_CONFIG, "interrupted"};
+    static const struct error not_forked = {ERROR_CONFIG,
+                                            "--forked: these options get no template"};
     struct trial *trial = owner;
-    signals_free(trial->signals);
-    if (failure) {
-        *trial->err = *failure;
-    } else if (strcmp(result->status, "cancelled") == 0) {
-        error_set(trial->err, ERROR_CONFIG, 0, "interrupted");
-    } else {
+    if (result && strcmp(result->status, "cancelled") == 0)
+        failure = &interrupted;
+    else if (result && result->exit_code == EXIT_NOT_FORKED)
+        failure = &not_forked;
+    if (result && !failure) {
         trial->result = json_deep_copy(result->fields);
         json_object_set_new(trial->result, "stdout", value_from_text(result->output[0]));
     }
+    conclude(trial, failure);
 }
 
 static void on_signal(void *owner, int signal_number)
 {
-    run_cancel(((struct trial *)owner)->run, signal_number);
+    struct trial *trial = owner;
+    if (trial->run)
+        run_cancel(trial->run, signal_number);
+}
+
+static void start(void *owner)
+{
+    static const struct run_client client = {.finished = on_finished};
+    struct trial *trial = owner;
+    timer_free(trial->timer);
+    trial->run = run_once(&trial->engine, trial->options, &trial->job, &client, trial, trial->err);
+    if (!trial->run)
+        conclude(trial, NULL);
+}
+
+/* If none could be made ready, the run will find out why. */
+static void on_ready(void *owner, const struct error *failure)
+{
+    timer_set(((struct trial *)owner)->timer, 0, start);
 }
 
 json_t *trial_run(struct options *options, const char *probe, const struct strings *arguments,
                   struct error *err)
 {
-    static const struct run_client client = {.finished = on_finished};
-    struct trial trial = {.err = err};
-    struct engine engine;
-    if (engine_init(&engine, err) < 0)
+    struct trial trial = {.options = options, .err = err};
+    if (engine_init(&trial.engine, err) < 0)
         return NULL;
-    scoped(job_free) struct job job;
-    job_init(&job);
+    job_init(&trial.job);
     const char *command[] = {KIT_GUEST, "--probe", probe};
     for (size_t i = 0; i < COUNT(command); i++)
-        strings_add(&job.argv, string_copy(command[i]));
+        strings_add(&trial.job.argv, string_copy(command[i]));
     for (size_t i = 0; arguments && i < arguments->count; i++)
-        strings_add(&job.argv, string_copy(arguments->items[i]));
-    trial.signals = signals_new(&engine.loop, on_signal, &trial);
-    trial.run = run_once(&engine, options, &job, &client, &trial, err);
-    if (!trial.run)
-        signals_free(trial.signals);
-    engine_run(&engine);
+        strings_add(&trial.job.argv, string_copy(arguments->items[i]));
+    trial.signals = signals_new(&trial.engine.loop, on_signal, &trial);
+    trial.timer = timer_new(&trial.engine.loop, &trial);
+    if (options->probes_fork) {
+        job_set_code(&trial.job, language_find("python", err), span_of(FROM_FORK));
+        stock_open(&trial.engine, false);
+    }
+    if (!options->probes_fork || !stock_hold(&trial.engine, options, 1, on_ready, &trial, err))
+        on_ready(&trial, NULL);
+    engine_run(&trial.engine);
+    job_free(&trial.job);
     return trial.result;
 }
 

@@ -4,6 +4,7 @@
 #include "front/signals.h"
 #include "loop/timer.h"
 #include "loop/writer.h"
+#include "sandbox/stock.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #define FAREWELL_MS 1000
 
 struct streams {
+    struct engine *engine;
     struct mcp_service *service;
     struct mcp_peer *peer; /* NULL once the client has gone */
     struct watch *input;
@@ -49,6 +51,7 @@ static void shut_down(void *owner, int signal_number)
     mcp_peer_free(streams->peer);
     streams->peer = NULL;
     mcp_service_close(streams->service);
+    stock_close(streams->engine);
     signals_free(streams->signals);
     timer_set(streams->farewell, FAREWELL_MS, leave);
     writer_flush(&streams->output);
@@ -88,7 +91,9 @@ static void on_input(void *owner)
 
 void mcp_serve_stdio(struct engine *engine, struct mcp_service *service)
 {
-    struct streams streams = {.service = service, .parcel.limit = MCP_MESSAGE_MAX};
+    struct streams streams = {
+        .engine = engine, .service = service, .parcel.limit = MCP_MESSAGE_MAX};
+    stock_open(engine, true);
     streams.peer = mcp_peer_new(service, send_line, &streams);
     streams.input = watch_new(&engine->loop, STDIN_FILENO, UV_READABLE, on_input, &streams);
     streams.signals = signals_new(&engine->loop, shut_down, &streams);

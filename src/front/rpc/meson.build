@@ -5,6 +5,7 @@ engine_sources += files(
   'remote_agent.c',
   'remote_file.c',
   'remote_guard.c',
+  'remote_pool.c',
   'remote_run.c',
   'remote_sandbox.c',
   'request.c',

@@ -10,6 +10,7 @@ struct peer {
     struct writer writer;
     LIST_HEAD(, exchange) exchanges;
     LIST_HEAD(, remote_sandbox) sandboxes;
+    LIST_HEAD(, remote_pool) pools;
 };
 
 struct exchange;
@@ -57,8 +58,12 @@ int remote_stats(struct peer *peer, struct message *message, struct error *err);
 int remote_interrupt(struct peer *peer, struct message *message, struct error *err);
 int remote_reset(struct peer *peer, struct message *message, struct error *err);
 int remote_close(struct peer *peer, struct message *message, struct error *err);
+int remote_open_pool(struct peer *peer, struct message *message, struct error *err);
+int remote_count_pool(struct peer *peer, struct message *message, struct error *err);
+int remote_close_pool(struct peer *peer, struct message *message, struct error *err);
 int remote_file(struct peer *peer, struct message *message, struct error *err);
 
 /* The open sandbox that the message names, or NULL. */
 struct session *remote_session(struct peer *peer, const struct message *message, struct error *err);
 void remote_close_all(struct peer *peer);
+void remote_close_pools(struct peer *peer);

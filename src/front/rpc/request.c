@@ -16,7 +16,7 @@ static int check_shape(const json_t *header, struct error *err)
         {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},     {"gate", VALUE_OBJECT},
         {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
         {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING}, {"sandbox", VALUE_INTEGER},
-        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
+        {"size", VALUE_INTEGER},    {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
     };
     const char *keys[COUNT(members) + 1] = {0};
     for (size_t i = 0; i < COUNT(members); i++) {

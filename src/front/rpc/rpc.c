@@ -45,6 +45,9 @@ static const struct {
     {"check_agent", remote_check_agent},
     {"extract", remote_extract},
     {"stubs", remote_stubs},
+    {"open_pool", remote_open_pool},
+    {"count_pool", remote_count_pool},
+    {"close_pool", remote_close_pool},
 };
 
 static struct exchange *find_exchange(struct peer *peer, const json_t *id)
@@ -133,6 +136,8 @@ static void shut_down(void *owner, int signal_number)
             exchange->ops->cancel(exchange, signal_number);
     }
     remote_close_all(&rpc->peer);
+    remote_close_pools(&rpc->peer);
+    stock_close(rpc->peer.engine);
     timer_set(rpc->farewell, FAREWELL_MS, on_farewell_over);
     writer_flush(&rpc->peer.writer);
 }
@@ -162,6 +167,7 @@ static void on_caller_gone(void *owner)
 void rpc_serve(struct engine *engine, int caller)
 {
     struct rpc rpc = {.peer.engine = engine};
+    stock_open(engine, false);
     writer_init(&rpc.peer.writer, &engine->loop, STDOUT_FILENO, leave_when_done, &rpc);
     rpc.input = watch_new(&engine->loop, STDIN_FILENO, UV_READABLE, on_input, &rpc);
     rpc.signals = signals_new(&engine->loop, shut_down, &rpc);

@@ -1,0 +1,39 @@
+"""Runs that are forks of a template. As a pytest plugin, it makes one of every run that can be."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+import cloche
+from boundary import descendants
+from cloche._engine import shared_engine
+
+IS_FORKED = "__import__('sys').modules['_cloche_entry'].__file__.endswith('template.py')"
+_NOT_OPTIONS = {"tools", "gate", "resume", "language", "stdin", "files", "on_output"}
+
+
+def templates():
+    """The pids of the engine's, and of their forks."""
+    found = []
+    for pid in descendants(shared_engine().pid):
+        with contextlib.suppress(OSError):
+            if b"_cloche_template" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                found.append(pid)
+    return found
+
+
+@pytest.fixture(autouse=True)
+def _every_run_is_from_a_pool(monkeypatch):
+    plain = cloche.run
+
+    def run(code, **keywords):
+        options = {key: keywords[key] for key in keywords.keys() - _NOT_OPTIONS}
+        try:
+            pool = cloche.Pool(1, **options)
+        except (cloche.Error, TypeError):
+            return plain(code, **keywords)
+        with pool:
+            return plain(code, **keywords)
+
+    monkeypatch.setattr(cloche, "run", run)
