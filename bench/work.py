@@ -37,7 +37,7 @@ print(frame["amount"].sum())
 ONE = "1\n"  # what both of those print
 IDLE = "import sys; print(1, flush=True); sys.stdin.read()"
 
-LEDGER_ROWS = 200_000  # of 100 bytes each as JSON
+LEDGER_ROWS = 212_000  # 20 MB as JSON without spaces
 DOWNLOAD_BYTES = 256 << 20
 
 
