@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import inspect
 import os
+import queue
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
@@ -15,6 +16,8 @@ from ._tools import Outcome, Relay, Tool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+_LINGER_S = 0.05
 
 
 class _SpareLoop:
@@ -40,6 +43,52 @@ class _SpareLoop:
 
 
 _spare_loop = _SpareLoop().get
+
+
+class _Threads:
+    """Starting a thread costs more than the rest of a call, so one waits briefly for the next.
+
+    It serves one context, and so one run: what a tool leaves in a thread-local reaches no other.
+    """
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        # By the id of a context, which the thread keeps alive. Whoever pops an inbox owns it.
+        self._idle: dict[int, queue.SimpleQueue[Callable[[], None]]] = {}
+        self._lock = threading.Lock()
+
+    def run(self, context: contextvars.Context, work: Callable[[], None]) -> None:
+        with self._lock:
+            inbox = self._idle.pop(id(context), None)
+        if not inbox:
+            inbox = queue.SimpleQueue()
+            threading.Thread(
+                target=self._serve, args=[context, inbox], name="cloche-call", daemon=True
+            ).start()
+        inbox.put(work)
+
+    def _serve(self, context: contextvars.Context, inbox: queue.SimpleQueue[Any]) -> None:
+        key = id(context)
+        while True:
+            try:
+                work = inbox.get(timeout=_LINGER_S)
+            except queue.Empty:
+                with self._lock:
+                    if self._idle.get(key) is inbox:
+                        del self._idle[key]
+                        return
+                continue
+            context.copy().run(work)
+            del work
+            with self._lock:
+                if self._idle.setdefault(key, inbox) is not inbox:
+                    return
+
+
+_in_a_thread = _Threads().run
 
 
 def _message(text: str) -> bytes:
@@ -74,9 +123,7 @@ class Call:
         self._abandoned = False
 
     def start(self, context: contextvars.Context, work: Callable[[], None]) -> None:
-        threading.Thread(
-            target=context.copy().run, args=[work], name="cloche-call", daemon=True
-        ).start()
+        _in_a_thread(context, work)
 
     def abandon(self) -> None:
         """Cancel an async function. A plain one cannot be stopped, and runs to its end."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 import atexit
 import contextlib
 import dataclasses
+import fcntl
 import itertools
 import json
 import os
 import queue
+import select
 import shutil
 import subprocess
 import sysconfig
@@ -21,6 +23,8 @@ from ._errors import ConfigError, SandboxError, file_error
 
 PROTOCOL = 1
 _EXIT_WAIT_S = 5
+_PIPE_BYTES = 256 << 10  # what the engine reads at a time
+_F_SETPIPE_SZ = 1031  # which Python 3.9 does not name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,14 +80,17 @@ def _plain(value: object) -> object:
     raise TypeError(f"{value!r:.80} is not a number, string, list or map")
 
 
+_to_json = json.JSONEncoder(default=_plain, allow_nan=False).encode
+
+
 def _serialise(header: Mapping[str, Any]) -> str:
     """Return JSON, or raise a ConfigError that names the key at fault."""
     try:
-        return json.dumps(header, default=_plain, allow_nan=False)
+        return _to_json(header)
     except (TypeError, ValueError) as error:
         for key, value in header.items():
             with contextlib.suppress(TypeError, ValueError):
-                json.dumps(value, default=_plain, allow_nan=False)
+                _to_json(value)
                 continue
             if isinstance(value, Mapping):
                 _serialise(value)
@@ -107,10 +114,69 @@ def _read_event(stream: BinaryIO) -> Event | None:
     line = stream.readline()
     if not line.endswith(b"\n"):
         return None
-    header = json.loads(line)
+    header = json.loads(line.decode())
     sizes = header.get("blobs", ())
     blobs = [stream.read(size) for size in sizes]
     return Event(header, blobs) if sum(map(len, blobs)) == sum(sizes) else None
+
+
+class _Outbox:
+    """Writes whole messages to a pipe, in order, and never makes their sender wait.
+
+    The kernel writes a short message whole or not at all, so its sender can. A thread writes the
+    others, so that no interrupt can leave half of one in the pipe.
+    """
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._lock = threading.RLock()  # a finaliser can send in the middle of a send
+        self._queue: queue.SimpleQueue[Sequence[bytes] | None] = queue.SimpleQueue()
+        self._queued = self._written = 0  # while these differ, the pipe is the thread's
+        os.set_blocking(fd, False)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_BYTES)
+        threading.Thread(target=self._write_all, name="cloche-write", daemon=True).start()
+
+    def put(self, parts: Sequence[bytes] | None) -> None:
+        """Send a message. None closes the pipe behind those that are waiting."""
+        if self._fd < 0:  # in a fork, the lock may never be released
+            return
+        with self._lock:
+            if parts is None or not self._write_at_once(parts):
+                self._queued += 1
+                self._queue.put(parts)
+
+    def drop(self) -> None:
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)
+
+    def _write_at_once(self, parts: Sequence[bytes]) -> bool:
+        if sum(map(len, parts)) > select.PIPE_BUF or self._queued != self._written:
+            return False
+        try:
+            os.writev(self._fd, parts)
+        except OSError:
+            return False
+        return True
+
+    def _write_all(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            while self._write_next():
+                self._written += 1
+        self.drop()
+
+    def _write_next(self) -> bool:
+        parts = self._queue.get()
+        if parts is None:
+            return False
+        os.set_blocking(self._fd, True)
+        for part in parts:
+            rest = memoryview(part)
+            while rest:
+                rest = rest[os.write(self._fd, rest) :]
+        os.set_blocking(self._fd, False)
+        return True
 
 
 class Engine:
@@ -118,7 +184,7 @@ class Engine:
 
     def __init__(self) -> None:
         binary = find_binary()
-        their_input, self._lifeline = os.pipe()
+        their_input, lifeline = os.pipe()
         events, their_output = os.pipe()
         os.set_blocking(their_output, False)
         try:
@@ -131,7 +197,7 @@ class Engine:
                 start_new_session=True,
             )
         except OSError as error:
-            os.close(self._lifeline)
+            os.close(lifeline)
             os.close(events)
             raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
         finally:
@@ -142,9 +208,8 @@ class Engine:
         self._lock = threading.Lock()
         self._listeners: dict[int, Listener] = {}
         self._failure: Event | None = None
-        self._outbox: queue.SimpleQueue[Sequence[bytes] | None] = queue.SimpleQueue()
+        self._outbox = _Outbox(lifeline)
         threading.Thread(target=self._read, args=[events], name="cloche-read", daemon=True).start()
-        threading.Thread(target=self._write, name="cloche-write", daemon=True).start()
 
     @property
     def pid(self) -> int:
@@ -164,9 +229,10 @@ class Engine:
             failure = self._failure
             if not failure:
                 self._listeners[header["id"]] = listener
-                self._outbox.put(message)
         if failure:
             listener(failure)
+        else:
+            self._outbox.put(message)
 
     def is_listening(self, request_id: int) -> bool:
         return request_id in self._listeners
@@ -181,29 +247,12 @@ class Engine:
 
     def drop_lifeline(self) -> None:
         """Close this process's hold on the engine."""
-        lifeline, self._lifeline = self._lifeline, -1
-        if lifeline >= 0:
-            os.close(lifeline)
+        self._outbox.drop()
 
     @staticmethod
     def _frame(header: Mapping[str, Any], blobs: Sequence[bytes]) -> list[bytes]:
         line = _serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
         return [line.encode(), *blobs]
-
-    def _write(self) -> None:
-        """One thread writes, so that no interrupt can leave half a message in the pipe."""
-        with contextlib.suppress(BrokenPipeError):
-            while self._write_next():
-                pass
-        self.drop_lifeline()
-
-    def _write_next(self) -> bool:
-        parts = self._outbox.get()
-        for part in parts or ():
-            rest = memoryview(part)
-            while rest:
-                rest = rest[os.write(self._lifeline, rest) :]
-        return parts is not None
 
     def _read(self, fd: int) -> None:
         try:

@@ -48,8 +48,10 @@ def split_reply(reply: bytes) -> tuple[str, bytes]:
 def request(verb: bytes, body: bytes = b"") -> tuple[str, bytes]:
     link = connect(REQUESTS)
     try:
-        link.sendall(verb + b"\n")
-        link.sendall(body)
+        # In one piece if it is short, so that the guest wakes once.
+        link.sendall(verb + b"\n" + body[:CHUNK])
+        if len(body) > CHUNK:
+            link.sendall(memoryview(body)[CHUNK:])
         link.shutdown(_socket.SHUT_WR)
         return split_reply(read_all(link))
     except ConnectionError:

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define BULK_MIN (16 * KIB)
+
 static void release(struct relay *relay)
 {
     fd_close(&relay->fd);
@@ -60,7 +62,8 @@ void relay_wind_down(struct relay *relay, int sinks)
         let_go(relay);
 }
 
-static void read_some(struct relay *relay)
+/* Returns whether it read anything. */
+static bool read_some(struct relay *relay)
 {
     char bytes[CHANNEL_WINDOW / 2];
     size_t most = MIN(sizeof bytes, relay->channel->credit);
@@ -70,10 +73,18 @@ static void read_some(struct relay *relay)
     else if (got < 0 && errno != EAGAIN)
         relay_close(relay, errno);
     if (got <= 0)
-        return;
+        return false;
     channel_send(relay->channel, (struct span){bytes, (size_t)got});
     if (relay->last_bytes && !(relay->last_bytes -= (size_t)got))
         let_go(relay);
+    return true;
+}
+
+/* Reads on, so that a short request and its end reach the engine together. Credit bounds this. */
+static void read_available(struct relay *relay)
+{
+    while (wants_to_read(relay) && read_some(relay))
+        continue;
 }
 
 static void write_some(struct relay *relay)
@@ -99,8 +110,7 @@ struct pollfd relay_interest(const struct relay *relay)
 
 void relay_ready(struct relay *relay)
 {
-    if (wants_to_read(relay))
-        read_some(relay);
+    read_available(relay);
     if (wants_to_write(relay))
         write_some(relay);
 }
@@ -108,6 +118,12 @@ void relay_ready(struct relay *relay)
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct relay *relay = channel->owner;
+    /* Bulk goes straight on, without a copy. If that fails, write_some finds out why. */
+    if (bytes.length >= BULK_MIN && !relay->unwritten.length && relay->directions & RELAY_WRITES) {
+        ssize_t written = write(relay->fd, bytes.data, bytes.length);
+        if (written > 0)
+            channel_consumed(channel, span_take(&bytes, (size_t)written).length);
+    }
     buffer_add(&relay->unwritten, bytes);
 }
 
@@ -145,6 +161,8 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
             channel->ops = &relay_ops;
             channel->owner = relay;
             relays->extent = MAX(relays->extent, (size_t)(relay - relays->items) + 1);
+            if (kind == CHANNEL_REQUEST) /* which has mostly been written by now */
+                read_available(relay);
             return;
         }
     }
