@@ -103,6 +103,47 @@ def test_the_secret_is_nowhere_even_if_the_server_repeats_it(net, site, tmp_path
     assert SECRET not in repr(result) + result.stdout + written
 
 
+@pytest.mark.parametrize("split", [5, 11, 14, 30])
+def test_a_secret_that_holds_or_overlaps_another_is_hidden_whole(net, site, split):
+    def repeat(request):
+        text = b"<acct-123456.private-part-and-more>"
+        request.begin(Transfer_Encoding="chunked", X_Got=text.decode())
+        request.chunk(text[: split + 1])
+        assert heard.wait(60)
+        request.chunk(text[split + 1 :])
+        request.chunk(b"")
+
+    site.routes["/base/"], heard = repeat, threading.Event()
+    net.host_env.update(A="acct-123456", B="acct-123456.private-part", C="part-and-more")
+    code = """
+        response = send("GET", "/")
+        first = response.read1()
+        print()
+        (first + response.read()).decode(), response.headers["X-Got"]
+    """
+    headers = {"headers": {"X-A": "${A}", "X-B": "${B}", "X-C": "${C}"}}
+    result = through(net, site, code, headers, on_output=lambda *_: heard.set())
+    assert result.value == [f"<{'*' * 33}>"] * 2
+
+
+def test_a_secret_is_hidden_without_the_blanks_that_a_server_takes_off(net, site):
+    site.routes["/base/"] = lambda request: request.reply(request.headers["X-Key"].strip().encode())
+    net.host_env["PADDED"] = f"\t{SECRET} "
+    for value in "${PADDED}", f"{SECRET} ":
+        result = through(net, site, "ask('GET', '/')", {"headers": {"X-Key": value}})
+        assert result.value == [200, "*" * len(SECRET)]
+
+
+def test_a_variable_in_the_urls_path_is_a_secret_and_one_for_its_server_is_not(net, site):
+    net.host_env["SERVER"] = server = f"https://api.test:{site.port}"
+    site.routes[f"/bot{SECRET}/a"] = lambda request: request.reply(
+        f"no {server}{request.path}".encode(), 404
+    )
+    given = {"url": "${SERVER}/bot${API_KEY}", "headers": {}}
+    result = through(net, site, "ask('GET', '/a')", given)
+    assert result.value == [404, f"no {server}/bot{'*' * len(SECRET)}/a"]
+
+
 def test_events_arrive_as_they_are_sent(net, site):
     def events(request):
         request.begin(Content_Type="text/event-stream", Transfer_Encoding="chunked")

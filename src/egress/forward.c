@@ -236,7 +236,7 @@ static void on_exchange_done(struct http_exchange *exchange)
     if (forward->stream)
         http_stream_close(forward->stream);
     spares_keep(forward->plan.spares, forward->link);
-    buffer_free(&forward->mask.held);
+    mask_reset(&forward->mask);
     forward->link = NULL;
     forward->stream = NULL;
     forward->exchange = NULL;

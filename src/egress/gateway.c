@@ -9,6 +9,7 @@
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define WORD LETTERS "0123456789_"
+#define BLANKS " \t"
 #define TOKEN WORD "!#$%&'*+-.^`|~"
 /* A shorter string turns up in a response by chance. */
 #define SECRET_LENGTH_MIN 6
@@ -50,14 +51,31 @@ static bool has_controls(struct span text)
     return false;
 }
 
-static void add_secret(struct strings *secrets, const char *text)
+/* As a server reads it. For free(). */
+static char *without_blanks(const char *text)
 {
-    if (secrets && strlen(text) >= SECRET_LENGTH_MIN)
-        strings_add(secrets, string_copy(text));
+    struct span rest = span_of(text + strspn(text, BLANKS));
+    while (rest.length && strchr(BLANKS, rest.data[rest.length - 1]))
+        rest.length--;
+    return span_copy(rest);
 }
 
-/* The text with each ${NAME} replaced, for free(). `secrets`, unless NULL, gets their values. */
-static char *expand(const json_t *value, const struct network_settings *settings,
+static void add_secret(struct strings *secrets, const char *text)
+{
+    scoped_string bare = without_blanks(text);
+    if (strlen(bare) >= SECRET_LENGTH_MIN)
+        strings_add(secrets, string_copy(bare));
+}
+
+static bool has_path(const char *url)
+{
+    const char *mark = strstr(url, "://");
+    return mark && strchr(mark + 3, '/');
+}
+
+/* The text with each ${NAME} replaced, for free(). `secrets` gets their values, but in a URL only
+ * those within its path. */
+static char *expand(const json_t *value, bool is_url, const struct network_settings *settings,
                     struct strings *secrets, struct error *err)
 {
     scoped_string text = value_to_name(value);
@@ -79,8 +97,9 @@ static char *expand(const json_t *value, const struct network_settings *settings
             error_set(err, ERROR_CONFIG, 0, "the variable %s is not set", name);
             return NULL;
         }
+        if (!is_url || has_path(buffer_data(&out)))
+            add_secret(secrets, found);
         buffer_add_text(&out, found);
-        add_secret(secrets, found);
     }
     return span_copy(buffer_span(&out));
 }
@@ -90,9 +109,10 @@ static int read_header(struct gateway *gateway, const char *name, const json_t *
 {
     if (gateway_is_hop_header(span_of(name)))
         return fail_config(err, 0, "it is set by the connection, and cannot be given");
-    scoped_string text = expand(value, settings, &gateway->secrets, err);
-    if (!text)
+    scoped_string given = expand(value, false, settings, &gateway->secrets, err);
+    if (!given)
         return -1;
+    scoped_string text = without_blanks(given);
     if (!text[0] || has_controls(span_of(text)))
         return fail_config(err, 0, "its value is empty, or has a line break or control character");
     const char *space = strrchr(text, ' ');
@@ -200,7 +220,7 @@ int gateway_read(struct gateway *gateway, const char *name, const json_t *value,
         return -1;
     if (!value_member(map, "url"))
         return fail_config(err, 0, "a gateway is a URL, or a map such as {\"url\": ...}");
-    scoped_string url = expand(value_member(map, "url"), settings, NULL, err);
+    scoped_string url = expand(value_member(map, "url"), true, settings, &gateway->secrets, err);
     if (!url || url_parse(url, &gateway->url, err) < 0)
         return fail_within(err, "url");
     if (read_headers(gateway, value_member(map, "headers"), settings, err) < 0)

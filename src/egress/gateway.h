@@ -9,7 +9,7 @@ struct gateway {
     struct host_port inside;
     struct url url;
     struct strings headers;        /* "Name: value" */
-    struct strings secrets;        /* the parts of those that no response may repeat */
+    struct strings secrets;        /* the parts of both that no response may repeat */
     struct strings methods, paths; /* empty for any */
 };
 

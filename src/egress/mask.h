@@ -7,9 +7,12 @@
 struct mask {
     const struct strings *secrets; /* borrowed; none is empty */
     struct buffer held;            /* may yet prove to be the start of one */
+    size_t stars_owed; /* the first of those that end a secret which has been passed on in part */
 };
 
 /* Adds to `out` all that can be passed on. Empty `bytes` are the end, and leave nothing held. */
 void mask_pass(struct mask *mask, struct span bytes, struct buffer *out);
+/* Forgets what is held. */
+void mask_reset(struct mask *mask);
 /* For text that is whole. For free(). */
 char *mask_text(const struct strings *secrets, struct span text);
