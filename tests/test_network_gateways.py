@@ -144,6 +144,13 @@ def test_a_variable_in_the_urls_path_is_a_secret_and_one_for_its_server_is_not(n
     assert result.value == [404, f"no {server}/bot{'*' * len(SECRET)}/a"]
 
 
+def test_a_header_cannot_pass_for_the_gateways_by_another_spelling(net, site):
+    names = ["X_Tenant", "x.tenant", "Transfer_Encoding", "Accept_Encoding", "X_Own"]
+    given = {"headers": {"X-Tenant": "ours", "X-Key": SECRET}}
+    through(net, site, f"ask('GET', '/', None, dict.fromkeys({names}, 'theirs'))", given)
+    assert [name for name, value in site.requests[0][2].items() if value == "theirs"] == ["X_Own"]
+
+
 def test_events_arrive_as_they_are_sent(net, site):
     def events(request):
         request.begin(Content_Type="text/event-stream", Transfer_Encoding="chunked")

@@ -146,8 +146,7 @@ static void gather_headers(const struct forward *forward, struct strings *header
         strings_add(headers, string_copy("Accept-Encoding: identity"));
     for (size_t i = 0; i < request->names.count; i++) {
         const char *name = request->names.items[i], *value = request->values.items[i];
-        bool is_overruled = gateway->secrets.count && strcasecmp(name, "Accept-Encoding") == 0;
-        if (!is_overruled && gateway_passes_header(gateway, span_of(name), span_of(value)))
+        if (gateway_passes_header(gateway, span_of(name), span_of(value)))
             strings_add(headers, value[0] ? string_format("%s: %s", name, value)
                                           : string_format("%s;", name)); /* libcurl's empty one */
     }

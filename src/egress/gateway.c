@@ -21,8 +21,8 @@ static const char *const hop_headers[] = {
 };
 /* With these, a server may act on another method, path or host than was checked. */
 static const char *const steering_headers[] = {
-    "x?http?method*", "x?method?override", "x?original?*", "x?rewrite?url", "x?forwarded?*",
-    "x?host",         "forwarded",         NULL,
+    "x-http-method*", "x-method-override", "x-original-*", "x-rewrite-url", "x-forwarded-*",
+    "x-host",         "forwarded",         NULL,
 };
 static const char *const secret_headers[] = {
     "*auth*", "*key*", "*token*", "*secret*", "*pass*", "*cookie*", "*credential*", NULL,
@@ -280,15 +280,28 @@ int gateway_admit(const struct gateway *gateway, const char *method, const char 
     return check_limit(target, &gateway->paths, "paths", is_beneath, err);
 }
 
+/* CGI and its heirs take each mark in a header's name for any other. For free(). */
+static char *plain_name(struct span name)
+{
+    char *text = span_copy(name);
+    for (char *next = text; *next; next++)
+        *next = isalnum((unsigned char)*next) ? (char)tolower((unsigned char)*next) : '-';
+    return text;
+}
+
 bool gateway_passes_header(const struct gateway *gateway, struct span name, struct span value)
 {
+    scoped_string plain = plain_name(name);
     for (size_t i = 0; i < gateway->headers.count; i++) {
-        const char *own = gateway->headers.items[i];
-        if (strcspn(own, ":") == name.length && strncasecmp(own, name.data, name.length) == 0)
+        const char *line = gateway->headers.items[i];
+        scoped_string own = plain_name((struct span){line, strcspn(line, ":")});
+        if (strcmp(own, plain) == 0)
             return false;
     }
-    return is_made_of(name, TOKEN) && !has_controls(value) && !gateway_is_hop_header(name) &&
-           !is_among(name, steering_headers);
+    if (gateway->secrets.count && strcmp(plain, "accept-encoding") == 0)
+        return false;
+    return is_made_of(name, TOKEN) && !has_controls(value) &&
+           !gateway_is_hop_header(span_of(plain)) && !is_among(span_of(plain), steering_headers);
 }
 
 bool gateway_is_hop_header(struct span name)
