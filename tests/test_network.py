@@ -290,7 +290,8 @@ def test_the_hosts_proxy_carries_a_connection(net, tls):
     assert [each[:2] for each in proxy.requests] == [("CONNECT", "yes.test:443")] * 2
 
 
-def test_a_socks_proxy_does_too(net):
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+def test_a_socks_proxy_does_too(net, scheme):
     def socks(connection, server):
         connection.recv(256)
         connection.sendall(b"\5\0")
@@ -298,10 +299,23 @@ def test_a_socks_proxy_does_too(net):
         connection.sendall(b"\5\0\0\1" + bytes(6) + b"the server speaks first")
 
     proxy = net.serve(raw(socks))
-    net.host_env["ALL_PROXY"] = f"socks5h://{LOOPBACK}:{proxy.port}"
+    net.host_env["ALL_PROXY"] = f"{scheme}://{LOOPBACK}:{proxy.port}"
     code = "import socket; socket.create_connection(('yes.test', 5432)).makefile().read()"
     assert net.run_ok(code, allow_hosts=["yes.test:5432"]).value == "the server speaks first"
     assert proxy.requests == [b"yes.test"]
+
+
+@pytest.mark.parametrize("scheme", ["SOCKS4", "socks4a"])
+def test_an_older_socks_proxy_is_given_the_name_too(net, scheme):
+    def socks(connection, server):
+        server.requests.append(connection.recv(256)[8:])
+        connection.sendall(b"\0\x5a" + bytes(6) + b"granted")
+
+    proxy = net.serve(raw(socks))
+    net.host_env["ALL_PROXY"] = f"{scheme}://{LOOPBACK}:{proxy.port}"
+    code = "import socket; socket.create_connection(('yes.test', 5432)).makefile().read()"
+    assert net.run_ok(code, allow_hosts=["yes.test:5432"]).value == "granted"
+    assert proxy.requests == [b"\0yes.test\0"]
 
 
 def test_a_folder_of_certificates_is_trusted(net, tmp_path):

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CONNECT_MS 30000L
 
@@ -128,6 +129,18 @@ static int forbid_lookup(void *resolver, void *reserved, void *unused)
     return 1;
 }
 
+/* With socks4:// and socks5://, libcurl would look the name up itself, and nobody would check the
+ * answer. For free(). */
+static char *proxy_that_resolves(const char *url)
+{
+    size_t length = strlen("socksN");
+    if (strncasecmp(url, "socks4://", length + 3) == 0)
+        return string_format("socks4a%s", url + length);
+    if (strncasecmp(url, "socks5://", length + 3) == 0)
+        return string_format("socks5h%s", url + length);
+    return string_copy(url);
+}
+
 static void follow_route(struct http_link *link, const struct http_route *route)
 {
     const struct curl *curl = &link->curl;
@@ -140,7 +153,8 @@ static void follow_route(struct http_link *link, const struct http_route *route)
     if (route->ca_file)
         curl->easy_setopt(link->easy, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
-        curl->easy_setopt(link->easy, CURLOPT_PROXY, route->proxy);
+        scoped_string proxy = proxy_that_resolves(route->proxy);
+        curl->easy_setopt(link->easy, CURLOPT_PROXY, proxy);
         curl->easy_setopt(link->easy, CURLOPT_NOPROXY, "");
     }
     if (route->addresses) {
