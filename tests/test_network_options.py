@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,21 @@ read("/small"), read("/large")
 """
 
 
+def engine_peaks_kib(command, numbers):
+    """The program prints each number, and then waits for a line."""
+    peaks_kib = []
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as engine:
+        for number in numbers:
+            assert int(engine.stdout.readline()) == number
+            status = Path(f"/proc/{engine.pid}/status").read_text()
+            peaks_kib.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+            engine.stdin.write(b"\n")
+            engine.stdin.flush()
+    print("The engine's peak memory, in KiB:", peaks_kib)
+    assert engine.returncode == 0
+    return peaks_kib
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("way", ["allow_hosts", "gateways"])
 def test_a_download_of_2_gb_leaves_the_engines_memory_flat(net, way):
@@ -116,16 +132,26 @@ def test_a_download_of_2_gb_leaves_the_engines_memory_flat(net, way):
     flags += [f"--gateway=llm=http://yes.test:{site.port}", "--host-env=A=b", "--timeout=170"]
     url = "http://llm" if way == "gateways" else f"http://yes.test:{site.port}"
     command = [BINARY, "exec", *flags, "--memory-limit=64M", "--", "python3", "-c", READ, url]
-    peaks_kib = []
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as engine:
-        for megabytes in 16, 2048:
-            assert int(engine.stdout.readline()) == megabytes << 20
-            status = Path(f"/proc/{engine.pid}/status").read_text()
-            peaks_kib.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
-            engine.stdin.write(b"\n")
-            engine.stdin.flush()
-    print("The engine's peak memory, in KiB:", peaks_kib)
-    assert engine.returncode == 0 and peaks_kib[1] - peaks_kib[0] < 2048
+    peaks_kib = engine_peaks_kib(command, [16 << 20, 2048 << 20])
+    assert peaks_kib[1] - peaks_kib[0] < 2048
+
+
+@pytest.mark.once
+def test_a_gateways_requests_share_one_copy_of_the_certificates(net):
+    site, gathered = net.serve(tls=True), threading.Barrier(64)
+    site.routes["/all"] = lambda request: (gathered.wait(60), request.reply(b""))
+    code = """if True:
+        import concurrent.futures, urllib.request
+        get = lambda path: urllib.request.urlopen("http://llm" + path).status
+        for paths in ["/"], ["/all"] * 64:
+            print(sum(concurrent.futures.ThreadPoolExecutor(64).map(get, paths)), flush=True)
+            input()
+    """
+    flags = [f"--gateway=llm=https://{LOOPBACK}:{site.port}", "--timeout=120"]
+    flags += [f"--host-env=SSL_CERT_FILE={net.authority.path}"]
+    command = [BINARY, "exec", *flags, "--", "python3", "-c", code]
+    peaks_kib = engine_peaks_kib(command, [200, 200 * 64])
+    assert peaks_kib[1] - peaks_kib[0] < 64 * 500
 
 
 def test_the_example_uses_a_key_that_it_cannot_read():

@@ -169,12 +169,17 @@ static void start_forward(struct connection *connection, struct http_route way)
 {
     static const struct forward_client client = {on_request_refused, judge_failed};
     const struct gateway *gateway = connection->permit.gateway;
-    uv_loop_t *loop = connection->all->loop;
+    struct connections *all = connection->all;
+    uv_loop_t *loop = all->loop;
     struct error err;
+    if (!all->link && !(all->link = http_link_new(loop, &err))) {
+        give_up(connection, err.message);
+        return;
+    }
     connection->open_gateway = (struct gateway){.inside = connection->wanted,
                                                 .url = {.server = connection->wanted, .path = ""}};
     struct forward_plan plan = {gateway ? gateway : &connection->open_gateway, &connection->route,
-                                way, &connection->all->spares};
+                                way, all->link};
     connection->forward = forward_new(loop, plan, &client, connection, &err);
     if (!connection->forward) {
         give_up(connection, err.message);
@@ -346,5 +351,6 @@ void connections_close(struct connections *all)
         next = LIST_NEXT(each, others);
         let_go(each);
     }
-    spares_free(&all->spares);
+    http_link_free(all->link);
+    all->link = NULL;
 }

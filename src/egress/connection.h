@@ -4,7 +4,7 @@
 
 #include "egress/logbook.h"
 #include "egress/policy.h"
-#include "egress/spares.h"
+#include "http/stream.h"
 #include "wire/mux.h"
 
 /* A sandbox's connections, and what they share. Zero what is private. */
@@ -18,7 +18,8 @@ struct connections {
     void *owner;
     /* Private. */
     LIST_HEAD(, connection) open; /* newest first */
-    struct spares spares;
+    /* For all requests, since each link takes the time and memory to parse every certificate. */
+    struct http_link *link;
     uint64_t count, numbered;
 };
 

@@ -22,7 +22,6 @@ struct forward {
     void *owner;
     /* The request under way, and the one that was made of it. */
     struct http_exchange *exchange;
-    struct http_link *link;
     struct http_stream *stream;
     struct mask mask;
     bool passes_body, is_answering;
@@ -167,9 +166,6 @@ static int send_request(struct forward *forward, struct error *err)
 {
     static const struct http_stream_client client = {on_head, on_response_data, on_request_drained,
                                                      on_response_done};
-    forward->link = spares_take(forward->plan.spares, forward->loop, err);
-    if (!forward->link)
-        return -1;
     const struct http_exchange *given = forward->exchange;
     const struct url *base = &forward->plan.gateway->url;
     scoped_string url =
@@ -184,7 +180,7 @@ static int send_request(struct forward *forward, struct error *err)
         .streams_body = has_body(given),
         .body_length = given->body_length,
         .route = forward->plan.way,
-        .link = forward->link,
+        .link = forward->plan.link,
     };
     forward->stream = http_stream_open(forward->loop, &request, &client, forward, err);
     forward->passes_body = forward->stream && request.streams_body;
@@ -234,9 +230,7 @@ static void on_exchange_done(struct http_exchange *exchange)
     struct forward *forward = exchange->owner;
     if (forward->stream)
         http_stream_close(forward->stream);
-    spares_keep(forward->plan.spares, forward->link);
     mask_reset(&forward->mask);
-    forward->link = NULL;
     forward->stream = NULL;
     forward->exchange = NULL;
     forward->passes_body = forward->is_answering = false;

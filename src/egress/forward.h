@@ -3,7 +3,6 @@
 #pragma once
 
 #include "egress/route.h"
-#include "egress/spares.h"
 #include "http/server.h"
 
 /* All is borrowed. */
@@ -11,7 +10,7 @@ struct forward_plan {
     const struct gateway *gateway;
     const struct route *route;
     struct http_route way; /* the same, for libcurl */
-    struct spares *spares;
+    struct http_link *link;
 };
 
 /* Neither may free the forward. */

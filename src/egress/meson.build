@@ -14,6 +14,5 @@ engine_sources += files(
   'pump.c',
   'route.c',
   'settings.c',
-  'spares.c',
   'trust.c',
 )

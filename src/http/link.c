@@ -5,8 +5,20 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CONNECT_MS 30000L
+
+struct http_link {
+    struct curl curl;
+    uv_loop_t *loop;
+    CURLM *multi;
+    struct timer *timer;
+    struct socket_watch *sockets;
+    LIST_HEAD(, transfer) transfers;
+    struct transfer *next_to_tell;
+    bool is_telling, is_unwanted;
+};
 
 struct socket_watch {
     uv_poll_t poll;
@@ -31,24 +43,59 @@ static void free_socket(uv_handle_t *handle)
     free(handle->data);
 }
 
+static struct socket_watch **find_socket(struct http_link *link, curl_socket_t fd)
+{
+    struct socket_watch **place = &link->sockets;
+    while (*place && (*place)->fd != fd)
+        place = &(*place)->next;
+    return place;
+}
+
 static void drop_socket(struct socket_watch **place)
 {
     struct socket_watch *watch = *place;
+    if (!watch)
+        return;
     *place = watch->next;
     uv_close((uv_handle_t *)&watch->poll, free_socket);
+}
+
+static void stop_watching(struct http_link *link)
+{
+    link->curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    while (link->sockets)
+        drop_socket(&link->sockets);
+}
+
+static void take_verdicts(struct http_link *link)
+{
+    int unused;
+    for (const CURLMsg *message; (message = link->curl.multi_info_read(link->multi, &unused));) {
+        void *owner = NULL;
+        link->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        struct transfer *transfer = owner;
+        transfer->is_done = true;
+        if (message->data.result != CURLE_OK)
+            transfer->failure = transfer->detail[0]
+                                    ? transfer->detail
+                                    : link->curl.easy_strerror(message->data.result);
+    }
 }
 
 static void drive(struct http_link *link, curl_socket_t fd, int events)
 {
     int unused;
     link->curl.multi_socket_action(link->multi, fd, events, &unused);
-    const CURLMsg *message = link->curl.multi_info_read(link->multi, &unused);
-    link->is_done |= message != NULL;
-    if (message && message->data.result != CURLE_OK)
-        link->failure =
-            link->detail[0] ? link->detail : link->curl.easy_strerror(message->data.result);
-    if (link->moved)
-        link->moved(link->owner);
+    take_verdicts(link);
+    link->is_telling = true;
+    for (struct transfer *each = LIST_FIRST(&link->transfers); each; each = link->next_to_tell) {
+        link->next_to_tell = LIST_NEXT(each, others);
+        if (each->moved)
+            each->moved(each->owner);
+    }
+    link->is_telling = false;
+    if (link->is_unwanted)
+        http_link_free(link);
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events)
@@ -67,12 +114,9 @@ static void on_ready(uv_poll_t *handle, int status, int events)
 static int on_socket(CURL *easy, curl_socket_t fd, int wanted, void *owner, void *unused)
 {
     struct http_link *link = owner;
-    struct socket_watch **place = &link->sockets;
-    while (*place && (*place)->fd != fd)
-        place = &(*place)->next;
+    struct socket_watch **place = find_socket(link, fd);
     if (wanted == CURL_POLL_REMOVE) {
-        if (*place)
-            drop_socket(place);
+        drop_socket(place);
         return 0;
     }
     if (!*place) {
@@ -109,6 +153,13 @@ static curl_socket_t open_socket(void *unused, curlsocktype purpose, struct curl
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+/* libuv must never be left watching a socket that is closed. */
+static int close_socket(void *owner, curl_socket_t fd)
+{
+    drop_socket(find_socket(owner, fd));
+    return close(fd);
+}
+
 struct http_link *http_link_new(uv_loop_t *loop, struct error *err)
 {
     struct curl curl;
@@ -141,84 +192,89 @@ static char *proxy_that_resolves(const char *url)
     return string_copy(url);
 }
 
-static void follow_route(struct http_link *link, const struct http_route *route)
+static void follow_route(struct transfer *transfer, const struct http_route *route)
 {
-    const struct curl *curl = &link->curl;
+    const struct curl *curl = transfer->curl;
     const char *ca_file = route->ca_file ? route->ca_file : getenv("SSL_CERT_FILE");
     if (ca_file) {
-        curl->easy_setopt(link->easy, CURLOPT_CAINFO, ca_file);
-        curl->easy_setopt(link->easy, CURLOPT_PROXY_CAINFO, ca_file);
+        curl->easy_setopt(transfer->easy, CURLOPT_CAINFO, ca_file);
+        curl->easy_setopt(transfer->easy, CURLOPT_PROXY_CAINFO, ca_file);
     }
     /* With no folder of certificates beside it, libcurl parses the file only once for a link. */
     if (route->ca_file)
-        curl->easy_setopt(link->easy, CURLOPT_CAPATH, NULL);
+        curl->easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
         scoped_string proxy = proxy_that_resolves(route->proxy);
-        curl->easy_setopt(link->easy, CURLOPT_PROXY, proxy);
-        curl->easy_setopt(link->easy, CURLOPT_NOPROXY, "");
+        curl->easy_setopt(transfer->easy, CURLOPT_PROXY, proxy);
+        curl->easy_setopt(transfer->easy, CURLOPT_NOPROXY, "");
     }
     if (route->addresses) {
-        link->addresses = curl->slist_append(NULL, route->addresses);
-        curl->easy_setopt(link->easy, CURLOPT_RESOLVE, link->addresses);
-        curl->easy_setopt(link->easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup);
+        transfer->addresses = curl->slist_append(NULL, route->addresses);
+        curl->easy_setopt(transfer->easy, CURLOPT_RESOLVE, transfer->addresses);
+        curl->easy_setopt(transfer->easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup);
     }
 }
 
-int link_begin(struct http_link *link, const char *url, const struct http_route *route,
-               link_callback *moved, void *owner, struct error *err)
+int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
+                   const struct http_route *route, transfer_callback *moved, void *owner,
+                   struct error *err)
 {
     const struct curl *curl = &link->curl;
-    link->easy = curl->easy_init();
-    link->moved = moved;
-    link->owner = owner;
-    curl->easy_setopt(link->easy, CURLOPT_URL, url);
-    curl->easy_setopt(link->easy, CURLOPT_NOSIGNAL, 1L);
-    curl->easy_setopt(link->easy, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
-    curl->easy_setopt(link->easy, CURLOPT_ERRORBUFFER, link->detail);
-    curl->easy_setopt(link->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl->easy_setopt(link->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
-    curl->easy_setopt(link->easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl->easy_setopt(link->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    *transfer = (struct transfer){
+        .curl = curl, .easy = curl->easy_init(), .link = link, .moved = moved, .owner = owner};
+    if (!transfer->easy)
+        return fail(err, 0, "libcurl cannot start a request");
+    LIST_INSERT_HEAD(&link->transfers, transfer, others);
+    curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
+    curl->easy_setopt(transfer->easy, CURLOPT_URL, url);
+    curl->easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
+    curl->easy_setopt(transfer->easy, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
+    curl->easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->detail);
+    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, link);
+    curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
+    curl->easy_setopt(transfer->easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl->easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Else abandoning a request would hold the event loop until its name lookup had ended. */
-    curl->easy_setopt(link->easy, CURLOPT_QUICK_EXIT, 1L);
+    curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
-    follow_route(link, route);
-    if (curl->multi_add_handle(link->multi, link->easy) == CURLM_OK)
+    follow_route(transfer, route);
+    if (curl->multi_add_handle(link->multi, transfer->easy) == CURLM_OK)
         return 0;
-    link_end(link);
+    transfer_end(transfer);
     return fail(err, 0, "libcurl cannot start a request");
 }
 
-void link_let_go(struct http_link *link)
+void transfer_let_go(struct transfer *transfer)
 {
-    link->moved = NULL;
-    link->curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, NULL);
-    while (link->sockets)
-        drop_socket(&link->sockets);
+    transfer->moved = NULL;
+    stop_watching(transfer->link);
 }
 
-void link_end(struct http_link *link)
+void transfer_end(struct transfer *transfer)
 {
-    /* First, since libuv must not be left watching a socket that libcurl closes. */
-    while (link->sockets)
-        drop_socket(&link->sockets);
-    link->curl.multi_remove_handle(link->multi, link->easy);
-    link->curl.easy_cleanup(link->easy);
-    link->curl.slist_free_all(link->addresses);
-    link->easy = NULL;
-    link->addresses = NULL;
-    link->moved = NULL;
-    link->is_done = false;
-    link->failure = NULL;
+    struct http_link *link = transfer->link;
+    if (!transfer->easy)
+        return;
+    if (link->next_to_tell == transfer)
+        link->next_to_tell = LIST_NEXT(transfer, others);
+    LIST_REMOVE(transfer, others);
+    link->curl.multi_remove_handle(link->multi, transfer->easy);
+    link->curl.easy_cleanup(transfer->easy);
+    link->curl.slist_free_all(transfer->addresses);
+    transfer->easy = NULL;
 }
 
 void http_link_free(struct http_link *link)
 {
     if (!link)
         return;
-    link_let_go(link);
-    link_end(link);
+    link->is_unwanted = true;
+    if (link->is_telling)
+        return;
+    stop_watching(link);
     link->curl.multi_cleanup(link->multi);
     timer_free(link->timer);
     free(link);

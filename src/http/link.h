@@ -4,6 +4,8 @@
 
 #include "http/stream.h"
 
+#include <sys/queue.h>
+
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
 
@@ -21,29 +23,28 @@ struct curl {
 #undef DECLARE
 };
 
-/* libcurl has had a turn. It is not on the stack, so the transfer or the link may be ended. */
-typedef void link_callback(void *owner);
+/* libcurl has had a turn. It is not on the stack, so any transfer, or the link, may be ended. */
+typedef void transfer_callback(void *owner);
 
-struct http_link {
-    struct curl curl;
-    CURL *easy; /* the transfer, if there is one */
+struct transfer {
+    const struct curl *curl;
+    CURL *easy; /* NULL before it begins and once it is ended */
     bool is_done;
     const char *failure; /* once it is done, unless it went well */
     /* Private. */
-    uv_loop_t *loop;
-    CURLM *multi;
-    struct timer *timer;
-    struct socket_watch *sockets;
+    LIST_ENTRY(transfer) others;
+    struct http_link *link;
     struct curl_slist *addresses;
     char detail[CURL_ERROR_SIZE];
-    link_callback *moved;
+    transfer_callback *moved;
     void *owner;
 };
 
 /* Makes `easy`, for the caller to set further options on. It starts on the loop's next turn. */
-int link_begin(struct http_link *link, const char *url, const struct http_route *route,
-               link_callback *moved, void *owner, struct error *err);
-/* Stops watching the transfer's sockets, so that the caller can. */
-void link_let_go(struct http_link *link);
-/* Ends the transfer. Its connection is kept if it can serve another. */
-void link_end(struct http_link *link);
+int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
+                   const struct http_route *route, transfer_callback *moved, void *owner,
+                   struct error *err);
+/* For a link's only transfer: stops watching its sockets, so that the caller can. */
+void transfer_let_go(struct transfer *transfer);
+/* Its connection is kept if it can serve another. Takes one that has not begun, or has ended. */
+void transfer_end(struct transfer *transfer);

@@ -10,7 +10,8 @@
 #define UNDELIVERED_MAX (128 * KIB)
 
 struct http_stream {
-    struct http_link *link, *own_link;
+    struct transfer transfer;
+    struct http_link *own_link;
     struct curl_slist *headers;
     struct timer *resume;
     struct buffer unsent;
@@ -24,10 +25,9 @@ struct http_stream {
 void http_stream_close(struct http_stream *stream)
 {
     stream->is_closed = true;
-    if (stream->link) {
-        link_end(stream->link);
-        stream->link->curl.slist_free_all(stream->headers);
-        stream->link = NULL;
+    if (stream->transfer.easy) {
+        transfer_end(&stream->transfer);
+        stream->transfer.curl->slist_free_all(stream->headers);
     }
     if (stream->is_delivering)
         return;
@@ -45,14 +45,14 @@ static void resume(void *owner)
 {
     struct http_stream *stream = owner;
     stream->is_paused = false;
-    stream->link->curl.easy_pause(stream->link->easy, CURLPAUSE_CONT);
+    stream->transfer.curl->easy_pause(stream->transfer.easy, CURLPAUSE_CONT);
     deliver(stream);
 }
 
-/* The link is free for another stream by the time that the client hears. */
+/* The link is done with by the time that the client hears, so that may free it. */
 static void conclude(struct http_stream *stream)
 {
-    scoped_string failure = stream->link->failure ? string_copy(stream->link->failure) : NULL;
+    scoped_string failure = stream->transfer.failure ? string_copy(stream->transfer.failure) : NULL;
     http_stream_close(stream);
     stream->client->done(stream->owner, failure);
 }
@@ -74,7 +74,7 @@ static void deliver(void *owner)
     buffer_consume(body, body->length);
     if (!stream->is_closed && has_drained && client->drained)
         client->drained(stream->owner);
-    if (!stream->is_closed && stream->link->is_done)
+    if (!stream->is_closed && stream->transfer.is_done)
         conclude(stream);
     stream->is_delivering = false;
 
@@ -96,7 +96,8 @@ static size_t on_header(char *bytes, size_t one, size_t length, void *owner)
         buffer_add(&response->headers, line);
         return response->headers.length <= HEADERS_MAX ? length : 0;
     }
-    stream->link->curl.easy_getinfo(stream->link->easy, CURLINFO_RESPONSE_CODE, &response->status);
+    stream->transfer.curl->easy_getinfo(stream->transfer.easy, CURLINFO_RESPONSE_CODE,
+                                        &response->status);
     stream->has_head = response->status >= 200;
     if (!stream->has_head)
         buffer_free(&response->headers);
@@ -126,28 +127,29 @@ static size_t on_wants_body(char *room, size_t one, size_t size, void *owner)
     return part.length;
 }
 
-static void set_method_and_body(const struct http_link *link,
+static void set_method_and_body(const struct transfer *transfer,
                                 const struct http_stream_request *request)
 {
-    const struct curl *curl = &link->curl;
-    curl->easy_setopt(link->easy, CURLOPT_CUSTOMREQUEST, request->method);
+    const struct curl *curl = transfer->curl;
+    curl->easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, request->method);
     if (strcmp(request->method, "HEAD") == 0) {
-        curl->easy_setopt(link->easy, CURLOPT_NOBODY, 1L);
+        curl->easy_setopt(transfer->easy, CURLOPT_NOBODY, 1L);
     } else if (request->streams_body) {
-        curl->easy_setopt(link->easy, CURLOPT_UPLOAD, 1L);
-        curl->easy_setopt(link->easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
+        curl->easy_setopt(transfer->easy, CURLOPT_UPLOAD, 1L);
+        curl->easy_setopt(transfer->easy, CURLOPT_INFILESIZE_LARGE,
+                          (curl_off_t)request->body_length);
     } else if (request->body.length || strcmp(request->method, "POST") == 0) {
-        curl->easy_setopt(link->easy, CURLOPT_POSTFIELDSIZE_LARGE,
+        curl->easy_setopt(transfer->easy, CURLOPT_POSTFIELDSIZE_LARGE,
                           (curl_off_t)request->body.length);
-        curl->easy_setopt(link->easy, CURLOPT_COPYPOSTFIELDS,
+        curl->easy_setopt(transfer->easy, CURLOPT_COPYPOSTFIELDS,
                           request->body.length ? request->body.data : "");
     }
 }
 
 static void configure(struct http_stream *stream, const struct http_stream_request *request)
 {
-    const struct curl *curl = &stream->link->curl;
-    CURL *easy = stream->link->easy;
+    const struct curl *curl = stream->transfer.curl;
+    CURL *easy = stream->transfer.easy;
     stream->headers = curl->slist_append(NULL, "Expect:");
     for (size_t i = 0; request->headers && i < request->headers->count; i++)
         stream->headers = curl->slist_append(stream->headers, request->headers->items[i]);
@@ -160,7 +162,7 @@ static void configure(struct http_stream *stream, const struct http_stream_reque
     curl->easy_setopt(easy, CURLOPT_WRITEDATA, stream);
     curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_wants_body);
     curl->easy_setopt(easy, CURLOPT_READDATA, stream);
-    set_method_and_body(stream->link, request);
+    set_method_and_body(&stream->transfer, request);
 }
 
 struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_request *request,
@@ -174,9 +176,9 @@ struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_r
         .client = client,
         .owner = owner,
     };
-    stream->link = request->link ? request->link : stream->own_link;
-    if (!stream->link ||
-        link_begin(stream->link, request->url, &request->route, deliver, stream, err) < 0) {
+    struct http_link *link = request->link ? request->link : stream->own_link;
+    if (!link || transfer_begin(&stream->transfer, link, request->url, &request->route, deliver,
+                                stream, err) < 0) {
         http_stream_close(stream);
         return NULL;
     }

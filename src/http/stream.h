@@ -16,7 +16,7 @@ struct http_route {
     const char *addresses; /* "HOST:PORT:ADDRESS,ADDRESS": then no name at all is looked up */
 };
 
-/* Keeps a connection open from one stream to the next. It serves one at a time. */
+/* What any number of streams share: open connections, and the parsed certificates. */
 struct http_link;
 struct http_link *http_link_new(uv_loop_t *loop, struct error *err);
 /* After its last stream has gone. Takes NULL. */

@@ -9,6 +9,7 @@
 
 struct http_tunnel {
     struct http_link *link;
+    struct transfer transfer;
     curl_socket_t socket;
     tunnel_callback *opened;
     void *owner;
@@ -17,12 +18,12 @@ struct http_tunnel {
 static void on_moved(void *owner)
 {
     struct http_tunnel *tunnel = owner;
-    struct http_link *link = tunnel->link;
-    if (!link->is_done)
+    struct transfer *transfer = &tunnel->transfer;
+    if (!transfer->is_done)
         return;
-    link_let_go(link);
-    link->curl.easy_getinfo(link->easy, CURLINFO_ACTIVESOCKET, &tunnel->socket);
-    tunnel->opened(tunnel->owner, link->failure);
+    transfer_let_go(transfer);
+    transfer->curl->easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &tunnel->socket);
+    tunnel->opened(tunnel->owner, transfer->failure);
 }
 
 struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t port,
@@ -32,21 +33,24 @@ struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t
     scoped_string url = string_format("http://%s:%u", host, port);
     struct http_tunnel *tunnel = memory_new(sizeof *tunnel);
     struct http_link *link = http_link_new(loop, err);
-    *tunnel = (struct http_tunnel){link, -1, opened, owner};
-    if (!link || link_begin(link, url, route, on_moved, tunnel, err) < 0) {
+    *tunnel = (struct http_tunnel){.link = link, .socket = -1, .opened = opened, .owner = owner};
+    struct transfer *transfer = &tunnel->transfer;
+    if (!link || transfer_begin(transfer, link, url, route, on_moved, tunnel, err) < 0) {
         http_tunnel_free(tunnel);
         return NULL;
     }
-    link->curl.easy_setopt(link->easy, CURLOPT_CONNECT_ONLY, 1L);
-    link->curl.easy_setopt(link->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
-    link->curl.easy_setopt(link->easy, CURLOPT_BUFFERSIZE, READ_MAX);
+    transfer->curl->easy_setopt(transfer->easy, CURLOPT_CONNECT_ONLY, 1L);
+    transfer->curl->easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    transfer->curl->easy_setopt(transfer->easy, CURLOPT_BUFFERSIZE, READ_MAX);
     return tunnel;
 }
 
 void http_tunnel_free(struct http_tunnel *tunnel)
 {
-    if (tunnel)
-        http_link_free(tunnel->link);
+    if (!tunnel)
+        return;
+    transfer_end(&tunnel->transfer);
+    http_link_free(tunnel->link);
     free(tunnel);
 }
 
@@ -64,7 +68,7 @@ static ssize_t as_system_call(CURLcode code, size_t length)
 ssize_t http_tunnel_read(struct http_tunnel *tunnel, char *room, size_t size)
 {
     size_t got = 0;
-    CURLcode code = tunnel->link->curl.easy_recv(tunnel->link->easy, room, size, &got);
+    CURLcode code = tunnel->transfer.curl->easy_recv(tunnel->transfer.easy, room, size, &got);
     return as_system_call(code, got);
 }
 
@@ -72,6 +76,6 @@ ssize_t http_tunnel_write(struct http_tunnel *tunnel, struct span bytes)
 {
     size_t sent = 0;
     CURLcode code =
-        tunnel->link->curl.easy_send(tunnel->link->easy, bytes.data, bytes.length, &sent);
+        tunnel->transfer.curl->easy_send(tunnel->transfer.easy, bytes.data, bytes.length, &sent);
     return as_system_call(code, sent);
 }
