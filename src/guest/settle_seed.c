@@ -39,12 +39,29 @@ static int copy_link(const struct walk_entry *entry, const char *path)
     return symlink(target, path);
 }
 
+/* A mount keeps what it has, which may be the caller's files. */
+static bool is_mounted_on(const char *path)
+{
+    struct stat place, top;
+    return lstat(path, &place) == 0 && stat(GUEST_WORKSPACE, &top) == 0 &&
+           (place.st_dev != top.st_dev || !S_ISDIR(place.st_mode));
+}
+
+static int copy_folder(const struct walk_entry *entry, const char *path)
+{
+    if (faccessat(entry->dir, entry->name, R_OK | X_OK, 0) < 0)
+        return -1;
+    return mkdir(path, 0755) == 0 || errno == EEXIST ? 0 : -1; /* on the way to a mount */
+}
+
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
     scoped_string path = path_join(GUEST_WORKSPACE, entry->path);
     int status = 0;
+    if (is_mounted_on(path))
+        return WALK_SKIP;
     if (entry->type == DT_DIR)
-        status = faccessat(entry->dir, entry->name, R_OK | X_OK, 0) < 0 ? -1 : mkdir(path, 0755);
+        status = copy_folder(entry, path);
     else if (entry->type == DT_LNK)
         status = copy_link(entry, path);
     else if (entry->type == DT_REG && strcmp(entry->path, SEED_MARK) != 0)

@@ -136,6 +136,17 @@ def test_an_images_volume_health_check_and_own_guest_get_no_say(build):
     assert (result.stdout, "Read-only" in result.stderr) == ("tmpfs\n", True)
 
 
+def test_what_is_mounted_within_the_workspace_is_not_seeded(build, tmp_path):
+    image = build(
+        "RUN cd /tmp && mkdir -p /workspace/cache /workspace/data"
+        " && touch /workspace/cache/a /workspace/data/b /workspace/c",
+        "VOLUME /workspace/cache",
+    )
+    mounts = [f"--mount={tmp_path}:/workspace/data:rw"]
+    done = cli("exec", f"--image={image}", *mounts, "--", "find", "-type", "f")
+    assert (done.stdout, done.stderr, os.listdir(tmp_path)) == (b"./c\n", b"", [])
+
+
 def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
     subprocess.run(
