@@ -147,6 +147,15 @@ def test_what_is_mounted_within_the_workspace_is_not_seeded(build, tmp_path):
     assert (done.stdout, done.stderr, os.listdir(tmp_path)) == (b"./c\n", b"", [])
 
 
+def test_an_images_volume_has_no_mount_point_made_in_the_callers_folder(build, tmp_path):
+    image = build("VOLUME /workspace/cache")
+    with pytest.raises(cloche.ConfigError, match=r"VOLUME.*make that path on the host first"):
+        run("1", image=image, workspace=tmp_path)
+    assert os.listdir(tmp_path) == []
+    (tmp_path / "cache").mkdir()
+    run_ok("1", image=image, workspace=tmp_path)
+
+
 def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
     subprocess.run(

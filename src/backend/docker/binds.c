@@ -51,27 +51,29 @@ static int refuse_inner_mounts(const char *folder, struct error *err)
     return status;
 }
 
-/* Where a step's path is on the host, if it is within an earlier mount; else NULL. For free(). */
-static char *place_on_host(const struct plan *plan, const struct step *step)
+/* Where `path` is on the host, if it is within a mount before `end`; else NULL. For free(). */
+static char *place_on_host(const struct plan *plan, const struct step *end, const char *path)
 {
-    for (const struct step *outer = step; outer-- != plan->steps;) {
-        if (outer->kind == STEP_BIND && path_within(step->path, outer->path))
-            return string_format("%s%s", outer->source, step->path + strlen(outer->path));
+    for (const struct step *outer = end; outer != plan->steps;) {
+        outer--;
+        if (outer->kind == STEP_BIND && path_within(path, outer->path))
+            return string_format("%s%s", outer->source, path + strlen(outer->path));
     }
     return NULL;
 }
 
 /* The daemon would make a missing mount point in the caller's folder, as root. */
-static int require_mount_point(const struct plan *plan, const struct step *step, struct error *err)
+static int require_mount_point(const struct plan *plan, const struct step *end, const char *path,
+                               struct error *err)
 {
-    scoped_string place = place_on_host(plan, step);
+    scoped_string place = place_on_host(plan, end, path);
     scoped_string real = place ? realpath(place, NULL) : NULL;
     if (place && (!real || strcmp(real, place) != 0))
         return fail_config(err, 0,
                            "cannot mount %s: it is inside another mount, where Cloche "
                            "creates nothing and follows no link; make that path on the host first, "
                            "or choose another",
-                           step->path);
+                           path);
     return 0;
 }
 
@@ -79,7 +81,7 @@ static int require_mount_point(const struct plan *plan, const struct step *step,
 static void add_cover(const struct plan *plan, const struct step *step, bool under_gvisor,
                       struct strings *flags)
 {
-    scoped_string place = place_on_host(plan, step);
+    scoped_string place = place_on_host(plan, step, step->path);
     struct stat status;
     if (place && lstat(place, &status) == 0 && S_ISDIR(status.st_mode))
         strings_add(flags, binds_flag("type=tmpfs,readonly", NULL, step->path));
@@ -91,7 +93,7 @@ static int add_bind(struct binds *binds, const struct step *step, struct strings
                     struct error *err)
 {
     bool writable = step->flags & STEP_WRITABLE;
-    if (require_mount_point(&binds->plan, step, err) < 0 ||
+    if (require_mount_point(&binds->plan, step, step->path, err) < 0 ||
         (!writable && step->tree < 0 && refuse_inner_mounts(step->source, err) < 0))
         return -1;
     scoped_string source =
@@ -130,6 +132,16 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struc
         if (add_bind(binds, step, flags, err) < 0)
             return -1;
         words_add(errands, ERRAND_STAT "=%s", step->path);
+    }
+    return 0;
+}
+
+int binds_admit_volumes(const struct binds *binds, const struct strings *volumes, struct error *err)
+{
+    const struct plan *plan = &binds->plan;
+    for (size_t i = 0; plan->count && i < volumes->count; i++) {
+        if (require_mount_point(plan, plan->steps + plan->count, volumes->items[i], err) < 0)
+            return fail_within(err, "the image's VOLUME");
     }
     return 0;
 }

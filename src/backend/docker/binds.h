@@ -16,6 +16,9 @@ struct binds {
 /* Adds the flags, and the errands whose answers binds_check needs. */
 int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struct identity *user,
                struct strings *flags, struct strings *errands, struct error *err);
+/* Fails if the daemon would have to make a place for one of an image's volumes within a mount. */
+int binds_admit_volumes(const struct binds *binds, const struct strings *volumes,
+                        struct error *err);
 /* Fails unless the container got these very files. A daemon elsewhere has its own at those paths.
  */
 int binds_check(const struct binds *binds, const struct strings *facts, struct error *err);

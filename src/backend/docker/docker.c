@@ -174,7 +174,8 @@ static int build(struct docker *docker, struct order *order, struct error *err)
         return -1;
     order_begin(order);
     hardening_add_folders(&order->flags, spec, &order->image, &order->user);
-    if (binds_make(&binds, spec, &order->user, &order->flags, &order->errands, err) < 0)
+    if (binds_make(&binds, spec, &order->user, &order->flags, &order->errands, err) < 0 ||
+        binds_admit_volumes(&binds, &order->image.volumes, err) < 0)
         return -1;
     add_errands(&order->errands, spec);
     if (run_order(order, &docker->container, err) < 0 ||
