@@ -156,6 +156,11 @@ def test_an_images_volume_has_no_mount_point_made_in_the_callers_folder(build, t
     run_ok("1", image=image, workspace=tmp_path)
 
 
+def test_no_message_queue_can_be_made():
+    result = run("open('/dev/mqueue/a', 'w')", image=images.base_image())
+    assert result.error["type"] == "OSError"
+
+
 def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
     subprocess.run(

@@ -56,6 +56,8 @@ static void add_limits(struct strings *flags, const struct sandbox_spec *spec)
     words_add(flags, "--pids-limit=%" PRIu64, outer.pids + 1);
     if (spec->under_gvisor)
         words_add(flags, "--ulimit=nproc=%" PRIu64, spec->pids + 1);
+    else /* /dev/mqueue is open to all, and its quota is shared by all that have the uid */
+        words_add(flags, "--ulimit=msgqueue=0");
 }
 
 static void add_labels(struct strings *flags, json_t *labels)
