@@ -161,6 +161,27 @@ def test_no_message_queue_can_be_made():
     assert result.error["type"] == "OSError"
 
 
+def before_docker_run(folder, script):
+    """An environment whose docker command first runs `script`, if it is to start a container."""
+    (folder / "docker").write_text(
+        f'#!/bin/bash\nif [ "$1" = run ]; then {script}; fi\nexec {shutil.which("docker")} "$@"\n'
+    )
+    (folder / "docker").chmod(0o755)
+    return {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def test_a_mount_that_is_replaced_during_the_start_is_refused(tmp_path):
+    for name in "given", "other":
+        (tmp_path / name).mkdir()
+    swap = f"[ -L {tmp_path}/given ] || (cd {tmp_path} && mv given old && ln -s other given)"
+    # With no id-mapping, the daemon is given the path.
+    command = ["setpriv", "--bounding-set=-sys_admin", BINARY, "run", "-c", "print(5)"]
+    command += [f"--image={images.base_image()}", f"--mount={tmp_path}/given:/data"]
+    environment = before_docker_run(tmp_path, swap)
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert (done.returncode, done.stdout) == (125, "") and "another file than ours" in done.stderr
+
+
 def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
     subprocess.run(

@@ -36,18 +36,19 @@ char *binds_flag(const char *settings, const char *source, const char *destinati
 static int refuse_inner_mounts(const char *folder, struct error *err)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return fail(err, errno, "cannot list the mounts within %s", folder);
     struct mntent entry;
     char line[16 * KIB];
     int status = 0;
-    while (table && status == 0 && getmntent_r(table, &entry, line, sizeof line)) {
+    while (status == 0 && getmntent_r(table, &entry, line, sizeof line)) {
         if (path_within(entry.mnt_dir, folder) && strcmp(entry.mnt_dir, folder) != 0)
             status = fail_config(err, 0,
                                  "cannot mount %s: Docker would leave the mount %s within it "
                                  "writable",
                                  folder, entry.mnt_dir);
     }
-    if (table)
-        endmntent(table);
+    endmntent(table);
     return status;
 }
 
@@ -155,7 +156,8 @@ static long long changed_ns(const struct stat *status)
 static bool is_same_file(const char *seen, const struct stat *before, const char *path)
 {
     struct stat after;
-    if (!seen || stat(path, &after) < 0)
+    if (!seen || stat(path, &after) < 0 || after.st_dev != before->st_dev ||
+        after.st_ino != before->st_ino)
         return false;
     char *rest;
     unsigned long long inode = strtoull(seen, &rest, 10);
