@@ -182,6 +182,13 @@ def test_a_mount_that_is_replaced_during_the_start_is_refused(tmp_path):
     assert (done.returncode, done.stdout) == (125, "") and "another file than ours" in done.stderr
 
 
+def test_a_daemon_that_cannot_limit_swap_is_noted(tmp_path):
+    dropping = before_docker_run(tmp_path, 'set -- "${@/#--memory-swap=*/--memory-swap=-1}"')
+    flags = [f"--image={images.base_image()}", "-c", "1"]
+    assert cli_json("run", *flags)["notes"] == []
+    assert "swap" in cli_json("run", *flags, env=dropping)["notes"][0]
+
+
 def test_an_image_with_no_libc_and_no_python_runs_what_it_has(tmp_path):
     source = 'int puts(const char *); int main() { return puts("alone") < 0; }'
     subprocess.run(

@@ -183,7 +183,7 @@ static int build(struct docker *docker, struct order *order, struct error *err)
         greeting_apply(&order->facts, spec, instance, err) < 0)
         return -1;
     scoped_json facts = container_inspect(&docker->container, err);
-    if (!facts || hardening_check(facts, err) < 0)
+    if (!facts || hardening_check(facts, &instance->notes, err) < 0)
         return -1;
     gauge_start(&docker->gauge, facts);
     instance->to_guest = fd_take(&docker->container.stream);

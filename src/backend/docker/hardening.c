@@ -116,7 +116,7 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
     }
 }
 
-int hardening_check(const json_t *facts, struct error *err)
+int hardening_check(const json_t *facts, struct strings *notes, struct error *err)
 {
     static const char *const limits[] = {"Memory", "CpuQuota", "PidsLimit"};
     const json_t *settings = json_object_get(facts, "HostConfig");
@@ -127,5 +127,10 @@ int hardening_check(const json_t *facts, struct error *err)
                         "such controller; `docker info` warns of it",
                         limits[i]);
     }
+    /* No error, since a kernel that has no swap at all drops it too. */
+    if (!(value_number(json_object_get(settings, "MemorySwap")) > 0))
+        strings_add(notes,
+                    string_copy("The daemon cannot limit swap, so memory_limit does not cover any "
+                                "that its host has. To limit it, boot with swapaccount=1."));
     return 0;
 }

@@ -12,4 +12,4 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
                            const struct image *image, const struct identity *user);
 /* A daemon drops, with only a warning, a limit that its kernel cannot keep.
  * `facts` are those of `docker container inspect`. */
-int hardening_check(const json_t *facts, struct error *err);
+int hardening_check(const json_t *facts, struct strings *notes, struct error *err);
