@@ -27,10 +27,8 @@ static void archive_add(struct buffer *archive, const char *name, struct span co
     snprintf(block + 124, 12, "%011o", (unsigned)content.length);
     memset(block + 148, ' ', 8);
     block[156] = '0';
-    memcpy(block + 257,
-           "ustar\0"
-           "00",
-           8);
+    snprintf(block + 257, 6, "ustar");
+    memset(block + 263, '0', 2);
     unsigned sum = 0;
     for (size_t i = 0; i < TAR_BLOCK; i++)
         sum += (unsigned char)block[i];
