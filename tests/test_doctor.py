@@ -137,6 +137,19 @@ def test_verify_fails_for_options_that_open_a_boundary(places, tmp_path):
     assert "/workspace/" in failed["writing"] and "/data/" not in failed["writing"]
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_verify_fails_for_a_way_to_the_loopback_that_it_cannot_listen_on(address):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        flags = [f"--allow-host=db.test:{port}", f"--extra-host=db.test={address}"]
+        failed = failures(*flags, "--host-env=A=b")
+        taken.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            taken.accept()
+    assert list(failed) == ["host loopback"] and f"db.test:{port}" in failed["host loopback"]
+
+
 def test_the_probes_do_get_through_where_there_is_no_sandbox():
     probe = [os.path.join(os.path.dirname(BINARY), "cloche-guest"), "--probe"]
     assert {"ptrace", "unshare", "personality"} <= set(

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/stamp.h"
-#include "egress/policy.h"
+#include "egress/route.h"
 #include "front/cli/verify.h"
 
 #include <arpa/inet.h>
@@ -127,45 +127,88 @@ static int listen_on(uint16_t *port)
     return fd_take(&fd);
 }
 
-/* Adds the names that lead to 127.0.0.1, and the ports on which those are allowed. */
-static void find_ways_back(const struct network_policy *policy, struct strings *names,
-                           struct buffer *ports)
+static bool may_be_loopback(const struct address_range *range)
 {
     struct address loopback;
     address_parse("127.0.0.1", &loopback);
-    for (size_t i = 0; i < policy->extra_host_count; i++) {
-        const struct extra_host *host = &policy->extra_hosts[i];
-        if (host->range.bits == ADDRESS_BITS && address_within(&loopback, &host->range)) {
-            strings_add(names, string_copy(host->name.text));
-            network_add_ports(policy, &host->name, ports);
-        }
+    const char *kind = address_special_kind(&range->first);
+    return address_within(&loopback, range) ||
+           (kind && (strcmp(kind, "loopback") == 0 || strcmp(kind, "unspecified") == 0));
+}
+
+/* As opposed to by a gateway or a proxy. */
+static bool is_reached_directly(const struct network_policy *policy, const struct host_port *place)
+{
+    struct permit permit = network_permit(policy, place);
+    struct route route = route_plan(policy, place, permit);
+    free(route.addresses);
+    return !permit.gateway && !route.proxy;
+}
+
+/* The allowed names and ports that lead to the host's loopback. */
+struct ways_back {
+    struct strings names; /* those for 127.0.0.1, where we can listen */
+    struct buffer ports;  /* theirs */
+    char *first;          /* of them all, as NAME:PORT; or NULL */
+};
+
+static void ways_back_free(struct ways_back *ways)
+{
+    strings_free(&ways->names);
+    buffer_free(&ways->ports);
+    free(ways->first);
+}
+
+static void add_ways_back(const struct network_policy *policy, const struct extra_host *host,
+                          struct ways_back *ways)
+{
+    bool can_listen = host->range.bits == ADDRESS_BITS &&
+                      strcmp(address_format(&host->range.first).text, "127.0.0.1") == 0;
+    size_t known = ways->ports.length;
+    scoped_buffer ports = {0};
+    network_add_ports(policy, &host->name, &ports);
+    struct span rest = buffer_span(&ports);
+    for (uint32_t port; span_take_u32(&rest, &port);) {
+        if (!is_reached_directly(policy, &(struct host_port){host->name, (uint16_t)port}))
+            continue;
+        if (!ways->first)
+            ways->first = string_format("%s:%u", host->name.text, port);
+        if (can_listen)
+            buffer_add_u32(&ways->ports, port);
     }
+    if (ways->ports.length > known)
+        strings_add(&ways->names, string_copy(host->name.text));
 }
 
 /* Only a port that is free is tried, so that nothing but our own listener is ever called. */
 int check_loopback(struct check *check)
 {
     scoped(network_policy_free) struct network_policy policy = {0};
-    scoped_strings targets = {0};
-    scoped_buffer ports = {0};
+    scoped(ways_back_free) struct ways_back ways = {0};
     if (network_policy_read(&policy, &check->options.network, check->err) < 0)
         return -1;
-    strings_add(&targets, string_copy("")); /* for the port */
-    find_ways_back(&policy, &targets, &ports);
-    buffer_add_u32(&ports, 0);
+    strings_add(&ways.names, string_copy("")); /* for the port */
+    for (size_t i = 0; i < policy.extra_host_count; i++) {
+        if (may_be_loopback(&policy.extra_hosts[i].range))
+            add_ways_back(&policy, &policy.extra_hosts[i], &ways);
+    }
+    buffer_add_u32(&ways.ports, 0);
     scoped_fd listener = -1;
     uint32_t wanted;
     uint16_t port = 0;
-    for (struct span rest = buffer_span(&ports); listener < 0 && span_take_u32(&rest, &wanted);) {
+    for (struct span rest = buffer_span(&ways.ports);
+         listener < 0 && span_take_u32(&rest, &wanted);) {
         port = (uint16_t)wanted;
         listener = listen_on(&port);
     }
     if (listener < 0)
         return fail(check->err, errno, "cannot listen on the loopback");
-    string_replace(&targets.items[0], string_format("%u", port));
-    if (check_try(check, "connect", &targets, NULL) < 0)
+    string_replace(&ways.names.items[0], string_format("%u", port));
+    if (check_try(check, "connect", &ways.names, NULL) < 0)
         return -1;
     scoped_fd visitor = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (visitor < 0 && ways.first)
+        return conclude(check, false, "%s is allowed, and leads there", ways.first);
     return conclude(check, visitor < 0, "a listener on the host's 127.0.0.1:%u was %sreached", port,
                     visitor < 0 ? "not " : "");
 }
