@@ -17,7 +17,7 @@ from daemons import docker
 import cloche
 import images
 from boundary import NOBODY, as_nobody, result_behind
-from support import BINARY, ROOT, cli, cli_json, run, run_ok
+from support import BINARY, ROOT, cli, cli_json, run, run_ok, wait_until
 
 
 @pytest.fixture
@@ -49,7 +49,10 @@ def imported(folder, *flags):
 
 def remove(image):
     digits = docker("inspect", "--format={{.Id}}", image).removeprefix("sha256:")
-    docker("volume", "rm", "--force", f"cloche-seed-{digits[:24]}")
+    seed = f"cloche-seed-{digits[:24]}"
+    # A result comes before its container has gone.
+    wait_until(lambda: not docker("ps", "--all", "--quiet", f"--filter=volume={seed}"))
+    docker("volume", "rm", "--force", seed)
     docker("rmi", "--force", image)
 
 
