@@ -21,7 +21,7 @@ def draw(path: Path, ratios: Sequence[tuple[Row, float | None]]) -> None:
         colour = _MET if is_met else _MISSED
         axes.barh(place, (ratio or 1) - 1, left=1, height=0.5, color=colour)
         axes.vlines(row.target, place - 0.38, place + 0.38, color=_INK, linewidth=2)
-        label = (f"{ratio:.3g}x" if ratio else "failed") + ("" if is_met else ", missed")
+        label = f"{ratio:.3g}x, {'met' if is_met else 'missed'}" if ratio else "failed"
         axes.text(
             1.01, place, label, color=colour, va="center", transform=axes.get_yaxis_transform()
         )
@@ -38,5 +38,5 @@ def draw(path: Path, ratios: Sequence[tuple[Row, float | None]]) -> None:
     axes.axvline(1, color=_INK, linewidth=0.6)
     axes.spines[["top", "right", "left"]].set_visible(False)
     mark = Line2D([], [], color=_INK, marker="|", markersize=12, markeredgewidth=2, linestyle="")
-    axes.legend([mark], ["target"], loc="upper left", frameon=False)
+    figure.legend([mark], ["target"], loc="outside upper right", frameon=False)
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -53,9 +53,10 @@ class Worker:
         self._failure = _install_failure(entrant.venv)
         script, count = work.ROOT / "bench/worker.py", math.ceil(entrant.count * scale)
         python = work.python_of(entrant.venv)
+        path = os.pathsep.join([os.path.dirname(python), os.environ["PATH"]])
         self._process = subprocess.Popen(
             [python, "-B", script, entrant.module, row.name, str(count)],
-            env={**os.environ, **_ENVIRONMENT},
+            env={**os.environ, **_ENVIRONMENT, "PATH": path},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

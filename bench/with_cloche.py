@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ _READY_WAIT_S = 30
 
 def _output(result: cloche.Result) -> str:
     if result.status != "ok":
-        raise RuntimeError(f"{result.status}: {str(result)[-300:]}")
+        raise RuntimeError(str(result)[-300:])
     return result.stdout
 
 
@@ -35,7 +34,7 @@ def command(count: int) -> Rounds:
 
 
 def cold(count: int) -> Rounds:
-    argv = [work.CLOCHE, "run", "--python", sys.executable, "-c", work.PRINT]
+    argv = [work.CLOCHE, "run", "-c", work.PRINT]
     return work.singly(count, lambda: work.output_of(*argv), work.ONE)
 
 
