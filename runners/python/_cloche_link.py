@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _socket
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,8 +26,15 @@ _turns: dict[AbstractEventLoop, Semaphore] = {}
 def connect(address: str) -> _socket.socket:
     link = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     link.settimeout(None)  # whatever the program has made the default
-    link.connect(address)
-    return link
+    while True:
+        try:
+            link.connect(address)
+            return link
+        except ConnectionRefusedError:
+            # A fork of a template can get here before the guest listens. It ends if the guest does.
+            if address != RUNNER:
+                raise
+            time.sleep(0.001)
 
 
 def read_all(link: _socket.socket) -> bytes:
