@@ -165,10 +165,11 @@ def flush_streams() -> bool:
     return flushed
 
 
-def main(on_arrival: Callable[[], None] = lambda: None) -> int:
+def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> int:
     failure = preload()
     link, brief = check_in()
-    on_arrival()
+    if on_arrival:
+        on_arrival(link)
     # When time is up the host sends this signal. Even a program stuck in C then says where.
     faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
     sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]

@@ -6,6 +6,7 @@ It never sees a program. src/backend/native/join.c makes the forks, and locks ea
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import _socket
 import atexit
 import gc
 import os
@@ -14,23 +15,16 @@ import sys
 import _cloche_report
 import _cloche_runner
 import _cloche_turns
+import cloche_tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    import ctypes
     from typing import NoReturn
 
 # What the runner may need later, and what most programs do.
 _USUAL = ("_cloche_values", "collections", "json", "math", "re", "traceback")
 _EXIT_IF_UNFLUSHED = 120  # Python's own
-
-
-def _give_way_to_the_workspace(ours: set[str]) -> None:
-    """In a cold interpreter, a json.py of the program's would be found ahead of Python's."""
-    hidden = ours.intersection(name.removesuffix(".py") for name in os.listdir())
-    for name in list(sys.modules) if hidden else ():
-        if name.partition(".")[0] in hidden:
-            del sys.modules[name]
 
 
 def _reseed() -> None:
@@ -43,37 +37,65 @@ def _reseed() -> None:
         process.current_process().authkey = os.urandom(32)
 
 
-def _run_once(on_arrival: Callable[[], None]) -> int:
-    try:
-        return _cloche_runner.main(on_arrival)
-    except SystemExit as leaving:
-        return _cloche_runner.exit_code_of(leaving)
+class Fork:
+    """What a fork does that a cold runner does not. It is made in the template."""
 
+    def __init__(self, before: set[str], libc: ctypes.PyDLL) -> None:
+        self._loaded_for_speed = set(sys.modules) - before - set(sys.builtin_module_names)
+        self._last_module = next(reversed(sys.modules))
+        self._flush_libc, self._shut_down = libc.fflush, libc.shutdown
+        self._link = self._link_inode = self._pid = -1
 
-def _leave(exit_code: int, last_module: str, flush_libc: Callable[[None], object]) -> NoReturn:
-    """All of Python's ending that a program could notice. Tearing down the rest is slow."""
-    try:
+    def on_arrival(self, link: _socket.socket) -> None:
+        self._link, self._pid = link.fileno(), os.getpid()
+        self._link_inode = os.fstat(self._link).st_ino
+        # In a cold interpreter, a json.py of the program's would be found ahead of Python's.
+        hidden = self._loaded_for_speed.intersection(n.removesuffix(".py") for n in os.listdir())
+        for name in list(sys.modules) if hidden else ():
+            if name.partition(".")[0] in hidden:
+                del sys.modules[name]
+
+    def run_once(self) -> NoReturn:
+        try:
+            exit_code = _cloche_runner.main(self.on_arrival)
+        except SystemExit as leaving:
+            exit_code = _cloche_runner.exit_code_of(leaving)
+        try:
+            exit_code = exit_code if self._finalise() else _EXIT_IF_UNFLUSHED
+            # So the host need not wait while this process is torn down.
+            if os.getpid() == self._pid and os.fstat(self._link).st_ino == self._link_inode:
+                os.write(self._link, b"\ndone %d\n" % exit_code)
+                self._shut_down(self._link, _socket.SHUT_RDWR)
+        finally:
+            os._exit(exit_code)
+
+    def _finalise(self) -> bool:
+        """All of Python's ending that a program could notice. The rest is slow."""
         if threading := sys.modules.get("threading"):
             threading._shutdown()
         atexit._run_exitfuncs()
-        if not _cloche_runner.flush_streams():
-            exit_code = _EXIT_IF_UNFLUSHED
+        flushed = _cloche_runner.flush_streams()
         _cloche_report.flush_open_files()
-        # So that what the program made is finalised.
-        while last_module in sys.modules and next(reversed(sys.modules)) != last_module:
+        while self._last_module in sys.modules and next(reversed(sys.modules)) != self._last_module:
             sys.modules.popitem()
         sys.modules.pop("__main__", None)
         gc.collect()
         _cloche_runner.flush_streams()
-        flush_libc(None)
-    finally:
-        os._exit(exit_code)
+        self._flush_libc(None)
+        return flushed
 
 
 def _warm_up() -> None:
     """A fork copies each page that it first writes to. Better now than once a program waits."""
-    _cloche_runner.execute("", "", {})
-    exec(_cloche_runner.compile_program("print(end=f'{[n for n in ()]}'[:0])", "")[-1], {})
+    source = "n = [str(n) for n in range(2)]\nprint(n, end='')"
+    with open(os.devnull, "w") as nowhere:
+        _cloche_runner.execute(source, "", {"print": lambda *_, end: print(file=nowhere)})
+    with open(__file__, "rb") as file:
+        _cloche_runner.decode_source(file.read(1))
+    cloche_tools._refresh(b"[]")
+    os.listdir()
+    _cloche_report.flush_open_files()
+    gc.collect()
 
 
 def main() -> NoReturn:
@@ -87,10 +109,8 @@ def main() -> NoReturn:
 
     for name in _USUAL:
         __import__(name)
-    ours = set(sys.modules) - before - set(sys.builtin_module_names)
-    last_module = next(reversed(sys.modules))
+    fork = Fork(before, ctypes.PyDLL(None))
     serve_forks = ctypes.PyDLL(sys.argv[1]).cloche_serve_forks
-    flush_libc = ctypes.PyDLL(None).fflush
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
     _warm_up()
     gc.freeze()  # or the first collection would copy every page
@@ -102,9 +122,9 @@ def main() -> NoReturn:
     after_fork()
     _reseed()
     if for_turns:
-        _cloche_turns.main(lambda: _give_way_to_the_workspace(ours))
+        _cloche_turns.main(fork.on_arrival)
     _warm_up()
-    _leave(_run_once(lambda: _give_way_to_the_workspace(ours)), last_module, flush_libc)
+    fork.run_once()
 
 
 if __name__ == "__main__":

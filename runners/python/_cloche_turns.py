@@ -201,7 +201,7 @@ def _renew_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(raw, errors=errors, write_through=True))
 
 
-def main(on_arrival: Callable[[], None] = lambda: None) -> NoReturn:
+def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> NoReturn:
     failure = _cloche_runner.preload()
     Turn.nowhere = os.open(os.devnull, os.O_RDWR)
     pid, greeting, turn = os.getpid(), b"new\n", None
@@ -212,8 +212,8 @@ def main(on_arrival: Callable[[], None] = lambda: None) -> NoReturn:
     while True:
         link, brief = _cloche_runner.check_in()
         link.sendall(greeting)
-        if greeting:
-            on_arrival()
+        if greeting and on_arrival:
+            on_arrival(link)
         if failure:
             brief = brief.partition(b"\0")[0] + b"\0" + failure.encode()
         if turn and turn.was_interrupted:

@@ -103,18 +103,18 @@ int program_reap(struct program *program)
     return reap(program, -1, WNOHANG);
 }
 
-static int kill_all(struct program *program)
+static int kill_all(struct program *program, bool waits)
 {
     /* The kernel signals them all under one lock, so a fork bomb cannot outrun this. */
     kill(-1, SIGKILL);
-    return reap(program, -1, 0);
+    return waits ? reap(program, -1, 0) : -1;
 }
 
 int program_sweep(struct program *program, uint32_t flags)
 {
     /* With no /proc, old cannot be told from new. Rather too much is ended than too little. */
     if (flags & SWEEP_ALL || (flags & SWEEP_NEW && !strays_kill(&program->before, program->runner)))
-        return kill_all(program);
+        return kill_all(program, !(flags & SWEEP_UNAWAITED));
     if (!(flags & SWEEP_FIRST) || !program->pid)
         return program_reap(program);
     kill(program->pid, SIGKILL);

@@ -11,7 +11,7 @@
 #define TEMPLATE_AGE_MAX_MS 60000
 #define RETRY_AFTER_DEATH_MS 100
 /* A short run ends sooner if it does not share the cores with the making of its successor. */
-#define REFILL_DELAY_MS 4
+#define REFILL_DELAY_MS 8
 
 /* A template, for as long as the line or an order has it. */
 struct mould {

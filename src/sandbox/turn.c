@@ -45,8 +45,10 @@ static void on_sweep_overdue(void *owner)
 /* In an open sandbox, a turn that ends of its own accord may leave processes running. */
 static uint32_t what_to_kill(const struct run *run)
 {
+    /* A runner that has said it is done takes longer to exit than its program took to run. */
+    bool is_spent = run->evidence.runner_lives && !run->options.spec.mount_count;
     if (!run->session->is_lasting)
-        return SWEEP_ALL;
+        return SWEEP_ALL | (is_spent ? SWEEP_UNAWAITED : 0);
     bool lost_runner = has_lasting_runner(run) && !run->evidence.runner_lives;
     return (was_cut_short(run) || lost_runner ? SWEEP_NEW : 0) |
            (run->evidence.runner_lives ? 0 : SWEEP_FIRST);
@@ -118,7 +120,7 @@ int turn_exited(void *owner, int exit_code, struct error *err)
 static void on_runner_left(void *owner)
 {
     struct run *run = owner;
-    if (run->phase >= SWEEPING || !has_lasting_runner(run))
+    if (run->phase >= SWEEPING)
         return;
     if (evidence_read_runner(&run->evidence))
         turn_sweep(run);

@@ -30,10 +30,11 @@ enum start_flags {
 };
 
 enum sweep_flags {
-    SWEEP_ALL = 1,       /* kill every other process */
-    SWEEP_NEW = 2,       /* kill what this turn started, but not a lasting runner */
-    SWEEP_FIRST = 4,     /* kill the program's first process */
-    SWEEP_ENDS_TURN = 8, /* send what is in the output pipes, and close their channels */
+    SWEEP_ALL = 1,        /* kill every other process */
+    SWEEP_NEW = 2,        /* kill what this turn started, but not a lasting runner */
+    SWEEP_FIRST = 4,      /* kill the program's first process */
+    SWEEP_ENDS_TURN = 8,  /* send what is in the output pipes, and close their channels */
+    SWEEP_UNAWAITED = 16, /* with SWEEP_ALL: do not wait for them to be gone */
 };
 
 enum channel_kind {
