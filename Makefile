@@ -13,7 +13,7 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-vm test-builds aarch64 lint lint-workflow format install clean
+	test-forked test-vm test-builds aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -34,7 +34,7 @@ test-builds: build
 test: test-builds
 	@$(VENV)/python scripts/run_tests.py c caller
 
-test-unprivileged test-sanitized: test-builds
+test-unprivileged test-sanitized test-forked: test-builds
 	@$(VENV)/python scripts/run_tests.py $(@:test-%=%)
 
 test-backends: test-builds

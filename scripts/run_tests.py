@@ -20,6 +20,19 @@ NOBODY = 65534
 PYTEST_RAN_NONE = 5
 QUICK = "not root and not once"
 SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
+FORKED = [
+    f"tests/test_{name}.py"
+    for name in (
+        "isolation",
+        "limits",
+        "seccomp",
+        "shares",
+        "programs",
+        "output",
+        "libraries",
+        "tools",
+    )
+]
 IS_ROOT = os.geteuid() == 0
 
 
@@ -37,6 +50,9 @@ PASSES = {
     else Pass("As this user; `sudo make test` adds the tests that need root", ["-m", "not root"]),
     "unprivileged": Pass("As an unprivileged user", ["-m", QUICK], drops_root=IS_ROOT),
     "sanitized": Pass("Under ASan and UBSan", ["-m", QUICK], "sanitized"),
+    "forked": Pass(
+        "With each run forked from a template", ["-p", "forked", "-m", "not once", *FORKED]
+    ),
     "backends": Pass("On every back end", ["tests/backends"]),
     "backends-sanitized": Pass(
         "The engine's side of the back ends, under ASan and UBSan",

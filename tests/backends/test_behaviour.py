@@ -176,6 +176,15 @@ def test_variables_files_and_jobs_outlast_an_error_a_timeout_and_a_cancel(backen
         assert (box.run("n").error.type, box.list_files()) == ("NameError", [])
 
 
+def test_a_pool_has_sandboxes_ready_and_uses_each_once(backend):
+    code = "import os, sys; seen = os.listdir(); open('f', 'w'); seen, 'decimal' in sys.modules"
+    mark = uuid.uuid4().hex
+    with cloche.Pool(1, preload=["decimal"], labels={"test": mark}, **backend.options) as pool:
+        wait_until(lambda: pool.ready == 2, 60)
+        assert len(containers_with(mark)) == (0 if backend.traits["needs_no_daemon"] else 2)
+        assert [each.value for each in pool.map([code] * 3)] == [[[], True]] * 3
+
+
 def test_an_exit_code_is_no_evidence(backend):
     result = backend.run("raise SystemExit(137)")
     assert (result.status, result.exit_code, result.notes) == ("error", 137, [])
