@@ -34,7 +34,8 @@ def test_nothing_passes_from_one_run_to_the_next(pool):
         fds = sorted(os.listdir("/proc/self/fd"))
         socket.create_server(("127.0.0.1", 8000))
         (json.dumps(len("ab")), hasattr(builtins, "left"), os.environ.get("LEFT"),
-         glob.glob("/*/left") + glob.glob("/*/*/left"), len(glob.glob("/proc/[0-9]*")), fds, {IS_FORKED})
+         glob.glob("/*/left") + glob.glob("/*/*/left"), len(glob.glob("/proc/[0-9]*")), fds,
+         {IS_FORKED})
     """
     for _ in range(3):
         assert pool.run(spoil).status == "ok"
@@ -63,8 +64,11 @@ def test_a_fork_cannot_get_back_to_its_template(pool):
 
 
 def test_each_fork_has_its_own_randomness():
-    code = "import multiprocessing, numpy, random, uuid\n"
-    code += f"random.random(), numpy.random.rand(), str(uuid.uuid4()), bytes(multiprocessing.current_process().authkey), {IS_FORKED}"
+    code = textwrap.dedent(f"""
+        import multiprocessing, numpy, random, uuid
+        key = bytes(multiprocessing.current_process().authkey)
+        random.random(), numpy.random.rand(), str(uuid.uuid4()), key, {IS_FORKED}
+    """)
     with cloche.Pool(2, preload=["random", "numpy.random", "multiprocessing"]) as pool:
         *columns, forked = zip(*(each.value for each in pool.map([code] * 6)))
     assert all(forked) and [len(set(column)) for column in columns] == [6] * 4
@@ -79,15 +83,23 @@ def test_a_refused_call_is_named_and_the_limits_hold():
 
 
 SAME = {
-    "streams": "import sys; [(s.seekable(), s.isatty(), s.encoding, s.errors, s.line_buffering) for s in (sys.stdin, sys.stdout, sys.stderr)]",
-    "process": "import os, signal, sys; sorted(os.environ.items()), os.getcwd(), os.umask(0), sys.argv, sys.path, list(signal.pthread_sigmask(0, [])), os.getsid(0) == os.getpid(), open('/proc/self/oom_score_adj').read()",
+    "streams": "import sys; [(s.seekable(), s.isatty(), s.encoding, s.errors, s.line_buffering)"
+    " for s in (sys.stdin, sys.stdout, sys.stderr)]",
+    "process": "import os, signal, sys; sorted(os.environ.items()), os.getcwd(), os.umask(0),"
+    " sys.argv, sys.path, list(signal.pthread_sigmask(0, [])), os.getsid(0) == os.getpid(),"
+    " open('/proc/self/oom_score_adj').read()",
     "own json.py": "import json; json.MINE",
     "unclosed file": "f = open('/dev/stdout', 'w'); f.write('kept'); None",
     "finaliser": "class A:\n    def __del__(self): print('gone', n)\nn = 1; a = A()",
-    "atexit and threads": "import atexit, threading; atexit.register(print, 'last'); threading.Timer(0.05, print, ['late']).start()",
+    "atexit and threads": "import atexit, threading; atexit.register(print, 'last');"
+    " threading.Timer(0.05, print, ['late']).start()",
     "libc's buffer": "import ctypes; ctypes.CDLL(None).printf(b'from C'); None",
     "temporary file": "import tempfile; keep = tempfile.NamedTemporaryFile(dir='.')",
     "exit with text": "raise SystemExit('why')",
+    "reused descriptor": "import os; os.close(3); f = open('out', 'w+'); import atexit;"
+    " atexit.register(lambda: print(os.path.getsize('out'))); None",
+    "fork that runs off the end": "import os; os.fork() and print(os.wait()[1])",
+    "job left behind": "import subprocess; subprocess.Popen(['sleep', '60']); None",
     "error": "def f(): raise KeyError(1)\nf()",
     "signal": "import os; os.kill(os.getpid(), 15)",
     "closed output": "import os; print('a'); os.close(1); print('b')",

@@ -4,10 +4,11 @@ from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
 from ._errors import ConfigError, Error, FileError, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
+from ._job import Job
 from ._langchain import from_langchain
 from ._mcp import McpTools, mcp_tools
+from ._pool import AsyncPool, Pool
 from ._reply import CodeBlock, extract_code
-from ._pool import AsyncPool, Job, Pool
 from ._result import Result
 from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
@@ -30,9 +31,9 @@ __all__ = [
     "Error",
     "FileError",
     "Gate",
+    "Job",
     "McpTools",
     "ModelError",
-    "Job",
     "Pool",
     "Result",
     "Sandbox",

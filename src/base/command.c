@@ -34,6 +34,13 @@ char *command_find(const char *name)
     return NULL;
 }
 
+void command_close_from(posix_spawn_file_actions_t *actions, int first)
+{
+#if __GLIBC_PREREQ(2, 34)
+    posix_spawn_file_actions_addclosefrom_np(actions, first);
+#endif
+}
+
 pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_session)
 {
     posix_spawn_file_actions_t actions;
@@ -47,6 +54,7 @@ pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_s
         else
             posix_spawn_file_actions_adddup2(&actions, fds[i], i);
     }
+    command_close_from(&actions, (int)count);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, own_session ? POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID

@@ -4,11 +4,13 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#include <sys/types.h>
+#include <spawn.h>
 
 /* The path of `name` on PATH, for free(), or NULL. Relative folders on PATH are passed over. */
 char *command_find(const char *name);
 
+/* A library that we load may hold descriptors that are not close-on-exec. */
+void command_close_from(posix_spawn_file_actions_t *actions, int first);
 /* Starts it with `fds` as its first descriptors, where -1 is /dev/null. With `own_session`, no
  * signal from the terminal reaches it. Returns -1 with errno set. */
 pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_session);

@@ -1,5 +1,5 @@
 /* What a sandbox's network has to tell: notes for the next result, and records for the audit log.
- * A program can cause either without end, so both are capped. */
+ * A program can cause either without end, so notes and refusals are capped. */
 #pragma once
 
 #include "audit/log.h"

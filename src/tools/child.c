@@ -1,5 +1,6 @@
 #include "tools/child.h"
 
+#include "base/command.h"
 #include "base/fd.h"
 #include "loop/writer.h"
 
@@ -157,6 +158,7 @@ static int spawn(struct child *child, const struct host_command *command, const 
     posix_spawn_file_actions_init(&actions);
     for (int fd = INPUT; fd <= (command->talks_to_user ? OUTPUT : COMPLAINT); fd++)
         posix_spawn_file_actions_adddup2(&actions, theirs[fd], fd);
+    command_close_from(&actions, STDERR_FILENO + 1);
     posix_spawn_file_actions_addchdir_np(&actions, command->folder);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);

@@ -282,3 +282,13 @@ def test_program_calls_a_host_tool():
         return 2 * number
 
     assert run_ok("double(21)", tools=[double]).value == 42
+
+
+def test_a_fork_of_a_template_joins_the_sandbox_and_its_limits():
+    is_forked = "__import__('sys').modules['_cloche_entry'].__file__.endswith('template.py')"
+    with cloche.Pool(1, memory_limit="32M") as pool:
+        result = pool.run(f"import os; print({is_forked}); os.chroot('/')")
+        assert (result.stdout, result.error.type) == ("True\n", "PermissionError")
+        assert {key: result.layers[key] for key in LIMITS} == LIMITS
+        hog = "keep = [b'm' * (8 << 20) for _ in range(12)]; import time; time.sleep(30)"
+        assert pool.run(hog).status == "memory"

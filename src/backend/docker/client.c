@@ -7,7 +7,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define REMOVE_AT_END_OF_INPUT "read -r _; exec docker rm --force --volumes \"$0\""
+/* If the daemon is removing it already, it says so at once, and the container lingers. */
+#define REMOVE_AT_END_OF_INPUT \
+    "read -r _; docker rm --force --volumes \"$0\" && exit; " \
+    "while [ $((tries += 1)) -lt 200 ] && docker container inspect \"$0\"; do sleep 0.02; done"
 
 int docker_feed(struct span input, int patience_ms, struct buffer *output, struct error *err,
                 const char *const *words)

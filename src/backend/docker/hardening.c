@@ -31,6 +31,7 @@ static const char *const fixed_flags[] = {
      */
     "--dns=127.0.0.1",
     "--dns-search=.",
+    "--dns-option=ndots:1",
     ("--add-host=" IDENTITY_HOSTNAME ":127.0.0.1"),
     ("--entrypoint=" KIT_GUEST),
 };
