@@ -13,7 +13,7 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-vm test-builds aarch64 lint lint-workflow format install clean
+	test-forked test-vm test-builds bench aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -53,6 +53,11 @@ test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
+
+bench: build
+	@scripts/setup.sh bench
+	@$(MAKE) --no-print-directory .venv/ready
+	@bench/run.sh
 
 aarch64:
 	@scripts/setup.sh aarch64

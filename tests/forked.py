@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import cloche
-from boundary import descendants
 from cloche._engine import shared_engine
 
 IS_FORKED = "__import__('sys').modules['_cloche_entry'].__file__.endswith('template.py')"
@@ -15,6 +14,8 @@ _NOT_OPTIONS = {"tools", "gate", "resume", "language", "stdin", "files", "on_out
 
 def templates():
     """The pids of the engine's, and of their forks."""
+    from boundary import descendants  # which needs conftest.py, and a plugin is loaded before that
+
     found = []
     for pid in descendants(shared_engine().pid):
         with contextlib.suppress(OSError):

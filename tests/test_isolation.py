@@ -236,8 +236,9 @@ def test_two_sandboxes_share_no_file_process_or_socket():
                 {f"open('{folder}/{name}')": "ENOENT" for folder in WRITABLE}
                 | {f"connect('\\x00{name}')": "ECONNREFUSED"}
             )
-            code = "import os; sorted(filter(str.isdigit, os.listdir('/proc')))"
-            assert run_ok(code).value == ["1", "2"]
+            code = "import os; os.getpid(), sorted(filter(str.isdigit, os.listdir('/proc')))"
+            own, seen = run_ok(code).value
+            assert seen == ["1", str(own)]
         finally:
             done.set()
         held.result()

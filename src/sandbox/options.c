@@ -331,7 +331,7 @@ const struct option option_table[] = {
     {"preload", "preload", OPTION_LIST, "MODULE", NULL,
      "import this before a Python program comes", apply_preload},
     {"templates", "templates", OPTION_SINGLE, "true|false", "true",
-     "fork interpreters from one that is ready, where runs repeat", apply_templates},
+     "fork interpreters from a ready one", apply_templates},
     {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
      "packages that were installed for later sandboxes", apply_packages_dir},
     {"allow_packages", "allow-package", OPTION_LIST, "GLOB", NULL,

@@ -13,7 +13,7 @@ enum {
 // clang-format off
 #define TRIAL_FLAGS \
     {"json", "json", OPTION_SWITCH, .help = "print the findings as JSON"}, \
-    {"forked", "forked", OPTION_SWITCH, .help = "start each probe from a fork of a template, as a pool would"}, \
+    {"forked", "forked", OPTION_SWITCH, .help = "start each probe from a fork of a template"}, \
     {"config", "config", OPTION_SINGLE, "FILE", .help = "read options from a JSON file; flags win"}
 // clang-format on
 
