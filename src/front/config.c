@@ -101,10 +101,15 @@ static int read_file(struct config *config, struct error *err)
     return 0;
 }
 
-int config_load(struct config *config, const char *path, struct error *err)
+int config_read(struct config *config, const char *path, struct error *err)
 {
     *config = (struct config){.path = string_copy(path)};
-    if (read_file(config, err) < 0)
+    return read_file(config, err);
+}
+
+int config_load(struct config *config, const char *path, struct error *err)
+{
+    if (config_read(config, path, err) < 0)
         return -1;
     const json_t *servers = json_object_get(config->root, "mcpServers");
     if (json_object_size(servers) && !(config->hub = hub_start(servers, config->folder, err)))

@@ -16,6 +16,8 @@ struct config {
 /* Blocks until its MCP servers have started. They last until the config is freed, and each gate
  * that it was applied to. Free it whether this fails or not. */
 int config_load(struct config *config, const char *path, struct error *err);
+/* The same, but it starts no server, and so is good only for its options. */
+int config_read(struct config *config, const char *path, struct error *err);
 /* These apply it over what is there, and may be used any number of times. */
 int config_apply_options(const struct config *config, struct options *options, struct error *err);
 int config_apply_gate(const struct config *config, struct gate_settings *gate, struct error *err);

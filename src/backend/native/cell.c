@@ -145,7 +145,7 @@ static pid_t clone_child(struct process *child, struct launch *launch, int contr
         return child->pid;
     }
     scoped(process_end) struct process helper;
-    if (process_clone(&helper, 0) == 0)
+    if (process_clone(&helper, CLONE_FILES) == 0)
         child_run_nested(launch);
     if (helper.pid < 0)
         return -1;

@@ -50,14 +50,14 @@ int trial_options(const struct arguments *arguments, struct options *options, st
 {
     scoped_string path = value_to_name(json_object_get(arguments->values[TRIAL_OWN], "config"));
     scoped_string cwd = getcwd(NULL, 0);
-    scoped(gate_settings_free) struct gate_settings unused;
-    gate_settings_init(&unused);
+    scoped(config_free) struct config config = {0};
     options_init(options);
     if (!cwd)
         return fail_config(err, errno, "cannot find the current folder");
     if (path && strcmp(path, "-") == 0)
         return fail_config(err, 0, "the config is read for each sandbox, so it must be a file");
-    if ((path && config_apply(path, options, &unused, err) < 0) ||
+    if ((path && config_read(&config, path, err) < 0) ||
+        config_apply_options(&config, options, err) < 0 ||
         options_apply(options, arguments->values[TRIAL_SANDBOX], cwd, err) < 0)
         return -1;
     /* A probe is no program of the user's. */
