@@ -93,7 +93,7 @@ ROWS = (
         rounds=3,
         cloche=_cloche(1000),
         against=_baseline(1000),
-        peers=_peers((10, 1), 1000, 1000),
+        peers=_peers((10, 1), 500, 1000),
     ),
     Row(
         "pandas",
@@ -103,7 +103,7 @@ ROWS = (
         rounds=3,
         cloche=_cloche(1000, "pandas"),
         against=_baseline(12, "pandas"),
-        peers=_peers("not measured, since the image has no pandas", 300, 10),
+        peers=_peers("not measured, since the image has no pandas", 200, 10),
     ),
     Row(
         "turn",

@@ -160,7 +160,6 @@ rows = get_ledger()
 elapsed = time.perf_counter() - start
 assert len(rows) == {LEDGER_ROWS} and rows[-1] == {ledger()[-1]!r}
 assert sum(row["amount"] for row in rows) == {sum(row["amount"] for row in ledger())!r}
-del rows
 print(elapsed)
 """
 
@@ -205,7 +204,6 @@ elapsed = time.perf_counter() - start
 link.close()
 assert got == len(body)
 assert hashlib.sha256(body).hexdigest() == {hashlib.sha256(_download()).hexdigest()!r}
-del body
 print(elapsed)
 """
 
