@@ -29,7 +29,7 @@ static_guest = executable(
   guest_sources,
   sanitized ? wire_sources : [],
   link_with: sanitized ? [] : wire,
-  link_args: ['-static-pie', '-s', '-Wno-unused-command-line-argument'],
+  link_args: ['-static-pie', '-s', '-Wl,--gc-sections', '-Wno-unused-command-line-argument'],
   override_options: 'b_sanitize=none',
 )
 # The sanitizers need the host's libraries, which only a native sandbox has.

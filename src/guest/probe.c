@@ -1,12 +1,12 @@
 #include "guest/probe.h"
 
 #include "base/fd.h"
+#include "base/walk.h"
 #include "wire/protocol.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <linux/capability.h>
 #include <poll.h>
 #include <stdio.h>
@@ -49,21 +49,24 @@ static void write_in_folders(char **folders)
     }
 }
 
+static int search_environ(const struct walk_entry *process, void *wanted, struct error *err)
+{
+    scoped_string path = string_format("/proc/%s/environ", process->name);
+    scoped_buffer text = {0};
+    file_read(AT_FDCWD, path, &text, 4 * MIB);
+    if (memmem(buffer_data(&text), text.length, wanted, strlen(wanted)))
+        printf("%s ", path);
+    return WALK_SKIP;
+}
+
 static void find_in_variables(char **arguments)
 {
     for (char **variable = environ; *variable; variable++) {
         if (strstr(*variable, arguments[0]))
             printf("%.*s ", (int)strcspn(*variable, "="), *variable);
     }
-    glob_t others = {0};
-    glob("/proc/[0-9]*/environ", 0, NULL, &others);
-    for (size_t i = 0; i < others.gl_pathc; i++) {
-        scoped_buffer text = {0};
-        file_read(AT_FDCWD, others.gl_pathv[i], &text, 4 * MIB);
-        if (memmem(buffer_data(&text), text.length, arguments[0], strlen(arguments[0])))
-            printf("%s ", others.gl_pathv[i]);
-    }
-    globfree(&others);
+    struct error unused;
+    walk_tree("/proc", search_environ, arguments[0], &unused);
 }
 
 /* Asks the sandbox's own resolver. The one address of its answer is the last four bytes. */
