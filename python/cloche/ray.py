@@ -1,0 +1,178 @@
+"""A pool that spans a Ray cluster: `pip install cloche[ray]`. See docs/ray.md."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import dataclasses
+import json
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import ray
+from tqdm.auto import tqdm
+
+from . import _ray_node
+from ._engine import plain_copy
+from ._errors import ConfigError, SandboxError
+from ._gate import Gate
+from ._guard import shared_paths
+from ._pool import _AHEAD, Job, Work, _as_job, _check_jobs
+from ._ray_attempt import Attempt, Plan, outcome_of
+from ._ray_mail import PostOffice
+from ._ray_node import Lost, Order
+from ._ray_sandbox import RemoteSandbox
+from ._result import Result
+from ._run import Content, gate_for
+from ._tools import Function
+
+__all__ = ["Pool", "RemoteSandbox"]
+
+# Only the driver may try again: it has the journal of what has been done.
+_serve: Any = ray.remote(max_retries=0)(_ray_node.serve)
+
+
+def _check_count(name: str, count: object, least: int) -> None:
+    if type(count) is not int or count < least:
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {count!r:.40}")
+
+
+def _cpus_for(options: Mapping[str, Any]) -> float:
+    """Ray takes a fraction only below one. A bad limit is left to the node, which names it."""
+    try:
+        limit = float(options.get("cpu_limit") or 1)
+    except (TypeError, ValueError):
+        return 1
+    return limit if 0.01 <= limit < 1 else max(1, math.ceil(limit))
+
+
+class Pool:
+    """`cloche.Pool` on a Ray cluster. The tools and their gate stay in this process.
+
+    `size` is how many runs Ray is given at once, by default two for each of its CPUs. A run whose
+    node is lost is resumed on another, up to `max_resumes` times. `ray_options` are for Ray's
+    tasks. `progress` turns the bar of `map` on or off; by default it is shown on a terminal.
+    """
+
+    def __init__(
+        self,
+        size: int | None = None,
+        *,
+        preload: Sequence[str] = (),
+        tools: Iterable[Function] | None = None,
+        gate: Gate | None = None,
+        max_resumes: int = 3,
+        ray_options: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> None:
+        _check_count("size", 1 if size is None else size, 1)
+        _check_count("max_resumes", max_resumes, 0)
+        self._gate = gate_for(tools, gate)
+        self._options = plain_copy({**options, "preload": preload})
+        shared_paths(self._options)
+        if not ray.is_initialized():
+            raise ConfigError("call ray.init() before making a cloche.ray.Pool")
+        self.size = size or max(2, 2 * int(ray.cluster_resources().get("CPU", 0)))
+        self._slots = threading.Semaphore(self.size)
+        self._max_resumes = max_resumes
+        self._progress = progress
+        self._placing = {"num_cpus": _cpus_for(self._options), **(ray_options or {})}
+        try:
+            self._task = _serve.options(**{**self._placing, "max_retries": 0})
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"ray_options: {error}") from None
+        self._settings = json.dumps(self._options)
+        self._post: PostOffice | None = PostOffice()
+        outcome_of(self._task.remote(self._settings, None).future())
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *unused: object) -> None:
+        self.close()
+
+    def run(self, code: Content, **keywords: Any) -> Result:
+        """As `cloche.run`, on whichever node Ray chooses."""
+        return self._run(Job(code, **keywords), Future())
+
+    def map(self, jobs: Iterable[Work], *, return_exceptions: bool = False) -> Iterator[Any]:
+        """Give the result of each job, in order. Jobs are taken only a little ahead of that.
+
+        Cloche's own failure is raised in its place, or with `return_exceptions` given there.
+        Closing the iterator cancels the runs that are under way.
+        """
+        _check_jobs(jobs)
+        return self._results(iter(jobs), operator.length_hint(jobs), return_exceptions)
+
+    def sandbox(
+        self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
+    ) -> RemoteSandbox:
+        """Open a sandbox on some node. It holds its share of Ray's CPUs until it is closed."""
+        chosen = self._gate if tools is None and gate is None else gate_for(tools, gate)
+        merged = plain_copy({**self._options, **options})
+        shared_paths(merged)
+        return RemoteSandbox(self._open_post(), chosen, merged, self._placing)
+
+    def close(self) -> None:
+        """Take no more runs. Those under way, and open sandboxes, go on."""
+        self._post = None
+
+    def _open_post(self) -> PostOffice:
+        if not (post := self._post):
+            raise SandboxError("the pool is closed")
+        return post
+
+    def _carry(self, order: Order) -> tuple[Future[Any], Callable[[], object]]:
+        reply = self._task.remote(self._settings, order)
+        # Ray's gentle cancel cannot wake a thread that waits. The worker's end ends its sandbox.
+        return reply.future(), lambda: ray.cancel(reply, force=True)
+
+    def _run(self, job: Job, unwanted: Future[None]) -> Result:
+        post, plan = self._open_post(), Plan.of(job, self._gate, self._options)
+        for losses in range(self._max_resumes + 1):
+            attempt = Attempt(plan, post)
+            unwanted.add_done_callback(attempt.cancel)
+            try:
+                with self._slots:
+                    result = attempt.make(self._carry)
+            except Lost as loss:
+                cause, plan = str(loss), dataclasses.replace(plan, resume=attempt.progress)
+                continue
+            if losses:
+                result.notes.append(f"This is attempt {losses + 1}: a node or worker was lost.")
+            return result
+        raise SandboxError(f"the run was lost, and max_resumes is {self._max_resumes}: {cause}")
+
+    def _results(self, jobs: Iterator[Work], total: int, return_exceptions: bool) -> Iterator[Any]:
+        window: collections.deque[tuple[Future[Result], Future[None]]] = collections.deque()
+        is_hidden = None if self._progress is None else not self._progress
+        bar = tqdm(total=total or None, unit="run", disable=is_hidden)
+        threads = ThreadPoolExecutor(self.size, "cloche-ray")
+
+        def first_outcome() -> object:
+            error = window[0][0].exception()
+            outcome, _ = window.popleft()
+            bar.update()
+            return error if error and return_exceptions else outcome.result()
+
+        try:
+            for work in jobs:
+                unwanted: Future[None] = Future()
+                in_context = contextvars.copy_context().run
+                outcome = threads.submit(in_context, self._run, _as_job(work), unwanted)
+                window.append((outcome, unwanted))
+                if len(window) >= _AHEAD * self.size:
+                    yield first_outcome()
+            while window:
+                yield first_outcome()
+        finally:
+            for outcome, unwanted in reversed(window):
+                outcome.cancel()
+                unwanted.cancel()
+            threads.shutdown()
+            bar.close()
