@@ -99,6 +99,36 @@ def test_the_users_packages_are_found_where_pythonuserbase_puts_them(home, monke
     check(home, Path(sys.base_prefix), "--python", SYSTEM)
 
 
+@pytest.mark.parametrize(
+    ("variable", "local", "chosen", "runs_shim"),
+    [
+        ("", None, "global", False),
+        ("", "local\r\n", "local", False),
+        ("other", "local\n", "other", False),
+        ("", "local\nglobal\n", "other", True),
+        ("", "../versions/local", "other", True),
+        ("system", None, "other", True),
+    ],
+)
+def test_pyenvs_choice_is_read_where_it_is_plain(home, variable, local, chosen, runs_shim):
+    root = home / ".pyenv"
+    pythons = {name: make_prefix(root / "versions" / name) for name in ("global", "local", "other")}
+    script = f'#!/bin/sh\ntouch "{home}/ran"; exec "{pythons["other"]}" "$@"\n'
+    write(root / "shims/python3", script).chmod(0o755)
+    write(root / "version", "global\n")
+    (home / "project/deep").mkdir(parents=True)
+    if local:
+        write(home / "project/.python-version", local)
+    environment = {"PATH": f"{root}/shims:/usr/bin:/bin", "PYENV_VERSION": variable}
+    result = cli_json(
+        "run", "-c", "import sys; sys.prefix", env=environment, cwd=home / "project/deep"
+    )
+    assert (result["value"], (home / "ran").exists()) == (
+        str(root / "versions" / chosen),
+        runs_shim,
+    )
+
+
 @pytest.mark.parametrize("flag", ["--symlinks", "--copies"])
 def test_a_venv_in_a_closed_home(home, flag):
     install_package(make_venv(home / "project/.venv", flag), home)

@@ -33,6 +33,7 @@ engine_sources += files(
   'native/node.c',
   'native/plan.c',
   'native/process.c',
+  'native/pyenv.c',
   'native/rootfs.c',
   'native/shares.c',
   'native/template.c',

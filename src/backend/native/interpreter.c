@@ -3,6 +3,7 @@
 #include "backend/native/interpreter.h"
 
 #include "backend/native/layout.h"
+#include "backend/native/pyenv.h"
 #include "backend/native/shares.h"
 #include "base/command.h"
 #include "base/fd.h"
@@ -189,7 +190,7 @@ static bool is_script(const char *path)
     return fd >= 0 && read(fd, start, 2) == 2 && memcmp(start, "#!", 2) == 0;
 }
 
-/* pyenv and its kin put scripts on PATH. Only running one tells which interpreter it stands for. */
+/* pyenv and its kin put scripts on PATH. In general, only running one tells what it stands for. */
 static int resolve_shim(const struct sandbox_spec *spec, char **python, struct error *err)
 {
     scoped_string folder = path_parent(*python);
@@ -198,6 +199,11 @@ static int resolve_shim(const struct sandbox_spec *spec, char **python, struct e
     if (!real || !real_folder || shares_can_write(spec, real) ||
         shares_can_write(spec, real_folder))
         return fail_config(err, 0, "it is a script that the program could have written");
+    scoped_string chosen = pyenv_resolve(*python);
+    if (chosen && !is_script(chosen)) {
+        string_replace(python, string_copy(chosen));
+        return 0;
+    }
     char *argv[] = {*python, "-I", "-S", "-c", "import sys; print(sys.executable)", NULL};
     scoped_buffer output = {0};
     if (command_output(argv, &output, err) < 0)
