@@ -18,7 +18,7 @@ from ._engine import Event
 from ._errors import ConfigError, Error, SandboxError
 from ._gate import Gate
 from ._guard import Guard, joined, outline_of, shared_paths
-from ._pool import Job
+from ._job import Job
 from ._ray_mail import Letter, PostOffice
 from ._ray_node import Lost, Order, with_json_displays
 from ._result import Result, _content

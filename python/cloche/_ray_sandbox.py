@@ -14,7 +14,7 @@ import ray
 from ._errors import ConfigError, SandboxError
 from ._files import Path
 from ._gate import Gate
-from ._pool import Job
+from ._job import Job
 from ._ray_attempt import Attempt, Plan, outcome_of
 from ._ray_mail import PostOffice
 from ._ray_node import Keeper, Order

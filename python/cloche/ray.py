@@ -21,7 +21,7 @@ from ._engine import plain_copy
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._guard import shared_paths
-from ._pool import _AHEAD, Job, Work, _as_job, _check_jobs
+from ._job import AHEAD, Job, Work, as_job, check_jobs
 from ._ray_attempt import Attempt, Plan, outcome_of
 from ._ray_mail import PostOffice
 from ._ray_node import Lost, Order
@@ -106,7 +106,7 @@ class Pool:
         Cloche's own failure is raised in its place, or with `return_exceptions` given there.
         Closing the iterator cancels the runs that are under way.
         """
-        _check_jobs(jobs)
+        check_jobs(jobs)
         return self._results(iter(jobs), operator.length_hint(jobs), return_exceptions)
 
     def sandbox(
@@ -164,9 +164,9 @@ class Pool:
             for work in jobs:
                 unwanted: Future[None] = Future()
                 in_context = contextvars.copy_context().run
-                outcome = threads.submit(in_context, self._run, _as_job(work), unwanted)
+                outcome = threads.submit(in_context, self._run, as_job(work), unwanted)
                 window.append((outcome, unwanted))
-                if len(window) >= _AHEAD * self.size:
+                if len(window) >= AHEAD * self.size:
                     yield first_outcome()
             while window:
                 yield first_outcome()

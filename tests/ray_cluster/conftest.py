@@ -17,6 +17,7 @@ os.environ.update(
     PYTHONPATH=str(ROOT / "python"),
     PYTHONDONTWRITEBYTECODE="1",
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_worker_niceness="0",  # at its default of 15, a busy machine starves the cluster
 )
 NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20}
 
