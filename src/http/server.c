@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define CONNECTION_MEMORY (256 * KIB) /* for the headers both ways, and what is in passing */
+#define CONNECTIONS_AT_ONCE 4096U
 #define BLOCK_BYTES (64 * KIB)
 
 // clang-format off
@@ -35,6 +36,7 @@ struct exchange {
     struct http_server *server;
     struct MHD_Connection *connection;
     struct MHD_Response *response;
+    int socket;
     unsigned status;
     struct buffer unsent;
     bool is_suspended, is_held, has_request, has_ended, is_broken;
@@ -69,6 +71,12 @@ static int load_mhd(struct mhd *mhd, struct error *err)
     return 0;
 }
 
+static int socket_of(const struct http_server *server, struct MHD_Connection *connection)
+{
+    return server->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        ->connect_fd;
+}
+
 static void on_connection(void *owner, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event)
 {
@@ -80,8 +88,7 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
         return;
     }
     peer = *state = memory_new(sizeof *peer);
-    peer->fd =
-        server->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    peer->fd = socket_of(server, connection);
     LIST_INSERT_HEAD(&server->peers, peer, others);
 }
 
@@ -151,6 +158,7 @@ static void begin(struct exchange *exchange, const char *method)
     struct MHD_Connection *connection = exchange->connection;
     const char *length =
         server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
+    exchange->socket = socket_of(server, connection);
     exchange->shown.method = string_copy(method);
     exchange->shown.body_length = length ? strtoll(length, NULL, 10) : 0;
     if (server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Transfer-Encoding"))
@@ -178,7 +186,7 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
     struct exchange *exchange = *state;
     if (!exchange->shown.method) {
         begin(exchange, method);
-        return MHD_YES;
+        return exchange->has_request ? answer(exchange) : MHD_YES;
     }
     if (!exchange->has_request)
         exchange->server->client->data(&exchange->shown, (struct span){bytes, *length});
@@ -236,6 +244,12 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
                                     void *owner, struct error *err)
 {
+    return http_server_new_timed(loop, client, owner, 0, err);
+}
+
+struct http_server *http_server_new_timed(uv_loop_t *loop, const struct http_server_client *client,
+                                          void *owner, unsigned seconds, struct error *err)
+{
     struct mhd mhd;
     if (load_mhd(&mhd, err) < 0)
         return NULL;
@@ -249,6 +263,8 @@ struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_cl
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+        MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_AT_ONCE,
+        MHD_OPTION_CONNECTION_TIMEOUT, seconds,
         MHD_OPTION_END);
     // clang-format on
     if (!server->daemon) {
@@ -292,6 +308,16 @@ void http_server_free(struct http_server *server)
         exchange_free(exchange);
     }
     free(server);
+}
+
+int http_exchange_socket(const struct http_exchange *exchange)
+{
+    return ((const struct exchange *)exchange)->socket;
+}
+
+void http_exchange_skip_body(struct http_exchange *exchange)
+{
+    ((struct exchange *)exchange)->has_request = true;
 }
 
 void http_exchange_hold(struct http_exchange *exchange, bool held)

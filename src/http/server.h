@@ -1,6 +1,6 @@
 /* Serves HTTP on the event loop, by the system's libmicrohttpd, which is loaded on first use.
  * Bodies stream both ways, and each side can make the other wait. A response starts to go out only
- * when its request has come in whole. */
+ * when its request has come in whole, unless the body is skipped. */
 #pragma once
 
 #include "http/stream.h"
@@ -28,11 +28,19 @@ struct http_server_client {
 
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
                                     void *owner, struct error *err);
+/* The same, but it closes a connection that is silent for that long, unless it waits for us. */
+struct http_server *http_server_new_timed(uv_loop_t *loop, const struct http_server_client *client,
+                                          void *owner, unsigned seconds, struct error *err);
 /* Serves a connected socket, and takes it even on failure. */
 int http_server_add(struct http_server *server, int fd, struct error *err);
 /* Closes every connection, and calls `done` for each exchange. Takes NULL. */
 void http_server_free(struct http_server *server);
 
+/* Borrowed. */
+int http_exchange_socket(const struct http_exchange *exchange);
+/* From `begin`, with a response: that goes out at once, no `data` comes, and the connection ends.
+ */
+void http_exchange_skip_body(struct http_exchange *exchange);
 /* For a client that has fallen behind. A little more data may still come. */
 void http_exchange_hold(struct http_exchange *exchange, bool held);
 /* Once. `headers` are lines of "Name: value", and `length` may be HTTP_LENGTH_UNKNOWN. */
