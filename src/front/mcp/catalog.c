@@ -130,6 +130,9 @@ static json_t *describe(const struct mcp_service *service, const struct offer *o
 {
     scoped_buffer text = {0};
     buffer_add_text(&text, offer->description);
+    if (offer->in_sandbox && service->keeps_no_sandbox)
+        buffer_add_text(&text, " Here nothing lasts unless you give a sandbox_id: make up a random "
+                               "one, and give it in every call.");
     if (offer == &run_code_offer || offer == &install_packages_offer)
         add_facts(service, offer, &text);
     return json_pack("{ss so so s{sb}}", "name", offer->name, "description",

@@ -224,6 +224,11 @@ struct mcp_peer *mcp_peer_new(struct mcp_service *service, mcp_sender *send, voi
     return peer;
 }
 
+void mcp_peer_assume(struct mcp_peer *peer, const char *revision)
+{
+    peer->revision = revision;
+}
+
 void mcp_peer_free(struct mcp_peer *peer)
 {
     for (struct ticket *ticket; (ticket = LIST_FIRST(&peer->tickets));)

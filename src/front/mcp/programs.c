@@ -48,6 +48,9 @@ static void on_finished(void *owner, const struct result *result, const struct e
     struct program *program = owner;
     struct errand *errand = program->errand;
     struct record *record = program->record;
+    const struct mcp_service *service = errand->service;
+    if (service->overseer)
+        service->overseer->finished(service->setup->owner, program->run, result, failure);
     history_update(&errand->service->history, record, errand->digest, result, program->read_only);
     if (result) {
         errand->run = record->last_id;
@@ -118,6 +121,9 @@ static int start(struct errand *errand, const char *language_name, const char *k
     if (!program->record)
         program->record = history_add(&errand->service->history);
     program->record->is_in_use = true;
+    const struct mcp_service *service = errand->service;
+    if (service->overseer)
+        service->overseer->started(service->setup->owner, program->run);
     return 0;
 }
 

@@ -6,12 +6,23 @@
 #pragma once
 
 #include "sandbox/engine.h"
-#include "sandbox/job.h"
+#include "sandbox/run.h"
 #include "tools/mcp/hub.h"
 #include "tools/mcp/parcel.h"
 
 /* The limit for a transport's parcels. */
 #define MCP_MESSAGE_MAX (32 * MIB)
+
+/* For a front that has many services, and keeps track of all their work. */
+struct mcp_overseer {
+    /* Fails if no sandbox may be opened now. */
+    int (*check_room)(void *owner, struct error *err);
+    void (*opened)(void *owner, struct session *session);
+    void (*closing)(void *owner, struct session *session);
+    void (*started)(void *owner, struct run *run);
+    void (*finished)(void *owner, struct run *run, const struct result *result,
+                     const struct error *failure);
+};
 
 /* The user's settings, which are applied afresh for each sandbox and each run. */
 struct mcp_setup {
@@ -27,6 +38,12 @@ struct mcp_peer;
 /* `setup` is borrowed. Fails for settings that would fail every run. */
 struct mcp_service *mcp_service_new(struct engine *engine, const struct mcp_setup *setup,
                                     struct error *err);
+/* Before any peer. `overseer` is borrowed, and its owner is the setup's. Unless it
+ * `keeps_sandboxes`, the service closes them whenever no call is under way. */
+void mcp_service_oversee(struct mcp_service *service, const struct mcp_overseer *overseer,
+                         bool keeps_sandboxes);
+/* Whether a call could resume the run with that id. */
+bool mcp_service_remembers(const struct mcp_service *service, const char *run);
 /* After its peers. Cancels all work and closes the sandboxes, and then frees the service. */
 void mcp_service_close(struct mcp_service *service);
 
@@ -35,6 +52,8 @@ void mcp_service_close(struct mcp_service *service);
 typedef void mcp_sender(void *owner, const json_t *message, const json_t *about);
 
 struct mcp_peer *mcp_peer_new(struct mcp_service *service, mcp_sender *send, void *owner);
+/* As if `initialize` had agreed on that revision, which may be NULL, with no elicitation. */
+void mcp_peer_assume(struct mcp_peer *peer, const char *revision);
 /* Opens the parcel, whatever it holds. May send before it returns. */
 void mcp_peer_receive(struct mcp_peer *peer, struct parcel *parcel);
 /* Cancels its open requests. */

@@ -45,6 +45,7 @@ struct desk *service_desk(struct mcp_service *service, const char *name, bool *i
     scoped(options_free) struct options options;
     options_init(&options);
     if ((name[0] && check_room(service, err) < 0) ||
+        (service->overseer && service->overseer->check_room(service->setup->owner, err) < 0) ||
         service_read_options(service, &options, err) < 0)
         return NULL;
     desk = memory_new(sizeof *desk);
@@ -52,6 +53,8 @@ struct desk *service_desk(struct mcp_service *service, const char *name, bool *i
     desk->session = session_new(service->engine, &options, true);
     TAILQ_INIT(&desk->turns);
     LIST_INSERT_HEAD(&service->desks, desk, others);
+    if (service->overseer)
+        service->overseer->opened(service->setup->owner, desk->session);
     *is_new = true;
     return desk;
 }
@@ -82,16 +85,38 @@ struct mcp_service *mcp_service_new(struct engine *engine, const struct mcp_setu
     return service;
 }
 
-void service_leave_when_idle(struct mcp_service *service)
+void mcp_service_oversee(struct mcp_service *service, const struct mcp_overseer *overseer,
+                         bool keeps_sandboxes)
 {
-    if (!service->is_closing || !TAILQ_EMPTY(&service->errands))
-        return;
+    service->overseer = overseer;
+    service->keeps_no_sandbox = !keeps_sandboxes;
+}
+
+bool mcp_service_remembers(const struct mcp_service *service, const char *run)
+{
+    return history_find(&service->history, run) != NULL;
+}
+
+static void close_desks(struct mcp_service *service)
+{
     for (struct desk *desk; (desk = LIST_FIRST(&service->desks));) {
         LIST_REMOVE(desk, others);
+        if (service->overseer)
+            service->overseer->closing(service->setup->owner, desk->session);
         session_close(desk->session, NULL, NULL);
         free(desk->name);
         free(desk);
     }
+}
+
+void service_leave_when_idle(struct mcp_service *service)
+{
+    if (!TAILQ_EMPTY(&service->errands))
+        return;
+    if (service->is_closing || service->keeps_no_sandbox)
+        close_desks(service);
+    if (!service->is_closing)
+        return;
     history_free(&service->history);
     free(service);
 }

@@ -20,7 +20,8 @@ struct mcp_service {
     TAILQ_HEAD(, errand) errands; /* oldest first */
     struct history history;
     uint64_t peer_count;
-    bool is_closing;
+    const struct mcp_overseer *overseer; /* may be NULL */
+    bool keeps_no_sandbox, is_closing;
 };
 
 /* These take settings that have only been initialised. The gate is left to be finished. */
@@ -32,5 +33,6 @@ int service_read_gate(const struct mcp_service *service, struct gate_settings *g
 /* Opens one if there is none of that name, and then sets `*is_new`. */
 struct desk *service_desk(struct mcp_service *service, const char *name, bool *is_new,
                           struct error *err);
-/* Frees a service that is closing, if its last errand has gone. */
+/* If its last errand has gone: closes the sandboxes that it is not to keep, and frees a service
+ * that is closing. */
 void service_leave_when_idle(struct mcp_service *service);
