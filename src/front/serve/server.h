@@ -1,0 +1,51 @@
+/* The server of `cloche serve`, and the parts that its routes share. */
+#pragma once
+
+#include "front/mcp/history.h"
+#include "front/serve/berths.h"
+#include "front/serve/board.h"
+#include "front/serve/booths.h"
+#include "front/serve/chronicle.h"
+#include "front/serve/listener.h"
+#include "front/serve/metrics.h"
+#include "front/serve/queue.h"
+#include "front/serve/reviews.h"
+#include "front/serve/settings.h"
+
+struct server {
+    const struct settings *settings;
+    struct engine engine;
+    struct listener *listener;
+    LIST_HEAD(, request) requests;
+    size_t body_bytes; /* that all requests hold */
+    struct queue queue;
+    struct berths berths;
+    struct booths booths;
+    struct board board;
+    struct reviews reviews;
+    struct history history; /* for `resume` */
+    struct chronicle chronicle;
+    struct metrics metrics;
+    enum {
+        SERVER_SERVING,
+        SERVER_DRAINING,   /* it takes no new work */
+        SERVER_CANCELLING, /* nor waits for the old */
+    } phase;
+    /* Private. */
+    struct http_server *http;
+    struct signals *signals;
+    struct timer *ticker;
+    uint64_t deadline_ms, refreshed_at_ms;
+    struct invocation refresh;
+};
+
+/* Serves until a signal has come and the work has drained. */
+int server_run(const struct settings *settings, struct error *err);
+/* The operator's gate, with the reviewers as its approver unless it names another. It is left to
+ * be finished. */
+int server_apply_gate(struct server *server, struct gate_settings *gate, struct error *err);
+
+static inline uint64_t server_now_ms(const struct server *server)
+{
+    return uv_now(&server->engine.loop);
+}
