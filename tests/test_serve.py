@@ -78,7 +78,7 @@ def test_a_stream_is_whole_and_splits_no_character(server):
 
 
 def test_a_program_waits_for_a_client_that_does_not_read(server):
-    body = {"argv": ["head", "-c200M", "/dev/zero"], "stream": True, "timeout": 1}
+    body = {"argv": ["yes", "x" * 1000], "stream": True, "timeout": 1}
     response = server.send("POST", "/v1/run", body).getresponse()
     run = json.loads(response.readline())["id"]
     wait_until(lambda: "stats" not in server.ok("GET", f"/v1/runs/{run}"), 60)

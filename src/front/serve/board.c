@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "front/serve/glance.h"
 #include "front/serve/routes.h"
+#include "json/shield.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -22,9 +23,12 @@ static json_t *start_of(struct span text, size_t length)
 
 static json_t *start_of_string(const json_t *string)
 {
-    scoped_buffer text = {0};
-    value_add_text(string, &text);
-    return start_of(buffer_span(&text), TEXT_BYTES);
+    scoped_buffer kept = {0};
+    struct span rest = span_of(value_text(string));
+    while (rest.length && kept.length < TEXT_BYTES)
+        shield_add_character(&kept, shield_next_character(&rest));
+    buffer_add_text(&kept, rest.length ? "…" : "");
+    return json_string(buffer_data(&kept));
 }
 
 static json_t *timeline(const struct ledger *ledger)
