@@ -118,6 +118,14 @@ def test_a_request_can_narrow_them(server):
     assert "b.test was refused" in server.run(code, allow_hosts=["a.test"])["notes"][0]
 
 
+def test_a_requests_variables_reach_no_template(server):
+    """The forks of a template share its hash seed."""
+    code = "import os; [os.environ['A'], hash('a')]"
+    values = [server.run(code, env={"A": "b"})["value"] for _ in range(4)]
+    assert {variable for variable, _ in values} == {"b"}
+    assert len({seed for _, seed in values}) == 4
+
+
 def test_a_large_body_is_refused_however_it_comes(server):
     assert "100 KiB" in server.ask("POST", "/v1/run", bytes(20_000_000)).refusal(413)
     assert "100 KiB" in server.ask("POST", "/v1/run", iter([bytes(60_000)] * 5)).refusal(413)

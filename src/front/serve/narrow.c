@@ -144,6 +144,9 @@ int narrow_options(struct options *options, const json_t *asked, struct error *e
         narrow_network(&options->network, asked, err) < 0 ||
         options_apply(options, plain, "/", err) < 0)
         return -1;
+    /* A variable can make an interpreter run code as it starts, and a template has no seccomp. */
+    if (json_object_size(value_member(asked, "env")))
+        options->uses_templates = false;
     return check_ceilings(allowed, options, err);
 }
 
