@@ -79,14 +79,16 @@ def test_the_reviewer_approves_and_a_later_call_resumes(server, tmp_path):
     assert len(paid(tmp_path)) == 1
 
 
-def test_a_call_whose_connection_broke_is_resumed_when_it_comes_again(server, tmp_path):
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_call_whose_connection_broke_is_resumed_when_it_comes_again(server, tmp_path, at_once):
     call = modern("tools.pay(cents=1); tools.pay(cents=2)")
     connection = server.send("POST", "/mcp", **call)
     server.decide(server.pending(), approved=True)
     assert server.pending()["args"] == {"cents": 2}
     connection.close()
-    wait_until(lambda: server.runs("cancelled"))
+    wait_until(lambda: at_once or server.runs("cancelled"))
     again = server.threads.submit(said, server, call)
+    wait_until(lambda: server.runs("cancelled"))
     server.decide(server.pending(), approved=True)
     assert "resumed" in again.result()
     assert paid(tmp_path) == [{"cents": 1}, {"cents": 2}]

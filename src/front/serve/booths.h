@@ -23,11 +23,9 @@ struct booth {
     LIST_HEAD(, post) posts; /* it is not closed while it has any */
     uint64_t used_at_ms;
     bool has_ended; /* so it is found no more, and is closed soon */
-    /* Private. */
     TAILQ_ENTRY(booth) others;
 };
 
-/* All is private. */
 struct booths {
     TAILQ_HEAD(, booth) all; /* oldest first */
     struct mcp_setup setup;

@@ -224,6 +224,21 @@ static char *name_call(const json_t *params)
     return hex_of(&digest, sizeof digest);
 }
 
+/* A client may send a call again before the server has seen it hang up on the first. */
+static struct booth *take_over(const struct server *server, const char *call)
+{
+    struct booth *booth = TAILQ_FIRST(&server->booths.all);
+    for (; booth; booth = TAILQ_NEXT(booth, others)) {
+        struct post *post = LIST_FIRST(&booth->posts);
+        if (post && post->call && !post->is_answered && strcmp(post->call, call) == 0 &&
+            request_is_abandoned(post->request)) {
+            withdraw(post);
+            return booth;
+        }
+    }
+    return booth_find(server, BOOTH_PASSING, call);
+}
+
 /* A call that is sent again, or that resumes a run, goes where the history is. */
 static struct booth *booth_for_call(struct server *server, const json_t *params, char **call,
                                     struct error *err)
@@ -235,7 +250,7 @@ static struct booth *booth_for_call(struct server *server, const json_t *params,
         return booth ? booth : booth_open(server, BOOTH_NAMED, name, err);
     }
     *call = name_call(params);
-    struct booth *booth = booth_find(server, BOOTH_PASSING, *call);
+    struct booth *booth = take_over(server, *call);
     if (booth)
         string_replace(&booth->name, NULL);
     else if (value_member(args, "resume"))

@@ -195,14 +195,19 @@ static void on_drained(struct http_exchange *exchange)
         request->ops->drained(request->work);
 }
 
+bool request_is_abandoned(const struct request *request)
+{
+    if (!request->exchange || !request->is_whole)
+        return false;
+    struct pollfd socket = {.fd = http_exchange_socket(request->exchange), .events = POLLRDHUP};
+    return poll(&socket, 1, 0) > 0;
+}
+
 void requests_drop_abandoned(struct server *server)
 {
     for (struct request *each = LIST_FIRST(&server->requests); each;
          each = LIST_NEXT(each, others)) {
-        if (!each->exchange || !each->is_whole)
-            continue;
-        struct pollfd socket = {.fd = http_exchange_socket(each->exchange), .events = POLLRDHUP};
-        if (poll(&socket, 1, 0) > 0)
+        if (request_is_abandoned(each))
             request_break(each);
     }
 }

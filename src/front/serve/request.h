@@ -63,6 +63,7 @@ void request_write(struct request *request, struct span bytes);
 /* Closes the connection, so that the client cannot take a part for the whole. */
 void request_break(struct request *request);
 
-/* Nothing else tells of a client that hangs up while it waits. */
+/* Whether its client has hung up while it waits, which nothing else tells of. */
+bool request_is_abandoned(const struct request *request);
 void requests_drop_abandoned(struct server *server);
 bool requests_have_work(const struct server *server);
