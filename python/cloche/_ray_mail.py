@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
+import queue
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -105,9 +106,17 @@ class _Postman:
             deliver(letter)
 
 
-def _remove(mailbox: Any) -> None:
-    if ray.is_initialized():
-        ray.kill(mailbox)
+def _remove_after(owner: object, mailbox: Any) -> None:
+    """A finaliser can run on Ray's own thread, where a call to Ray would wait for ever."""
+    unowned: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def remove() -> None:
+        mailbox = unowned.get()
+        if ray.is_initialized():
+            ray.kill(mailbox)
+
+    threading.Thread(target=remove, name="cloche-mail-end", daemon=True).start()
+    weakref.finalize(owner, unowned.put, mailbox).atexit = False
 
 
 class PostOffice:
@@ -123,7 +132,7 @@ class PostOffice:
         self._numbers = itertools.count()
         self._postman = _Postman(self._mailbox)
         self.answer = self._postman.answer
-        weakref.finalize(self, _remove, self._mailbox).atexit = False
+        _remove_after(self, self._mailbox)
 
     @contextlib.contextmanager
     def receiving(self, deliver: Callable[[Letter], None]) -> Iterator[Address]:
