@@ -8,12 +8,13 @@ RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
 VENV := .venv/bin
 C_FILES = $(shell find src tests -name '*.[ch]')
+FORMATTED = $(C_FILES) include/cloche.h examples/embed.c
 
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-vm test-builds bench aarch64 lint lint-workflow format install clean
+	test-forked test-serve test-ray test-vm test-builds bench aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -49,6 +50,13 @@ test-adapters: test-builds
 test-mcp: test-builds
 	@tests/mcp_peers/run.sh
 
+test-serve: test-builds
+	@scripts/setup.sh serve
+	@tests/serve_peers/run.sh
+
+test-ray: test-builds
+	@tests/ray_cluster/run.sh
+
 test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
@@ -68,7 +76,7 @@ lint:
 	@$(MAKE) --no-print-directory .venv/ready
 	@export CC=clang; $(call configure,lint,-Dtests=true -Dwerror=true -Dbuildtype=debug)
 	@ninja -C build/lint
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format --dry-run --Werror $(FORMATTED)
 	@echo clang-tidy
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) clang-tidy --quiet -p build/lint
 	$(VENV)/ruff format --check
@@ -83,7 +91,7 @@ lint-workflow:
 format:
 	@scripts/setup.sh lint
 	@$(MAKE) --no-print-directory .venv/ready
-	clang-format -i $(C_FILES)
+	clang-format -i $(FORMATTED)
 	$(VENV)/ruff format
 
 install: build

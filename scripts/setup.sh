@@ -64,6 +64,7 @@ vm)
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.
     [ -f build/vm/kernel ] || as_root apt-get update -qq
     ;;
+serve) install_packages chromium systemd ;;
 bench) install_packages $build python3-venv debootstrap bubblewrap ;;
 aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
 lint) install_packages $build $lint ;;

@@ -1,4 +1,5 @@
 #include "gate/call.h"
+#include "gate/relay.h"
 
 #include <stdlib.h>
 
@@ -35,6 +36,10 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
 
 void gate_open(struct gate *gate, json_t *layers)
 {
+    if (relay_is_set(gate)) {
+        relay_open(gate, layers);
+        return;
+    }
     gate->layers = layers;
     gate->charge = (struct charge){.done = on_run_charged, .owner = gate};
     /* A run and its resumed runs count as one. */
@@ -45,6 +50,7 @@ void gate_open(struct gate *gate, json_t *layers)
 void gate_close(struct gate *gate)
 {
     gate->is_halted = gate->approvals.is_stopped = true;
+    invocation_abandon(&gate->relay);
     budget_stop(gate->budget);
     budget_release(gate->budget, &gate->charge);
     audit_log_forget(gate->trail.log, &gate->record);

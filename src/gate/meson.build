@@ -11,6 +11,7 @@ engine_sources += files(
   'perform.c',
   'policy.c',
   'redact.c',
+  'relay.c',
   'settings.c',
   'steps.c',
   'tally.c',

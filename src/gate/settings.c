@@ -21,7 +21,8 @@ struct given {
 
 const char *callback_name(enum callback which)
 {
-    static const char *const names[] = {"approver", "before_call", "after_call", "on_budget"};
+    static const char *const names[] = {"approver", "before_call", "after_call", "on_budget",
+                                        "relay"};
     return names[which];
 }
 

@@ -11,6 +11,7 @@ enum callback {
     CALLBACK_BEFORE_CALL,
     CALLBACK_AFTER_CALL,
     CALLBACK_ON_BUDGET,
+    CALLBACK_RELAY, /* see relay.h */
     CALLBACK_COUNT,
 };
 

@@ -25,6 +25,7 @@ struct gate {
     /* For the run's own start and end. */
     struct charge charge;
     struct audit_wait record;
+    struct invocation relay; /* what it is asking about the whole run */
     json_t *layers;
     bool has_started;
     const char *status;
