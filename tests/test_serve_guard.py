@@ -118,6 +118,13 @@ def test_a_request_can_narrow_them(server):
     assert "b.test was refused" in server.run(code, allow_hosts=["a.test"])["notes"][0]
 
 
+def test_refused_connections_are_counted(server):
+    name = 'cloche_connections_refused_total{label_team="a"}'
+    before = server.metrics()[name]
+    server.run("import socket; socket.gethostbyname('c.test')")
+    assert server.metrics()[name] == before + 1
+
+
 def test_a_requests_variables_reach_no_template(server):
     """The forks of a template share its hash seed."""
     code = "import os; [os.environ['A'], hash('a')]"

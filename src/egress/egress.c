@@ -140,9 +140,12 @@ void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner)
     check_delivery(egress);
 }
 
-void egress_end_run(struct egress *egress, struct strings *notes)
+uint64_t egress_end_run(struct egress *egress, struct strings *notes)
 {
+    uint64_t refused = egress->logbook.refused;
+    egress->logbook.refused = 0;
     logbook_end_run(&egress->logbook, notes);
+    return refused;
 }
 
 void egress_stop(struct egress *egress)

@@ -29,8 +29,9 @@ void egress_begin_run(struct egress *egress, struct witness witness);
 /* For when every process has ended. Calls `delivered`, perhaps at once, when what they sent has
  * been passed on. That may be never, and is not after egress_stop. */
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner);
-/* Adds what has happened since the last run ended to `notes`. */
-void egress_end_run(struct egress *egress, struct strings *notes);
+/* Adds what has happened since the last run ended to `notes`. Returns how many lookups and
+ * connections were refused in that time. */
+uint64_t egress_end_run(struct egress *egress, struct strings *notes);
 
 /* Closes and records every connection, while their channels still exist. */
 void egress_stop(struct egress *egress);

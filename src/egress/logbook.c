@@ -132,13 +132,15 @@ static void add_entry(struct logbook *logbook, struct witness witness, const cha
 
 void logbook_record(struct logbook *logbook, struct witness witness, json_t *fields)
 {
+    logbook->refused += value_is(json_object_get(fields, "status"), "refused");
     add_entry(logbook, witness, "connection", fields);
 }
 
 void logbook_record_refusal(struct logbook *logbook, json_t *fields)
 {
+    logbook->refused += value_is(json_object_get(fields, "status"), "refused");
     if (++logbook->refusals <= REFUSALS_MAX)
-        logbook_record(logbook, logbook->witness, fields);
+        add_entry(logbook, logbook->witness, "connection", fields);
     else
         json_decref(fields);
 }

@@ -20,6 +20,7 @@ void witness_free(struct witness *witness);
 /* All zeros is an empty one. */
 struct logbook {
     struct witness witness; /* the latest run */
+    uint64_t refused;       /* lookups and connections, since it was last set to 0 */
     /* Private. */
     bool is_in_run;
     struct strings notes;

@@ -225,6 +225,7 @@ struct result result_build(struct evidence *evidence, const struct options *opti
         .status = status_of(&file),
         .exit_code = exit_code,
         .has_answer = evidence->stop == STOP_ANSWERED,
+        .network_refusals = evidence->network_refusals,
     };
 }
 

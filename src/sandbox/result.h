@@ -26,6 +26,7 @@ struct evidence {
     char *source_name;       /* the program's, in a traceback */
     const char *probed_call; /* as in struct language */
     struct strings notes;
+    uint64_t network_refusals;
     /* The rest is the sandbox's own word. */
     int exit_code; /* -1 if none was reported */
     struct capture output[2];
@@ -48,6 +49,7 @@ struct result {
     const char *status;
     int exit_code;
     bool has_answer; /* the value came from final_answer */
+    uint64_t network_refusals;
 };
 
 /* `instance` is NULL if the program never started. The output stays with `evidence`. Release

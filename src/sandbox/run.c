@@ -121,7 +121,7 @@ static void finish(void *owner)
         return;
     }
     if (run->started_ns && sandbox->egress)
-        egress_end_run(sandbox->egress, &run->evidence.notes);
+        run->evidence.network_refusals = egress_end_run(sandbox->egress, &run->evidence.notes);
     pass_on_loss(run, had_state ? loss : NULL);
     if (run->started_ns)
         sandbox_measure(sandbox);

@@ -37,6 +37,7 @@ void metrics_count_run(struct metrics *metrics, const struct result *result,
             value_number(json_object_get(usage, "wall_ms")) / 1000);
     observe(&metrics->peak_bytes, byte_bounds,
             value_number(json_object_get(usage, "peak_memory_bytes")));
+    metrics->network_refusals += result->network_refusals;
     metrics->cpu_seconds += value_number(json_object_get(usage, "cpu_ms")) / 1000;
     for (size_t i = 0; i < calls->count; i++)
         count(metrics->calls, call_status_name(calls->entries[i].status));
@@ -166,6 +167,8 @@ static void add_totals(struct sheet *sheet, const struct metrics *metrics)
                 metrics->cpu_seconds);
     add_counts(sheet, "tool_calls_total", "Tool calls of the runs that have ended.", "status",
                metrics->calls);
+    add_counter(sheet, "connections_refused_total", "Programs' refused lookups and connections.",
+                (double)metrics->network_refusals);
     add_counts(sheet, "approvals_total", "Calls that were put to reviewers.", "outcome",
                metrics->approvals);
     add_counts(sheet, "http_responses_total", "Requests; code 0 is a client that left.", "code",

@@ -17,6 +17,7 @@ struct metrics {
     json_t *runs, *calls, *approvals, *responses; /* counts, by the value of their one label */
     struct histogram seconds, peak_bytes;
     double cpu_seconds;
+    uint64_t network_refusals;
 };
 
 void metrics_init(struct metrics *metrics, const json_t *labels);
