@@ -12,6 +12,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+/* Or it would change its core limit, and a fork of a template would be found to differ. */
+const char *__asan_default_options(void)
+{
+    return "disable_coredump=0";
+}
+#endif
+
 int main(int argc, char **argv)
 {
     if (argc && strcmp(basename(argv[0]), "tool") == 0)
