@@ -35,5 +35,6 @@ def test_an_installed_copy_works_away_from_the_checkout(tmp_path):
     assert (bin_folder / "cloche").read_bytes().startswith(b"\x7fELF")
     assert output("cloche", "run", "-c", "print(6 * 7)") == "42\n"
     assert "Total of the paid invoices: 5387.35" in output("python", "invoices.py")
-    metadata = "from importlib.metadata import *; print(version('cloche'), requires('cloche'))"
-    assert output("python", "-c", metadata) == f"{cloche.__version__} None\n"
+    metadata = "from importlib.metadata import *; print(version('cloche'))\n"
+    metadata += "print([each for each in requires('cloche') if 'extra ==' not in each])"
+    assert output("python", "-c", metadata) == f"{cloche.__version__}\n[]\n"

@@ -31,7 +31,7 @@ int tether_start(struct tether *tether, struct error *err)
     scoped_fd input = ends[0];
     scoped_fd lifeline = ends[1];
     struct stamp name = stamp_id("cloche");
-    char *argv[] = {"/bin/sh", "-c", REMOVE_AT_END_OF_INPUT, name.text, NULL};
+    char *argv[] = {"/bin/sh", "-c", (REMOVE_AT_END_OF_INPUT), name.text, NULL};
     pid_t pid = command_start(argv, (int[]){input, -1, -1}, 3, true);
     if (pid < 0)
         return fail(err, errno, "cannot run %s", argv[0]);
