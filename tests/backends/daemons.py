@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import tempfile
 import uuid
@@ -61,7 +63,11 @@ def _answers(daemon, context, log):
 
 
 def _clean_up(name, folder):
-    """A daemon leaves its cgroups, and a mount of its network namespace."""
+    """A daemon leaves its cgroups, a mount of its network namespace, and at times an idle shim."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"\0-namespace\0{name}\0".encode() in (process / "cmdline").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
     for cgroup in list(Path("/sys/fs/cgroup").rglob(name)):
         with contextlib.suppress(OSError):
             cgroup.rmdir()
