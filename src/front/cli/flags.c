@@ -111,6 +111,22 @@ void flags_print_help(FILE *out, const struct flag_set *sets)
     }
 }
 
+int flags_parse_alone(const char *command, const char *usage, char **argv,
+                      const struct flag_set *sets, struct arguments *arguments, struct error *err)
+{
+    if (flags_parse(argv, sets, false, arguments, err) < 0)
+        return -1;
+    if (arguments->wants_help) {
+        fputs(usage, stdout);
+        flags_print_help(stdout, sets);
+        return 1;
+    }
+    if (arguments->operands.count)
+        return fail_config(err, 0, "%s takes no arguments, and got '%.100s'", command,
+                           arguments->operands.items[0]);
+    return 0;
+}
+
 void arguments_free(struct arguments *arguments)
 {
     for (size_t i = 0; i < COUNT(arguments->values); i++)

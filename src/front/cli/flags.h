@@ -21,4 +21,7 @@ struct arguments {
 int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flags,
                 struct arguments *arguments, struct error *err);
 void flags_print_help(FILE *out, const struct flag_set *sets);
+/* Both of those, for a command that takes no operands. Returns 1 if it has printed the help. */
+int flags_parse_alone(const char *command, const char *usage, char **argv,
+                      const struct flag_set *sets, struct arguments *arguments, struct error *err);
 void arguments_free(struct arguments *arguments);

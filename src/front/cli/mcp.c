@@ -91,15 +91,8 @@ int command_mcp(char **argv, struct error *err)
     scoped(arguments_free) struct arguments arguments = {0};
     if (*argv && strcmp(*argv, "--hub") == 0)
         return serve_as_hub(err);
-    if (flags_parse(argv, sets, false, &arguments, err) < 0)
-        return -1;
-    if (arguments.wants_help) {
-        fputs(USAGE, stdout);
-        flags_print_help(stdout, sets);
-        return 0;
-    }
-    if (arguments.operands.count)
-        return fail_config(err, 0, "mcp takes no arguments, and got '%.100s'",
-                           arguments.operands.items[0]);
+    int status = flags_parse_alone("mcp", USAGE, argv, sets, &arguments, err);
+    if (status)
+        return status < 0 ? -1 : 0;
     return serve(&arguments, err);
 }

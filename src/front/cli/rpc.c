@@ -33,16 +33,9 @@ int command_rpc(char **argv, struct error *err)
     };
     const struct flag_set sets[] = {{"Options", flags}, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    if (flags_parse(argv, sets, false, &arguments, err) < 0)
-        return -1;
-    if (arguments.wants_help) {
-        fputs(USAGE, stdout);
-        flags_print_help(stdout, sets);
-        return 0;
-    }
-    if (arguments.operands.count)
-        return fail_config(err, 0, "rpc takes no arguments, and got '%.100s'",
-                           arguments.operands.items[0]);
+    int status = flags_parse_alone("rpc", USAGE, argv, sets, &arguments, err);
+    if (status)
+        return status < 0 ? -1 : 0;
     const json_t *pid = json_object_get(arguments.values[0], "caller");
     scoped_fd caller = pid ? open_caller(pid, err) : -1;
     struct engine engine;

@@ -14,15 +14,8 @@ int command_serve(char **argv, struct error *err)
     const struct flag_set sets[] = {SHARED_FLAG_SETS(serve_flags), {0}};
     scoped(arguments_free) struct arguments arguments = {0};
     scoped(settings_free) struct settings settings = {0};
-    if (flags_parse(argv, sets, false, &arguments, err) < 0)
-        return -1;
-    if (arguments.wants_help) {
-        fputs(USAGE, stdout);
-        flags_print_help(stdout, sets);
-        return 0;
-    }
-    if (arguments.operands.count)
-        return fail_config(err, 0, "serve takes no arguments, and got '%.100s'",
-                           arguments.operands.items[0]);
+    int status = flags_parse_alone("serve", USAGE, argv, sets, &arguments, err);
+    if (status)
+        return status < 0 ? -1 : 0;
     return settings_read(&settings, &arguments, err) < 0 ? -1 : server_run(&settings, err);
 }
