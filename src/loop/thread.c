@@ -32,8 +32,11 @@ static void run_errand(void *owner)
     uv_async_send(&errand->finished);
 }
 
-int thread_queue_work(uv_loop_t *loop, uv_work_t *work, uv_work_cb run, uv_after_work_cb done)
+int thread_queue_work(uv_loop_t *loop, uv_work_t *work, bool is_slow, uv_work_cb run,
+                      uv_after_work_cb done)
 {
+    if (!is_slow)
+        return uv_queue_work(loop, work, run, done);
     struct errand *errand = memory_new(sizeof *errand);
     *errand = (struct errand){.finished.data = errand, .work = work, .run = run, .done = done};
     uv_async_init(loop, &errand->finished, on_finished);

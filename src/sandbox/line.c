@@ -65,10 +65,7 @@ static void start_chore(struct chore given, bool is_slow, uv_work_cb run, uv_aft
     struct chore *chore = memcpy(memory_new(sizeof *chore), &given, sizeof given);
     chore->work.data = chore;
     chore->line->users++;
-    if (is_slow)
-        thread_queue_work(chore->line->loop, &chore->work, run, done);
-    else
-        uv_queue_work(chore->line->loop, &chore->work, run, done);
+    thread_queue_work(chore->line->loop, &chore->work, is_slow, run, done);
 }
 
 static void end_chore(uv_work_t *work, int status)

@@ -74,10 +74,7 @@ static void on_readable(void *owner)
 
 static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_work_cb done)
 {
-    if (sandbox->backend->is_slow)
-        thread_queue_work(sandbox->loop, &sandbox->work, run, done);
-    else
-        uv_queue_work(sandbox->loop, &sandbox->work, run, done);
+    thread_queue_work(sandbox->loop, &sandbox->work, sandbox->backend->is_slow, run, done);
 }
 
 static void start_instance(uv_work_t *work)
