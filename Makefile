@@ -8,13 +8,14 @@ RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
 VENV := .venv/bin
 C_FILES = $(shell find src tests -name '*.[ch]')
-FORMATTED = $(C_FILES) include/cloche.h examples/embed.c
+FORMATTED = $(C_FILES) $(wildcard fuzz/*.[ch]) include/cloche.h examples/embed.c
 
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-serve test-ray test-vm test-builds bench aarch64 lint lint-workflow format install clean
+	test-forked test-serve test-ray test-vm test-faults test-hostile test-builds compat fuzz fuzz-long \
+	bench aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -61,6 +62,20 @@ test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
+
+test-faults test-hostile: test-builds
+	@tests/$(@:test-%=%)/run.sh
+
+compat: test-builds
+	@tests/compat/run.sh
+
+fuzz:
+	@scripts/setup.sh fuzz
+	@fuzz/run.sh
+
+fuzz-long:
+	@scripts/setup.sh fuzz
+	@fuzz/run.sh long
 
 bench: build
 	@scripts/setup.sh bench

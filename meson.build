@@ -43,3 +43,6 @@ install_data('packaging/apparmor-profile')
 if get_option('tests')
   subdir('tests/c')
 endif
+if get_option('fuzz')
+  subdir('fuzz')
+endif

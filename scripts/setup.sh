@@ -67,6 +67,7 @@ vm)
 serve) install_packages chromium systemd ;;
 bench) install_packages $build python3-venv debootstrap bubblewrap ;;
 aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
+fuzz) install_packages $build clang libclang-rt-dev ;;
 lint) install_packages $build $lint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;
