@@ -63,8 +63,12 @@ test-vm: build
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
 
-test-faults test-hostile: test-builds
-	@tests/$(@:test-%=%)/run.sh
+test-faults: test-builds
+	@scripts/setup.sh backends
+	@tests/faults/run.sh
+
+test-hostile: test-builds
+	@tests/hostile/run.sh
 
 compat: test-builds
 	@tests/compat/run.sh

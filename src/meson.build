@@ -124,11 +124,32 @@ foreach entry : embedded
 endforeach
 kit = custom_target(output: 'kit.c', command: embed_command)
 
-libraries = [
-  dependency('libuv', version: '>= 1.40'),
-  dependency('jansson', version: '>= 2.13'),
-  dependency('libsodium'),
-  dependency('libpcre2-8'),
+# Linked from their archives where those are installed: the command then starts sooner, and runs
+# on a host that has none of them.
+libraries = []
+foreach library : [
+  [dependency('libuv', version: '>= 1.40'), ['uv_a', 'uv']],
+  [dependency('jansson', version: '>= 2.13'), ['jansson']],
+  [dependency('libsodium'), ['sodium']],
+  [dependency('libpcre2-8'), ['pcre2-8']],
+]
+  shared = library[0]
+  folder = shared.get_variable(pkgconfig: 'libdir')
+  archives = []
+  foreach name : get_option('static').disabled() ? [] : library[1]
+    if import('fs').is_file(folder / 'lib@0@.a'.format(name))
+      archives += cc.find_library(name, dirs: folder, static: true)
+    endif
+  endforeach
+  if archives.length() > 0
+    libraries += [shared.partial_dependency(compile_args: true), archives[0]]
+  elif get_option('static').enabled()
+    error('@0@ has no static archive in @1@'.format(shared.name(), folder))
+  else
+    libraries += shared
+  endif
+endforeach
+libraries += [
   # Only the headers of these two: each is loaded when it is needed.
   dependency('libcurl').partial_dependency(compile_args: true),
   dependency('libmicrohttpd').partial_dependency(compile_args: true),
