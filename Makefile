@@ -14,8 +14,8 @@ FORMATTED = $(C_FILES) $(wildcard fuzz/*.[ch]) include/cloche.h examples/embed.c
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-serve test-ray test-vm test-faults test-hostile test-builds compat fuzz fuzz-long \
-	bench aarch64 lint lint-workflow format install clean
+	test-forked test-serve test-ray test-vm test-faults test-hostile test-builds compat compat-quick \
+	fuzz fuzz-long bench bench-scaling aarch64 lint lint-workflow format install clean
 
 build:
 	@scripts/setup.sh build
@@ -70,8 +70,11 @@ test-faults: test-builds
 test-hostile: test-builds
 	@tests/hostile/run.sh
 
-compat: test-builds
-	@tests/compat/run.sh
+compat compat-quick: build
+	@scripts/setup.sh compat
+	@$(MAKE) --no-print-directory .venv/ready
+	@scripts/setup.sh apparmor $(RELEASE)
+	@$(VENV)/python -B tests/compat/compare.py $(if $(findstring quick,$@),--quick)
 
 fuzz:
 	@scripts/setup.sh fuzz
@@ -86,6 +89,10 @@ bench: build
 	@$(MAKE) --no-print-directory .venv/ready
 	@bench/run.sh
 
+bench-scaling: build
+	@$(MAKE) --no-print-directory .venv/ready
+	@$(VENV)/python -B bench/scaling.py
+
 aarch64:
 	@scripts/setup.sh aarch64
 	@scripts/cross_build.sh
@@ -98,6 +105,8 @@ lint:
 	clang-format --dry-run --Werror $(FORMATTED)
 	@echo clang-tidy
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) clang-tidy --quiet -p build/lint
+	@echo $(wildcard fuzz/*.c) | xargs -r -n 4 -P $(shell nproc) \
+		sh -c 'clang-tidy --quiet "$$@" -- -std=gnu17 -D_GNU_SOURCE -Isrc' clang-tidy
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy

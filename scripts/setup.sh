@@ -67,7 +67,11 @@ vm)
 serve) install_packages chromium systemd ;;
 bench) install_packages $build python3-venv debootstrap bubblewrap ;;
 aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
-fuzz) install_packages $build clang libclang-rt-dev ;;
+fuzz) install_packages $build clang libclang-rt-dev llvm ;;
+compat)
+    install_packages $build python3-venv python3-dev util-linux mount iproute2 tzdata
+    install_packages "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')-testsuite"
+    ;;
 lint) install_packages $build $lint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;

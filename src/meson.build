@@ -187,7 +187,7 @@ engine = declare_dependency(
   ),
 )
 
-executable(
+cloche = executable(
   'cloche',
   'front/cli/agent.c',
   'front/cli/audit.c',
