@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -36,6 +37,12 @@ def test_help_lists_the_commands():
     assert {"run", "exec", "rpc"} <= set(output("--help").split())
     bare = cli()
     assert (bare.returncode, bare.stderr.decode()) == (125, output("-h"))
+
+
+def test_help_and_version_are_commands_too():
+    assert (output("help"), output("version")) == (output("--help"), output("--version"))
+    for command in re.findall(r"^  (\w+) ", output("--help"), re.M):
+        assert output("help", command).startswith(f"Usage: cloche {command} ")
 
 
 @pytest.mark.parametrize("command", ["run", "exec"])
@@ -229,6 +236,10 @@ def test_no_config_is_read_unasked(tmp_path):
         ("run -c 1 --pids-limit 1.5", 'pids_limit: "1.5" is not a whole number'),
         ("run -c 1 --backend vm", 'backend: "vm"'),
         ("run -c 1 --network on", 'network: "on"'),
+        ("report.py", "to run a file: cloche run report.py"),
+        ("--timeout 5 run a.py", "options go after the command"),
+        ("help rnu", "unknown command 'rnu'"),
+        ("run a.py --verbose", "words after -- are not read as options"),
         ("run -c 1 --env A", "--env needs NAME=VALUE"),
         ("run -c 1 --env =a", "cannot be a variable's name"),
         ("run -c 1 --mount data", "HOST:GUEST"),
@@ -249,6 +260,18 @@ def test_bad_usage_names_its_cause(tmp_path, words, cause):
     ("content", "cause"),
     [
         (b"", "malformed JSON"),
+        (b" \r\n", "the file is empty"),
+        (b'{\n// why\n"sandbox": {}}', "line 2: string or '}' expected near '/'; JSON has no comm"),
+        (b"# why\n{}", "JSON has no comments"),
+        (b'{"sandbox": {},}', "no comma after the last item"),
+        (b'{"sandbox": {"mounts": ["a:/a",]}}', "no comma after the last item"),
+        (b"{'sandbox': {}}", "only double quotes"),
+        (b"```json\n{}\n```", "leave out the Markdown fence"),
+        (b'{"sandbox": {"env": {"A": "\\d"}}}', "write a backslash as \\\\"),
+        (b'{"version": "1"}', "write it without quotes"),
+        (b'{"timeout": 5}', "'timeout' belongs in \"sandbox\""),
+        (b'{"sandbox": {"audit": "log"}}', "'audit' belongs in \"gate\""),
+        (b'{"gate": {"labels": {}}}', "'labels' belongs in \"sandbox\""),
         (b'{\n"sandbox": {},\n}', "malformed JSON on line 3"),
         (b'{"sandbox": {}, "sandbox": {}}', "duplicate"),
         (b'{"sandbox": {"env": {"A": "\xe9"}}}', "malformed JSON on line 1"),

@@ -144,6 +144,8 @@ def test_a_result_reads_well_and_can_be_pickled():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        ({"audit": "log"}, "audit is a setting of the gate: pass gate="),
+        ({"approver": print}, "approver is a setting of the gate: pass gate="),
         ({"timout": 1}, "unknown option 'timout'; did you mean 'timeout'?"),
         ({"timeout": 0}, "timeout: 0 is not a time"),
         ({"timeout": float("inf")}, "timeout"),

@@ -44,8 +44,15 @@ def gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
     return gate
 
 
+def _refuse_gate_settings(options: Mapping[str, Any]) -> None:
+    for key in Gate.__init__.__kwdefaults__ or ():
+        if key in options:
+            raise ConfigError(f"{key} is a setting of the gate: pass gate=cloche.Gate({key}=...)")
+
+
 def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
     """The caller's own Python, and its variables as they are now, not as the engine has them."""
+    _refuse_gate_settings(options)
     has_network = any(map(options.get, ("network", "allow_hosts", "gateways")))
     if has_network and options.get("host_env") is None:
         options = {**options, "host_env": dict(os.environ)}

@@ -69,6 +69,30 @@ static int expand(json_t *value, struct error *err)
     return 0;
 }
 
+/* NULL if it is no setting. */
+static const char *section_of(const char *key)
+{
+    for (const struct option *option = option_table; option->key; option++) {
+        if (strcmp(option->key, key) == 0)
+            return "sandbox";
+    }
+    return gate_settings_has_key(key) ? "gate" : NULL;
+}
+
+/* `section` is NULL for the top of the file. */
+static int check_places(const json_t *root, const char *section, struct error *err)
+{
+    json_t *map = section ? json_object_get(root, section) : (json_t *)root;
+    const char *key;
+    const json_t *value;
+    json_object_foreach (map, key, value) {
+        const char *place = section_of(key);
+        if (place && (!section || strcmp(place, section) != 0))
+            return fail_config(err, 0, "'%s' belongs in \"%s\": {...}", key, place);
+    }
+    return 0;
+}
+
 static int check_shape(const json_t *root, struct error *err)
 {
     static const char *const keys[] = {"version", "sandbox", "gate", "tools", "mcpServers", NULL};
@@ -77,13 +101,42 @@ static int check_shape(const json_t *root, struct error *err)
         return -1;
     if (version && value_number(version) != CONFIG_VERSION) {
         read_complain(version, "1, the only version that this Cloche reads", err);
+        if (value_is(version, "1"))
+            error_append(err, "; write it without quotes");
         return fail_within(err, "version");
     }
     for (const char *const *key = keys + 1; *key; key++) {
         if (read_member_type(root, *key, VALUE_OBJECT, err) < 0)
             return -1;
     }
+    if (check_places(root, NULL, err) < 0 || check_places(root, "sandbox", err) < 0 ||
+        check_places(root, "gate", err) < 0)
+        return -1;
     return value_check_keys(root, keys, err);
+}
+
+/* The parser names the token at which it stopped. For the usual slips, this names the cause. */
+static json_t *parse(const struct buffer *text, struct error *err)
+{
+    static const struct {
+        const char *complaint, *cause;
+    } slips[] = {
+        {"near '/'", "JSON has no comments"},
+        {"near '#'", "JSON has no comments"},
+        {"string or '}' expected near '}'", "JSON allows no comma after the last item"},
+        {"unexpected token near ']'", "JSON allows no comma after the last item"},
+        {"near '''", "JSON has only double quotes"},
+        {"near '`'", "leave out the Markdown fence"},
+        {"invalid escape", "write a backslash as \\\\"},
+    };
+    json_t *root = value_parse(buffer_span(text), err);
+    if (!root && strspn(buffer_data(text), " \t\n") == text->length)
+        error_append(err, "; the file is empty");
+    for (size_t i = 0; !root && i < COUNT(slips); i++) {
+        if (strstr(err->message, slips[i].complaint))
+            error_append(err, "; %s", slips[i].cause);
+    }
+    return root;
 }
 
 static int read_file(struct config *config, struct error *err)
@@ -95,7 +148,7 @@ static int read_file(struct config *config, struct error *err)
     config->folder = realpath(folder, NULL);
     if (!config->folder)
         return fail_config(err, errno, "cannot find the folder of %s", config->path);
-    config->root = value_parse(buffer_span(&text), err);
+    config->root = parse(&text, err);
     if (!config->root || check_shape(config->root, err) < 0 || expand(config->root, err) < 0)
         return fail_within(err, "%s", config->path);
     return 0;

@@ -159,6 +159,15 @@ static const struct {
     {"audit", apply_audit},
 };
 
+bool gate_settings_has_key(const char *key)
+{
+    for (size_t i = 0; i < COUNT(table); i++) {
+        if (strcmp(table[i].key, key) == 0)
+            return true;
+    }
+    return false;
+}
+
 int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
                         struct error *err)
 {

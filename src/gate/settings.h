@@ -32,6 +32,7 @@ void gate_settings_init(struct gate_settings *settings);
 /* Applies a map of settings over what is there. Rules add to it; null changes nothing. */
 int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
                         struct error *err);
+bool gate_settings_has_key(const char *key);
 /* `name` is a string that lasts, and stands as the reviewer of an approver that names none. */
 void gate_settings_set_callback(struct gate_settings *settings, enum callback which,
                                 const char *name, const struct tool_provider *provider,

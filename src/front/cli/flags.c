@@ -61,8 +61,11 @@ static int parse_flag(char **argv, const struct flag_set *sets, struct arguments
     scoped_string word = span_copy((struct span){argv[0], strcspn(argv[0], "=")});
     size_t set;
     const struct option *option = find_flag(word, sets, &set, err);
-    if (!option)
+    if (!option) {
+        if (arguments->operands.count)
+            error_append(err, " (words after -- are not read as options)");
         return -1;
+    }
     if (option->shape == OPTION_SWITCH) {
         json_object_set_new(arguments->values[set], option->key, json_true());
         return equals ? fail_config(err, 0, "%s takes no value", word) : 1;

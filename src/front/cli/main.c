@@ -12,7 +12,7 @@ static const struct {
     const char *name, *summary;
     int (*run)(char **argv, struct error *err);
 } commands[] = {
-    {"run", "run a Python or shell program in a sandbox", command_run},
+    {"run", "run a Python, shell, JavaScript or C program in a sandbox", command_run},
     {"exec", "run an installed command in a sandbox", command_exec},
     {"agent", "have a model answer a question by writing a program", command_agent},
     {"mcp", "be an MCP server on standard input and output", command_mcp},
@@ -36,23 +36,36 @@ static void print_usage(FILE *out)
           out);
 }
 
+static int run_command(const char *name, char **argv, struct error *err)
+{
+    struct suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(argv, err);
+        suggestion_consider(&suggestion, commands[i].name);
+    }
+    error_set(err, ERROR_CONFIG, 0, "unknown command '%.100s'", name);
+    if (name[0] == '-')
+        error_append(err, "; options go after the command, as in: cloche run -c CODE");
+    else if (strpbrk(name, "./"))
+        error_append(err, "; to run a file: cloche run %.100s", name);
+    else
+        suggestion_offer(&suggestion, "", err);
+    return -1;
+}
+
 static int dispatch(char **argv, struct error *err)
 {
-    if (!*argv || strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
+    bool is_help = *argv && strcmp(*argv, "help") == 0;
+    if (is_help && argv[1])
+        return run_command(argv[1], (char *[]){(char[]){"--help"}, NULL}, err);
+    if (!*argv || is_help || strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
         print_usage(*argv ? stdout : stderr);
         return *argv ? 0 : EXIT_OWN_FAILURE;
     }
-    if (strcmp(*argv, "--version") == 0)
+    if (strcmp(*argv, "--version") == 0 || strcmp(*argv, "version") == 0)
         return puts("cloche " CLOCHE_VERSION) < 0;
-    struct suggestion suggestion = {.word = *argv};
-    for (size_t i = 0; i < COUNT(commands); i++) {
-        if (strcmp(*argv, commands[i].name) == 0)
-            return commands[i].run(argv + 1, err);
-        suggestion_consider(&suggestion, commands[i].name);
-    }
-    error_set(err, ERROR_CONFIG, 0, "unknown command '%.100s'", *argv);
-    suggestion_offer(&suggestion, "", err);
-    return -1;
+    return run_command(*argv, argv + 1, err);
 }
 
 int main(int argc, char **argv)
