@@ -200,6 +200,18 @@ def test_an_empty_body_is_sent_as_one(net, site):
     assert sent == [("0", None)] * 2
 
 
+@pytest.mark.parametrize("body", ["b''", "b'order'", "iter([])"])
+def test_a_post_is_not_sent_again_when_a_kept_connection_breaks(net, site, body):
+    def hang_up(request):
+        list(request.body())
+        request.close_connection = True
+
+    site.routes["/base/pay"] = hang_up
+    result = through(net, site, f"ask('GET', '/'); ask('POST', '/pay', {body})")
+    assert result.status == "error"
+    assert [each[0] for each in site.requests] == ["GET", "POST"]
+
+
 def test_requests_that_are_dropped_at_every_point_leave_it_working(net, site):
     site.routes["/base/large"] = download(2)
     code = r"""

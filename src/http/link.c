@@ -35,7 +35,11 @@ static int load_curl(struct curl *curl, struct error *err)
     bool loaded = library != NULL;
 #define LOAD(name) loaded = loaded && (curl->name = dlsym(library, "curl_" #name));
     CURL_FUNCTIONS(LOAD)
-    return loaded ? 0 : fail(err, 0, "HTTP needs libcurl, which is not installed (libcurl4)");
+    if (!loaded)
+        return fail(err, 0, "HTTP needs libcurl, which is not installed (libcurl4)");
+    /* It must come before any other call, and does its work only the first time. */
+    CURLcode code = curl->global_init(CURL_GLOBAL_ALL);
+    return code ? fail(err, 0, "libcurl cannot start: %s", curl->easy_strerror(code)) : 0;
 }
 
 static void free_socket(uv_handle_t *handle)
@@ -192,27 +196,33 @@ static char *proxy_that_resolves(const char *url)
     return string_copy(url);
 }
 
-static void follow_route(struct transfer *transfer, const struct http_route *route)
+/* Returns false if libcurl refuses an option that says where a request may go. */
+static bool follow_route(struct transfer *transfer, const struct http_route *route)
 {
     const struct curl *curl = transfer->curl;
+    CURL *easy = transfer->easy;
     const char *ca_file = route->ca_file ? route->ca_file : getenv("SSL_CERT_FILE");
     if (ca_file) {
-        curl->easy_setopt(transfer->easy, CURLOPT_CAINFO, ca_file);
-        curl->easy_setopt(transfer->easy, CURLOPT_PROXY_CAINFO, ca_file);
+        curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
+        curl->easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
     }
     /* With no folder of certificates beside it, libcurl parses the file only once for a link. */
     if (route->ca_file)
-        curl->easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL);
+        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
         scoped_string proxy = proxy_that_resolves(route->proxy);
-        curl->easy_setopt(transfer->easy, CURLOPT_PROXY, proxy);
-        curl->easy_setopt(transfer->easy, CURLOPT_NOPROXY, "");
+        /* A build that has no proxies refuses "" too, and does as it says. */
+        if (curl->easy_setopt(easy, CURLOPT_PROXY, proxy) && proxy[0])
+            return false;
+        curl->easy_setopt(easy, CURLOPT_NOPROXY, "");
     }
     if (route->addresses) {
         transfer->addresses = curl->slist_append(NULL, route->addresses);
-        curl->easy_setopt(transfer->easy, CURLOPT_RESOLVE, transfer->addresses);
-        curl->easy_setopt(transfer->easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup);
+        if (curl->easy_setopt(easy, CURLOPT_RESOLVE, transfer->addresses) ||
+            curl->easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup))
+            return false;
     }
+    return !curl->easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 }
 
 int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
@@ -240,10 +250,12 @@ int transfer_begin(struct transfer *transfer, struct http_link *link, const char
     /* Else abandoning a request would hold the event loop until its name lookup had ended. */
     curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
-    follow_route(transfer, route);
-    if (curl->multi_add_handle(link->multi, transfer->easy) == CURLM_OK)
+    bool is_routed = follow_route(transfer, route);
+    if (is_routed && curl->multi_add_handle(link->multi, transfer->easy) == CURLM_OK)
         return 0;
     transfer_end(transfer);
+    if (!is_routed)
+        return fail(err, 0, "libcurl refuses an option; Cloche needs 7.59 or later, with proxies");
     return fail(err, 0, "libcurl cannot start a request");
 }
 

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #define CURL_DISABLE_TYPECHECK
+#define CURL_DISABLE_DEPRECATION /* what replaces CURLOPT_PROTOCOLS came only with 7.85 */
 #include <curl/curl.h>
 
 // clang-format off
@@ -14,7 +15,7 @@
     X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_pause) X(easy_send) \
     X(easy_recv) X(easy_cleanup) X(multi_init) X(multi_setopt) X(multi_add_handle) \
     X(multi_remove_handle) X(multi_socket_action) X(multi_info_read) X(multi_cleanup) \
-    X(slist_append) X(slist_free_all)
+    X(slist_append) X(slist_free_all) X(global_init)
 // clang-format on
 
 struct curl {

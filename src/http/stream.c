@@ -146,6 +146,18 @@ static void set_method_and_body(const struct transfer *transfer,
     }
 }
 
+/* If a connection that was kept open breaks, libcurl sends the request again, whatever its method.
+ * Only a body that streams keeps it from that, since that cannot be read twice. */
+static bool could_repeat_effects(const struct http_stream_request *request)
+{
+    static const char *const idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
+    for (size_t i = 0; i < COUNT(idempotent); i++) {
+        if (strcmp(request->method, idempotent[i]) == 0)
+            return false;
+    }
+    return !request->may_be_repeated && !(request->streams_body && request->body_length != 0);
+}
+
 static void configure(struct http_stream *stream, const struct http_stream_request *request)
 {
     const struct curl *curl = stream->transfer.curl;
@@ -162,6 +174,7 @@ static void configure(struct http_stream *stream, const struct http_stream_reque
     curl->easy_setopt(easy, CURLOPT_WRITEDATA, stream);
     curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_wants_body);
     curl->easy_setopt(easy, CURLOPT_READDATA, stream);
+    curl->easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)could_repeat_effects(request));
     set_method_and_body(&stream->transfer, request);
 }
 

@@ -31,6 +31,7 @@ struct http_stream_request {
     int64_t body_length; /* and has this length, or HTTP_LENGTH_UNKNOWN */
     struct http_route route;
     struct http_link *link;
+    bool may_be_repeated; /* though its method is one with effects */
 };
 
 struct http_response {

@@ -214,7 +214,7 @@ static int open_stream(struct trip *trip, struct error *err)
     static const struct http_stream_client client = {
         .head = on_head, .data = on_data, .done = on_done};
     struct http *http = trip->http;
-    /* If a connection that was kept open breaks, libcurl sends the request again. */
+    /* The others get a new connection anyway, which would only add to a spare link's. */
     if (!trip->link && trip->may_be_repeated && http->spare_count)
         trip->link = http->spare_links[--http->spare_count];
     if (!trip->link && !(trip->link = http_link_new(http->loop, err)))
@@ -225,6 +225,7 @@ static int open_stream(struct trip *trip, struct error *err)
         .headers = &trip->headers,
         .body = buffer_span(&trip->body),
         .link = trip->link,
+        .may_be_repeated = trip->may_be_repeated,
     };
     trip->stream = http_stream_open(http->loop, &request, &client, trip, err);
     buffer_free(&trip->body);
