@@ -213,7 +213,7 @@ def test_the_proxy_login_in_dockers_settings_stays_outside():
     settings = Path(os.environ["DOCKER_CONFIG"], "config.json")
     before = settings.read_text() if settings.exists() else "{}"
     proxies = dict.fromkeys(
-        ["httpProxy", "httpsProxy", "ftpProxy", "allProxy"], "http://u:pw@localhost"
+        ["httpProxy", "httpsProxy", "ftpProxy", "allProxy", "noProxy"], "http://u:pw@localhost"
     )
     settings.write_text(json.dumps({"proxies": {"default": proxies}}))
     mark = uuid.uuid4().hex

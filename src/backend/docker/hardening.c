@@ -37,9 +37,9 @@ static const char *const fixed_flags[] = {
 };
 
 /* The docker command fills these from its own settings, passwords included, unless they are set. */
-static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",
-                                              "ALL_PROXY",  "http_proxy",  "https_proxy",
-                                              "ftp_proxy",  "all_proxy"};
+static const char *const proxy_variables[] = {
+    "HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY",
+    "http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"};
 
 static const struct {
     const char *path, *running;
