@@ -28,7 +28,7 @@ ODD_PARAMETERS = {
 MIRRORED = {"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 MISMARKED = {"properties": {"n": {"type": "number", "x-mcp-header": "N"}}}
 HARMLESS = ["echo", "result", "raw", "big", "pid", "die", "hang", "freeze"]
-HARMLESS += ["grow", "shrink", "again", "environment", "pings"]
+HARMLESS += ["grow", "shrink", "again", "environment", "pings", "unsubscribe"]
 
 
 def tool(name, schema=None, hints=READ_ONLY):
@@ -85,6 +85,7 @@ class Mock:
 
     def on_subscriptions_listen(self, params, number, send):
         self.listeners.append(send)
+        self.subscription = number
 
     def on_tools_list(self, params, number, send):
         start = int(params.get("cursor", 0))
@@ -117,6 +118,12 @@ class Mock:
         if name == "pings":
             send({"jsonrpc": "2.0", "id": "p", "method": "ping"})
             send({"jsonrpc": "2.0", "id": "r", "method": "roots/list"})
+        if name == "unsubscribe":
+            ended = {
+                "method": "notifications/cancelled",
+                "params": {"requestId": self.subscription},
+            }
+            self.listeners.pop()({"jsonrpc": "2.0", **ended})
         if name in ("grow", "shrink"):
             self.change(args["name"], is_added=name == "grow")
         facts = {
@@ -152,13 +159,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def start_events(self):
+    def start_events(self, opening=b": a comment\r\n\r\nid: 7\nretry: 1\ndata:\n\n"):
         self.close_connection = True
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
         self.end_headers()
-        self.wfile.write(b": a comment\r\n\r\nid: 7\nretry: 1\ndata:\n\n")
+        self.wfile.write(opening)
 
     def send_event(self, message):
         lines = encode(message).replace(b', "', b',\r\ndata:"', 1)
@@ -189,6 +196,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif fault == "resume":
             self.start_events()
             mock.handle(message, server.postponed.append)
+            self.wfile.write(b'id: 8\ndata: {"cut off')
+        elif fault == "bom":
+            self.start_events("\ufeffdata: ".encode())
+            mock.handle(message, lambda each: self.wfile.write(encode(each) + b"\n\n"))
         elif method in ("tools/call", "subscriptions/listen") and fault != "json":
             self.start_events()
             mock.handle(message, lambda each: sent.append(self.send_event(each)))

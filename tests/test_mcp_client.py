@@ -385,3 +385,25 @@ def test_an_http_server_that_refuses_or_is_gone_is_an_error_that_says_why():
         mcp_tools({"m": {"url": server.url + "/private"}})
     with pytest.raises(cloche.ConfigError, match="could not be reached"):
         mcp_tools({"m": {"url": server.url}})
+
+
+BATCH = """[ {"jsonrpc":"2.0","method":"notifications/message"}, 7,
+{"jsonrpc":"2.0","id":ID,"result":{"structuredContent":{"n":1}}}]""".replace("\n", "")
+
+
+def test_an_answer_may_come_in_a_batch(log):
+    with WebServer("2025-03-26") as server:
+        entries = {"a": mock_entry(log, "2025-03-26", timeout=5), "b": {"url": server.url}}
+        calls = [f"{each}, text={BATCH!r}" for each in ("a.raw", "b.raw", "b.raw, http='json'")]
+        with mcp_tools(entries) as tools:
+            assert attempts(tools, *calls) == [({"n": 1}, "done")] * 3
+
+
+def test_a_stream_of_events_may_start_with_a_byte_order_mark(web):
+    assert attempts(web.tools, "m.echo, http='bom'")[0][1] == "done"
+
+
+def test_a_subscription_that_the_server_ends_is_renewed(served):
+    run_ok("m.unsubscribe(); m.grow(name='unannounced')", tools=served)
+    run_ok("m.unannounced(); m.grow(name='announced')", tools=served)
+    run_ok("m.announced()", tools=served)

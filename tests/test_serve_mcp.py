@@ -98,6 +98,7 @@ def test_progress_streams_until_the_call_is_cancelled(server):
     headers = session(server)
     call = legacy(headers, FOREVER, _meta={"progressToken": "p"})
     response = server.send("POST", "/mcp", **call).getresponse()
+    assert response.headers["X-Accel-Buffering"] == "no"
     assert response.readline() == b"event: message\n"
     assert json.loads(response.readline()[6:])["params"]["progressToken"] == "p"
     cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
@@ -120,8 +121,18 @@ def test_bad_messages_are_refused_with_their_codes(server):
         ({}, {}, -32600),
         (message("tools/list"), {}, -32602),
         (call["body"], {**call["headers"], "Mcp-Name": "read_file"}, -32020),
+        (call["body"], {**call["headers"], "Mcp-Name": "=?base64?cmVhZF9maWxl?="}, -32020),
+        (call["body"], {**call["headers"], "Mcp-Name": "=?base64?="}, -32020),
         (call["body"], {}, -32020),
+        (message("ping"), {**session(server), "MCP-Protocol-Version": "1999-01-01"}, -32022),
+        (legacy({}, "1")["body"], {**session(server), **call["headers"]}, -32020),
     ]:
         assert server.ask("POST", "/mcp", body, headers=headers).refusal(400)["code"] == code
     assert server.ask("GET", "/mcp").status == 405
     assert server.listed("runs") == []
+
+
+def test_a_name_in_base64_is_decoded_before_it_is_compared(server):
+    call = modern("6 * 7")
+    call["headers"]["Mcp-Name"] = "=?base64?cnVuX2NvZGU=?="
+    assert "42" in said(server, call)

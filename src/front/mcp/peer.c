@@ -138,8 +138,7 @@ static bool read_meta(struct ticket *ticket, const json_t *meta)
     if (named && value_type(named) != VALUE_STRING)
         ticket_refuse(ticket, MCP_INVALID_PARAMS, MCP_META "protocolVersion is not a string", NULL);
     else if (named && !revision)
-        ticket_refuse(ticket, MCP_UNSUPPORTED_REVISION, "Cloche does not speak that revision",
-                      json_pack("{so sO}", "supported", mcp_revisions(), "requested", named));
+        ticket_refuse(ticket, MCP_UNSUPPORTED_REVISION, MCP_NOT_SPOKEN, mcp_alternatives(named));
     else if (is_modern && !json_is_object(capabilities))
         ticket_refuse(ticket, MCP_INVALID_PARAMS, "_meta lacks " MCP_META "clientCapabilities",
                       NULL);

@@ -11,7 +11,7 @@
 
 #define SESSION_HEADER "Mcp-Session-Id"
 #define VERSION_HEADER "MCP-Protocol-Version"
-#define EVENTS_HEADER "Content-Type: text/event-stream\r\n"
+#define EVENTS_HEADER "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n"
 #define NAME_BYTES_MAX 256
 #define BACKLOG_BYTES MIB /* past this, a client hears of no progress */
 
@@ -133,6 +133,13 @@ static bool has_method(const json_t *message, const char *method)
     return value_is(json_object_get(message, "method"), method);
 }
 
+/* A new reference, or NULL. */
+static json_t *id_of(const json_t *message)
+{
+    json_t *id = json_object_get(message, "id");
+    return mcp_is_id(id) ? json_incref(id) : NULL;
+}
+
 static void deliver(struct request *request)
 {
     struct post *post = request->work;
@@ -165,13 +172,12 @@ static void accept_post(struct request *request, struct booth *booth, const json
 {
     static const struct work_ops ops = {.cancel = post_free};
     struct post *post = memory_new(sizeof *post);
-    json_t *id = json_object_get(message, "id");
     *post =
         (struct post){.request = request, .booth = booth, .call = call ? string_copy(call) : NULL};
     bool runs_code = preview(post, message);
     for (size_t i = 0; i < json_array_size(message); i++)
         runs_code |= preview(post, json_array_get(message, i));
-    post->id = mcp_is_id(id) ? json_incref(id) : NULL;
+    post->id = id_of(message);
     LIST_INSERT_HEAD(&booth->posts, post, others);
     request_hold(request, &ops, post);
     if (runs_code)
@@ -183,16 +189,19 @@ static void accept_post(struct request *request, struct booth *booth, const json
 static void refuse(struct request *request, unsigned status, const json_t *message,
                    enum mcp_code code, const char *why)
 {
-    json_t *id = json_object_get(message, "id");
-    request_answer(request, status,
-                   mcp_error(mcp_is_id(id) ? json_incref(id) : NULL, code, why, NULL));
+    request_answer(request, status, mcp_error(id_of(message), code, why, NULL));
+}
+
+static const json_t *revision_in(const json_t *message)
+{
+    const json_t *meta = json_object_get(json_object_get(message, "params"), "_meta");
+    return json_object_get(meta, MCP_META "protocolVersion");
 }
 
 /* From MCP_MODERN on, headers repeat the body for proxies, which must not be told another tale. */
 static int check_mirrors(const struct request *request, const json_t *message, struct error *err)
 {
-    const json_t *meta = json_object_get(json_object_get(message, "params"), "_meta");
-    const json_t *revision = json_object_get(meta, MCP_META "protocolVersion");
+    const json_t *revision = revision_in(message);
     scoped_strings wanted = {0};
     if (value_type(revision) != VALUE_STRING || !json_object_get(message, "method"))
         return 0;
@@ -203,10 +212,30 @@ static int check_mirrors(const struct request *request, const json_t *message, s
         char *name = wanted.items[i], *colon = strchr(name, ':');
         *colon = '\0';
         const char *given = request_header(request, name);
-        if (!given || strcmp(given, colon + 2) != 0)
+        bool may_be_encoded = strcmp(name, "Mcp-Name") == 0;
+        if (!given ||
+            !(may_be_encoded ? header_values_match(given, colon + 2) : !strcmp(given, colon + 2)))
             return fail_config(err, 0, "the header %s must repeat what the body says", name);
     }
     return 0;
+}
+
+/* Where the body names no revision, the header is all there is to check. An `initialize` is how a
+ * client learns what is spoken. Returns false if it has refused the request. */
+static bool admit_revision(struct request *request, const json_t *message)
+{
+    const char *given = request_header(request, VERSION_HEADER);
+    if (!given || revision_in(message) || has_method(message, "initialize"))
+        return true;
+    scoped_json named = value_from_text(span_of(given));
+    const char *revision = mcp_revision(named);
+    if (!revision)
+        request_answer(request, 400,
+                       mcp_error(id_of(message), MCP_UNSUPPORTED_REVISION, MCP_NOT_SPOKEN,
+                                 mcp_alternatives(named)));
+    else if (mcp_is_modern(revision) && request_header(request, SESSION_HEADER))
+        refuse(request, 400, message, MCP_HEADER_MISMATCH, "that revision has no sessions");
+    return !request->status;
 }
 
 static char *hex_of(const void *bytes, size_t length)
@@ -287,6 +316,8 @@ void serve_mcp(struct request *request)
     scoped_json message = value_parse(buffer_span(&request->body), &err);
     scoped_string call = NULL;
     struct booth *booth = NULL;
+    if (!admit_revision(request, message))
+        return;
     if (check_mirrors(request, message, &err) < 0)
         refuse(request, 400, message, MCP_HEADER_MISMATCH, err.message);
     else if (request_header(request, SESSION_HEADER))
@@ -299,7 +330,7 @@ void serve_mcp(struct request *request)
 
 void serve_mcp_goodbye(struct request *request)
 {
-    struct booth *booth = find_session(request, NULL);
+    struct booth *booth = admit_revision(request, NULL) ? find_session(request, NULL) : NULL;
     if (!booth)
         return;
     booth->has_ended = true;

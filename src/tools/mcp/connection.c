@@ -108,6 +108,14 @@ static void answer_server(struct connection *connection, json_t *id, const json_
                                                 "this client serves no such request", NULL));
 }
 
+/* From MCP_MODERN on, this is how a server may end a subscription. */
+static void take_cancellation(struct connection *connection, const json_t *params)
+{
+    json_int_t id = json_integer_value(json_object_get(params, "requestId"));
+    if (id == connection->subscription.id)
+        settle(connection, id, &(struct answer){.fate = FATE_REFUSED});
+}
+
 static void on_received(void *owner, json_t *message, const struct error *damage)
 {
     struct connection *connection = owner;
@@ -120,6 +128,8 @@ static void on_received(void *owner, json_t *message, const struct error *damage
         answer_server(connection, id, method);
     else if (value_is(method, "notifications/tools/list_changed"))
         connection->tools_changed(connection->owner);
+    else if (value_is(method, "notifications/cancelled"))
+        take_cancellation(connection, json_object_get(message, "params"));
 }
 
 static void on_unanswered(void *owner, json_int_t id, enum fate fate, const char *why)

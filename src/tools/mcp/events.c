@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LINE_BYTES KIB
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* The value, if the line is that field. */
 static const char *field(const struct events *events, const char *start)
@@ -20,7 +21,13 @@ static bool end_line(struct events *events)
     bool is_blank = !events->line.length;
     const char *id = field(events, "id:"), *retry = field(events, "retry:");
     if (id)
-        string_replace(&events->last_id, id[0] ? string_copy(id) : NULL);
+        string_replace(&events->id, string_copy(id));
+    /* Only now, or a stream that was cut off within an event would be resumed after it. */
+    if (is_blank && events->id) {
+        string_replace(&events->last_id, events->id[0] ? string_copy(events->id) : NULL);
+        string_replace(&events->id, NULL);
+    }
+    events->has_begun = true;
     if (retry)
         events->retry_ms = strtoull(retry, NULL, 10);
     buffer_consume(&events->line, events->line.length);
@@ -38,6 +45,16 @@ static struct span take_rest_of_line(struct span *bytes)
     return span_take(bytes, length);
 }
 
+static void add_to_line(struct events *events, struct span byte)
+{
+    buffer_add(&events->line, byte);
+    if (!events->has_begun && span_equals(buffer_span(&events->line), BYTE_ORDER_MARK)) {
+        buffer_consume(&events->line, events->line.length);
+        events->has_begun = true;
+    }
+    events->is_in_data = span_equals(buffer_span(&events->line), "data:");
+}
+
 bool events_next(struct events *events, struct span *bytes)
 {
     while (bytes->length) {
@@ -51,8 +68,7 @@ bool events_next(struct events *events, struct span *bytes)
         } else if (events->is_in_data) {
             parcel_add(&events->data, take_rest_of_line(bytes));
         } else if (events->line.length < LINE_BYTES) {
-            buffer_add(&events->line, span_take(bytes, 1));
-            events->is_in_data = span_equals(buffer_span(&events->line), "data:");
+            add_to_line(events, span_take(bytes, 1));
         } else {
             take_rest_of_line(bytes);
         }
@@ -64,7 +80,8 @@ void events_restart(struct events *events)
 {
     parcel_free(&events->data);
     buffer_free(&events->line);
-    events->is_in_data = events->is_after_return = false;
+    string_replace(&events->id, NULL);
+    events->has_begun = events->is_in_data = events->is_after_return = false;
 }
 
 void events_free(struct events *events)

@@ -6,11 +6,12 @@
 /* Set the limit of `data`, and leave the rest zero. */
 struct events {
     struct parcel data;
-    char *last_id; /* NULL while no event has had one */
+    char *last_id; /* NULL while no whole event has had one */
     uint64_t retry_ms;
     /* Private. */
     struct buffer line; /* its start, unless it is data */
-    bool is_in_data, is_after_return;
+    char *id;           /* of the event under way, if it has one */
+    bool has_begun, is_in_data, is_after_return;
 };
 
 /* Takes bytes up to the end of an event that has data, and returns whether it came to one. The

@@ -5,6 +5,7 @@
 
 #define MARK "x-mcp-header"
 #define ENCODED_START "=?base64?"
+#define ENCODED_END "?="
 
 bool header_is_name(const char *name)
 {
@@ -81,8 +82,8 @@ static void add_header(struct strings *headers, const char *prefix, const char *
         value_dump(value, &text);
     bool is_plain = can_go_plain(buffer_span(&text));
     scoped_json encoded = is_plain ? NULL : value_from_bytes(buffer_span(&text));
-    buffer_add_format(&line, is_plain ? "%s%s: %s" : "%s%s: " ENCODED_START "%s?=", prefix, name,
-                      is_plain ? buffer_data(&text) : json_string_value(encoded));
+    buffer_add_format(&line, is_plain ? "%s%s: %s" : "%s%s: " ENCODED_START "%s" ENCODED_END,
+                      prefix, name, is_plain ? buffer_data(&text) : json_string_value(encoded));
     strings_add(headers, span_copy(buffer_span(&line)));
 }
 
@@ -107,4 +108,25 @@ void headers_add_mirrors(const json_t *request, const json_t *schema, struct str
     if (name)
         add_header(headers, "Mcp-", "Name", name);
     add_arguments(schema, json_object_get(params, "arguments"), headers);
+}
+
+static bool add_decoded(const char *value, struct buffer *out)
+{
+    size_t length = strlen(value), start = strlen(ENCODED_START), end = strlen(ENCODED_END);
+    if (length < start + end || strncmp(value, ENCODED_START, start) != 0 ||
+        strcmp(value + length - end, ENCODED_END) != 0) {
+        buffer_add_text(out, value);
+        return true;
+    }
+    scoped_json encoded = value_from_text((struct span){value + start, length - start - end});
+    return value_add_bytes(encoded, out);
+}
+
+bool header_values_match(const char *one, const char *other)
+{
+    scoped_buffer first = {0};
+    scoped_buffer second = {0};
+    return add_decoded(one, &first) && add_decoded(other, &second) &&
+           first.length == second.length &&
+           memcmp(buffer_data(&first), buffer_data(&second), first.length) == 0;
 }

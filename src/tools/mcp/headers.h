@@ -9,3 +9,5 @@ bool header_is_name(const char *name);
 int headers_check_marks(const json_t *schema, struct error *err);
 /* `schema` has passed that check, or is NULL. */
 void headers_add_mirrors(const json_t *request, const json_t *schema, struct strings *headers);
+/* Whether they stand for the same text. Either may be in base64. */
+bool header_values_match(const char *one, const char *other);

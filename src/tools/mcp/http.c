@@ -110,12 +110,10 @@ static void trip_fail(struct trip *trip, enum fate fate, const char *why)
         transport->client->unanswered(transport->owner, trip->id, fate, why);
 }
 
-static void deliver(struct trip *trip)
+static void take_message(void *owner, json_t *message, const struct error *damage)
 {
+    struct trip *trip = owner;
     const struct transport *transport = &trip->http->transport;
-    struct error err;
-    scoped_json message = NULL;
-    bool is_damaged = parcel_open(&trip->events.data, &message, &err) < 0;
     /* A server that turns a request down may not have read its id. */
     if (trip->id && trip->status >= 400 && json_object_get(message, "error"))
         json_object_set_new(message, "id", json_integer(trip->id));
@@ -125,7 +123,12 @@ static void deliver(struct trip *trip)
         timer_set(trip->timer, LINGER_MS, trip_end);
     }
     if (transport->client)
-        transport->client->received(transport->owner, message, is_damaged ? &err : NULL);
+        transport->client->received(transport->owner, message, damage);
+}
+
+static void deliver(struct trip *trip)
+{
+    parcel_hand_out(&trip->events.data, take_message, trip);
 }
 
 static void on_head(void *owner, const struct http_response *response)

@@ -44,6 +44,19 @@ int parcel_open(struct parcel *parcel, json_t **message, struct error *err)
     return -1;
 }
 
+void parcel_hand_out(struct parcel *parcel,
+                     void (*take)(void *owner, json_t *message, const struct error *damage),
+                     void *owner)
+{
+    struct error err;
+    scoped_json message = NULL;
+    bool is_damaged = parcel_open(parcel, &message, &err) < 0;
+    if (!json_is_array(message))
+        take(owner, message, is_damaged ? &err : NULL);
+    for (size_t i = 0; i < json_array_size(message); i++)
+        take(owner, json_array_get(message, i), is_damaged ? &err : NULL);
+}
+
 void parcel_free(struct parcel *parcel)
 {
     if (parcel->size > parcel->limit)

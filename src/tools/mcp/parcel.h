@@ -15,4 +15,8 @@ void parcel_add(struct parcel *parcel, struct span bytes);
 bool parcel_add_line(struct parcel *parcel, struct span *bytes);
 /* Empties it. On failure `*message` is the outline of what could not be read, or NULL. */
 int parcel_open(struct parcel *parcel, json_t **message, struct error *err);
+/* Opens it, and calls `take` with the message, or with each of a batch. */
+void parcel_hand_out(struct parcel *parcel,
+                     void (*take)(void *owner, json_t *message, const struct error *damage),
+                     void *owner);
 void parcel_free(struct parcel *parcel);

@@ -28,6 +28,11 @@ json_t *mcp_revisions(void)
     return list;
 }
 
+json_t *mcp_alternatives(json_t *requested)
+{
+    return json_pack("{so sO}", "supported", mcp_revisions(), "requested", requested);
+}
+
 json_t *mcp_identity(void)
 {
     return json_pack("{ss ss}", "name", "cloche", "version", CLOCHE_VERSION);

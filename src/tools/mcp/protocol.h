@@ -23,6 +23,9 @@ const char *mcp_revision(const json_t *name);
 /* Takes NULL. */
 bool mcp_is_modern(const char *revision);
 json_t *mcp_revisions(void);
+/* The message and the data of MCP_UNSUPPORTED_REVISION. */
+#define MCP_NOT_SPOKEN "Cloche does not speak that revision"
+json_t *mcp_alternatives(json_t *requested);
 /* Cloche's name and version. */
 json_t *mcp_identity(void);
 

@@ -18,7 +18,7 @@ struct stdio {
     struct child *child; /* NULL once it has ended */
     struct parcel parcel;
     struct timer *timer;
-    bool is_ending;
+    bool is_ending, is_after_bracket;
 };
 
 static void stdio_free(void *owner)
@@ -50,11 +50,26 @@ static void end_server(struct stdio *stdio)
     timer_set(stdio->timer, GRACE_MS, terminate_server);
 }
 
-/* What a server prints with no newline would spoil the message that follows it. */
-static void skip_noise(const struct parcel *parcel, struct span *bytes)
+/* What a server prints with no newline would spoil the message that follows it. So a message
+ * starts only at "{", and a batch at "[{". */
+static void skip_noise(struct stdio *stdio, struct span *bytes)
 {
-    while (!parcel->size && bytes->length && bytes->data[0] != '{')
-        span_take(bytes, 1);
+    while (!stdio->parcel.size && bytes->length && bytes->data[0] != '{') {
+        char byte = span_take(bytes, 1).data[0];
+        if (byte != ' ' && byte != '\t')
+            stdio->is_after_bracket = byte == '[';
+    }
+    if (bytes->length && stdio->is_after_bracket) {
+        parcel_add(&stdio->parcel, span_of("["));
+        stdio->is_after_bracket = false;
+    }
+}
+
+static void take_message(void *owner, json_t *message, const struct error *damage)
+{
+    const struct transport *transport = owner;
+    if (transport->client)
+        transport->client->received(transport->owner, message, damage);
 }
 
 static void on_output(void *owner, struct span bytes)
@@ -64,13 +79,9 @@ static void on_output(void *owner, struct span bytes)
     if (!bytes.length)
         end_server(stdio);
     while (transport->client && bytes.length) {
-        skip_noise(&stdio->parcel, &bytes);
-        if (!parcel_add_line(&stdio->parcel, &bytes))
-            return;
-        struct error err;
-        scoped_json message = NULL;
-        bool is_damaged = parcel_open(&stdio->parcel, &message, &err) < 0;
-        transport->client->received(transport->owner, message, is_damaged ? &err : NULL);
+        skip_noise(stdio, &bytes);
+        if (parcel_add_line(&stdio->parcel, &bytes))
+            parcel_hand_out(&stdio->parcel, take_message, &stdio->transport);
     }
 }
 
