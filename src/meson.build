@@ -70,7 +70,9 @@ filters = custom_target(
 join = shared_module(
   'join',
   filters,
+  'backend/native/child.c',
   'backend/native/join.c',
+  'backend/native/mounts.c',
   'backend/native/landlock.c',
   'backend/native/lockdown.c',
   'backend/native/plan.c',

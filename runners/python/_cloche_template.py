@@ -1,6 +1,6 @@
-"""A template: it does its imports, and is then forked into each new sandbox to be the runner there.
+"""A template: it does its imports, and each new sandbox has a fork of it as its runner.
 
-It never sees a program. src/backend/native/join.c makes the forks, and locks each down.
+It never sees a program. src/backend/native/join.c makes the sandboxes and the forks.
 """
 
 from __future__ import annotations

@@ -37,5 +37,6 @@ engine_sources += files(
   'native/rootfs.c',
   'native/shares.c',
   'native/template.c',
+  'native/template_fork.c',
   'traits.c',
 )

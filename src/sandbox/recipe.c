@@ -103,9 +103,7 @@ struct instance *recipe_make(const struct recipe *recipe, enum purpose purpose,
                              const struct template **template, struct error *err)
 {
     const struct backend *backend = recipe->backend;
-    /* A fork and a command could not reach each other's sockets in a folder of the host. */
-    bool forks =
-        *template && (purpose == FOR_PYTHON || (purpose == FOR_TURNS && !recipe->spec.mount_count));
+    bool forks = *template && purpose != FOR_COMMAND;
     struct instance *instance =
         forks ? backend->templates->fork(*template, &recipe->spec, purpose == FOR_TURNS, err)
               : NULL;

@@ -14,7 +14,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -27,10 +26,8 @@ void *cell_new(size_t size)
 {
     struct cell *cell = memory_new(size);
     cell->instance.to_guest = cell->instance.from_guest = cell->first.pidfd = -1;
-    cell->monitor = (struct monitor){.instance = &cell->instance,
-                                     .cgroup = &cell->cgroup,
-                                     .scratch = -1,
-                                     .listeners = {{.fd = -1}, {.fd = -1}}};
+    cell->monitor = (struct monitor){
+        .instance = &cell->instance, .cgroup = &cell->cgroup, .scratch = -1, .listener = -1};
     return cell;
 }
 
@@ -120,86 +117,78 @@ static int connect_pair(int type, int *ours, int *theirs)
     return 0;
 }
 
-static int await_guest(struct cell *cell, int control, struct error *err)
-{
-    struct child_report report;
-    int fds[FD_PASS_MAX];
-    ssize_t got = fd_receive(control, &report, sizeof report, fds);
-    cell->monitor.scratch = fds[0];
-    cell->monitor.listeners[0].fd = fds[1];
-    if (got != sizeof report)
-        return fail(err, got < 0 ? errno : 0,
-                    "the sandbox was killed while it started; is memory_limit too low?");
-    if (report.failed_to || fd_receive(control, &report, sizeof report, fds) == sizeof report)
-        return diagnose_child(&report, err);
-    cell->has_proc = report.has_proc;
-    return 0;
-}
-
-/* Returns as process_clone does, but only in the engine. */
-static pid_t clone_child(struct process *child, struct launch *launch, int control)
-{
-    if (!launch->nest) {
-        if (process_clone(child, launch->namespaces) == 0)
-            child_run(launch);
-        return child->pid;
-    }
-    scoped(process_end) struct process helper;
-    if (process_clone(&helper, CLONE_FILES) == 0)
-        child_run_nested(launch);
-    if (helper.pid < 0)
-        return -1;
-    struct pollfd either[] = {{control, POLLIN, 0}, {helper.pidfd, POLLIN, 0}};
-    int answer = -ECHILD;
-    TEMP_FAILURE_RETRY(poll(either, COUNT(either), -1));
-    recv(control, &answer, sizeof answer, MSG_DONTWAIT);
-    errno = -answer;
-    return answer < 0 ? -1 : process_adopt(child, answer);
-}
-
-static int launch_guest(struct cell *cell, struct launch *launch, const struct identity *identity,
-                        struct error *err)
+int cell_prepare_launch(struct cell *cell, const struct native_host *host, struct launch *launch,
+                        const struct sandbox_spec *spec, int *control, struct error *err)
 {
     struct instance *instance = &cell->instance;
-    scoped_fd control = -1;
-    if (connect_pair(SOCK_SEQPACKET, &control, &launch->control) < 0 ||
+    if (identity_open_binds(&cell->identity, &launch->plan, err) < 0 ||
+        cgroup_create(&cell->cgroup, &host->cgroups, spec, launch->cgroup_entries, err) < 0)
+        return -1;
+    if (connect_pair(SOCK_SEQPACKET, control, &launch->control) < 0 ||
         connect_pair(launch->guest < 0 ? SOCK_SEQPACKET : SOCK_STREAM | SOCK_NONBLOCK,
                      &instance->to_guest, &launch->stream) < 0 ||
         (instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail(err, errno, "cannot make the sandbox's stream");
+    cell->monitor.memory_bytes = spec->memory_bytes;
+    cell->monitor.pids = spec->pids;
+    return 0;
+}
+
+int cell_await_guest(struct cell *cell, const struct native_host *host, int control,
+                     struct child_report *report)
+{
+    int fds[FD_PASS_MAX];
+    ssize_t got = fd_receive(control, report, sizeof *report, fds);
+    cell->monitor.scratch = fds[0];
+    cell->monitor.listener = fds[1];
+    if (got != sizeof *report) {
+        *report = (struct child_report){.errnum = got < 0 ? errno : 0};
+        return -1;
+    }
+    if (report->failed_to || fd_receive(control, report, sizeof *report, fds) == sizeof *report)
+        return -1;
+    cell->has_proc = report->has_proc;
+    cell->monitor.guest = cell->first.pid;
+    cell->instance.layers = host_layers(host, cell->has_proc);
+    return 0;
+}
+
+static int clone_child(struct cell *cell, struct launch *launch, int control, struct error *err)
+{
     list_kept_fds(launch);
-    pid_t pid = clone_child(&cell->first, launch, control);
+    pid_t pid = process_clone(&cell->first, launch->namespaces);
+    if (pid == 0)
+        child_run(launch);
     if (pid < 0)
         return diagnose_clone(errno, err);
     fd_close(&launch->control);
     fd_close(&launch->stream);
 
     process_make_expendable(pid);
-    if (!launch->nest && identity_map(identity, pid, launch->inside_id, launch->inside_id) < 0)
-        return diagnose_mapping(errno, identity->is_dedicated, err);
+    if (identity_map(&cell->identity, pid, launch->inside_id, launch->inside_id) < 0)
+        return diagnose_mapping(errno, cell->identity.is_dedicated, err);
     if (fd_send(control, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
-    return await_guest(cell, control, err);
+    return 0;
 }
 
 int cell_start(struct cell *cell, const struct native_host *host, struct launch *launch,
                const struct sandbox_spec *spec, struct error *err)
 {
-    struct identity *identity = &cell->identity;
-    if (launch->nest)
-        *identity = launch->nest->identity;
-    if (host_check(host, spec, err) < 0 || (!launch->nest && identity_choose(identity, err) < 0) ||
-        identity_open_binds(identity, &launch->plan, err) < 0 ||
-        cgroup_create(&cell->cgroup, &host->cgroups, spec, launch->cgroup_entries, err) < 0)
+    scoped_fd control = -1;
+    if (host_check(host, spec, err) < 0 || identity_choose(&cell->identity, err) < 0 ||
+        cell_prepare_launch(cell, host, launch, spec, &control, err) < 0)
         return -1;
-    launch->leaves_groups = identity->is_dedicated && !launch->nest;
-    if (launch_guest(cell, launch, identity, err) < 0)
+    launch->leaves_groups = cell->identity.is_dedicated;
+    if (clone_child(cell, launch, control, err) < 0)
         return -1;
-    cell->monitor.guest = cell->first.pid;
-    cell->monitor.memory_bytes = spec->memory_bytes;
-    cell->monitor.pids = spec->pids;
-    cell->instance.layers = host_layers(host, cell->has_proc);
-    return 0;
+    struct child_report report;
+    if (cell_await_guest(cell, host, control, &report) == 0)
+        return 0;
+    if (report.failed_to)
+        return diagnose_child(&report, err);
+    return fail(err, report.errnum,
+                "the sandbox was killed while it started; is memory_limit too low?");
 }
 
 int cell_await_greeting(struct cell *cell, int complaints, const struct sandbox_spec *spec,
@@ -216,8 +205,7 @@ void cell_destroy(struct instance *instance)
     struct cell *cell = (struct cell *)instance;
     process_end(&cell->first);
     fd_close(&cell->monitor.scratch);
-    fd_close(&cell->monitor.listeners[0].fd);
-    fd_close(&cell->monitor.listeners[1].fd);
+    fd_close(&cell->monitor.listener);
     cgroup_remove(&cell->cgroup);
     instance_clear(instance);
     free(cell);

@@ -28,6 +28,13 @@ int cell_plan(struct cell *cell, struct plan *plan, const struct sandbox_spec *s
               struct strings *errands, struct error *err);
 int cell_start(struct cell *cell, const struct native_host *host, struct launch *launch,
                const struct sandbox_spec *spec, struct error *err);
+/* What cell_start does before it clones the child, and after: for a cell whose child is a
+ * template's. The first needs the cell's identity, and gives our end of the launch's `control`.
+ * The second fails with the child's report, where no `failed_to` means that none came. */
+int cell_prepare_launch(struct cell *cell, const struct native_host *host, struct launch *launch,
+                        const struct sandbox_spec *spec, int *control, struct error *err);
+int cell_await_guest(struct cell *cell, const struct native_host *host, int control,
+                     struct child_report *report);
 /* After cell_start, if the guest was given errands. */
 int cell_await_greeting(struct cell *cell, int complaints, const struct sandbox_spec *spec,
                         struct error *err);

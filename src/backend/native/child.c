@@ -12,7 +12,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -61,13 +60,12 @@ static int take_identity(unsigned id, bool leaves_groups)
 }
 
 /* The engine is two user namespaces away, which is too far to do this. */
-static int map_own_ids(void)
+static int map_own_ids(int proc)
 {
     const char *map = IDENTITY_TEXT " " IDENTITY_TEXT " 1";
-    if (file_write(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
-        file_write(AT_FDCWD, "/proc/self/uid_map", map) < 0)
+    if (file_write(proc, "self/setgroups", "deny") < 0 || file_write(proc, "self/uid_map", map) < 0)
         return -1;
-    return file_write(AT_FDCWD, "/proc/self/gid_map", map);
+    return file_write(proc, "self/gid_map", map);
 }
 
 static int name_host(void)
@@ -85,7 +83,7 @@ static int raise_loopback(void)
 }
 
 /* With only 127.0.0.1, glibc takes the host to have no IPv4, and AI_ADDRCONFIG look-ups fail. */
-static int prepare_for_guest_dns(void)
+static int prepare_for_guest_dns(int proc)
 {
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo:1"};
@@ -93,7 +91,7 @@ static int prepare_for_guest_dns(void)
     memcpy(&request.ifr_addr, &address, sizeof address);
     if (fd < 0 || ioctl(fd, SIOCSIFADDR, &request) < 0)
         return -1;
-    return file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    return file_write(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 static void open_binds(struct child *child, struct plan *plan)
@@ -104,16 +102,11 @@ static void open_binds(struct child *child, struct plan *plan)
     }
 }
 
-static void build_root(struct child *child, struct root *root)
+static void take_steps(struct child *child, struct root *root)
 {
-    struct launch *launch = child->launch;
-    struct plan *plan = &launch->plan;
-    umask(022);
-    require(child, mounts_begin(root, launch->scratch_bytes, launch->scratch_inodes),
-            "mount a tmpfs", NULL);
+    struct plan *plan = &child->launch->plan;
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++)
         require(child, mounts_take_step(root, step), "mount", step->name);
-    require(child, mounts_enter(root), "switch to the new root", NULL);
     child->report.has_proc = root->has_proc;
 }
 
@@ -129,49 +122,61 @@ static int become_guest(const struct launch *launch)
                         AT_EMPTY_PATH);
 }
 
+static void settle_in(struct child *child, int proc)
+{
+    require(child, join_cgroups(child->launch->cgroup_entries), "join the cgroup", NULL);
+    require(child, mounts_make_private(), "make its mounts private", NULL);
+    /* Only now, so that the sandbox sees its own cgroup as the top. */
+    require(child, unshare(CLONE_NEWCGROUP), "make a cgroup namespace", NULL);
+    child->report.had_privilege = true;
+    require(child, raise_loopback(), "bring up the loopback interface", NULL);
+    if (child->launch->has_network)
+        require(child, prepare_for_guest_dns(proc), "open its low ports through /proc/sys", NULL);
+    require(child, name_host(), "set the host name", NULL);
+    open_binds(child, &child->launch->plan);
+    umask(022);
+}
+
+static void lock_down(struct child *child, const struct root *root)
+{
+    int passed[] = {root->scratch, -1};
+    const char *failed_to = lockdown_apply(&child->launch->lockdown, &passed[1]);
+    require(child, failed_to ? -1 : 0, failed_to, NULL);
+    require(child, send_report(child, passed, passed[1] < 0 ? 1 : 2), "report", NULL);
+}
+
 _Noreturn void child_run(struct launch *launch)
 {
     struct child child = {.launch = launch};
-    struct root root = {0};
+    struct root root;
     process_keep_fds(launch->kept_fds, launch->kept_count);
     if (read(launch->control, &(char){0}, 1) != 1)
         _exit(1);
 
-    if (launch->nest)
-        require(&child, map_own_ids(), "map its uid", NULL);
-    require(&child, join_cgroups(launch->cgroup_entries), "join the cgroup", NULL);
-    require(&child, mounts_make_private(), "make its mounts private", NULL);
-    /* Only now, so that the sandbox sees its own cgroup as the top. */
-    require(&child, unshare(CLONE_NEWCGROUP), "make a cgroup namespace", NULL);
-    child.report.had_privilege = true;
-    require(&child, raise_loopback(), "bring up the loopback interface", NULL);
-    if (launch->has_network)
-        require(&child, prepare_for_guest_dns(), "open its low ports through /proc/sys", NULL);
     /* While it still has the caller's uid, which reaches into the caller's home. */
-    open_binds(&child, &launch->plan);
+    settle_in(&child, open("/proc", O_PATH | O_CLOEXEC));
     require(&child, take_identity(launch->inside_id, launch->leaves_groups), "take its uid", NULL);
-    build_root(&child, &root);
-    require(&child, name_host(), "set the host name", NULL);
-
-    int passed[] = {root.scratch, -1};
-    const char *failed_to = lockdown_apply(&launch->lockdown, &passed[1]);
-    require(&child, failed_to ? -1 : 0, failed_to, NULL);
-    require(&child, send_report(&child, passed, passed[1] < 0 ? 1 : 2), "report", NULL);
+    require(&child, mounts_begin(&root, launch->scratch_bytes, launch->scratch_inodes),
+            "mount a tmpfs", NULL);
+    take_steps(&child, &root);
+    require(&child, mounts_enter(&root), "switch to the new root", NULL);
+    lock_down(&child, &root);
     require(&child, become_guest(launch), "start the guest", NULL);
     _exit(1);
 }
 
-_Noreturn void child_run_nested(struct launch *launch)
+_Noreturn void child_run_over(struct launch *launch, int host_proc, int (*add_runner)(void))
 {
-    long pid = -1;
-    /* A change of uid would leave the child's files in /proc closed to it. */
-    if (setns(launch->nest->namespace, CLONE_NEWUSER) == 0 &&
-        take_identity(IDENTITY_INSIDE, launch->nest->identity.is_dedicated) == 0 &&
-        prctl(PR_SET_DUMPABLE, 1UL) == 0)
-        pid =
-            syscall(SYS_clone, launch->namespaces | CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (pid == 0)
-        child_run(launch);
-    int answer = pid < 0 ? -errno : (int)pid;
-    _exit(fd_send(launch->control, (struct span){(char *)&answer, sizeof answer}, NULL, 0) < 0);
+    struct child child = {.launch = launch};
+    struct root root;
+    require(&child, map_own_ids(host_proc), "map its uid", NULL);
+    settle_in(&child, host_proc);
+    fd_close(&host_proc);
+    require(&child, mounts_begin_over(&root, launch->scratch_bytes, launch->scratch_inodes),
+            "mount a tmpfs", NULL);
+    take_steps(&child, &root);
+    lock_down(&child, &root);
+    require(&child, add_runner(), "fork the runner", NULL);
+    require(&child, become_guest(launch), "start the guest", NULL);
+    _exit(1);
 }

@@ -10,18 +10,11 @@
 #define CELL_NAMESPACES \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
-/* A user namespace for a sandbox's own to be made within. Its one user may then enter that. */
-struct nest {
-    int namespace;
-    struct identity identity;
-};
-
 /* All that the child needs, made ready by the engine. */
 struct launch {
     struct plan plan;
     struct lockdown lockdown;
     unsigned long namespaces;
-    const struct nest *nest;  /* may be NULL */
     struct strings argv, env; /* the guest's; or a program's, if there is no `guest` */
     unsigned inside_id;       /* its uid and gid */
     bool leaves_groups, has_network;
@@ -33,7 +26,7 @@ struct launch {
     size_t kept_count;
 };
 
-/* The child is a copy of the engine, so these pointers hold there too. A report of success carries
+/* These pointers hold in the engine if the child is a copy of it. A report of success carries
  * the scratch tmpfs and the seccomp listener, and the end of `control` then tells of the exec. */
 struct child_report {
     const char *failed_to; /* NULL for success */
@@ -44,6 +37,6 @@ struct child_report {
 };
 
 _Noreturn void child_run(struct launch *launch);
-/* For a launch with a nest, in a first clone: enters that, and makes the child as the engine's own.
- * Sends its pid, or a negative errno, on `control`. */
-_Noreturn void child_run_nested(struct launch *launch);
+/* The same in a child of a template, which has a finished root and the template's uid. `host_proc`
+ * is the host's /proc. Once locked down it calls `add_runner`, which returns -1 with errno set. */
+_Noreturn void child_run_over(struct launch *launch, int host_proc, int (*add_runner)(void));

@@ -11,6 +11,9 @@
 /* The standard three, and one to the engine. */
 #define DESCRIPTORS 4
 
+static const char *const namespaces[NAMESPACE_KINDS] = {"ns/user", "ns/mnt", "ns/pid",   "ns/net",
+                                                        "ns/ipc",  "ns/uts", "ns/cgroup"};
+
 struct view {
     int dir;
     struct buffer status;
@@ -38,9 +41,21 @@ static struct span field(const struct view *view, const char *key)
     return (struct span){line, strcspn(line, "\n")};
 }
 
-static bool are_same(struct span a, struct span b)
+static long number_in(const struct view *view, const char *key)
 {
-    return a.length && a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+    return strtol(field(view, key).data, NULL, 10);
+}
+
+static int read_standing(const struct view *view, struct standing *standing)
+{
+    for (size_t i = 0; i < NAMESPACE_KINDS; i++) {
+        struct stat status;
+        if (fstatat(view->dir, namespaces[i], &status, 0) < 0)
+            return -1;
+        standing->namespaces[i] = status.st_ino;
+    }
+    standing->filters = number_in(view, "\nSeccomp_filters:");
+    return 0;
 }
 
 static int count_entry(const struct walk_entry *entry, void *count, struct error *err)
@@ -58,59 +73,61 @@ static size_t count_descriptors(pid_t pid)
     return count;
 }
 
-int inspect_template(pid_t template, struct error *err)
+int inspect_template(pid_t template, struct standing *standing, struct error *err)
 {
     scoped(view_free) struct view view = view_of(template);
     scoped_buffer maps = {0};
-    if (file_read(view.dir, "maps", &maps, 64 * MIB) < 0 || !maps.length)
-        return fail(err, 0, "its memory cannot be inspected");
-    /* One that is read-only could be made writable, unless its file is on a read-only mount. */
-    if (strstr(buffer_data(&maps), " rw-s ") || strstr(buffer_data(&maps), " rwxs ") ||
-        strstr(buffer_data(&maps), "(deleted)"))
+    if (read_standing(&view, standing) < 0 || file_read(view.dir, "smaps", &maps, 64 * MIB) < 0 ||
+        !maps.length)
+        return fail(err, 0, "it cannot be inspected");
+    /* The flag marks a shared mapping that is writable, or that mprotect could make so. */
+    if (strstr(buffer_data(&maps), " sh ") || strstr(buffer_data(&maps), "(deleted)"))
         return fail(err, 0, "it has memory that its forks would share");
     return count_descriptors(template) == DESCRIPTORS ? 0 : fail(err, 0, "it has a file open");
 }
 
-static const char *find_difference(const struct view *fork, const struct view *guest)
+static bool is_in_cgroup(const struct view *view, const struct cgroup *cgroup)
 {
-    static const char *const keys[] = {
-        "\nUid:",    "\nGid:",    "\nGroups:",  "\nCapInh:",     "\nCapPrm:",          "\nCapEff:",
-        "\nCapBnd:", "\nCapAmb:", "\nSeccomp:", "\nNoNewPrivs:", "\nSeccomp_filters:",
-    };
-    static const char *const links[] = {"ns/user", "ns/mnt", "ns/pid",    "ns/net",
-                                        "ns/ipc",  "ns/uts", "ns/cgroup", "root"};
-    static const char *const files[] = {"cgroup", "limits"};
-    for (size_t i = 0; i < COUNT(keys); i++) {
-        if (!are_same(field(fork, keys[i]), field(guest, keys[i])))
-            return keys[i] + 1;
+    scoped_buffer membership = {0};
+    file_read(view->dir, "cgroup", &membership, MIB);
+    for (size_t i = 0; i < cgroup->count; i++) {
+        if (!strstr(buffer_data(&membership), cgroup->places[i].name.text))
+            return false;
     }
-    for (size_t i = 0; i < COUNT(links); i++) {
-        struct stat a, b;
-        if (fstatat(fork->dir, links[i], &a, 0) < 0 || fstatat(guest->dir, links[i], &b, 0) < 0 ||
-            a.st_dev != b.st_dev || a.st_ino != b.st_ino)
-            return links[i];
-    }
-    for (size_t i = 0; i < COUNT(files); i++) {
-        scoped_buffer a = {0};
-        scoped_buffer b = {0};
-        file_read(fork->dir, files[i], &a, MIB);
-        file_read(guest->dir, files[i], &b, MIB);
-        if (!are_same(buffer_span(&a), buffer_span(&b)))
-            return files[i];
-    }
-    return NULL;
+    return true;
 }
 
-pid_t inspect_fork(pid_t fork, pid_t guest, struct error *err)
+static const char *find_gap(const struct view *fork, const struct standing *template)
 {
-    scoped(view_free) struct view of_fork = view_of(fork);
-    scoped(view_free) struct view of_guest = view_of(guest);
-    const char *difference = find_difference(&of_fork, &of_guest);
-    if (difference)
-        return fail(err, 0, "its fork differs from the guest in %s", difference);
-    struct span pids = field(&of_fork, "\nNSpid:");
+    static const char *const sets[] = {
+        "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
+    for (size_t i = 0; i < COUNT(sets); i++) {
+        if (!span_equals(field(fork, sets[i]), "\t0000000000000000"))
+            return "capabilities";
+    }
+    struct standing own;
+    if (read_standing(fork, &own) < 0)
+        return "namespaces";
+    for (size_t i = 0; i < NAMESPACE_KINDS; i++) {
+        if (own.namespaces[i] == template->namespaces[i])
+            return namespaces[i];
+    }
+    bool is_filtered = own.filters > template->filters && number_in(fork, "\nNoNewPrivs:") == 1;
+    return is_filtered ? NULL : "seccomp";
+}
+
+pid_t inspect_fork(pid_t fork, pid_t guest, const struct standing *template,
+                   const struct cgroup *cgroup, struct error *err)
+{
+    scoped(view_free) struct view view = view_of(fork);
+    struct span pids = field(&view, "\nNSpid:");
     const char *innermost = memrchr(pids.data, '\t', pids.length);
-    if (!innermost || strtol(field(&of_fork, "\nPPid:").data, NULL, 10) != guest)
+    if (!innermost || number_in(&view, "\nPPid:") != guest)
         return fail(err, 0, "its fork is not the guest's child");
+    const char *gap = !is_in_cgroup(&view, cgroup)             ? "cgroups"
+                      : count_descriptors(fork) != DESCRIPTORS ? "descriptors"
+                                                               : find_gap(&view, template);
+    if (gap)
+        return fail(err, 0, "its fork is not confined: see its %s", gap);
     return (pid_t)strtol(innermost, NULL, 10);
 }

@@ -1,12 +1,19 @@
 /* What the host's /proc says of a template and its forks. Their own word is not taken. */
 #pragma once
 
-#include "base/error.h"
+#include "backend/native/cgroup.h"
 
-#include <sys/types.h>
+#define NAMESPACE_KINDS 7
+
+/* How a template is confined. A fork must have gone beyond it in each respect. */
+struct standing {
+    ino_t namespaces[NAMESPACE_KINDS];
+    long filters;
+};
 
 /* Fails if it holds what its forks would share, or could not keep: memory or an open file. */
-int inspect_template(pid_t template, struct error *err);
-/* Fails unless it is the guest's child, and is confined in every way as the guest is. Returns its
- * pid within the sandbox. */
-pid_t inspect_fork(pid_t fork, pid_t guest, struct error *err);
+int inspect_template(pid_t template, struct standing *standing, struct error *err);
+/* Fails unless it is the guest's child, and is locked down in new namespaces and in `cgroup`.
+ * Returns its pid within the sandbox. */
+pid_t inspect_fork(pid_t fork, pid_t guest, const struct standing *template,
+                   const struct cgroup *cgroup, struct error *err);

@@ -1,92 +1,111 @@
 #include "backend/native/join.h"
 
-#include "backend/native/child.h"
 #include "backend/native/process.h"
 #include "base/fd.h"
 #include "wire/protocol.h"
 
 #include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-/* Returns true in a new child of the guest. It takes three generations: the first enters the
- * namespaces, the second is born in the pid namespace, and the third is its orphan. The first two
- * borrow our memory, so that it is copied only once. */
-// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-__attribute__((noinline)) static bool fork_into(int guest)
-{
-    pid_t first = vfork();
-    if (first == 0) {
-        pid_t second = setns(guest, CELL_NAMESPACES) < 0 ? -1 : vfork();
-        if (second == 0 && fork() == 0)
-            return true;
-        if (second > 0)
-            waitpid(second, NULL, 0);
-        _exit(0);
-    }
-    if (first > 0)
-        waitpid(first, NULL, 0);
-    return false;
-}
-// NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+/* The child runs on this stack, and its fork jumps back to the template's own. */
+static struct {
+    _Alignas(16) char stack[256 * KIB];
+    struct join_request request;
+    int fds[FD_PASS_MAX];
+    jmp_buf in_runner;
+} errand;
 
-static bool join_cgroups(const int *fds)
+static void read_steps(struct plan *plan, const char *text, const char *end)
 {
-    for (size_t i = JOIN_CGROUPS; i < JOIN_FDS; i++) {
-        if (fds[i] >= 0 && write(fds[i], "0", 1) < 0)
-            return false;
+    *plan = (struct plan){0};
+    while (text < end) {
+        const char *path = text + 2, *source = path + strlen(path) + 1;
+        plan_add(plan, (enum step_kind)text[0], path, *source ? source : NULL, (unsigned)text[1]);
+        text = source + strlen(source) + 1;
     }
-    return setns(fds[JOIN_GUEST], CLONE_NEWCGROUP) == 0;
 }
 
-/* Nothing that the template had open stays, not even its /dev/null. */
-static bool shed_descriptors(int reply)
+static void receive_fds(int control, int *into, size_t count)
 {
-    process_keep_fds(&reply, 1);
+    int fds[FD_PASS_MAX];
+    if (fd_receive(control, &(char){0}, 1, fds) != 1)
+        _exit(1);
+    memcpy(into, fds, count * sizeof *fds);
+}
+
+static int add_runner(void)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        longjmp(errand.in_runner, 1);
+    return pid;
+}
+
+static int become_first(void *unused)
+{
+    struct launch *launch = &errand.request.launch;
+    int fds[JOIN_LAUNCH_FDS];
+    if (fd_send(errand.fds[JOIN_ROLL], span_of("!"), NULL, 0) < 0)
+        _exit(1);
+    launch->control = errand.fds[JOIN_CONTROL];
+    receive_fds(launch->control, fds, COUNT(fds));
+    receive_fds(launch->control, launch->cgroup_entries, COUNT(launch->cgroup_entries));
+    for (size_t i = 0; i < launch->plan.count; i++) {
+        struct step *step = &launch->plan.steps[i];
+        if (step->kind == STEP_BIND && !step->source)
+            receive_fds(launch->control, &step->tree, 1);
+    }
+    launch->stream = fds[JOIN_STREAM];
+    launch->complaints = fds[JOIN_COMPLAINTS];
+    launch->guest = fds[JOIN_GUEST];
+    launch->argv = (struct strings){.items = (char *[]){"cloche-guest", NULL}};
+    launch->lockdown.plan = &launch->plan;
+    child_run_over(launch, fds[JOIN_PROC], add_runner);
+}
+
+/* Nothing that the template or the child had open stays, not even a /dev/null. */
+static bool become_runner(void)
+{
+    scoped_fd roll = errand.fds[JOIN_ROLL];
+    process_keep_fds(&roll, 1);
     return open("/dev/null", O_RDWR) == STDIN_FILENO && dup(STDIN_FILENO) == STDOUT_FILENO &&
-           dup(STDIN_FILENO) == STDERR_FILENO;
+           dup(STDIN_FILENO) == STDERR_FILENO && setsid() >= 0 && chdir(GUEST_WORKSPACE) == 0 &&
+           fd_send(roll, span_of("!"), NULL, 0) == 0 && read(roll, &(char){0}, 1) == 1;
 }
 
-static bool lock_down(struct join_request *request, int *listener)
+static int serve_request(int control)
 {
-    scoped(plan_free) struct plan plan = {0};
-    for (const char *path = request->writable; *path; path += strlen(path) + 1)
-        plan_add(&plan, STEP_SCRATCH, path, NULL, STEP_WRITABLE);
-    request->lockdown.plan = &plan;
-    return !lockdown_apply(&request->lockdown, listener);
-}
-
-static bool become_runner(struct join_request *request, const int *fds)
-{
-    scoped_fd reply = fds[JOIN_REPLY];
-    scoped_fd listener = -1;
-    if (!join_cgroups(fds) || !shed_descriptors(reply) || chdir(GUEST_WORKSPACE) < 0 ||
-        !lock_down(request, &listener))
-        return false;
-    while (getppid() != 1)
-        sched_yield();
-    if (fd_send(reply, span_of("!"), &listener, listener >= 0) < 0)
-        return false;
-    fd_close(&listener);
-    return read(reply, &(char){0}, 1) == 1;
+    struct join_request *request = &errand.request;
+    struct plan *plan = &request->launch.plan;
+    ssize_t size = fd_receive(control, request, sizeof *request, errand.fds);
+    if (size <= 0)
+        return -1;
+    read_steps(plan, request->steps, (char *)request + size);
+    /* If this fails, the engine finds its sockets closed. */
+    clone(become_first, errand.stack + sizeof errand.stack,
+          CELL_NAMESPACES | CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, NULL);
+    for (size_t i = 0; i < plan->count; i++)
+        plan->steps[i].tree = -1; /* a child that failed leaves the numbers of its own here */
+    plan_free(plan);
+    for (size_t i = 0; i < JOIN_FDS; i++)
+        fd_close(&errand.fds[i]);
+    return 0;
 }
 
 int cloche_serve_forks(int control)
 {
-    if (fd_send(control, span_of(JOIN_READY), NULL, 0) < 0)
-        return -1;
-    for (;;) {
-        struct join_request request;
-        int fds[FD_PASS_MAX];
-        if (fd_receive(control, &request, sizeof request, fds) <= 0)
-            return -1;
-        if (fork_into(fds[JOIN_GUEST])) {
-            if (!become_runner(&request, fds))
-                _exit(1);
-            return request.for_turns;
-        }
-        for (size_t i = 0; i < FD_PASS_MAX; i++)
-            fd_close(&fds[i]);
+    if (setjmp(errand.in_runner)) {
+        if (!become_runner())
+            _exit(1);
+        return errand.request.for_turns;
     }
+    if (fcntl(control, F_SETFD, FD_CLOEXEC) < 0 ||
+        fd_send(control, span_of(JOIN_READY), NULL, 0) < 0)
+        return -1;
+    while (serve_request(control) == 0)
+        continue;
+    return -1;
 }

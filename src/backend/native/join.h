@@ -1,25 +1,34 @@
-/* The library that a template loads. It makes each fork, which enters a sandbox that the engine has
- * built, and locks itself down with the same code as that sandbox's guest did. */
+/* The library that a template loads. For each request it clones the first process of a sandbox,
+ * which starts from a copy of the template's root, locks itself down, forks the runner and becomes
+ * the guest. That child borrows the template's memory, so only the runner costs a copy of it. */
 #pragma once
 
-#include "backend/native/cgroup.h"
-#include "backend/native/lockdown.h"
+#include "backend/native/child.h"
 
 #define JOIN_READY "ready" /* the template's first message */
 
 /* The descriptors that come with a request. */
 enum {
-    JOIN_REPLY, /* the fork sends a byte and its seccomp listener here, and waits for a byte back */
-    JOIN_GUEST, /* a pidfd */
-    JOIN_CGROUPS,
-    JOIN_FDS = JOIN_CGROUPS + CGROUP_PLACES_MAX
+    JOIN_CONTROL, /* the launch's; the other descriptors wait in it, and go to the child alone */
+    JOIN_ROLL,    /* the child sends a byte here; then the runner does, and waits for one back */
+    JOIN_FDS
+};
+
+/* The first message in JOIN_CONTROL. The second has the cgroups' entries, and then comes one for
+ * each STEP_BIND that has no source. */
+enum {
+    JOIN_STREAM,
+    JOIN_COMPLAINTS,
+    JOIN_GUEST,
+    JOIN_PROC, /* the host's */
+    JOIN_LAUNCH_FDS
 };
 
 struct join_request {
-    struct lockdown lockdown; /* less its plan */
+    struct launch launch; /* less its pointers and descriptors */
     bool for_turns;
-    char writable[16 * KIB]; /* paths, each ending with NUL, and then an empty one */
+    char steps[32 * KIB]; /* each is its kind and flags in a byte each, its path and its source */
 };
 
-/* Returns -1 in the template, when the engine has gone. In each fork it returns `for_turns`. */
+/* Returns -1 in the template, when the engine has gone. In each runner it returns `for_turns`. */
 __attribute__((visibility("default"))) int cloche_serve_forks(int control);

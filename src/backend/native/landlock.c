@@ -46,11 +46,11 @@ static int allow(int ruleset, const char *path, uint64_t rights)
     return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-int landlock_apply(int abi, const struct plan *plan, bool opens_sockets)
+int landlock_apply(int abi, const struct plan *plan)
 {
     uint64_t known = known_rights(abi);
     /* Without RESOLVE_UNIX, a program still reaches the sockets that were bound in its domain. */
-    uint64_t granted = known & ~NEVER & ~(opens_sockets ? 0 : RESOLVE_UNIX);
+    uint64_t granted = known & ~NEVER & ~RESOLVE_UNIX;
     struct landlock_ruleset_attr handled = {.handled_access_fs = known};
     scoped_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0 || allow(ruleset, "/", READ) < 0 ||

@@ -7,4 +7,4 @@
 /* The kernel's Landlock ABI, or 0 if it has none that ordinary programs can live with. */
 int landlock_abi(void);
 /* In the new root: confines writing to the plan's writable places. System calls alone. */
-int landlock_apply(int abi, const struct plan *plan, bool opens_sockets);
+int landlock_apply(int abi, const struct plan *plan);

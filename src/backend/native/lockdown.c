@@ -63,8 +63,7 @@ const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
         return "set no_new_privs";
     if (lockdown->extent == LOCK_FOR_TEMPLATE)
         return NULL;
-    if (lockdown->landlock_abi &&
-        landlock_apply(lockdown->landlock_abi, lockdown->plan, lockdown->opens_sockets) < 0)
+    if (lockdown->landlock_abi && landlock_apply(lockdown->landlock_abi, lockdown->plan) < 0)
         return "apply Landlock";
     /* Last, since it refuses much of the above. */
     if (load_filter(lockdown->filter_traits, listener) < 0)

@@ -11,11 +11,10 @@ struct lockdown {
     unsigned filter_traits; /* FILTER_NOTIFIES is added where the kernel takes it */
     rlim_t processes;       /* RLIM_INFINITY where a cgroup counts them */
     rlim_t descriptors;
-    bool opens_sockets; /* in the writable places, to processes that were locked down apart */
     enum {
         LOCK_ALL,
         LOCK_FOR_GVISOR,   /* which needs its capabilities to start, and then seals itself */
-        LOCK_FOR_TEMPLATE, /* whose forks must enter a sandbox, and then lock themselves down */
+        LOCK_FOR_TEMPLATE, /* whose children must make namespaces and mounts */
     } extent;
 };
 

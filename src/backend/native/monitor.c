@@ -33,17 +33,17 @@ static void note_refusal(struct strings *names, int number)
 
 static void on_refused_call(void *owner)
 {
-    struct listener *listener = owner;
-    struct pollfd state = {.fd = listener->fd, .events = POLLIN};
+    struct monitor *monitor = owner;
+    struct pollfd state = {.fd = monitor->listener, .events = POLLIN};
     poll(&state, 1, 0);
     if (state.revents & POLLHUP)
-        watch_enable(listener->watch, false);
+        watch_enable(monitor->refusals, false);
     struct seccomp_notif call = {0};
-    if (!(state.revents & POLLIN) || ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+    if (!(state.revents & POLLIN) || ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    note_refusal(&listener->instance->refused_calls, call.data.nr);
+    note_refusal(&monitor->instance->refused_calls, call.data.nr);
     struct seccomp_notif_resp answer = {.id = call.id, .error = -EPERM};
-    ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
 static bool lacks(const struct monitor *monitor, enum controller controller)
@@ -112,13 +112,10 @@ void monitor_measure(struct monitor *monitor)
 
 void monitor_start(struct monitor *monitor, uv_loop_t *loop)
 {
-    for (size_t i = 0; i < COUNT(monitor->listeners); i++) {
-        struct listener *listener = &monitor->listeners[i];
-        if (listener->fd < 0)
-            continue;
-        listener->instance = monitor->instance;
-        listener->watch = watch_new(loop, listener->fd, UV_READABLE, on_refused_call, listener);
-        watch_enable(listener->watch, true);
+    if (monitor->listener >= 0) {
+        monitor->refusals =
+            watch_new(loop, monitor->listener, UV_READABLE, on_refused_call, monitor);
+        watch_enable(monitor->refusals, true);
     }
     if (lacks(monitor, CONTROLLER_MEMORY)) {
         monitor->watchdog = timer_new(loop, monitor);
@@ -128,10 +125,8 @@ void monitor_start(struct monitor *monitor, uv_loop_t *loop)
 
 void monitor_stop(struct monitor *monitor)
 {
-    for (size_t i = 0; i < COUNT(monitor->listeners); i++) {
-        watch_free(monitor->listeners[i].watch);
-        monitor->listeners[i].watch = NULL;
-    }
+    watch_free(monitor->refusals);
+    monitor->refusals = NULL;
     timer_free(monitor->watchdog);
     monitor->watchdog = NULL;
 }

@@ -11,14 +11,10 @@ struct monitor {
     const struct cgroup *cgroup;
     pid_t guest;
     uint64_t memory_bytes, pids;
-    int scratch; /* the tmpfs */
-    /* For seccomp: the guest's, and that of a runner that was forked from a template. */
-    struct listener {
-        int fd; /* may be -1 */
-        struct instance *instance;
-        struct watch *watch;
-    } listeners[2];
+    int scratch;  /* the tmpfs */
+    int listener; /* for seccomp; may be -1 */
     /* Private. */
+    struct watch *refusals;
     struct timer *watchdog;
 };
 

@@ -7,9 +7,12 @@
 #include <limits.h>
 #include <linux/mount.h>
 #include <linux/openat2.h>
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* glibc has wrappers for these calls only since 2.36, in a header that clashes with the kernel's.
@@ -95,85 +98,114 @@ static int stage_tmpfs(const char *const *settings, const char *place, dev_t *de
     return fd_take(&fd);
 }
 
+static int stage_scratch(struct root *root, const char *bytes, const char *inodes,
+                         const char *place)
+{
+    const char *settings[] = {"size", bytes, "nr_inodes", inodes, NULL};
+    *root = (struct root){.fd = -1, .last.fd = -1};
+    return root->scratch = stage_tmpfs(settings, place, &root->scratch_device);
+}
+
 int mounts_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
 {
-    const char *scratch[] = {"size", scratch_bytes, "nr_inodes", scratch_inodes, NULL};
     /* Every host has these two folders, and all that was needed from them is open by now. */
-    root->scratch = stage_tmpfs(scratch, "/dev", &root->scratch_device);
-    if (root->scratch < 0)
+    if (stage_scratch(root, scratch_bytes, scratch_inodes, "/dev") < 0)
         return -1;
     root->fd = stage_tmpfs((const char *[]){"mode", "0755", NULL}, "/proc", &root->device);
     return root->fd < 0 ? -1 : 0;
 }
 
-static int require_ours(const struct root *root, int dir)
+int mounts_begin_over(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
 {
-    struct stat status;
-    if (fstat(dir, &status) < 0)
+    /* A step will cover it there. */
+    if (stage_scratch(root, scratch_bytes, scratch_inodes, "/tmp") < 0)
         return -1;
-    errno = EXDEV;
-    return status.st_dev == root->device || status.st_dev == root->scratch_device ? 0 : -1;
+    root->device = root->scratch_device; /* the copy is read-only */
+    root->fd = open_without_links(AT_FDCWD, "/");
+    return root->fd < 0 ? -1 : 0;
 }
 
-static int open_place(const struct root *root, char *path, mode_t type);
+static void leave_folder(struct root *root)
+{
+    fd_close(&root->last.fd);
+}
 
-/* Opens the folder that `path` is in, and points `name` at the rest. */
-static int open_parent(const struct root *root, char *path, const char **name)
+static int open_place(struct root *root, char *path, mode_t type);
+
+/* Makes `root->last` the folder that `path` is in. Returns the rest of `path`, or NULL. */
+static const char *enter_parent(struct root *root, char *path)
 {
     char *slash = strrchr(path, '/');
-    *name = slash + 1;
-    if (slash == path)
-        return open_without_links(root->fd, ".");
+    struct span parent = {path, (size_t)(slash - path)}, last = root->last.path;
+    if (root->last.fd >= 0 && last.length == parent.length &&
+        memcmp(last.data, parent.data, parent.length) == 0)
+        return slash + 1;
     *slash = '\0';
-    int dir = open_place(root, path, S_IFDIR);
+    scoped_fd dir =
+        slash == path ? open_without_links(root->fd, ".") : open_place(root, path, S_IFDIR);
     *slash = '/';
-    return dir;
+    struct stat status;
+    if (dir < 0 || fstat(dir, &status) < 0)
+        return NULL;
+    leave_folder(root);
+    bool is_ours = status.st_dev == root->device || status.st_dev == root->scratch_device;
+    root->last = (struct folder){fd_take(&dir), is_ours, parent};
+    return slash + 1;
+}
+
+static int make_place(const struct folder *folder, const char *name, mode_t type)
+{
+    errno = EXDEV;
+    if (!folder->is_ours)
+        return -1;
+    return type == S_IFDIR ? mkdirat(folder->fd, name, 0755)
+                           : mknodat(folder->fd, name, S_IFREG | 0444, 0);
 }
 
 /* Opens a folder or file in the new root, and makes it if need be. A shared folder may hold links
  * that a program made, so none is followed. */
-static int open_place(const struct root *root, char *path, mode_t type)
+static int open_place(struct root *root, char *path, mode_t type)
 {
     int place = open_without_links(root->fd, path + 1);
     if (place >= 0 || errno != ENOENT)
         return place;
-    const char *name;
-    scoped_fd dir = open_parent(root, path, &name);
-    if (dir < 0 || require_ours(root, dir) < 0 ||
-        (type == S_IFDIR ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0444, 0)) < 0)
+    const char *name = enter_parent(root, path);
+    if (!name || make_place(&root->last, name, type) < 0)
         return -1;
-    return open_without_links(dir, name);
+    return open_without_links(root->last.fd, name);
 }
 
 /* Takes ownership of `fd`, which may be the -1 of a call that failed. */
-static int put_tree(const struct root *root, char *path, int fd)
+static int put_tree(struct root *root, char *path, int fd)
 {
     scoped_fd tree = fd;
     struct stat status;
-    if (tree < 0 || fstat(tree, &status) < 0)
+    const char *name = tree < 0 || fstat(tree, &status) < 0 ? NULL : enter_parent(root, path);
+    if (!name)
         return -1;
+    /* What we have just made is no link. */
+    if (make_place(&root->last, name, status.st_mode & S_IFMT) == 0)
+        return mounts_attach(tree, root->last.fd, name);
     scoped_fd place = open_place(root, path, status.st_mode & S_IFMT);
     return place < 0 ? -1 : mounts_attach(tree, place, "");
 }
 
-static int put_file(const struct root *root, struct step *step)
+static int put_file(struct root *root, struct step *step)
 {
-    const char *name;
-    scoped_fd dir = open_parent(root, step->path, &name);
-    scoped_fd fd = dir < 0 ? -1
-                           : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                    step->source ? 0444 : 0555);
+    const char *name = enter_parent(root, step->path);
+    scoped_fd fd = !name ? -1
+                         : openat(root->last.fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                  step->source ? 0444 : 0555);
     return fd < 0 ? -1 : fd_write_all(fd, step->source ? span_of(step->source) : step->content);
 }
 
-static int put_link(const struct root *root, struct step *step)
+static int put_link(struct root *root, struct step *step)
 {
-    const char *name;
-    scoped_fd dir = open_parent(root, step->path, &name);
-    if (dir < 0)
+    const char *name = enter_parent(root, step->path);
+    if (!name)
         return -1;
     /* A host folder has its own links already. */
-    if (require_ours(root, dir) < 0 || symlinkat(step->source, dir, name) == 0)
+    if (!root->last.is_ours || symlinkat(step->source, root->last.fd, name) == 0)
         return 0;
     return errno == EEXIST ? 0 : -1;
 }
@@ -189,6 +221,20 @@ static int put_proc(struct root *root, struct step *step)
     return put_tree(root, step->path, proc);
 }
 
+/* It is that of a pid namespace whose one process mounts it and ends. */
+static int put_vacant_proc(struct root *root, struct step *step)
+{
+    long pid = syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        _exit(put_proc(root, step) < 0 ? errno : 0);
+    int status;
+    if (pid < 0 || waitpid((pid_t)pid, &status, 0) < 0)
+        return -1;
+    leave_folder(root);
+    errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    return errno ? -1 : 0;
+}
+
 /* A device on a mount that allows none cannot be opened, and is no socket either. */
 static int new_cover(const struct root *root, mode_t mode)
 {
@@ -197,8 +243,9 @@ static int new_cover(const struct root *root, mode_t mode)
     return copy_tree(root->fd, "dev/null", 0);
 }
 
-static int hide(const struct root *root, const struct step *step)
+static int hide(struct root *root, const struct step *step)
 {
+    leave_folder(root); /* which this may cover */
     scoped_fd place = open_without_links(root->fd, step->path + 1);
     /* What is closed to this process is closed to the program, which has fewer rights. */
     if (place < 0)
@@ -226,7 +273,7 @@ int mounts_take_step(struct root *root, struct step *step)
             return -1;
         return put_tree(root, step->path, copy_tree(root->scratch, step->source, step->flags));
     case STEP_PROC:
-        return put_proc(root, step);
+        return step->flags & STEP_VACANT ? put_vacant_proc(root, step) : put_proc(root, step);
     case STEP_DEVPTS:
         return put_tree(root, step->path,
                         new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));

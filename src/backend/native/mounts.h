@@ -9,6 +9,12 @@ struct root {
     int fd, scratch;
     dev_t device, scratch_device;
     bool has_proc;
+    /* Private: the folder that the last step was taken in, where the next mostly is too. */
+    struct folder {
+        int fd;
+        bool is_ours; /* and not the host's, so things may be made in it */
+        struct span path;
+    } last;
 };
 
 /* A detached copy of a STEP_BIND's source, with the step's restrictions. */
@@ -24,3 +30,7 @@ int mounts_begin(struct root *root, const char *scratch_bytes, const char *scrat
 int mounts_take_step(struct root *root, struct step *step);
 /* ...and the root becomes read-only, and all that this process can see. */
 int mounts_enter(const struct root *root);
+
+/* In place of mounts_begin and mounts_enter, where this process has a copy of a finished root. The
+ * steps then cover what is there. */
+int mounts_begin_over(struct root *root, const char *scratch_bytes, const char *scratch_inodes);

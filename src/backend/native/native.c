@@ -2,18 +2,12 @@
 
 #include "backend/native/template.h"
 
-int native_build(struct cell *cell, const struct native_host *host, struct launch *launch,
-                 const struct sandbox_spec *spec, struct error *err)
+void native_note_gaps(struct cell *cell)
 {
-    if (cell_plan(cell, &launch->plan, spec, &launch->argv, err) < 0 ||
-        cell_start(cell, host, launch, spec, err) < 0 ||
-        (spec->rootfs && cell_await_greeting(cell, -1, spec, err) < 0))
-        return -1;
     if (!cell->has_proc)
         strings_add(&cell->instance.notes,
                     string_copy("/proc is absent, because the container that Cloche runs in masks "
                                 "its own; --security-opt systempaths=unconfined brings it back."));
-    return 0;
 }
 
 static struct instance *native_start(const void *host, const struct sandbox_spec *spec,
@@ -22,10 +16,14 @@ static struct instance *native_start(const void *host, const struct sandbox_spec
     struct cell *cell = cell_new(sizeof *cell);
     scoped(launch_free) struct launch launch;
     launch_init(&launch, host, spec);
-    if (native_build(cell, host, &launch, spec, err) == 0)
-        return &cell->instance;
-    cell_destroy(&cell->instance);
-    return NULL;
+    if (cell_plan(cell, &launch.plan, spec, &launch.argv, err) < 0 ||
+        cell_start(cell, host, &launch, spec, err) < 0 ||
+        (spec->rootfs && cell_await_greeting(cell, -1, spec, err) < 0)) {
+        cell_destroy(&cell->instance);
+        return NULL;
+    }
+    native_note_gaps(cell);
+    return &cell->instance;
 }
 
 const struct backend native_backend = {

@@ -5,6 +5,5 @@
 
 extern const struct backend native_backend;
 
-/* Makes a sandbox of a new cell. */
-int native_build(struct cell *cell, const struct native_host *host, struct launch *launch,
-                 const struct sandbox_spec *spec, struct error *err);
+/* Adds the notes on what a started cell lacks. */
+void native_note_gaps(struct cell *cell);

@@ -22,6 +22,7 @@ enum step_flag {
     /* These two matter when the caller is root, and the sandbox has a uid that owns nothing. */
     STEP_ROOT_OPENS = 8, /* it may lie beneath a closed folder */
     STEP_PRIVATE = 16,   /* that, and its owner's rights must become the sandbox's */
+    STEP_VACANT = 32,    /* a STEP_PROC that shows no process */
 };
 
 struct step {

@@ -1,7 +1,21 @@
-/* Templates of the native back end. One lives in namespaces and a read-only root like a sandbox's,
- * with none of the caller's mounts, and runs only the interpreter's own code and `preload`. */
+/* A template: an interpreter in a cell of its own, whose root is also that of its sandboxes. */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/native/cell.h"
+#include "backend/native/inspect.h"
+
+struct template
+{
+    struct cell cell;
+    const struct native_host *host;
+    struct native_host without_cgroups; /* each child joins those of its own sandbox */
+    struct plan private_steps;          /* what a sandbox takes again, to have its own */
+    struct standing standing;
+    int host_proc;
+};
 
 extern const struct template_ops native_templates;
+
+/* template_fork.c; as in template_ops. */
+struct instance *template_fork(const struct template *template, const struct sandbox_spec *spec,
+                               bool for_turns, struct error *err);

@@ -1,0 +1,177 @@
+/* The engine's side of a sandbox that a template makes. join.c is the other side. */
+#include "backend/native/join.h"
+#include "backend/native/mounts.h"
+#include "backend/native/native.h"
+#include "backend/native/shares.h"
+#include "backend/native/template.h"
+#include "base/fd.h"
+#include "wire/frame.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PATIENCE_S 10
+
+static int send_share(struct step *step, int control)
+{
+    if (step->tree < 0 && (step->tree = mounts_open_bind(step)) < 0)
+        return -1;
+    return fd_send(control, span_of("!"), &step->tree, 1);
+}
+
+/* The child cannot see the host's folders, and only a namespace's owner can copy a mount. */
+static int send_shares(struct plan *shares, int control)
+{
+    if (!shares->count)
+        return 0;
+    scoped(process_end) struct process helper;
+    if (process_clone(&helper, CLONE_NEWUSER | CLONE_NEWNS) == 0) {
+        for (size_t i = 0; i < shares->count; i++) {
+            if (shares->steps[i].kind == STEP_BIND && send_share(&shares->steps[i], control) < 0)
+                _exit(1);
+        }
+        _exit(0);
+    }
+    siginfo_t end;
+    if (helper.pid < 0 ||
+        TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)helper.pid, &end, WEXITED | WNOWAIT)) < 0)
+        return -1;
+    return end.si_code == CLD_EXITED && end.si_status == 0 ? 0 : -1;
+}
+
+static int send_descriptors(const struct template *template, const struct cell *cell,
+                            struct launch *launch, int control)
+{
+    const int fds[JOIN_LAUNCH_FDS] = {[JOIN_STREAM] = launch->stream,
+                                      [JOIN_COMPLAINTS] = launch->complaints,
+                                      [JOIN_GUEST] = launch->guest,
+                                      [JOIN_PROC] = template->host_proc};
+    if (fd_send(control, span_of("!"), fds, COUNT(fds)) < 0 ||
+        fd_send(control, span_of("!"), launch->cgroup_entries, cell->cgroup.count) < 0)
+        return -1;
+    return send_shares(&launch->plan, control);
+}
+
+static void add_steps(struct buffer *request, const struct plan *plan, bool with_sources)
+{
+    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        buffer_add_byte(request, (char)step->kind);
+        buffer_add_byte(request, (char)step->flags);
+        buffer_add(request, (struct span){step->path, strlen(step->path) + 1});
+        buffer_add_text(request, with_sources && step->source ? step->source : "");
+        buffer_add_byte(request, 0);
+    }
+}
+
+static int send_request(const struct template *template, const struct launch *launch,
+                        bool for_turns, int roll)
+{
+    /* No address of the engine's may reach memory that programs will read. */
+    struct join_request head = {.launch.lockdown = launch->lockdown,
+                                .launch.has_network = launch->has_network,
+                                .for_turns = for_turns};
+    head.launch.lockdown.plan = NULL;
+    memcpy(head.launch.scratch_bytes, launch->scratch_bytes, sizeof launch->scratch_bytes);
+    memcpy(head.launch.scratch_inodes, launch->scratch_inodes, sizeof launch->scratch_inodes);
+    scoped_buffer request = {0};
+    buffer_add(&request, (struct span){(char *)&head, offsetof(struct join_request, steps)});
+    add_steps(&request, &template->private_steps, true);
+    add_steps(&request, &launch->plan, false);
+    const int fds[JOIN_FDS] = {[JOIN_CONTROL] = launch->control, [JOIN_ROLL] = roll};
+    if (request.length > sizeof head)
+        return -1;
+    return fd_send(template->cell.instance.to_guest, buffer_span(&request), fds, COUNT(fds));
+}
+
+static int limit_patience(int socket)
+{
+    struct timeval patience = {.tv_sec = PATIENCE_S};
+    return setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+}
+
+/* Returns who sends the next byte, as the kernel has it. */
+static pid_t call_roll(int roll)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    struct ucred sender = {0};
+    if (TEMP_FAILURE_RETRY(recvmsg(roll, &message, 0)) == 1 &&
+        control.header.cmsg_type == SCM_CREDENTIALS)
+        memcpy(&sender, control.bytes + CMSG_LEN(0), sizeof sender);
+    return sender.pid;
+}
+
+/* Returns our end of JOIN_ROLL. */
+static int order_child(const struct template *template, const struct cell *cell,
+                       struct launch *launch, bool for_turns, int control)
+{
+    int ends[2];
+    if (send_descriptors(template, cell, launch, control) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    scoped_fd ours = ends[0];
+    scoped_fd theirs = ends[1];
+    if (limit_patience(control) < 0 || limit_patience(ours) < 0 ||
+        setsockopt(ours, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        send_request(template, launch, for_turns, theirs) < 0)
+        return -1;
+    fd_close(&launch->control);
+    fd_close(&launch->stream);
+    return fd_take(&ours);
+}
+
+static int admit_runner(const struct template *template, struct cell *cell, int roll,
+                        struct error *err)
+{
+    pid_t inside =
+        inspect_fork(call_roll(roll), cell->first.pid, &template->standing, &cell->cgroup, err);
+    if (inside < 0)
+        return -1;
+    scoped_buffer frame = {0};
+    frame_write_number(&frame, FRAME_ADOPT, 0, (uint32_t)inside);
+    if (fd_write_all(cell->instance.to_guest, buffer_span(&frame)) < 0 ||
+        fd_send(roll, span_of("!"), NULL, 0) < 0)
+        return fail(err, errno, "the sandbox ended while it started");
+    return 0;
+}
+
+static int build(const struct template *template, struct cell *cell,
+                 const struct sandbox_spec *spec, bool for_turns, struct error *err)
+{
+    scoped(launch_free) struct launch launch;
+    scoped_fd control = -1;
+    launch_init(&launch, template->host, spec);
+    cell->identity = template->cell.identity;
+    if (shares_plan(&launch.plan, spec, err) < 0 ||
+        cell_prepare_launch(cell, template->host, &launch, spec, &control, err) < 0)
+        return -1;
+    scoped_fd roll = order_child(template, cell, &launch, for_turns, control);
+    pid_t first = roll < 0 ? 0 : call_roll(roll);
+    struct child_report report; /* whose pointers are the template's */
+    if (first <= 0 || process_adopt(&cell->first, first) < 0 ||
+        cell_await_guest(cell, template->host, control, &report) < 0)
+        return fail(err, 0, "it made no sandbox");
+    return admit_runner(template, cell, roll, err);
+}
+
+struct instance *template_fork(const struct template *template, const struct sandbox_spec *spec,
+                               bool for_turns, struct error *err)
+{
+    struct cell *cell = cell_new(sizeof *cell);
+    if (build(template, cell, spec, for_turns, err) < 0) {
+        cell_destroy(&cell->instance);
+        return NULL;
+    }
+    cell->instance.python = string_copy(template->cell.instance.python);
+    native_note_gaps(cell);
+    return &cell->instance;
+}
