@@ -7,6 +7,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
 VENV := .venv/bin
+DIST_VENV := build/dist-venv
 C_FILES = $(shell find src tests -name '*.[ch]')
 FORMATTED = $(C_FILES) $(wildcard fuzz/*.[ch]) include/cloche.h examples/embed.c
 
@@ -14,8 +15,9 @@ FORMATTED = $(C_FILES) $(wildcard fuzz/*.[ch]) include/cloche.h examples/embed.c
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
 .PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-serve test-ray test-vm test-faults test-hostile test-builds compat compat-quick \
-	fuzz fuzz-long bench bench-scaling aarch64 lint lint-workflow format install clean
+	test-forked test-serve test-ray test-vm test-packages test-fresh test-faults test-hostile \
+	test-builds compat compat-quick fuzz fuzz-long bench bench-scaling aarch64 lint lint-workflow \
+	format install dist clean
 
 build:
 	@scripts/setup.sh build
@@ -34,7 +36,7 @@ test-builds: build
 	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)
 
 test: test-builds
-	@$(VENV)/python scripts/run_tests.py c caller
+	@$(VENV)/python scripts/run_tests.py c caller -- $(PYTEST_ARGS)
 
 test-unprivileged test-sanitized test-forked: test-builds
 	@$(VENV)/python scripts/run_tests.py $(@:test-%=%)
@@ -62,6 +64,15 @@ test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
+
+test-packages: build
+	@scripts/setup.sh packages
+	@$(MAKE) --no-print-directory .venv/ready $(DIST_VENV)/ready
+	@$(VENV)/python scripts/run_tests.py packages -- $(PYTEST_ARGS)
+
+test-fresh:
+	@scripts/setup.sh fresh
+	@PYTHONPATH=tests $(PYTHON) -B tests/packages/fresh.py $(if $(KEEP),--keep) -- $(PYTEST_ARGS)
 
 test-faults: test-builds
 	@scripts/setup.sh backends
@@ -112,8 +123,7 @@ lint:
 	$(VENV)/mypy
 
 lint-workflow:
-	@command -v actionlint >/dev/null || test -x build/actionlint/bin/actionlint || \
-		micromamba create --yes --quiet --prefix ./build/actionlint --channel conda-forge actionlint
+	@scripts/setup.sh actionlint
 	PATH="$$PATH:$(CURDIR)/build/actionlint/bin" actionlint examples/github-actions.yml
 
 format:
@@ -123,14 +133,27 @@ format:
 	$(VENV)/ruff format
 
 install: build
-	meson install -C build/release
+	@meson introspect --buildoptions build/release | grep -qF '"value": "$(PREFIX:%/=%)"' || \
+		meson configure build/release --prefix='$(PREFIX)'
+	meson install -C build/release --destdir='$(abspath $(DESTDIR))'
+	@case '$(DESTDIR):$(PREFIX:%/=%)' in :/usr | :/usr/local) PATH="$$PATH:/sbin" ldconfig ;; esac
+
+dist:
+	@scripts/setup.sh dist
+	@$(MAKE) --no-print-directory $(DIST_VENV)/ready
+	@$(DIST_VENV)/bin/python -B scripts/dist.py dist
 
 clean:
-	rm -rf build .venv
+	rm -rf build dist .venv
 
 COMMA := ,
 
 .venv/ready: requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(VENV)/pip install --quiet -r $<
+	@touch $@
+
+$(DIST_VENV)/ready: packaging/requirements.txt
+	$(PYTHON) -m venv $(DIST_VENV)
+	$(DIST_VENV)/bin/pip install --quiet -r $<
 	@touch $@

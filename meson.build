@@ -30,14 +30,19 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 subdir('src')
 
-if get_option('python')
-  python = import('python').find_installation()
-  install_subdir(
-    'python/cloche',
-    install_dir: python.get_install_dir(pure: false),
-    exclude_directories: '__pycache__',
-  )
+if get_option('wheel')
+  sdk_folder = import('python').find_installation().get_install_dir(pure: true)
+else
+  system_python = find_program('/usr/bin/python3', 'python3', native: true)
+  sdk_folder = run_command(
+    system_python,
+    files('scripts/sdk_folder.py'),
+    get_option('prefix'),
+    check: true,
+  ).stdout().strip()
+  subdir('man')
 endif
+install_subdir('python/cloche', install_dir: sdk_folder, exclude_directories: '__pycache__')
 install_data('packaging/apparmor-profile')
 
 if get_option('tests')

@@ -3,7 +3,7 @@
 set -eu
 
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
-  libsodium-dev libpcre2-dev libcurl4-openssl-dev libmicrohttpd-dev"
+  libsodium-dev libpcre2-dev libcurl4-openssl-dev libmicrohttpd-dev scdoc"
 test="python3-venv python3-dev fontconfig fonts-dejavu-core libcmocka-dev git util-linux ca-certificates
   tzdata curl iproute2"
 backends="debootstrap runsc"
@@ -52,6 +52,20 @@ allow_user_namespaces() {
     done
 }
 
+# Debian 12 has no actionlint, and its makers publish none on PyPI.
+install_actionlint() {
+    if command -v actionlint >/dev/null || [ -x build/actionlint/bin/actionlint ]; then return; fi
+    for conda in micromamba mamba conda; do
+        command -v $conda >/dev/null || continue
+        echo "Installing actionlint from conda-forge, in build/actionlint"
+        $conda create --yes --quiet --prefix "$PWD/build/actionlint" --override-channels \
+            --channel conda-forge actionlint
+        return
+    done
+    echo "This needs actionlint on PATH, or else micromamba, mamba or conda to install it with." >&2
+    exit 1
+}
+
 what=$1
 shift
 # shellcheck disable=SC2046,SC2086
@@ -72,7 +86,11 @@ compat)
     install_packages $build python3-venv python3-dev util-linux mount iproute2 tzdata
     install_packages "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')-testsuite"
     ;;
+dist) install_packages $build python3-venv git ca-certificates ;;
+packages) install_packages $build python3-venv git ca-certificates ccache debootstrap man-db ;;
+fresh) install_packages python3 git debootstrap ;;
 lint) install_packages $build $lint ;;
+actionlint) install_actionlint ;;
 apparmor) allow_user_namespaces "$@" ;;
 *) echo "setup.sh: unknown target $what" >&2 && exit 2 ;;
 esac

@@ -1,5 +1,5 @@
 # A wheel has no place for a C library.
-if get_option('python')
+if get_option('wheel')
   subdir_done()
 endif
 

@@ -1,0 +1,24 @@
+cloche-rpc(1)
+
+# NAME
+
+cloche-rpc - be the engine of an SDK
+
+# SYNOPSIS
+
+*cloche rpc* [_options_]
+
+# DESCRIPTION
+
+Speaks lines of JSON on standard input and output, and ends every sandbox when its input ends. The
+Python SDK and libcloche start it themselves. To write another SDK, see docs/protocols.md in
+Cloche's source.
+
+# OPTIONS
+
+*--caller* _PID_
+	Also end when this process does.
+
+# SEE ALSO
+
+*cloche*(1)

@@ -1,0 +1,36 @@
+cloche-verify(1)
+
+# NAME
+
+cloche-verify - try each boundary from inside a real sandbox
+
+# SYNOPSIS
+
+*cloche verify* [_options_]
+
+# DESCRIPTION
+
+Tries each boundary from inside a sandbox that has the given options, and prints what held. It aims
+only at canaries of its own, and each hog has a bound.
+
+# OPTIONS
+
+*--json*
+	Print the findings as JSON.
+
+*--forked*
+	Start each probe from a fork of a template.
+
+*--config* _FILE_
+	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
+	or adds to its list or map.
+
+It also takes the SANDBOX OPTIONS of *cloche*(1).
+
+# EXIT STATUS
+
+0 if all held; 1 if one did not; 125 if one could not be tried.
+
+# SEE ALSO
+
+*cloche*(1), *cloche-doctor*(1)
