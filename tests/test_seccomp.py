@@ -2,7 +2,6 @@
 
 import errno
 import platform
-import re
 
 import pytest
 
@@ -10,18 +9,25 @@ from boundary import (
     assert_outcomes,
     call_numbers,
     filtering,
-    generated_filters,
     note_with,
     probe,
     result_behind,
 )
+from filters import (
+    ALLOW,
+    AUDIT_ARCH,
+    NO_HIDDEN_MEMORY,
+    NOTIFIES,
+    NOTIFY,
+    allowed,
+    emitted,
+    table,
+    verdicts,
+)
 from support import run, run_ok
 
-AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "i386": 0x40000003, "arm": 0x40000028}
 ARCHITECTURES = ["x86_64", "aarch64"]
-ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
 EPERM, ENOSYS = 0x50000 | errno.EPERM, 0x50000 | errno.ENOSYS
-NOTIFIES, NO_HIDDEN_MEMORY = 1, 2
 UPPER = 1 << 32
 
 DANGEROUS = """
@@ -31,48 +37,8 @@ DANGEROUS = """
     add_key request_key init_module finit_module delete_module kexec_load reboot swapon syslog acct
     quotactl open_by_handle_at name_to_handle_at fanotify_init personality seccomp capset setgroups
     settimeofday clock_settime adjtimex sethostname vmsplice shmget msgget semget mq_open sync
-    sched_setattr ioprio_set move_pages
+    sched_setattr ioprio_set move_pages mlock mlock2 mlockall munlock recvmmsg
 """.split()  # noqa: SIM905
-
-
-def emitted(architecture, traits):
-    body = re.search(rf"filter_{traits}\[\] = {{(.*?)\n}};", generated_filters(architecture), re.S)
-    return [tuple(map(int, row.split(","))) for row in re.findall(r"{(.*?)}", body[1])]
-
-
-def verdicts(program, abi, number):
-    """Every action that a filter can return for a call, whatever its arguments are."""
-    tests = {0x15: int.__eq__, 0x25: int.__gt__, 0x35: int.__ge__}
-    found, seen, waiting = set(), set(), [(0, None)]
-    while waiting:
-        at, value = state = waiting.pop()
-        if state in seen:
-            continue
-        seen.add(state)
-        code, if_true, if_false, k = program[at]
-        if code == 0x06:  # return
-            found.add(k)
-        elif code == 0x20:  # load, where None stands for an argument
-            waiting.append((at + 1, {0: number, 4: AUDIT_ARCH[abi]}.get(k)))
-        elif code == 0x54:  # and
-            waiting.append((at + 1, None if value is None else value & k))
-        elif code == 0x05:  # jump
-            waiting.append((at + 1 + k, value))
-        else:
-            test = tests[code]
-            ways = (True, False) if value is None else (test(value, k),)
-            waiting += [(at + 1 + (if_true if way else if_false), value) for way in ways]
-    return found
-
-
-def table(architecture, traits=NOTIFIES):
-    program = emitted(architecture, traits)
-    numbers = call_numbers(architecture)
-    return {name: verdicts(program, architecture, number) for name, number in numbers.items()}
-
-
-def allowed(architecture, traits=NOTIFIES):
-    return {name for name, actions in table(architecture, traits).items() if ALLOW in actions}
 
 
 def test_at_most_240_calls_are_allowed_on_x86_64(record_testsuite_property):
@@ -163,6 +129,7 @@ ARGUMENTS = {
 UNSUPPORTED = {
     "call('clone3', 0, 0)": "ENOSYS",
     "call('openat2', -1, 0, 0, 0)": "ENOSYS",
+    "call('prctl', 0x53564D41, 0, 0, 0, 0)": "ENOSYS",  # PR_SET_VMA
     "call(452, -1, 0, 0o4755, 0)": "ENOSYS",  # fchmodat2, whose mode the table does not test
     "call(400)": "ENOSYS",
     "call(100000)": "ENOSYS",

@@ -56,7 +56,7 @@ const struct rule rules[] = {
     {"open", ALLOW, {LACKS(1, CREATES)}},
     {"openat", ALLOW, {LACKS(2, CREATES)}},
     /* Memory. */
-    {.calls = "brk mmap munmap mremap mprotect madvise msync mincore mlock munlock membarrier"},
+    {.calls = "brk mmap munmap mremap mprotect madvise msync mincore membarrier"},
     {.calls = "memfd_create", ALLOW_IF_COUNTED},
     /* Processes. With no capability, the calls that set ids can only keep them as they are. */
     {.calls = "fork vfork execve execveat exit exit_group wait4 waitid pidfd_open arch_prctl "
@@ -79,7 +79,7 @@ const struct rule rules[] = {
               "sysinfo getrandom"},
     /* Sockets: local ones, TCP, UDP, and the netlink that lists interfaces. */
     {.calls = "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt "
-              "setsockopt sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg"},
+              "setsockopt sendto recvfrom sendmsg recvmsg sendmmsg"},
     {"socket socketpair", ALLOW, {IS(0, AF_UNIX)}},
     IP_SOCKETS(AF_INET),
     IP_SOCKETS(AF_INET6),
@@ -98,7 +98,9 @@ const struct rule rules[] = {
     PRCTL(PR_SET_DUMPABLE), PRCTL(PR_GET_DUMPABLE), PRCTL(PR_SET_NO_NEW_PRIVS),
     PRCTL(PR_GET_NO_NEW_PRIVS), PRCTL(PR_SET_CHILD_SUBREAPER), PRCTL(PR_GET_CHILD_SUBREAPER),
     PRCTL(PR_CAPBSET_READ), PRCTL(PR_GET_SECCOMP), PRCTL(PR_SET_THP_DISABLE),
-    PRCTL(PR_GET_THP_DISABLE), PRCTL(PR_SET_TIMERSLACK), PRCTL(PR_GET_TIMERSLACK), PRCTL(SET_VMA),
+    PRCTL(PR_GET_THP_DISABLE), PRCTL(PR_SET_TIMERSLACK), PRCTL(PR_GET_TIMERSLACK),
+    /* Allocators try to name their mappings, which puts chosen bytes on the kernel's heap. */
+    {"prctl", UNSUPPORTED, {IS(0, SET_VMA)}},
     /* The first two keep their arguments in memory, where a filter cannot see them. */
     {.calls = "clone3 openat2 mbind get_mempolicy set_mempolicy pkey_alloc", UNSUPPORTED},
 };
