@@ -1,0 +1,114 @@
+"""Run CPython's and numpy's own suites outside and inside the sandbox, and compare each test.
+
+docs/compatibility.md has the method. What each side did is kept in build/compat.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+
+import kinds
+import sides
+import suites
+
+KEPT = sides.ROOT / "build/compat"
+LEAST_PERCENT = 99
+MORE_TRIES = 2
+
+
+@dataclass
+class Tally:
+    outside: int = 0
+    inside: int = 0
+    retried: list[str] = field(default_factory=list)
+    explained: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+
+    def add(self, other: Tally) -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def __str__(self) -> str:
+        share = f" ({self.inside / self.outside:.2%})" if self.outside else ""
+        return f"{self.outside} pass outside, {self.inside} of them inside{share}"
+
+
+def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Tally:
+    """`again(tests)` runs those inside once more, since some tests depend on the machine's load."""
+    expected = outside.passed()
+    tally = Tally(len(expected), len(expected & inside.passed()))
+    if not (outside.finished and inside.finished and expected):
+        tally.faults.append(f"{suite} stopped early or passed nothing; see {KEPT / suite}")
+    found = {test: kinds.explain(test, inside.outcome(test)) for test in expected - inside.passed()}
+    tally.explained.update(filter(None, found.values()))
+    left = {test for test, kind in found.items() if not kind}
+    for _ in range(MORE_TRIES):
+        if left and inside.finished:
+            tally.retried += sorted(left & again(left).passed())
+            left -= set(tally.retried)
+    tally.inside += len(tally.retried)
+    for test in sorted(left):
+        outcome = inside.outcome(test)
+        tally.faults.append(f"{test} passes outside; inside: {outcome.word}\n{outcome.reason}")
+    return tally
+
+
+def compare(suite: str, reused: list[str]) -> Tally:
+    def record(side: str) -> sides.Record:
+        kept = KEPT / suite / side
+        if side in reused and (kept / "finished").exists():
+            return sides.Record.read(kept)
+        return sides.run(side, suite, kept)
+
+    outside, inside = record("outside"), record("inside")
+    tally = judge(
+        suite, outside, inside, lambda only: sides.run("inside", suite, KEPT / suite / "again", only)
+    )
+    print(f"{suite}: {tally}", *inside.notes, sep="\n    ", flush=True)
+    return tally
+
+
+def report(tallies: dict[str, Tally]) -> int:
+    projects, total = {"CPython": Tally(), "numpy": Tally()}, Tally()
+    for suite, tally in tallies.items():
+        projects["numpy" if suite.startswith("numpy") else "CPython"].add(tally)
+        total.add(tally)
+    if total.inside * 100 < total.outside * LEAST_PERCENT:
+        total.faults.append(f"less than {LEAST_PERCENT}% of what passes outside passes inside")
+    print()
+    for title, tally in {**projects, "In all": total}.items():
+        print(f"{title}: {tally}")
+    for kind, count in total.explained.most_common():
+        print(f"{count:6}  {kind}")
+    for test in total.retried:
+        print(f"Passed inside only when tried again: {test}")
+    for fault in total.faults:
+        print(f"\nFAILED: {fault}")
+    print(f"\n{total.inside} passed, {len(total.faults)} failed")
+    return 1 if total.faults else 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--quick", action="store_true", help="run a few suites")
+    which.add_argument("suites", nargs="*", default=[], help="such as test.test_os or numpy.fft")
+    parser.add_argument(
+        "--reuse",
+        action="append",
+        default=[],
+        choices=["outside", "inside"],
+        help="take this side's outcomes from the last run, where it has them",
+    )
+    arguments = parser.parse_args()
+    if unknown := [suite for suite in arguments.suites if suite not in suites.ALL]:
+        parser.error(f"{unknown[0]} is not one of: {' '.join(suites.ALL)}")
+    chosen = suites.QUICK if arguments.quick else arguments.suites or suites.ALL
+    return report({suite: compare(suite, arguments.reuse) for suite in chosen})
+
+
+if __name__ == "__main__":
+    sys.exit(main())
