@@ -23,7 +23,8 @@ bool procstat_read(int dir, const char *path, struct procstat *stat)
     scoped_buffer text = {0};
     file_read(dir, path, &text, 4 * KIB);
     const char *name_end = strrchr(buffer_data(&text), ')'); /* the name is the program's choice */
-    struct span rest = span_of(name_end ? name_end + 2 : ""), field;
+    struct span rest = span_of(name_end ? name_end : ""), field;
+    span_take(&rest, strlen(") "));
     char state = rest.data[0];
     uint64_t values[FIELD_RSS + 1] = {0}, ticks = 0;
     for (int i = FIELD_STATE; i <= FIELD_RSS && span_split(&rest, ' ', &field); i++)

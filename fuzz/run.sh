@@ -1,0 +1,72 @@
+#!/bin/bash
+# Builds the fuzzers and runs each from its seeds: run.sh [long] [TARGET...]. See docs/fuzzing.md.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export LC_ALL=C UBSAN_OPTIONS=print_stacktrace=1 TIMEFORMAT='%U %S'
+
+build=build/fuzz
+mode=short
+[ "${1:-}" != long ] || { mode=long && shift; }
+[ $# -gt 0 ] || set -- $(basename -s .c fuzz/targets/*.c)
+
+test -f $build/build.ninja || CC=clang meson setup $build -Dfuzz=true -Doptimization=1 \
+    -Db_sanitize=address,undefined -Db_lundef=false
+ninja -C $build "${@/#/fuzz/}"
+
+# Addresses steer a fuzzer too, and an older ASan cannot start where they are very random.
+steady=(setarch -R)
+"${steady[@]}" true 2>/dev/null || steady=()
+
+unpack_seeds() {
+    local line number=0
+    while IFS= read -r line; do
+        number=$((number + 1))
+        [[ $line == '# '* ]] || printf %b "$line" >"$2/line-$number"
+    done <"$1"
+}
+
+# Prints the percentage of the lines of those files in src/ that were run.
+coverage() {
+    local name=$1 work=$2 && shift 2
+    llvm-profdata merge --sparse "$work/counts" -o "$work/profile"
+    llvm-cov export --format=lcov --summary-only --instr-profile="$work/profile" "$build/fuzz/$name" |
+        awk -F: -v files=" $* " -v missing=$# '
+            $1 == "SF" { sub(".*/src/", ""); counts = index(files, " " $0 " ") }
+            counts && $1 == "LF" { all += $2; missing-- }
+            counts && $1 == "LH" { hit += $2 }
+            END { print missing ? 0 : int(100 * hit / all) }'
+}
+
+run_target() {
+    local name=$1 work=$build/$mode/$1 runs least files limits covered
+    read -r _ runs least files < <(grep "^$name " fuzz/plan.txt) ||
+        { echo "$name is not in fuzz/plan.txt" && return 1; }
+    rm -rf "$work/seeds" "$work/counts"
+    if [ $mode = long ]; then
+        limits=(-max_total_time="${FUZZ_SECONDS:-50}" -len_control=20)
+    else
+        limits=(-seed=1 -runs="$runs")
+        rm -rf "$work"
+    fi
+    mkdir -p "$work/corpus" "$work/seeds"
+    unpack_seeds "fuzz/seeds/$name" "$work/seeds" || return 1
+    if ! { time LLVM_PROFILE_FILE=$work/counts "${steady[@]}" "$build/fuzz/$name" "${limits[@]}" \
+        -max_len=4096 -timeout=120 -reload=0 -print_funcs=0 -print_final_stats=1 \
+        -artifact_prefix="$work/" "$work/corpus" "$work/seeds" >"$work/log" 2>&1; } 2>"$work/time"; then
+        echo "$name failed; all that it said is in $work/log"
+        grep -v '^#[0-9]' "$work/log" | head -n 60
+        return 1
+    fi
+    covered=$(coverage "$name" "$work" $files)
+    printf '%-13s %9d executions %5.1f CPU-s %4d%% of the lines of %s\n' "$name" \
+        "$(awk '/number_of_executed_units/ { print $2 }' "$work/log")" \
+        "$(awk '{ print $1 + $2 }' "$work/time")" "$covered" "$files"
+    [ "$covered" -ge "$least" ] || { echo "$name should reach $least%" && return 1; }
+}
+
+failed=0
+for name; do
+    run_target "$name" || failed=$((failed + 1))
+done
+echo "$(($# - failed)) passed, $failed failed"
+[ $failed = 0 ]

@@ -1,0 +1,24 @@
+/* A file of certificates, which may hold keys too. */
+#include "harness.h"
+
+#include "egress/trust.h"
+
+/* With something in the bundle already, the system's file is not read. */
+static struct trust gather(struct span content)
+{
+    scoped(network_settings_free) struct network_settings settings = {.has_host_env = true};
+    scoped_string path = scratch_file("bundle.pem", content);
+    struct trust trust = {0};
+    strings_add(&settings.host_env, string_format("SSL_CERT_FILE=%s", path));
+    buffer_add_byte(&trust.bundle, '\n');
+    trust_gather(&trust, &settings);
+    return trust;
+}
+
+void fuzz(struct span input)
+{
+    scoped(trust_free) struct trust first = gather(input);
+    scoped(trust_free) struct trust second = gather(buffer_span(&first.bundle));
+    require(!holds(buffer_span(&first.bundle), "KEY-"));
+    require(same_buffers(&first.bundle, &second.bundle));
+}

@@ -1,0 +1,44 @@
+/* A stream of server-sent events, and again as the lines of an MCP server on a pipe. */
+#include "harness.h"
+
+#include "tools/mcp/events.h"
+
+#include <inttypes.h>
+
+#define LIMIT 64
+
+static void note(struct parcel *parcel, struct buffer *transcript)
+{
+    struct error err;
+    scoped_json message = NULL;
+    require(parcel->text.length <= LIMIT);
+    buffer_add_text(transcript, parcel_open(parcel, &message, &err) < 0 ? err.message : "read");
+    value_dump(message, transcript);
+}
+
+static void read_events(struct span input, size_t piece, struct buffer *transcript)
+{
+    scoped(events_free) struct events events = {.data.limit = LIMIT};
+    while (input.length) {
+        for (struct span bytes = span_take(&input, piece); events_next(&events, &bytes);)
+            note(&events.data, transcript);
+    }
+    require(!events.last_id || !strpbrk(events.last_id, "\r\n")); /* it goes into a header */
+    buffer_add_format(transcript, "%s %" PRIu64, events.last_id ? events.last_id : "",
+                      events.retry_ms);
+}
+
+static void read_lines(struct span input, size_t piece, struct buffer *transcript)
+{
+    scoped(parcel_free) struct parcel parcel = {.limit = LIMIT};
+    while (input.length) {
+        for (struct span bytes = span_take(&input, piece); parcel_add_line(&parcel, &bytes);)
+            note(&parcel, transcript);
+    }
+}
+
+void fuzz(struct span input)
+{
+    require_same_in_pieces(read_events, input);
+    require_same_in_pieces(read_lines, input);
+}

@@ -1,0 +1,31 @@
+/* A message that is only outlined. If it can be parsed, the outline agrees with its top level. */
+#include "harness.h"
+
+#include "json/outline.h"
+
+static json_t *outline_of(struct span input, size_t piece)
+{
+    struct outline outline = {0};
+    while (input.length)
+        outline_add(&outline, span_take(&input, piece));
+    return outline_finish(&outline);
+}
+
+void fuzz(struct span input)
+{
+    scoped_json outline = outline_of(input, input.length);
+    scoped_json in_pieces = outline_of(input, 1);
+    scoped_json whole = parsed(input);
+    require(outline ? json_is_object(outline) && json_equal(outline, in_pieces) : !in_pieces);
+    if (!json_is_object(whole) || (!outline && input.length > 256)) /* a key may be too long */
+        return;
+    require(outline && json_object_size(outline) == json_object_size(whole));
+    const char *key;
+    const json_t *member;
+    json_object_foreach (whole, key, member) {
+        const json_t *kept = json_object_get(outline, key);
+        bool may_go = json_is_object(member) || json_is_array(member) ||
+                      (value_type(member) == VALUE_STRING && input.length > 256);
+        require(json_equal(kept, member) || (may_go && value_number(kept) == 0));
+    }
+}
