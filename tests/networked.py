@@ -147,16 +147,16 @@ def download(megabytes):
 
 
 class Authority:
-    """A private CA, and a server's context with a certificate of its for NAMES."""
+    """A private CA, and a server's context with a certificate of its for `hosts`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, hosts=NAMES):
         def make(name, *words):
             key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
             files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}"]
             command = ["openssl", "req", "-x509", *key, *files, *words]
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-        names = ",".join([*(f"DNS:{name}" for name in NAMES), f"IP:{LOOPBACK}"])
+        names = ",".join([*(f"DNS:{name}" for name in hosts), f"IP:{LOOPBACK}"])
         make("ca", "-addext", "keyUsage=critical,keyCertSign")
         leaf = ["-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"]
         make("server", "-CA", "ca.pem", "-CAkey", "ca.key", *leaf)

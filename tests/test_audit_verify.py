@@ -1,6 +1,5 @@
 """The audit log's seals, heads and key."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +7,7 @@ import sys
 import pytest
 
 import cloche
+import manual
 from governed import Shop, governed, records
 from support import BINARY, ROOT, cli
 
@@ -178,7 +178,7 @@ def test_first_users_who_race_agree_on_one_key(tmp_path, home):
 
 
 def test_the_verifier_in_the_docs_agrees(log, home, monkeypatch):
-    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/audit.md").read_text(), re.S)
+    program = manual.find("docs/audit.md", "def unseal").text
     monkeypatch.setenv("CLOCHE_AUDIT_KEY", (home / "audit.key").read_text().strip())
     lines = log.read_bytes().splitlines(keepends=True)
     torn = [*lines, b'{"v":1']
