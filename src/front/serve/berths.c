@@ -1,5 +1,5 @@
-#include "front/serve/glance.h"
 #include "front/serve/server.h"
+#include "sandbox/glance.h"
 
 #include <stdlib.h>
 #include <string.h>

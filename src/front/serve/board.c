@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "front/serve/glance.h"
 #include "front/serve/routes.h"
+#include "sandbox/glance.h"
 #include "json/shield.h"
 
 #include <signal.h>

@@ -6,7 +6,6 @@ engine_sources += files(
   'command.c',
   'files.c',
   'fusion.c',
-  'glance.c',
   'guard.c',
   'listener.c',
   'mcp.c',

@@ -1,5 +1,5 @@
-#include "front/serve/glance.h"
 #include "front/serve/routes.h"
+#include "sandbox/glance.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "front/serve/glance.h"
+#include "sandbox/glance.h"
 
 #include "sandbox/run_state.h"
 
