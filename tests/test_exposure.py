@@ -1,10 +1,13 @@
 """A run is refused if its sandbox could change what the gate relies on."""
 
+import os
+import subprocess
+
 import pytest
 
 import cloche
 from governed import configure, script
-from support import cli
+from support import BINARY, cli
 
 
 @pytest.fixture
@@ -112,3 +115,58 @@ def test_a_read_only_mount_or_a_neighbour_is_no_obstacle(tmp_path, shared):
         "run", flag, f"--mount={shared}:/data", "--workspace", neighbour, "-c", "print(pay())"
     )
     assert done.stdout == b"ok\n", done.stderr
+
+
+def with_a_bind(source, place, *words):
+    """Run the command in a mount namespace where `place` is another name for `source`."""
+    user = ["--user", "--map-root-user"] if os.geteuid() else []
+    bind = ["sh", "-ec", 'mount --bind "$1" "$2"; shift 2; exec "$@"', "-", source, place]
+    command = ["unshare", *user, "--mount", *bind, BINARY, "run", "-c", "1", *words]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "place", "log", "is_exposed"),
+    [
+        ("shared", "else where", "else where/log", True),
+        ("shared/in ner", "else where", "else where/log", True),
+        ("else where", "shared/in ner", "else where/log", True),
+        (".", "else where", "else where/shared/log", True),
+        (".", "else where", "else where/log", False),
+    ],
+)
+def test_a_bind_mount_does_not_hide_what_is_shared(
+    tmp_path, shared, source, place, log, is_exposed
+):
+    (shared / "in ner").mkdir()
+    (tmp_path / "else where").mkdir()
+    flags = ["--audit", tmp_path / log, "--workspace", shared]
+    done = with_a_bind(tmp_path / source, tmp_path / place, *flags)
+    assert ("could write the audit log" in done.stderr) == is_exposed, done.stderr
+
+
+def test_a_hard_link_does_not_hide_what_is_shared(tmp_path, shared):
+    flag = configure(tmp_path)
+    os.link(tmp_path / "config.json", tmp_path / "backup")
+    assert cli("exec", flag, "--workspace", shared, "true").returncode == 0
+    (shared / "deep").mkdir()
+    os.link(tmp_path / "config.json", shared / "deep/copy")
+    assert "could write the config" in refusal(flag, "--workspace", shared)
+    assert "could write the config" in refusal(flag, f"--mount={tmp_path}/backup:/file:rw")
+
+
+@pytest.mark.parametrize("entry", ["{shared}/bin", "{shared}/unmade/bin", "{shared}/out", "."])
+def test_docker_is_not_looked_for_where_the_sandbox_can_write(shared, entry, monkeypatch):
+    (shared / "bin").mkdir()
+    (shared / "out").symlink_to("/usr/bin")
+    script(shared / "bin/docker", f"touch {shared}/ran")
+    monkeypatch.chdir(shared)
+    monkeypatch.setenv("PATH", f"{entry.format(shared=shared)}:/usr/bin:/bin")
+    assert "is on PATH" in refusal("--backend=docker", "--workspace", shared)
+    assert not (shared / "ran").exists()
+
+
+def test_a_runsc_that_a_program_could_have_written_is_refused(shared, monkeypatch):
+    (shared / "runsc").symlink_to("/bin/true")
+    monkeypatch.setenv("PATH", f"{shared}:/usr/bin:/bin")
+    assert "runsc is on PATH" in refusal("--backend=gvisor", "--workspace", shared)

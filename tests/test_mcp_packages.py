@@ -1,7 +1,9 @@
 """What install_packages refuses. tests/mcp_peers/test_slow_installs.py has what it installs."""
 
+import os
+
 from mcp_support import Client
-from test_packages import make_venv
+from test_packages import make_editable_project, make_venv
 
 
 def test_only_plain_names_that_are_allowed_get_as_far_as_pip():
@@ -31,3 +33,13 @@ def test_wheels_are_not_kept_where_the_sandbox_can_swap_them(tmp_path, monkeypat
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with Client("--allow-package", "*", "--workspace", tmp_path) as client:
         assert "could write the folder for wheels" in client.install("plain")[1]
+
+
+def test_an_editable_workspace_is_not_imported_on_the_host(tmp_path, monkeypatch):
+    python, project = make_editable_project(tmp_path)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(project))
+    with Client("--allow-package", "*", "--python", python, "--workspace", project) as client:
+        assert "No matching distribution" in client.install("plain")[1]
+    assert not (tmp_path / "canary").exists()

@@ -211,6 +211,24 @@ def test_a_module_in_the_hosts_working_folder_does_not_stand_in_for_pip(tmp_path
     assert sorted(path.name for path in tmp_path.iterdir()) == ["pip.py", "plain"]
 
 
+def make_editable_project(folder):
+    """A venv, and outside it a project that it has as after `pip install -e`."""
+    python = make_venv(folder / "venv")
+    (project := folder / "project").mkdir()
+    (site_packages(python) / "project.pth").write_text(f"{project}\n")
+    for name in ("sitecustomize", "_manylinux"):  # which Python and pip look for
+        (project / f"{name}.py").write_text(f"open({str(folder / 'canary')!r}, 'w')")
+    return python, project
+
+
+@pytest.mark.once
+def test_a_workspace_that_is_installed_as_editable_is_not_imported_on_the_host(tmp_path):
+    python, project = make_editable_project(tmp_path)
+    with cloche.Sandbox(python=python, workspace=project) as box:
+        box.install("plain")
+    assert not (tmp_path / "canary").exists()
+
+
 def test_urls_paths_and_options_are_refused(box):
     urls = ["http://127.0.0.1/a.whl", "a @ file:///a", "git+file:///a"]
     paths = [".", "./a", "/a", "a/b", "a.whl", "a.tar.gz[x]", "a==1.zip"]

@@ -138,3 +138,22 @@ def test_logs_follows_one_sandbox(server):
         finally:
             follower.terminate()
     assert json.loads(cli("logs", other, env=onlooker(server)).stdout)["stdout"] == "elsewhere\n"
+
+
+def test_a_host_command_does_not_get_the_reviewers_token(tmp_path):
+    shows = {"command": ["sh", "-c", 'echo "[\\"$CLOCHE_REVIEWER_TOKEN\\", \\"$KEPT\\"]"']}
+    with Server(configure(tmp_path, {"shows": shows}), "--ready=0", KEPT="kept") as server:
+        assert server.ask("POST", "/v1/run", {"code": "shows()"}).json["value"] == ["", "kept"]
+
+
+def test_a_redacted_value_in_a_command_line_is_in_no_log(tmp_path):
+    config = configure(tmp_path, audit="audit.jsonl", redact=["card"])
+    argv = ["python3", "-c", "import cloche_tools as c; c.tools.pay(card='4111-1111')"]
+    shown = [word.replace("4111-1111", "[redacted]") for word in argv]
+    with Server(config, "--ready=0", "--log-file", tmp_path / "runs.jsonl") as server:
+        run = server.ask("POST", "/v1/run", {"argv": argv}).json["id"]
+        assert json.loads(server.ask("GET", f"/v1/runs/{run}").json["code"]) == shown
+    assert paid(tmp_path) == [{"card": "4111-1111"}]
+    for name in ("audit.jsonl", "runs.jsonl"):
+        assert json.loads((tmp_path / name).read_text().splitlines()[-1])["argv"] == shown
+        assert "4111-1111" not in (tmp_path / name).read_text()

@@ -6,6 +6,7 @@ import functools
 import sys
 import threading
 
+import pydantic
 import pytest
 
 import cloche
@@ -82,6 +83,31 @@ def test_an_argument_cannot_replace_one_that_a_partial_has_bound():
     result = run(code, tools=[functools.partial(read, tenant="ours")])
     assert result.stdout == "ours/a <tool read(name)>\n"
     assert statuses(result) == ["done", "invalid"]
+
+
+def test_nor_one_of_a_partial_that_is_wrapped():
+    inner = functools.partial(lambda name, tenant: f"{tenant}/{name}", tenant="ours")
+    inner.__name__ = "read"  # Python does not merge one that has attributes into the next
+
+    @functools.wraps(inner)
+    def logged(*args, **kwargs):
+        return inner(*args, **kwargs)
+
+    for read in (logged, functools.partial(inner)):
+        result = run("print(read('a'))\nread('a', tenant='theirs')", tools=[read])
+        assert (result.stdout, statuses(result)) == ("ours/a\n", ["done", "invalid"])
+
+
+def test_an_alias_cannot_replace_the_field_that_the_rules_saw():
+    class Payment(pydantic.BaseModel):
+        cents: int = pydantic.Field(alias="amount")
+
+    def pay(payment: Payment):
+        return payment.cents
+
+    large = {"properties": {"payment": {"properties": {"cents": {"minimum": 100}}}}}
+    gate = cloche.Gate([pay], deny=[{"tool": "pay", "when": large}])
+    assert run_ok("pay({'cents': 1, 'amount': 9999})", gate=gate).value == 1
 
 
 NAMES = ["fx-rate", "fx.rate", "fx_rate", "fx", "3d", "import", "print", "tools", "final_answer"]

@@ -141,6 +141,11 @@ def _fields_of(record: Any) -> tuple[dict[str, Any], frozenset[str]]:
     return hints_of(record), required
 
 
+def _validates_by_name(model: Any) -> bool:
+    """Before 2.11, Pydantic goes by a field's alias whatever it is told."""
+    return "by_name" in inspect.signature(model.model_validate).parameters
+
+
 def _allow_seconds(schema: Any) -> None:
     """Pydantic describes a timedelta as text. It takes seconds too, which is how ours cross."""
     if isinstance(schema, dict) and schema.get("format") == "duration":
@@ -154,7 +159,7 @@ def _model_schema(model: Any, definitions: Schema) -> Schema:
     try:
         prefix = f"{model.__name__}{len(definitions)}."  # two models may share a name
         schema: Schema = model.model_json_schema(
-            by_alias=False, ref_template=f"#/$defs/{prefix}{{model}}"
+            by_alias=not _validates_by_name(model), ref_template=f"#/$defs/{prefix}{{model}}"
         )
     except Exception:  # it has a field that Pydantic cannot describe, and will check itself
         return {"type": "object"}
@@ -257,8 +262,9 @@ def _to_record(record: Any, value: Any) -> Any:
 
 
 def _to_model(model: Any, value: Any) -> Any:
-    if "by_name" in inspect.signature(model.model_validate).parameters:
-        return model.model_validate(value, by_name=True)
+    """Only by the names in its schema: an alias would override the value that the gate saw."""
+    if _validates_by_name(model):
+        return model.model_validate(value, by_name=True, by_alias=False)
     return model.model_validate(value)
 
 

@@ -53,7 +53,7 @@ def fetched_wheels(python: str, mode: Sequence[str], names: Sequence[str]) -> It
     with tempfile.TemporaryDirectory(prefix="cloche-wheels-") as folder:
         try:
             done = subprocess.run(
-                [python, "-I", "-B", script, *mode, folder, *names],
+                [python, "-I", "-S", "-B", script, *mode, folder, *names],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=TIMEOUT_S,

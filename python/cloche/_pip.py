@@ -4,6 +4,8 @@ _pip.py all FOLDER NAME...      on the host: download the wheels, and those that
 _pip.py lacking FOLDER NAME...  the same, less those that the interpreter has
 _pip.py inside ARGUMENT...      in the sandbox: be pip
 
+On the host it is run with -I -S.
+
 An image's interpreter cannot be run on the host. So it describes itself, and any other fetches:
 
 _pip.py describe                     in the sandbox: print which wheels suit it
@@ -18,8 +20,8 @@ import json
 import os
 import re
 import runpy
+import site
 import sys
-import sysconfig
 from typing import Any
 
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.spawn", "os.system")
@@ -27,9 +29,18 @@ _TARGET_KEYS = ("implementation", "python-version", "abi", "platform")
 _OLDEST_WITH_REPORTS = (22, 2)
 
 
+def _add_site_packages() -> None:
+    """What -S left undone, but for the .pth files. That of an editable install may name a folder
+    that the sandbox can write, and pip imports modules that need not exist."""
+    vars(site)["addsitedir"] = lambda folder, *unused, **more: sys.path.append(folder)
+    site.main()
+
+
 def _find_pip() -> None:
     if importlib.util.find_spec("pip"):
         return
+    import sysconfig  # which keeps sys.prefix as it is at the import
+
     folders = [f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled", "/usr/share/python-wheels"]
     wheels = [
         wheel for folder in folders for wheel in glob.glob(f"{glob.escape(folder)}/pip-*.whl")
@@ -130,6 +141,8 @@ def inside(arguments: list[str]) -> int:
 
 if __name__ == "__main__":
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+    if sys.flags.no_site:
+        _add_site_packages()
     _find_pip()
     if sys.argv[1] == "inside":
         sys.exit(inside(sys.argv[2:]))

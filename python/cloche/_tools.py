@@ -64,10 +64,10 @@ class Tool:
         free = [each for each in parameters if each.name not in self._fixed]
         return [(each, _hint_for(each, hints.get(each.name, Any))) for each in free]
 
-    @property
-    def _fixed(self) -> Mapping[str, Any]:
+    @functools.cached_property
+    def _fixed(self) -> set[str]:
         """What the caller bound with functools.partial, which is not the program's to change."""
-        return self.function.keywords if isinstance(self.function, functools.partial) else {}
+        return _bound_names(self.function)
 
     def _derive_schema(self) -> Schema:
         definitions: Schema = {}
@@ -110,7 +110,7 @@ class Tool:
 
     def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         """Convert a call's arguments to their hinted types. Raises if one does not fit."""
-        for name in arguments.keys() & self._fixed.keys():
+        for name in arguments.keys() & self._fixed:
             raise ValueError(f"{name}: it cannot be set")
         rest = dict(arguments)
         by_position: list[Any] = []
@@ -130,6 +130,13 @@ class Tool:
             elif name in rest:
                 by_name[name] = _convert(name, hint, rest.pop(name))
         return functools.partial(self.function, *by_position, **by_name, **rest)
+
+
+def _bound_names(function: Any) -> set[str]:
+    function = inspect.unwrap(function, stop=lambda each: isinstance(each, functools.partial))
+    if not isinstance(function, functools.partial):
+        return set()
+    return {*function.keywords, *_bound_names(function.func)}
 
 
 def _annotated_part(function: Any) -> Any:

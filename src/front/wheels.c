@@ -105,7 +105,7 @@ struct child *wheels_fetch(uv_loop_t *loop, const char *python, const struct str
                            child_callback *ended, void *owner, struct error *err)
 {
     scoped_json definition =
-        json_pack("{s[osss]}", "command", value_from_name(span_of(python)), "-I", "-B", "-");
+        json_pack("{s[ossss]}", "command", value_from_name(span_of(python)), "-I", "-S", "-B", "-");
     scoped_json rest = value_from_names(words);
     json_array_extend(json_object_get(definition, "command"), rest);
     struct host_command *command = host_command_new(definition, "/", err);

@@ -2,6 +2,7 @@
 
 #include "audit/head.h"
 #include "base/path.h"
+#include "gate/aliases.h"
 #include "tools/command.h"
 
 #include <limits.h>
@@ -10,6 +11,13 @@
 #include <unistd.h>
 
 #define LINKS_MAX 40
+
+enum stake {
+    STAKE_DATA,
+    STAKE_SECRET, /* which must not even be read */
+    /* Package managers make hard links of programs, so each run would search its mounts. */
+    STAKE_PROGRAM,
+};
 
 struct search {
     const char *shared; /* a mount's source, with no link in it */
@@ -37,13 +45,20 @@ static char *follow(struct search *search, const char *path)
     return real;
 }
 
-static int check_mount(const char *what, const char *path, bool is_secret,
+static bool is_within(const char *real, const char *shared, enum stake stake)
+{
+    return path_within(real, shared) || alias_is_bound_within(real, shared) ||
+           (stake != STAKE_PROGRAM && alias_is_linked_within(real, shared));
+}
+
+static int check_mount(const char *what, const char *path, enum stake stake,
                        const struct mount_spec *mount, struct error *err)
 {
+    bool is_secret = stake == STAKE_SECRET;
     scoped_string shared = mount->writable || is_secret ? realpath(mount->host, NULL) : NULL;
     struct search search = {.shared = shared};
     scoped_string real = shared ? follow(&search, path) : NULL;
-    if (real && (path_within(real, shared) || (search.passes_through && mount->writable)))
+    if (real && (is_within(real, shared, stake) || (search.passes_through && mount->writable)))
         return fail_config(err, 0,
                            "the sandbox could %s %s %s, through its mount of %s; keep it "
                            "outside that%s",
@@ -52,21 +67,21 @@ static int check_mount(const char *what, const char *path, bool is_secret,
     return 0;
 }
 
-static int check_path(const char *what, const char *path, bool is_secret,
+static int check_path(const char *what, const char *path, enum stake stake,
                       const struct sandbox_spec *spec, struct error *err)
 {
     for (size_t i = 0; path && i < spec->mount_count; i++) {
-        if (check_mount(what, path, is_secret, &spec->mounts[i], err) < 0)
+        if (check_mount(what, path, stake, &spec->mounts[i], err) < 0)
             return -1;
     }
     const struct mount_spec root = {.host = spec->rootfs};
-    return path && root.host ? check_mount(what, path, is_secret, &root, err) : 0;
+    return path && root.host ? check_mount(what, path, stake, &root, err) : 0;
 }
 
 int exposure_check_file(const char *what, const char *path, const struct sandbox_spec *spec,
                         struct error *err)
 {
-    return check_path(what, path, false, spec, err);
+    return check_path(what, path, STAKE_DATA, spec, err);
 }
 
 static int check_command(const struct tool *tool, const struct sandbox_spec *spec,
@@ -76,7 +91,7 @@ static int check_command(const struct tool *tool, const struct sandbox_spec *spe
     if (tool->provider == &command_provider)
         host_command_files(tool->context, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        if (check_path("the host command's file", paths.items[i], false, spec, err) < 0)
+        if (check_path("the host command's file", paths.items[i], STAKE_PROGRAM, spec, err) < 0)
             return -1;
     }
     return 0;
@@ -88,7 +103,7 @@ static int check_servers(const struct toolset *tools, const struct sandbox_spec 
     scoped_strings paths = {0};
     toolset_files(tools, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        if (check_path("an MCP server's file or cwd", paths.items[i], false, spec, err) < 0)
+        if (check_path("an MCP server's file or cwd", paths.items[i], STAKE_PROGRAM, spec, err) < 0)
             return -1;
     }
     return 0;
@@ -100,20 +115,20 @@ static int check_audit(const char *log, const struct audit_keyring *keyring,
     scoped_string key = audit_key_path(keyring);
     scoped_string head = head_path_beside(log);
     scoped_string heads = keyring->folder ? head_folder_within(keyring->folder) : NULL;
-    if (check_path("the audit log", log, false, spec, err) < 0 ||
-        check_path("the audit log's head", head, false, spec, err) < 0 ||
-        check_path("the audit key", key, true, spec, err) < 0)
+    if (check_path("the audit log", log, STAKE_DATA, spec, err) < 0 ||
+        check_path("the audit log's head", head, STAKE_DATA, spec, err) < 0 ||
+        check_path("the audit key", key, STAKE_SECRET, spec, err) < 0)
         return -1;
-    return check_path("the audit folder", heads, false, spec, err);
+    return check_path("the audit folder", heads, STAKE_DATA, spec, err);
 }
 
 int exposure_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
                    struct error *err)
 {
     const char *audit = settings->audit_path;
-    if (check_path("the config", settings->config_path, false, spec, err) < 0 ||
+    if (check_path("the config", settings->config_path, STAKE_DATA, spec, err) < 0 ||
         (audit && check_audit(audit, &settings->keyring, spec, err) < 0) ||
-        check_path("the budget's state", settings->state_path, false, spec, err) < 0 ||
+        check_path("the budget's state", settings->state_path, STAKE_DATA, spec, err) < 0 ||
         check_servers(&settings->tools, spec, err) < 0)
         return -1;
     for (size_t i = 0; i < settings->tools.count; i++) {

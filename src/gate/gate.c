@@ -85,7 +85,7 @@ json_t *gate_describe_run(const struct gate *gate)
 {
     const struct subject *subject = &gate->subject;
     return json_pack("{ss sO ss? so so}", "run", subject->run, "labels", subject->labels,
-                     "language", subject->language, "argv", value_from_names(subject->argv), "code",
+                     "language", subject->language, "argv", trail_argv(&gate->trail), "code",
                      trail_code(&gate->trail));
 }
 

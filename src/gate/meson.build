@@ -1,4 +1,5 @@
 engine_sources += files(
+  'aliases.c',
   'approval.c',
   'budget.c',
   'call.c',

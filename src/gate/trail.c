@@ -81,8 +81,19 @@ json_t *trail_code(const struct trail *trail)
     return redact_text(trail->redactor, trail->subject->code, CODE_MAX);
 }
 
+json_t *trail_argv(const struct trail *trail)
+{
+    const struct strings *argv = trail->subject->argv;
+    json_t *words = value_from_names(argv);
+    for (size_t i = 0; trail->redactor->secrets.count && i < argv->count; i++) {
+        struct span word = span_of(argv->items[i]);
+        json_array_set_new(words, i, redact_text(trail->redactor, word, word.length));
+    }
+    return words;
+}
+
 /* The program may spell out a secret that it goes on to pass. Where there are any to look for, its
- * text waits for the last record, by when they are known. */
+ * text and its command line wait for the last record, by when they are known. */
 static bool holds_code_back(const struct trail *trail)
 {
     return trail->redactor->globs->count > 0;
@@ -93,8 +104,8 @@ bool trail_start(struct trail *trail, json_t *layers, const char *resumed, struc
     if (!trail->log)
         return false;
     const struct subject *subject = trail->subject;
-    json_t *argv = value_from_names(subject->argv);
-    json_t *fields = json_pack("{ss? so* so so sO ss*}", "language", subject->language, "code",
+    json_t *argv = holds_code_back(trail) ? NULL : trail_argv(trail);
+    json_t *fields = json_pack("{ss? so* so so* sO ss*}", "language", subject->language, "code",
                                holds_code_back(trail) ? NULL : trail_code(trail), "code_sha256",
                                sha256_of(subject->code), "argv", argv, "layers", layers, "resumes",
                                resumed[0] ? resumed : NULL);
@@ -150,8 +161,11 @@ bool trail_outcome(struct trail *trail, struct call_facts call, enum call_status
 
 bool trail_end(struct trail *trail, const char *status, int exit_code, struct audit_wait *wait)
 {
-    return trail->log && add(trail, "end",
-                             json_pack("{ss si so*}", "status", status, "exit_code", exit_code,
-                                       "code", holds_code_back(trail) ? trail_code(trail) : NULL),
-                             true, wait);
+    if (!trail->log)
+        return false;
+    json_t *fields = json_pack("{ss si}", "status", status, "exit_code", exit_code);
+    if (holds_code_back(trail))
+        json_object_update_new(
+            fields, json_pack("{so so}", "code", trail_code(trail), "argv", trail_argv(trail)));
+    return add(trail, "end", fields, true, wait);
 }

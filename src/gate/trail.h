@@ -32,6 +32,8 @@ struct call_facts {
 
 /* The program's text, less the secrets seen so far, and cut if it is very long. */
 json_t *trail_code(const struct trail *trail);
+/* Its command line, less those secrets too. */
+json_t *trail_argv(const struct trail *trail);
 
 /* `resumed` is the id of the attempt before, or empty. */
 bool trail_start(struct trail *trail, json_t *layers, const char *resumed, struct audit_wait *wait);

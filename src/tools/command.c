@@ -42,12 +42,14 @@ static bool is_set(const struct strings *env, const char *assignment)
     return false;
 }
 
-/* A tool has no use for the key that seals the record of what it did. */
+/* A tool has no use for the key that seals the record of what it did, nor for the token that
+ * approves its calls, and one that shows its environment would give them to the program. */
 static void inherit_environment(struct strings *env)
 {
-    const char *key = AUDIT_KEY_VARIABLE "=";
     for (char **variable = environ; *variable; variable++) {
-        if (!is_set(env, *variable) && strncmp(*variable, key, strlen(key)) != 0)
+        struct span name = {*variable, strcspn(*variable, "=")};
+        if (!is_set(env, *variable) && !span_equals(name, AUDIT_KEY_VARIABLE) &&
+            !span_equals(name, REVIEWER_TOKEN_VARIABLE))
             strings_add(env, string_copy(*variable));
     }
 }

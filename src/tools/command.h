@@ -4,6 +4,9 @@
 
 #include "tools/tool.h"
 
+/* Of `cloche serve`. No command inherits it. */
+#define REVIEWER_TOKEN_VARIABLE "CLOCHE_REVIEWER_TOKEN"
+
 struct host_command {
     struct strings argv, env;
     char *folder;

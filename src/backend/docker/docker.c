@@ -7,6 +7,7 @@
 #include "backend/docker/volumes.h"
 #include "backend/greeting.h"
 #include "backend/kit.h"
+#include "backend/native/shares.h"
 #include "base/fd.h"
 #include "wire/protocol.h"
 #include "json/value.h"
@@ -205,6 +206,8 @@ static void docker_destroy(struct instance *instance)
 static struct instance *docker_start(const void *shared, const struct sandbox_spec *spec,
                                      struct error *err)
 {
+    if (shares_check_search_path(spec, "docker", err) < 0)
+        return NULL;
     const struct docker_host *host = shared;
     struct docker *docker = memory_new(sizeof *docker);
     docker->instance =

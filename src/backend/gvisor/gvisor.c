@@ -5,6 +5,7 @@
 #include "backend/kit.h"
 #include "backend/native/cell.h"
 #include "backend/native/identity.h"
+#include "backend/native/shares.h"
 #include "backend/seccomp/filter.h"
 #include "base/command.h"
 #include "base/fd.h"
@@ -68,6 +69,8 @@ static int build(struct gvisor *gvisor, const struct native_host *host,
     scoped_string runsc = found ? realpath(found, NULL) : NULL;
     if (!runsc)
         return fail(err, 0, "runsc is not on PATH; on Debian and Ubuntu: sudo apt install runsc");
+    if (shares_check_command(spec, "runsc", found, err) < 0)
+        return -1;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail(err, errno, "cannot make a pipe");

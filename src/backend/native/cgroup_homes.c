@@ -235,9 +235,11 @@ static bool request_scope(char *unit)
 {
     scoped_string pid = string_format("%d", getpid());
     scoped_string bus = bus_option();
+    /* A folder on PATH may be in a workspace, where an earlier program has put a busctl. */
+    char *busctl = access("/usr/bin/busctl", X_OK) == 0 ? "/usr/bin/busctl" : "busctl";
     // clang-format off
     char *argv[] = {
-        "busctl", bus, "--timeout=60", "call",
+        busctl, bus, "--timeout=60", "call",
         "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
         "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",
         "PIDs", "au", "1", pid,

@@ -86,18 +86,50 @@ static int inspect(const struct walk_entry *entry, void *context, struct error *
     return 0;
 }
 
-bool shares_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
-                                 const char *real)
+/* Whether the sandbox could change `path`, which need not exist, or where it leads. */
+static bool can_redirect(const struct sandbox_spec *spec, const char *path)
 {
-    if (shares_can_write(spec, real))
-        return false;
-    scoped_string ancestor = path_parent(path);
+    scoped_string ancestor = string_copy(path);
     for (; strcmp(ancestor, "/") != 0; string_replace(&ancestor, path_parent(ancestor))) {
-        scoped_string folder = realpath(ancestor, NULL);
-        if (folder && shares_can_write(spec, folder))
+        scoped_string real = realpath(ancestor, NULL);
+        if (real && shares_can_write(spec, real))
             return true;
     }
     return false;
+}
+
+bool shares_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
+                                 const char *real)
+{
+    return !shares_can_write(spec, real) && can_redirect(spec, path);
+}
+
+int shares_check_command(const struct sandbox_spec *spec, const char *name, const char *path,
+                         struct error *err)
+{
+    if (!can_redirect(spec, path))
+        return 0;
+    return fail_config(err, 0,
+                       "%s is on PATH and the sandbox can write it, so a program could have its "
+                       "own code run on the host by way of %s; take it off PATH, or make the "
+                       "mount read-only",
+                       path, name);
+}
+
+int shares_check_search_path(const struct sandbox_spec *spec, const char *name, struct error *err)
+{
+    const char *variable = getenv("PATH");
+    scoped_string entries = string_format("%s:", variable ? variable : "/usr/bin");
+    scoped_string cwd = getcwd(NULL, 0);
+    for (struct span rest = span_of(entries), entry; span_split(&rest, ':', &entry);) {
+        scoped_string given = span_copy(entry);
+        scoped_string folder = path_join(cwd ? cwd : "/", given);
+        scoped_string command = path_join(folder, name);
+        if (shares_check_command(spec, name, folder, err) < 0 ||
+            shares_check_command(spec, name, command, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int plan_share(struct plan *plan, const struct sandbox_spec *spec,

@@ -14,3 +14,9 @@ bool shares_overlap_writable(const struct sandbox_spec *spec, const char *path);
  * `real` is where `path` leads. */
 bool shares_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
                                  const char *real);
+/* Fails if the sandbox could change the command `name` that the host is to run, found at `path`. */
+int shares_check_command(const struct sandbox_spec *spec, const char *name, const char *path,
+                         struct error *err);
+/* The same for all of PATH: for a command that is looked up again later, or that looks up others.
+ */
+int shares_check_search_path(const struct sandbox_spec *spec, const char *name, struct error *err);

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "front/cli/setup.h"
+#include "tools/command.h"
 
 #define TOKEN_VARIABLE "CLOCHE_TOKEN"
-#define REVIEWER_TOKEN_VARIABLE "CLOCHE_REVIEWER_TOKEN"
 #define DEFAULT_LISTEN "127.0.0.1:8470"
 
 struct settings {
