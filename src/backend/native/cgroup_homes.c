@@ -62,6 +62,19 @@ static bool is_hierarchy(struct span line, unsigned wanted)
     return span_equals(field(line, 0), "cgroup") && parse_controllers(field(line, 2)) == wanted;
 }
 
+/* mountinfo has a space or a backslash in octal, and systemd's names are full of the latter. */
+static char *path_field(struct span line, size_t index)
+{
+    char *path = span_copy(field(line, index)), *to = path;
+    for (const char *from = path; *from; to++) {
+        bool is_escape = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
+        *to = (char)(is_escape ? (from[1] & 3) << 6 | (from[2] & 7) << 3 | (from[3] & 7) : from[0]);
+        from += is_escape ? 4 : 1;
+    }
+    *to = '\0';
+    return path;
+}
+
 /* Where a cgroup is in the file system. A container may have only a part of the tree mounted. */
 static char *locate(struct span mountinfo, unsigned wanted, const char *cgroup)
 {
@@ -69,8 +82,8 @@ static char *locate(struct span mountinfo, unsigned wanted, const char *cgroup)
     for (struct span line; span_split(&mountinfo, '\n', &line);) {
         if (!is_hierarchy(line, wanted))
             continue;
-        scoped_string top = span_copy(field(line, 3));
-        scoped_string mount_point = span_copy(field(line, 4));
+        scoped_string top = path_field(line, 3);
+        scoped_string mount_point = path_field(line, 4);
         if (path_within(cgroup, top) && !strstr(cgroup, "/..")) {
             scoped_string joined = string_format("%s/%s", mount_point, cgroup + strlen(top));
             string_replace(&path, path_normalise(joined));

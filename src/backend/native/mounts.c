@@ -210,10 +210,26 @@ static int put_link(struct root *root, struct step *step)
     return errno == EEXIST ? 0 : -1;
 }
 
+/* In a user namespace a new /proc must keep times of access as the host's does, which is covered by
+ * now. So each way is tried, the usual one first. */
+static int new_proc(unsigned attributes)
+{
+    static const unsigned ways[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
+                                    MOUNT_ATTR_STRICTATIME};
+    int proc = -1;
+    for (size_t i = 0; i < 2 * COUNT(ways); i++) {
+        unsigned times = ways[i / 2] | (i % 2 ? MOUNT_ATTR_NODIRATIME : 0U);
+        proc = new_mount("proc", (const char *[]){NULL}, attributes | times);
+        if (proc >= 0 || errno != EPERM)
+            break;
+    }
+    return proc;
+}
+
 static int put_proc(struct root *root, struct step *step)
 {
     unsigned writing = step->flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY;
-    int proc = new_mount("proc", (const char *[]){NULL}, INERT | MOUNT_ATTR_NOEXEC | writing);
+    int proc = new_proc(INERT | MOUNT_ATTR_NOEXEC | writing);
     /* Where a container masks parts of its /proc, the kernel refuses a fresh one. Go without. */
     if (proc < 0 && errno == EPERM)
         return 0;
