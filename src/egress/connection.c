@@ -256,6 +256,12 @@ static void on_recorded(void *owner, const struct error *failure)
 
 static void admit(struct connection *connection)
 {
+    if (!logbook_admit(connection->all->logbook)) {
+        scoped_string reason = string_format(
+            "a run may have at most %d connections in the audit log", LOGBOOK_CONNECTIONS_MAX);
+        refuse(connection, reason);
+        return;
+    }
     connection->stage = RECORDING;
     connection->witness = witness_share(connection->all->logbook->witness);
     connection->record = (struct audit_wait){.done = on_recorded, .owner = connection};

@@ -130,6 +130,11 @@ static void add_entry(struct logbook *logbook, struct witness witness, const cha
         free(entry);
 }
 
+bool logbook_admit(struct logbook *logbook)
+{
+    return !logbook->witness.log || ++logbook->admissions <= LOGBOOK_CONNECTIONS_MAX;
+}
+
 void logbook_record(struct logbook *logbook, struct witness witness, json_t *fields)
 {
     logbook->refused += value_is(json_object_get(fields, "status"), "refused");
@@ -158,6 +163,7 @@ void logbook_begin_run(struct logbook *logbook, struct witness witness)
     sum_up_refusals(logbook);
     witness_free(&logbook->witness);
     logbook->witness = witness_share(witness);
+    logbook->admissions = 0;
     logbook->is_in_run = true;
 }
 

@@ -1,9 +1,12 @@
 /* What a sandbox's network has to tell: notes for the next result, and records for the audit log.
- * A program can cause either without end, so notes and refusals are capped. */
+ * A program can cause either without end, so both are capped. */
 #pragma once
 
 #include "audit/log.h"
 #include "egress/host.h"
+
+/* The connections that one run may put in an audit log. Those of later background work count too. */
+#define LOGBOOK_CONNECTIONS_MAX 100000
 
 /* The run that answers for a connection. All zeros, or one with no log, records nothing. */
 struct witness {
@@ -25,7 +28,7 @@ struct logbook {
     bool is_in_run;
     struct strings notes;
     json_t *names; /* for each that was looked up, its ports; true once it is connected to */
-    uint64_t refusals;
+    uint64_t admissions, refusals;
     size_t unwritten;
     void (*closed)(void *owner);
     void *owner;
@@ -41,6 +44,8 @@ void logbook_note(struct logbook *logbook, const char *format, ...) printf_like(
 void logbook_expect(struct logbook *logbook, const struct host_name *name, struct span ports);
 void logbook_arrive(struct logbook *logbook, const struct host_name *name);
 
+/* Counts a connection that is about to be admitted. False if the log may take no more of them. */
+bool logbook_admit(struct logbook *logbook);
 /* The last record of a connection that was admitted. Takes ownership of `fields`. */
 void logbook_record(struct logbook *logbook, struct witness witness, json_t *fields);
 /* The same, for one that was not. */

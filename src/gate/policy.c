@@ -39,7 +39,7 @@ static int read_rule(struct rule_entry *rule, const json_t *given, struct error 
 static int check_argument_names(const struct rule_entry *rule, const struct toolset *tools,
                                 struct error *err)
 {
-    const struct tool *tool = tools->may_have_changed ? NULL : toolset_find(tools, rule->glob, err);
+    const struct tool *tool = tools->may_have_changed ? NULL : toolset_get(tools, rule->glob);
     const json_t *known = tool ? json_object_get(tool->schema, "properties") : NULL, *unused;
     if (!known || !json_is_false(json_object_get(tool->schema, "additionalProperties")) ||
         json_object_get(tool->schema, "patternProperties"))

@@ -151,6 +151,7 @@ enum schema_verdict schema_check(const json_t *schema, const json_t *value, stru
     struct checker checker = {.root = schema};
     enum schema_verdict verdict = schema_apply(&checker, schema, &(struct place){.value = value});
     patterns_free(&checker.patterns);
+    schema_forget_choices(&checker);
     if (verdict <= SCHEMA_DOUBTFUL)
         *err = verdict == SCHEMA_MISMATCH ? checker.mismatch : checker.doubt;
     return verdict;

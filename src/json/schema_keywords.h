@@ -7,6 +7,7 @@
 struct checker {
     const json_t *root;
     struct patterns patterns;
+    void *choices; /* a tree, of each "enum" and "const" that has been met */
     long steps;
     int depth;
     struct error mismatch, doubt; /* the latest of each */
@@ -73,6 +74,7 @@ enum schema_verdict schema_doubt(const struct test *test, const char *reason);
 bool schema_has_shape(const json_t *argument, enum shape shape);
 
 /* schema_values.c: the keywords that look at one value. */
+void schema_forget_choices(struct checker *checker);
 enum value_type schema_type_of(const json_t *value);
 enum schema_verdict schema_search(const struct test *test, const char *pattern, const char *text);
 enum schema_verdict check_type(const struct test *test);

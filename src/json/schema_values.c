@@ -3,6 +3,7 @@
 #include "json/schema_keywords.h"
 
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,22 +68,73 @@ enum schema_verdict check_type(const struct test *test)
                            is_bytes ? "bytes" : value_type_name(schema_type_of(value)));
 }
 
+static int compare_digests(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
+}
+
+static struct digest digest_value(const json_t *value)
+{
+    scoped_buffer text = {0};
+    canonical_add(value, &text);
+    return digest_of(buffer_span(&text));
+}
+
+/* Kept for the whole check, or each item of a long list would be compared with each choice. */
+struct choices {
+    const json_t *argument;
+    char *preview;
+    size_t count;
+    struct digest digests[]; /* sorted */
+};
+
+static int compare_arguments(const void *a, const void *b)
+{
+    uintptr_t first = (uintptr_t)((const struct choices *)a)->argument;
+    uintptr_t second = (uintptr_t)((const struct choices *)b)->argument;
+    return (first > second) - (first < second);
+}
+
+static const struct choices *choices_of(const struct test *test, bool is_list)
+{
+    void **tree = &test->checker->choices;
+    struct choices **known =
+        tfind(&(struct choices){.argument = test->argument}, tree, compare_arguments);
+    if (known)
+        return *known;
+    size_t count = is_list ? json_array_size(test->argument) : 1;
+    struct choices *choices = memory_new(sizeof *choices + count * sizeof *choices->digests);
+    *choices = (struct choices){test->argument, value_preview(test->argument), count};
+    for (size_t i = 0; i < count; i++)
+        choices->digests[i] =
+            digest_value(is_list ? json_array_get(test->argument, i) : test->argument);
+    qsort(choices->digests, count, sizeof *choices->digests, compare_digests);
+    if (!tsearch(choices, tree, compare_arguments))
+        abort(); /* only memory can be lacking */
+    return choices;
+}
+
+static void choices_free(void *choices)
+{
+    free(((struct choices *)choices)->preview);
+    free(choices);
+}
+
+void schema_forget_choices(struct checker *checker)
+{
+    tdestroy(checker->choices, choices_free);
+}
+
 enum schema_verdict check_choices(const struct test *test)
 {
     bool is_list = test->keyword->shape == SHAPE_LIST;
-    scoped_buffer given = {0};
-    canonical_add(test->place->value, &given);
-    for (size_t i = 0; i < (is_list ? json_array_size(test->argument) : 1); i++) {
-        scoped_buffer choice = {0};
-        canonical_add(is_list ? json_array_get(test->argument, i) : test->argument, &choice);
-        if (choice.length == given.length &&
-            memcmp(buffer_data(&choice), buffer_data(&given), given.length) == 0)
-            return SCHEMA_MATCH;
-    }
+    const struct choices *choices = choices_of(test, is_list);
+    struct digest given = digest_value(test->place->value);
+    if (bsearch(&given, choices->digests, choices->count, sizeof given, compare_digests))
+        return SCHEMA_MATCH;
     if (has_tag(test->place->value, "bytes"))
         return cannot_look_inside(test);
-    scoped_string wanted = value_preview(test->argument);
-    return schema_mismatch(test, "expected %s%s", is_list ? "one of " : "", wanted);
+    return schema_mismatch(test, "expected %s%s", is_list ? "one of " : "", choices->preview);
 }
 
 /* The sign of a tagged number, which is beyond every plain one; 0 for NaN. */
@@ -159,20 +211,12 @@ enum schema_verdict check_pattern(const struct test *test)
     return verdict ? verdict : schema_mismatch(test, "expected a match for %.200s", pattern);
 }
 
-static int compare_digests(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct digest));
-}
-
 enum schema_verdict check_unique(const struct test *test)
 {
     size_t count = json_is_true(test->argument) ? json_array_size(test->place->value) : 0;
     struct digest *digests = memory_resize(NULL, count + 1, sizeof *digests);
-    for (size_t i = 0; i < count; i++) {
-        scoped_buffer item = {0};
-        canonical_add(json_array_get(test->place->value, i), &item);
-        digests[i] = digest_of(buffer_span(&item));
-    }
+    for (size_t i = 0; i < count; i++)
+        digests[i] = digest_value(json_array_get(test->place->value, i));
     qsort(digests, count, sizeof *digests, compare_digests);
     bool repeats = false;
     for (size_t i = 1; i < count; i++)

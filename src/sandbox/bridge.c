@@ -29,6 +29,7 @@ struct request {
 struct bridge {
     struct gate *gate;
     const struct toolset *tools;
+    struct buffer listing; /* of the tools, once it has been asked for */
     report_callback *report;
     void *owner;
     TAILQ_HEAD(, request) requests; /* oldest first */
@@ -93,10 +94,12 @@ static int serve_call(struct request *request, json_t *body, struct error *err)
 
 static void serve_list(struct request *request)
 {
-    scoped_json tools = toolset_describe(request->bridge->tools);
-    scoped_buffer text = {0};
-    value_dump(tools, &text);
-    send_reply(request, (struct reply){NULL, buffer_span(&text)});
+    struct bridge *bridge = request->bridge;
+    if (!bridge->listing.length) {
+        scoped_json tools = toolset_describe(bridge->tools);
+        value_dump(tools, &bridge->listing);
+    }
+    send_reply(request, (struct reply){NULL, buffer_span(&bridge->listing)});
 }
 
 static int serve_report(struct request *request, struct span verb, json_t *body, struct error *err)
@@ -228,5 +231,6 @@ void bridge_free(struct bridge *bridge)
             channel_close(request->channel, ECANCELED);
         request_free(request);
     }
+    buffer_free(&bridge->listing);
     free(bridge);
 }

@@ -225,9 +225,27 @@ static void on_unhealthy(void *owner)
     timer_set(run->deadline, 0, stop_as_unhealthy);
 }
 
+static void on_lost(void *owner, const char *reason)
+{
+    struct run *run = owner;
+    strings_add(&run->evidence.notes, string_format("The sandbox was lost: %s.", reason));
+    run->spoils_sandbox = true;
+    run_finish_soon(run);
+}
+
+/* A guest that is only slow keeps its sandbox. One that is silent would hold up each later run. */
 static void on_preparing_overdue(void *owner)
 {
-    turn_stop(owner, STOP_TIMEOUT);
+    struct run *run = owner;
+    scoped_string reason =
+        string_format("it did not take the run's files within %d s", PREPARE_MS / 1000);
+    if (run->upload && uv_now(run->sandbox->loop) - run->sandbox->heard_ms > PREPARE_MS / 2) {
+        on_lost(run, reason);
+        return;
+    }
+    if (run->upload)
+        strings_add(&run->evidence.notes, string_format("The sandbox was too slow: %s.", reason));
+    turn_stop(run, STOP_TIMEOUT);
 }
 
 static void begin(void *owner, struct sandbox *sandbox, const struct error *failure)
@@ -269,14 +287,6 @@ static int on_request(void *owner, struct channel *channel, struct error *err)
         return bridge_accept(run->bridge, channel, err);
     channel_close(channel, EPERM);
     return 0;
-}
-
-static void on_lost(void *owner, const char *reason)
-{
-    struct run *run = owner;
-    strings_add(&run->evidence.notes, string_format("The sandbox was lost: %s.", reason));
-    run->spoils_sandbox = true;
-    run_finish_soon(run);
 }
 
 static void on_report(void *owner, enum report_kind kind, json_t *body, const char *problem)

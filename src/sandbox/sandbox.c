@@ -7,13 +7,15 @@
 #include <stdlib.h>
 
 #define EXIT_CODE_MAX 255
+/* One read can bring thousands of requests. After this long, the other sandboxes have their turn. */
+#define SLICE_NS 2000000
 
 /* An honest guest always reads, and its channels' windows keep the queue below this. To one that
  * does not read, we stop listening, so that it cannot make us queue answers without end. */
-static size_t queue_max(const struct sandbox *sandbox)
+static bool has_room(const struct sandbox *sandbox)
 {
     size_t connections = sandbox->egress ? sandbox->options->network.connection_limit : 0;
-    return (REQUESTS_MAX + connections + 16) * CHANNEL_WINDOW;
+    return sandbox->writer.queue.length < (REQUESTS_MAX + connections + 16) * CHANNEL_WINDOW;
 }
 
 static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
@@ -49,25 +51,50 @@ static void on_wrote(struct mux *mux)
     writer_flush(&sandbox->writer);
 }
 
-static void on_written(void *owner)
+static void listen_if_room(void *owner)
 {
     struct sandbox *sandbox = owner;
-    watch_enable(sandbox->reader, sandbox->writer.queue.length < queue_max(sandbox));
+    watch_enable(sandbox->reader, has_room(sandbox));
+    if (sandbox->has_backlog && has_room(sandbox))
+        watch_poke(sandbox->reader);
+}
+
+static int read_stream(struct sandbox *sandbox, struct error *err)
+{
+    ssize_t got = fd_read_some(sandbox->instance->from_guest, &sandbox->input, FRAME_PAYLOAD_MAX);
+    if (got < 0 && errno == EAGAIN)
+        return 0;
+    if (got <= 0)
+        return fail(err, 0, "its guest process ended");
+    sandbox->heard_ms = uv_now(sandbox->loop);
+    sandbox->has_backlog = true;
+    return 0;
+}
+
+/* Room is checked for each frame, since a few bytes can ask for a whole window of reply. */
+static int take_frames(struct sandbox *sandbox, struct error *err)
+{
+    uint64_t until_ns = uv_hrtime() + SLICE_NS;
+    while (sandbox->has_backlog && has_room(sandbox)) {
+        int found = mux_receive_one(&sandbox->mux, &sandbox->input, err);
+        if (found < 0)
+            return fail_within(err, "its guest broke the protocol");
+        sandbox->has_backlog = found && sandbox->input.length;
+        if (uv_hrtime() > until_ns)
+            break;
+    }
+    return 0;
 }
 
 static void on_readable(void *owner)
 {
     struct sandbox *sandbox = owner;
     struct error err;
-    ssize_t got = fd_read_some(sandbox->instance->from_guest, &sandbox->input, FRAME_PAYLOAD_MAX);
-    if (got < 0 && errno == EAGAIN)
+    if ((sandbox->has_backlog || read_stream(sandbox, &err) == 0) &&
+        take_frames(sandbox, &err) == 0) {
+        listen_if_room(sandbox);
         return;
-    if (got <= 0)
-        error_set(&err, ERROR_SANDBOX, 0, "its guest process ended");
-    else if (mux_receive(&sandbox->mux, &sandbox->input, &err) < 0)
-        error_prefix(&err, "its guest broke the protocol");
-    else
-        return;
+    }
     sandbox->client->lost(sandbox->owner, err.message);
     sandbox_kill(sandbox);
 }
@@ -107,7 +134,7 @@ static void on_started(uv_work_t *work, int status)
     if (sandbox->is_from_stock)
         order_close(&sandbox->order);
     if (instance) {
-        writer_init(&sandbox->writer, sandbox->loop, instance->to_guest, on_written, sandbox);
+        writer_init(&sandbox->writer, sandbox->loop, instance->to_guest, listen_if_room, sandbox);
         mux_init(&sandbox->mux, MUX_ENGINE, &sandbox->writer.queue, &ops, sandbox);
         sandbox->reader =
             watch_new(sandbox->loop, instance->from_guest, UV_READABLE, on_readable, sandbox);

@@ -26,6 +26,7 @@ struct sandbox {
     uv_loop_t *loop;
     struct egress *egress;   /* NULL if it has no network */
     bool lacks_certificates; /* until a run has put the host's in */
+    uint64_t heard_ms;       /* the loop's time when the guest last sent anything */
     /* Private. */
     const struct backend *backend;
     const void *host;
@@ -39,6 +40,7 @@ struct sandbox {
     struct writer writer;
     struct watch *reader; /* NULL unless the stream is up */
     struct buffer input;
+    bool has_backlog; /* there may be whole frames in `input` */
     void (*removed)(void *owner);
 };
 

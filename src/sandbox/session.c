@@ -64,7 +64,6 @@ static int on_exited(void *owner, int exit_code, struct error *err)
 static void on_lost(void *owner, const char *reason)
 {
     struct session *session = owner;
-    struct task *run = active(session, LANE_RUNS);
     session->state = SESSION_DEAD;
     session->has_variables = false;
     strings_free(&session->notes);
@@ -72,8 +71,11 @@ static void on_lost(void *owner, const char *reason)
                 string_format("The sandbox was lost before this run: %s. It has been started "
                               "afresh, without its variables and its own files.",
                               reason));
-    if (run && run->ops->lost)
-        run->ops->lost(run->owner, reason);
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct task *task = active(session, lane);
+        if (task && task->ops->lost)
+            task->ops->lost(task->owner, reason);
+    }
     advance_soon(session);
 }
 

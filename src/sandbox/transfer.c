@@ -60,18 +60,31 @@ static void cancel(void *owner)
     end(owner, &(struct error){ERROR_SANDBOX, "the transfer was cancelled"});
 }
 
+static const char *verb_of(const struct transfer *transfer)
+{
+    return transfer->kind == CHANNEL_UPLOAD     ? "write"
+           : transfer->kind == CHANNEL_DOWNLOAD ? "read"
+                                                : "list";
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    struct transfer *transfer = owner;
+    struct error err;
+    error_set(&err, ERROR_SANDBOX, 0, "cannot %s %.300s: the sandbox was lost: %s",
+              verb_of(transfer), transfer->path, reason);
+    end(transfer, &err);
+}
+
 static void explain(const struct transfer *transfer, int errnum, struct error *err)
 {
-    const char *verb = transfer->kind == CHANNEL_UPLOAD     ? "write"
-                       : transfer->kind == CHANNEL_DOWNLOAD ? "read"
-                                                            : "list";
     const char *cause = errnum == ECONNRESET ? "the sandbox was reset or lost"
                         : errnum == ENXIO    ? "it is not a regular file"
                         : errnum == E2BIG
                             ? "it holds too many files, or its folders are nested too deep"
                             : strerror(errnum);
     error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %.300s: %s",
-              verb, transfer->path, cause);
+              verb_of(transfer), transfer->path, cause);
     if (errnum == ENOSPC)
         error_append(err, " (disk_limit is %s)",
                      units_format_bytes(transfer->session->options.spec.disk_bytes).text);
@@ -81,6 +94,8 @@ static void on_closed(struct channel *channel, int errnum)
 {
     struct transfer *transfer = channel->owner;
     struct error err;
+    if (!errnum && transfer->kind == CHANNEL_UPLOAD && !channel->sent_end)
+        errnum = EPROTO; /* it cannot have written what it has not been sent */
     transfer->channel = NULL;
     transfer->errnum = errnum == ECONNRESET ? 0 : errnum;
     explain(transfer, errnum, &err);
@@ -90,8 +105,6 @@ static void on_closed(struct channel *channel, int errnum)
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct transfer *transfer = channel->owner;
-    if (!bytes.length)
-        return;
     timer_set(transfer->timer, STALL_MS, on_stalled);
     transfer->client->data(transfer->owner, bytes);
 }
@@ -135,7 +148,7 @@ struct transfer *transfer_start(struct session *session, enum channel_kind kind,
                                 const struct transfer_client *client, void *owner,
                                 struct error *err)
 {
-    static const struct task_ops ops = {.begin = begin, .cancel = cancel};
+    static const struct task_ops ops = {.begin = begin, .cancel = cancel, .lost = on_lost};
     if (strlen(path) >= PATH_MAX) {
         error_set(err, ERROR_CONFIG, 0, "'%.100s...' is too long for a path", path);
         return NULL;

@@ -30,13 +30,10 @@ bool tool_outcome_named(struct span name, enum tool_outcome *outcome)
     return false;
 }
 
-static const struct tool *find(const struct toolset *tools, const char *name)
+const struct tool *toolset_get(const struct toolset *tools, const char *name)
 {
-    for (size_t i = 0; i < tools->count; i++) {
-        if (strcmp(tools->items[i].name, name) == 0)
-            return &tools->items[i];
-    }
-    return NULL;
+    const json_t *place = json_object_get(tools->places, name);
+    return place ? &tools->items[json_integer_value(place)] : NULL;
 }
 
 int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
@@ -97,11 +94,14 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
         json_string_length(name) > NAME_MAX_BYTES)
         return fail_config(err, 0, "a tool needs a name, of at most %d bytes", NAME_MAX_BYTES);
     struct tool tool = {.name = json_string_value(name), .provider = provider, .context = context};
-    if (find(tools, tool.name))
+    if (toolset_get(tools, tool.name))
         return fail_config(err, 0, "two tools are named '%s'", tool.name);
     if (read_traits(&tool, definition, err) < 0)
         return fail_within(err, "tool '%s'", tool.name);
     tool.definition = json_incref(definition);
+    if (!tools->places)
+        tools->places = json_object();
+    json_object_set_new_nocheck(tools->places, tool.name, json_integer((json_int_t)tools->count));
     tools->items = memory_resize(tools->items, tools->count + 1, sizeof tool);
     tools->items[tools->count++] = tool;
     return 0;
@@ -109,7 +109,7 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
 
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err)
 {
-    const struct tool *tool = find(tools, name);
+    const struct tool *tool = toolset_get(tools, name);
     if (tool)
         return tool;
     struct suggestion suggestion = {.word = name};
@@ -171,5 +171,6 @@ void toolset_free(struct toolset *tools)
     for (size_t i = 0; i < tools->count; i++)
         tool_free(&tools->items[i]);
     free(tools->items);
+    json_decref(tools->places);
     *tools = (struct toolset){0};
 }

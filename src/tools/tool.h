@@ -73,6 +73,7 @@ void tool_free(struct tool *tool);
 struct toolset {
     struct tool *items;
     size_t count;
+    json_t *places; /* each name's index in `items` */
     /* Rules were checked against an earlier list, so one for a tool that has gone is no mistake. */
     bool may_have_changed;
 };
@@ -82,6 +83,8 @@ struct toolset {
  * On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
+/* NULL if there is none. */
+const struct tool *toolset_get(const struct toolset *tools, const char *name);
 /* If there is none, says so and suggests the nearest. */
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err);
 /* Adds the "files" of its tools: the files and folders that their MCP servers are started from. */

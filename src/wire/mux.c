@@ -154,6 +154,9 @@ static int receive_data(struct channel *channel, const struct frame *frame, stru
             channel->ops->end(channel);
         return 0;
     }
+    /* It would cost no credit, so nothing would bound what such frames cause. */
+    if (!frame->payload.length)
+        return fail(err, 0, "channel %u sent an empty frame", channel->id);
     if (frame->payload.length > CHANNEL_WINDOW - channel->unconsumed - channel->uncredited)
         return fail(err, 0, "channel %u sent more than its credit", channel->id);
     channel->unconsumed += frame->payload.length;
@@ -164,6 +167,8 @@ static int receive_data(struct channel *channel, const struct frame *frame, stru
 
 static int receive_credit(struct channel *channel, uint32_t credit, struct error *err)
 {
+    if (!credit)
+        return fail(err, 0, "channel %u sent an empty frame", channel->id);
     if (credit > CHANNEL_WINDOW - channel->credit)
         return fail(err, 0, "channel %u gave credit for bytes that were not sent", channel->id);
     channel->credit += credit;
@@ -202,16 +207,22 @@ static int receive_frame(struct mux *mux, const struct frame *frame, struct erro
     return 0;
 }
 
-int mux_receive(struct mux *mux, struct buffer *input, struct error *err)
+int mux_receive_one(struct mux *mux, struct buffer *input, struct error *err)
 {
     struct span rest = buffer_span(input);
     struct frame frame;
-    int found;
-    while ((found = frame_read(&rest, &frame, err)) > 0) {
-        if (receive_frame(mux, &frame, err) < 0)
-            return -1;
-    }
+    int found = frame_read(&rest, &frame, err);
+    if (found > 0 && receive_frame(mux, &frame, err) < 0)
+        return -1;
     buffer_consume(input, input->length - rest.length);
+    return found;
+}
+
+int mux_receive(struct mux *mux, struct buffer *input, struct error *err)
+{
+    int found;
+    while ((found = mux_receive_one(mux, input, err)) > 0)
+        continue;
     return found;
 }
 

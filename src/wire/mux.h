@@ -63,6 +63,8 @@ void mux_init(struct mux *mux, enum mux_side side, struct buffer *out, const str
 void mux_finish(struct mux *mux);
 /* Consumes and acts on each whole frame. After a failure the stream cannot go on. */
 int mux_receive(struct mux *mux, struct buffer *input, struct error *err);
+/* The same for the first frame only. Returns 1, or 0 if it is not all there yet. */
+int mux_receive_one(struct mux *mux, struct buffer *input, struct error *err);
 void mux_control(struct mux *mux, enum frame_type type, struct span payload);
 void mux_control_number(struct mux *mux, enum frame_type type, uint32_t number);
 
