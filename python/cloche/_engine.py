@@ -70,6 +70,19 @@ def find_binary() -> str:
     return found
 
 
+@contextlib.contextmanager
+def starting() -> Iterator[tuple[str, contextlib.ExitStack]]:
+    """For starting the `cloche` command: gives its path, and a stack to unwind if that fails."""
+    binary = "cloche"
+    try:
+        binary = find_binary()
+        with contextlib.ExitStack() as on_failure:
+            yield binary, on_failure
+            on_failure.pop_all()
+    except OSError as error:
+        raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
@@ -183,11 +196,14 @@ class Engine:
     """A running engine. Its input is its lifeline: when that closes, every sandbox ends."""
 
     def __init__(self) -> None:
-        binary = find_binary()
-        their_input, lifeline = os.pipe()
-        events, their_output = os.pipe()
-        os.set_blocking(their_output, False)
-        try:
+        with starting() as (binary, on_failure), contextlib.ExitStack() as theirs:
+            their_input, lifeline = os.pipe()
+            theirs.callback(os.close, their_input)
+            on_failure.callback(os.close, lifeline)
+            events, their_output = os.pipe()
+            theirs.callback(os.close, their_output)
+            on_failure.callback(os.close, events)
+            os.set_blocking(their_output, False)
             # In a session of its own, so that Ctrl-C reaches only the caller.
             self._process = subprocess.Popen(
                 [binary, "rpc", "--caller", str(os.getpid())],
@@ -196,13 +212,6 @@ class Engine:
                 cwd="/",
                 start_new_session=True,
             )
-        except OSError as error:
-            os.close(lifeline)
-            os.close(events)
-            raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
-        finally:
-            os.close(their_input)
-            os.close(their_output)
         self.uid = os.geteuid()
         self._ids = itertools.count(1)
         self._lock = threading.Lock()

@@ -44,31 +44,52 @@ class Handle:
         self._options = plain_copy(with_interpreters(options))
         self._folder = current_folder()
         self._installing = threading.Lock()  # installs share one folder for their wheels
-        self._engine, self._pid = shared_engine(), os.getpid()
-        header = {"op": "open", "cwd": self._folder, "options": self._options}
-        opening: Request[None] = Request(self._engine, header)
-        self._id = opening.id
-        self.opened: Future[Event] = Future()
-        self.opened.set_running_or_notify_cancel()
-        opening.start(self.opened.set_result, None)
-        self._finalizer = weakref.finalize(self, _close_unasked, self._engine, self._id, self._pid)
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._open(again=False)
 
-    def _about(self) -> tuple[Engine, dict[str, Any]]:
+    def _open(self, *, again: bool) -> None:
+        engine = shared_engine()
+        header = {"op": "open", "cwd": self._folder, "options": self._options, "again": again}
+        opening: Request[None] = Request(engine, header)
+        opened: Future[Event] = Future()
+        opened.set_running_or_notify_cancel()
+        opening.start(opened.set_result, None)
+        if again:
+            self._finalizer.detach()
+        self._engine, self._id, self._opened, self._was_lost = engine, opening.id, opened, again
+        self._finalizer: weakref.finalize[..., Handle] = weakref.finalize(
+            self, _close_unasked, engine, self._id, self._pid
+        )
+
+    def opening(self) -> Future[Event]:
+        """Its answer from the engine. If that engine has been lost, the next one is asked."""
         if os.getpid() != self._pid:
             raise SandboxError("the sandbox belongs to the process that opened it, not to its fork")
-        self.opened.result().raise_if_error()
-        if not self._finalizer.alive:
-            raise SandboxError("the sandbox is closed")
-        return self._engine, {"sandbox": self._id}
+        with self._lock:
+            has_failed = self._opened.done() and self._opened.result().name == "error"
+            is_lost = not self._engine.is_alive or (self._was_lost and has_failed)
+            if is_lost and self._finalizer.alive:
+                self._open(again=True)
+            return self._opened
+
+    def _about(self) -> tuple[Engine, dict[str, Any]]:
+        self.opening().result().raise_if_error()
+        with self._lock:
+            if not self._finalizer.alive:
+                raise SandboxError("the sandbox is closed")
+            return self._engine, {"sandbox": self._id}
 
     def plain(self, operation: str) -> Request[dict[str, Any]]:
         engine, header = self._about()
         return Request(engine, {**header, "op": operation})
 
     def close(self) -> Request[dict[str, Any]] | None:
-        if os.getpid() != self._pid or not self._finalizer.detach() or not self._engine.is_alive:
+        if os.getpid() != self._pid:
             return None
-        return Request(self._engine, {"op": "close", "sandbox": self._id})
+        with self._lock:
+            is_open = self._finalizer.detach() and self._engine.is_alive
+        return Request(self._engine, {"op": "close", "sandbox": self._id}) if is_open else None
 
     def run(self, code: Content, keywords: Mapping[str, Any], **fields: object) -> Run:
         engine, header = self._about()
@@ -110,7 +131,7 @@ class Handle:
 
     def _fetcher(self) -> tuple[str, Sequence[Sequence[str]]]:
         """The interpreter that fetches wheels on the host, and the modes to try it in."""
-        facts = self.opened.result().header
+        facts = self._opened.result().header
         is_foreign = facts["python_is_foreign"]
         python = sys.executable if is_foreign else facts["python"]
         if facts["python_is_writable"] or (is_foreign and _holds_our_python(facts["writable"])):
@@ -147,7 +168,7 @@ class Handle:
 
         folder = Path(self._folder or "/", os.path.expanduser(self._options["packages_dir"]))
         options = {key: self._options[key] for key in _FOR_INSTALLER if key in self._options}
-        options["python"] = self.opened.result().header["python"]
+        options["python"] = self._opened.result().header["python"]
         options["mounts"] = [f"{folder}:{_SHARED_PACKAGES}:rw", f"{wheels}:{_WHEELS}"]
         lock = os.open(folder, os.O_RDONLY)
         try:

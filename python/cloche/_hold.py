@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._engine import Engine, current_folder, plain_copy, shared_engine
+from ._engine import Engine, Event, current_folder, plain_copy, shared_engine
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._job import Job
@@ -53,9 +53,19 @@ class Hold:
             # One more than can run, so that the next is there when a run ends.
             fields = {"cwd": self.folder, "options": self.options, "size": self.size + 1}
             request: Request[dict[str, Any]] = Request(engine, {"op": "open_pool", **fields})
-            self._engine, self._id = engine, request.id
-            self._release = weakref.finalize(self, _release_unasked, engine, self._id, os.getpid())
+            self._engine, self._id, self._pid = engine, request.id, os.getpid()
+            self._release = weakref.finalize(self, _release_unasked, engine, self._id, self._pid)
             return request
+
+    def renew(self) -> None:
+        """Ask an engine that does not have this hold. If it cannot, it is asked again next time."""
+
+        def forget_if_refused(event: Event) -> None:
+            if event.name == "error" and opening and self._id == opening.id:
+                self._engine = None
+
+        if opening := self.opening():
+            opening.start(forget_if_refused, None)
 
     def about(self, operation: str) -> Request[dict[str, Any]]:
         return Request(self._engine or shared_engine(), {"op": operation, "pool": self._id})
@@ -63,12 +73,13 @@ class Hold:
     def closing(self) -> Request[dict[str, Any]] | None:
         with self._lock:
             self._is_closed = True
-            is_held = self._engine and self._release.detach() and self._engine is shared_engine()
-        return self.about("close_pool") if is_held else None
+            engine = self._engine
+            if not (engine and self._release.detach() and engine.is_alive and self._pid == os.getpid()):
+                return None
+        return Request(engine, {"op": "close_pool", "pool": self._id})
 
     def run(self, job: Job) -> Run:
-        if (opening := self.opening()) is not None:
-            opening.start(lambda event: None, None)
+        self.renew()
         rest = {"language": "python", **job.keywords}
         tools, gate = rest.pop("tools", None), rest.pop("gate", None)
         chosen = self.gate if tools is None and gate is None else gate_for(tools, gate)
@@ -82,8 +93,7 @@ class Hold:
         return self.run(Job("", **settings)) if self.options["preload"] else None
 
     def for_sandbox(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        if (opening := self.opening()) is not None:
-            opening.start(lambda event: None, None)
+        self.renew()
         has_gate = keywords.get("tools") is not None or keywords.get("gate") is not None
         return {**self.options, **({} if has_gate else {"gate": self.gate}), **keywords}
 

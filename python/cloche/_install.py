@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import re
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from ._errors import ConfigError, SandboxError
 
 TIMEOUT_S = 900
 NOT_FOUND = "No matching distribution"  # pip's words
+_WANTS = [f"[Errno {number}]" for number in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE)]
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 _VERSION = r" *(?:[<>]=?|[=!~]=) *[0-9][A-Za-z0-9.*+!]*"
@@ -50,7 +52,11 @@ def check_names(packages: Sequence[str | Sequence[str]]) -> list[str]:
 def fetched_wheels(python: str, mode: Sequence[str], names: Sequence[str]) -> Iterator[Path]:
     """Give a folder of wheels, fetched with the user's pip settings in a `mode` of _pip.py."""
     script = Path(__file__).with_name("_pip.py")
-    with tempfile.TemporaryDirectory(prefix="cloche-wheels-") as folder:
+    try:
+        temporary = tempfile.TemporaryDirectory(prefix="cloche-wheels-")
+    except OSError as error:
+        raise SandboxError(f"cannot make a folder for the wheels: {error}") from None
+    with temporary as folder:
         try:
             done = subprocess.run(
                 [python, "-I", "-S", "-B", script, *mode, folder, *names],
@@ -65,5 +71,6 @@ def fetched_wheels(python: str, mode: Sequence[str], names: Sequence[str]) -> It
             complaint = done.stderr.decode(errors="replace").strip()[-1500:]
             if NOT_FOUND in complaint:
                 complaint += "\nCheck the name; only wheels can be used, and not source archives."
-            raise ConfigError(f"cannot get wheels for {', '.join(names)}: {complaint}")
+            kind = SandboxError if any(want in complaint for want in _WANTS) else ConfigError
+            raise kind(f"cannot get wheels for {', '.join(names)}: {complaint}")
         yield Path(folder)

@@ -9,13 +9,14 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from . import _values
-from ._engine import current_folder, find_binary, plain_copy
+from ._engine import current_folder, plain_copy, starting
 from ._errors import ConfigError, Error, SandboxError
 from ._tools import Function, Outcome, Relay, Tool
 
@@ -38,25 +39,20 @@ def _stop(process: subprocess.Popen[bytes], door: socket.socket, owner: int) -> 
         process.wait(_EXIT_WAIT_S)
 
 
-class _Hub:
+class _Process:
     def __init__(self) -> None:
-        binary = find_binary()
-        self._door, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._door.setblocking(True)  # whatever the default timeout is
-        theirs.setblocking(True)
-        try:
-            process = subprocess.Popen(
-                [binary, "mcp", "--hub"],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-        except OSError as error:
-            self._door.close()
-            raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
-        finally:
-            theirs.close()
+        with starting() as (binary, on_failure):
+            self._door, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            on_failure.enter_context(self._door).setblocking(True)  # whatever the default is
+            with theirs:
+                theirs.setblocking(True)
+                process = subprocess.Popen(
+                    [binary, "mcp", "--hub"],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    cwd="/",
+                    start_new_session=True,
+                )
         self.close = weakref.finalize(self, _stop, process, self._door, os.getpid())
 
     def _knock(self) -> socket.socket:
@@ -68,18 +64,68 @@ class _Hub:
         return link
 
     def ask(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
-        try:
-            link = self._knock()
-        except OSError:
-            return "raised", _GONE
+        """Raises OSError if nothing was asked."""
         reply = b""
-        with link, contextlib.suppress(OSError):
+        with self._knock() as link, contextlib.suppress(OSError):
             if abandoned:
                 abandoned.add_done_callback(lambda _: _hang_up(link))
             link.sendall(b"%s %s\n" % (verb, body))
             reply = b"".join(iter(functools.partial(link.recv, _READ_BYTES), b""))
         outcome, _, rest = reply.partition(b"\n")
         return (outcome.decode(), rest[:-1]) if rest.endswith(b"\0") else ("lost", _GONE)
+
+
+class _Hub:
+    """A process that holds the servers, and another whenever that one has ended."""
+
+    def __init__(self, settings: bytes) -> None:
+        self._settings, self._owner = settings, os.getpid()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._process, self.first_list = self._start()
+
+    def _start(self) -> tuple[_Process, bytes]:
+        with contextlib.ExitStack() as on_failure:
+            process = _Process()
+            on_failure.callback(process.close)
+            try:
+                outcome, answer = process.ask(b"start", self._settings)
+            except OSError as error:
+                raise SandboxError(self._describe(error)) from None
+            if outcome != "returned":
+                kind = SandboxError if outcome == "lost" else ConfigError
+                raise kind(answer.decode(errors="replace"))
+            on_failure.pop_all()
+        return process, answer
+
+    def _describe(self, error: OSError) -> str:
+        if self._is_closed or isinstance(error, ConnectionError):
+            return _GONE.decode()
+        return f"cannot reach the MCP servers: {error.strerror}"
+
+    def _successor_of(self, ended: _Process) -> _Process:
+        """A fork leaves this to its parent."""
+        if os.getpid() == self._owner:
+            with self._lock:
+                if self._process is ended and not self._is_closed:
+                    self._process = self._start()[0]
+        return self._process
+
+    def ask(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
+        process = self._process
+        try:
+            with contextlib.suppress(ConnectionError):
+                return process.ask(verb, body, abandoned)
+            return self._successor_of(process).ask(verb, body, abandoned)
+        except OSError as error:
+            return "raised", self._describe(error).encode()
+        except Error as error:
+            return "raised", str(error).encode(errors="backslashreplace")
+
+    def close(self) -> None:
+        self._is_closed = True
+        with self._lock if os.getpid() == self._owner else contextlib.nullcontext():
+            self._process.close()
 
 
 class _ServerFunction(Relay):
@@ -121,13 +167,10 @@ class McpTools(Sequence[Tool]):
 
     def __init__(self, servers: Mapping[str, Any]) -> None:
         settings = plain_copy({"servers": servers, "folder": current_folder() or "/"})
-        self._hub = _Hub()
+        self._hub = _Hub(json.dumps(settings).encode())
         self._listed: tuple[bytes, list[Tool]] = (b"", [])
         try:
-            outcome, answer = self._hub.ask(b"start", json.dumps(settings).encode())
-            if outcome != "returned":
-                raise ConfigError(answer.decode(errors="replace"))
-            self._take(answer)
+            self._take(self._hub.first_list)
         except BaseException:
             self.close()
             raise

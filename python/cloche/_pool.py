@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._errors import SandboxError
 from ._gate import Gate
 from ._hold import Hold, check_trial
 from ._job import AHEAD, Job, Outcome, Work, as_job, check_jobs
@@ -58,6 +60,7 @@ class Pool:
     @property
     def ready(self) -> int:
         """How many sandboxes are waiting."""
+        self._hold.renew()
         return int(self._hold.about("count_pool").wait()["ready"])
 
     def run(self, code: Content, **keywords: Any) -> Result:
@@ -93,7 +96,8 @@ class Pool:
     def close(self) -> None:
         """Remove the sandboxes that are waiting. Runs and open sandboxes go on."""
         if closing := self._hold.closing():
-            closing.wait()
+            with contextlib.suppress(SandboxError):  # they have ended with their engine
+                closing.wait()
 
 
 class AsyncPool:
@@ -166,7 +170,8 @@ class AsyncPool:
 
     async def close(self) -> None:
         if closing := self._hold.closing():
-            await closing.wait_async()
+            with contextlib.suppress(SandboxError):
+                await closing.wait_async()
 
 
 async def _each_of(jobs: Iterable[Work] | AsyncIterable[Work]) -> AsyncIterator[Work]:

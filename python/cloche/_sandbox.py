@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
+from ._errors import SandboxError
 from ._files import Path
 from ._gate import Gate
 from ._handle import Handle
@@ -25,7 +27,7 @@ class Sandbox:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
         self._handle = Handle(tools, gate, options)
-        self._handle.opened.result().raise_if_error()
+        self._handle.opening().result().raise_if_error()
 
     def __enter__(self) -> Sandbox:
         return self
@@ -75,7 +77,8 @@ class Sandbox:
     def close(self) -> None:
         """End all that is in the sandbox, and remove it. Closing twice does no harm."""
         if closing := self._handle.close():
-            closing.wait()
+            with contextlib.suppress(SandboxError):  # it has ended with its engine
+                closing.wait()
 
 
 class AsyncSandbox:
@@ -89,9 +92,10 @@ class AsyncSandbox:
     async def _opened(self) -> Handle:
         import asyncio
 
-        if not self._handle.opened.done():
-            await asyncio.wrap_future(self._handle.opened)
-        self._handle.opened.result().raise_if_error()
+        opening = self._handle.opening()
+        if not opening.done():
+            await asyncio.wrap_future(opening)
+        opening.result().raise_if_error()
         return self._handle
 
     async def __aenter__(self) -> AsyncSandbox:
@@ -134,4 +138,5 @@ class AsyncSandbox:
 
     async def close(self) -> None:
         if closing := self._handle.close():
-            await closing.wait_async()
+            with contextlib.suppress(SandboxError):
+                await closing.wait_async()

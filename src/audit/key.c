@@ -87,7 +87,7 @@ int audit_key_load(const struct audit_keyring *keyring, bool may_create, struct 
     if (!path)
         return fail_config(err, 0, "there is no place for the audit key: set HOME" ADVICE);
     if (may_create && access(path, F_OK) < 0 && create_key(path) < 0)
-        error_set(err, ERROR_CONFIG, errno, "cannot make the audit key %s", path);
+        error_set(err, error_kind_of(errno), errno, "cannot make the audit key %s", path);
     else if (read_key(path, key, err) == 0)
         return 0;
     error_append(err, ADVICE);

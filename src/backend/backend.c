@@ -4,6 +4,7 @@
 #include "backend/gvisor/gvisor.h"
 #include "backend/native/native.h"
 #include "base/fd.h"
+#include "base/units.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -78,6 +79,15 @@ bool spec_mounts_at(const struct sandbox_spec *spec, const char *path)
     return false;
 }
 
+char *spec_describe_disks(const struct sandbox_spec *spec)
+{
+    bool writes_to_host = false;
+    for (size_t i = 0; i < spec->mount_count; i++)
+        writes_to_host |= spec->mounts[i].writable;
+    return string_format("disk_limit is %s%s", units_format_bytes(spec->disk_bytes).text,
+                         writes_to_host ? ", or it is the disk under a host folder" : "");
+}
+
 uint64_t spec_inode_count(const struct sandbox_spec *spec)
 {
     return spec->disk_bytes / BYTES_PER_INODE + SPARE_INODES;
@@ -91,6 +101,28 @@ struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec)
         outer.pids = MIN(GVISOR_THREADS + GVISOR_THREADS_PER_TASK * spec->pids, HOST_PIDS_MAX);
     }
     return outer;
+}
+
+struct instance *backend_vet(const struct backend *backend, struct instance *instance,
+                             struct error *err)
+{
+    int errnum = fd_take_shortage();
+    if (!errnum)
+        return instance;
+    if (instance)
+        backend->destroy(instance);
+    error_set(err, ERROR_SANDBOX, errnum, "cannot start a sandbox");
+    error_append(err, " (see `ulimit -Hn`)");
+    fd_take_shortage();
+    return NULL;
+}
+
+void instance_note_unmeasured(struct instance *instance, int errnum)
+{
+    struct error why;
+    error_set(&why, ERROR_SANDBOX, errnum,
+              "The sandbox was killed, since its use could not be measured");
+    strings_add(&instance->notes, string_format("%s.", why.message));
 }
 
 void instance_clear(struct instance *instance)

@@ -37,6 +37,8 @@ struct sandbox_spec spec_copy(const struct sandbox_spec *spec);
 void spec_free(struct sandbox_spec *spec);
 bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
 /* The files and folders that go with its disk_bytes. */
+/* What may be full when a write inside finds no room. The caller frees it. */
+char *spec_describe_disks(const struct sandbox_spec *spec);
 uint64_t spec_inode_count(const struct sandbox_spec *spec);
 /* What the host must allow, which under gVisor includes that kernel's own needs. */
 struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec);
@@ -58,6 +60,8 @@ struct instance {
 
 /* Frees what the fields hold, and closes the stream. */
 void instance_clear(struct instance *instance);
+/* For one whose limits rest on a measurement that has failed. The caller must kill it. */
+void instance_note_unmeasured(struct instance *instance, int errnum);
 
 /* An interpreter that has done its imports, and whose forks become the runners of new sandboxes. */
 struct template;
@@ -105,3 +109,7 @@ enum backend_id {
 };
 
 const struct backend *backend_get(enum backend_id id);
+/* Passes on what `start` or `fork` has returned, unless descriptors have lacked on this thread
+ * since fd_take_shortage. A part may then be missing, or `err` may name the wrong cause. */
+struct instance *backend_vet(const struct backend *backend, struct instance *instance,
+                             struct error *err);

@@ -1,5 +1,8 @@
 #include "base/error.h"
 
+#include "base/fd.h"
+
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,8 +14,16 @@ __attribute__((format(printf, 2, 0))) static void append(struct error *err, cons
     vsnprintf(err->message + used, sizeof err->message - used, format, args);
 }
 
+enum error_kind error_kind_of(int errnum)
+{
+    bool is_want = errnum == EMFILE || errnum == ENFILE || errnum == ENOSPC || errnum == EDQUOT ||
+                   errnum == ENOMEM;
+    return is_want ? ERROR_SANDBOX : ERROR_CONFIG;
+}
+
 void error_set(struct error *err, enum error_kind kind, int errnum, const char *format, ...)
 {
+    fd_note_error(errnum);
     err->kind = kind;
     err->message[0] = '\0';
     va_list args;

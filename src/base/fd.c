@@ -13,6 +13,8 @@ union passed_fds {
     char bytes[CMSG_SPACE(FD_PASS_MAX * sizeof(int))];
 };
 
+static _Thread_local int shortage;
+
 void fd_close(int *fd)
 {
     int saved = errno;
@@ -27,6 +29,26 @@ int fd_take(int *fd)
     int taken = *fd;
     *fd = -1;
     return taken;
+}
+
+void fd_note_error(int errnum)
+{
+    if (errnum == EMFILE || errnum == ENFILE)
+        shortage = errnum;
+}
+
+int fd_noted(int result)
+{
+    if (result < 0)
+        fd_note_error(errno);
+    return result;
+}
+
+int fd_take_shortage(void)
+{
+    int errnum = shortage;
+    shortage = 0;
+    return errnum;
 }
 
 int fd_write_all(int fd, struct span bytes)
@@ -105,13 +127,13 @@ ssize_t fd_receive(int socket, void *message, size_t size, int fds[FD_PASS_MAX])
 
 int file_read(int dir, const char *path, struct buffer *into, size_t limit)
 {
-    scoped_fd fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    scoped_fd fd = fd_noted(openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
     return fd < 0 ? -1 : fd_read_all(fd, into, limit);
 }
 
 int file_write(int dir, const char *path, const char *text)
 {
-    scoped_fd fd = openat(dir, path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    scoped_fd fd = fd_noted(openat(dir, path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW));
     return fd < 0 ? -1 : fd_write_all(fd, span_of(text));
 }
 

@@ -13,6 +13,15 @@ void fd_close(int *fd);
 /* Moves the descriptor out of `*fd`. */
 int fd_take(int *fd);
 
+/* Much code takes a file that it cannot open for one that is absent, and goes on without. So that
+ * it is not believed when descriptors had run out, each thread remembers that, as it does errno.
+ * Pass through fd_noted any result whose failure is overlooked. Every error is noted already, as
+ * is the failure of the file_ functions. */
+int fd_noted(int result);
+void fd_note_error(int errnum);
+/* Returns EMFILE or ENFILE if one has been noted since the last call, or else 0. */
+int fd_take_shortage(void);
+
 int fd_write_all(int fd, struct span bytes);
 /* One read of at most `limit` bytes, added to `into`. */
 ssize_t fd_read_some(int fd, struct buffer *into, size_t limit);

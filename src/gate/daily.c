@@ -47,10 +47,15 @@ static int write_state(const struct daily_change *change, mode_t mode, struct er
     scoped_string path = realpath(change->path, NULL);
     scoped_string draft = path ? string_format("%s.new", path) : NULL;
     scoped_fd fd = draft ? store_open(draft, O_TRUNC | O_NOFOLLOW) : -1;
-    if (fd < 0 || fchmod(fd, mode & ACCESSPERMS) < 0 || fd_write_all(fd, buffer_span(&text)) < 0 ||
-        fdatasync(fd) < 0 || rename(draft, path) < 0 || store_sync_folder_of(path) < 0)
+    if (fd < 0)
         return fail(err, errno, "cannot write it");
-    return 0;
+    if (fchmod(fd, mode & ACCESSPERMS) < 0 || fd_write_all(fd, buffer_span(&text)) < 0 ||
+        fdatasync(fd) < 0 || rename(draft, path) < 0) {
+        error_set(err, ERROR_SANDBOX, errno, "cannot write it");
+        unlink(draft);
+        return -1;
+    }
+    return store_sync_folder_of(path) < 0 ? fail(err, errno, "cannot write it") : 0;
 }
 
 static int apply(struct daily_change *change, struct error *err)

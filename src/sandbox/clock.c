@@ -1,9 +1,12 @@
 #include "sandbox/clock.h"
 
+#include "base/fd.h"
+
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
 #define CPU_CHECK_MIN_US 10000
+#define MISSES_MAX 100 /* about a second */
 
 /* Brings `elapsed_us` up to now. */
 static void take_reading(struct clock *clock, bool needs_cpu)
@@ -29,9 +32,15 @@ static void check(void *owner)
     struct clock *clock = owner;
     const struct options *options = clock->options;
     uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
+    fd_take_shortage();
     take_reading(clock, clock->is_paused || cpu_limit_us);
+    int shortage = fd_take_shortage();
+    clock->misses = shortage ? clock->misses + 1 : 0;
     uint64_t cpu_us = clock->last_cpu_us - clock->first_cpu_us;
-    if (cpu_limit_us && cpu_us >= cpu_limit_us) {
+    if (cpu_limit_us && clock->misses > MISSES_MAX) {
+        instance_note_unmeasured(clock->sandbox->instance, shortage);
+        backend_get(options->backend)->kill(clock->sandbox->instance);
+    } else if (cpu_limit_us && cpu_us >= cpu_limit_us) {
         clock->expired(clock->owner, STOP_CPU_TIMEOUT);
     } else if (clock->elapsed_us >= limit_us) {
         clock->expired(clock->owner, STOP_TIMEOUT);
@@ -40,7 +49,7 @@ static void check(void *owner)
         if (clock->is_paused)
             wait_us = soonest_us((double)wait_us * options->spec.cpu_cores);
         if (cpu_limit_us)
-            wait_us = MIN(wait_us, soonest_us((double)(cpu_limit_us - cpu_us)));
+            wait_us = MIN(wait_us, soonest_us(shortage ? 0 : (double)(cpu_limit_us - cpu_us)));
         timer_set(clock->timer, wait_us / 1000 + 1, check);
     }
 }

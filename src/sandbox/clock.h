@@ -15,6 +15,7 @@ struct clock {
     struct timer *timer; /* NULL unless it is running */
     bool is_paused;
     uint64_t elapsed_us;
+    unsigned misses; /* readings in a row that have failed for want of descriptors */
     uint64_t last_wall_us, last_cpu_us, first_cpu_us;
 };
 

@@ -79,8 +79,14 @@ static void build_environment(const void *environment, const struct instance *in
 
 struct template *recipe_start_template(const struct recipe *recipe, struct error *err)
 {
-    return recipe->backend->templates->start(recipe->host, &recipe->spec, build_environment,
-                                             &recipe->environment, err);
+    const struct template_ops *ops = recipe->backend->templates;
+    fd_take_shortage();
+    struct template *template =
+        ops->start(recipe->host, &recipe->spec, build_environment, &recipe->environment, err);
+    if (!template || !fd_take_shortage())
+        return template;
+    ops->stop(template);
+    return NULL;
 }
 
 /* If this fails, the run will start a runner itself, or say why it cannot. */
@@ -103,11 +109,13 @@ struct instance *recipe_make(const struct recipe *recipe, enum purpose purpose,
                              const struct template **template, struct error *err)
 {
     const struct backend *backend = recipe->backend;
+    fd_take_shortage();
     bool forks = *template && purpose != FOR_COMMAND;
     struct instance *instance =
         forks ? backend->templates->fork(*template, &recipe->spec, purpose == FOR_TURNS, err)
               : NULL;
-    if (instance || !(instance = backend->start(recipe->host, &recipe->spec, err)))
+    if ((instance = backend_vet(backend, instance, err)) ||
+        !(instance = backend_vet(backend, backend->start(recipe->host, &recipe->spec, err), err)))
         return instance;
     if (forks)
         *template = NULL;

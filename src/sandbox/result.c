@@ -106,9 +106,9 @@ static void note_limits(const struct case_file *file)
     if (usage->pids_limit_hits)
         note(file, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
              spec->pids);
+    scoped_string disks = spec_describe_disks(spec);
     if (usage->disk_limit_hits || says_disk_full(file->evidence->reports.error))
-        note(file, "The disk was full: disk_limit is %s.",
-             units_format_bytes(spec->disk_bytes).text);
+        note(file, "The disk was full: %s.", disks);
 }
 
 /* Libraries probe for calls all the time, so a refusal is news only if the run failed. */

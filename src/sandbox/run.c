@@ -1,5 +1,5 @@
+#include "base/fd.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "gate/exposure.h"
 #include "sandbox/run_log.h"
 #include "sandbox/run_state.h"
@@ -123,8 +123,13 @@ static void finish(void *owner)
     if (run->started_ns && sandbox->egress)
         run->evidence.network_refusals = egress_end_run(sandbox->egress, &run->evidence.notes);
     pass_on_loss(run, had_state ? loss : NULL);
+    fd_take_shortage();
     if (run->started_ns)
         sandbox_measure(sandbox);
+    if (fd_take_shortage())
+        strings_add(&run->evidence.notes,
+                    string_copy("Too many open files on the host: the run could not be measured, "
+                                "so its usage, and any kill for memory, may be missing."));
     run->result =
         result_build(&run->evidence, &run->options, run->started_ns ? sandbox->instance : NULL,
                      gate_findings(run->gate));
@@ -168,9 +173,9 @@ static void on_uploaded(struct channel *channel, int errnum)
     struct error err;
     error_set(&err, ERROR_CONFIG, errnum, "cannot put %s in the sandbox",
               run->job.uploads[run->uploaded].path);
+    scoped_string disks = spec_describe_disks(&run->options.spec);
     if (errnum == ENOSPC)
-        error_append(&err, " (disk_limit is %s)",
-                     units_format_bytes(run->options.spec.disk_bytes).text);
+        error_append(&err, " (%s)", disks);
     if (errnum == ENOSPC && run->session->is_lasting)
         error_append(&err, "; to make room, use Python or give exec a list, which need no file");
     give_up(run, &err);
@@ -228,9 +233,15 @@ static void on_unhealthy(void *owner)
 static void on_lost(void *owner, const char *reason)
 {
     struct run *run = owner;
+    struct error err;
+    error_set(&err, ERROR_SANDBOX, 0, "the sandbox was lost before the program started: %s",
+              reason);
     strings_add(&run->evidence.notes, string_format("The sandbox was lost: %s.", reason));
     run->spoils_sandbox = true;
-    run_finish_soon(run);
+    if (run->phase < RUNNING)
+        give_up(run, &err);
+    else
+        run_finish_soon(run);
 }
 
 /* A guest that is only slow keeps its sandbox. One that is silent would hold up each later run. */

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define LOG_VERSION 1
 #define FILE_MAX (10 * MIB)
@@ -52,7 +53,13 @@ static int append(const char *path, struct span line)
         return -1;
     if (status.st_size && (size_t)status.st_size + line.length > FILE_MAX)
         return rotate(path) < 0 ? -1 : append(path, line);
-    return fd_write_all(fd, line);
+    if (fd_write_all(fd, line) == 0)
+        return 0;
+    /* A part of this line would spoil the next. */
+    int errnum = errno;
+    if (ftruncate(fd, status.st_size) == 0)
+        errno = errnum;
+    return -1;
 }
 
 static void write_entry(uv_work_t *work)

@@ -107,13 +107,16 @@ static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_w
 static void start_instance(uv_work_t *work)
 {
     struct sandbox *sandbox = work->data;
+    fd_take_shortage();
     if (sandbox->egress && egress_prepare(sandbox->egress, &sandbox->failure) < 0)
         return;
+    const struct backend *backend = sandbox->backend;
+    struct error *err = &sandbox->failure;
     if (sandbox->is_from_stock)
-        order_fill(&sandbox->order, &sandbox->failure);
+        order_fill(&sandbox->order, err);
     else
         sandbox->order.instance =
-            sandbox->backend->start(sandbox->host, &sandbox->options->spec, &sandbox->failure);
+            backend_vet(backend, backend->start(sandbox->host, &sandbox->options->spec, err), err);
     sandbox->instance = sandbox->order.instance;
 }
 

@@ -1,7 +1,6 @@
 #include "sandbox/transfer.h"
 
 #include "base/path.h"
-#include "base/units.h"
 #include "loop/timer.h"
 
 #include <errno.h>
@@ -85,9 +84,10 @@ static void explain(const struct transfer *transfer, int errnum, struct error *e
                             : strerror(errnum);
     error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %.300s: %s",
               verb_of(transfer), transfer->path, cause);
-    if (errnum == ENOSPC)
-        error_append(err, " (disk_limit is %s)",
-                     units_format_bytes(transfer->session->options.spec.disk_bytes).text);
+    if (errnum == ENOSPC) {
+        scoped_string disks = spec_describe_disks(&transfer->session->options.spec);
+        error_append(err, " (%s)", disks);
+    }
 }
 
 static void on_closed(struct channel *channel, int errnum)

@@ -27,7 +27,7 @@ enum {
 struct child {
     pid_t pid;
     bool leads_group, input_is_whole;
-    int fds[4];
+    int fds[4], tripwire[2];
     struct writer input;
     struct watch *watches[4];
     struct buffer output, complaint;
@@ -46,8 +46,28 @@ static void close_stream(struct child *child, int which)
     fd_close(&child->fds[which]);
 }
 
+/* Has the kernel kill it if we are killed. Both ends of a pipe that is never used close then, and
+ * whichever closes first makes the other send its owner the signal. */
+static void arm_tripwire(const struct child *child)
+{
+    for (size_t i = 0; i < COUNT(child->tripwire); i++) {
+        fcntl(child->tripwire[i], F_SETOWN, child->leads_group ? -child->pid : child->pid);
+        fcntl(child->tripwire[i], F_SETSIG, SIGKILL);
+        fcntl(child->tripwire[i], F_SETFL, O_ASYNC);
+    }
+}
+
+static void remove_tripwire(struct child *child)
+{
+    for (size_t i = 0; i < COUNT(child->tripwire); i++)
+        fcntl(child->tripwire[i], F_SETFL, 0);
+    for (size_t i = 0; i < COUNT(child->tripwire); i++)
+        fd_close(&child->tripwire[i]);
+}
+
 static void child_free(struct child *child)
 {
+    remove_tripwire(child);
     for (int which = INPUT; which <= PROCESS; which++)
         close_stream(child, which);
     buffer_free(&child->output);
@@ -190,8 +210,9 @@ static int launch(struct child *child, const struct host_command *command)
         theirs[which] = ends[which != INPUT];
         fcntl(child->fds[which], F_SETFL, O_NONBLOCK);
     }
-    if (spawn(child, command, theirs) < 0)
+    if (pipe2(child->tripwire, O_CLOEXEC) < 0 || spawn(child, command, theirs) < 0)
         return -1;
+    arm_tripwire(child);
     /* With those closed, there is a descriptor to spare. */
     close_three(&theirs);
     child->fds[PROCESS] = (int)syscall(SYS_pidfd_open, child->pid, 0);
@@ -214,6 +235,7 @@ struct child *child_converse(uv_loop_t *loop, const struct host_command *command
     *child = (struct child){
         .leads_group = !command->talks_to_user,
         .fds = {-1, -1, -1, -1},
+        .tripwire = {-1, -1},
         .listener = listener,
         .ended = ended,
         .owner = owner,

@@ -44,10 +44,10 @@ static uint64_t memory_by_threads(int dir, bool exact)
 {
     struct dirent **threads;
     uint64_t bytes = 0;
-    int count = scandirat(dir, "task", &threads, NULL, NULL);
+    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
     for (int i = 0; i < count; i++) {
         scoped_string path = string_format("task/%s", threads[i]->d_name);
-        scoped_fd thread = bytes ? -1 : openat(dir, path, O_PATH | O_CLOEXEC);
+        scoped_fd thread = bytes ? -1 : fd_noted(openat(dir, path, O_PATH | O_CLOEXEC));
         if (thread >= 0 && (bytes = read_stat(thread, &(struct census){0})) && exact)
             bytes = own_share(thread, bytes);
         free(threads[i]);
@@ -60,7 +60,7 @@ static uint64_t memory_by_threads(int dir, bool exact)
 static void queue_children(int dir, struct buffer *waiting)
 {
     struct dirent **threads;
-    int count = scandirat(dir, "task", &threads, NULL, NULL);
+    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
     for (int i = 0; i < count; i++) {
         scoped_string path = string_format("task/%s/children", threads[i]->d_name);
         if (threads[i]->d_name[0] != '.')
@@ -74,7 +74,7 @@ static void queue_children(int dir, struct buffer *waiting)
 static void count_process(struct count *count, long pid, bool is_guest)
 {
     scoped_string path = string_format("/proc/%ld", pid);
-    scoped_fd dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    scoped_fd dir = fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (dir < 0)
         return;
     uint64_t bytes = read_stat(dir, &count->census);

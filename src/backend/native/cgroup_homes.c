@@ -96,7 +96,7 @@ static int open_if_allowed(const char *path, int use)
 {
     if (!path || faccessat(AT_FDCWD, path, use, AT_EACCESS) < 0)
         return -1;
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 static void add_home(struct cgroup_homes *homes, struct cgroup_home home)

@@ -38,22 +38,31 @@ static int load_guest(const struct embedded_file *file)
 
 struct native_host *host_new(struct error *err)
 {
+    fd_take_shortage();
     scoped_fd guest = load_guest(kit_guest);
     scoped_fd null = guest < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0) {
         error_set(err, ERROR_SANDBOX, errno, "cannot %s",
-                  guest < 0 ? "load the guest (is the sysctl vm.memfd_noexec 2?)"
-                            : "open /dev/null");
+                  guest >= 0        ? "open /dev/null"
+                  : errno == EACCES ? "load the guest (is the sysctl vm.memfd_noexec 2?)"
+                                    : "load the guest");
         return NULL;
     }
     struct native_host *host = memory_new(sizeof *host);
-    host->static_guest = kit_static_guest->start == kit_guest->start
-                             ? fcntl(guest, F_DUPFD_CLOEXEC, 0)
-                             : load_guest(kit_static_guest);
+    host->static_guest =
+        fd_noted(kit_static_guest->start == kit_guest->start ? fcntl(guest, F_DUPFD_CLOEXEC, 0)
+                                                             : load_guest(kit_static_guest));
     host->guest = fd_take(&guest);
     host->null = fd_take(&null);
     host->landlock_abi = landlock_abi();
     cgroup_homes_find(&host->cgroups);
+    /* Or every sandbox of this engine would go without the cgroups that could not be opened. */
+    int errnum = fd_take_shortage();
+    if (errnum) {
+        host_free(host);
+        error_set(err, ERROR_SANDBOX, errnum, "cannot prepare to start sandboxes");
+        return NULL;
+    }
     cgroup_sweep(&host->cgroups);
     return host;
 }

@@ -20,13 +20,10 @@
 #define DEDICATED_FALLBACK 65533U
 
 /* What `id` stands for outside the user namespace that we are in, or -1 if it has no meaning. */
-static int64_t id_outside(const char *map_path, uint32_t id)
+static int64_t id_outside(const struct buffer *map, uint32_t id)
 {
-    scoped_buffer map = {0};
-    if (file_read(AT_FDCWD, map_path, &map, 64 * KIB) < 0)
-        return -1;
     struct span line;
-    for (struct span rest = buffer_span(&map); span_split(&rest, '\n', &line);) {
+    for (struct span rest = buffer_span(map); span_split(&rest, '\n', &line);) {
         char *next;
         int64_t inside = strtoll(line.data, &next, 10), outside = strtoll(next, &next, 10);
         if (id >= inside && id - inside < strtoll(next, NULL, 10))
@@ -35,23 +32,36 @@ static int64_t id_outside(const char *map_path, uint32_t id)
     return -1;
 }
 
-static bool is_usable(uint32_t id)
+static bool is_usable(const struct buffer *uids, const struct buffer *gids, uint32_t id)
 {
-    return id_outside("/proc/self/uid_map", id) > 0 && id_outside("/proc/self/gid_map", id) > 0;
+    return id_outside(uids, id) > 0 && id_outside(gids, id) > 0;
+}
+
+/* A kernel with no user namespaces has no maps, and the clone will say so. */
+static int read_map(const char *path, struct buffer *map, struct error *err)
+{
+    if (file_read(AT_FDCWD, path, map, 64 * KIB) < 0 && errno != ENOENT)
+        return fail(err, errno, "cannot read %s", path);
+    return 0;
 }
 
 int identity_choose(struct identity *identity, struct error *err)
 {
     *identity = (struct identity){.uid = geteuid(), .gid = getegid()};
+    scoped_buffer uids = {0};
+    scoped_buffer gids = {0};
+    if (read_map("/proc/self/uid_map", &uids, err) < 0 ||
+        (identity->uid == 0 && read_map("/proc/self/gid_map", &gids, err) < 0))
+        return -1;
     if (identity->uid == 0) {
         uint32_t id;
         if (getrandom(&id, sizeof id, 0) < 0)
             return fail(err, errno, "cannot draw a uid");
         id = DEDICATED_FIRST + (id & DEDICATED_MASK);
-        if (is_usable(id) || is_usable(id = DEDICATED_FALLBACK))
+        if (is_usable(&uids, &gids, id) || is_usable(&uids, &gids, id = DEDICATED_FALLBACK))
             *identity = (struct identity){.uid = id, .gid = id, .is_dedicated = true};
     }
-    if (id_outside("/proc/self/uid_map", identity->uid) == 0)
+    if (id_outside(&uids, identity->uid) == 0)
         return fail(err, 0,
                     "a sandbox never runs as the host's root, and this user namespace has no "
                     "other uid to give it; run Cloche as a normal user");
@@ -96,7 +106,7 @@ static int open_mapping(const struct identity *identity, const struct stat *owne
 static int map_owner(const struct identity *identity, int tree)
 {
     struct stat owner;
-    scoped_fd mapping = fstat(tree, &owner) < 0 ? -1 : open_mapping(identity, &owner);
+    scoped_fd mapping = fstat(tree, &owner) < 0 ? -1 : fd_noted(open_mapping(identity, &owner));
     return mapping < 0 ? -1 : mounts_map_ids(tree, mapping);
 }
 
@@ -107,7 +117,7 @@ int identity_open_binds(const struct identity *identity, struct plan *plan, stru
         if (!(step->flags & (STEP_ROOT_OPENS | STEP_PRIVATE)))
             continue;
         /* Where this fails, the sandbox opens it, and reads it with the rights that anyone has. */
-        step->tree = mounts_open_bind(step);
+        step->tree = fd_noted(mounts_open_bind(step));
         bool mapped =
             step->tree >= 0 && step->flags & STEP_PRIVATE && map_owner(identity, step->tree) == 0;
         if (!mapped && step->flags & STEP_WRITABLE)

@@ -53,15 +53,21 @@ static bool holds(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
+static int note_glob_error(const char *path, int errnum)
+{
+    fd_note_error(errnum);
+    return 0;
+}
+
 /* The name, such as python3.12, of the folder in the prefix's lib that holds `name`. Or NULL. */
 static char *find_library(const char *prefix, const char *name)
 {
     scoped_string lib = path_join(prefix, "lib");
-    scoped_fd dir = open(lib, O_PATH | O_CLOEXEC);
+    scoped_fd dir = fd_noted(open(lib, O_PATH | O_CLOEXEC));
     /* By descriptor, so that nothing in the path is taken for a pattern. */
     scoped_string pattern = string_format("/proc/self/fd/%d/py*3*/%s", dir, name);
     scoped(globfree) glob_t matches = {0};
-    if (glob(pattern, 0, NULL, &matches) != 0)
+    if (glob(pattern, 0, note_glob_error, &matches) != 0)
         return NULL;
     scoped_string folder = path_parent(matches.gl_pathv[0]);
     return string_copy(strrchr(folder, '/') + 1);
@@ -185,7 +191,7 @@ static void share_user_packages(struct plan *plan, const char *file)
 
 static bool is_script(const char *path)
 {
-    scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC);
+    scoped_fd fd = fd_noted(open(path, O_RDONLY | O_CLOEXEC));
     char start[2];
     return fd >= 0 && read(fd, start, 2) == 2 && memcmp(start, "#!", 2) == 0;
 }

@@ -1,5 +1,6 @@
 #include "backend/native/monitor.h"
 
+#include "backend/native/cell.h"
 #include "backend/native/census.h"
 #include "backend/seccomp/filter.h"
 #include "base/fd.h"
@@ -89,8 +90,15 @@ static struct census measure_by_census(struct monitor *monitor)
 static void on_watchdog(void *owner)
 {
     struct monitor *monitor = owner;
+    fd_take_shortage();
     struct census census = measure_by_census(monitor);
     scoped_fd largest = census.largest;
+    int shortage = fd_take_shortage();
+    if (shortage) {
+        instance_note_unmeasured(monitor->instance, shortage);
+        cell_kill(monitor->instance);
+        return;
+    }
     uint64_t left = monitor->memory_bytes - MIN(census.memory_bytes, monitor->memory_bytes);
     if (!left && syscall(SYS_pidfd_send_signal, largest, SIGKILL, NULL, 0) == 0)
         monitor->instance->usage.memory_kills++;

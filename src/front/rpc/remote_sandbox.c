@@ -116,6 +116,10 @@ int remote_open(struct peer *peer, struct message *message, struct error *err)
     struct remote_sandbox *remote = memory_new(sizeof *remote);
     remote->id = id;
     remote->session = session_new(peer->engine, &options, true);
+    if (json_is_true(json_object_get(message->header, "again")))
+        strings_add(&remote->session->notes,
+                    string_copy("The sandbox was lost before this run: its engine ended. It has "
+                                "been opened again, without its variables and its own files."));
     LIST_INSERT_HEAD(&peer->sandboxes, remote, siblings);
     return send_on_errand(peer, message, remote->session, LANE_RUNS, describe);
 }

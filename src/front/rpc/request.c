@@ -17,6 +17,7 @@ static int check_shape(const json_t *header, struct error *err)
         {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
         {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING}, {"sandbox", VALUE_INTEGER},
         {"size", VALUE_INTEGER},    {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
+        {"again", VALUE_BOOLEAN},
     };
     const char *keys[COUNT(members) + 1] = {0};
     for (size_t i = 0; i < COUNT(members); i++) {

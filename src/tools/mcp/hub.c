@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -18,6 +19,7 @@ struct hub {
     size_t holders;
     pid_t pid;
     int door;
+    struct buffer start; /* the request that starts the servers */
     json_t *definitions;
     struct tool refresher;
 };
@@ -115,9 +117,12 @@ static void add_call(const struct tool *tool, struct span args, struct buffer *l
     buffer_add_text(line, "}\n");
 }
 
+static int revive(struct hub *hub, struct error *err);
+
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
 {
-    int fd = knock(invocation->tool->context, err);
+    struct hub *hub = invocation->tool->context;
+    int fd = revive(hub, err) < 0 ? -1 : knock(hub, err);
     if (fd < 0)
         return -1;
     fcntl(fd, F_SETFL, O_NONBLOCK);
@@ -161,6 +166,7 @@ static int spawn(struct hub *hub, int door)
     return errnum;
 }
 
+/* Returns the socket on which it has been asked to start the servers. */
 static int launch(struct hub *hub, struct error *err)
 {
     int ends[2];
@@ -169,23 +175,49 @@ static int launch(struct hub *hub, struct error *err)
     scoped_fd theirs = ends[1];
     hub->door = ends[0];
     int errnum = spawn(hub, theirs);
-    return errnum ? fail(err, errnum, "cannot start a process for the MCP servers") : 0;
+    if (errnum)
+        return fail(err, errnum, "cannot start a process for the MCP servers");
+    scoped_fd fd = knock(hub, err);
+    if (fd >= 0 && fd_write_all(fd, buffer_span(&hub->start)) < 0)
+        return fail(err, errno, HUB_LOST);
+    return fd_take(&fd);
 }
 
-static int ask_to_start(struct hub *hub, const json_t *settings, struct error *err)
+static void stop(struct hub *hub)
 {
-    scoped_buffer request = {0};
+    fd_close(&hub->door);
+    if (hub->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(hub->pid, NULL, 0));
+    hub->pid = 0;
+}
+
+/* Replaces a hub that has ended. The servers' start is not waited for: the hub takes requests in
+ * the order of their arrival, and holds a call until its server is up. */
+static int revive(struct hub *hub, struct error *err)
+{
+    if (hub->door >= 0 && poll(&(struct pollfd){hub->door, POLLRDHUP, 0}, 1, 0) <= 0)
+        return 0;
+    stop(hub);
+    scoped_fd starting = launch(hub, err);
+    if (starting >= 0)
+        return 0;
+    stop(hub);
+    return -1;
+}
+
+static int start_first(struct hub *hub, struct error *err)
+{
     scoped_buffer reply = {0};
-    scoped_fd fd = knock(hub, err);
+    scoped_fd fd = launch(hub, err);
     if (fd < 0)
         return -1;
-    buffer_add_text(&request, "start ");
-    value_dump(settings, &request);
-    buffer_add_byte(&request, '\n');
-    if (fd_write_all(fd, buffer_span(&request)) < 0 || fd_read_all(fd, &reply, GIB) < 0)
+    if (fd_read_all(fd, &reply, GIB) < 0)
         return fail(err, errno, HUB_LOST);
     struct span body;
-    if (read_reply(buffer_span(&reply), &body) != TOOL_RETURNED)
+    enum tool_outcome outcome = read_reply(buffer_span(&reply), &body);
+    if (outcome == TOOL_LOST)
+        return fail(err, 0, HUB_LOST);
+    if (outcome != TOOL_RETURNED)
         return fail_config(err, 0, "%.*s", (int)body.length, body.data);
     return take_definitions(hub, body, err);
 }
@@ -200,7 +232,10 @@ struct hub *hub_start(const json_t *servers, const char *folder, struct error *e
     };
     scoped_json settings =
         json_pack("{sO so}", "servers", servers, "folder", value_from_name(span_of(folder)));
-    if (launch(hub, err) == 0 && ask_to_start(hub, settings, err) == 0)
+    buffer_add_text(&hub->start, "start ");
+    value_dump(settings, &hub->start);
+    buffer_add_byte(&hub->start, '\n');
+    if (start_first(hub, err) == 0)
         return hub;
     hub_release(hub);
     return NULL;
@@ -225,9 +260,8 @@ void hub_release(struct hub *hub)
 {
     if (!hub || --hub->holders)
         return;
-    fd_close(&hub->door);
-    if (hub->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(hub->pid, NULL, 0));
+    stop(hub);
+    buffer_free(&hub->start);
     json_decref(hub->definitions);
     free(hub);
 }
