@@ -145,6 +145,15 @@ size_t text_whole_length(struct span text)
     return text.length;
 }
 
+bool text_is_listed(const char *word, const char *const *list)
+{
+    for (; list && *list; list++) {
+        if (strcmp(*list, word) == 0)
+            return true;
+    }
+    return false;
+}
+
 static size_t edit_distance(const char *a, const char *b)
 {
     size_t row[SUGGESTED_LENGTH_MAX + 1], length = strlen(b);
@@ -175,6 +184,12 @@ void suggestion_consider(struct suggestion *suggestion, const char *name)
         suggestion->best = name;
         suggestion->distance = distance;
     }
+}
+
+void suggestion_consider_list(struct suggestion *suggestion, const char *const *list)
+{
+    for (; list && *list; list++)
+        suggestion_consider(suggestion, *list);
 }
 
 void suggestion_offer(const struct suggestion *suggestion, const char *prefix, struct error *err)

@@ -28,12 +28,17 @@ int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
  * The rest is spelled with the escapes of JSON, so JSON keeps its meaning. */
 void text_add_inert(struct buffer *out, struct span text);
 
-/* Finds the name that an unknown word was most likely meant to be. */
+/* `list` ends with NULL. A NULL list is empty. */
+bool text_is_listed(const char *word, const char *const *list);
+
+/* Finds the name that an unknown word was most likely meant to be. Each name costs an edit
+ * distance, so use it only once a look-up has failed. */
 struct suggestion {
     const char *word;
     const char *best; /* NULL while no name is close */
     size_t distance;
 };
 void suggestion_consider(struct suggestion *suggestion, const char *name);
+void suggestion_consider_list(struct suggestion *suggestion, const char *const *list);
 /* Appends "; did you mean ...?" if a name was close. */
 void suggestion_offer(const struct suggestion *suggestion, const char *prefix, struct error *err);

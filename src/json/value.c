@@ -220,15 +220,13 @@ int value_check_keys(const json_t *object, const char *const *known, struct erro
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)object, key, member) {
+        if (text_is_listed(key, known))
+            continue;
         struct suggestion suggestion = {.word = key};
-        const char *const *name = known;
-        for (; *name && strcmp(*name, key) != 0; name++)
-            suggestion_consider(&suggestion, *name);
-        if (!*name) {
-            error_set(err, ERROR_CONFIG, 0, "unknown key '%.100s'", key);
-            suggestion_offer(&suggestion, "", err);
-            return -1;
-        }
+        suggestion_consider_list(&suggestion, known);
+        error_set(err, ERROR_CONFIG, 0, "unknown key '%.100s'", key);
+        suggestion_offer(&suggestion, "", err);
+        return -1;
     }
     return 0;
 }

@@ -373,17 +373,23 @@ void options_init(struct options *options)
     }
 }
 
-static const struct option *find_option(const char *key, struct error *err)
+const struct option *option_find(const char *key)
 {
-    struct suggestion suggestion = {.word = key};
     for (const struct option *option = option_table; option->key; option++) {
         if (strcmp(option->key, key) == 0)
             return option;
-        suggestion_consider(&suggestion, option->key);
     }
+    return NULL;
+}
+
+static int refuse_unknown(const char *key, struct error *err)
+{
+    struct suggestion suggestion = {.word = key};
+    for (const struct option *option = option_table; option->key; option++)
+        suggestion_consider(&suggestion, option->key);
     error_set(err, ERROR_CONFIG, 0, "unknown option '%.100s'", key);
     suggestion_offer(&suggestion, "", err);
-    return NULL;
+    return -1;
 }
 
 int options_apply(struct options *options, const json_t *map, const char *base, struct error *err)
@@ -391,9 +397,9 @@ int options_apply(struct options *options, const json_t *map, const char *base, 
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)map, key, value) {
-        const struct option *option = find_option(key, err);
+        const struct option *option = option_find(key);
         if (!option)
-            return -1;
+            return refuse_unknown(key, err);
         if (!json_is_null(value) && option->apply(options, (struct setting){value, base}, err) < 0)
             return fail_within(err, "%s", key);
     }
@@ -431,14 +437,13 @@ void options_finish(struct options *options)
 int options_for_run(struct options *view, const struct options *base, const json_t *map,
                     struct error *err)
 {
+    static const char *const per_run[] = {"timeout", "cpu_timeout", "labels", NULL};
     const char *key;
     const json_t *unused;
     json_object_foreach ((json_t *)map, key, unused) {
-        const struct option *option = find_option(key, err);
-        if (!option)
-            return -1;
-        if (option->apply != apply_timeout && option->apply != apply_cpu_timeout &&
-            option->apply != apply_labels)
+        if (!option_find(key))
+            return refuse_unknown(key, err);
+        if (!text_is_listed(key, per_run))
             return fail_config(err, 0, "%s is set when a sandbox is opened, and not for one run",
                                key);
     }

@@ -41,6 +41,8 @@ struct option {
 
 /* Ends with an entry whose key is NULL. */
 extern const struct option option_table[];
+/* NULL if there is no such option. */
+const struct option *option_find(const char *key);
 
 void options_init(struct options *options);
 /* Applies a map of options over what is there. Lists and maps add to it; null changes nothing. */

@@ -10,20 +10,34 @@ static const char *dashes(const char *flag)
     return flag[1] ? "--" : "-";
 }
 
-static const struct option *find_flag(const char *word, const struct flag_set *sets, size_t *set,
-                                      struct error *err)
+static bool spells(const char *word, const char *flag)
+{
+    struct span rest = span_of(word);
+    return span_equals(span_take(&rest, strlen(dashes(flag))), dashes(flag)) &&
+           span_equals(rest, flag);
+}
+
+static void refuse_flag(const char *word, const struct flag_set *sets, struct error *err)
 {
     struct suggestion suggestion = {.word = word + strspn(word, "-")};
-    for (*set = 0; sets[*set].table; ++*set) {
-        for (const struct option *option = sets[*set].table; option->key; option++) {
-            scoped_string spelling = string_format("%s%s", dashes(option->flag), option->flag);
-            if (strcmp(spelling, word) == 0)
-                return option;
+    for (; sets->table; sets++) {
+        for (const struct option *option = sets->table; option->key; option++)
             suggestion_consider(&suggestion, option->flag);
-        }
     }
     error_set(err, ERROR_CONFIG, 0, "unknown option '%.100s'", word);
     suggestion_offer(&suggestion, suggestion.best ? dashes(suggestion.best) : "", err);
+}
+
+static const struct option *find_flag(const char *word, const struct flag_set *sets, size_t *set,
+                                      struct error *err)
+{
+    for (*set = 0; sets[*set].table; ++*set) {
+        for (const struct option *option = sets[*set].table; option->key; option++) {
+            if (spells(word, option->flag))
+                return option;
+        }
+    }
+    refuse_flag(word, sets, err);
     return NULL;
 }
 

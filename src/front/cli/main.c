@@ -38,12 +38,13 @@ static void print_usage(FILE *out)
 
 static int run_command(const char *name, char **argv, struct error *err)
 {
-    struct suggestion suggestion = {.word = name};
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (strcmp(name, commands[i].name) == 0)
             return commands[i].run(argv, err);
-        suggestion_consider(&suggestion, commands[i].name);
     }
+    struct suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < COUNT(commands); i++)
+        suggestion_consider(&suggestion, commands[i].name);
     error_set(err, ERROR_CONFIG, 0, "unknown command '%.100s'", name);
     if (name[0] == '-')
         error_append(err, "; options go after the command, as in: cloche run -c CODE");

@@ -21,12 +21,13 @@ static const struct offer *const offers[] = {
 
 const struct offer *catalog_find(const json_t *name, struct error *err)
 {
-    struct suggestion suggestion = {.word = value_text(name)};
     for (size_t i = 0; i < COUNT(offers); i++) {
         if (value_is(name, offers[i]->name))
             return offers[i];
-        suggestion_consider(&suggestion, offers[i]->name);
     }
+    struct suggestion suggestion = {.word = value_text(name)};
+    for (size_t i = 0; i < COUNT(offers); i++)
+        suggestion_consider(&suggestion, offers[i]->name);
     scoped_string shown = value_preview(name);
     error_set(err, ERROR_CONFIG, 0, "there is no tool named %s", shown);
     suggestion_offer(&suggestion, "", err);

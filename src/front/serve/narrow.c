@@ -62,24 +62,13 @@ static int check_labels(const struct options *options, const json_t *asked, stru
     return 0;
 }
 
-static bool lists(const char *const *list, const char *word, struct suggestion *suggestion)
-{
-    for (; list && *list; list++) {
-        if (strcmp(*list, word) == 0)
-            return true;
-        if (suggestion)
-            suggestion_consider(suggestion, *list);
-    }
-    return false;
-}
-
 static int keep_hosts(struct network_settings *network, const json_t *asked, struct error *err)
 {
     scoped_strings hosts = {0};
     if (read_strings(asked, &hosts, err) < 0)
         return -1;
     for (size_t i = 0; i < hosts.count; i++) {
-        if (!lists((const char *const *)network->allow_hosts.items, hosts.items[i], NULL))
+        if (!text_is_listed(hosts.items[i], (const char *const *)network->allow_hosts.items))
             return fail_config(err, 0, "'%.100s' is not in the server's list", hosts.items[i]);
     }
     if (network_mode_of(network) == NETWORK_FULL)
@@ -104,17 +93,17 @@ static int narrow_network(struct network_settings *network, const json_t *asked,
     return 0;
 }
 
-static void explain_key(const struct suggestion *suggestion, struct error *err)
+static void explain_key(const char *key, const char *const *own, struct error *err)
 {
-    const struct option *option = option_table;
-    while (option->key && strcmp(option->key, suggestion->word) != 0)
-        option++;
-    if (option->key) {
-        error_set(err, ERROR_CONFIG, 0, "only the server's operator can set %s", option->key);
+    if (option_find(key)) {
+        error_set(err, ERROR_CONFIG, 0, "only the server's operator can set %s", key);
         return;
     }
-    error_set(err, ERROR_CONFIG, 0, "unknown key '%.100s'", suggestion->word);
-    suggestion_offer(suggestion, "", err);
+    struct suggestion suggestion = {.word = key};
+    suggestion_consider_list(&suggestion, open_keys);
+    suggestion_consider_list(&suggestion, own);
+    error_set(err, ERROR_CONFIG, 0, "unknown key '%.100s'", key);
+    suggestion_offer(&suggestion, "", err);
 }
 
 json_t *narrow_pick(const json_t *body, const char *const *own, struct error *err)
@@ -123,11 +112,10 @@ json_t *narrow_pick(const json_t *body, const char *const *own, struct error *er
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)body, key, value) {
-        struct suggestion suggestion = {.word = key};
-        if (lists(open_keys, key, &suggestion)) {
+        if (text_is_listed(key, open_keys)) {
             json_object_set(asked, key, value);
-        } else if (!lists(own, key, &suggestion)) {
-            explain_key(&suggestion, err);
+        } else if (!text_is_listed(key, own)) {
+            explain_key(key, own, err);
             return NULL;
         }
     }
