@@ -65,9 +65,9 @@ test-vm: build
 	@$(MAKE) --no-print-directory .venv/ready
 	@tests/vm/run.sh
 
-test-packages: build
+test-packages:
 	@scripts/setup.sh packages
-	@$(MAKE) --no-print-directory .venv/ready $(DIST_VENV)/ready
+	@$(MAKE) --no-print-directory .venv/ready
 	@$(VENV)/python scripts/run_tests.py packages -- $(PYTEST_ARGS)
 
 test-fresh:

@@ -37,6 +37,11 @@ missing_languages() {
     PATH=/usr/bin:/bin command -v javac >/dev/null || echo default-jdk-headless
 }
 
+# Root's tests start Docker daemons of their own. One from elsewhere will do.
+missing_docker() {
+    [ "$(id -u)" != 0 ] || command -v dockerd >/dev/null || echo docker.io
+}
+
 # The profile is loaded, not installed, so it is gone after a reboot.
 allow_user_namespaces() {
     restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
@@ -71,8 +76,8 @@ shift
 # shellcheck disable=SC2046,SC2086
 case $what in
 build) install_packages $build ;;
-test) install_packages $build $test $(missing_languages) ;;
-backends) install_packages $build $test $backends $(missing_languages) ;;
+test) install_packages $build $test $(missing_languages) $(missing_docker) ;;
+backends) install_packages $build $test $backends $(missing_languages) $(missing_docker) ;;
 vm)
     install_packages $build $vm
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.

@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
-import shutil
 import subprocess
 from pathlib import Path
+
+import debian_root
 
 PACKAGES = "python3,python3-venv,ca-certificates,curl,gcc,libc6-dev,nodejs,tzdata"
 NAME = f"cloche-test-base:{hashlib.sha256(PACKAGES.encode()).hexdigest()[:12]}"
@@ -12,26 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "build" / NAME.replace(":", "-")
 
 
-def _debian_archive():
-    """The release and the mirror that this machine's own packages come from."""
-    command = ["apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)", "Label: Debian"]
-    found = subprocess.check_output(command, text=True).splitlines()
-    assert found, "apt knows no Debian archive; this needs Debian, and `apt-get update`"
-    return min(found, key=lambda line: len(line.split()[0])).split()
-
-
 def base_root():
-    if not FOLDER.exists():
-        unfinished = FOLDER.with_suffix(".unfinished")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        unfinished.mkdir(parents=True)
-        release, mirror = _debian_archive()
-        # In a mount namespace, so that nothing stays mounted there if this is interrupted.
-        command = ["unshare", "--mount", "debootstrap", "--variant=minbase"]
-        subprocess.run([*command, f"--include={PACKAGES}", release, unfinished, mirror], check=True)
-        shutil.rmtree(unfinished / "var/cache/apt/archives")
-        unfinished.rename(FOLDER)
-    return FOLDER
+    return debian_root.kept_root(FOLDER, PACKAGES)
 
 
 def import_image(folder, name, *docker_flags):

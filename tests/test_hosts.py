@@ -8,11 +8,11 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
 
+import dockerd
 from boundary import (
     NOBODY,
     Cgroups,
@@ -179,12 +179,12 @@ def container(public_binary):
             link = tarfile.TarInfo(name)
             link.type, link.linkname = tarfile.SYMTYPE, f"usr/{name}"
             tar.addfile(link)
-    image = f"cloche-test-{uuid.uuid4().hex}"
-    subprocess.run(["docker", "import", "-", image], input=archive.getvalue(), check=True)
-    start = ["docker", "run", "--rm", "--interactive", "--network=none", "--pull=never"]
-    volumes = [f"--volume={path}:{path}:ro" for path in ("/usr", public_binary)]
-    yield lambda *flags: [*start, *volumes, *flags, image]
-    subprocess.run(["docker", "rmi", "--force", image], check=True)
+    with dockerd.running() as address:
+        docker = ["docker", f"--host={address}"]
+        subprocess.run([*docker, "import", "-", "links"], input=archive.getvalue(), check=True)
+        start = [*docker, "run", "--rm", "--interactive", "--network=none", "--pull=never"]
+        volumes = [f"--volume={path}:{path}:ro" for path in ("/usr", public_binary)]
+        yield lambda *flags: [*start, *volumes, *flags, "links"]
 
 
 UNCONFINED = ["--security-opt=seccomp=unconfined", "--security-opt=apparmor=unconfined"]

@@ -1,16 +1,11 @@
-"""Docker daemons of the tests' own, each in a network namespace. The machine's is left as it is."""
+"""Docker contexts for daemons of the tests' own, which have runsc and the base image."""
 
 import contextlib
-import json
-import os
-import signal
 import subprocess
-import tempfile
 import uuid
-from pathlib import Path
 
+import dockerd
 import images
-from support import wait_until
 
 RUNSC = {"path": "/usr/bin/runsc", "runtimeArgs": ["--network=none"]}
 
@@ -23,57 +18,10 @@ def docker(*words, **keywords):
 def started(*, hiding=()):
     """Give the name of a context for one that has runsc, and empty folders in place of `hiding`."""
     name = f"cloche-test-{uuid.uuid4().hex[:12]}"
-    with tempfile.TemporaryDirectory(prefix=name, dir="/var/lib") as folder:
-        address = f"unix://{folder}/socket"
-        settings = {
-            "data-root": f"{folder}/data",
-            "exec-root": f"{folder}/exec",
-            "pidfile": f"{folder}/pid",
-            "hosts": [address],
-            "containerd-namespace": name,
-            "exec-opts": ["native.cgroupdriver=cgroupfs"],
-            "cgroup-parent": name,  # relative, and so beneath our own
-            "bridge": "none",
-            "iptables": False,
-            "runtimes": {"runsc": RUNSC},
-        }
-        Path(folder, "daemon.json").write_text(json.dumps(settings))
-        script = "".join(f"mount -t tmpfs none {path}; " for path in hiding) + 'exec dockerd "$@"'
-        command = ["unshare", "--net", *(["--mount"] if hiding else []), "sh", "-ec", script, "-"]
-        command += [
-            f"--config-file={folder}/daemon.json",
-            f"--containerd-plugins-namespace={name}-p",
-        ]
-        log = Path(folder, "log")
-        with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as daemon:
-            try:
-                docker("context", "create", name, f"--docker=host={address}")
-                wait_until(lambda: _answers(daemon, name, log), 120)
-                images.import_image(images.base_root(), images.NAME, "--context", name)
-                yield name
-            finally:
-                daemon.terminate()
-        _clean_up(name, folder)
-
-
-def _answers(daemon, context, log):
-    assert daemon.poll() is None, log.read_text()
-    asked = subprocess.run(["docker", "--context", context, "version"], capture_output=True)
-    return asked.returncode == 0
-
-
-def _clean_up(name, folder):
-    """A daemon leaves its cgroups, a mount of its network namespace, and at times an idle shim."""
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if f"\0-namespace\0{name}\0".encode() in (process / "cmdline").read_bytes():
-                os.kill(int(process.name), signal.SIGKILL)
-    for cgroup in list(Path("/sys/fs/cgroup").rglob(name)):
-        with contextlib.suppress(OSError):
-            cgroup.rmdir()
-    for line in reversed(Path("/proc/self/mounts").read_text().splitlines()):
-        if (place := line.split()[1]).startswith(f"{folder}/"):
-            subprocess.run(["umount", "--lazy", place], check=True)
+    with dockerd.running(hiding=hiding, runtimes={"runsc": RUNSC}) as address:
+        docker("context", "create", name, f"--docker=host={address}")
+        images.import_image(images.base_root(), images.NAME, "--context", name)
+        yield name
 
 
 @contextlib.contextmanager
