@@ -72,10 +72,8 @@ static int expand(json_t *value, struct error *err)
 /* NULL if it is no setting. */
 static const char *section_of(const char *key)
 {
-    for (const struct option *option = option_table; option->key; option++) {
-        if (strcmp(option->key, key) == 0)
-            return "sandbox";
-    }
+    if (option_find(key))
+        return "sandbox";
     return gate_settings_has_key(key) ? "gate" : NULL;
 }
 
