@@ -8,6 +8,7 @@ wire_sources = files(
   'base/error.c',
   'base/fd.c',
   'base/memory.c',
+  'base/mountinfo.c',
   'base/path.c',
   'base/procstat.c',
   'base/stamp.c',

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import cloche
+from boundary import run_behind, with_own_mounts
 from governed import configure, script
 from support import BINARY, cli
 
@@ -143,6 +144,22 @@ def test_a_bind_mount_does_not_hide_what_is_shared(
     flags = ["--audit", tmp_path / log, "--workspace", shared]
     done = with_a_bind(tmp_path / source, tmp_path / place, *flags)
     assert ("could write the audit log" in done.stderr) == is_exposed, done.stderr
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mkdir other/in shared/in; mount -t tmpfs none other/in; mount --bind shared other",
+        "ln -s .. shared/in; mount --bind shared other",
+    ],
+    ids=["over an older mount", "a link that leads out again"],
+)
+def test_nor_does_one_that_is_roundabout(tmp_path, shared, script):
+    (tmp_path / "other").mkdir()
+    flags = ["--audit", "other/in/log", "--workspace", shared]
+    done = run_behind(with_own_mounts(script), "1", *flags, cwd=tmp_path)
+    assert "could write the audit log" in done.stdout + done.stderr
 
 
 def test_a_hard_link_does_not_hide_what_is_shared(tmp_path, shared):

@@ -1,91 +1,40 @@
 #include "gate/aliases.h"
 
-#include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* A line of mountinfo: the folder `root` of a file system is shown at `point`. */
-struct showing {
-    char *device, *root, *point;
-};
-
-static void showing_free(struct showing *showing)
+/* The kernel is asked, since the mount with the longest path may lie covered by a later one. */
+static const struct mount_entry *mount_of(const struct mountinfo *mounts, const char *path)
 {
-    free(showing->device);
-    free(showing->root);
-    free(showing->point);
-}
-
-/* Spaces and the like are written in octal. */
-static char *take_field(struct span *line)
-{
-    scoped_buffer text = {0};
-    struct span field = {0}, plain;
-    span_split(line, ' ', &field);
-    while (span_split(&field, '\\', &plain)) {
-        scoped_string digits = span_copy(span_take(&field, 3));
-        buffer_add(&text, plain);
-        buffer_add_byte(&text, (char)strtol(digits, NULL, 8));
+    scoped_string there = string_copy(path);
+    struct statx status = {0};
+    while (statx(AT_FDCWD, there, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_MNT_ID, &status) &&
+           strcmp(there, "/") != 0)
+        string_replace(&there, path_parent(there));
+    for (size_t i = 0; i < mounts->count && status.stx_mask & STATX_MNT_ID; i++) {
+        if (mounts->items[i].id == status.stx_mnt_id)
+            return &mounts->items[i];
     }
-    buffer_add(&text, field);
-    return string_copy(buffer_data(&text));
+    return NULL;
 }
 
-static struct showing read_showing(struct span line)
+bool alias_is_bound_within(const struct mountinfo *mounts, const char *path, const char *folder)
 {
-    struct span id;
-    struct showing showing;
-    span_split(&line, ' ', &id);
-    span_split(&line, ' ', &id);
-    showing.device = take_field(&line);
-    showing.root = take_field(&line);
-    showing.point = take_field(&line);
-    return showing;
-}
-
-/* `path` is within `from`. */
-static char *transplant(const char *path, const char *from, const char *to)
-{
-    scoped_string joined = string_format("%s/%s", to, path + strlen(from));
-    return path_normalise(joined);
-}
-
-/* Whether the file at `place` of `device` is shown within `folder`. */
-static bool is_shown_within(struct span table, const char *device, const char *place,
-                            const char *folder)
-{
-    for (struct span line; span_split(&table, '\n', &line);) {
-        scoped(showing_free) struct showing showing = read_showing(line);
-        bool shows_it = strcmp(showing.device, device) == 0 && path_within(place, showing.root);
-        scoped_string alias = shows_it ? transplant(place, showing.root, showing.point) : NULL;
+    const struct mount_entry *own = mount_of(mounts, path);
+    scoped_string place = own ? mountinfo_place(own, path) : NULL;
+    for (size_t i = 0; place && i < mounts->count; i++) {
+        const struct mount_entry *other = &mounts->items[i];
+        scoped_string alias =
+            strcmp(other->device, own->device) == 0 ? mountinfo_show(other, place) : NULL;
         if (alias && path_within(alias, folder))
             return true;
     }
     return false;
-}
-
-bool alias_is_bound_within(const char *path, const char *folder)
-{
-    scoped_buffer table = {0};
-    scoped_string device = NULL;
-    scoped_string place = NULL;
-    size_t longest = 0;
-    file_read(AT_FDCWD, "/proc/self/mountinfo", &table, 64 * MIB);
-    for (struct span rest = buffer_span(&table), line; span_split(&rest, '\n', &line);) {
-        scoped(showing_free) struct showing showing = read_showing(line);
-        if (!path_within(path, showing.point) || strlen(showing.point) < longest)
-            continue;
-        longest = strlen(showing.point);
-        string_replace(&device, string_copy(showing.device));
-        string_replace(&place, transplant(path, showing.point, showing.root));
-    }
-    return place && is_shown_within(buffer_span(&table), device, place, folder);
 }
 
 struct hunt {

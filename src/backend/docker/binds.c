@@ -2,11 +2,10 @@
 
 #include "backend/greeting.h"
 #include "backend/native/shares.h"
+#include "base/mountinfo.h"
 #include "base/path.h"
 
 #include <errno.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,21 +34,18 @@ char *binds_flag(const char *settings, const char *source, const char *destinati
 /* Before version 25, Docker makes only the top of a mount read-only. */
 static int refuse_inner_mounts(const char *folder, struct error *err)
 {
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (!table)
+    scoped_mountinfo mounts = {0};
+    if (mountinfo_read(&mounts) < 0)
         return fail(err, errno, "cannot list the mounts within %s", folder);
-    struct mntent entry;
-    char line[16 * KIB];
-    int status = 0;
-    while (status == 0 && getmntent_r(table, &entry, line, sizeof line)) {
-        if (path_within(entry.mnt_dir, folder) && strcmp(entry.mnt_dir, folder) != 0)
-            status = fail_config(err, 0,
-                                 "cannot mount %s: Docker would leave the mount %s within it "
-                                 "writable",
-                                 folder, entry.mnt_dir);
+    for (size_t i = 0; i < mounts.count; i++) {
+        const char *point = mounts.items[i].point;
+        if (path_within(point, folder) && strcmp(point, folder) != 0)
+            return fail_config(err, 0,
+                               "cannot mount %s: Docker would leave the mount %s within it "
+                               "writable",
+                               folder, point);
     }
-    endmntent(table);
-    return status;
+    return 0;
 }
 
 /* Where `path` is on the host, if it is within a mount before `end`; else NULL. For free(). */

@@ -3,6 +3,7 @@
 
 #include "base/command.h"
 #include "base/fd.h"
+#include "base/mountinfo.h"
 #include "base/path.h"
 
 #include <errno.h>
@@ -40,54 +41,22 @@ static unsigned parse_controllers(struct span list)
     return found;
 }
 
-static struct span field(struct span line, size_t index)
+/* Whether a mount is the hierarchy of `wanted`, where 0 stands for version 2. */
+static bool is_hierarchy(const struct mount_entry *mount, unsigned wanted)
 {
-    struct span found = {"", 0};
-    for (size_t i = 0; i <= index; i++) {
-        if (!span_split(&line, ' ', &found))
-            found = span_take(&line, line.length);
-    }
-    return found;
-}
-
-/* Whether a line of mountinfo is the hierarchy of `wanted`, where 0 stands for version 2. */
-static bool is_hierarchy(struct span line, unsigned wanted)
-{
-    const char *dash = memmem(line.data, line.length, " - ", 3);
-    if (!dash)
-        return false;
-    span_take(&line, (size_t)(dash - line.data) + 3);
     if (!wanted)
-        return span_equals(field(line, 0), "cgroup2");
-    return span_equals(field(line, 0), "cgroup") && parse_controllers(field(line, 2)) == wanted;
-}
-
-/* mountinfo has a space or a backslash in octal, and systemd's names are full of the latter. */
-static char *path_field(struct span line, size_t index)
-{
-    char *path = span_copy(field(line, index)), *to = path;
-    for (const char *from = path; *from; to++) {
-        bool is_escape = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to = (char)(is_escape ? (from[1] & 3) << 6 | (from[2] & 7) << 3 | (from[3] & 7) : from[0]);
-        from += is_escape ? 4 : 1;
-    }
-    *to = '\0';
-    return path;
+        return strcmp(mount->type, "cgroup2") == 0;
+    return strcmp(mount->type, "cgroup") == 0 &&
+           parse_controllers(span_of(mount->options)) == wanted;
 }
 
 /* Where a cgroup is in the file system. A container may have only a part of the tree mounted. */
-static char *locate(struct span mountinfo, unsigned wanted, const char *cgroup)
+static char *locate(const struct mountinfo *mounts, unsigned wanted, const char *cgroup)
 {
     char *path = NULL;
-    for (struct span line; span_split(&mountinfo, '\n', &line);) {
-        if (!is_hierarchy(line, wanted))
-            continue;
-        scoped_string top = path_field(line, 3);
-        scoped_string mount_point = path_field(line, 4);
-        if (path_within(cgroup, top) && !strstr(cgroup, "/..")) {
-            scoped_string joined = string_format("%s/%s", mount_point, cgroup + strlen(top));
-            string_replace(&path, path_normalise(joined));
-        }
+    for (size_t i = mounts->count; i-- && !path;) {
+        if (is_hierarchy(&mounts->items[i], wanted) && !strstr(cgroup, "/.."))
+            path = mountinfo_show(&mounts->items[i], cgroup);
     }
     return path;
 }
@@ -111,8 +80,8 @@ static void add_home(struct cgroup_homes *homes, struct cgroup_home home)
  * is NULL. Returns the path of that of version 2, unless it is version 1 that controls memory. */
 static char *place_membership(struct span membership, int use, struct cgroup_homes *homes)
 {
-    scoped_buffer mountinfo = {0};
-    file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo, 64 * MIB);
+    scoped_mountinfo mounts = {0};
+    mountinfo_read(&mounts);
     char *unified = NULL;
     unsigned in_v1 = 0;
     struct span line, id, names;
@@ -123,9 +92,9 @@ static char *place_membership(struct span membership, int use, struct cgroup_hom
         unsigned found = parse_controllers(names);
         in_v1 |= found;
         if (span_equals(id, "0")) {
-            string_replace(&unified, locate(buffer_span(&mountinfo), 0, cgroup));
+            string_replace(&unified, locate(&mounts, 0, cgroup));
         } else if (found && homes) {
-            scoped_string path = locate(buffer_span(&mountinfo), found, cgroup);
+            scoped_string path = locate(&mounts, found, cgroup);
             add_home(homes, (struct cgroup_home){open_if_allowed(path, use), &cgroup_v1, found});
         }
     }
