@@ -101,6 +101,11 @@ ARGUMENTS = {
     "call('ioctl', -1, termios.TIOCSTI, 0)": "EPERM",
     "call('ioctl', -1, termios.TIOCSETD, 0)": "EPERM",
     "call('ioctl', -1, termios.TIOCLINUX, 0)": "EPERM",
+    "call('fcntl', -1, fcntl.F_OFD_SETLK, 0)": "EBADF",
+    "call('fcntl', -1, fcntl.F_SETPIPE_SZ, 0)": "EBADF",
+    "call('fcntl', -1, fcntl.F_SETLEASE, 0)": "EPERM",
+    "call('fcntl', -1, 1 << 32 | fcntl.F_SETLEASE, 0)": "EPERM",
+    "call('fcntl', -1, 1040, 0)": "EPERM",  # F_SETDELEG
     "call('prctl', 3)": "ok",  # PR_GET_DUMPABLE
     "call('prctl', 22, -1)": "EPERM",  # PR_SET_SECCOMP
     "call('prctl', 0x59616D61, 0)": "EPERM",  # PR_SET_PTRACER

@@ -1,7 +1,11 @@
 """A fork of a template is as sealed as a cold interpreter, and behaves like one."""
 
 import json
+import resource
+import shutil
+import subprocess
 import sys
+import tempfile
 import textwrap
 import venv
 from pathlib import Path
@@ -9,9 +13,9 @@ from pathlib import Path
 import pytest
 
 import cloche
-from boundary import note_with
+from boundary import as_nobody, note_with, with_own_mounts
 from forked import IS_FORKED
-from support import cli
+from support import BINARY, cli
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +53,44 @@ def test_nothing_passes_from_one_run_to_the_next(pool):
             list("01234"),
             True,
         ]
+
+
+def test_one_fork_cannot_use_up_the_pending_signals_of_another(pool):
+    count_timers = textwrap.dedent("""
+        import ctypes
+        libc, made = ctypes.CDLL(None), 0
+        while made < 5000 and libc.timer_create(1, None, ctypes.byref(ctypes.c_void_p())) == 0:
+            made += 1
+        made
+    """)
+    if resource.getrlimit(resource.RLIMIT_SIGPENDING)[0] < 3 * 4096:
+        pytest.skip("this user's own quota is too small")
+    with pool.sandbox() as first, pool.sandbox() as second:
+        assert [box.run(IS_FORKED).value for box in (first, second)] == [True, True]
+        assert [box.run(count_timers).value for box in (first, second)] == [4096, 4096]
+
+
+def test_no_lease_can_hold_up_those_who_open_a_file_of_the_shared_root(pool):
+    lease = "import fcntl; fcntl.fcntl(open('/etc/group'), fcntl.F_SETLEASE, fcntl.F_WRLCK)"
+    assert pool.run(IS_FORKED).value is True
+    assert note_with(pool.run(lease), "fcntl")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("user", [[], as_nobody()], ids=["root", "nobody"])
+def test_a_fork_is_as_sealed_where_proc_is_masked(user):
+    with tempfile.TemporaryDirectory() as public:
+        Path(public).chmod(0o755)
+        wrapper = with_own_mounts("mount --bind /dev/null /proc/keys") + user
+        flags = ["--memory-limit=48M", "--pids-limit=8", "--timeout=0.3", "--json"]
+        command = [*wrapper, shutil.copy(BINARY, public), "verify", "--python=/usr/bin/python3"]
+        cold, forked = (
+            json.loads(subprocess.run(command + flags + more, capture_output=True, cwd="/").stdout)
+            for more in ([], ["--forked"])
+        )
+    assert forked["layers"] == cold["layers"] and forked["layers"]["proc"] == "absent"
+    lacking = {"cpu_limit"} if forked["layers"]["cpu"] == "none" else set()
+    assert {row["name"] for row in forked["checks"] if not row["ok"]} == lacking
 
 
 def test_a_fork_cannot_get_back_to_its_template(pool):

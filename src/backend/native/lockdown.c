@@ -21,7 +21,9 @@ static int set_rlimits(const struct lockdown *lockdown)
         /* Counted for each user namespace since Linux 5.14. */
         {RLIMIT_NPROC, lockdown->processes},
         {RLIMIT_NOFILE, lockdown->descriptors},
-        {RLIMIT_SIGPENDING, 4096},
+        /* A template's would bound the sum of its forks, whose user namespaces are within its own.
+         */
+        {RLIMIT_SIGPENDING, lockdown->extent == LOCK_FOR_TEMPLATE ? RLIM_INFINITY : 4096},
         {RLIMIT_NICE, 0},
         {RLIMIT_RTPRIO, 0},
     };

@@ -20,6 +20,7 @@
 #define PID(index) {index, 0, 0}
 #define SOCKET_TYPE(type) {1, 0xF, type}
 #define IOCTL(request) {"ioctl", ALLOW, {IS(1, request)}}
+#define FCNTL(command) {"fcntl", ALLOW, {IS(1, command)}}
 #define PRCTL(option) {"prctl", ALLOW, {IS(0, option)}}
 #define IP_SOCKETS(family) \
     {"socket", ALLOW, {IS(0, family), SOCKET_TYPE(SOCK_STREAM), IS(2, 0)}}, \
@@ -31,13 +32,18 @@
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
                     CLONE_NEWPID | CLONE_NEWNET)
+#define FCNTL_OLD 0x3FFU /* Linux numbers the commands that it adds from 1024 */
 #define SET_VMA 0x53564d41 /* PR_SET_VMA, which the oldest headers lack */
 
 const struct rule rules[] = {
     /* Descriptors. */
     {.calls = "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek "
-              "close close_range dup dup2 dup3 fcntl flock pipe pipe2 sendfile splice "
+              "close close_range dup dup2 dup3 flock pipe pipe2 sendfile splice "
               "copy_file_range fsync fdatasync ftruncate fallocate fadvise64"},
+    /* No lease or delegation: even on a read-only mount, one holds up all who open the file. */
+    {"fcntl", ALLOW, {LACKS(1, ~FCNTL_OLD)}},
+    FCNTL(F_DUPFD_CLOEXEC), FCNTL(F_GETLEASE), FCNTL(F_NOTIFY), FCNTL(F_SETPIPE_SZ),
+    FCNTL(F_GETPIPE_SZ), FCNTL(F_ADD_SEALS), FCNTL(F_GET_SEALS),
     /* Waiting. */
     {.calls = "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait "
               "epoll_pwait epoll_pwait2 eventfd2 signalfd4 timerfd_create timerfd_settime "
