@@ -3,6 +3,8 @@
 
 #include "base/mountinfo.h"
 
+#include <stdbool.h>
+
 /* Whether a bind mount shows `path`, which need not exist yet, within `folder`. */
 bool alias_is_bound_within(const struct mountinfo *mounts, const char *path, const char *folder);
 /* Whether `folder` holds, or is, a hard link to the file. If the file has several links, this takes
