@@ -24,8 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     return 0;
 }
 
-/* The linker puts these in place of the real ones: no input may make a folder, or wait for a disk.
- */
+/* The linker puts these in place of the real ones: no input may make a folder or await a disk. */
 int __wrap_store_make_folder_for(const char *path)
 {
     return 0;
@@ -62,10 +61,15 @@ bool holds(struct span text, const char *part)
     return text.length && memmem(text.data, text.length, part, strlen(part));
 }
 
+struct span take_until(struct span *input, char separator)
+{
+    struct span part;
+    return span_split(input, separator, &part) ? part : span_take(input, input->length);
+}
+
 struct span take_line(struct span *input)
 {
-    struct span line;
-    return span_split(input, '\n', &line) ? line : span_take(input, input->length);
+    return take_until(input, '\n');
 }
 
 char *take_text(struct span *input)

@@ -14,7 +14,8 @@ void broken(const char *condition, const char *file, int line) __attribute__((no
 bool same(struct span a, struct span b);
 bool same_buffers(const struct buffer *a, const struct buffer *b);
 bool holds(struct span text, const char *part);
-/* Takes a line, or all that is left. */
+/* These take what is before the separator, or all that is left. */
+struct span take_until(struct span *input, char separator);
 struct span take_line(struct span *input);
 /* The same as a string, for free(). */
 char *take_text(struct span *input);

@@ -24,20 +24,35 @@ harness = declare_dependency(
 shared = static_library('harness', 'harness.c', 'curl_url.c', dependencies: harness)
 tree_mutator = static_library('tree_mutator', 'tree_mutator.c', dependencies: harness)
 
-takes_json = ['config', 'dialect', 'mcp_result', 'narrow', 'options', 'schema', 'tool']
-takes_bytes = [
-  'allow_hosts', 'audit', 'capture', 'certificates', 'chain', 'dns', 'events', 'flags', 'frame',
-  'gateway', 'greeting', 'hello', 'host', 'journal', 'json', 'mask', 'mux', 'outline', 'procstat',
-  'proxy', 'reply', 'requirement', 'rpc', 'target', 'text', 'units', 'usage',
+takes_json = [
+  'config', 'dialect', 'mcp_client', 'mcp_entry', 'mcp_result', 'mcp_server', 'model', 'narrow',
+  'options', 'schema', 'tool',
 ]
-fuzzers = []
-foreach name : takes_json + takes_bytes
-  fuzzers += executable(
+# What a target defines as __wrap_NAME, to keep its parser from the world.
+stand_ins = {
+  'bridge': ['gate_call'],
+  'daily': ['stamp_now'],
+  'guard': ['request_header', 'request_refuse'],
+  'listen': ['setup_load'],
+  'mcp_server': ['errand_accept'],
+  'mountinfo': ['file_read', 'faccessat'],
+  'webhook': ['http_post'],
+}
+foreach line : import('fs').read('plan.txt').strip().split('\n')
+  if line.startswith('#')
+    continue
+  endif
+  name = line.split()[0]
+  wraps = []
+  foreach symbol : stand_ins.get(name, [])
+    wraps += '-Wl,--wrap=' + symbol
+  endforeach
+  executable(
     name,
     'targets' / name + '.c',
     c_args: '-fsanitize=fuzzer-no-link',
+    link_args: wraps,
     dependencies: harness,
     link_whole: name in takes_json ? [shared, tree_mutator] : shared,
   )
 endforeach
-alias_target('fuzzers', fuzzers)

@@ -27,9 +27,9 @@ unpack_seeds() {
 
 # Prints the percentage of the lines of those files in src/ that were run.
 coverage() {
-    local name=$1 work=$2 && shift 2
+    local work=$1 && shift
     llvm-profdata merge --sparse "$work/counts" -o "$work/profile"
-    llvm-cov export --format=lcov --summary-only --instr-profile="$work/profile" "$build/fuzz/$name" |
+    llvm-cov export --format=lcov --summary-only --instr-profile="$work/profile" "$work/fuzzer" |
         awk -F: -v files=" $* " -v missing=$# '
             $1 == "SF" { sub(".*/src/", ""); counts = index(files, " " $0 " ") }
             counts && $1 == "LF" { all += $2; missing-- }
@@ -43,21 +43,22 @@ run_target() {
         { echo "$name is not in fuzz/plan.txt" && return 1; }
     rm -rf "$work/seeds" "$work/counts"
     if [ $mode = long ]; then
-        limits=(-max_total_time="${FUZZ_SECONDS:-50}" -len_control=20)
+        limits=(-runs=$((runs * ${FUZZ_TIMES:-40})) -len_control=20)
     else
         limits=(-seed=1 -runs="$runs")
         rm -rf "$work"
     fi
     mkdir -p "$work/corpus" "$work/seeds"
+    ln -f "$build/fuzz/$name" "$work/fuzzer" || return 1 # which a later build leaves alone
     unpack_seeds "fuzz/seeds/$name" "$work/seeds" || return 1
-    if ! { time LLVM_PROFILE_FILE=$work/counts "${steady[@]}" "$build/fuzz/$name" "${limits[@]}" \
+    if ! { time LLVM_PROFILE_FILE=$work/counts "${steady[@]}" "$work/fuzzer" "${limits[@]}" \
         -max_len=4096 -timeout=120 -reload=0 -print_funcs=0 -print_final_stats=1 \
         -artifact_prefix="$work/" "$work/corpus" "$work/seeds" >"$work/log" 2>&1; } 2>"$work/time"; then
         echo "$name failed; all that it said is in $work/log"
-        grep -v '^#[0-9]' "$work/log" | head -n 60
+        grep -vE '^(#[0-9]|INFO|stat::|0x|Base64)' "$work/log" | head -n 60
         return 1
     fi
-    covered=$(coverage "$name" "$work" $files)
+    covered=$(coverage "$work" $files)
     printf '%-13s %9d executions %5.1f CPU-s %4d%% of the lines of %s\n' "$name" \
         "$(awk '/number_of_executed_units/ { print $2 }' "$work/log")" \
         "$(awk '{ print $1 + $2 }' "$work/time")" "$covered" "$files"

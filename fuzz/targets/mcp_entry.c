@@ -1,0 +1,25 @@
+/* An entry of "mcpServers". Nothing that it names is started or reached. */
+#include "harness.h"
+
+#include "tools/mcp/endpoint.h"
+#include "tools/mcp/headers.h"
+
+void fuzz(struct span input)
+{
+    scoped_json entry = parsed(input);
+    scoped(endpoint_free) struct endpoint endpoint;
+    struct error err = {0};
+    if (endpoint_read(&endpoint, "server", entry, "/", &err) < 0) {
+        require(err.kind == ERROR_CONFIG && err.message[0]);
+        return;
+    }
+    if (endpoint.is_disabled)
+        return;
+    require(!endpoint.url != !endpoint.command && endpoint.timeout_ms && endpoint.start_timeout_ms);
+    require(!endpoint.command || endpoint.command->argv.items[0][0] == '/');
+    for (size_t i = 0; i < endpoint.headers.count; i++) {
+        struct span line = span_of(endpoint.headers.items[i]);
+        scoped_string name = span_copy(take_until(&line, ':'));
+        require(header_is_name(name) && !holds(line, "\r") && !holds(line, "\n"));
+    }
+}
