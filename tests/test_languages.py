@@ -224,6 +224,9 @@ def test_c_that_crashes_gives_the_signal_and_keeps_what_it_printed():
         ("x.c", "#include <stdio.h>\nint main(int n, char **v) { puts(v[1]); }"),
         ("x.sh", '[[ $1 ]] && echo "$1"'),
         ("x", "#!/usr/bin/env node\nconsole.log(process.argv[2])"),
+        ("x", "#! /usr/bin/env\tnode\nconsole.log(process.argv[2])"),
+        ("x", "#!/mnt/c/venv/bin/python\nimport sys; print(sys.argv[1])"),
+        ("x.py", "#!/home/js/bin/python3.12\nimport sys; print(sys.argv[1])"),
     ],
 )
 def test_the_command_knows_a_language_by_its_file(tmp_path, name, code):

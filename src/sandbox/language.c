@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define BLANKS " \t\r"
+
 /* Linked in, so that the lines that were printed survive a crash or a kill. */
 #define LINE_BUFFERING \
     "#include <stdio.h>\n" \
@@ -50,12 +52,12 @@ static const struct language *named_by_first_line(const char *code)
 {
     if (strncmp(code, "#!", 2) != 0)
         return NULL;
-    scoped_string line = span_copy((struct span){code, strcspn(code, "\n")});
+    scoped_string line = span_copy((struct span){code + 2, strcspn(code + 2, "\n")});
     const struct language *language = NULL;
     char *state;
-    for (char *word = strtok_r(line, "/ ", &state); word && !language;
-         word = strtok_r(NULL, "/ ", &state))
-        language = find(word);
+    for (char *word = strtok_r(line, BLANKS, &state); word && !language;
+         word = strtok_r(NULL, BLANKS, &state))
+        language = find(basename(word)); /* a folder may have any name, as /mnt/c has */
     return language;
 }
 
