@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import threading
 
@@ -60,6 +61,14 @@ def test_effects_are_remembered_through_an_attempt_that_never_reached_them():
     second = governed("not Python", gate, resume=governed("send('a')", gate))
     third = governed("send('a')", gate, resume=pickle.loads(pickle.dumps(second)))
     assert (statuses(third), shop.sent) == (["replayed"], ["a"])
+
+
+def test_a_journal_whose_run_id_is_too_long_is_refused_and_not_cut():
+    gate = cloche.Gate(Shop().tools)
+    first = governed("send('a')", gate)
+    journal = first._journal.replace(first.id.encode(), "é".encode() * 24)
+    with pytest.raises(cloche.ConfigError, match="not the journal of a run"):
+        governed("send('a')", gate, resume=dataclasses.replace(first, _journal=journal))
 
 
 def test_a_call_is_known_by_what_the_program_sent_and_not_by_what_was_run():

@@ -105,7 +105,8 @@ int journal_load(struct journal *journal, struct span saved, struct error *err)
     span_split(&saved, '\n', &line);
     scoped_json header = value_parse(line, err);
     const char *run = json_string_value(json_object_get(header, "run"));
-    if (json_integer_value(json_object_get(header, "version")) != JOURNAL_VERSION || !run)
+    if (json_integer_value(json_object_get(header, "version")) != JOURNAL_VERSION || !run ||
+        strlen(run) >= sizeof journal->run.text)
         return fail_config(err, 0, "it is not the journal of a run, of version %d",
                            JOURNAL_VERSION);
     snprintf(journal->run.text, sizeof journal->run.text, "%s", run);
