@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PID_BITS 22
 /* Calls have had the same number on every architecture since this one. */
 #define FIRST_SHARED_CALL 424
 
@@ -22,16 +21,14 @@ static void check(int result, const char *what)
         errx(1, "%s: %s", what, strerror(-result));
 }
 
-/* `extra` is one more test, or has an empty mask. */
-static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule *rule,
-                     struct argument_test extra)
+static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule *rule)
 {
-    struct scmp_arg_cmp comparisons[4];
+    struct scmp_arg_cmp comparisons[3];
     unsigned count = 0;
-    for (size_t i = 0; i < 4; i++) {
-        struct argument_test test = i < 3 ? rule->tests[i] : extra;
-        if (test.mask)
-            comparisons[count++] = SCMP_CMP(test.index, SCMP_CMP_MASKED_EQ, test.mask, test.value);
+    for (const struct argument_test *test = rule->tests; test < rule->tests + 3; test++) {
+        if (test->mask)
+            comparisons[count++] =
+                SCMP_CMP(test->index, SCMP_CMP_MASKED_EQ, test->mask, test->value);
     }
     int number = seccomp_syscall_resolve_name(call);
     if (number == __NR_SCMP_ERROR)
@@ -40,34 +37,52 @@ static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule
     check(seccomp_rule_add_array(filter, action, number, count, comparisons), call);
 }
 
-/* libseccomp has no masked "not equal". A pid other than 1 is 0, or has some higher bit set. */
-static void add_unless_guest(scmp_filter_ctx filter, const char *call, const struct rule *rule)
+static void print_instructions(const struct sock_filter *each, size_t count)
 {
-    unsigned pid = rule->tests[rule->tests[0].mask ? 1 : 0].index;
-    add_rule(filter, call, rule, (struct argument_test){pid, UINT32_MAX, 0});
-    for (unsigned bit = 1; bit < PID_BITS; bit++)
-        add_rule(filter, call, rule, (struct argument_test){pid, 1U << bit, 1U << bit});
+    for (; count; count--, each++)
+        printf("    {%u, %u, %u, %u},\n", each->code, each->jt, each->jf, each->k);
 }
 
-static void add_calls(scmp_filter_ctx filter, uint32_t arch, const struct rule *rule)
+static uint32_t refusal(unsigned traits)
+{
+    return traits & FILTER_NOTIFIES ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
+}
+
+/* libseccomp has no masked "not equal", so this goes ahead of its program. The kernel reads a pid
+ * from the low half of the argument, which comes first on both architectures. */
+static void print_guest_check(int number, const struct rule *rule, unsigned traits)
+{
+    const struct argument_test *pid = &rule->tests[rule->tests[0].mask ? 1 : 0];
+    size_t pid_offset = offsetof(struct seccomp_data, args) + pid->index * sizeof(uint64_t);
+    const struct sock_filter instructions[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)pid_offset),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 1, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, refusal(traits)),
+    };
+    print_instructions(instructions, sizeof instructions / sizeof *instructions);
+}
+
+static void add_calls(scmp_filter_ctx filter, uint32_t arch, unsigned traits,
+                      const struct rule *rule)
 {
     char *names = strdup(rule->calls), *state;
     for (char *call = strtok_r(names, " ", &state); call; call = strtok_r(NULL, " ", &state)) {
         int number = seccomp_syscall_resolve_name_arch(arch, call);
         if (number < 0 && number != __NR_SCMP_ERROR)
             continue;
+        add_rule(filter, call, rule);
         if (rule->verdict == ALLOW_UNLESS_GUEST)
-            add_unless_guest(filter, call, rule);
-        else
-            add_rule(filter, call, rule, (struct argument_test){0});
+            print_guest_check(number, rule, traits);
     }
     free(names);
 }
 
+/* Prints the checks that libseccomp cannot make, as it meets them. */
 static scmp_filter_ctx build_filter(uint32_t arch, unsigned traits)
 {
-    scmp_filter_ctx filter =
-        seccomp_init(traits & FILTER_NOTIFIES ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
+    scmp_filter_ctx filter = seccomp_init(refusal(traits));
     if (!filter)
         errx(1, "cannot make a filter");
     if (arch != seccomp_arch_native()) {
@@ -79,15 +94,9 @@ static scmp_filter_ctx build_filter(uint32_t arch, unsigned traits)
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimising");
     for (size_t i = 0; i < rule_count; i++) {
         if (rules[i].verdict != ALLOW_IF_COUNTED || !(traits & FILTER_NO_HIDDEN_MEMORY))
-            add_calls(filter, arch, &rules[i]);
+            add_calls(filter, arch, traits, &rules[i]);
     }
     return filter;
-}
-
-static void print_instruction(struct sock_filter instruction)
-{
-    printf("    {%u, %u, %u, %u},\n", instruction.code, instruction.jt, instruction.jf,
-           instruction.k);
 }
 
 static bool is_named(uint32_t arch, int number)
@@ -98,25 +107,29 @@ static bool is_named(uint32_t arch, int number)
     return named;
 }
 
-/* libseccomp has one default action, but a number that names no call must get ENOSYS. */
+/* libseccomp has one default action, but a number that names no call must get ENOSYS. So does
+ * another ABI, here already, since the checks that follow know only this one's numbers. */
 static void print_unknown_numbers(uint32_t arch)
 {
     unsigned last_own = FIRST_SHARED_CALL - 1;
     while (!is_named(arch, (int)last_own))
         last_own--;
     const struct sock_filter instructions[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, arch, 0, 4),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, FILTER_LAST_CALL, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_SHARED_CALL, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, last_own, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
     };
-    for (size_t i = 0; i < sizeof instructions / sizeof *instructions; i++)
-        print_instruction(instructions[i]);
+    print_instructions(instructions, sizeof instructions / sizeof *instructions);
 }
 
 static void print_filter(uint32_t arch, unsigned traits)
 {
+    printf("static const struct sock_filter filter_%u[] = {\n", traits);
+    print_unknown_numbers(arch);
     scmp_filter_ctx filter = build_filter(arch, traits);
     FILE *file = tmpfile();
     if (!file)
@@ -124,10 +137,8 @@ static void print_filter(uint32_t arch, unsigned traits)
     check(seccomp_export_bpf(filter, fileno(file)), "exporting");
     seccomp_release(filter);
     rewind(file);
-    printf("static const struct sock_filter filter_%u[] = {\n", traits);
-    print_unknown_numbers(arch);
     for (struct sock_filter instruction; fread(&instruction, sizeof instruction, 1, file);)
-        print_instruction(instruction);
+        print_instructions(&instruction, 1);
     printf("};\n");
     fclose(file);
 }
