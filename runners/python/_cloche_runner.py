@@ -173,7 +173,7 @@ def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> int:
     # When time is up the host sends this signal. Even a program stuck in C then says where.
     faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
     sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
-    with open(sys.argv[0], "rb") as file:
+    with open(sys.argv[0], "rb", buffering=0) as file:
         source = decode_source(file.read())
     return execute(failure or source, sys.argv[0], become_main(sys.argv[0]))
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # What the runner may need later, and what most programs do.
 _USUAL = ("_cloche_values", "collections", "json", "math", "re", "traceback")
+_CALLS_TO_SPECIALISE = 9  # Python rewrites a function that it has run this often
 _EXIT_IF_UNFLUSHED = 120  # Python's own
 
 
@@ -90,7 +91,7 @@ def _warm_up() -> None:
     source = "n = [str(n) for n in range(2)]\nprint(n, end='')"
     with open(os.devnull, "w") as nowhere:
         _cloche_runner.execute(source, "", {"print": lambda *_, end: print(file=nowhere)})
-    with open(__file__, "rb") as file:
+    with open(__file__, "rb", buffering=0) as file:
         _cloche_runner.decode_source(file.read(1))
     cloche_tools._refresh(b"[]")
     os.listdir()
@@ -112,7 +113,8 @@ def main() -> NoReturn:
     fork = Fork(before, ctypes.PyDLL(None))
     serve_forks = ctypes.PyDLL(sys.argv[1]).cloche_serve_forks
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
-    _warm_up()
+    for _ in range(_CALLS_TO_SPECIALISE):
+        _warm_up()
     gc.freeze()  # or the first collection would copy every page
     ctypes.pythonapi.PyOS_BeforeFork()
     for_turns = serve_forks(control)

@@ -141,7 +141,7 @@ class Turn:
         lines = io.StringIO(text, newline=None).readlines()
         linecache.cache[self.name] = (len(text), None, lines, self.name)
         try:  # for the workers that multiprocessing spawns
-            with open(_MAIN_PATH, "wb") as file:
+            with io.FileIO(_MAIN_PATH, "w") as file:
                 file.write(self._code)
         except OSError:
             pass

@@ -32,7 +32,8 @@ const struct backend *backend_get(enum backend_id id)
 
 unsigned spec_core_count(const struct sandbox_spec *spec)
 {
-    return (unsigned)fmin(ceil(spec->cpu_cores), (double)sysconf(_SC_NPROCESSORS_ONLN));
+    double cores = ceil(spec->cpu_cores);
+    return (unsigned)(cores > 1 ? fmin(cores, (double)sysconf(_SC_NPROCESSORS_ONLN)) : cores);
 }
 
 static char *copy_if_any(const char *text)

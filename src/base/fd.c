@@ -139,11 +139,14 @@ int file_write(int dir, const char *path, const char *text)
 
 int file_read_number(int dir, const char *path, const char *key, uint64_t *number)
 {
-    scoped_buffer content = {0};
-    if (file_read(dir, path, &content, MIB) < 0)
+    char content[4 * KIB];
+    scoped_fd fd = fd_noted(openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
+    ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, content, sizeof content - 1));
+    if (got < 0)
         return -1;
+    content[got] = '\0';
     struct span line;
-    for (struct span rest = buffer_span(&content); span_split(&rest, '\n', &line);) {
+    for (struct span rest = span_of(content); span_split(&rest, '\n', &line);) {
         if (span_equals(span_take(&line, strlen(key)), key)) {
             *number = strtoull(line.data, NULL, 10);
             return 0;

@@ -36,5 +36,6 @@ ssize_t fd_receive(int socket, void *message, size_t size, int fds[FD_PASS_MAX])
 int file_read(int dir, const char *path, struct buffer *into, size_t limit);
 /* Writes to a file that exists, as those of /proc and cgroups do. */
 int file_write(int dir, const char *path, const char *text);
-/* The number after `key` at the start of a line; an empty key is the first line. */
+/* The number after `key` at the start of a line; an empty key is the first line. For the small
+ * files of the kernel, which come whole in one read. */
 int file_read_number(int dir, const char *path, const char *key, uint64_t *number);

@@ -65,7 +65,7 @@ void relay_wind_down(struct relay *relay, int sinks)
 /* Returns whether it read anything. */
 static bool read_some(struct relay *relay)
 {
-    char bytes[CHANNEL_WINDOW / 2];
+    static char bytes[CHANNEL_WINDOW / 2]; /* on the stack, each page of it would be touched */
     size_t most = MIN(sizeof bytes, relay->channel->credit);
     ssize_t got = read(relay->fd, bytes, relay->last_bytes ? MIN(most, relay->last_bytes) : most);
     if (got == 0)

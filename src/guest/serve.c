@@ -302,8 +302,10 @@ static int set_up(struct guest *guest, struct error *err)
 
 void serve(struct meter *meter, struct error *err)
 {
-    struct guest guest = {
-        .program.stdio = {-1, -1, -1}, .names = {.socket = -1, .doors.knocks = -1}, .meter = meter};
+    static struct guest guest; /* whose many relays then cost no memory until they are used */
+    guest.program = (struct program){.stdio = {-1, -1, -1}};
+    guest.names.socket = guest.names.doors.knocks = -1;
+    guest.meter = meter;
     for (int status = set_up(&guest, err); status == 0;)
         status = serve_once(&guest, err);
 }
