@@ -1,4 +1,5 @@
 engine_sources += files(
+  'cli/print.c',
   'config.c',
   'install.c',
   'requirements.c',

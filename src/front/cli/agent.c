@@ -229,14 +229,9 @@ int command_agent(char **argv, struct error *err)
     const struct flag_set sets[] = {
         SHARED_FLAG_SETS(own_flags), [FLAGS_AGENT] = {"Options for the model", agent_flags}, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    if (flags_parse(argv, sets, false, &arguments, err) < 0)
-        return -1;
-    if (arguments.wants_help) {
-        fputs(USAGE, stdout);
-        flags_print_help(stdout, sets);
-        fputs(EXIT_CODES, stdout);
-        return 0;
-    }
+    int parsed = flags_read(USAGE, argv, sets, false, &arguments, err);
+    if (parsed)
+        return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
     scoped(agent_settings_free) struct agent_settings settings = {0};
     scoped_buffer question = {0};
     if (!json_object_get(arguments.values[FLAGS_AGENT], "model"))

@@ -2,6 +2,7 @@
 #include "audit/verify.h"
 #include "base/text.h"
 #include "front/cli/commands.h"
+#include "front/cli/print.h"
 #include "json/value.h"
 
 #include <errno.h>
@@ -16,13 +17,6 @@
     "It exits with 1, and names the first bad record, if one was. The key is " AUDIT_KEY_VARIABLE \
     ",\nor else the file that Cloche made when it wrote the log.\n\n" \
     "show prints the records one to a line. It needs no key, and checks nothing.\n"
-
-static void print_inert(struct span line)
-{
-    scoped_buffer inert = {0};
-    text_add_inert(&inert, line);
-    puts(buffer_data(&inert));
-}
 
 static int verify(const char *path, struct error *err)
 {
@@ -40,17 +34,8 @@ static int verify(const char *path, struct error *err)
                           ", and a torn last line of %zu bytes that a crash left. No call ran on "
                           "its word",
                           findings.torn_bytes);
-    print_inert(buffer_span(&report));
+    print_line(buffer_span(&report));
     return findings.is_sound ? 0 : 1;
-}
-
-static bool is_among(const char *key, const char *const *keys, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(key, keys[i]) == 0)
-            return true;
-    }
-    return false;
 }
 
 /* As JSON, but a string that is one plain word needs no quotes. */
@@ -66,10 +51,10 @@ static void add_value(const json_t *value, struct buffer *line)
 
 static void show_record(json_t *record)
 {
-    static const char *const first[] = {"seq", "time", "run", "event", "tool"};
-    static const char *const left_out[] = {"v", "mac"};
+    static const char *const first[] = {"seq", "time", "run", "event", "tool", NULL};
+    static const char *const left_out[] = {"v", "mac", NULL};
     scoped_buffer line = {0};
-    for (size_t i = 0; i < COUNT(first); i++) {
+    for (size_t i = 0; first[i]; i++) {
         if (value_member(record, first[i])) {
             add_value(json_object_get(record, first[i]), &line);
             buffer_add_byte(&line, ' ');
@@ -81,8 +66,7 @@ static void show_record(json_t *record)
         bool says_nothing =
             json_is_null(value) || (strcmp(key, "args") != 0 && value_type(value) >= VALUE_ARRAY &&
                                     !json_array_size(value) && !json_object_size(value));
-        if (says_nothing || is_among(key, first, COUNT(first)) ||
-            is_among(key, left_out, COUNT(left_out)))
+        if (says_nothing || text_is_listed(key, first) || text_is_listed(key, left_out))
             continue;
         scoped_json name = json_string(key);
         buffer_add_byte(&line, ' ');
@@ -90,7 +74,7 @@ static void show_record(json_t *record)
         buffer_add_byte(&line, '=');
         add_value(value, &line);
     }
-    print_inert(buffer_span(&line));
+    print_line(buffer_span(&line));
 }
 
 static int show(const char *path, struct error *err)

@@ -2,6 +2,7 @@
 #include "backend/kit.h"
 #include "backend/traits.h"
 #include "front/cli/commands.h"
+#include "front/cli/print.h"
 #include "front/cli/trial.h"
 
 #include <string.h>
@@ -88,14 +89,14 @@ static void print_finding(const char *name, const json_t *finding)
 {
     const json_t *layers = value_member(finding, "layers"), *note;
     if (layers)
-        trial_print("%-7s works   memory: %s, cpu: %s, pids: %s", name,
-                    trial_text(layers, "memory"), trial_text(layers, "cpu"),
-                    trial_text(layers, "pids"));
+        print_format("%-7s works   memory: %s, cpu: %s, pids: %s", name,
+                     trial_text(layers, "memory"), trial_text(layers, "cpu"),
+                     trial_text(layers, "pids"));
     else
-        trial_print("%-7s FAILS   %s", name, trial_text(finding, "error"));
+        print_format("%-7s FAILS   %s", name, trial_text(finding, "error"));
     size_t i;
     json_array_foreach (json_object_get(finding, "notes"), i, note)
-        trial_print("%-15s %s", "", json_string_value(note));
+        print_format("%-15s %s", "", json_string_value(note));
 }
 
 static json_t *describe_host(bool prints)
@@ -107,9 +108,9 @@ static json_t *describe_host(bool prints)
         add_note(notes, "This kernel is older than Linux " OLDEST_KERNEL ", which Cloche needs. "
                         "Install your distribution's newer one.");
     if (prints)
-        trial_print("Cloche " CLOCHE_VERSION " on Linux %s, %s", host.release, host.machine);
+        print_format("Cloche " CLOCHE_VERSION " on Linux %s, %s", host.release, host.machine);
     if (prints && json_array_size(notes))
-        trial_print("%s", json_string_value(json_array_get(notes, 0)));
+        print_format("%s", json_string_value(json_array_get(notes, 0)));
     return json_pack("{ss so so s{}}", "version", CLOCHE_VERSION, "kernel",
                      value_from_text(span_of(host.release)), "notes", notes, "backends");
 }
@@ -136,7 +137,7 @@ static int examine_all(const struct arguments *arguments, struct error *err)
     }
     json_object_set_new(report, "ok", json_boolean(works));
     if (!prints)
-        trial_print_json(report);
+        print_json(report);
     return !works;
 }
 
@@ -149,7 +150,7 @@ int command_doctor(char **argv, struct error *err)
         {0},
     };
     scoped(arguments_free) struct arguments arguments = {0};
-    int status = trial_parse(argv, USAGE, flags, &arguments, err);
+    int status = trial_parse("doctor", USAGE, argv, flags, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     if (!json_object_get(arguments.values[TRIAL_OWN], "dockerfile"))

@@ -113,35 +113,40 @@ int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flag
     return 0;
 }
 
-void flags_print_help(FILE *out, const struct flag_set *sets)
+static void print_help(const char *usage, const struct flag_set *sets)
 {
+    fputs(usage, stdout);
     for (; sets->table; sets++) {
-        fprintf(out, "\n%s:\n", sets->title);
+        printf("\n%s:\n", sets->title);
         for (const struct option *option = sets->table; option->key; option++) {
-            scoped_string usage = string_format("%s%s %s", dashes(option->flag), option->flag,
-                                                option->placeholder ? option->placeholder : "");
-            fprintf(out, "  %-24s %s", usage, option->help);
+            scoped_string flag = string_format("%s%s %s", dashes(option->flag), option->flag,
+                                               option->placeholder ? option->placeholder : "");
+            printf("  %-24s %s", flag, option->help);
             if (option->initial)
-                fprintf(out, " (default %s)", option->initial);
-            fputs(option->shape >= OPTION_LIST ? " (repeatable)\n" : "\n", out);
+                printf(" (default %s)", option->initial);
+            fputs(option->shape >= OPTION_LIST ? " (repeatable)\n" : "\n", stdout);
         }
     }
 }
 
-int flags_parse_alone(const char *command, const char *usage, char **argv,
-                      const struct flag_set *sets, struct arguments *arguments, struct error *err)
+int flags_read(const char *usage, char **argv, const struct flag_set *sets, bool operand_ends_flags,
+               struct arguments *arguments, struct error *err)
 {
-    if (flags_parse(argv, sets, false, arguments, err) < 0)
+    if (flags_parse(argv, sets, operand_ends_flags, arguments, err) < 0)
         return -1;
-    if (arguments->wants_help) {
-        fputs(usage, stdout);
-        flags_print_help(stdout, sets);
-        return 1;
-    }
-    if (arguments->operands.count)
+    if (arguments->wants_help)
+        print_help(usage, sets);
+    return arguments->wants_help;
+}
+
+int flags_read_alone(const char *command, const char *usage, char **argv,
+                     const struct flag_set *sets, struct arguments *arguments, struct error *err)
+{
+    int status = flags_read(usage, argv, sets, false, arguments, err);
+    if (status == 0 && arguments->operands.count)
         return fail_config(err, 0, "%s takes no arguments, and got '%.100s'", command,
                            arguments->operands.items[0]);
-    return 0;
+    return status;
 }
 
 void arguments_free(struct arguments *arguments)

@@ -20,8 +20,10 @@ struct arguments {
  * operands, as a command and its own flags are; else only "--" ends the flags. */
 int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flags,
                 struct arguments *arguments, struct error *err);
-void flags_print_help(FILE *out, const struct flag_set *sets);
-/* Both of those, for a command that takes no operands. Returns 1 if it has printed the help. */
-int flags_parse_alone(const char *command, const char *usage, char **argv,
-                      const struct flag_set *sets, struct arguments *arguments, struct error *err);
+/* The same, but for --help it prints `usage` and the flags, and returns 1. */
+int flags_read(const char *usage, char **argv, const struct flag_set *sets, bool operand_ends_flags,
+               struct arguments *arguments, struct error *err);
+/* As flags_read, for a command that takes no operands. */
+int flags_read_alone(const char *command, const char *usage, char **argv,
+                     const struct flag_set *sets, struct arguments *arguments, struct error *err);
 void arguments_free(struct arguments *arguments);

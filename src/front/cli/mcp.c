@@ -91,7 +91,7 @@ int command_mcp(char **argv, struct error *err)
     scoped(arguments_free) struct arguments arguments = {0};
     if (*argv && strcmp(*argv, "--hub") == 0)
         return serve_as_hub(err);
-    int status = flags_parse_alone("mcp", USAGE, argv, sets, &arguments, err);
+    int status = flags_read_alone("mcp", USAGE, argv, sets, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     return serve(&arguments, err);

@@ -33,7 +33,7 @@ int command_rpc(char **argv, struct error *err)
     };
     const struct flag_set sets[] = {{"Options", flags}, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    int status = flags_parse_alone("rpc", USAGE, argv, sets, &arguments, err);
+    int status = flags_read_alone("rpc", USAGE, argv, sets, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     const json_t *pid = json_object_get(arguments.values[0], "caller");

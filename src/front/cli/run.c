@@ -90,14 +90,10 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
 {
     const struct flag_set sets[] = {SHARED_FLAG_SETS(subcommand->flags), {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    if (flags_parse(argv, sets, subcommand->takes_command, &arguments, err) < 0)
-        return -1;
-    if (arguments.wants_help) {
-        fputs(subcommand->usage, stdout);
-        flags_print_help(stdout, sets);
-        fputs(EXIT_CODES, stdout);
-        return 0;
-    }
+    int parsed =
+        flags_read(subcommand->usage, argv, sets, subcommand->takes_command, &arguments, err);
+    if (parsed)
+        return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
     scoped(config_free) struct config config = {0};
     scoped(job_free) struct job job;
     scoped(options_free) struct options options;

@@ -1,13 +1,11 @@
 #include "front/cli/trial.h"
 
 #include "backend/kit.h"
-#include "base/text.h"
 #include "front/config.h"
 #include "front/signals.h"
 #include "sandbox/run.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,20 +28,12 @@ struct trial {
     struct error *err;
 };
 
-int trial_parse(char **argv, const char *usage, const struct option *own,
+int trial_parse(const char *command, const char *usage, char **argv, const struct option *own,
                 struct arguments *arguments, struct error *err)
 {
     const struct flag_set sets[] = {
         [TRIAL_OWN] = {"Options", own}, [TRIAL_SANDBOX] = {"Sandbox options", option_table}, {0}};
-    if (flags_parse(argv, sets, false, arguments, err) < 0)
-        return -1;
-    if (arguments->operands.count)
-        return fail_config(err, 0, "unexpected argument '%.100s'", arguments->operands.items[0]);
-    if (arguments->wants_help) {
-        fputs(usage, stdout);
-        flags_print_help(stdout, sets);
-    }
-    return arguments->wants_help;
+    return flags_read_alone(command, usage, argv, sets, arguments, err);
 }
 
 int trial_options(const struct arguments *arguments, struct options *options, struct error *err)
@@ -144,25 +134,4 @@ const char *trial_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
-}
-
-void trial_print(const char *format, ...)
-{
-    scoped_string line = NULL;
-    va_list values;
-    va_start(values, format);
-    if (vasprintf(&line, format, values) < 0)
-        abort();
-    va_end(values);
-    scoped_buffer inert = {0};
-    text_add_inert(&inert, span_of(line));
-    puts(buffer_data(&inert));
-    fflush(stdout);
-}
-
-void trial_print_json(const json_t *value)
-{
-    scoped_buffer text = {0};
-    value_dump(value, &text);
-    trial_print("%s", buffer_data(&text));
 }

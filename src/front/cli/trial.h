@@ -18,7 +18,7 @@ enum {
 // clang-format on
 
 /* Parses `argv`. Returns 1 if it has printed the help instead. */
-int trial_parse(char **argv, const char *usage, const struct option *own,
+int trial_parse(const char *command, const char *usage, char **argv, const struct option *own,
                 struct arguments *arguments, struct error *err);
 /* Sets up `options`, even if it fails. */
 int trial_options(const struct arguments *arguments, struct options *options, struct error *err);
@@ -27,6 +27,3 @@ json_t *trial_run(struct options *options, const char *probe, const struct strin
                   struct error *err);
 /* "" if there is no such text. */
 const char *trial_text(const json_t *object, const char *key);
-/* Prints a line that a terminal will not obey. */
-void trial_print(const char *format, ...) printf_like(1);
-void trial_print_json(const json_t *value);

@@ -3,6 +3,7 @@
 
 #include "base/stamp.h"
 #include "front/cli/commands.h"
+#include "front/cli/print.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +70,7 @@ static int run_check(const struct arguments *arguments, size_t index, json_t *re
         json_object_set(report, "notes", json_object_get(check.result, "notes"));
     }
     if (!json_object_get(arguments->values[TRIAL_OWN], "json"))
-        trial_print("%-14s %-7s %s", checks[index].name, held ? "holds" : "FAILED", check.finding);
+        print_format("%-14s %-7s %s", checks[index].name, held ? "holds" : "FAILED", check.finding);
     return held;
 }
 
@@ -77,21 +78,21 @@ static void print_summary(const json_t *report, size_t failures)
 {
     const char *backend = trial_text(json_object_get(report, "layers"), "backend");
     if (failures)
-        trial_print("\n%zu of %zu did not hold on the %s back end.", failures, COUNT(checks),
-                    backend);
+        print_format("\n%zu of %zu did not hold on the %s back end.", failures, COUNT(checks),
+                     backend);
     else
-        trial_print("\nAll %zu hold on the %s back end.", COUNT(checks), backend);
+        print_format("\nAll %zu hold on the %s back end.", COUNT(checks), backend);
     size_t i;
     const json_t *note;
     json_array_foreach (json_object_get(report, "notes"), i, note)
-        trial_print("%s", json_string_value(note));
+        print_format("%s", json_string_value(note));
 }
 
 int command_verify(char **argv, struct error *err)
 {
     static const struct option flags[] = {TRIAL_FLAGS, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    int status = trial_parse(argv, USAGE, flags, &arguments, err);
+    int status = trial_parse("verify", USAGE, argv, flags, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     setenv(CANARY_VARIABLE, stamp_id("canary").text, 0);
@@ -104,7 +105,7 @@ int command_verify(char **argv, struct error *err)
     }
     json_object_set_new(report, "ok", json_boolean(!failures));
     if (json_object_get(arguments.values[TRIAL_OWN], "json"))
-        trial_print_json(report);
+        print_json(report);
     else
         print_summary(report, failures);
     return failures > 0;

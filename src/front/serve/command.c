@@ -14,7 +14,7 @@ int command_serve(char **argv, struct error *err)
     const struct flag_set sets[] = {SHARED_FLAG_SETS(serve_flags), {0}};
     scoped(arguments_free) struct arguments arguments = {0};
     scoped(settings_free) struct settings settings = {0};
-    int status = flags_parse_alone("serve", USAGE, argv, sets, &arguments, err);
+    int status = flags_read_alone("serve", USAGE, argv, sets, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     return settings_read(&settings, &arguments, err) < 0 ? -1 : server_run(&settings, err);

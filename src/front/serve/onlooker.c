@@ -1,7 +1,7 @@
 /* `cloche ps` and `cloche logs`. What they print came from programs, so it is made inert. */
-#include "base/text.h"
 #include "base/units.h"
 #include "front/cli/commands.h"
+#include "front/cli/print.h"
 #include "front/serve/remote.h"
 #include "front/serve/settings.h"
 
@@ -17,19 +17,9 @@
     "The token is read from " TOKEN_VARIABLE ".\n"
 #define ROW "%-22s%-10s%-10s%-12s%-10s%-7s"
 
-static void print_inert(struct span text)
+static void print_record(void *owner, const json_t *record)
 {
-    scoped_buffer inert = {0};
-    text_add_inert(&inert, text);
-    puts(buffer_data(&inert));
-    fflush(stdout);
-}
-
-static void print_json(void *owner, const json_t *value)
-{
-    scoped_buffer text = {0};
-    value_dump(value, &text);
-    print_inert(buffer_span(&text));
+    print_json(record);
 }
 
 static json_int_t figure(const json_t *item, const char *key)
@@ -47,7 +37,7 @@ static void print_row(const json_t *item)
         value_text(json_object_get(item, "front")), value_text(json_object_get(item, "status")),
         units_format_bytes((uint64_t)figure(item, "memory_bytes")).text, cpu, processes);
     value_dump(json_object_get(item, "labels"), &row);
-    print_inert(buffer_span(&row));
+    print_line(buffer_span(&row));
 }
 
 /* Only what is alive has stats. */
@@ -70,7 +60,7 @@ static int show_ps(const struct arguments *arguments, struct error *err)
         remote_get(arguments, "/v1/runs", collect, items, err) < 0)
         return -1;
     if (setup_switch(arguments, "json")) {
-        print_json(NULL, items);
+        print_json(items);
         return 0;
     }
     printf(ROW "LABELS\n", "ID", "FRONT", "STATUS", "MEMORY", "CPU", "PIDS");
@@ -88,7 +78,7 @@ static int show_logs(const struct arguments *arguments, struct error *err)
                            "logs takes one id of a run or a sandbox, as `cloche ps` shows it");
     scoped_string path = string_format("/v1/logs?follow=%s%s%s", follows ? "true" : "false",
                                        id[0] ? "&id=" : "", id);
-    return remote_get(arguments, path, print_json, NULL, err);
+    return remote_get(arguments, path, print_record, NULL, err);
 }
 
 static int look_on(char **argv, const char *usage, const struct option *flags,
@@ -96,13 +86,10 @@ static int look_on(char **argv, const char *usage, const struct option *flags,
 {
     const struct flag_set sets[] = {{"Options", flags}, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    if (flags_parse(argv, sets, false, &arguments, err) < 0)
-        return -1;
-    if (!arguments.wants_help)
-        return show(&arguments, err);
-    fputs(usage, stdout);
-    flags_print_help(stdout, sets);
-    return 0;
+    int parsed = flags_read(usage, argv, sets, false, &arguments, err);
+    if (parsed)
+        return parsed < 0 ? -1 : 0;
+    return show(&arguments, err);
 }
 
 int command_ps(char **argv, struct error *err)
