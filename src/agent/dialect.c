@@ -4,11 +4,6 @@
 
 #define ANTHROPIC_MAX_TOKENS 8192 /* that API has no default */
 
-static bool is_word(const json_t *value, const char *word)
-{
-    return json_is_string(value) && strcmp(json_string_value(value), word) == 0;
-}
-
 /* Content is text, or a list of parts. Those that are not text, such as thoughts, are left out. */
 static json_t *text_of(const json_t *content)
 {
@@ -19,7 +14,7 @@ static json_t *text_of(const json_t *content)
     const json_t *part;
     json_array_foreach (content, i, part) {
         const json_t *piece = json_object_get(part, "text");
-        if (is_word(json_object_get(part, "type"), "text") && value_type(piece) == VALUE_STRING)
+        if (value_is(json_object_get(part, "type"), "text") && value_type(piece) == VALUE_STRING)
             buffer_add_text(&text, json_string_value(piece));
     }
     return json_string(buffer_data(&text));
@@ -47,7 +42,7 @@ static json_t *read_openai(const json_t *response)
     if (!json_is_object(message))
         return NULL;
     return answer_of(content ? content : json_object_get(message, "refusal"),
-                     is_word(reason, "length") || is_word(reason, "content_filter"),
+                     value_is(reason, "length") || value_is(reason, "content_filter"),
                      json_object_get(response, "usage"), "prompt_tokens", "completion_tokens");
 }
 
@@ -64,8 +59,8 @@ static json_t *read_anthropic(const json_t *response)
 {
     const json_t *content = json_object_get(response, "content");
     const json_t *reason = json_object_get(response, "stop_reason");
-    bool is_cut_off = is_word(reason, "max_tokens") || is_word(reason, "refusal") ||
-                      is_word(reason, "model_context_window_exceeded");
+    bool is_cut_off = value_is(reason, "max_tokens") || value_is(reason, "refusal") ||
+                      value_is(reason, "model_context_window_exceeded");
     if (!json_is_array(content))
         return NULL;
     return answer_of(content, is_cut_off, json_object_get(response, "usage"), "input_tokens",

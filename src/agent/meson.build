@@ -1,5 +1,4 @@
 engine_sources += files(
-  '../front/cli/setup.c',
   'agent.c',
   'answer.c',
   'dialect.c',

@@ -194,12 +194,3 @@ void config_free(struct config *config)
     free(config->path);
     *config = (struct config){0};
 }
-
-int config_apply(const char *path, struct options *options, struct gate_settings *gate,
-                 struct error *err)
-{
-    scoped(config_free) struct config config = {0};
-    if (config_load(&config, path, err) < 0 || config_apply_options(&config, options, err) < 0)
-        return -1;
-    return config_apply_gate(&config, gate, err);
-}

@@ -22,9 +22,6 @@ int config_read(struct config *config, const char *path, struct error *err);
 int config_apply_options(const struct config *config, struct options *options, struct error *err);
 int config_apply_gate(const struct config *config, struct gate_settings *gate, struct error *err);
 void config_free(struct config *config);
-/* All of those, for a single run. */
-int config_apply(const char *path, struct options *options, struct gate_settings *gate,
-                 struct error *err);
 
 /* Reads a file that a person saved, or standard input for "-". */
 int user_file_read(const char *path, struct buffer *text, struct error *err);

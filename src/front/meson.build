@@ -1,5 +1,6 @@
 engine_sources += files(
   'cli/print.c',
+  'cli/setup.c',
   'config.c',
   'install.c',
   'requirements.c',

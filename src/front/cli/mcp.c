@@ -1,5 +1,4 @@
 /* `cloche mcp`. */
-#include "base/path.h"
 #include "front/cli/commands.h"
 #include "front/cli/setup.h"
 #include "front/config.h"
@@ -28,20 +27,13 @@ struct sources {
 static int apply_options(void *owner, struct options *options, struct error *err)
 {
     const struct sources *sources = owner;
-    if (config_apply_options(&sources->config, options, err) < 0)
-        return -1;
-    return options_apply(options, sources->arguments->values[FLAGS_SANDBOX], sources->cwd, err);
+    return setup_apply_options(sources->arguments, &sources->config, sources->cwd, options, err);
 }
 
 static int apply_gate(void *owner, struct gate_settings *gate, struct error *err)
 {
     const struct sources *sources = owner;
-    const char *path = sources->config.path;
-    gate->config_path = path ? path_join(sources->cwd, path) : NULL;
-    gate->keyring = audit_keyring_from_environment();
-    if (config_apply_gate(&sources->config, gate, err) < 0)
-        return -1;
-    return gate_settings_apply(gate, sources->arguments->values[FLAGS_GATE], sources->cwd, err);
+    return setup_apply_gate(sources->arguments, &sources->config, sources->cwd, gate, err);
 }
 
 static int serve_from(struct sources *sources, struct error *err)

@@ -41,20 +41,34 @@ int setup_load(const struct arguments *arguments, struct config *config, struct 
     return path ? config_load(config, path, err) : 0;
 }
 
+int setup_apply_options(const struct arguments *arguments, const struct config *config,
+                        const char *cwd, struct options *options, struct error *err)
+{
+    if (config_apply_options(config, options, err) < 0)
+        return -1;
+    return options_apply(options, arguments->values[FLAGS_SANDBOX], cwd, err);
+}
+
+int setup_apply_gate(const struct arguments *arguments, const struct config *config,
+                     const char *cwd, struct gate_settings *gate, struct error *err)
+{
+    const char *path = config->path;
+    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(cwd, path) : NULL;
+    gate->keyring = audit_keyring_from_environment();
+    if (config_apply_gate(config, gate, err) < 0)
+        return -1;
+    return gate_settings_apply(gate, arguments->values[FLAGS_GATE], cwd, err);
+}
+
 int setup_apply(const struct arguments *arguments, const struct config *config,
                 struct options *options, struct gate_settings *gate, struct error *err)
 {
-    const char *path = config->path;
     scoped_string cwd = getcwd(NULL, 0);
     if (!cwd)
         return fail_config(err, errno, "cannot find the current folder");
-    if (config_apply_options(config, options, err) < 0 ||
-        config_apply_gate(config, gate, err) < 0 ||
-        options_apply(options, arguments->values[FLAGS_SANDBOX], cwd, err) < 0 ||
-        gate_settings_apply(gate, arguments->values[FLAGS_GATE], cwd, err) < 0)
+    if (setup_apply_options(arguments, config, cwd, options, err) < 0 ||
+        setup_apply_gate(arguments, config, cwd, gate, err) < 0)
         return -1;
-    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(cwd, path) : NULL;
-    gate->keyring = audit_keyring_from_environment();
     ask_at_terminal_by_default(gate);
     return gate_settings_finish(gate, err);
 }

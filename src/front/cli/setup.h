@@ -30,6 +30,12 @@ char *setup_value(const struct arguments *arguments, const char *key);
 bool setup_switch(const struct arguments *arguments, const char *key);
 /* Leaves `config` empty if no file is named. Free it whether this fails or not. */
 int setup_load(const struct arguments *arguments, struct config *config, struct error *err);
-/* May be used any number of times. `options` and `gate` must have been initialised. */
+/* These apply the config and then the flags, whose paths start at `cwd`, to what has only been
+ * initialised. They may be used any number of times. The gate is left to be finished. */
+int setup_apply_options(const struct arguments *arguments, const struct config *config,
+                        const char *cwd, struct options *options, struct error *err);
+int setup_apply_gate(const struct arguments *arguments, const struct config *config,
+                     const char *cwd, struct gate_settings *gate, struct error *err);
+/* Both, from the current folder. It finishes the gate, which asks at the terminal by default. */
 int setup_apply(const struct arguments *arguments, const struct config *config,
                 struct options *options, struct gate_settings *gate, struct error *err);

@@ -62,3 +62,9 @@ void exchange_end(struct exchange *exchange)
     LIST_REMOVE(exchange, siblings);
     free(exchange);
 }
+
+void exchange_finish(void *exchange)
+{
+    exchange_send(exchange, "done", NULL, NULL, 0);
+    exchange_end(exchange);
+}

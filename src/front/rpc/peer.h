@@ -39,6 +39,8 @@ void exchange_send(struct exchange *exchange, const char *event, json_t *fields,
 /* A last event. `errnum` is for a file's errors, and otherwise 0. */
 void exchange_send_error(struct exchange *exchange, const struct error *err, int errnum);
 void exchange_end(struct exchange *exchange);
+/* Sends a bare `done`, and ends it. It serves as a callback too. */
+void exchange_finish(void *exchange);
 
 /* For a request that is answered at once. Takes ownership of `fields`, which may be NULL. */
 void peer_send_done(struct peer *peer, const struct message *message, json_t *fields);

@@ -23,12 +23,6 @@ static struct remote_pool *find(struct peer *peer, const json_t *id)
     return pool;
 }
 
-static void say_done(void *exchange)
-{
-    exchange_send(exchange, "done", NULL, NULL, 0);
-    exchange_end(exchange);
-}
-
 static void forget(struct remote_pool *pool, const struct error *reason, struct exchange *closing)
 {
     static const struct error closed = {ERROR_SANDBOX, "the pool is closed"};
@@ -36,7 +30,7 @@ static void forget(struct remote_pool *pool, const struct error *reason, struct 
         exchange_send_error(pool->opening, reason ? reason : &closed, 0);
         exchange_end(pool->opening);
     }
-    hold_release(pool->hold, closing ? say_done : NULL, closing);
+    hold_release(pool->hold, closing ? exchange_finish : NULL, closing);
     LIST_REMOVE(pool, siblings);
     free(pool);
 }
@@ -48,7 +42,7 @@ static void on_ready(void *owner, const struct error *failure)
         forget(pool, failure, NULL);
         return;
     }
-    say_done(pool->opening);
+    exchange_finish(pool->opening);
     pool->opening = NULL;
 }
 

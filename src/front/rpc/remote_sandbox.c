@@ -48,12 +48,6 @@ static void forget(struct remote_sandbox *remote, void (*closed)(void *owner), v
     free(remote);
 }
 
-static void say_done(void *exchange)
-{
-    exchange_send(exchange, "done", NULL, NULL, 0);
-    exchange_end(exchange);
-}
-
 static void run_errand(void *owner, struct sandbox *sandbox, const struct error *failure)
 {
     struct errand *errand = owner;
@@ -148,7 +142,7 @@ int remote_interrupt(struct peer *peer, struct message *message, struct error *e
     if (!session)
         return -1;
     session_interrupt(session);
-    say_done(exchange_new(peer, message, NULL, sizeof(struct exchange)));
+    exchange_finish(exchange_new(peer, message, NULL, sizeof(struct exchange)));
     return 0;
 }
 
@@ -171,9 +165,9 @@ int remote_close(struct peer *peer, struct message *message, struct error *err)
     struct remote_sandbox *remote = named_by(peer, message);
     struct exchange *exchange = exchange_new(peer, message, NULL, sizeof *exchange);
     if (remote)
-        forget(remote, say_done, exchange);
+        forget(remote, exchange_finish, exchange);
     else
-        say_done(exchange);
+        exchange_finish(exchange);
     return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "front/serve/settings.h"
 
-#include "base/path.h"
 #include "json/read.h"
 
 #include <ctype.h>
@@ -135,20 +134,13 @@ int settings_read(struct settings *settings, const struct arguments *arguments, 
 int settings_apply_options(const struct settings *settings, struct options *options,
                            struct error *err)
 {
-    if (config_apply_options(&settings->config, options, err) < 0)
-        return -1;
-    return options_apply(options, settings->arguments->values[FLAGS_SANDBOX], settings->cwd, err);
+    return setup_apply_options(settings->arguments, &settings->config, settings->cwd, options, err);
 }
 
 int settings_apply_gate(const struct settings *settings, struct gate_settings *gate,
                         struct error *err)
 {
-    const char *path = settings->config.path;
-    gate->config_path = path && strcmp(path, "-") != 0 ? path_join(settings->cwd, path) : NULL;
-    gate->keyring = audit_keyring_from_environment();
-    if (config_apply_gate(&settings->config, gate, err) < 0)
-        return -1;
-    return gate_settings_apply(gate, settings->arguments->values[FLAGS_GATE], settings->cwd, err);
+    return setup_apply_gate(settings->arguments, &settings->config, settings->cwd, gate, err);
 }
 
 void settings_free(struct settings *settings)
