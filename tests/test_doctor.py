@@ -43,9 +43,11 @@ def test_missing_back_ends_are_named_and_do_not_fail_the_one_in_use(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["gvisor", "docker"])
-def test_a_missing_back_end_is_an_error_and_no_fall_back(tmp_path, backend):
+def test_a_missing_back_end_is_an_error_and_no_fall_back(tmp_path, tmp_path_factory, backend):
     flags = [f"--backend={backend}", f"--workspace={tmp_path}"]
-    done = cli("exec", *flags, "/usr/bin/touch", "ran", env={"PATH": str(tmp_path)})
+    done = cli(
+        "exec", *flags, "/usr/bin/touch", "ran", env={"PATH": str(tmp_path_factory.mktemp("empty"))}
+    )
     assert (done.returncode, os.listdir(tmp_path)) == (125, [])
     assert re.search(rf"^cloche: {backend}: .* is not on PATH", done.stderr.decode())
 

@@ -95,7 +95,7 @@ class Handle:
         engine, header = self._about()
         rest = dict(keywords)
         tools, gate = rest.pop("tools", None), rest.pop("gate", None)
-        chosen = self._gate if tools is None and gate is None else gate_for(tools, gate)
+        chosen = gate_for(tools, gate, self._gate)
         return Run(engine, {**header, **fields}, code, chosen, **rest)
 
     def exec(self, command: str | Sequence[Any], keywords: Mapping[str, Any]) -> Run:

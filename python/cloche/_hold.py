@@ -74,7 +74,9 @@ class Hold:
         with self._lock:
             self._is_closed = True
             engine = self._engine
-            if not (engine and self._release.detach() and engine.is_alive and self._pid == os.getpid()):
+            if not (
+                engine and self._release.detach() and engine.is_alive and self._pid == os.getpid()
+            ):
                 return None
         return Request(engine, {"op": "close_pool", "pool": self._id})
 
@@ -82,7 +84,7 @@ class Hold:
         self.renew()
         rest = {"language": "python", **job.keywords}
         tools, gate = rest.pop("tools", None), rest.pop("gate", None)
-        chosen = self.gate if tools is None and gate is None else gate_for(tools, gate)
+        chosen = gate_for(tools, gate, self.gate)
         if rest.get("labels") and isinstance(rest["labels"], Mapping):
             rest["labels"] = {**(self.options.get("labels") or {}), **rest["labels"]}
         return Run(shared_engine(), {"cwd": self.folder}, job.code, chosen, **self.options | rest)

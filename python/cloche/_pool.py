@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import itertools
@@ -23,13 +24,7 @@ if TYPE_CHECKING:
     import asyncio
 
 
-class Pool:
-    """Keeps fresh sandboxes ready. Each run gets one of its own, which is gone afterwards.
-
-    `size` is how many run at once, by default one for each core. `preload` names modules to have
-    imported already. It takes `tools` or `gate`, and the sandbox options. Any thread may use it.
-    """
-
+class _Holder(abc.ABC):
     def __init__(
         self,
         size: int | None = None,
@@ -41,6 +36,20 @@ class Pool:
     ) -> None:
         self._hold = Hold(size, preload, gate_for(tools, gate), options)
         self.size = self._hold.size
+        self._begin()
+
+    @abc.abstractmethod
+    def _begin(self) -> None: ...
+
+
+class Pool(_Holder):
+    """Keeps fresh sandboxes ready. Each run gets one of its own, which is gone afterwards.
+
+    `size` is how many run at once, by default one for each core. `preload` names modules to have
+    imported already. It takes `tools` or `gate`, and the sandbox options. Any thread may use it.
+    """
+
+    def _begin(self) -> None:
         self._slots = threading.Semaphore(self.size)
         try:
             if opening := self._hold.opening():
@@ -100,20 +109,10 @@ class Pool:
                 closing.wait()
 
 
-class AsyncPool:
+class AsyncPool(_Holder):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
 
-    def __init__(
-        self,
-        size: int | None = None,
-        *,
-        preload: Sequence[str] = (),
-        tools: Iterable[Function] | None = None,
-        gate: Gate | None = None,
-        **options: Any,
-    ) -> None:
-        self._hold = Hold(size, preload, gate_for(tools, gate), options)
-        self.size = self._hold.size
+    def _begin(self) -> None:
         self._slots: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> AsyncPool:

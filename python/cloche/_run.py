@@ -34,9 +34,12 @@ def as_bytes(what: str, content: object) -> bytes:
     return bytes(content)
 
 
-def gate_for(tools: Iterable[Function] | None, gate: Gate | None) -> Gate:
+def gate_for(
+    tools: Iterable[Function] | None, gate: Gate | None, usual: Gate | None = None
+) -> Gate:
+    """`usual` is a pool's or a sandbox's own, which serves unless tools or a gate are given."""
     if gate is None:
-        return Gate(tools)
+        return usual if tools is None and usual is not None else Gate(tools)
     if not isinstance(gate, Gate):
         raise ConfigError(f"gate must be a cloche.Gate, not {type(gate).__name__}")
     if tools is not None:

@@ -113,7 +113,7 @@ class Pool:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> RemoteSandbox:
         """Open a sandbox on some node. It holds its share of Ray's CPUs until it is closed."""
-        chosen = self._gate if tools is None and gate is None else gate_for(tools, gate)
+        chosen = gate_for(tools, gate, self._gate)
         merged = plain_copy({**self._options, **options})
         shared_paths(merged)
         return RemoteSandbox(self._open_post(), chosen, merged, self._placing)
