@@ -1,15 +1,17 @@
 """Compare Cloche's seccomp filter with the one that this machine's Docker gives a container.
 
 Both are read as compiled, so no call is tried. This needs root, and a Docker engine on this host.
-Usage: against_docker.py [IMAGE], where the image has `cat`; by default that of tests/images.py.
 """
 
 import ctypes
+import errno
+import itertools
 import os
 import platform
 import struct
 import subprocess
 import sys
+import tempfile
 import textwrap
 import uuid
 from pathlib import Path
@@ -27,36 +29,52 @@ MOST_INSTRUCTIONS = 4096
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def ptrace(request, pid, data=None):
-    answer = libc.ptrace(request, pid, None, data)
-    if answer < 0:
-        sys.exit(f"cannot read the container's filter: {os.strerror(ctypes.get_errno())}")
-    return answer
+def cannot_read():
+    sys.exit(f"cannot read the container's filter: {os.strerror(ctypes.get_errno())}")
 
 
-def filter_of(pid):
+def newest_filter(pid):
+    """Older ones, which have lower indexes, are those that the Docker engine itself runs under."""
     instruction = struct.Struct("HBBI")
     code = ctypes.create_string_buffer(MOST_INSTRUCTIONS * instruction.size)
-    ptrace(PTRACE_ATTACH, pid)
+    if libc.ptrace(PTRACE_ATTACH, pid, None, None) < 0:
+        cannot_read()
     os.waitpid(pid, 0)
-    count = ptrace(PTRACE_SECCOMP_GET_FILTER, pid, code)
-    ptrace(PTRACE_DETACH, pid)
-    return list(instruction.iter_unpack(code[: count * instruction.size]))
+    program = None
+    for index in itertools.count():
+        count = libc.ptrace(PTRACE_SECCOMP_GET_FILTER, pid, ctypes.c_long(index), code)
+        if count < 0:
+            break
+        program = list(instruction.iter_unpack(code[: count * instruction.size]))
+    if not program or ctypes.get_errno() != errno.ENOENT:
+        cannot_read()
+    libc.ptrace(PTRACE_DETACH, pid, None, None)
+    return program
 
 
 def docker(*words):
     return subprocess.check_output(["docker", *words], text=True).strip()
 
 
-def dockers_filter(image):
+def dockers_filter():
+    """The container runs this host's `cat`, in an image that has only links into /usr."""
     name = f"cloche-test-{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory() as folder:
+        for link in ("lib", "lib64"):
+            Path(folder, link).symlink_to(f"usr/{link}")
+        images.import_image(folder, name)
     command = ["docker", "run", "--rm", "-i", "--pull=never", "--network=none", f"--name={name}"]
+    command += ["--volume=/usr:/usr:ro", name, "/usr/bin/cat"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*command, image, "cat"], bufsize=0, **pipes) as cat:
-        cat.stdin.write(b"\n")
-        if not cat.stdout.readline():
-            sys.exit(f"cannot run cat in {image}")
-        return filter_of(int(docker("inspect", "--format={{.State.Pid}}", name)))
+    try:
+        with subprocess.Popen(command, bufsize=0, **pipes) as cat:
+            cat.stdin.write(b"\n")
+            if not cat.stdout.readline():
+                sys.exit("cannot run cat in a container")
+            pid = docker("container", "inspect", "--format={{.State.Pid}}", name)
+            return newest_filter(int(pid))
+    finally:
+        docker("image", "rm", "--force", name)
 
 
 def show(title, names):
@@ -64,8 +82,8 @@ def show(title, names):
     print(textwrap.fill(" ".join(sorted(names)), 100))
 
 
-def main(image=None):
-    program, machine = dockers_filter(image or images.base_image()), platform.machine()
+def main():
+    program, machine = dockers_filter(), platform.machine()
     # Calls newer than Cloche's table have no name here.
     names = {number: name for name, number in call_numbers().items()}
     theirs = {
@@ -82,4 +100,4 @@ def main(image=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

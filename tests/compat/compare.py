@@ -23,6 +23,7 @@ MORE_TRIES = 2
 class Tally:
     outside: int = 0
     inside: int = 0
+    left_out: int = 0
     retried: list[str] = field(default_factory=list)
     explained: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
@@ -40,6 +41,10 @@ def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Tal
     """`again(tests)` runs those inside once more, since some tests depend on the machine's load."""
     expected = outside.passed()
     tally = Tally(len(expected), len(expected & inside.passed()))
+    tally.left_out = len(outside.having("left out"))
+    for record in (outside, inside):
+        for test in sorted(record.having("stopped")):
+            tally.faults.append(f"{test} belongs in LEFT_OUT: {record.outcome(test).reason}")
     if not (outside.finished and inside.finished and expected):
         tally.faults.append(f"{suite} stopped early or passed nothing; see {KEPT / suite}")
     found = {test: kinds.explain(test, inside.outcome(test)) for test in expected - inside.passed()}
@@ -83,6 +88,7 @@ def report(tallies: dict[str, Tally]) -> int:
         print(f"{title}: {tally}")
     for kind, count in total.explained.most_common():
         print(f"{count:6}  {kind}")
+    print(f"Left out on both sides: {total.left_out}")
     for test in total.retried:
         print(f"Passed inside only when tried again: {test}")
     for fault in total.faults:
@@ -107,6 +113,8 @@ def main() -> int:
     if unknown := [suite for suite in arguments.suites if suite not in suites.ALL]:
         parser.error(f"{unknown[0]} is not one of: {' '.join(suites.ALL)}")
     chosen = suites.QUICK if arguments.quick else arguments.suites or suites.ALL
+    for side in arguments.reuse:
+        print(f"Not a whole run: what was kept from {side} is used again.")
     return report({suite: compare(suite, arguments.reuse) for suite in chosen})
 
 

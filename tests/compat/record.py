@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import gc
 import importlib
+import ipaddress
 import json
 import os
+import pkgutil
 import re
 import sys
 import unittest
@@ -21,14 +23,48 @@ from typing import Any
 # Some parameters are named by their repr.
 ADDRESS = re.compile(r"0x[0-9a-f]{9,}")
 
+# These hand the resolver a name or an address that is not loopback's, or use a kind of socket
+# that reaches past the machine's IP stack. Neither side runs them.
+LEFT_OUT = re.compile(
+    r"test\.test_ssl\.NetworkedTests\."
+    r"|test\.test_socket\.\w*(Bluetooth|CAN|ISOTP|J1939|QIPCRTR|RDS|TIPC|VSOCK)\w*\."
+    r"|test\.test_socket\.GeneralModuleTests\.(testInterpreterCrash|test_idna|test_host_resolution"
+    r"|test_getnameinfo|test_getaddrinfo_ipv6)"
+)
+# Python's audit events that name a host, and which of their arguments does.
+AIMS = {"socket.connect": 1, "socket.sendto": 1, "socket.sendmsg": 1, "socket.getnameinfo": 0}
+LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
+
+
+def foreign_host(event: str, arguments: tuple[Any, ...]) -> str | None:
+    """The host that an audit event is about to reach or look up, unless it is this one."""
+    if event in LOOKUPS:
+        host = arguments[0]
+    elif event in AIMS and isinstance(address := arguments[AIMS[event]], tuple) and address:
+        host = address[0]
+    else:
+        return None
+    host = host.decode() if isinstance(host, bytes) else host
+    if not isinstance(host, str) or host in ("", "localhost", os.uname().nodename):
+        return None
+    try:
+        parsed = ipaddress.ip_address(host)
+    except ValueError:
+        return host
+    return None if parsed.is_loopback or parsed.is_unspecified else host
+
 
 class Log:
     def __init__(self, folder: Path) -> None:
         self.path, self.pid = folder / "outcomes.jsonl", os.getpid()
         only = folder / "only.json"
+        self.running = ""
         self.only = set(json.loads(only.read_text())) if only.exists() else None
 
     def wants(self, test: str) -> bool:
+        if LEFT_OUT.match(test):
+            self.add(test, "left out")
+            return False
         return self.only is None or ADDRESS.sub("0x", test) in self.only
 
     def add(self, test: str, outcome: str, reason: str = "") -> None:
@@ -37,11 +73,20 @@ class Log:
             with self.path.open("a") as file:
                 print(json.dumps([ADDRESS.sub("0x", test), outcome, reason[-2000:]]), file=file)
 
+    def guard(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Stops, before its call, a test that LEFT_OUT should have had."""
+        if event.startswith("socket.") and (host := foreign_host(event, arguments)):
+            self.add(self.running, "stopped", f"{event} {host}")
+            raise unittest.SkipTest(f"{host} is not loopback")
+
 
 class UnittestResult(unittest.TestResult):
     def __init__(self, log: Log) -> None:
         super().__init__()
         self.log = log
+
+    def startTest(self, test: unittest.TestCase) -> None:
+        self.log.running = test.id()
 
     def addSuccess(self, test: unittest.TestCase) -> None:
         self.log.add(test.id(), "passed")
@@ -71,12 +116,16 @@ def cases(suite: Any) -> Iterator[unittest.TestCase]:
         yield suite
 
 
-def load(module: str, log: Log) -> unittest.TestSuite:
+def load(name: str, log: Log) -> unittest.TestSuite:
     try:
-        found = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(module))
+        module = importlib.import_module(name)
     except unittest.SkipTest as skip:
-        log.add(f"setUpModule ({module})", "skipped", str(skip))
+        log.add(f"setUpModule ({name})", "skipped", str(skip))
         return unittest.TestSuite()
+    if hasattr(module, "__path__"):  # Its own load_tests would not find the supplement.
+        parts = [part.name for part in pkgutil.iter_modules(module.__path__, f"{name}.")]
+        return unittest.TestSuite(load(part, log) for part in parts if f"{name}.test" in part)
+    found = unittest.defaultTestLoader.loadTestsFromModule(module)
     return unittest.TestSuite(case for case in cases(found) if log.wants(case.id()))
 
 
@@ -96,6 +145,9 @@ class PytestPlugin:
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         items[:] = [item for item in items if self.log.wants(item.nodeid)]
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.log.running = nodeid
+
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
             self.log.add(report.nodeid, report.outcome, report.longreprtext)
@@ -113,12 +165,17 @@ def run_numpy(package: str, log: Log) -> None:
     flags = ["-m", "not slow", "-p", "no:cacheprovider", "-p", "no:timeout", "-qq", "--tb=short"]
     flags += ["--assert=plain", "--continue-on-collection-errors", "--disable-warnings"]
     flags += ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}"]
-    pytest.main([*flags, str(root.joinpath(*package.split("."), "tests"))], [PytestPlugin(log)])
+    tests = root.joinpath(*package.split("."), "tests")
+    status = pytest.main([*flags, str(tests)], [PytestPlugin(log)])
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        sys.exit(f"pytest stopped early: {status!r}")
 
 
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
     del sys.argv[1:]
-    (run_numpy if name.startswith("numpy") else run_cpython)(name, Log(Path(folder)))
+    record = Log(Path(folder))
+    sys.addaudithook(record.guard)
+    (run_numpy if name.startswith("numpy") else run_cpython)(name, record)
     Path(folder, "finished").touch()
     sys.exit(1)  # Only a run that fails is told which system calls were refused.

@@ -18,7 +18,7 @@ SUPPLEMENT = ROOT / "build/compat-supplement"
 SECONDS = 3600  # only bounds a hang
 # For both sides: the same names for parameters, and no test that takes all the host's memory.
 VARIABLES = {"PYTHONHASHSEED": "0", "NPY_AVAILABLE_MEM": "1GB", "OPENBLAS_NUM_THREADS": "1"}
-WORSE = ["passed", "skipped", "failed"]
+WORSE = ["passed", "skipped", "failed", "left out", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,11 @@ class Record:
                 return self.outcomes[name]
         return Outcome("not run", "")
 
+    def having(self, word: str) -> set[str]:
+        return {test for test, outcome in self.outcomes.items() if outcome.word == word}
+
     def passed(self) -> set[str]:
-        return {test for test, outcome in self.outcomes.items() if outcome.word == "passed"}
+        return self.having("passed")
 
 
 def _interpreter(suite: str, folder: Path) -> str:
@@ -70,10 +73,8 @@ def _interpreter(suite: str, folder: Path) -> str:
 
 
 def _command(side: str, suite: str, folder: Path) -> list[str]:
-    python, program = (
-        _interpreter(suite, folder),
-        shutil.copy(Path(__file__).parent / "record.py", folder),
-    )
+    python = _interpreter(suite, folder)
+    program = shutil.copy(Path(__file__).with_name("record.py"), folder)
     if side == "outside":
         return ["timeout", "-k10", str(SECONDS), python, str(program), suite, f"{folder}/results"]
     flags = [f"--python={python}", f"--timeout={SECONDS}", "--memory-limit=4G"]
@@ -88,7 +89,7 @@ def run(side: str, suite: str, kept: Path, only: Collection[str] | None = None) 
         folder = Path(name)
         results = folder / "results"
         results.mkdir()
-        if SUPPLEMENT.exists():
+        if SUPPLEMENT.exists() and suite == "test.test_sqlite3":
             shutil.copytree(SUPPLEMENT, results / "supplement")
         if only is not None:
             (results / "only.json").write_text(json.dumps(sorted(only)))

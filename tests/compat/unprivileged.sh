@@ -8,12 +8,14 @@ set -eu
 if [ $$ != 1 ]; then
     [ "$(id -u)" = 0 ] || user="--map-current-user --keep-caps"
     # shellcheck disable=SC2086
-    exec unshare ${user-} --net --mount --ipc --pid --kill-child --mount-proc "$0" "$@"
+    exec unshare ${user-} --net --mount --ipc --uts --pid --kill-child --mount-proc "$0" "$@"
 fi
 
 folder=$1
 shift
 PATH="$PATH:/usr/sbin:/sbin" ip link set lo up
+hostname localhost # The machine's own name could stand for an address of its network.
+mount -t tmpfs none /dev/shm
 mkdir "$folder/checkout" "$folder/work" "$folder/home" "$folder/tmp"
 mount --rbind . "$folder/checkout"
 
