@@ -37,7 +37,7 @@ DANGEROUS = """
     add_key request_key init_module finit_module delete_module kexec_load reboot swapon syslog acct
     quotactl open_by_handle_at name_to_handle_at fanotify_init personality seccomp capset setgroups
     settimeofday clock_settime adjtimex sethostname vmsplice shmget msgget semget mq_open sync
-    sched_setattr ioprio_set move_pages mlock mlock2 mlockall munlock recvmmsg
+    sched_setattr ioprio_set move_pages mlock mlock2 mlockall munlock recvmmsg rt_sigqueueinfo
 """.split()  # noqa: SIM905
 
 
@@ -134,6 +134,8 @@ ARGUMENTS = {
 UNSUPPORTED = {
     "call('clone3', 0, 0)": "ENOSYS",
     "call('openat2', -1, 0, 0, 0)": "ENOSYS",
+    "call('epoll_pwait2', -1, 0, 0, 0, 0, 0)": "ENOSYS",
+    "call('membarrier', 0, 0, 0)": "ENOSYS",
     "call('prctl', 0x53564D41, 0, 0, 0, 0)": "ENOSYS",  # PR_SET_VMA
     "call(452, -1, 0, 0o4755, 0)": "ENOSYS",  # fchmodat2, whose mode the table does not test
     "call(400)": "ENOSYS",

@@ -46,8 +46,8 @@ const struct rule rules[] = {
     FCNTL(F_GETPIPE_SZ), FCNTL(F_ADD_SEALS), FCNTL(F_GET_SEALS),
     /* Waiting. */
     {.calls = "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait "
-              "epoll_pwait epoll_pwait2 eventfd2 signalfd4 timerfd_create timerfd_settime "
-              "timerfd_gettime inotify_init inotify_init1 inotify_add_watch inotify_rm_watch futex"},
+              "epoll_pwait eventfd2 signalfd4 timerfd_create timerfd_settime timerfd_gettime "
+              "inotify_init inotify_init1 inotify_add_watch inotify_rm_watch futex"},
     /* Files. */
     {.calls = "stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 "
               "getdents64 getcwd chdir fchdir readlink readlinkat mkdir mkdirat rmdir unlink "
@@ -62,7 +62,7 @@ const struct rule rules[] = {
     {"open", ALLOW, {LACKS(1, CREATES)}},
     {"openat", ALLOW, {LACKS(2, CREATES)}},
     /* Memory. */
-    {.calls = "brk mmap munmap mremap mprotect madvise msync mincore membarrier"},
+    {.calls = "brk mmap munmap mremap mprotect madvise msync mincore"},
     {.calls = "memfd_create", ALLOW_IF_COUNTED},
     /* Processes. With no capability, the calls that set ids can only keep them as they are. */
     {.calls = "fork vfork execve execveat exit exit_group wait4 waitid pidfd_open arch_prctl "
@@ -77,8 +77,7 @@ const struct rule rules[] = {
     {"setpriority", ALLOW_UNLESS_GUEST, {IS(0, PRIO_PROCESS), PID(1)}},
     /* Signals. */
     {.calls = "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn "
-              "rt_sigpending rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo sigaltstack pause "
-              "restart_syscall"},
+              "rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack pause restart_syscall"},
     /* Time, and facts about the machine. */
     {.calls = "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times alarm "
               "getitimer setitimer timer_create timer_settime timer_gettime timer_delete uname "
@@ -109,6 +108,8 @@ const struct rule rules[] = {
     {"prctl", UNSUPPORTED, {IS(0, SET_VMA)}},
     /* The first two keep their arguments in memory, where a filter cannot see them. */
     {.calls = "clone3 openat2 mbind get_mempolicy set_mempolicy pkey_alloc", UNSUPPORTED},
+    /* Runtimes do without these on a kernel that lacks them. membarrier can stall every core. */
+    {.calls = "epoll_pwait2 membarrier", UNSUPPORTED},
 };
 // clang-format on
 
