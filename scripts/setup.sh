@@ -89,7 +89,10 @@ aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
 fuzz) install_packages $build clang libclang-rt-dev llvm ;;
 compat)
     install_packages $build python3-venv python3-dev util-linux mount iproute2 tzdata
-    install_packages "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')-testsuite"
+    python=$(basename "$(realpath /usr/bin/python3)")
+    install_packages "lib$python-testsuite"
+    [ -d "/usr/lib/$python/test/test_sqlite3" ] || [ -d build/compat-supplement ] ||
+        tests/compat/supplement.sh "$python" build/compat-supplement
     ;;
 dist) install_packages $build python3-venv git ca-certificates ;;
 packages) install_packages $build python3-venv git ca-certificates ccache debootstrap man-db ;;

@@ -70,7 +70,10 @@ def compare(suite: str, reused: list[str]) -> Tally:
 
     outside, inside = record("outside"), record("inside")
     tally = judge(
-        suite, outside, inside, lambda only: sides.run("inside", suite, KEPT / suite / "again", only)
+        suite,
+        outside,
+        inside,
+        lambda only: sides.run("inside", suite, KEPT / suite / "again", only),
     )
     print(f"{suite}: {tally}", *inside.notes, sep="\n    ", flush=True)
     return tally

@@ -8,7 +8,8 @@ set -eu
 if [ $$ != 1 ]; then
     [ "$(id -u)" = 0 ] || user="--map-current-user --keep-caps"
     # shellcheck disable=SC2086
-    exec unshare ${user-} --net --mount --ipc --uts --pid --kill-child --mount-proc "$0" "$@"
+    exec setpriv --pdeathsig KILL \
+        unshare ${user-} --net --mount --ipc --uts --pid --kill-child --mount-proc "$0" "$@"
 fi
 
 folder=$1
