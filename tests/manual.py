@@ -69,13 +69,15 @@ class Block:
         for each in self.files:
             (folder / each.file_name).write_text(each.text)
         run = functools.partial(_run, prefix, folder, {**furnish(folder), **variables})
+        if self.language == "python":
+            (folder / "example.py").write_text(self.text)
         {"python": self._check_python, "console": self._check_console}[self.language](run)
 
     def _check_python(self, run):
         comments = re.findall(r"print\(.*\)  # (.*\n)", self.text)
         shown = self.output.text if self.output else "".join(comments)
         assert shown, f"{self} does not show what it prints"
-        code, printed, errors = run([sys.executable, "-c", self.text])
+        code, printed, errors = run([sys.executable, "example.py"])
         assert code == 0, errors
         assert matches(shown, printed), f"{self} printed:\n{printed}\n{errors}"
 

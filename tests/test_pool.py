@@ -1,6 +1,7 @@
 """`Pool`, `AsyncPool`, and the sandboxes that are kept ready unasked."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import signal
@@ -159,7 +160,8 @@ def test_a_template_or_a_waiting_sandbox_that_dies_is_replaced():
         ours = set(descendants(shared_engine().pid)) - before
         assert ours & set(templates())
         for pid in ours:
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):  # a runner ends with its guest
+                os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not ours & set(templates()))
         assert [each.value for each in pool.map(["1"] * 4)] == [1] * 4
         wait_until(lambda: pool.run(IS_FORKED).value)
