@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from ._calls import Call, describe
-from ._engine import Event, current_folder, plain_copy, shared_engine
+from ._engine import Event, shared_engine
 from ._errors import ConfigError, Error
 from ._gate import Gate, Settle
 from ._model import Messages, answer_from, model_function
 from ._request import Request
 from ._result import Record, Result, revived
 from ._run import Run, as_bytes, gate_for, with_interpreters
+from ._settings import current_folder, plain_copy
 from ._tools import Function
 
 if TYPE_CHECKING:

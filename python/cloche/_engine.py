@@ -5,26 +5,21 @@ from __future__ import annotations
 import atexit
 import contextlib
 import dataclasses
-import fcntl
 import itertools
 import json
 import os
-import queue
-import select
-import shutil
 import subprocess
-import sysconfig
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
+from ._binary import starting
 from ._errors import ConfigError, SandboxError, file_error
+from ._outbox import Outbox
+from ._settings import serialise
 
 PROTOCOL = 1
 _EXIT_WAIT_S = 5
-_PIPE_BYTES = 256 << 10  # what the engine reads at a time
-_F_SETPIPE_SZ = 1031  # which Python 3.9 does not name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,78 +46,6 @@ class Event:
 Listener = Callable[[Event], None]
 
 
-def _candidates() -> Iterator[Path]:
-    """Where an installer puts a command that came with this package."""
-    for folder in list(Path(__file__).resolve().parents)[1:5]:
-        if folder.name in ("lib", "lib64"):
-            yield folder.parent / "bin" / "cloche"
-    yield Path(__file__).parent.parent / "bin" / "cloche"  # pip install --target
-    yield Path(sysconfig.get_path("scripts"), "cloche")
-
-
-def find_binary() -> str:
-    chosen = os.environ.get("CLOCHE_BINARY")
-    if chosen:
-        return os.path.abspath(chosen)
-    found = next((str(path) for path in _candidates() if path.is_file()), shutil.which("cloche"))
-    if not found:
-        raise SandboxError("the cloche command is missing; reinstall Cloche, or set CLOCHE_BINARY")
-    return found
-
-
-@contextlib.contextmanager
-def starting() -> Iterator[tuple[str, contextlib.ExitStack]]:
-    """For starting the `cloche` command: gives its path, and a stack to unwind if that fails."""
-    binary = "cloche"
-    try:
-        binary = find_binary()
-        with contextlib.ExitStack() as on_failure:
-            yield binary, on_failure
-            on_failure.pop_all()
-    except OSError as error:
-        raise SandboxError(f"cannot start {binary}: {error.strerror}") from None
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "total_seconds"):
-        return value.total_seconds()
-    raise TypeError(f"{value!r:.80} is not a number, string, list or map")
-
-
-_to_json = json.JSONEncoder(default=_plain, allow_nan=False).encode
-
-
-def _serialise(header: Mapping[str, Any]) -> str:
-    """Return JSON, or raise a ConfigError that names the key at fault."""
-    try:
-        return _to_json(header)
-    except (TypeError, ValueError) as error:
-        for key, value in header.items():
-            with contextlib.suppress(TypeError, ValueError):
-                _to_json(value)
-                continue
-            if isinstance(value, Mapping):
-                _serialise(value)
-            raise ConfigError(f"{key}: {error}") from None
-        raise ConfigError(str(error)) from None
-
-
-def plain_copy(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return settings as the engine will see them, safe from later changes."""
-    return dict(json.loads(_serialise(settings)))
-
-
-def current_folder() -> str | None:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return None
-
-
 def _read_event(stream: BinaryIO) -> Event | None:
     line = stream.readline()
     if not line.endswith(b"\n"):
@@ -131,65 +54,6 @@ def _read_event(stream: BinaryIO) -> Event | None:
     sizes = header.get("blobs", ())
     blobs = [stream.read(size) for size in sizes]
     return Event(header, blobs) if sum(map(len, blobs)) == sum(sizes) else None
-
-
-class _Outbox:
-    """Writes whole messages to a pipe, in order, and never makes their sender wait.
-
-    The kernel writes a short message whole or not at all, so its sender can. A thread writes the
-    others, so that no interrupt can leave half of one in the pipe.
-    """
-
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
-        self._lock = threading.RLock()  # a finaliser can send in the middle of a send
-        self._queue: queue.SimpleQueue[Sequence[bytes] | None] = queue.SimpleQueue()
-        self._queued = self._written = 0  # while these differ, the pipe is the thread's
-        os.set_blocking(fd, False)
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_BYTES)
-        threading.Thread(target=self._write_all, name="cloche-write", daemon=True).start()
-
-    def put(self, parts: Sequence[bytes] | None) -> None:
-        """Send a message. None closes the pipe behind those that are waiting."""
-        if self._fd < 0:  # in a fork, the lock may never be released
-            return
-        with self._lock:
-            if parts is None or not self._write_at_once(parts):
-                self._queued += 1
-                self._queue.put(parts)
-
-    def drop(self) -> None:
-        fd, self._fd = self._fd, -1
-        if fd >= 0:
-            os.close(fd)
-
-    def _write_at_once(self, parts: Sequence[bytes]) -> bool:
-        if sum(map(len, parts)) > select.PIPE_BUF or self._queued != self._written:
-            return False
-        try:
-            os.writev(self._fd, parts)
-        except OSError:
-            return False
-        return True
-
-    def _write_all(self) -> None:
-        with contextlib.suppress(BrokenPipeError):
-            while self._write_next():
-                self._written += 1
-        self.drop()
-
-    def _write_next(self) -> bool:
-        parts = self._queue.get()
-        if parts is None:
-            return False
-        os.set_blocking(self._fd, True)
-        for part in parts:
-            rest = memoryview(part)
-            while rest:
-                rest = rest[os.write(self._fd, rest) :]
-        os.set_blocking(self._fd, False)
-        return True
 
 
 class Engine:
@@ -217,7 +81,7 @@ class Engine:
         self._lock = threading.Lock()
         self._listeners: dict[int, Listener] = {}
         self._failure: Event | None = None
-        self._outbox = _Outbox(lifeline)
+        self._outbox = Outbox(lifeline)
         threading.Thread(target=self._read, args=[events], name="cloche-read", daemon=True).start()
 
     @property
@@ -260,7 +124,7 @@ class Engine:
 
     @staticmethod
     def _frame(header: Mapping[str, Any], blobs: Sequence[bytes]) -> list[bytes]:
-        line = _serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
+        line = serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
         return [line.encode(), *blobs]
 
     def _read(self, fd: int) -> None:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
 
 from ._approval import ApprovalRequest, Decision, WebhookApprover
-from ._engine import Event, current_folder, plain_copy, shared_engine
+from ._engine import Event, shared_engine
 from ._errors import ConfigError
 from ._langchain import from_langchain, is_langchain_tool
 from ._mcp import McpTools
+from ._settings import current_folder, plain_copy
 from ._tools import Function, Tool, tool
 
 Rule = Union[str, Mapping[str, Any]]

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import _files, _install
-from ._engine import Engine, Event, current_folder, plain_copy, shared_engine
+from ._engine import Engine, Event, shared_engine
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._request import Request
 from ._result import Result
 from ._run import Content, Run, gate_for, with_interpreters
+from ._settings import current_folder, plain_copy
 from ._tools import Function
 
 _WHEELS = "/tmp/.wheels"

@@ -8,13 +8,14 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._engine import Engine, Event, current_folder, plain_copy, shared_engine
+from ._engine import Engine, Event, shared_engine
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._job import Job
 from ._request import Request
 from ._result import Result
 from ._run import Run, gate_for, with_interpreters
+from ._settings import current_folder, plain_copy
 
 
 def _release_unasked(engine: Engine, pool: int, pid: int) -> None:

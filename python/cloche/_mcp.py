@@ -16,8 +16,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from . import _values
-from ._engine import current_folder, plain_copy, starting
+from ._binary import starting
 from ._errors import ConfigError, Error, SandboxError
+from ._settings import current_folder, plain_copy
 from ._tools import Function, Outcome, Relay, Tool
 
 _EXIT_WAIT_S = 5

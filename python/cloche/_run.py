@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
 from ._calls import Call, describe
-from ._engine import Engine, Event, Listener, current_folder, shared_engine
+from ._engine import Engine, Event, Listener, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate
 from ._request import Request
 from ._result import Result, result_from
+from ._settings import current_folder
 from ._tools import Function
 
 if TYPE_CHECKING:

@@ -24,13 +24,13 @@ from pydantic import BaseModel, SecretStr
 
 from ._adapting import add_line, merged_output
 from ._containers import Container, Volume, hosts_file, read_container
-from ._engine import plain_copy
 from ._errors import ConfigError
 from ._gate import Gate
 from ._logs import Log
 from ._result import Record, Result, shorten, show
 from ._run import gate_for
 from ._sandbox import AsyncSandbox
+from ._settings import plain_copy
 from ._toolkit import describe_tools
 from ._tools import Function
 

@@ -17,7 +17,6 @@ import ray
 from tqdm.auto import tqdm
 
 from . import _ray_node
-from ._engine import plain_copy
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._guard import shared_paths
@@ -28,6 +27,7 @@ from ._ray_node import Lost, Order
 from ._ray_sandbox import RemoteSandbox
 from ._result import Result
 from ._run import Content, gate_for
+from ._settings import plain_copy
 from ._tools import Function
 
 __all__ = ["Pool", "RemoteSandbox"]
