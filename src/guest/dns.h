@@ -5,10 +5,11 @@
 
 #define DNS_PORT 53
 #define DNS_MESSAGE_MAX 512
+#define DNS_NAME_MAX 253 /* as text, which is 255 bytes in a message */
 
 struct dns_query {
-    struct span question; /* the message up to the end of its one question */
-    char name[256];       /* with "?" for a byte that would be ambiguous */
+    struct span question;        /* the message up to the end of its one question */
+    char name[DNS_NAME_MAX + 1]; /* with "?" for a byte that would be ambiguous */
     bool wants_ipv4;
 };
 
