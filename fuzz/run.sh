@@ -9,7 +9,7 @@ mode=short
 [ "${1:-}" != long ] || { mode=long && shift; }
 [ $# -gt 0 ] || set -- $(basename -s .c fuzz/targets/*.c)
 
-test -f $build/build.ninja || CC=clang meson setup $build -Dfuzz=true -Doptimization=1 \
+test -f $build/build.ninja || CC=clang meson setup $build -Dfuzz=true -Dwerror=true -Doptimization=1 \
     -Db_sanitize=address,undefined -Db_lundef=false
 ninja -C $build "${@/#/fuzz/}"
 

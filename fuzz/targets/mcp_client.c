@@ -3,6 +3,7 @@
 
 #include "tools/mcp/handshake.h"
 #include "tools/mcp/listing.h"
+#include "tools/mcp/parcel.h"
 #include "tools/mcp/protocol.h"
 
 struct client {
@@ -83,7 +84,7 @@ static void on_changed(void *owner)
 void fuzz(struct span input)
 {
     static const struct endpoint endpoint = {.name = "server", .url = "unused"};
-    scoped_json messages = parsed(input);
+    scoped(parcel_free) struct parcel parcel = {.limit = MIB};
     struct error err;
     struct client client = {
         .connection = {.tools_changed = on_changed},
@@ -92,8 +93,8 @@ void fuzz(struct span input)
     };
     require(connection_open(&client.connection, uv_default_loop(), &endpoint, &err) == 0);
     handshake_start(&client.handshake, uv_default_loop(), &client.connection, false);
-    for (size_t i = 0; i < json_array_size(messages); i++)
-        wire.client->received(wire.owner, json_array_get(messages, i), NULL);
+    parcel_add(&parcel, input);
+    parcel_hand_out(&parcel, wire.client->received, wire.owner);
     /* As the real owner does, which would otherwise be greeted again through what is closed. */
     client.endings += client.handshake.timer != NULL;
     handshake_stop(&client.handshake);

@@ -1,9 +1,9 @@
-/* A mount table, a bar, and a process's cgroups. And again as the name of a mount point, which both
- * readers of the table must find, however the kernel escapes it. No file is opened. */
+/* A mount table, a bar, and a process's cgroups. And again as the name of a mount point, which must
+ * be found, however the kernel escapes it. No file is opened. */
 #include "harness.h"
 
 #include "backend/native/cgroup.h"
-#include "gate/aliases.h"
+#include "base/mountinfo.h"
 
 static struct span table, membership;
 static char *last_tried;
@@ -29,29 +29,30 @@ static void find_cgroups(void)
 
 static void check_name(const char *name)
 {
-    scoped_buffer text = {0};
-    buffer_add_text(&text, "1 0 8:1 / / rw - ext4 a rw\n2 1 8:1 /secret /");
-    scoped_buffer escaped = {0};
+    scoped_buffer line = {0};
+    buffer_add_text(&line, "2 1 8:1 /a /");
     for (const char *byte = name; *byte; byte++)
-        buffer_add_format(&escaped, strchr(" \t\n\\", *byte) ? "\\%03o" : "%c", *byte);
-    buffer_add_format(&text, "%s rw - cgroup2 a rw\n", buffer_data(&escaped));
-    table = buffer_span(&text);
-    membership = span_of("0::/secret\n");
-    scoped_string point = string_format("/%s", name);
-    require(alias_is_bound_within("/secret/file", point));
-    require(!alias_is_bound_within("/other/file", point));
+        buffer_add_format(&line, strchr(" \t\n\\", *byte) ? "\\%03o" : "%c", *byte & 0xFF);
+    buffer_add_text(&line, " rw shared:1 - cgroup2 none rw\n");
+    table = buffer_span(&line);
+    membership = span_of("0::/a/b\n");
     find_cgroups();
-    require(last_tried && strcmp(last_tried, point) == 0);
+    scoped_string path = string_format("/%s/b", name);
+    require(last_tried && strcmp(last_tried, path) == 0);
+
+    scoped_mountinfo mounts = {0};
+    require(mountinfo_read(&mounts) == 0 && mounts.count == 1);
+    scoped_string place = mountinfo_place(mounts.items, path);
+    require(place && strcmp(place, "/a/b") == 0);
 }
 
 void fuzz(struct span input)
 {
     membership = input;
     table = take_until(&membership, '|');
-    alias_is_bound_within("/a/b", "/c");
     find_cgroups();
     require(!last_tried || (last_tried[0] == '/' && !strstr(last_tried, "/../")));
-    scoped_string name = string_format("x%.*s", (int)input.length, input.length ? input.data : "");
-    name[strcspn(name, "/")] = '\0';
+    scoped_string start = span_copy(take_until(&input, '/'));
+    scoped_string name = string_format("x%.255s", start);
     check_name(name);
 }
