@@ -204,6 +204,25 @@ def test_each_make_target_that_is_named_exists():
     assert set(named) - set(MAKE_TARGETS.split()) == set()
 
 
+def test_contributing_lists_every_target_that_checks_something():
+    listed = re.findall(r"`make ([\w-]+)`", (ROOT / "CONTRIBUTING.md").read_text())
+    others = {"build", "demo", "test-builds", "install", "dist", "clean"}
+    assert set(MAKE_TARGETS.split()) - set(listed) - others == set()
+
+
+def test_includes_point_down_the_list_of_folders():
+    rows = re.findall(r"^\| (`src/.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    ranks = {name: n for n, row in enumerate(rows) for name in re.findall(r"src/(\w+)", row)}
+    upward = []
+    for path in (ROOT / "src").rglob("*.[ch]"):
+        own = path.relative_to(ROOT / "src").parts[0]
+        allowed = {name for name, rank in ranks.items() if rank >= ranks[own]} - {"guest"}
+        allowed = {"guest", "wire", "base"} if own == "guest" else allowed
+        included = re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
+        upward += [(path.name, each) for each in included if each not in allowed]
+    assert upward == []
+
+
 def test_every_command_flag_and_public_name_is_in_the_manual():
     """A flag may stand there as its option does, with underscores."""
     commands = re.findall(r"^  (\w+) ", cli("--help").stdout.decode(), re.M)
