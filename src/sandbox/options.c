@@ -70,7 +70,7 @@ void options_finish(struct options *options)
     struct sandbox_spec *spec = &options->spec;
     if (!spec->disk_bytes)
         spec->disk_bytes = spec->memory_bytes / 2;
-    spec->labels = options->labels;
+    spec->labels = options->container_labels ? options->container_labels : options->labels;
     spec->has_network = network_mode_of(&options->network) != NETWORK_NONE;
     /* With an image, gVisor is Docker's runtime. */
     spec->under_gvisor |= options->backend == BACKEND_GVISOR;
@@ -109,5 +109,6 @@ void options_free(struct options *options)
     strings_free(&options->env);
     network_settings_free(&options->network);
     json_decref(options->labels);
+    json_decref(options->container_labels);
     *options = (struct options){0};
 }

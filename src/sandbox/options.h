@@ -17,6 +17,7 @@ struct options {
     bool probes_fork;                /* for `cloche verify --forked` */
     struct strings allowed_packages; /* globs */
     json_t *labels;
+    json_t *container_labels; /* NULL if a container is to carry all of `labels` */
     struct network_settings network;
     char *log_path, *packages_path;
 };

@@ -17,6 +17,7 @@ from daemons import docker
 import cloche
 import images
 from boundary import NOBODY, as_nobody, result_behind
+from serving import Server
 from support import BINARY, ROOT, cli, cli_json, run, run_ok, wait_until
 
 
@@ -84,6 +85,17 @@ def test_a_container_is_hardened_and_labelled_and_gone_once_closed():
     for line in (f"Uid:\t{NOBODY}\t", "CapBnd:\t0000000000000000", "Seccomp_filters:\t2"):
         assert line in status
     assert docker("ps", "--all", "--quiet", f"--filter=label=team={mark}") == ""
+
+
+def test_a_clients_labels_stay_off_the_container():
+    mark = uuid.uuid4().hex
+    labels = {"traefik.enable": "true", "team=other": "one"}
+    with Server(f"--image={images.base_image()}", f"--label=team={mark}", "--ready=0") as server:
+        opened = server.ask("POST", "/v1/sandboxes", {"labels": labels}).json
+        assert opened["labels"] == {"team": mark, **labels}
+        assert docker("ps", "--quiet", f"--filter=label=team={mark}")
+        container = the_container(f"team={mark}")
+    assert container["Config"]["Labels"] == {"cloche": "sandbox", "team": mark}
 
 
 def test_an_images_env_user_and_workspace_apply(build, tmp_path):

@@ -128,6 +128,9 @@ int narrow_options(struct options *options, const json_t *asked, struct error *e
     scoped_json plain = json_copy((json_t *)asked);
     json_object_del(plain, "network");
     json_object_del(plain, "allow_hosts");
+    /* Proxies and schedulers on a Docker host take their orders from containers' labels. */
+    if (!options->container_labels)
+        options->container_labels = json_copy(options->labels);
     if (check_labels(options, asked, err) < 0 ||
         narrow_network(&options->network, asked, err) < 0 ||
         options_apply(options, plain, "/", err) < 0)
