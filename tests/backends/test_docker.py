@@ -16,7 +16,7 @@ from daemons import docker
 
 import cloche
 import images
-from boundary import NOBODY, as_nobody, result_behind
+from boundary import NOBODY, as_nobody, result_behind, run_behind, with_own_mounts
 from serving import Server
 from support import BINARY, ROOT, cli, cli_json, run, run_ok, wait_until
 
@@ -236,9 +236,23 @@ def test_the_proxy_login_in_dockers_settings_stays_outside():
         settings.write_text(before)
 
 
-def test_a_normal_user_reads_private_inputs_and_owns_the_results():
+def as_a_user_of_docker():
     group = os.stat("/var/run/docker.sock").st_gid
-    wrapper = [*as_nobody()[:-1], f"--groups={group}", "env", "DOCKER_CONFIG=/nonexistent"]
+    return [*as_nobody()[:-1], f"--groups={group}", "env", "DOCKER_CONFIG=/nonexistent"]
+
+
+def test_a_normal_user_cannot_mount_a_folder_that_holds_a_mount():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        inner = with_own_mounts(f"cd {folder}; mkdir 'in ner'; mount -t tmpfs none 'in ner'")
+        flags = [f"--image={images.base_image()}", f"--mount={folder}:/data"]
+        binary = shutil.copy(BINARY, folder)
+        done = run_behind(inner + as_a_user_of_docker(), "1", *flags, binary=binary)
+    assert f"would leave the mount {folder}/in ner within" in done.stdout + done.stderr
+
+
+def test_a_normal_user_reads_private_inputs_and_owns_the_results():
+    wrapper = as_a_user_of_docker()
     with tempfile.TemporaryDirectory() as folder:
         binary, secret = shutil.copy(BINARY, folder), Path(folder, "secret")
         secret.write_text("s")
