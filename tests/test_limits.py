@@ -227,3 +227,17 @@ def test_a_cgroup_bounds_what_is_parked_in_tcp_buffers():
     result = run(code, memory_limit="32M")
     if result.layers.memory != "watchdog":  # which cannot see them, as the docs say
         assert result.status == "memory" or result.value < 100
+
+
+def test_a_program_gets_only_a_part_of_the_callers_inotify_quota():
+    code = """
+    import ctypes, os
+    libc = ctypes.CDLL(None)
+    queues = [fd for _ in range(20) if (fd := libc.inotify_init()) >= 0]
+    for name in range(600):
+        os.mkdir(str(name))
+    watches = [libc.inotify_add_watch(fd, b"%d" % n, 2) for fd in queues for n in range(600)]
+    len(queues), sum(watch > 0 for watch in watches)
+    """
+    queues, watches = run_ok(code).value
+    assert queues == 16 and 0 < watches <= 8192

@@ -55,19 +55,18 @@ def test_nothing_passes_from_one_run_to_the_next(pool):
         ]
 
 
-def test_one_fork_cannot_use_up_the_pending_signals_of_another(pool):
-    count_timers = textwrap.dedent("""
-        import ctypes
-        libc, made = ctypes.CDLL(None), 0
-        while made < 5000 and libc.timer_create(1, None, ctypes.byref(ctypes.c_void_p())) == 0:
-            made += 1
-        made
-    """)
-    if resource.getrlimit(resource.RLIMIT_SIGPENDING)[0] < 3 * 4096:
+@pytest.mark.parametrize(
+    ("making", "quota"),
+    [("timer_create(1, None, ctypes.byref(ctypes.c_void_p()))", 4096), ("inotify_init()", 16)],
+    ids=["pending signals", "inotify"],
+)
+def test_one_fork_cannot_use_up_the_quota_of_another(pool, making, quota):
+    code = f"import ctypes; sum(ctypes.pythonapi.{making} >= 0 for _ in range({quota + 4}))"
+    if resource.getrlimit(resource.RLIMIT_SIGPENDING)[0] < 3 * quota:
         pytest.skip("this user's own quota is too small")
     with pool.sandbox() as first, pool.sandbox() as second:
         assert [box.run(IS_FORKED).value for box in (first, second)] == [True, True]
-        assert [box.run(count_timers).value for box in (first, second)] == [4096, 4096]
+        assert [box.run(code).value for box in (first, second)] == [quota, quota]
 
 
 def test_no_lease_can_hold_up_those_who_open_a_file_of_the_shared_root(pool):

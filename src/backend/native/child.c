@@ -94,6 +94,14 @@ static int prepare_for_guest_dns(int proc)
     return file_write(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
+/* A user namespace draws on the quotas of whoever made it, even root. Where a container has made
+ * /proc/sys read-only, the sandbox goes without these. */
+static void ration_inotify(int proc)
+{
+    file_write(proc, "sys/user/max_inotify_instances", "16");
+    file_write(proc, "sys/user/max_inotify_watches", "8192");
+}
+
 static void open_binds(struct child *child, struct plan *plan)
 {
     for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
@@ -132,6 +140,8 @@ static void settle_in(struct child *child, int proc)
     require(child, raise_loopback(), "bring up the loopback interface", NULL);
     if (child->launch->has_network)
         require(child, prepare_for_guest_dns(proc), "open its low ports through /proc/sys", NULL);
+    if (child->launch->lockdown.extent == LOCK_ALL) /* a template's would bound all its forks */
+        ration_inotify(proc);
     require(child, name_host(), "set the host name", NULL);
     open_binds(child, &child->launch->plan);
     umask(022);

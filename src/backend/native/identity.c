@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* Above what distributions give to users, subordinate ranges and containers. A uid drawn at random
- * keeps sandboxes from sharing the kernel's per-user quotas; isolation does not rest on it. */
+ * keeps sandboxes from sharing most per-user quotas; isolation does not rest on it. */
 #define DEDICATED_FIRST 0x7C10C000U
 #define DEDICATED_MASK 0xFFFFFU
 /* For a container that was given 65536 ids and no more. */
