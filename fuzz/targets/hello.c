@@ -1,4 +1,4 @@
-/* What a TLS client sends first, and again as the body of a ClientHello. */
+/* What a TLS client sends first, and again as the body of a ClientHello and as its extensions. */
 #include "harness.h"
 
 #include "egress/hello.h"
@@ -23,7 +23,7 @@ static bool agree(struct reading a, struct reading b)
            (a.verdict != HELLO_NAMED || !strcmp(a.name.text, b.name.text));
 }
 
-/* Four bytes or five, of which the last two are the length. */
+/* Two bytes of length go between them. */
 static void add_with_head(struct buffer *out, struct span head, struct span content)
 {
     buffer_add(out, head);
@@ -40,8 +40,35 @@ static struct reading read_in_records(struct span message, size_t record_bytes)
     return read_bytes(buffer_span(&records));
 }
 
+static struct reading read_extensions(struct span first, struct span others)
+{
+    static const char random_and_no_lists[38];
+    scoped_buffer extensions = {0};
+    scoped_buffer body = {0};
+    scoped_buffer message = {0};
+    buffer_add(&extensions, first);
+    buffer_add(&extensions, others);
+    add_with_head(&body, (struct span){random_and_no_lists, sizeof random_and_no_lists},
+                  buffer_span(&extensions));
+    add_with_head(&message, (struct span){"\1\0", 2}, buffer_span(&body));
+    return read_in_records(buffer_span(&message), message.length);
+}
+
+/* No other extension changes the name, and a second name is refused. */
+static void check_behind_a_name(struct span others)
+{
+    static const char ours[] = "\0\0\0\x09\0\x07\0\0\x04ours";
+    struct reading alone = read_extensions(span_of(""), others);
+    struct reading both = read_extensions((struct span){ours, sizeof ours - 1}, others);
+    if (alone.verdict == HELLO_NAMELESS)
+        require(both.verdict == HELLO_NAMED && strcmp(both.name.text, "ours") == 0);
+    else
+        require(both.verdict == HELLO_MALFORMED);
+}
+
 void fuzz(struct span input)
 {
+    check_behind_a_name(input);
     struct reading whole = read_bytes(input);
     for (size_t length = 0; length < input.length; length += 1 + input.length / 8) {
         struct reading early = read_bytes((struct span){input.data, length});
