@@ -13,6 +13,18 @@
 static const struct audit_keyring keyring = {.secret = "key"};
 static struct buffer genuine, genuine_head;
 
+/* Chance and the clock would make each run a different one. */
+struct stamp __wrap_stamp_id(const char *prefix)
+{
+    return genuine.length ? (struct stamp){"log-2222222222222222"}
+                          : (struct stamp){"log-1111111111111111"};
+}
+
+struct stamp __wrap_stamp_now(void)
+{
+    return (struct stamp){"2030-06-15T12:00:00.000Z"};
+}
+
 static int append(const char *path)
 {
     struct error err;
