@@ -9,7 +9,7 @@ from sides import Outcome
 REFUSED = r"PermissionError: \[Errno 1\]"
 # Each title, the tests that it covers, and what they must have said inside.
 KINDS = {
-    "No other user": (r"\.test_chown_without_permission$", r"\[Errno 22\]"),
+    "No other user": (r"\.test_(chown_without_permission|user|group)$", r"\[Errno 22\]"),
     "No set-id bit": (r"\.test_exist_ok_s_isgid_directory$", "Cannot set S_ISGID"),
     "No hidden memory": (r"\.MemfdCreateTests\.", REFUSED),
     "A call that is not listed": (r"\.test_sched_rr_get_interval$", REFUSED),

@@ -27,6 +27,7 @@ ADDRESS = re.compile(r"0x[0-9a-f]{9,}")
 # that reaches past the machine's IP stack. Neither side runs them.
 LEFT_OUT = re.compile(
     r"test\.test_ssl\.NetworkedTests\."
+    r"|test\.test_asyncio\..*\.test_create_connection_(ipv6_scope|no_inet_pton)$"
     r"|test\.test_socket\.\w*(Bluetooth|CAN|ISOTP|J1939|QIPCRTR|RDS|TIPC|VSOCK)\w*\."
     r"|test\.test_socket\.GeneralModuleTests\.(testInterpreterCrash|test_idna|test_host_resolution"
     r"|test_getnameinfo|test_getaddrinfo_ipv6)"
