@@ -20,19 +20,22 @@ static void decide(struct petition *petition, const struct decision *decision)
     petition->decided(petition->owner, decision);
 }
 
+const struct typed_key decision_members[] = {
+    {"args", VALUE_OBJECT},
+    {"reason", VALUE_STRING},
+    {"reviewer", VALUE_STRING},
+    {"remember", VALUE_BOOLEAN},
+    {0},
+};
+
 /* Only `true`, or a map whose "approved" is, approves. */
 static int read_answer(const json_t *answer, struct decision *decision, struct error *err)
 {
-    static const char *const keys[] = {"approved", "args", "reason", "reviewer",
-                                       "remember", "id",   NULL};
+    static const char *const others[] = {"approved", "id", NULL};
     const json_t *approved = json_is_object(answer) ? json_object_get(answer, "approved") : answer;
     if (!json_is_boolean(approved))
         return read_refuse(answer, "true, false, or a map with \"approved\"", err);
-    if (value_check_keys(answer, keys, err) < 0 ||
-        read_member_type(answer, "args", VALUE_OBJECT, err) < 0 ||
-        read_member_type(answer, "reason", VALUE_STRING, err) < 0 ||
-        read_member_type(answer, "reviewer", VALUE_STRING, err) < 0 ||
-        read_member_type(answer, "remember", VALUE_BOOLEAN, err) < 0)
+    if (read_shape(answer, decision_members, others, err) < 0)
         return -1;
     *decision = (struct decision){
         .verdict = json_is_true(approved) ? DECISION_APPROVED : DECISION_DENIED,

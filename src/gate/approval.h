@@ -3,6 +3,7 @@
 
 #include "base/stamp.h"
 #include "tools/tool.h"
+#include "json/read.h"
 
 #include <sys/queue.h>
 
@@ -17,6 +18,9 @@ struct decision {
     const char *reviewer; /* NULL if nobody decided */
     bool remember;
 };
+
+/* What an answer may have beside "approved". */
+extern const struct typed_key decision_members[];
 
 struct petition {
     const struct tool *tool;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SHAPE_KEYS_MAX 32 /* any further ones count as unknown */
 #define BYTES_MAX 0x1p50
 #define SECONDS_MAX (366.0 * 24 * 3600)
 
@@ -135,4 +136,19 @@ int read_member_type(const json_t *object, const char *key, enum value_type type
 {
     const json_t *member = value_member(object, key);
     return member && read_type(member, type, err) < 0 ? fail_within(err, "%s", key) : 0;
+}
+
+int read_shape(const json_t *object, const struct typed_key *typed, const char *const *others,
+               struct error *err)
+{
+    const char *keys[SHAPE_KEYS_MAX + 1] = {0};
+    size_t count = 0;
+    for (; others && *others && count < SHAPE_KEYS_MAX; others++)
+        keys[count++] = *others;
+    for (; typed->key && count < SHAPE_KEYS_MAX; typed++) {
+        keys[count++] = typed->key;
+        if (read_member_type(object, typed->key, typed->type, err) < 0)
+            return -1;
+    }
+    return value_check_keys(object, keys, err);
 }

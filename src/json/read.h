@@ -23,6 +23,15 @@ int read_type(const json_t *value, enum value_type type, struct error *err);
 /* Passes if the member is absent or null. */
 int read_member_type(const json_t *object, const char *key, enum value_type type,
                      struct error *err);
+/* A list of these ends with a NULL key. */
+struct typed_key {
+    const char *key;
+    enum value_type type;
+};
+/* Fails for a member that has another type than `typed` gives it, or a key that is neither there
+ * nor in `others`. That ends with NULL, or is NULL. */
+int read_shape(const json_t *object, const struct typed_key *typed, const char *const *others,
+               struct error *err);
 /* Says that `value` is not `wanted`. */
 void read_complain(const json_t *value, const char *wanted, struct error *err);
 #define read_refuse(value, wanted, err) (read_complain(value, wanted, err), -1)

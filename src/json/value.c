@@ -42,6 +42,14 @@ void value_dump(const json_t *value, struct buffer *out)
     shield_remove(buffer_span(&shielded), out);
 }
 
+void value_dump_line(const json_t *value, struct buffer *out)
+{
+    scoped_buffer text = {0};
+    value_dump(value, &text);
+    text_add_inert(out, buffer_span(&text));
+    buffer_add_byte(out, '\n');
+}
+
 char *value_preview(const json_t *value)
 {
     scoped_buffer text = {0};

@@ -22,6 +22,8 @@ enum value_type {
 /* Refuses duplicate keys, so that no other reader of the same text can see something else. */
 json_t *value_parse(struct span text, struct error *err);
 void value_dump(const json_t *value, struct buffer *out);
+/* The same and a newline, in a form that a terminal shows and does not obey. */
+void value_dump_line(const json_t *value, struct buffer *out);
 /* The start of a value's JSON, for a message. For free(). */
 char *value_preview(const json_t *value);
 

@@ -102,12 +102,9 @@ void run_log_add(uv_loop_t *loop, const char *path, json_t *fields,
     json_object_update_new(record, fields);
     shorten_stream(record, "stdout");
     shorten_stream(record, "stderr");
-    scoped_buffer text = {0};
-    value_dump(record, &text);
     struct entry *entry = memory_new(sizeof *entry);
     *entry = (struct entry){.path = path, .done = done, .owner = owner};
     entry->work.data = entry;
-    text_add_inert(&entry->line, buffer_span(&text));
-    buffer_add_byte(&entry->line, '\n');
+    value_dump_line(record, &entry->line);
     uv_queue_work(loop, &entry->work, write_entry, on_written);
 }

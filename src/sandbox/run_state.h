@@ -50,5 +50,3 @@ void turn_stop(void *owner, enum stop_reason reason);
 /* The program's time is over, and so is its right to call tools. */
 void turn_close(struct run *run);
 int turn_exited(void *owner, int exit_code, struct error *err);
-/* Has the guest end the turn, and send what is left. */
-void turn_sweep(void *owner);

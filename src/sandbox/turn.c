@@ -54,7 +54,8 @@ static uint32_t what_to_kill(const struct run *run)
            (run->evidence.runner_lives ? 0 : SWEEP_FIRST);
 }
 
-void turn_sweep(void *owner)
+/* Has the guest end the turn, and send what is left. */
+static void turn_sweep(void *owner)
 {
     struct run *run = owner;
     turn_close(run);

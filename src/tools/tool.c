@@ -47,22 +47,19 @@ int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
 
 static int check_shape(const json_t *definition, struct error *err)
 {
-    static const struct {
-        const char *key;
-        enum value_type type;
-    } members[] = {
-        {"description", VALUE_STRING},   {"input_schema", VALUE_OBJECT},
-        {"output_schema", VALUE_OBJECT}, {"read_only", VALUE_BOOLEAN},
-        {"irreversible", VALUE_BOOLEAN}, {"asks", VALUE_BOOLEAN},
-        {"plain_json", VALUE_BOOLEAN},   {"files", VALUE_ARRAY},
+    static const char *const others[] = {"name", "cost", "timeout", NULL};
+    static const struct typed_key members[] = {
+        {"description", VALUE_STRING},
+        {"input_schema", VALUE_OBJECT},
+        {"output_schema", VALUE_OBJECT},
+        {"read_only", VALUE_BOOLEAN},
+        {"irreversible", VALUE_BOOLEAN},
+        {"asks", VALUE_BOOLEAN},
+        {"plain_json", VALUE_BOOLEAN},
+        {"files", VALUE_ARRAY},
+        {0},
     };
-    const char *keys[COUNT(members) + 4] = {"name", "cost", "timeout"};
-    for (size_t i = 0; i < COUNT(members); i++) {
-        keys[3 + i] = members[i].key;
-        if (read_member_type(definition, members[i].key, members[i].type, err) < 0)
-            return -1;
-    }
-    return value_check_keys(definition, keys, err);
+    return read_shape(definition, members, others, err);
 }
 
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
@@ -109,9 +106,8 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
 
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err)
 {
-    const struct tool *tool = toolset_get(tools, name);
-    if (tool)
-        return tool;
+    if (json_object_get(tools->places, name))
+        return toolset_get(tools, name);
     struct suggestion suggestion = {.word = name};
     for (size_t i = 0; i < tools->count; i++)
         suggestion_consider(&suggestion, tools->items[i].name);

@@ -156,10 +156,10 @@ static int prepare(void *owner, struct options *options, struct gate_settings *g
 static void add_answer(struct buffer *out, const struct inquiry *inquiry)
 {
     if (setup_switch(inquiry->arguments, "json")) {
-        json_t *shown = json_copy(inquiry->answer);
+        scoped_json shown = json_copy(inquiry->answer);
         json_object_del(shown, "messages");
         json_object_set(shown, "steps", inquiry->steps);
-        console_add_json(out, shown);
+        value_dump_line(shown, out);
     } else if (has_status(inquiry->answer, "ok")) {
         scoped_buffer text = {0};
         transcript_add_plain(&text, json_object_get(inquiry->answer, "text"));

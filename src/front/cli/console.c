@@ -125,15 +125,6 @@ json_t *console_result_json(const struct result *result)
     return fields;
 }
 
-void console_add_json(struct buffer *out, json_t *value)
-{
-    scoped_json owned = value;
-    scoped_buffer text = {0};
-    value_dump(owned, &text);
-    text_add_inert(out, buffer_span(&text));
-    buffer_add_byte(out, '\n');
-}
-
 static void print_ending(struct console *console, const struct result *result)
 {
     const json_t *value = json_object_get(result->fields, "value"), *note;
@@ -161,10 +152,11 @@ static void on_finished(void *owner, const struct result *result, const struct e
     release_output(console);
     watch_free(console->input);
     signals_free(console->signals);
+    scoped_json shown = result && console->as_json ? console_result_json(result) : NULL;
     if (!result)
         *console->err = *failure;
-    else if (console->as_json)
-        console_add_json(&console->outputs[0].queue, console_result_json(result));
+    else if (shown)
+        value_dump_line(shown, &console->outputs[0].queue);
     else
         print_ending(console, result);
     console->exit_code = result ? result->exit_code : -1;

@@ -9,5 +9,3 @@ int console_run(struct options *options, struct job *job, bool as_json, struct e
 
 /* A result as --json shows it. */
 json_t *console_result_json(const struct result *result);
-/* Adds a line of JSON that is safe for a terminal. Takes ownership of `value`. */
-void console_add_json(struct buffer *out, json_t *value);

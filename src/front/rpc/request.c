@@ -7,25 +7,19 @@
 
 static int check_shape(const json_t *header, struct error *err)
 {
-    static const struct {
-        const char *key;
-        enum value_type type;
-    } members[] = {
-        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},      {"blobs", VALUE_ARRAY},
-        {"cwd", VALUE_STRING},      {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
-        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},     {"gate", VALUE_OBJECT},
-        {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING}, {"sandbox", VALUE_INTEGER},
-        {"size", VALUE_INTEGER},    {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
-        {"again", VALUE_BOOLEAN},
+    static const struct typed_key members[] = {
+        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},
+        {"blobs", VALUE_ARRAY},     {"cwd", VALUE_STRING},
+        {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
+        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},
+        {"gate", VALUE_OBJECT},     {"callbacks", VALUE_ARRAY},
+        {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
+        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},
+        {"sandbox", VALUE_INTEGER}, {"size", VALUE_INTEGER},
+        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
+        {"again", VALUE_BOOLEAN},   {0},
     };
-    const char *keys[COUNT(members) + 1] = {0};
-    for (size_t i = 0; i < COUNT(members); i++) {
-        keys[i] = members[i].key;
-        if (read_member_type(header, keys[i], members[i].type, err) < 0)
-            return -1;
-    }
-    return value_check_keys(header, keys, err);
+    return read_shape(header, members, NULL, err);
 }
 
 static char *read_base(const json_t *header, const char *key, struct error *err)

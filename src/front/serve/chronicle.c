@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "front/serve/routes.h"
 #include "loop/timer.h"
 
@@ -28,22 +27,13 @@ static bool concerns(struct span line, const char *id)
            value_is(json_object_get(entry, "sandbox"), id);
 }
 
-/* A terminal may be reading. */
-static void add_line(const json_t *entry, struct buffer *out)
-{
-    scoped_buffer text = {0};
-    value_dump(entry, &text);
-    text_add_inert(out, buffer_span(&text));
-    buffer_add_byte(out, '\n');
-}
-
 static void print(struct chronicle *chronicle, const json_t *entry)
 {
     if (!chronicle->farewell || chronicle->output.queue.length > BACKLOG_BYTES) {
         chronicle->dropped++;
         return;
     }
-    add_line(entry, &chronicle->output.queue);
+    value_dump_line(entry, &chronicle->output.queue);
     writer_flush(&chronicle->output);
 }
 
@@ -76,7 +66,7 @@ void chronicle_add_with(struct chronicle *chronicle, const char *event, json_t *
     print(chronicle, entry);
     if (extras)
         json_object_update_new(entry, extras);
-    add_line(entry, &line);
+    value_dump_line(entry, &line);
     keep(chronicle, buffer_span(&line));
     pass_on(chronicle, buffer_span(&line));
 }

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "front/serve/routes.h"
-#include "json/read.h"
+#include "gate/approval.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -108,12 +108,8 @@ void serve_approvals(struct request *request)
 /* The gate would take a malformed answer for a denial. Here the reviewer can try again. */
 static int check_decision(const json_t *decision, struct error *err)
 {
-    static const char *const keys[] = {"approved", "args", "reason", "reviewer", "remember", NULL};
-    if (value_check_keys(decision, keys, err) < 0 ||
-        read_member_type(decision, "args", VALUE_OBJECT, err) < 0 ||
-        read_member_type(decision, "reason", VALUE_STRING, err) < 0 ||
-        read_member_type(decision, "reviewer", VALUE_STRING, err) < 0 ||
-        read_member_type(decision, "remember", VALUE_BOOLEAN, err) < 0)
+    static const char *const others[] = {"approved", NULL};
+    if (read_shape(decision, decision_members, others, err) < 0)
         return -1;
     if (!json_is_boolean(json_object_get(decision, "approved")))
         return fail_config(err, 0, "approved must be true or false");
