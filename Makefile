@@ -6,6 +6,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
+DOUBLE := tests/hostile/cloche-with-double
 VENV := .venv/bin
 DIST_VENV := build/dist-venv
 C_FILES = $(shell find src tests -name '*.[ch]')
@@ -79,7 +80,12 @@ test-faults: test-builds
 	@tests/faults/run.sh
 
 test-hostile: test-builds
-	@tests/hostile/run.sh
+	@scripts/setup.sh backends
+	@$(call configure,hostile,-Dtests=true)
+	@ninja -C build/hostile $(DOUBLE)
+	@ninja -C build/sanitized $(DOUBLE)
+	@scripts/setup.sh apparmor build/hostile/$(DOUBLE) build/sanitized/$(DOUBLE)
+	@$(VENV)/python scripts/run_tests.py hostile -- $(PYTEST_ARGS)
 
 compat compat-quick: build
 	@scripts/setup.sh compat
@@ -103,6 +109,7 @@ bench: build
 bench-scaling: build
 	@$(MAKE) --no-print-directory .venv/ready
 	@$(VENV)/python -B bench/scaling.py
+	@$(VENV)/python -B bench/refusals.py
 
 aarch64:
 	@scripts/setup.sh aarch64

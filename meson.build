@@ -47,6 +47,7 @@ install_data('packaging/apparmor-profile')
 
 if get_option('tests')
   subdir('tests/c')
+  subdir('tests/hostile')
 endif
 if get_option('fuzz')
   subdir('fuzz')

@@ -52,9 +52,11 @@ def program(code: str, **options: Any) -> Case:
     return lambda n, folder: lambda: run(f"n = {n}\n{code}", n, **options)
 
 
-@cloche.tool(read_only=True)
-def size(of: Any) -> int:
+def length(of: Any) -> int:
     return len(of)
+
+
+size = cloche.tool(length, name="size", read_only=True)
 
 
 @cloche.tool(read_only=True)
@@ -78,7 +80,7 @@ def named_tools(n: int) -> list[cloche.Tool]:
 def checked(schema: Callable[[int], dict[str, Any]], argument: str) -> Case:
     def prepare(n: int, folder: Path) -> Work:
         whole = {"type": "object", "properties": {"of": schema(n)}}
-        tool = cloche.tool(lambda of: len(of), name="size", input_schema=whole)
+        tool = cloche.tool(length, name="size", input_schema=whole)
         return lambda: run(f"n = {n}\nsize({argument})", n, tools=[tool])
 
     return prepare
@@ -162,7 +164,8 @@ def model_reply(piece: str, blocks_each: int) -> Case:
 
 def http_body(n: int, folder: Path) -> Work:
     body = json.dumps({"code": "len(input())", "stdin": "x" * n}).encode()
-    command, env = [BINARY, "serve", "--listen=127.0.0.1:0"], {**os.environ, "CLOCHE_TOKEN": "t" * 32}
+    command = [BINARY, "serve", "--listen=127.0.0.1:0"]
+    env = {**os.environ, "CLOCHE_TOKEN": "t" * 32}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def work() -> float:
@@ -170,7 +173,9 @@ def http_body(n: int, folder: Path) -> Work:
             [*command, "--ready=0"], env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         ) as server:
             try:
-                found = (re.search(r"http://[\d.:]+", line.decode()) for line in server.stderr or ())
+                found = (
+                    re.search(r"http://[\d.:]+", line.decode()) for line in server.stderr or ()
+                )
                 url = f"{next(filter(None, found))[0]}/t/{env['CLOCHE_TOKEN']}/v1/run"
                 with direct.open(url, body) as response:
                     result = json.load(response)
@@ -262,10 +267,15 @@ CASES: dict[str, tuple[int, Case]] = {
 }
 
 
-def cpu_seconds() -> float:
+def engine_seconds() -> float:
+    """The CPU time of the SDK's engine, and of the commands that have ended."""
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
     engine_clock = ~shared_engine().pid << 3 | 2  # as clock_getcpuclockid makes it
-    return time.process_time() + time.clock_gettime(engine_clock) + ended.ru_utime + ended.ru_stime
+    return time.clock_gettime(engine_clock) + ended.ru_utime + ended.ru_stime
+
+
+def cpu_seconds() -> float:
+    return time.process_time() + engine_seconds()
 
 
 def cost(case: Case, n: int, repeats: int) -> float:

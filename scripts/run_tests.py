@@ -54,6 +54,7 @@ PASSES = {
         "With each run forked from a template", ["-p", "forked", "-m", "not once", *FORKED]
     ),
     "packages": Pass("The sdist, the wheel, a git URL and `make install`", ["tests/packages"]),
+    "hostile": Pass("With a hostile guest, also under ASan and UBSan", ["tests/hostile"]),
     "backends": Pass("On every back end", ["tests/backends"]),
     "backends-sanitized": Pass(
         "The engine's side of the back ends, under ASan and UBSan",

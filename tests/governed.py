@@ -38,6 +38,21 @@ class Shop:
         return "refunded"
 
 
+@cloche.tool(read_only=True)
+def size(of):
+    return len(of)
+
+
+def size_checking(schema):
+    """`size`, with a schema for its argument. Within that, "#/$defs/it" is the same again."""
+
+    def size(of):
+        return len(of)
+
+    whole = {"properties": {"of": {"$ref": "#/$defs/it"}}, "$defs": {"it": schema}}
+    return cloche.tool(size, input_schema=whole)
+
+
 def governed(code, gate, **options):
     return cloche.run(ATTEMPT + textwrap.dedent(code), gate=gate, **options)
 

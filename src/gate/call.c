@@ -6,33 +6,26 @@
 
 #define MESSAGE_MAX (4 * KIB)
 
-struct span call_shown_args(const struct call *call)
-{
-    return buffer_span(call->redacted_args.length ? &call->redacted_args : &call->args);
-}
-
 struct call_facts call_facts_of(const struct call *call)
 {
     const char *tool = call->gate->findings.ledger.entries[call->entry].tool;
-    return (struct call_facts){call->entry + 1, tool, call_shown_args(call)};
+    return (struct call_facts){call->entry + 1, tool, spelling_shown(&call->args),
+                               call->args.abridged};
 }
 
-void call_set_args(struct call *call, json_t *args)
+void call_take_args(struct call *call, struct intake *intake)
 {
-    scoped_json shown = redact_args(&call->gate->redactor, args);
-    buffer_free(&call->args);
-    buffer_free(&call->redacted_args);
-    value_dump(args, &call->args);
-    if (shown != args)
-        value_dump(shown, &call->redacted_args);
-    ledger_set_args(&call->gate->findings.ledger, call->entry, call_shown_args(call));
+    redactor_learn(&call->gate->redactor, &intake->secrets);
+    spelling_free(&call->args);
+    call->args = intake->args;
+    intake->args = (struct spelling){0};
+    ledger_set_args(&call->gate->findings.ledger, call->entry, spelling_shown(&call->args));
 }
 
-struct call *call_new(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-                      void *owner)
+struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner)
 {
     struct error err;
-    if (ledger_add(&gate->findings.ledger, name, &err) < 0) {
+    if (ledger_add(&gate->findings.ledger, intake->name, &err) < 0) {
         reply(owner, (struct reply){"ToolError", span_of(err.message)});
         return NULL;
     }
@@ -42,15 +35,15 @@ struct call *call_new(struct gate *gate, const char *name, json_t *args, reply_c
     call->reply = reply;
     call->owner = owner;
     TAILQ_INSERT_TAIL(&gate->calls, call, siblings);
-    call_set_args(call, args);
+    call->tool = intake->tool;
+    call_take_args(call, intake);
     return call;
 }
 
 static void call_free(struct call *call)
 {
     TAILQ_REMOVE(&call->gate->calls, call, siblings);
-    buffer_free(&call->args);
-    buffer_free(&call->redacted_args);
+    spelling_free(&call->args);
     buffer_free(&call->answer);
     free(call->asks_because);
     free(call);

@@ -10,8 +10,7 @@ struct call {
     size_t entry; /* in the ledger */
     size_t step;
     const struct tool *tool;
-    /* Text, since a tree can take seventy times the memory, and a call can wait for long. */
-    struct buffer args, redacted_args;
+    struct spelling args;
     char *asks_because; /* NULL unless it needs approval */
     struct observation observation;
     struct effect *effect;
@@ -35,11 +34,9 @@ struct call {
 };
 
 /* Enters a call in the ledger. If that is full, replies and returns NULL. */
-struct call *call_new(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-                      void *owner);
-/* The tool gets the arguments as they were checked, and not as they were spelled. */
-void call_set_args(struct call *call, json_t *args);
-struct span call_shown_args(const struct call *call);
+struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner);
+/* Moves the arguments out of `intake`. */
+void call_take_args(struct call *call, struct intake *intake);
 struct call_facts call_facts_of(const struct call *call);
 
 /* These record the outcome and reply. They return false, for a step to return: the call is gone. */

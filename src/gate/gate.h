@@ -1,8 +1,8 @@
 /* The gate of one run. Every tool call passes through it: steps.c has the steps. */
 #pragma once
 
+#include "gate/intake.h"
 #include "gate/journal.h"
-#include "gate/settings.h"
 #include "gate/trail.h"
 
 /* What the program gets: JSON, or the exception to raise and its message. */
@@ -39,9 +39,9 @@ struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct jo
                       struct subject subject, const struct gate_client *client, void *owner);
 /* Counts the run against the day's budget, and records its start. */
 void gate_open(struct gate *gate, json_t *layers);
-/* Replies once, perhaps before it returns, unless the gate is closed first. */
-void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-               void *owner);
+/* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
+ * gate's own settings, and is good only for intake_free afterwards. */
+void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner);
 /* Abandons all that is under way. From here on nothing more is run, and the findings are final. */
 void gate_close(struct gate *gate);
 /* The run's id, labels, language, command and code, less the secrets that its calls carried. */

@@ -7,6 +7,7 @@ engine_sources += files(
   'exposure.c',
   'gate.c',
   'health.c',
+  'intake.c',
   'journal.c',
   'ledger.c',
   'perform.c',

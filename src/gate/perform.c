@@ -14,7 +14,7 @@ bool call_start_hook(struct call *call, enum callback which, struct span result,
     buffer_add_text(&text, "{\"about\":");
     value_dump(about, &text);
     buffer_add_text(&text, ",\"args\":");
-    buffer_add(&text, buffer_span(&call->args));
+    buffer_add(&text, buffer_span(&call->args.text));
     buffer_add_text(&text, ",\"result\":");
     buffer_add(&text, result.length ? result : span_of("null"));
     buffer_add_byte(&text, '}');
@@ -83,7 +83,7 @@ bool call_perform(struct call *call)
     if (!call->tool->read_only && !call->effect)
         call->effect = journal_begin(gate->journal, call->observation.call);
     call->invocation = (struct invocation){.tool = call->tool, .done = on_tool_done, .owner = call};
-    invocation_start(&call->invocation, gate->loop, buffer_span(&call->args));
+    invocation_start(&call->invocation, gate->loop, buffer_span(&call->args.text));
     budget_keep(gate->budget, &call->charge);
     return false;
 }

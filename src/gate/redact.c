@@ -17,6 +17,21 @@ static bool is_secret(const struct redactor *redactor, const char *key)
     return false;
 }
 
+static void add_secret(struct strings *secrets, const char *text)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        if (strcmp(secrets->items[i], text) == 0)
+            return;
+    }
+    strings_add(secrets, string_copy(text));
+}
+
+void redactor_learn(struct redactor *redactor, const struct strings *secrets)
+{
+    for (size_t i = 0; i < secrets->count && redactor->secrets.count < SECRETS_MAX; i++)
+        add_secret(&redactor->secrets, secrets->items[i]);
+}
+
 static void remember(struct strings *secrets, const json_t *value)
 {
     const char *key;
@@ -28,13 +43,8 @@ static void remember(struct strings *secrets, const json_t *value)
     if (secrets->count == SECRETS_MAX || json_string_length(value) > SECRET_LENGTH_MAX)
         return;
     scoped_string text = json_is_integer(value) ? value_preview(value) : value_to_name(value);
-    if (!text || strlen(text) < SECRET_LENGTH_MIN)
-        return;
-    for (size_t i = 0; i < secrets->count; i++) {
-        if (strcmp(secrets->items[i], text) == 0)
-            return;
-    }
-    strings_add(secrets, string_copy(text));
+    if (text && strlen(text) >= SECRET_LENGTH_MIN)
+        add_secret(secrets, text);
 }
 
 json_t *redact_args(struct redactor *redactor, json_t *args)

@@ -12,6 +12,8 @@ struct redactor {
 
 /* A copy of `args` to show. It shares with `args` what it leaves alone. */
 json_t *redact_args(struct redactor *redactor, json_t *args);
+/* Adds the secrets that another redactor has hidden. */
+void redactor_learn(struct redactor *redactor, const struct strings *secrets);
 /* The program's source, or a message, as a JSON string without the secrets seen so far.
  * What lies past `limit` bytes is only counted. */
 json_t *redact_text(const struct redactor *redactor, struct span text, size_t limit);

@@ -1,18 +1,14 @@
 #include "gate/relay.h"
 
-#include "gate/call.h"
-
 typedef void answer_callback(struct invocation *invocation, enum tool_outcome outcome,
                              struct span answer);
 
 /* The body goes as a string, and so does the answer's, so that nothing on the way can respell it.
  */
 static void ask(struct gate *gate, struct invocation *invocation, const char *step,
-                const json_t *body, answer_callback *done, void *owner)
+                struct span body, answer_callback *done, void *owner)
 {
-    scoped_buffer text = {0};
-    value_dump(body, &text);
-    scoped_json question = json_pack("[so]", step, value_from_text(buffer_span(&text)));
+    scoped_json question = json_pack("[so]", step, value_from_text(body));
     *invocation =
         (struct invocation){.tool = gate_settings_callback(gate->settings, CALLBACK_RELAY),
                             .done = done,
@@ -52,7 +48,9 @@ static void on_opened(struct invocation *invocation, enum tool_outcome outcome, 
 
 void relay_open(struct gate *gate, json_t *layers)
 {
-    ask(gate, &gate->relay, "open", layers, on_opened, gate);
+    scoped_buffer body = {0};
+    value_dump(layers, &body);
+    ask(gate, &gate->relay, "open", buffer_span(&body), on_opened, gate);
 }
 
 static void on_news(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
@@ -64,7 +62,7 @@ static void on_news(struct invocation *invocation, enum tool_outcome outcome, st
     if (value_is(word, "unhealthy"))
         gate->client->unhealthy(gate->owner);
     else if (value_is(word, "waiting") || value_is(word, "working"))
-        ask(gate, &gate->relay, "watch", NULL, on_news, gate);
+        ask(gate, &gate->relay, "watch", span_of("null"), on_news, gate);
 }
 
 static void on_answered(struct invocation *invocation, enum tool_outcome outcome,
@@ -81,14 +79,17 @@ static void on_answered(struct invocation *invocation, enum tool_outcome outcome
     call_end(call, CALL_UNKNOWN, (struct reply){exception, buffer_span(&body)});
 }
 
-void relay_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-                void *owner)
+void relay_call(struct call *call, const char *name)
 {
-    struct call *call = call_new(gate, name, args, reply, owner);
-    if (!call)
-        return;
+    struct gate *gate = call->gate;
     if (!gate->relay.is_active)
-        ask(gate, &gate->relay, "watch", NULL, on_news, gate);
-    scoped_json body = json_pack("{ss sO}", "tool", name, "args", args);
-    ask(gate, &call->invocation, "call", body, on_answered, call);
+        ask(gate, &gate->relay, "watch", span_of("null"), on_news, gate);
+    scoped_json tool = json_string_nocheck(name);
+    scoped_buffer body = {0};
+    buffer_add_text(&body, "{\"tool\":");
+    value_dump(tool, &body);
+    buffer_add_text(&body, ",\"args\":");
+    buffer_add(&body, buffer_span(&call->args.text));
+    buffer_add_byte(&body, '}');
+    ask(gate, &call->invocation, "call", buffer_span(&body), on_answered, call);
 }

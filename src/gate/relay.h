@@ -2,10 +2,9 @@
  * engine. docs/protocols.md has the questions and the answers. */
 #pragma once
 
-#include "gate/gate.h"
+#include "gate/call.h"
 
 bool relay_is_set(const struct gate *gate);
-/* In place of gate_open and gate_call. */
+/* In place of gate_open, and of the steps of a call. */
 void relay_open(struct gate *gate, json_t *layers);
-void relay_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-                void *owner);
+void relay_call(struct call *call, const char *name);

@@ -2,50 +2,26 @@
 #include "gate/call.h"
 
 #include "gate/relay.h"
-#include "json/schema.h"
-
-#include <string.h>
 
 /* A step returns true to go on. Else it has ended the call, or will call `proceed` later, and the
  * call may be gone already. */
 static void proceed(struct call *call);
 
-static bool holds_tag(const json_t *value)
+static bool admit(struct call *call, const struct intake *intake)
 {
-    const char *key;
-    const json_t *part;
-    json_object_foreach ((json_t *)value, key, part) {
-        if (strcmp(key, "$cloche") == 0 || holds_tag(part))
-            return true;
-    }
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        if (holds_tag(json_array_get(value, i)))
-            return true;
-    }
-    return false;
+    if (intake->refusal)
+        return call_turn_down(call, intake->refused_as, "%s", intake->refusal);
+    string_replace(&call->asks_because,
+                   intake->asks_because ? string_copy(intake->asks_because) : NULL);
+    return true;
 }
 
-/* Schema and policy, for the program's arguments and again for any that replace them. */
-static bool admit(struct call *call, const json_t *args)
+/* Arguments that replace the program's must pass the schema and the policy too. */
+static bool admit_instead(struct call *call, json_t *args)
 {
-    const struct tool *tool = call->tool;
-    struct error err;
-    if (!json_is_object(args) || json_object_get(args, "$cloche"))
-        return call_turn_down(call, CALL_INVALID, "bad arguments for %s: expected a map",
-                              tool->name);
-    if (tool->takes_plain_json && holds_tag(args))
-        return call_turn_down(
-            call, CALL_INVALID,
-            "bad arguments for %s: it takes plain JSON, with no bytes, NaN or infinity",
-            tool->name);
-    if (schema_check(tool->schema, args, &err) <= SCHEMA_DOUBTFUL)
-        return call_turn_down(call, CALL_INVALID, "bad arguments for %s: %s", tool->name,
-                              err.message);
-    string_replace(&call->asks_because, NULL);
-    if (policy_judge(&call->gate->settings->policy, tool, args, &call->asks_because) == RULING_DENY)
-        return call_turn_down(call, CALL_DENIED, "%s was denied: %s", tool->name,
-                              call->asks_because);
-    return true;
+    scoped_intake intake = intake_of(call->gate->settings, call->tool->name, args);
+    call_take_args(call, &intake);
+    return admit(call, &intake);
 }
 
 static bool replay(struct call *call)
@@ -72,8 +48,7 @@ static void on_before_hook(struct invocation *invocation, enum tool_outcome outc
                        why);
         return;
     }
-    call_set_args(call, args);
-    if (admit(call, args))
+    if (admit_instead(call, args))
         proceed(call);
 }
 
@@ -152,7 +127,7 @@ static json_t *describe_for_reviewer(void *owner)
     const struct call *call = owner;
     const struct gate *gate = call->gate;
     struct error unused;
-    return json_pack("{so ss ss so sO}", "args", value_parse(call_shown_args(call), &unused),
+    return json_pack("{so ss ss so sO}", "args", value_parse(spelling_shown(&call->args), &unused),
                      "reason", call->asks_because, "run", gate->subject.run, "code",
                      trail_code(&gate->trail), "labels", gate->subject.labels);
 }
@@ -160,10 +135,9 @@ static json_t *describe_for_reviewer(void *owner)
 static bool accept_edit(struct call *call, json_t *edited)
 {
     struct error unused;
-    scoped_json original = value_parse(buffer_span(&call->args), &unused);
+    scoped_json original = value_parse(buffer_span(&call->args.text), &unused);
     redact_restore(&call->gate->redactor, edited, original);
-    call_set_args(call, edited);
-    return admit(call, edited);
+    return admit_instead(call, edited);
 }
 
 static void on_decided(void *owner, const struct decision *decision)
@@ -217,30 +191,13 @@ static bool record_call(struct call *call)
                        &call->record);
 }
 
-static struct digest digest_call(const char *tool, const json_t *args)
+void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner)
 {
-    scoped_buffer text = {0};
-    buffer_add(&text, (struct span){tool, span_of(tool).length + 1});
-    canonical_add(args, &text);
-    return digest_of(buffer_span(&text));
-}
-
-void gate_call(struct gate *gate, const char *name, json_t *args, reply_callback *reply,
-               void *owner)
-{
-    if (relay_is_set(gate)) {
-        relay_call(gate, name, args, reply, owner);
-        return;
-    }
-    struct call *call = call_new(gate, name, args, reply, owner);
-    if (!call)
-        return;
-    struct error err;
-    call->tool = toolset_find(&gate->settings->tools, name, &err);
-    if (!call->tool) {
-        call_turn_down(call, CALL_INVALID, "%s", err.message);
-    } else if (admit(call, args)) {
-        call->observation = health_begin(&gate->health, call->tool, digest_call(name, args));
+    struct call *call = call_new(gate, intake, reply, owner);
+    if (call && relay_is_set(gate)) {
+        relay_call(call, intake->name);
+    } else if (call && admit(call, intake)) {
+        call->observation = health_begin(&gate->health, call->tool, intake->digest);
         proceed(call);
     }
 }

@@ -44,11 +44,19 @@ static json_t *abridge(struct span text, json_t *args)
     return json_incref(abridged);
 }
 
-static json_t *recorded_args(struct trail *trail, struct span text)
+json_t *trail_abridge(struct span text, json_t *args)
 {
+    return text.length > CALL_ARGS_MAX ? abridge(text, args) : NULL;
+}
+
+static json_t *recorded_args(struct trail *trail, struct call_facts call)
+{
+    if (call.abridged)
+        return json_incref(call.abridged);
+    struct span text = call.args;
     struct error unused;
     scoped_json args = value_parse(text, &unused);
-    if (text.length > CALL_ARGS_MAX || trail->argument_bytes + text.length > RUN_ARGS_MAX)
+    if (trail->argument_bytes + text.length > RUN_ARGS_MAX)
         return abridge(text, args);
     trail->argument_bytes += text.length;
     return json_incref(args);
@@ -68,7 +76,7 @@ static bool add(struct trail *trail, const char *event, json_t *fields, bool dur
 static json_t *call_fields(struct trail *trail, struct call_facts call)
 {
     return json_pack("{sI ss so*}", "call", (json_int_t)call.number, "tool", call.tool, "args",
-                     call.args.length ? recorded_args(trail, call.args) : NULL);
+                     call.args.length ? recorded_args(trail, call) : NULL);
 }
 
 static json_t *message_of(const struct trail *trail, struct span message)

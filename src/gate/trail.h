@@ -28,7 +28,12 @@ struct call_facts {
     size_t number;
     const char *tool;
     struct span args;
+    json_t *abridged; /* as from trail_abridge */
 };
+
+/* What is recorded in place of arguments that are too long for any record, or else NULL. `text` is
+ * their JSON. */
+json_t *trail_abridge(struct span text, json_t *args);
 
 /* The program's text, less the secrets seen so far, and cut if it is very long. */
 json_t *trail_code(const struct trail *trail);

@@ -17,6 +17,8 @@ static void add_number(const json_t *number, struct buffer *out)
     double value = value_number(number);
     if (value == 0)
         buffer_add_byte(out, '0');
+    else if (json_is_integer(number))
+        buffer_add_format(out, "%" JSON_INTEGER_FORMAT, json_integer_value(number));
     else if (value_type(number) == VALUE_INTEGER)
         value_dump(number, out);
     else

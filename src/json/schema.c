@@ -9,6 +9,9 @@
 /* A schema can refer to itself, and alternatives within that can take exponential time. */
 #define DEPTH_MAX (4 * JSON_DEPTH_MAX)
 #define STEPS_MAX (4L * JSON_VALUES_MAX)
+/* One step can pass over a whole value, or over all of a long keyword, and do so at each level. */
+#define WORK_MAX (512 * MIB)
+#define WORK_PER_ENTRY 16
 #define MESSAGE_MAX 1024
 
 /* In strcmp's order. */
@@ -117,6 +120,9 @@ static enum schema_verdict apply_keyword(const struct test *test)
     if (!keyword->check || (keyword->applies_to != VALUE_NULL &&
                             keyword->applies_to != (type == VALUE_INTEGER ? VALUE_NUMBER : type)))
         return SCHEMA_MATCH;
+    if (keyword->check != check_choices)
+        test->checker->work +=
+            WORK_PER_ENTRY * (json_array_size(test->argument) + json_object_size(test->argument));
     return schema_has_shape(test->argument, keyword->shape) ? keyword->check(test)
                                                             : SCHEMA_UNCHECKED;
 }
@@ -129,7 +135,7 @@ enum schema_verdict schema_apply(struct checker *checker, const json_t *schema,
         return schema_mismatch(&test, "no value is expected here");
     if (!json_is_object(schema))
         return !schema || json_is_true(schema) ? SCHEMA_MATCH : SCHEMA_UNCHECKED;
-    if (++checker->steps > STEPS_MAX || checker->depth == DEPTH_MAX) {
+    if (++checker->steps > STEPS_MAX || checker->work > WORK_MAX || checker->depth == DEPTH_MAX) {
         checker->steps = STEPS_MAX;
         error_set(&checker->doubt, ERROR_CONFIG, 0, "checking them takes too many steps");
         return SCHEMA_DOUBTFUL;

@@ -9,6 +9,7 @@ struct checker {
     struct patterns patterns;
     void *choices; /* a tree, of each "enum" and "const" that has been met */
     long steps;
+    size_t work; /* bytes of values passed over, and the like for long keywords */
     int depth;
     struct error mismatch, doubt; /* the latest of each */
 };

@@ -73,10 +73,11 @@ static int compare_digests(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct digest));
 }
 
-static struct digest digest_value(const json_t *value)
+static struct digest digest_value(const struct test *test, const json_t *value)
 {
     scoped_buffer text = {0};
     canonical_add(value, &text);
+    test->checker->work += text.length;
     return digest_of(buffer_span(&text));
 }
 
@@ -107,7 +108,7 @@ static const struct choices *choices_of(const struct test *test, bool is_list)
     *choices = (struct choices){test->argument, value_preview(test->argument), count};
     for (size_t i = 0; i < count; i++)
         choices->digests[i] =
-            digest_value(is_list ? json_array_get(test->argument, i) : test->argument);
+            digest_value(test, is_list ? json_array_get(test->argument, i) : test->argument);
     qsort(choices->digests, count, sizeof *choices->digests, compare_digests);
     if (!tsearch(choices, tree, compare_arguments))
         abort(); /* only memory can be lacking */
@@ -129,7 +130,7 @@ enum schema_verdict check_choices(const struct test *test)
 {
     bool is_list = test->keyword->shape == SHAPE_LIST;
     const struct choices *choices = choices_of(test, is_list);
-    struct digest given = digest_value(test->place->value);
+    struct digest given = digest_value(test, test->place->value);
     if (bsearch(&given, choices->digests, choices->count, sizeof given, compare_digests))
         return SCHEMA_MATCH;
     if (has_tag(test->place->value, "bytes"))
@@ -178,6 +179,7 @@ enum schema_verdict check_size(const struct test *test)
     const json_t *value = test->place->value;
     if (schema_type_of(value) != value_type(value))
         return cannot_look_inside(test);
+    test->checker->work += json_string_length(value);
     size_t size = json_is_string(value) ? value_length(value)
                                         : json_array_size(value) + json_object_size(value);
     bool is_lower = strncmp(test->keyword->name, "min", 3) == 0;
@@ -190,6 +192,7 @@ enum schema_verdict check_size(const struct test *test)
 
 enum schema_verdict schema_search(const struct test *test, const char *pattern, const char *text)
 {
+    test->checker->work += strlen(text) + 1;
     switch (pattern_search(&test->checker->patterns, pattern, text)) {
     case PATTERN_FOUND:
         return SCHEMA_MATCH;
@@ -216,7 +219,7 @@ enum schema_verdict check_unique(const struct test *test)
     size_t count = json_is_true(test->argument) ? json_array_size(test->place->value) : 0;
     struct digest *digests = memory_resize(NULL, count + 1, sizeof *digests);
     for (size_t i = 0; i < count; i++)
-        digests[i] = digest_value(json_array_get(test->place->value, i));
+        digests[i] = digest_value(test, json_array_get(test->place->value, i));
     qsort(digests, count, sizeof *digests, compare_digests);
     bool repeats = false;
     for (size_t i = 1; i < count; i++)

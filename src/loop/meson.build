@@ -1,4 +1,5 @@
 engine_sources += files(
+  'serial.c',
   'thread.c',
   'timer.c',
   'watch.c',

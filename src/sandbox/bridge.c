@@ -1,25 +1,29 @@
 #include "sandbox/bridge.h"
 
-#include "json/read.h"
+#include "sandbox/reading.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <time.h>
 
 /* While a sandbox's requests and unread replies take more than this, only its oldest request moves.
  * Replies that were already under way are refused past the second figure. */
 #define HELD_SOFT_MAX TOOL_VALUE_MAX
 #define HELD_HARD_MAX (4 * TOOL_VALUE_MAX)
-#define VERB_MAX 16
+/* A longer request is read off the loop. So are all of a run's once a short one has taken this much
+ * CPU time, as it can against a schema's pattern. */
+#define QUICK_BYTES_MAX (64 * KIB)
+#define QUICK_CPU_MS 20
 
 struct request {
     TAILQ_ENTRY(request) siblings;
     struct bridge *bridge;
-    struct channel *channel; /* NULL if the guest closed it while the gate had the call */
+    struct channel *channel; /* NULL if the guest closed it while it was being served */
     enum {
         RECEIVING,
         RECEIVED,
-        AT_GATE,
+        SERVING,
         REPLIED
     } state;
     struct buffer text; /* stops growing past the limit */
@@ -28,13 +32,18 @@ struct request {
 
 struct bridge {
     struct gate *gate;
-    const struct toolset *tools;
+    const struct gate_settings *settings;
     struct buffer listing; /* of the tools, once it has been asked for */
     report_callback *report;
     void *owner;
     TAILQ_HEAD(, request) requests; /* oldest first */
     size_t count;
-    bool stopped, advancing;
+    bool stopped, advancing, has_been_costly;
+    struct serial *reader;
+    struct chore chore;
+    struct request *away;   /* the reader's, and until it is back no other is served */
+    struct reading reading; /* of that one */
+    void (*settled)(void *owner);
 };
 
 static void advance(struct bridge *bridge);
@@ -45,7 +54,7 @@ static size_t held_bytes(const struct bridge *bridge)
     const struct request *request;
     TAILQ_FOREACH(request, &bridge->requests, siblings)
     {
-        bytes += request->state == AT_GATE ? request->size : request->text.length;
+        bytes += request->state == SERVING ? request->size : request->text.length;
         bytes += request->channel ? request->channel->unsent.length : 0;
     }
     return bytes;
@@ -61,6 +70,10 @@ static void request_free(struct request *request)
 
 static void send_reply(struct request *request, struct reply reply)
 {
+    if (!request->channel) {
+        request_free(request);
+        return;
+    }
     request->state = REPLIED;
     channel_send(request->channel, span_of(reply.exception ? reply.exception : "ok"));
     channel_send(request->channel, span_of("\n"));
@@ -75,74 +88,78 @@ static void on_gate_reply(void *owner, struct reply reply)
     if (held_bytes(bridge) + reply.body.length > HELD_HARD_MAX)
         reply = (struct reply){"ToolError", span_of("the tool ran, but its result was dropped: too "
                                                     "many large results are waiting to be read")};
-    if (request->channel)
-        send_reply(request, reply);
-    else
-        request_free(request);
-}
-
-static int serve_call(struct request *request, json_t *body, struct error *err)
-{
-    const json_t *tool = json_object_get(body, "tool");
-    json_t *args = json_object_get(body, "args");
-    if (read_type(tool, VALUE_STRING, err) < 0 || read_type(args, VALUE_OBJECT, err) < 0)
-        return fail_within(err, "a call needs a tool and a map of args");
-    request->state = AT_GATE;
-    gate_call(request->bridge->gate, json_string_value(tool), args, on_gate_reply, request);
-    return 0;
+    send_reply(request, reply);
 }
 
 static void serve_list(struct request *request)
 {
     struct bridge *bridge = request->bridge;
     if (!bridge->listing.length) {
-        scoped_json tools = toolset_describe(bridge->tools);
+        scoped_json tools = toolset_describe(&bridge->settings->tools);
         value_dump(tools, &bridge->listing);
     }
     send_reply(request, (struct reply){NULL, buffer_span(&bridge->listing)});
 }
 
-static int serve_report(struct request *request, struct span verb, json_t *body, struct error *err)
+static void act_on(struct request *request, struct reading *reading)
 {
-    static const char *const verbs[] = {[REPORT_VALUE] = "value",
-                                        [REPORT_ANSWER] = "answer",
-                                        [REPORT_ERROR] = "error",
-                                        [REPORT_DISPLAY] = "display"};
-    for (enum report_kind kind = 0; kind < COUNT(verbs); kind++) {
-        if (span_equals(verb, verbs[kind])) {
-            request->bridge->report(request->bridge->owner, kind, body, body ? NULL : err->message);
-            send_reply(request, (struct reply){NULL, span_of("null")});
-            return 0;
-        }
-    }
-    return fail(
-        err, 0,
-        "a request starts with a line that says call, list, value, answer, error or display");
-}
-
-static json_t *parse_body(const struct request *request, struct span text, struct error *err)
-{
-    if (request->size <= TOOL_VALUE_MAX + VERB_MAX)
-        return value_parse(text, err);
-    error_set(err, ERROR_CONFIG, 0, "it is %zu bytes as JSON, over the limit of %zu",
-              (size_t)request->size, TOOL_VALUE_MAX);
-    return NULL;
-}
-
-static int serve(struct request *request, struct error *err)
-{
-    scoped_buffer text = request->text;
-    request->text = (struct buffer){0};
-    struct span rest = buffer_span(&text), verb = {0};
-    span_split(&rest, '\n', &verb);
-    if (span_equals(verb, "list")) {
+    struct bridge *bridge = request->bridge;
+    switch (reading->found) {
+    case READ_CALL:
+        gate_call(bridge->gate, &reading->call, on_gate_reply, request);
+        break;
+    case READ_LIST:
         serve_list(request);
-        return 0;
+        break;
+    case READ_REPORT:
+        bridge->report(bridge->owner, reading->report, reading->body, reading->problem);
+        send_reply(request, (struct reply){NULL, span_of("null")});
+        break;
+    case READ_NONSENSE:
+        send_reply(request, (struct reply){"ToolError", span_of(reading->problem)});
     }
-    scoped_json body = parse_body(request, rest, err);
-    if (!span_equals(verb, "call"))
-        return serve_report(request, verb, body, err);
-    return body ? serve_call(request, body, err) : fail_within(err, "the call was not made");
+}
+
+static void read_away(void *owner)
+{
+    struct bridge *bridge = owner;
+    bridge->reading = reading_of(&bridge->away->text, bridge->away->size, bridge->settings);
+}
+
+static void on_read(void *owner)
+{
+    struct bridge *bridge = owner;
+    if (!bridge->stopped)
+        act_on(bridge->away, &bridge->reading);
+    reading_free(&bridge->reading);
+    bridge->away = NULL;
+    if (bridge->settled)
+        bridge->settled(bridge->owner);
+    else
+        advance(bridge);
+}
+
+static int64_t thread_cpu_ms(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000 + used.tv_nsec / 1000000;
+}
+
+static void serve(struct request *request)
+{
+    struct bridge *bridge = request->bridge;
+    request->state = SERVING;
+    if (request->size > QUICK_BYTES_MAX || bridge->has_been_costly) {
+        bridge->away = request;
+        serial_add(bridge->reader, &bridge->chore);
+        return;
+    }
+    int64_t began_ms = thread_cpu_ms();
+    struct reading reading = reading_of(&request->text, request->size, bridge->settings);
+    bridge->has_been_costly = thread_cpu_ms() - began_ms > QUICK_CPU_MS;
+    act_on(request, &reading);
+    reading_free(&reading);
 }
 
 /* Gives credit to, or serves, each request that memory allows. */
@@ -159,11 +176,10 @@ static void advance(struct bridge *bridge)
         if (!is_oldest && held > HELD_SOFT_MAX)
             break;
         is_oldest = false;
-        struct error err;
         if (request->state == RECEIVING)
             channel_consumed(request->channel, request->channel->unconsumed);
-        else if (request->state == RECEIVED && serve(request, &err) < 0)
-            send_reply(request, (struct reply){"ToolError", span_of(err.message)});
+        else if (request->state == RECEIVED && !bridge->away)
+            serve(request);
     }
     bridge->advancing = false;
 }
@@ -171,7 +187,7 @@ static void advance(struct bridge *bridge)
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct request *request = channel->owner;
-    if (request->size <= TOOL_VALUE_MAX + VERB_MAX)
+    if (request->size <= REQUEST_BYTES_MAX)
         buffer_add(&request->text, bytes);
     request->size += bytes.length;
     advance(request->bridge);
@@ -189,7 +205,7 @@ static void on_closed(struct channel *channel, int errnum)
     struct request *request = channel->owner;
     struct bridge *bridge = request->bridge;
     request->channel = NULL;
-    if (request->state != AT_GATE)
+    if (request->state != SERVING)
         request_free(request);
     advance(bridge);
 }
@@ -209,11 +225,18 @@ int bridge_accept(struct bridge *bridge, struct channel *channel, struct error *
     return 0;
 }
 
-struct bridge *bridge_new(struct gate *gate, const struct toolset *tools, report_callback *report,
-                          void *owner)
+struct bridge *bridge_new(struct gate *gate, const struct gate_settings *settings,
+                          struct serial *reader, report_callback *report, void *owner)
 {
     struct bridge *bridge = memory_new(sizeof *bridge);
-    *bridge = (struct bridge){.gate = gate, .tools = tools, .report = report, .owner = owner};
+    *bridge = (struct bridge){
+        .gate = gate,
+        .settings = settings,
+        .report = report,
+        .owner = owner,
+        .reader = reader,
+        .chore = {.run = read_away, .done = on_read, .owner = bridge},
+    };
     TAILQ_INIT(&bridge->requests);
     return bridge;
 }
@@ -221,6 +244,14 @@ struct bridge *bridge_new(struct gate *gate, const struct toolset *tools, report
 void bridge_stop(struct bridge *bridge)
 {
     bridge->stopped = true;
+}
+
+void bridge_settle(struct bridge *bridge, void (*settled)(void *owner))
+{
+    if (bridge->away && !serial_withdraw(bridge->reader, &bridge->chore))
+        bridge->settled = settled;
+    else
+        settled(bridge->owner);
 }
 
 void bridge_free(struct bridge *bridge)

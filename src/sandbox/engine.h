@@ -2,9 +2,11 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "loop/serial.h"
 
 struct engine {
     uv_loop_t loop;
+    struct serial reader;       /* of the programs' costly requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
     struct stock *stock;        /* NULL unless a front has opened it */
 };

@@ -11,6 +11,7 @@ engine_sources += files(
   'option_mounts.c',
   'option_table.c',
   'options.c',
+  'reading.c',
   'recipe.c',
   'reports.c',
   'result.c',

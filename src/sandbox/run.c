@@ -103,6 +103,12 @@ static void pass_on_loss(struct run *run, const char *loss)
         strings_add(notes, string_format("An earlier run was cancelled. %s", loss));
 }
 
+static void on_bridge_settled(void *owner)
+{
+    struct run *run = owner;
+    gate_finish(run->gate, run->result.status, run->result.exit_code);
+}
+
 static void finish(void *owner)
 {
     struct run *run = owner;
@@ -137,7 +143,7 @@ static void finish(void *owner)
                         sandbox ? json_copy(sandbox->instance->layers) : json_object());
     if (loss)
         add_last_note(run, loss);
-    gate_finish(run->gate, run->result.status, run->result.exit_code);
+    bridge_settle(run->bridge, on_bridge_settled);
 }
 
 void run_finish_soon(void *owner)
@@ -373,7 +379,7 @@ struct run *run_in(struct session *session, const json_t *own_options, struct jo
     evidence_init(&run->evidence, &options, job_source_name(&run->job));
     run->evidence.probed_call = run->job.language ? run->job.language->probed_call : NULL;
     run->gate = make_gate(run);
-    run->bridge = bridge_new(run->gate, &run->job.gate.tools, on_report, run);
+    run->bridge = bridge_new(run->gate, &run->job.gate, &session->engine->reader, on_report, run);
     run->streams = (struct streams){.evidence = &run->evidence, .owner = run};
     run->deadline = timer_new(&session->engine->loop, run);
     session_submit(session, LANE_RUNS, &run->task);

@@ -2,29 +2,3 @@ cmocka = dependency('cmocka')
 foreach name : ['buffer', 'capture', 'egress', 'text', 'units', 'value', 'wire']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [engine, cmocka]))
 endforeach
-
-# `cloche`, with a guest that tests/hostile can script. Only that suite builds it.
-double = executable(
-  'double-guest',
-  '../hostile/double.c',
-  guest_sources,
-  wire_sources,
-  include_directories: src,
-  link_args: ['-static-pie', '-s', '-Wl,--wrap=serve', '-Wno-unused-command-line-argument'],
-  override_options: 'b_sanitize=none',
-  build_by_default: false,
-)
-double_command = [find_program('python3'), files('../../scripts/embed.py'), '@OUTPUT@']
-double_wraps = []
-foreach list : ['kit_guest', 'kit_static_guest']
-  double_command += ['__wrap_' + list, 'cloche-guest', double]
-  double_wraps += '-Wl,--wrap=' + list
-endforeach
-executable(
-  'cloche-with-double',
-  custom_target(output: 'double_kit.c', command: double_command),
-  objects: cloche.extract_all_objects(recursive: false),
-  dependencies: engine,
-  link_args: double_wraps,
-  build_by_default: false,
-)

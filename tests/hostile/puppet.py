@@ -67,7 +67,9 @@ def opened(kind):
 def start():
     """Take the uploads as an honest guest would, and return when the program should start."""
     while (got := receive())[0] != START:
-        if got[:2] == (END, channel_of.get(UPLOAD)):
+        if got[:2] == (DATA, channel_of.get(UPLOAD)):
+            send(CREDIT, got[1], u32(len(got[2])))
+        elif got[:2] == (END, channel_of.get(UPLOAD)):
             send(CLOSE, got[1], u32(0))
 
 

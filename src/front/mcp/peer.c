@@ -159,7 +159,7 @@ static void take_request(struct mcp_peer *peer, struct batch *batch, json_t *req
     json_t *id = json_object_get(request, "id"), *params = value_member(request, "params");
     if (!is_short_id(id) || ticket_find(peer, id)) {
         refuse(peer, batch, id, MCP_INVALID_REQUEST,
-               "an id is a short string or an integer, which no open request has");
+               "an id is an integer or a string of at most 1024 bytes, which no open request has");
     } else if (params && !json_is_object(params)) {
         refuse(peer, batch, id, MCP_INVALID_PARAMS, "params is not an object");
     } else {

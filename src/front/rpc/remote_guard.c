@@ -149,8 +149,9 @@ static int ask_gate(struct guard *guard, const struct message *message, struct e
     }
     if (!value_is(step, "call") || guard->phase != OPEN)
         return read_refuse(step, "a step that the gate can take now", err);
-    gate_call(guard->gate, value_text(json_object_get(body, "tool")),
-              json_object_get(body, "args") ?: json_null(), answer, question_new(guard, message));
+    scoped_intake intake = intake_of(&guard->job.gate, value_text(json_object_get(body, "tool")),
+                                     json_object_get(body, "args") ?: json_null());
+    gate_call(guard->gate, &intake, answer, question_new(guard, message));
     return 0;
 }
 

@@ -7,23 +7,47 @@
 
 /* Output that the SDK has not acknowledged. Past this, the program waits. */
 #define OUTPUT_WINDOW (512 * KIB)
+/* An event costs both sides far more than a byte. With this many unacknowledged, output is gathered
+ * into large pieces. */
+#define EVENTS_MAX 1024
+#define PIECE_BYTES (64 * KIB)
 
 struct remote_run {
     struct caller caller;
     struct run *run;
     bool wants_output;
-    uint64_t unacknowledged_bytes;
+    uint64_t unacknowledged_bytes, unacknowledged_events;
+    struct buffer gathered[2];
 };
+
+static void send_gathered(struct remote_run *remote, bool at_once)
+{
+    for (size_t stream = 0; stream < COUNT(remote->gathered); stream++) {
+        struct span bytes = buffer_span(&remote->gathered[stream]);
+        bool has_room = at_once || remote->unacknowledged_events < EVENTS_MAX;
+        if (bytes.length < (has_room ? 1 : PIECE_BYTES))
+            continue;
+        exchange_send(&remote->caller.exchange, "output",
+                      json_pack("{ss}", "stream", stream ? "stderr" : "stdout"), &bytes, 1);
+        remote->unacknowledged_bytes += bytes.length;
+        remote->unacknowledged_events++;
+        buffer_free(&remote->gathered[stream]);
+    }
+}
+
+static void pass_output(struct remote_run *remote)
+{
+    send_gathered(remote, false);
+    run_hold_output(remote->run, remote->unacknowledged_bytes > OUTPUT_WINDOW);
+}
 
 static void on_output(void *owner, int stream, struct span bytes)
 {
     struct remote_run *remote = owner;
     if (!remote->wants_output)
         return;
-    exchange_send(&remote->caller.exchange, "output",
-                  json_pack("{ss}", "stream", stream ? "stderr" : "stdout"), &bytes, 1);
-    remote->unacknowledged_bytes += bytes.length;
-    run_hold_output(remote->run, remote->unacknowledged_bytes > OUTPUT_WINDOW);
+    buffer_add(&remote->gathered[stream], bytes);
+    pass_output(remote);
 }
 
 static int acknowledge(struct exchange *exchange, struct message *message, struct error *err)
@@ -34,7 +58,10 @@ static int acknowledge(struct exchange *exchange, struct message *message, struc
                    &bytes, err) < 0)
         return fail_within(err, "bytes");
     remote->unacknowledged_bytes -= bytes;
-    run_hold_output(remote->run, remote->unacknowledged_bytes > OUTPUT_WINDOW);
+    /* One acknowledgement may stand for many events. */
+    bool has_more = remote->unacknowledged_bytes && remote->unacknowledged_events;
+    remote->unacknowledged_events = has_more ? remote->unacknowledged_events - 1 : 0;
+    pass_output(remote);
     return 0;
 }
 
@@ -45,6 +72,7 @@ static void cancel(struct exchange *exchange, int signal_number)
 
 static void on_finished(void *exchange, const struct result *result, const struct error *failure)
 {
+    send_gathered(exchange, true);
     if (result)
         exchange_send(exchange, "result", json_pack("{sO}", "result", result->fields),
                       (struct span[]){result->output[0], result->output[1], result->journal}, 3);

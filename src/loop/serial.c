@@ -1,0 +1,49 @@
+#include "loop/serial.h"
+
+#include "loop/thread.h"
+
+static void start_next(struct serial *serial);
+
+static void run_chore(uv_work_t *work)
+{
+    const struct chore *chore = ((struct serial *)work->data)->running;
+    chore->run(chore->owner);
+}
+
+static void on_ran(uv_work_t *work, int status)
+{
+    struct serial *serial = work->data;
+    const struct chore *chore = serial->running;
+    serial->running = NULL;
+    chore->done(chore->owner);
+    start_next(serial);
+}
+
+static void start_next(struct serial *serial)
+{
+    if (serial->running || TAILQ_EMPTY(&serial->waiting))
+        return;
+    serial->running = TAILQ_FIRST(&serial->waiting);
+    TAILQ_REMOVE(&serial->waiting, serial->running, others);
+    thread_queue_work(serial->loop, &serial->work, true, run_chore, on_ran);
+}
+
+void serial_init(struct serial *serial, uv_loop_t *loop)
+{
+    *serial = (struct serial){.loop = loop, .work.data = serial};
+    TAILQ_INIT(&serial->waiting);
+}
+
+void serial_add(struct serial *serial, struct chore *chore)
+{
+    TAILQ_INSERT_TAIL(&serial->waiting, chore, others);
+    start_next(serial);
+}
+
+bool serial_withdraw(struct serial *serial, struct chore *chore)
+{
+    if (serial->running == chore)
+        return false;
+    TAILQ_REMOVE(&serial->waiting, chore, others);
+    return true;
+}

@@ -1,0 +1,27 @@
+/* Work that would stall the loop, and takes too much memory to be done side by side. Chores run
+ * on another thread, one at a time, in the order in which they came. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+struct chore {
+    void (*run)(void *owner);  /* on the other thread */
+    void (*done)(void *owner); /* on the loop's */
+    void *owner;
+    TAILQ_ENTRY(chore) others;
+};
+
+struct serial {
+    uv_loop_t *loop;
+    uv_work_t work;
+    struct chore *running;
+    TAILQ_HEAD(, chore) waiting;
+};
+
+void serial_init(struct serial *serial, uv_loop_t *loop);
+/* `chore` is borrowed until it is done or withdrawn. */
+void serial_add(struct serial *serial, struct chore *chore);
+/* Returns false if it has begun, and so will still be done. */
+bool serial_withdraw(struct serial *serial, struct chore *chore);

@@ -1,0 +1,52 @@
+"""Sandboxes whose guest is a script, and what is expected of them. puppet.py has the words."""
+
+import shutil
+import textwrap
+
+import puppet
+
+from networked import LOOPBACK
+from support import ROOT
+
+BINARIES = {
+    "optimised": ROOT / "build/hostile/tests/hostile/cloche-with-double",
+    "sanitized": ROOT / "build/sanitized/tests/hostile/cloche-with-double",
+}
+GIVEN_AWAY = "a frame has the unknown type 99"
+# For scripts.
+OUT = "channel_of[STDOUT]"
+CALL = """b'call\\n{"tool": "act", "args": {}}'"""
+
+
+class Double:
+    """Gives the options of a sandbox whose guest is a script, until `retire`."""
+
+    def __init__(self, folder):
+        self._script = folder / "script.py"
+        folder.mkdir()
+        shutil.copy(puppet.__file__, folder)
+
+    def __call__(self, script, **options):
+        self._script.write_text(f"import puppet\npuppet.perform({textwrap.dedent(script)!r})")
+        return {"mounts": [f"{self._script.parent}:/double"], "timeout": 600, **options}
+
+    def retire(self):
+        self._script.unlink()
+
+
+def reaching(server):
+    hosts = [f"yes.test:{server.port}"]
+    return {"allow_hosts": hosts, "extra_hosts": {"yes.test": LOOPBACK}, "host_env": {}}
+
+
+def assert_lost(result, cause):
+    lost = [note for note in result.notes if note.startswith("The sandbox was lost: ")]
+    assert len(lost) == 1 and cause in lost[0], result.notes
+    assert (result.status, result.exit_code) == ("error", 137)
+
+
+def assert_starts_afresh(box, double):
+    double.retire()
+    result = box.run("6 * 7", timeout=120)
+    assert result.value == 42, str(result)
+    return result
