@@ -26,6 +26,7 @@ sys.path.insert(0, str(ROOT / "python"))
 
 import cloche  # noqa: E402
 from cloche._engine import shared_engine  # noqa: E402
+from cloche._toolkit import describe_tools  # noqa: E402
 
 MB = 1_000_000
 # Caches and page faults make large inputs somewhat dearer. Quadratic work would give 100.
@@ -94,6 +95,26 @@ def many_tools(n: int, folder: Path) -> Work:
 def many_rules(n: int, folder: Path) -> Work:
     tools, names = named_tools(n), [f"tool_{i}" for i in range(n)]
     return lambda: run("tool_0()", 1, gate=cloche.Gate(tools, allow=names))
+
+
+def many_stubs(n: int, folder: Path) -> Work:
+    gate = cloche.Gate(named_tools(n))
+
+    def work() -> float:
+        require(f"tool_{n - 1}(" in describe_tools(gate), "a stub is missing")
+        return 0
+
+    return work
+
+
+def many_hosts(n: int, folder: Path) -> Work:
+    hosts = [f"h{i}.test" for i in range(n)]
+    return lambda: run("1", 1, allow_hosts=hosts)
+
+
+def many_labels(n: int, folder: Path) -> Work:
+    labels = {f"l{i}": "x" for i in range(n)}
+    return lambda: run("1", 1, labels=labels)
 
 
 def recorded_calls(n: int, folder: Path) -> Work:
@@ -231,11 +252,11 @@ KEYS = "{str(i): i for i in range(n)}"
 
 # Each is its n, and its case. 10 n is within the limit.
 CASES: dict[str, tuple[int, Case]] = {
-    "code, lines": (5000, lambda n, _: lambda: run("v = 0\n" + "v += 1\n" * n + "v", n)),
-    "stdin, bytes": (20 * MB, lambda n, _: lambda: run("len(input())", n, stdin=b"x" * n)),
-    "output, bytes": (20 * MB, program("print('x' * n); n", output_limit="256M")),
+    "code, lines": (10_000, lambda n, _: lambda: run("v = 0\n" + "v += 1\n" * n + "v", n)),
+    "stdin, bytes": (10 * MB, lambda n, _: lambda: run("len(input())", n, stdin=b"x" * n)),
+    "output, bytes": (10 * MB, program("print('x' * n); n", output_limit="256M")),
     "output to on_output, lines": (10_000, program("[*map(print, range(n))]; n", on_output=max)),
-    "files given": (300, given_files),
+    "files given": (1000, given_files),
     "files changed and listed": (900, in_open_sandbox(make_files)),
     "a file written and read, bytes": (20 * MB, in_open_sandbox(move_file)),
     "files in a mount": (10_000, mounted_files),
@@ -250,17 +271,20 @@ CASES: dict[str, tuple[int, Case]] = {
     "schema, uniqueItems": (20_000, checked(lambda n: {"uniqueItems": True}, "[*range(n)]")),
     "schema, pattern": (MB // 2, checked(lambda n: {"pattern": "^[a-z]*$"}, "'x' * n")),
     "schema, enum and items": (
-        300,
+        10_000,
         checked(lambda n: {"items": {"enum": list(range(n))}}, "[*range(n)]"),
     ),
     "tools": (2000, many_tools),
     "tools, each with a rule": (2000, many_rules),
+    "tools, as stubs": (2000, many_stubs),
+    "allowed hosts": (20_000, many_hosts),
+    "labels": (20_000, many_labels),
     "calls": (500, lambda n, _: lambda: run(calls(n), n, tools=[act])),
     "calls, audited": (300, recorded_calls),
     "calls, replayed": (500, replayed_calls),
     "audit verify, records": (1000, verified_log),
     "model reply, blocks": (10_000, model_reply("Try:\n```python\nprint(1)\n```\n", 1)),
-    "model reply, unclosed marks": (20_000, model_reply('<think <code> `` {"code": ', 0)),
+    "model reply, unclosed marks": (100_000, model_reply('<think <code> `` {"code": ', 0)),
     "HTTP body, bytes": (3 * MB, http_body),
     "rpc line, bytes": (6 * MB, one_line("rpc", rpc_check, b'"done"')),
     "MCP message, bytes": (3 * MB, one_line("mcp", mcp_ping, b'"result"')),
@@ -278,13 +302,19 @@ def cpu_seconds() -> float:
     return time.process_time() + engine_seconds()
 
 
-def cost(case: Case, n: int, repeats: int) -> float:
+def costs(case: Case, n: int, repeats: int) -> tuple[float, float]:
+    """At n and at 10 n. The sizes take turns, so that a change in the machine's load hits all."""
     with tempfile.TemporaryDirectory() as folder:
-        work, costs = case(n, Path(folder)), []
-        for _ in range(repeats):
-            before = cpu_seconds()
-            costs.append(work() + cpu_seconds() - before)
-    return min(costs)
+        works = [case(each, Path(tempfile.mkdtemp(dir=folder))) for each in (1, n, 10 * n)]
+        works[0]()
+        rounds = [[cost(work) for work in works] for _ in range(repeats)]
+    fixed, small, large = map(min, zip(*rounds))
+    return small - fixed, large - fixed
+
+
+def cost(work: Work) -> float:
+    before = cpu_seconds()
+    return work() + cpu_seconds() - before
 
 
 def main() -> int:
@@ -299,8 +329,7 @@ def main() -> int:
         for name, (n, case) in CASES.items():
             if not re.search(given.only, name):
                 continue
-            fixed = cost(case, 1, given.repeats + 1)
-            small, large = (cost(case, each, given.repeats) - fixed for each in (n, 10 * n))
+            small, large = costs(case, n, given.repeats)
             figures = f"{n:,} | {small * 1000:.0f} | {large * 1000:.0f} | {large / small:.1f}"
             print(f"| {name} | {figures} |", flush=True)
             if not 0 < large / small <= RATIO_MAX:

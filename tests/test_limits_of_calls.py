@@ -74,10 +74,12 @@ def test_a_result_past_the_journals_128_mib_is_neither_replayed_nor_made_again()
 
 def test_a_record_has_1_mib_of_code_and_2_kib_of_a_message(tmp_path):
     def fail():
-        raise cloche.ToolError("m" * 3 * KIB)
+        raise ValueError("m" * 3 * KIB)
 
     log = tmp_path / "audit.jsonl"
-    run_ok(f"{TRY}\nattempt(fail) #".lstrip().ljust(MIB + 5, "c"), gate=cloche.Gate([fail], audit=log))
+    run_ok(
+        f"{TRY}\nattempt(fail) #".lstrip().ljust(MIB + 5, "c"), gate=cloche.Gate([fail], audit=log)
+    )
     assert records(log, "start")[0]["code"][MIB - 1 :] == "c[and 5 more bytes]"
     assert records(log, "outcome")[0]["message"][2 * KIB - 1 :].startswith("m[and ")
 

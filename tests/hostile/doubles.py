@@ -28,7 +28,9 @@ class Double:
 
     def __call__(self, script, **options):
         self._script.write_text(f"import puppet\npuppet.perform({textwrap.dedent(script)!r})")
-        return {"mounts": [f"{self._script.parent}:/double"], "timeout": 600, **options}
+        mounts = [f"{self._script.parent}:/double"]
+        # A template would get the script for its guest too, and so would never start.
+        return {"mounts": mounts, "timeout": 600, "templates": False, **options}
 
     def retire(self):
         self._script.unlink()
