@@ -12,17 +12,17 @@ from pathlib import Path
 from support import wait_until
 
 
-@contextlib.contextmanager
-def running(*, hiding=(), **more_settings):
-    """Give the address of one that sees empty folders in place of `hiding`. This needs root."""
-    name = f"cloche-test-{uuid.uuid4().hex[:12]}"
-    with tempfile.TemporaryDirectory(prefix=name, dir="/var/lib") as folder:
-        address = f"unix://{folder}/socket"
+class Daemon:
+    """It sees empty folders in place of `hiding`. Once it has ended, it can be started again."""
+
+    def __init__(self, name, folder, hiding, more_settings):
+        self.name, self.address = name, f"unix://{folder}/socket"
+        self._log = Path(folder, "log")
         settings = {
             "data-root": f"{folder}/data",
             "exec-root": f"{folder}/exec",
             "pidfile": f"{folder}/pid",
-            "hosts": [address],
+            "hosts": [self.address],
             "containerd-namespace": name,
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
             "cgroup-parent": name,  # relative, and so beneath our own
@@ -32,25 +32,43 @@ def running(*, hiding=(), **more_settings):
         }
         Path(folder, "daemon.json").write_text(json.dumps(settings))
         script = "".join(f"mount -t tmpfs none {path}; " for path in hiding) + 'exec dockerd "$@"'
-        command = ["unshare", "--net", *(["--mount"] if hiding else []), "sh", "-ec", script, "-"]
-        command += [
+        self._command = [
+            *["unshare", "--net", *(["--mount"] if hiding else []), "sh", "-ec", script, "-"],
             f"--config-file={folder}/daemon.json",
             f"--containerd-plugins-namespace={name}-p",
         ]
-        log = Path(folder, "log")
-        with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as daemon:
-            try:
-                wait_until(lambda: _answers(daemon, address, log), 120)
-                yield address
-            finally:
-                daemon.terminate()
-        _clean_up(name, folder)
+
+    def start(self):
+        with self._log.open("a") as out:
+            self.process = subprocess.Popen(self._command, stdout=out, stderr=out)
+        wait_until(self._answers, 120)
+
+    def _answers(self):
+        assert self.process.poll() is None, self._log.read_text()
+        asked = subprocess.run(["docker", f"--host={self.address}", "version"], capture_output=True)
+        return asked.returncode == 0
 
 
-def _answers(daemon, address, log):
-    assert daemon.poll() is None, log.read_text()
-    asked = subprocess.run(["docker", f"--host={address}", "version"], capture_output=True)
-    return asked.returncode == 0
+@contextlib.contextmanager
+def started(*, hiding=(), **more_settings):
+    """Give a Daemon. This needs root."""
+    name = f"cloche-test-{uuid.uuid4().hex[:12]}"
+    with tempfile.TemporaryDirectory(prefix=name, dir="/var/lib") as folder:
+        daemon = Daemon(name, folder, hiding, more_settings)
+        try:
+            daemon.start()
+            yield daemon
+        finally:
+            daemon.process.terminate()
+            daemon.process.wait()
+            _clean_up(name, folder)
+
+
+@contextlib.contextmanager
+def running(**settings):
+    """Give the address of a Daemon."""
+    with started(**settings) as daemon:
+        yield daemon.address
 
 
 def _clean_up(name, folder):
@@ -59,9 +77,10 @@ def _clean_up(name, folder):
         with contextlib.suppress(OSError):
             if f"\0-namespace\0{name}\0".encode() in (process / "cmdline").read_bytes():
                 os.kill(int(process.name), signal.SIGKILL)
-    for cgroup in list(Path("/sys/fs/cgroup").rglob(name)):
-        with contextlib.suppress(OSError):
-            cgroup.rmdir()
+    for top in list(Path("/sys/fs/cgroup").rglob(name)):
+        for cgroup in [*top.glob("*/"), top]:
+            with contextlib.suppress(OSError):
+                cgroup.rmdir()
     for line in reversed(Path("/proc/self/mounts").read_text().splitlines()):
         if (place := line.split()[1]).startswith(f"{folder}/"):
             subprocess.run(["umount", "--lazy", place], check=True)

@@ -96,8 +96,22 @@ static void write_private_head(const struct head_places *places, const struct he
         write_head(path, places->key, head, false);
 }
 
+/* Each try at a first record that finds the disk full would leave one. */
+static void remove_unused_head(const struct head_places *places)
+{
+    struct head beside, furthest;
+    struct error unused;
+    if (head_find(places, "", &beside, &unused) <= 0 ||
+        head_find(places, beside.log_id.text, &furthest, &unused) <= 0 || furthest.link.seq)
+        return;
+    scoped_string path = private_path(places, beside.log_id.text);
+    if (path)
+        unlink(path);
+}
+
 int head_begin(const struct head_places *places, const char *log_id, struct error *err)
 {
+    remove_unused_head(places);
     struct head head = {0};
     snprintf(head.log_id.text, sizeof head.log_id.text, "%s", log_id);
     scoped_string beside = head_path_beside(places->log_path);

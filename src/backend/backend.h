@@ -36,17 +36,18 @@ unsigned spec_core_count(const struct sandbox_spec *spec);
 struct sandbox_spec spec_copy(const struct sandbox_spec *spec);
 void spec_free(struct sandbox_spec *spec);
 bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
-/* The files and folders that go with its disk_bytes. */
 /* What may be full when a write inside finds no room. The caller frees it. */
 char *spec_describe_disks(const struct sandbox_spec *spec);
+/* The files and folders that go with its disk_bytes. */
 uint64_t spec_inode_count(const struct sandbox_spec *spec);
 /* What the host must allow, which under gVisor includes that kernel's own needs. */
 struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec);
 
 /* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
 struct instance {
-    int to_guest, from_guest; /* non-blocking */
-    char *python;             /* the interpreter's path inside, or NULL */
+    int to_guest, from_guest;  /* non-blocking */
+    const char *end_of_stream; /* what that means, if more than that the guest has ended */
+    char *python;              /* the interpreter's path inside, or NULL */
     char *why_no_python;
     bool python_is_writable; /* through a mount, so it must not be run on the host */
     bool python_is_foreign;  /* it is an image's, and the host has none like it */

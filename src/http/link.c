@@ -3,6 +3,8 @@
 #include "loop/timer.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,6 +32,8 @@ struct socket_watch {
 static int load_curl(struct curl *curl, struct error *err)
 {
     void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_NODELETE);
+    if (!library && strstr(dlerror(), strerror(EMFILE)))
+        return fail(err, EMFILE, "cannot load libcurl");
     if (!library)
         library = dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_NODELETE);
     bool loaded = library != NULL;
@@ -79,6 +83,10 @@ static void take_verdicts(struct http_link *link)
         link->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
         struct transfer *transfer = owner;
         transfer->is_done = true;
+        /* libcurl would blame the server. */
+        if (message->data.result == CURLE_COULDNT_CONNECT && transfer->socket_errnum)
+            snprintf(transfer->detail, sizeof transfer->detail, "cannot make a socket: %s",
+                     strerror(transfer->socket_errnum));
         if (message->data.result != CURLE_OK)
             transfer->failure = transfer->detail[0]
                                     ? transfer->detail
@@ -152,9 +160,13 @@ static int on_timer_change(CURLM *multi, long delay_ms, void *owner)
     return 0;
 }
 
-static curl_socket_t open_socket(void *unused, curlsocktype purpose, struct curl_sockaddr *address)
+static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *address)
 {
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    struct transfer *transfer = owner;
+    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd < 0 && error_kind_of(errno) == ERROR_SANDBOX)
+        transfer->socket_errnum = errno;
+    return fd;
 }
 
 /* libuv must never be left watching a socket that is closed. */
@@ -241,6 +253,7 @@ int transfer_begin(struct transfer *transfer, struct http_link *link, const char
     curl->easy_setopt(transfer->easy, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
     curl->easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->detail);
     curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, link);
     curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);

@@ -36,6 +36,7 @@ struct transfer {
     LIST_ENTRY(transfer) others;
     struct http_link *link;
     struct curl_slist *addresses;
+    int socket_errnum;
     char detail[CURL_ERROR_SIZE];
     transfer_callback *moved;
     void *owner;

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 #define EXIT_CODE_MAX 255
-/* One read can bring thousands of requests. After this long, the other sandboxes have their turn. */
+/* One read can bring thousands of requests. After this long, the other sandboxes have their turn.
+ */
 #define SLICE_NS 2000000
 
 /* An honest guest always reads, and its channels' windows keep the queue below this. To one that
@@ -64,8 +65,9 @@ static int read_stream(struct sandbox *sandbox, struct error *err)
     ssize_t got = fd_read_some(sandbox->instance->from_guest, &sandbox->input, FRAME_PAYLOAD_MAX);
     if (got < 0 && errno == EAGAIN)
         return 0;
+    const char *meaning = sandbox->instance->end_of_stream;
     if (got <= 0)
-        return fail(err, 0, "its guest process ended");
+        return fail(err, 0, "%s", meaning ? meaning : "its guest process ended");
     sandbox->heard_ms = uv_now(sandbox->loop);
     sandbox->has_backlog = true;
     return 0;

@@ -1,5 +1,6 @@
 """After each test here, whatever it did to Cloche, nothing may be left. This needs root."""
 
+import itertools
 import os
 import random
 import tempfile
@@ -15,6 +16,7 @@ TALLIES = {}
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="for the victims and the pauses")
     parser.addoption("--rounds", type=int, default=8, help="kills in each test of kills")
+    parser.addoption("--every-step", action="store_true", help="sweep with no steps left out")
 
 
 def pytest_sessionstart(session):
@@ -50,6 +52,13 @@ def chance(request):
 @pytest.fixture
 def rounds(request):
     return request.config.option.rounds
+
+
+@pytest.fixture
+def numbers(request):
+    """`numbers(n)` counts upwards through every nth number, or through all with --every-step."""
+    option = request.config.option
+    return lambda n: itertools.count() if option.every_step else itertools.count(option.seed % n, n)
 
 
 @pytest.fixture(autouse=True)

@@ -50,7 +50,7 @@ class CommandTill(Till):
     """Its tool is a host command, which has a child. Only `cloche serve` can run it."""
 
     def config(self):
-        body = 'read -r line; sleep 0.02; echo "$line" >> paid; sleep 0.02'
+        body = 'read -r line; sleep 0.1; echo "$line" >> paid; sleep 0.1'
         script(self.folder / "pay", body)
         return {"tools": {"pay": {"command": ["./pay"]}}, "gate": {"audit": "audit"}}
 
@@ -110,6 +110,9 @@ class Errand:
             assert statuses == ["done"], outcome
             return "ok"
         assert cause and outcome.status == "error", outcome
+        if not outcome.error and not outcome.notes:
+            assert re.search(cause, f"exit code {outcome.exit_code}"), outcome
+            return "programs killed"
         if outcome.error and outcome.error["type"] == "ToolError":
             assert re.search(cause, " ".join([outcome.error["message"], *outcome.notes])), outcome
             return f"calls {statuses[0]}"
@@ -200,11 +203,11 @@ def once(open_front):
 
 
 class Server(serving.Server):
-    """`cloche serve`, with the till's tool."""
+    """`cloche serve`, with the till's tool. It keeps no sandbox ready."""
 
-    def __init__(self, till, *flags):
+    def __init__(self, till):
         (till.folder / "config.json").write_text(json.dumps(till.config()))
-        super().__init__(f"--config={till.folder}/config.json", *flags)
+        super().__init__(f"--config={till.folder}/config.json", "--templates=false", "--ready=0")
 
     def result(self, code, at="/v1"):
         answer = self.ask("POST", f"{at}/run", {"code": code})

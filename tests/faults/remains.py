@@ -4,15 +4,17 @@ import contextlib
 import ctypes
 import gc
 import os
+import select
 import signal
 import threading
 from pathlib import Path
 
 from boundary import Cgroups, descendants
 from cloche._engine import shared_engine
+from cloche._request import Request
 from support import cli, wait_until
 
-PATIENCE_S = 15  # which only bounds how long a failure takes
+PATIENCE_S = 60  # which only bounds how long a failure takes
 PR_SET_CHILD_SUBREAPER = 36
 CGROUPS = Cgroups()
 
@@ -35,6 +37,8 @@ def go_on_under_a_keeper():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             os.wait()
+    for cgroup in [path for child in CGROUPS.children() for path in child.glob("*/")]:
+        cgroup.rmdir()  # of a container that a failed test has left
     CGROUPS.__exit__()
     os._exit(os.waitstatus_to_exitcode(ended[1]) & 0xFF)
 
@@ -53,6 +57,16 @@ def matching(*words):
     return [pid for pid, line in processes().items() if all(word in line for word in words)]
 
 
+def templates():
+    """Their forks have the same command line, but another pid namespace."""
+    found = []
+    for pid in matching("_cloche_template"):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/ns/pid") == os.readlink("/proc/self/ns/pid"):
+                found.append(pid)
+    return found
+
+
 def kill(pid):
     """Returns whether it was still there, once it is not. Only our own can be killed."""
     try:
@@ -63,7 +77,7 @@ def kill(pid):
         if not processes().get(pid):
             return False
         signal.pidfd_send_signal(handle, signal.SIGKILL)
-        wait_until(lambda: not processes().get(pid), PATIENCE_S)
+        assert select.select([handle], [], [], PATIENCE_S)[0]
         return True
     except ProcessLookupError:
         return False
@@ -86,7 +100,7 @@ def cgroups():
 def assert_none(what, find):
     with contextlib.suppress(AssertionError):
         wait_until(lambda: not find(), PATIENCE_S)
-    assert not find(), f"{what} left"
+    assert not (found := find()), f"{what} left: {found}"
 
 
 def end_engine():
@@ -95,6 +109,13 @@ def end_engine():
         was_alive = engine.is_alive
         shared_engine.__self__._close()
         assert engine._process.wait(PATIENCE_S) == 0 or not was_alive
+
+
+def new_engine():
+    """One that has started, and done nothing."""
+    end_engine()
+    Request(shared_engine(), {"op": "close", "sandbox": 0}).wait()
+    return shared_engine()
 
 
 def _sandboxes(pid):

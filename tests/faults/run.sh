@@ -1,6 +1,6 @@
 #!/bin/sh
 # The fault suite: see docs/faults.md. Needs root, Docker and `make test-builds`.
-# Arguments are passed on to pytest, which also takes --seed and --rounds.
+# Arguments are passed on to pytest, which also takes --seed, --rounds and --every-step.
 set -eu
 cd "$(dirname "$0")/../.."
 report=build/faults.xml

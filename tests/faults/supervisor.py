@@ -1,13 +1,18 @@
 """Holds up chosen system calls of a new engine and of all that it starts, or makes them fail."""
 
+import contextlib
 import ctypes
 import fcntl
+import functools
 import os
 import select
 import struct
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+
+import remains
 
 from boundary import call_numbers
 
@@ -17,15 +22,25 @@ RECEIVE, SEND = 0xC0502100, 0xC0182101
 
 
 class Call(NamedTuple):
-    id: int
     thread: int
     name: str
     args: tuple
+    answer: Callable  # lets it go on, or takes the errno with which it is to fail
 
 
-class Supervisor:
-    """`decide(call)` is called on a thread of its own, and must see to it that `answer` follows."""
+@contextlib.contextmanager
+def supervising(names, decide):
+    """Gives the new engine's pid. `decide(call)` runs on a thread of its own."""
+    remains.end_engine()
+    supervisor = _Supervisor(names, decide)
+    try:
+        yield supervisor.start(remains.new_engine).pid
+    finally:
+        remains.end_engine()
+        supervisor.stop()
 
+
+class _Supervisor:
     def __init__(self, names, decide):
         numbers = call_numbers()
         self._names = {numbers[name]: name for name in names if name in numbers}
@@ -45,8 +60,8 @@ class Supervisor:
         self._thread.join()
         os.close(self._listener)
 
-    def answer(self, call, errnum=0):
-        response = struct.pack("QqiI", call.id, 0, -errnum, 0 if errnum else CONTINUE)
+    def _answer(self, number, errnum=0):
+        response = struct.pack("QqiI", number, 0, -errnum, 0 if errnum else CONTINUE)
         self._ioctl(SEND, bytearray(response))
 
     def _install(self):
@@ -75,4 +90,5 @@ class Supervisor:
             is_waiting = any(events & select.POLLIN for _, events in poll.poll(10))
             if is_waiting and self._ioctl(RECEIVE, notice := bytearray(80)):
                 number, thread, _, call, _, _, *args = struct.unpack("QIIiIQ6Q", notice)
-                self._decide(Call(number, thread, self._names[call], tuple(args)))
+                answer = functools.partial(self._answer, number)
+                self._decide(Call(thread, self._names[call], tuple(args), answer))

@@ -9,18 +9,18 @@ import os
 import resource
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import errands
 import pytest
 import remains
 from errands import CommandTill, Errand, McpTill, Till, assert_works
-from supervisor import Supervisor
+from supervisor import supervising
 
 import cloche
 import networked
 from boundary import result_behind, with_read_only_cgroups
 from cloche._engine import shared_engine
-from cloche._request import Request
 from support import BINARY, SDK_ENV
 
 CAUSE = "Too many open files"
@@ -43,13 +43,6 @@ def limited(pid, count):
 def first_free(pid):
     taken = remains.descriptors(pid)
     return next(number for number in itertools.count() if number not in taken)
-
-
-def new_engine():
-    """One that has started, and done nothing."""
-    remains.end_engine()
-    Request(shared_engine(), {"op": "close", "sandbox": 0}).wait()
-    return shared_engine()
 
 
 def sweep(first, attempt, tally):
@@ -85,7 +78,9 @@ class Scene:
             self.till.code = FETCH.replace("PORT", str(port)) + self.till.code
         self.gate = cloche.Gate([self.till.pay], audit=self.till.audit, **more)
         front = name if name in errands.FRONTS else "run"
-        self.run = errands.once(stack.enter_context(errands.opener(front, self.gate, **self.options)))
+        self.run = errands.once(
+            stack.enter_context(errands.opener(front, self.gate, **self.options))
+        )
         self.layers = assert_works(self.till, self.run).layers
 
     def judge(self, errand):
@@ -130,11 +125,11 @@ def scenes(*names):
 @scenes("run", "Sandbox", "Pool", "files")
 def test_a_new_engine_at_each_limit(scene, tally):
     def attempt(limit):
-        with limited(new_engine().pid, limit):
+        with limited(remains.new_engine().pid, limit):
             errand = Errand(scene.till, scene.run)
         return scene.judge(errand)
 
-    sweep(first_free(new_engine().pid), attempt, tally)
+    sweep(first_free(remains.new_engine().pid), attempt, tally)
 
 
 @scenes("Sandbox", "Pool", "network")
@@ -167,7 +162,6 @@ class Shortage:
     held the last one just then. A limit cannot do that: it stops each run at its first peak."""
 
     def __init__(self):
-        self.supervisor = Supervisor(MAKERS, self.decide)
         self.left, self.pid, self.failed = -1, None, None
 
     def decide(self, call):
@@ -176,25 +170,19 @@ class Shortage:
             self.left -= 1
             if self.left < 0:
                 self.failed = call
-        self.supervisor.answer(call, errno.EMFILE if self.failed is call else 0)
+        call.answer(errno.EMFILE if self.failed is call else 0)
 
 
 @scenes("files", "Pool", "network")
-def test_each_descriptor_that_a_new_engine_asks_for_is_refused_once(scene, tally, request):
-    stride = 1 if request.config.option.rounds > 8 or scene.options.get("mounts") else 5
-    for number in itertools.count(request.config.option.seed % stride, stride):
+def test_each_descriptor_that_a_new_engine_asks_for_is_refused_once(scene, numbers, tally):
+    for number in numbers(5):
         shortage = Shortage()
-        remains.end_engine()
-        try:
-            shortage.pid = shortage.supervisor.start(new_engine).pid
+        with supervising(MAKERS, shortage.decide) as shortage.pid:
             shortage.left = number
             errand = Errand(scene.till, scene.run)
             shortage.left = -1
             print(number, shortage.failed)
             tally[scene.judge(errand)] += 1
-        finally:
-            remains.end_engine()
-            shortage.supervisor.stop()
         if not shortage.failed:
             break
     assert tally["SandboxError"]
@@ -238,9 +226,13 @@ def test_the_caller_of_mcp_tools_at_each_limit(tmp_path, tally):
 
 
 def test_the_mcp_hub_at_each_limit(tmp_path, tally):
-    def attempt(limit):
-        remains.kill(*remains.matching("mcp_mock.py"))
+    def end_server():
+        for pid in remains.matching("mcp_mock.py"):
+            remains.kill(pid)
         remains.assert_none("a server", lambda: remains.processes(hub))
+
+    def attempt(limit):
+        end_server()
         with limited(hub, limit):
             errand = Errand(till, run)
         assert_works(till, run)
@@ -249,9 +241,13 @@ def test_the_mcp_hub_at_each_limit(tmp_path, tally):
     till = McpTill(tmp_path)
     with till.gate() as gate, errands.front("Sandbox", gate) as run:
         [hub] = remains.matching("mcp --hub")
-        remains.kill(*remains.matching("mcp_mock.py"))
-        assert_works(till, run)
-        sweep(first_free(hub) - 4, attempt, tally)
+        end_server()
+        sweep(first_free(hub) + 1, attempt, tally)
+        with ThreadPoolExecutor(1) as thread:
+            with limited(hub, 3):
+                waiting = thread.submit(assert_works, till, run)
+                assert not wait([waiting], timeout=1).done
+            waiting.result()
 
 
 @pytest.mark.parametrize("kind", [CommandTill, McpTill], ids=["command", "mcp"])
@@ -264,7 +260,7 @@ def test_the_server_at_each_limit(kind, tmp_path, tally):
         return errand.judge(till.payments(), CAUSE)
 
     till = kind(tmp_path)
-    with errands.Server(till, "--templates=false") as server:
+    with errands.Server(till) as server:
         pid = server.process.pid
         assert_works(till, server.result)
         with remains.engine_settles(pid) as settle:
@@ -282,9 +278,9 @@ def test_a_host_command_at_each_limit(tmp_path, tally):
         return errand.judge(till.payments(), CAUSE)
 
     till = CommandTill(tmp_path)
-    with errands.Server(till, "--templates=false") as server:
+    with errands.Server(till) as server:
         pid, box = server.process.pid, server.open()
-        sweep(max(remains.descriptors(pid)) + 2, attempt, tally)
+        sweep(first_free(pid) + 1, attempt, tally)
     assert tally["calls failed"] + tally["calls refused"]
     till.check_log()
 

@@ -40,7 +40,9 @@ class Disk:
     def __init__(self, path):
         self.path, self._ballast = path, path / ".ballast"
         path.mkdir()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8M,nr_inodes=256", "-", path], check=True)
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", "size=8M,nr_inodes=256", "-", path], check=True
+        )
 
     @contextlib.contextmanager
     def full(self, pages=0, *, inodes=None):

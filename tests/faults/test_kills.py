@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 
 import errands
@@ -39,16 +38,6 @@ def on_every_front_of_one_engine(till):
     assert engine.is_alive
 
 
-def templates():
-    """Their forks have the same command line, but another pid namespace."""
-    found = []
-    for pid in remains.matching("_cloche_template"):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/{pid}/ns/pid") == os.readlink("/proc/self/ns/pid"):
-                found.append(pid)
-    return found
-
-
 def test_the_engine(tmp_path, rounds, chance, tally):
     def strike():
         engine = shared_engine()
@@ -60,7 +49,7 @@ def test_the_engine(tmp_path, rounds, chance, tally):
 
 def test_a_template(tmp_path, rounds, chance, tally):
     with on_every_front_of_one_engine(Till(tmp_path)) as load:
-        load.suffer(one_of(chance, templates), None, rounds, chance, tally)
+        load.suffer(one_of(chance, remains.templates), None, rounds, chance, tally)
 
 
 def test_a_guest(tmp_path, rounds, chance, tally):
@@ -71,7 +60,7 @@ def test_a_guest(tmp_path, rounds, chance, tally):
 
 VICTIMS = {
     "server": ("mcp_mock.py", "killed by signal 9"),
-    "hub": ("mcp --hub", "the process that holds the MCP servers"),
+    "hub": ("mcp --hub", "the process that holds (the MCP servers|them) has ended"),
 }
 
 
@@ -85,7 +74,7 @@ def test_mcp_under_the_sdk(victim, tmp_path, rounds, chance, tally):
 
 @pytest.mark.parametrize("victim", [*VICTIMS, "command"])
 def test_a_tool_of_the_server(victim, tmp_path, rounds, chance, tally):
-    words, cause = VICTIMS.get(victim, (f"{tmp_path}/pay", "killed by signal 9"))
+    words, cause = VICTIMS.get(victim, ("/pay ", "killed by signal 9"))
     till = (McpTill if victim in VICTIMS else CommandTill)(tmp_path)
 
     def find():
@@ -93,10 +82,12 @@ def test_a_tool_of_the_server(victim, tmp_path, rounds, chance, tally):
         found = remains.matching(words)
         return [pid for pid in found if not any(pid in remains.processes(p) for p in found)]
 
-    with errands.Server(till, "--templates=false") as server:
+    with errands.Server(till) as server:
         errands.assert_works(till, server.result)
         with remains.engine_settles(server.process.pid):
-            Load(till, [server.result] * 3).suffer(one_of(chance, find), cause, rounds, chance, tally)
+            Load(till, [server.result] * 3).suffer(
+                one_of(chance, find), cause, rounds, chance, tally
+            )
 
 
 def test_an_open_sandbox_says_once_that_its_engine_was_lost():

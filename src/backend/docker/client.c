@@ -7,10 +7,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* If the daemon is removing it already, it says so at once, and the container lingers. */
+/* If the daemon is removing it already, it says so at once, and the container lingers. A daemon
+ * that is away may find the container when it is back, so a fork goes on asking for an hour. */
 #define REMOVE_AT_END_OF_INPUT \
-    "read -r _; docker rm --force --volumes \"$0\" && exit; " \
-    "while [ $((tries += 1)) -lt 200 ] && docker container inspect \"$0\"; do sleep 0.02; done"
+    "read -r _; tries=0 pause=0; remove() { docker rm --force --volumes \"$0\"; }; " \
+    "while [ $((tries += 1)) -lt 200 ]; do said=$(remove 2>&1) && exit; " \
+    "case $said in *'in progress'*) sleep 0.02 ;; *) break ;; esac; done; " \
+    "while [ $((pause += 1)) -le 85 ]; do sleep $pause; remove && exit; done &"
 
 int docker_feed(struct span input, int patience_ms, struct buffer *output, struct error *err,
                 const char *const *words)

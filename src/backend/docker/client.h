@@ -28,5 +28,5 @@ struct tether {
 int tether_start(struct tether *tether, struct error *err);
 /* Starts the removal, and does not wait. */
 void tether_cut(struct tether *tether);
-/* Removes, and waits. Takes one that is all zeros. */
+/* Removes, and waits unless the daemon is away. Takes one that is all zeros. */
 void tether_end(struct tether *tether);

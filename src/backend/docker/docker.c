@@ -7,6 +7,7 @@
 #include "backend/docker/volumes.h"
 #include "backend/greeting.h"
 #include "backend/kit.h"
+#include "backend/native/process.h"
 #include "backend/native/shares.h"
 #include "base/fd.h"
 #include "wire/protocol.h"
@@ -18,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define NOBODY 65534
@@ -33,6 +35,7 @@ struct docker {
     struct instance instance;
     struct container container;
     struct gauge gauge;
+    struct process guest; /* if the daemon is on this host */
 };
 
 /* What is known while a sandbox starts. */
@@ -163,12 +166,26 @@ static void advise(const struct sandbox_spec *spec, struct error *err)
                           "rootfs, it needs no Docker");
 }
 
+/* A container outlives a killed daemon, and hears nothing of it. So we kill it too, if we may. */
+static void hold_guest(struct process *guest, const json_t *facts)
+{
+    const char *id = json_string_value(json_object_get(facts, "Id"));
+    pid_t pid = (pid_t)json_integer_value(json_object_get(value_member(facts, "State"), "Pid"));
+    scoped_fd pidfd = fd_noted((int)syscall(SYS_pidfd_open, pid, 0));
+    scoped_string path = string_format("/proc/%d/cgroup", pid);
+    scoped_buffer membership = {0};
+    if (id && id[0] && file_read(AT_FDCWD, path, &membership, MIB) == 0 &&
+        strstr(buffer_data(&membership), id))
+        *guest = (struct process){pid, fd_take(&pidfd)};
+}
+
 static int build(struct docker *docker, struct order *order, struct error *err)
 {
     const struct sandbox_spec *spec = order->spec;
     struct instance *instance = &docker->instance;
     scoped(binds_free) struct binds binds = {0};
     instance->python_is_foreign = true;
+    instance->end_of_stream = "its container, or the connection to Docker, ended";
     instance->env = order->image.env;
     order->image.env = (struct strings){0};
     if (choose_user(order, err) < 0)
@@ -187,6 +204,7 @@ static int build(struct docker *docker, struct order *order, struct error *err)
     if (!facts || hardening_check(facts, &instance->notes, err) < 0)
         return -1;
     gauge_start(&docker->gauge, facts);
+    hold_guest(&docker->guest, facts);
     instance->to_guest = fd_take(&docker->container.stream);
     if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail(err, errno, "cannot make the sandbox's stream");
@@ -199,6 +217,8 @@ static void docker_destroy(struct instance *instance)
     struct docker *docker = (struct docker *)instance;
     instance_clear(instance);
     container_remove(&docker->container);
+    process_kill(&docker->guest);
+    fd_close(&docker->guest.pidfd);
     gauge_free(&docker->gauge);
     free(docker);
 }
@@ -212,6 +232,7 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
     struct docker *docker = memory_new(sizeof *docker);
     docker->instance =
         (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->gauge.reported};
+    docker->guest.pidfd = -1;
     scoped(order_free) struct order order = {.kit = &host->kit, .spec = spec};
     int status = image_find(spec, &order.image, &docker->instance.notes, err);
     if (status == 0) {

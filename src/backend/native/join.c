@@ -15,6 +15,7 @@ static struct {
     _Alignas(16) char stack[256 * KIB];
     struct join_request request;
     int fds[FD_PASS_MAX];
+    bool child_has_answered;
     jmp_buf in_runner;
 } errand;
 
@@ -50,6 +51,7 @@ static int become_first(void *unused)
     int fds[JOIN_LAUNCH_FDS];
     if (fd_send(errand.fds[JOIN_ROLL], span_of("!"), NULL, 0) < 0)
         _exit(1);
+    errand.child_has_answered = true;
     launch->control = errand.fds[JOIN_CONTROL];
     receive_fds(launch->control, fds, COUNT(fds));
     receive_fds(launch->control, launch->cgroup_entries, COUNT(launch->cgroup_entries));
@@ -84,9 +86,12 @@ static int serve_request(int control)
     if (size <= 0)
         return -1;
     read_steps(plan, request->steps, (char *)request + size);
+    errand.child_has_answered = false;
     /* If this fails, the engine finds its sockets closed. */
-    clone(become_first, errand.stack + sizeof errand.stack,
-          CELL_NAMESPACES | CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, NULL);
+    pid_t child = clone(become_first, errand.stack + sizeof errand.stack,
+                        CELL_NAMESPACES | CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, NULL);
+    if (child > 0 && !errand.child_has_answered)
+        fd_send(errand.fds[JOIN_ROLL], (struct span){(char *)&child, sizeof child}, NULL, 0);
     for (size_t i = 0; i < plan->count; i++)
         plan->steps[i].tree = -1; /* a child that failed leaves the numbers of its own here */
     plan_free(plan);

@@ -10,7 +10,9 @@
 /* The descriptors that come with a request. */
 enum {
     JOIN_CONTROL, /* the launch's; the other descriptors wait in it, and go to the child alone */
-    JOIN_ROLL,    /* the child sends a byte here; then the runner does, and waits for one back */
+    /* The child sends a byte here; then the runner does, and waits for one back. If the child is
+     * killed first, the template sends its pid, for the engine to reap. */
+    JOIN_ROLL,
     JOIN_FDS
 };
 

@@ -92,22 +92,33 @@ static int limit_patience(int socket)
     return setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 }
 
-/* Returns who sends the next byte, as the kernel has it. */
-static pid_t call_roll(int roll)
+/* Returns who sends the next message, as the kernel has it. */
+static pid_t call_roll(int roll, pid_t *named)
 {
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(struct ucred))];
     } control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+    struct msghdr message = {.msg_iov = &(struct iovec){named, sizeof *named},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     struct ucred sender = {0};
-    if (TEMP_FAILURE_RETRY(recvmsg(roll, &message, 0)) == 1 &&
+    if (TEMP_FAILURE_RETRY(recvmsg(roll, &message, 0)) > 0 &&
         control.header.cmsg_type == SCM_CREDENTIALS)
         memcpy(&sender, control.bytes + CMSG_LEN(0), sizeof sender);
     return sender.pid;
+}
+
+/* Returns its pid, or 0. */
+static pid_t await_child(const struct template *template, int roll)
+{
+    pid_t killed = 0, sender = call_roll(roll, &killed);
+    if (sender != template->cell.first.pid)
+        return sender;
+    if (killed > 0)
+        TEMP_FAILURE_RETRY(waitpid(killed, NULL, 0));
+    return 0;
 }
 
 /* Returns our end of JOIN_ROLL. */
@@ -132,8 +143,8 @@ static int order_child(const struct template *template, const struct cell *cell,
 static int admit_runner(const struct template *template, struct cell *cell, int roll,
                         struct error *err)
 {
-    pid_t inside =
-        inspect_fork(call_roll(roll), cell->first.pid, &template->standing, &cell->cgroup, err);
+    pid_t runner = call_roll(roll, &(pid_t){0});
+    pid_t inside = inspect_fork(runner, cell->first.pid, &template->standing, &cell->cgroup, err);
     if (inside < 0)
         return -1;
     scoped_buffer frame = {0};
@@ -155,7 +166,7 @@ static int build(const struct template *template, struct cell *cell,
         cell_prepare_launch(cell, template->host, &launch, spec, &control, err) < 0)
         return -1;
     scoped_fd roll = order_child(template, cell, &launch, for_turns, control);
-    pid_t first = roll < 0 ? 0 : call_roll(roll);
+    pid_t first = roll < 0 ? 0 : await_child(template, roll);
     struct child_report report; /* whose pointers are the template's */
     if (first <= 0 || process_adopt(&cell->first, first) < 0 ||
         cell_await_guest(cell, template->host, control, &report) < 0)

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,12 +19,13 @@
 
 #define READ_BYTES (256 * KIB)
 #define WARNINGS_MAX 100
+#define RETRY_MS 50
 
 struct hub {
     uv_loop_t *loop;
     struct watch *door;
     struct signals *signals;
-    struct timer *timer;
+    struct timer *timer, *retry;
     struct client **clients;
     size_t client_count;
     LIST_HEAD(, visitor) visitors;
@@ -234,12 +236,30 @@ static void shut_down(void *owner, int signal_number)
     free_clients(hub);
     watch_free(hub->door);
     timer_free(hub->timer);
+    timer_free(hub->retry);
     signals_free(hub->signals);
+}
+
+static void open_door(void *owner)
+{
+    watch_enable(((struct hub *)owner)->door, true);
+}
+
+/* With no descriptor free, the kernel would drop a visitor's socket, as if we had ended. */
+static bool must_wait(void)
+{
+    scoped_fd room = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return room < 0 && poll(&(struct pollfd){STDIN_FILENO, POLLRDHUP, 0}, 1, 0) <= 0;
 }
 
 static void on_knock(void *owner)
 {
     struct hub *hub = owner;
+    if (must_wait()) {
+        watch_enable(hub->door, false);
+        timer_set(hub->retry, RETRY_MS, open_door);
+        return;
+    }
     int fds[FD_PASS_MAX];
     ssize_t got = fd_receive(STDIN_FILENO, &(char){0}, 1, fds);
     if (got == 0 || (got < 0 && errno != EMFILE))
@@ -261,6 +281,7 @@ void hub_serve(uv_loop_t *loop)
     hub.door = watch_new(loop, STDIN_FILENO, UV_READABLE, on_knock, &hub);
     hub.signals = signals_new(loop, shut_down, &hub);
     hub.timer = timer_new(loop, &hub);
+    hub.retry = timer_new(loop, &hub);
     watch_enable(hub.door, true);
     uv_run(loop, UV_RUN_DEFAULT);
     free(hub.clients);
