@@ -21,22 +21,6 @@ os.environ.update(
 )
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return fail_if_skipped((yield))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return fail_if_skipped((yield))
-
-
-def fail_if_skipped(report):
-    if report.skipped:
-        report.outcome = "failed"
-    return report
-
-
 @pytest.fixture
 def server(monkeypatch, tmp_path_factory):
     """The model of every client that a test makes."""

@@ -3,10 +3,10 @@
 # .venv, root, a Docker engine and runsc. Arguments are passed on to pytest.
 set -eu
 cd "$(dirname "$0")/../.."
+. tests/suite.sh
 venv=build/adapters-venv
 
-test -x $venv/bin/python || .venv/bin/uv venv --quiet --python .venv/bin/python $venv
-.venv/bin/uv pip install --quiet --native-tls --python $venv -r tests/adapters/requirements.txt
-
+make_venv $venv tests/adapters/requirements.txt
 $venv/bin/mypy --cache-dir build/adapters-mypy python examples
-$venv/bin/python -B -m pytest -c tests/adapters/pytest.ini tests/adapters "$@"
+run_pass $venv/bin/python -B -m pytest -c tests/adapters/pytest.ini tests/adapters "$@"
+finish
