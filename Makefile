@@ -10,7 +10,8 @@ DOUBLE := tests/hostile/cloche-with-double
 VENV := .venv/bin
 DIST_VENV := build/dist-venv
 C_FILES = $(shell find src tests -name '*.[ch]')
-FORMATTED = $(C_FILES) $(wildcard fuzz/*.[ch]) include/cloche.h examples/embed.c
+FUZZ_FILES = $(shell find fuzz -name '*.[ch]')
+FORMATTED = $(C_FILES) $(FUZZ_FILES) include/cloche.h examples/embed.c
 
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
@@ -123,8 +124,8 @@ lint:
 	clang-format --dry-run --Werror $(FORMATTED)
 	@echo clang-tidy
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) clang-tidy --quiet -p build/lint
-	@echo $(wildcard fuzz/*.c) | xargs -r -n 4 -P $(shell nproc) \
-		sh -c 'clang-tidy --quiet "$$@" -- -std=gnu17 -D_GNU_SOURCE -Isrc' clang-tidy
+	@echo $(filter %.c,$(FUZZ_FILES)) | xargs -n 4 -P $(shell nproc) \
+		sh -c 'clang-tidy --quiet --header-filter=fuzz/ "$$@" -- -std=gnu17 -D_GNU_SOURCE -Isrc -Ifuzz' clang-tidy
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
