@@ -274,6 +274,29 @@ def test_packages_dir_serves_later_sandboxes_and_no_program_can_write_it(tmp_pat
     assert {path.lstat().st_uid for path in folder.rglob("*")} == {os.getuid()}
 
 
+LOCK_ALL_PACKAGES = """
+import contextlib, fcntl, os, plain
+folder, held = plain.__file__.partition("/lib/")[0], []
+for name in [".", *os.listdir(folder)]:
+    for mode in (os.O_RDONLY, os.O_WRONLY):
+        with contextlib.suppress(OSError):
+            fcntl.flock(os.open(f"{folder}/{name}", mode), fcntl.LOCK_SH)
+            held.append(name)
+print("holds the folder:", "." in held)
+"""
+
+
+@pytest.mark.once
+def test_no_program_can_hold_the_lock_of_packages_dir(tmp_path):
+    with cloche.Sandbox(packages_dir=tmp_path) as box, ThreadPoolExecutor(1) as threads:
+        box.install("plain==1.0")
+        assert box.run(LOCK_ALL_PACKAGES).stdout == "holds the folder: True\n"
+        try:
+            threads.submit(box.install, "greeter").result(120)
+        finally:
+            box.reset()
+
+
 @pytest.mark.once
 def test_pip_inside_adds_to_packages_dir_only_for_its_own_sandbox(tmp_path, wheels):
     with cloche.Sandbox(packages_dir=tmp_path, mounts=[f"{wheels}:/wheels"]) as box:

@@ -171,7 +171,11 @@ class Handle:
         options = {key: self._options[key] for key in _FOR_INSTALLER if key in self._options}
         options["python"] = self._opened.result().header["python"]
         options["mounts"] = [f"{folder}:{_SHARED_PACKAGES}:rw", f"{wheels}:{_WHEELS}"]
-        lock = os.open(folder, os.O_RDONLY)
+        # Write-only, so that no program can open it on its read-only mount, and hold it.
+        try:
+            lock = os.open(folder / ".lock", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o222)
+        except OSError as error:
+            raise SandboxError(f"cannot lock the packages_dir: {error}") from None
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             return Handle(None, None, options)._pip(names)

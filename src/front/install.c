@@ -233,12 +233,14 @@ static int set_up_installer(const struct install *install, struct options *optio
 /* In a sandbox of its own, since no program may ever write to what others will import. */
 static int install_for_all(struct install *install, struct error *err)
 {
-    const char *folder = install->session->options.packages_path;
-    if (install->lock < 0 && (install->lock = open(folder, O_RDONLY | O_CLOEXEC)) < 0)
-        return fail(err, errno, "cannot open %s", folder);
+    scoped_string path = path_join(install->session->options.packages_path, ".lock");
+    /* Write-only, so that no program can open it on its read-only mount, and hold it. */
+    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+    if (install->lock < 0 && (install->lock = open(path, flags, 0222)) < 0)
+        return fail(err, errno, "cannot open %s", path);
     if (flock(install->lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
-            return fail(err, errno, "cannot lock %s", folder);
+            return fail(err, errno, "cannot lock %s", path);
         timer_set(install->timer, LOCK_RETRY_MS, take_step);
         return 0;
     }

@@ -6,7 +6,14 @@ import pytest
 
 from mcp_support import Client
 from support import wait_until
-from test_packages import built, make_source_archive, make_venv, make_wheel, wheels  # noqa: F401
+from test_packages import (  # noqa: F401
+    LOCK_ALL_PACKAGES,
+    built,
+    make_source_archive,
+    make_venv,
+    make_wheel,
+    wheels,
+)
 
 
 @pytest.fixture
@@ -35,6 +42,8 @@ def test_with_packages_dir_every_sandbox_gets_it_and_none_can_write_it(tmp_path,
             "import plain; print(plain.version); open(plain.__file__, 'w')", sandbox_id="b"
         )
         assert "stdout:\n1.0" in text and "Read-only file system" in text
+        assert "holds the folder: True" in client.run(LOCK_ALL_PACKAGES, sandbox_id="b")
+        assert not client.install("greeter")[0]
 
 
 def test_no_packages_code_runs_on_the_host(tmp_path, scratch, monkeypatch):
