@@ -41,9 +41,9 @@ else
     check: true,
   ).stdout().strip()
   subdir('man')
+  install_data('packaging/apparmor-profile')
 endif
 install_subdir('python/cloche', install_dir: sdk_folder, exclude_directories: '__pycache__')
-install_data('packaging/apparmor-profile')
 
 if get_option('tests')
   subdir('tests/c')
