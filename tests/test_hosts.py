@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import os
 import re
 import shutil
@@ -211,6 +212,15 @@ def test_a_container_that_masks_proc_gives_a_sandbox_without_it(container, publi
     result = result_behind(container(*UNCONFINED, *flags), code, PYTHON, binary=public_binary)
     assert (result["stdout"], result["value"], result["layers"]["proc"]) == ("1\n", [], "absent")
     assert "systempaths=unconfined" in note_with(result, "/proc is absent")
+
+
+@pytest.mark.root
+def test_a_fork_is_sealed_in_such_a_container_too(container, public_binary):
+    flags = [PYTHON, "--memory-limit=48M", "--pids-limit=8", "--timeout=0.3", "--json"]
+    command = [*container(*UNCONFINED), public_binary, "verify", "--forked", *flags]
+    report = json.loads(subprocess.run(command, capture_output=True).stdout)
+    assert report["layers"]["proc"] == "absent"
+    assert {row["name"] for row in report["checks"] if not row["ok"]} == {"cpu_limit"}
 
 
 @pytest.mark.root
