@@ -103,7 +103,7 @@ static void on_readable(void *owner)
 
 static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_work_cb done)
 {
-    thread_queue_work(sandbox->loop, &sandbox->work, sandbox->backend->is_slow, run, done);
+    thread_queue_work(sandbox->loop, &sandbox->work, sandbox->has_own_thread, run, done);
 }
 
 static void start_instance(uv_work_t *work)
@@ -177,6 +177,8 @@ struct sandbox *sandbox_open(struct engine *engine, const struct options *option
     sandbox->client = client;
     sandbox->owner = owner;
     sandbox->work.data = sandbox;
+    /* An engine with no stock is one command's, which is spared starting libuv's threads. */
+    sandbox->has_own_thread = sandbox->backend->is_slow || !engine->stock;
     sandbox->is_from_stock = stock_order(engine, options, purpose, &sandbox->order);
     if (sandbox->order.instance && !egress)
         timer_set(sandbox->at_once = timer_new(sandbox->loop, sandbox), 0, on_ready_at_once);

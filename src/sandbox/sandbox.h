@@ -33,7 +33,7 @@ struct sandbox {
     const struct sandbox_client *client;
     void *owner;
     struct order order;
-    bool is_from_stock;
+    bool is_from_stock, has_own_thread;
     struct timer *at_once;
     uv_work_t work;
     struct error failure;
