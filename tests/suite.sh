@@ -2,10 +2,10 @@
 passed=0
 failed=0
 
-# make_venv FOLDER REQUIREMENTS. The tests write no bytecode, so it is compiled here.
+# make_venv FOLDER REQUIREMENTS
 make_venv() {
     test -x "$1/bin/python" || .venv/bin/uv venv --quiet --python .venv/bin/python "$1"
-    .venv/bin/uv pip install --quiet --native-tls --compile-bytecode --python "$1" -r "$2"
+    .venv/bin/uv pip install --quiet --native-tls --python "$1" -r "$2"
 }
 
 # run_pass COMMAND... runs a pytest command, and counts as `make test` does: a skipped test has failed.

@@ -6,6 +6,8 @@ cd "$(dirname "$0")/../.."
 . tests/suite.sh
 venv=build/ray-venv
 
+# The tests write no bytecode, and with none a node can take longer to start than Ray allows.
+export UV_COMPILE_BYTECODE=1
 make_venv $venv tests/ray_cluster/requirements.txt
 $venv/bin/mypy --cache-dir build/ray-mypy python/cloche/ray.py examples/cluster.py
 
