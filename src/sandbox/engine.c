@@ -1,7 +1,22 @@
 #include "sandbox/engine.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+/* libuv aborts if it cannot make the first few descriptors of its first loop. */
+static int check_room(int pipes)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    int status = pipes > 1 ? check_room(pipes - 1) : 0;
+    close(ends[0]);
+    close(ends[1]);
+    return status;
+}
 
 int engine_init(struct engine *engine, struct error *err)
 {
@@ -15,7 +30,8 @@ int engine_init(struct engine *engine, struct error *err)
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
     serial_init(&engine->reader, &engine->loop);
-    int status = uv_loop_init(&engine->loop);
+    int status = check_room(3);
+    status = status < 0 ? status : uv_loop_init(&engine->loop);
     return status < 0 ? fail(err, -status, "cannot make an event loop") : 0;
 }
 
