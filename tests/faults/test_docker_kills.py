@@ -1,6 +1,7 @@
 """A `docker` client, a container or the daemon is killed. Each test starts a daemon of its own."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import cloche
 import dockerd
 import images
 from cloche._engine import shared_engine
+from governed import script
 
 IMAGE = "cloche-test-python"
 LOST = "its container, or the connection to Docker, ended"
@@ -104,6 +106,21 @@ def test_a_part(words, kill, daemon, tmp_path, rounds, chance, tally):
 
     with load_on_docker(tmp_path) as load:
         load.suffer(strike, CAUSE, rounds // 2, chance, tally)
+
+
+def test_a_lost_container_is_reported_though_docker_never_says_why(daemon, tmp_path, monkeypatch):
+    real = shutil.which("docker")
+    script(tmp_path / "docker", f'[ "$1" = events ] && exec sleep 6005; exec {real} "$@"')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def strike():
+        [pid] = remains.matching(f"{real} run ")
+        assert kill_container(pid, remains.processes()[pid])
+
+    result = cloche.run(
+        "strike(); __import__('time').sleep(600)", tools=[strike], image=IMAGE, timeout=120
+    )
+    assert result.status == "error" and LOST in str(result)
 
 
 def kill_daemon(daemon):

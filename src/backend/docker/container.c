@@ -14,11 +14,12 @@
 /* If the guest is killed for memory it cannot say so, and the container is gone at once. So the
  * daemon is asked, and the stream ends only after its answer, a line for each time. Where it was
  * we who killed it, nobody reads descriptor 3, and the first line there ends the script.
+ * On a busy host that question can go unanswered for good, and would hold the stream open.
  * A client that fails may have made its container after the tether looked for it. */
 #define SCRIPT \
     "docker run --interactive --rm --sig-proxy=false --name=\"$0\" \"$@\"; " \
     "[ $? = 137 ] || exec docker rm --force --volumes \"$0\" >/dev/null 2>&1; " \
-    "echo >&3 && exec docker events --since=1 --until=-1s --format=. " \
+    "echo >&3 && exec timeout -s KILL 15 docker events --since=1 --until=-1s --format=. " \
     "--filter=container=\"$0\" --filter=event=oom >&3"
 #define BYTES_PER_KILL 2
 
