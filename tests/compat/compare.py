@@ -9,6 +9,7 @@ import argparse
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import kinds
 import sides
@@ -46,7 +47,7 @@ def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Tal
         for test in sorted(record.having("stopped")):
             tally.faults.append(f"{test} belongs in LEFT_OUT: {record.outcome(test).reason}")
     if not (outside.finished and inside.finished and expected):
-        tally.faults.append(f"{suite} stopped early or passed nothing; see {KEPT / suite}")
+        tally.faults.append(f"{suite} stopped early or passed nothing; see its output under {KEPT}")
     found = {test: kinds.explain(test, inside.outcome(test)) for test in expected - inside.passed()}
     tally.explained.update(filter(None, found.values()))
     left = {test for test, kind in found.items() if not kind}
@@ -61,9 +62,9 @@ def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Tal
     return tally
 
 
-def compare(suite: str, reused: list[str]) -> Tally:
+def compare(suite: str, folder: Path, reused: list[str]) -> Tally:
     def record(side: str) -> sides.Record:
-        kept = KEPT / suite / side
+        kept = folder / suite / side
         if side in reused and (kept / "finished").exists():
             return sides.Record.read(kept)
         return sides.run(side, suite, kept)
@@ -73,7 +74,7 @@ def compare(suite: str, reused: list[str]) -> Tally:
         suite,
         outside,
         inside,
-        lambda only: sides.run("inside", suite, KEPT / suite / "again", only),
+        lambda only: sides.run("inside", suite, folder / suite / "again", only),
     )
     print(f"{suite}: {tally}", *inside.notes, sep="\n    ", flush=True)
     return tally
@@ -118,7 +119,8 @@ def main() -> int:
     chosen = suites.QUICK if arguments.quick else arguments.suites or suites.ALL
     for side in arguments.reuse:
         print(f"Not a whole run: what was kept from {side} is used again.")
-    return report({suite: compare(suite, arguments.reuse) for suite in chosen})
+    folder = KEPT / "quick" if arguments.quick else KEPT  # It must not replace a whole run's.
+    return report({suite: compare(suite, folder, arguments.reuse) for suite in chosen})
 
 
 if __name__ == "__main__":

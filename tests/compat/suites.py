@@ -11,5 +11,5 @@ NUMPY = "_core f2py fft lib linalg ma matrixlib polynomial random testing typing
 ALL = [f"test.test_{name}" for name in CPYTHON] + ["numpy"] + [f"numpy.{name}" for name in NUMPY]
 QUICK = [
     *(f"test.test_{name}" for name in ("os", "posix", "mmap", "shutil", "tempfile", "sqlite3")),
-    *("test.test_threading", "test.test_ssl", "numpy.fft", "numpy.polynomial"),
+    *("test.test_threading", "numpy.fft"),
 ]
