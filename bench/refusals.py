@@ -15,7 +15,7 @@ import cloche
 MIB = 1 << 20
 REPEATS = 3
 SELF = {"$ref": "#/$defs/it"}
-WIDE = {"properties": {str(i): {} for i in range(5000)}}
+WIDE: dict[str, Any] = {"properties": {str(i): {} for i in range(5000)}}
 
 
 def call(argument: str, refusal: str, schema: dict[str, Any] | None = None) -> Work:
