@@ -31,7 +31,6 @@ takes_json = [
 # What a target defines as __wrap_NAME, to keep its parser from the world.
 stand_ins = {
   'audit': ['stamp_id', 'stamp_now'],
-  'bridge': ['gate_call'],
   'daily': ['stamp_now'],
   'guard': ['request_header', 'request_refuse'],
   'listen': ['setup_load'],
