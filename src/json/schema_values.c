@@ -7,14 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_text(const json_t *value, const char *text)
-{
-    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
-}
-
 static bool has_tag(const json_t *value, const char *tag)
 {
-    return is_text(json_object_get(value, "$cloche"), tag) && json_object_size(value) == 2 &&
+    return value_is(json_object_get(value, "$cloche"), tag) && json_object_size(value) == 2 &&
            json_is_string(json_object_get(value, "data"));
 }
 
@@ -31,7 +26,7 @@ enum value_type schema_type_of(const json_t *value)
 
 static bool takes_bytes(const json_t *schema)
 {
-    return is_text(json_object_get(schema, "format"), "binary");
+    return value_is(json_object_get(schema, "format"), "binary");
 }
 
 /* A tool may well treat bytes as the text that they spell, so no rule can be sure of them. */
@@ -46,9 +41,9 @@ static enum schema_verdict cannot_look_inside(const struct test *test)
 static bool has_type(const json_t *value, const json_t *name)
 {
     enum value_type type = schema_type_of(value);
-    return is_text(name, value_type_name(type)) ||
-           (is_text(name, "number") && type == VALUE_INTEGER) ||
-           (is_text(name, "integer") && canonical_is_whole(value));
+    return value_is(name, value_type_name(type)) ||
+           (value_is(name, "number") && type == VALUE_INTEGER) ||
+           (value_is(name, "integer") && canonical_is_whole(value));
 }
 
 enum schema_verdict check_type(const struct test *test)
