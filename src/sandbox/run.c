@@ -257,7 +257,7 @@ static void on_preparing_overdue(void *owner)
     scoped_string reason =
         string_format("it did not take the run's files within %d s", PREPARE_MS / 1000);
     if (run->upload && uv_now(run->sandbox->loop) - run->sandbox->heard_ms > PREPARE_MS / 2) {
-        on_lost(run, reason);
+        sandbox_lose(run->sandbox, reason);
         return;
     }
     if (run->upload)

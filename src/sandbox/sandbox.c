@@ -97,8 +97,7 @@ static void on_readable(void *owner)
         listen_if_room(sandbox);
         return;
     }
-    sandbox->client->lost(sandbox->owner, err.message);
-    sandbox_kill(sandbox);
+    sandbox_lose(sandbox, err.message);
 }
 
 static void do_in_background(struct sandbox *sandbox, uv_work_cb run, uv_after_work_cb done)
@@ -206,6 +205,12 @@ void sandbox_kill(struct sandbox *sandbox)
     mux_finish(&sandbox->mux);
     writer_finish(&sandbox->writer);
     buffer_free(&sandbox->input);
+}
+
+void sandbox_lose(struct sandbox *sandbox, const char *reason)
+{
+    sandbox->client->lost(sandbox->owner, reason);
+    sandbox_kill(sandbox);
 }
 
 static void destroy_instance(uv_work_t *work)

@@ -51,5 +51,7 @@ struct sandbox *sandbox_open(struct engine *engine, const struct options *option
 const struct usage *sandbox_measure(struct sandbox *sandbox);
 /* Kills it from the host and closes its channels, without a word to the guest or the client. */
 void sandbox_kill(struct sandbox *sandbox);
+/* Tells the client that it is lost, and kills it. */
+void sandbox_lose(struct sandbox *sandbox, const char *reason);
 /* Kills it now, and removes it in the background. Not before `started`. */
 void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner));
