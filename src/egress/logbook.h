@@ -5,7 +5,7 @@
 #include "audit/log.h"
 #include "egress/host.h"
 
-/* The connections that one run may put in an audit log. Those of later background work count too. */
+/* The connections that one run, with its later background work, may put in an audit log. */
 #define LOGBOOK_CONNECTIONS_MAX 100000
 
 /* The run that answers for a connection. All zeros, or one with no log, records nothing. */

@@ -51,7 +51,7 @@ void roll_forget_session(struct roll *roll, pid_t session)
     }
 }
 
-void roll_free(struct roll *roll)
+static void roll_free(struct roll *roll)
 {
     free(roll->entries);
     *roll = (struct roll){0};

@@ -18,7 +18,6 @@ struct roll {
 bool roll_take(struct roll *roll);
 /* Being in this session will not make a process count as old. */
 void roll_forget_session(struct roll *roll, pid_t session);
-void roll_free(struct roll *roll);
 
 /* Kills each process that is not on `before`, and does not come from one that is. `runner` is
  * spared, but what it has started since is not. The others are paused for that moment. Returns
