@@ -4,6 +4,7 @@ engine_sources += files(
   'clock.c',
   'engine.c',
   'environment.c',
+  'finish.c',
   'glance.c',
   'job.c',
   'language.c',

@@ -1,5 +1,5 @@
-/* The inside of a run. run.c takes it from the queue to its result, and turn.c has the part in the
- * middle, from when the program starts until it has ended. */
+/* The inside of a run. run.c takes it from the queue to the start of its program, turn.c to the
+ * program's end, and finish.c to its result. */
 #pragma once
 
 #include "sandbox/bridge.h"
@@ -41,8 +41,10 @@ struct run {
     struct result result;
 };
 
-/* run.c. The finishing is done from a timer, since the caller may be reading the stream. */
+/* finish.c. The finishing is done from a timer, since the caller may be reading the stream. */
 void run_finish_soon(void *owner);
+/* For the gate to call when it has finished: logs the run, tells its client, and frees it. */
+void run_report(void *owner, const struct error *failure);
 
 /* turn.c. Those that serve as callbacks too take the run as `owner`. */
 void turn_start(struct run *run);

@@ -7,8 +7,7 @@
 #include <stdlib.h>
 
 #define EXIT_CODE_MAX 255
-/* One read can bring thousands of requests. After this long, the other sandboxes have their turn.
- */
+/* One read can bring thousands of requests. After this long, other sandboxes have their turn. */
 #define SLICE_NS 2000000
 
 /* An honest guest always reads, and its channels' windows keep the queue below this. To one that

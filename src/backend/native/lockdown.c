@@ -21,8 +21,7 @@ static int set_rlimits(const struct lockdown *lockdown)
         /* Counted for each user namespace since Linux 5.14. */
         {RLIMIT_NPROC, lockdown->processes},
         {RLIMIT_NOFILE, lockdown->descriptors},
-        /* A template's would bound the sum of its forks, whose user namespaces are within its own.
-         */
+        /* A template's would bound the sum of its forks, whose namespaces are within its own. */
         {RLIMIT_SIGPENDING, lockdown->extent == LOCK_FOR_TEMPLATE ? RLIM_INFINITY : 4096},
         {RLIMIT_NICE, 0},
         {RLIMIT_RTPRIO, 0},
