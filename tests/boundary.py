@@ -136,6 +136,13 @@ def descendants(pid):
     return found
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def _listing(folder):
     try:
         return os.listdir(folder)

@@ -38,13 +38,6 @@ def calls_in(messages):
     return [each["params"] for each in messages if each.get("method") == "tools/call"]
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def attempts(tools, *calls, **options):
     """Return what each call gives or raises, and its status."""
     listed = ", ".join(f"attempt({each})" for each in calls)

@@ -8,9 +8,10 @@ import sys
 import pytest
 
 import cloche
+from boundary import is_running
 from cloche import mcp_tools
 from mcp_mock import HARMLESS, ODD_NAMES, WebServer
-from mcp_support import TRY, attempts, calls_in, cancel_when, is_running, mock_entry, read_lines
+from mcp_support import TRY, attempts, calls_in, cancel_when, mock_entry, read_lines
 from scripted import ScriptedModel, program
 from support import cli, cli_json, run, run_ok, wait_until
 

@@ -8,8 +8,9 @@ import signal
 
 import pytest
 
+from boundary import is_running
 from mcp_mock import ODD_NAMES
-from mcp_support import META, MODERN, Client, calls_in, is_running, mock_entry, read_lines, text_of
+from mcp_support import META, MODERN, Client, calls_in, mock_entry, read_lines, text_of
 from support import cli, wait_until
 
 LEGACY = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cloche
-from boundary import descendants
+from boundary import descendants, is_running
 from cloche._engine import shared_engine
 from forked import IS_FORKED, templates
 from support import SDK_ENV, wait_until
@@ -162,7 +162,7 @@ def test_a_template_or_a_waiting_sandbox_that_dies_is_replaced():
         for pid in ours:
             with contextlib.suppress(ProcessLookupError):  # a runner ends with its guest
                 os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not ours & set(templates()))
+        wait_until(lambda: not any(map(is_running, ours)))
         assert [each.value for each in pool.map(["1"] * 4)] == [1] * 4
         wait_until(lambda: pool.run(IS_FORKED).value)
 

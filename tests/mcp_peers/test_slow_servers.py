@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
+from boundary import is_running
 from cloche import mcp_tools
 from governed import configure, paid
-from mcp_support import Client, attempts, calls_in, is_running, mock_entry, read_lines
+from mcp_support import Client, attempts, calls_in, mock_entry, read_lines
 from support import SDK_ENV, run_ok, wait_until
 
 
