@@ -210,6 +210,8 @@ def test_a_token_is_made_if_none_is_given():
     ("flag", "env", "cause"),
     [
         ("--listen=8470", {}, "HOST:PORT"),
+        ("--listen=:0", {}, "HOST:PORT"),
+        ("--listen=[]:0", {}, "HOST:PORT"),
         ("--listen=127.0.0.1:{}", {}, "in use"),
         ("--max-runs=0", {}, "--max-runs"),
         ("--ask=refund", {}, "refund"),

@@ -76,13 +76,13 @@ static int read_address(struct settings *settings, const json_t *values, struct 
 {
     const char *text = value_text(value_member(values, "listen")), *colon = strrchr(text, ':');
     char *end = NULL;
-    if (!colon || colon == text || !isdigit((unsigned char)colon[1]) ||
+    size_t brackets = colon && text[0] == '[' && colon[-1] == ']';
+    size_t host_length = colon ? (size_t)(colon - text) - 2 * brackets : 0;
+    if (!host_length || !isdigit((unsigned char)colon[1]) ||
         strtoul(colon + 1, &end, 10) > UINT16_MAX || *end)
         return fail_config(err, 0, "--listen needs HOST:PORT, such as %s, not '%.100s'",
                            DEFAULT_LISTEN, text);
-    size_t brackets = text[0] == '[' && colon[-1] == ']';
-    settings->host =
-        span_copy((struct span){text + brackets, (size_t)(colon - text) - 2 * brackets});
+    settings->host = span_copy((struct span){text + brackets, host_length});
     settings->port = string_copy(colon + 1);
     strings_add(&settings->names, string_copy("localhost"));
     strings_add(&settings->names, string_copy(settings->host));
