@@ -104,6 +104,7 @@ static void paths_are_compared_by_whole_names(void **state)
     assert_string_equal(path, "/a/cd");
     assert_true(path_within(path, "/") && path_within(path, "/a") && path_within(path, path));
     assert_false(path_within(path, "/a/c"));
+    assert_false(path_within("", "/") || path_within("a", "/"));
 }
 
 int main(void)
