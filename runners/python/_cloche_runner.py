@@ -27,9 +27,9 @@ _INT_BYTES = 4
 _TREE_DEPTH_SCALE = 3  # Python lets source nest this much deeper than a tree that it is given
 
 
-def check_in() -> tuple[_socket.socket, bytes]:
+def check_in(link: _socket.socket | None = None) -> tuple[_socket.socket, bytes]:
     """Take the standard streams from the guest. Return the link to the host, and its brief."""
-    link = _cloche_link.connect(_cloche_link.RUNNER)
+    link = link or _cloche_link.connect(_cloche_link.RUNNER)
     _, passed, _, _ = link.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
     for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
         os.dup2(fd, number)
@@ -165,9 +165,11 @@ def flush_streams() -> bool:
     return flushed
 
 
-def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> int:
+def main(
+    on_arrival: Callable[[_socket.socket], None] | None = None, link: _socket.socket | None = None
+) -> int:
     failure = preload()
-    link, brief = check_in()
+    link, brief = check_in(link)
     if on_arrival:
         on_arrival(link)
     # When time is up the host sends this signal. Even a program stuck in C then says where.

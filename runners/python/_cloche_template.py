@@ -8,10 +8,12 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import _socket
 import atexit
+import faulthandler
 import gc
 import os
 import sys
 
+import _cloche_link
 import _cloche_report
 import _cloche_runner
 import _cloche_turns
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 # What the runner may need later, and what most programs do.
 _USUAL = ("_cloche_values", "collections", "json", "math", "re", "traceback")
 _CALLS_TO_SPECIALISE = 9  # Python rewrites a function that it has run this often
+_IDLE_S = 0.01
 _EXIT_IF_UNFLUSHED = 120  # Python's own
 
 
@@ -47,18 +50,37 @@ class Fork:
         self._flush_libc, self._shut_down = libc.fflush, libc.shutdown
         self._link = self._link_inode = self._pid = -1
 
-    def on_arrival(self, link: _socket.socket) -> None:
+    def _note_link(self, link: _socket.socket) -> None:
         self._link, self._pid = link.fileno(), os.getpid()
         self._link_inode = os.fstat(self._link).st_ino
+
+    def on_arrival(self, link: _socket.socket) -> None:
+        self._note_link(link)
         # In a cold interpreter, a json.py of the program's would be found ahead of Python's.
         hidden = self._loaded_for_speed.intersection(n.removesuffix(".py") for n in os.listdir())
         for name in list(sys.modules) if hidden else ():
             if name.partition(".")[0] in hidden:
                 del sys.modules[name]
 
+    def _rehearse_arrival(self) -> None:
+        """As `_warm_up`. The streams that it hands itself are the /dev/null that it has already."""
+        guest, link = _socket.socketpair()
+        streams = b"".join(fd.to_bytes(4, sys.byteorder) for fd in range(3))
+        guest.sendmsg([b"\n[]"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
+        guest.close()
+        _cloche_runner.check_in(link)
+        self._note_link(link)
+        faulthandler.register(_signal.SIGXCPU, link.fileno(), all_threads=False, chain=True)
+        faulthandler.unregister(_signal.SIGXCPU)
+        link.close()
+
     def run_once(self) -> NoReturn:
+        link = _cloche_link.connect(_cloche_link.RUNNER)
+        if _stays_idle(link):
+            self._rehearse_arrival()
+            _warm_up()
         try:
-            exit_code = _cloche_runner.main(self.on_arrival)
+            exit_code = _cloche_runner.main(self.on_arrival, link)
         except SystemExit as leaving:
             exit_code = _cloche_runner.exit_code_of(leaving)
         try:
@@ -84,6 +106,18 @@ class Fork:
         _cloche_runner.flush_streams()
         self._flush_libc(None)
         return flushed
+
+
+def _stays_idle(link: _socket.socket) -> bool:
+    """In a busy pool the program comes at once, and warming up would only delay it."""
+    link.settimeout(_IDLE_S)
+    try:
+        link.recv(1, _socket.MSG_PEEK)
+    except _socket.timeout:
+        return True
+    finally:
+        link.settimeout(None)
+    return False
 
 
 def _warm_up() -> None:
@@ -125,7 +159,6 @@ def main() -> NoReturn:
     _reseed()
     if for_turns:
         _cloche_turns.main(fork.on_arrival)
-    _warm_up()
     fork.run_once()
 
 
