@@ -106,8 +106,10 @@ class Run(Request[Result]):
         self._gate = gate
         self._resumed = resume
         self._on_output = on_output
-        decoder = codecs.getincrementaldecoder("utf-8")
-        self._decoders = {"stdout": decoder("replace"), "stderr": decoder("replace")}
+        streams = ("stdout", "stderr") if on_output else ()
+        self._decoders = {
+            name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams
+        }
         self._context = contextvars.copy_context()
         self._calls: dict[int, Call] = {}
 

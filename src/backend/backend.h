@@ -56,6 +56,7 @@ struct instance {
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */
     struct usage usage;           /* as of the last measure */
+    bool counts_the_dead;         /* a measure misses nothing of processes that have ended */
     struct usage *reported; /* where the guest's own figures go, or NULL if it may send none */
 };
 

@@ -60,7 +60,9 @@ static void turn_sweep(void *owner)
     struct run *run = owner;
     turn_close(run);
     run->phase = SWEEPING;
-    sandbox_measure(run->sandbox); /* while there are processes to count */
+    bool went_well = run->evidence.runner_lives && !run->evidence.exit_code && !run->evidence.stop;
+    if (!went_well || !run->sandbox->instance->counts_the_dead)
+        sandbox_measure(run->sandbox); /* while there are processes, and their files, to count */
     mux_control_number(&run->sandbox->mux, FRAME_SWEEP, what_to_kill(run) | SWEEP_ENDS_TURN);
     streams_drain(&run->streams, &run->sandbox->mux);
     bool is_patient = run->session->is_lasting || !was_cut_short(run);

@@ -52,6 +52,12 @@ static bool lacks(const struct monitor *monitor, enum controller controller)
     return !cgroup_homes_layer(monitor->cgroup->homes, controller);
 }
 
+static bool needs_census(const struct monitor *monitor)
+{
+    return lacks(monitor, CONTROLLER_MEMORY) || lacks(monitor, CONTROLLER_CPU_TIME) ||
+           lacks(monitor, CONTROLLER_PIDS);
+}
+
 /* Returns the bytes in the scratch tmpfs, which are memory too. */
 static uint64_t measure_disk(struct monitor *monitor)
 {
@@ -109,8 +115,7 @@ static void on_watchdog(void *owner)
 void monitor_measure(struct monitor *monitor)
 {
     cgroup_measure(monitor->cgroup, &monitor->instance->usage);
-    if (lacks(monitor, CONTROLLER_MEMORY) || lacks(monitor, CONTROLLER_CPU_TIME) ||
-        lacks(monitor, CONTROLLER_PIDS)) {
+    if (needs_census(monitor)) {
         struct census census = measure_by_census(monitor);
         fd_close(&census.largest);
     } else {
@@ -120,6 +125,7 @@ void monitor_measure(struct monitor *monitor)
 
 void monitor_start(struct monitor *monitor, uv_loop_t *loop)
 {
+    monitor->instance->counts_the_dead = !needs_census(monitor);
     if (monitor->listener >= 0) {
         monitor->refusals =
             watch_new(loop, monitor->listener, UV_READABLE, on_refused_call, monitor);
