@@ -92,7 +92,8 @@ int options_for_run(struct options *view, const struct options *base, const json
                                key);
     }
     *view = *base;
-    view->labels = json_copy(base->labels);
+    view->labels =
+        json_object_get(map, "labels") ? json_copy(base->labels) : json_incref(base->labels);
     if (options_apply(view, map, "/", err) == 0)
         return 0;
     json_decref(view->labels);
