@@ -16,6 +16,7 @@ from support import BINARY, run_ok, wait_until
 
 NOBODY = 65534
 MIB = 1 << 20
+PF_EXITING = 4
 
 PROBE = """
 import ctypes, errno, fcntl, mmap, os, resource, signal, socket, stat, subprocess, termios
@@ -141,6 +142,15 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def command_line(pid):
+    """Empty only once the process is ending. The file is also empty for a moment in an exec."""
+    while not (line := Path(f"/proc/{pid}/cmdline").read_text()):
+        flags = int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[6])
+        if flags & PF_EXITING:
+            break
+    return line.replace("\0", " ")
 
 
 def _listing(folder):

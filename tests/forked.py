@@ -1,7 +1,6 @@
 """Runs that are forks of a template. As a pytest plugin, it makes one of every run that can be."""
 
 import contextlib
-from pathlib import Path
 
 import pytest
 
@@ -14,12 +13,13 @@ _NOT_OPTIONS = {"tools", "gate", "resume", "language", "stdin", "files", "on_out
 
 def templates():
     """The pids of the engine's, and of their forks."""
-    from boundary import descendants  # which needs conftest.py, and a plugin is loaded before that
+    # This needs conftest.py, and a plugin is loaded before that.
+    from boundary import command_line, descendants
 
     found = []
     for pid in descendants(shared_engine().pid):
         with contextlib.suppress(OSError):
-            if b"_cloche_template" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            if "_cloche_template" in command_line(pid):
                 found.append(pid)
     return found
 

@@ -7,12 +7,12 @@ import os
 import select
 import signal
 import threading
-from pathlib import Path
+import time
 
-from boundary import Cgroups, descendants
+from boundary import Cgroups, command_line, descendants
 from cloche._engine import shared_engine
 from cloche._request import Request
-from support import cli, wait_until
+from support import cli
 
 PATIENCE_S = 60  # which only bounds how long a failure takes
 PR_SET_CHILD_SUBREAPER = 36
@@ -48,7 +48,7 @@ def processes(root=None):
     found = {}
     for pid in descendants(root or os.getppid()):
         with contextlib.suppress(OSError):
-            found[pid] = Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
+            found[pid] = command_line(pid)
     found.pop(os.getpid(), None)
     return found
 
@@ -98,9 +98,11 @@ def cgroups():
 
 
 def assert_none(what, find):
-    with contextlib.suppress(AssertionError):
-        wait_until(lambda: not find(), PATIENCE_S)
-    assert not (found := find()), f"{what} left: {found}"
+    """Two looks in a row must agree, since one can miss a process that changes its parent."""
+    deadline = time.monotonic() + PATIENCE_S
+    while found := find() or find():
+        assert time.monotonic() < deadline, f"{what} left: {found}"
+        time.sleep(0.005)
 
 
 def end_engine():

@@ -14,7 +14,7 @@
 /* If the guest is killed for memory it cannot say so, and the container is gone at once. So the
  * daemon is asked, and the stream ends only after its answer, a line for each time. Where it was
  * we who killed it, nobody reads descriptor 3, and the first line there ends the script.
- * On a busy host that question can go unanswered for good, and would hold the stream open.
+ * A daemon that never answered would hold the stream open, hence the time limit.
  * A client that fails may have made its container after the tether looked for it. */
 #define SCRIPT \
     "docker run --interactive --rm --sig-proxy=false --name=\"$0\" \"$@\"; " \
