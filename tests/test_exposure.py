@@ -172,6 +172,14 @@ def test_a_hard_link_does_not_hide_what_is_shared(tmp_path, shared):
     assert "could write the config" in refusal(flag, f"--mount={tmp_path}/backup:/file:rw")
 
 
+def test_a_search_for_hard_links_that_cannot_finish_refuses_the_run(tmp_path, shared):
+    flag = configure(tmp_path)
+    (bottom := shared.joinpath(*["d"] * 210)).mkdir(parents=True)
+    os.link(tmp_path / "config.json", bottom / "copy")
+    said = refusal(flag, "--workspace", shared)
+    assert "for a hard link to the config" in said and "more than 200 deep" in said
+
+
 @pytest.mark.parametrize("entry", ["{shared}/bin", "{shared}/unmade/bin", "{shared}/out", "."])
 def test_docker_is_not_looked_for_where_the_sandbox_can_write(shared, entry, monkeypatch):
     (shared / "bin").mkdir()

@@ -52,13 +52,13 @@ static int compare_entry(const struct walk_entry *entry, void *context, struct e
     return hunt->has_found ? -1 : 0;
 }
 
-bool alias_is_linked_within(const char *path, const char *folder)
+int alias_find_link(const char *path, const char *folder, struct error *err)
 {
     struct hunt hunt = {0};
-    struct error unused;
     if (stat(path, &hunt.file) < 0 || !S_ISREG(hunt.file.st_mode) || hunt.file.st_nlink < 2)
-        return false;
-    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG}, &hunt, &unused) == 0)
-        walk_tree(folder, compare_entry, &hunt, &unused);
-    return hunt.has_found;
+        return 0;
+    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG}, &hunt, err) == 0 &&
+        walk_tree(folder, compare_entry, &hunt, err) == 0)
+        return 0;
+    return hunt.has_found ? 1 : -1;
 }

@@ -64,12 +64,6 @@ static char *follow(struct search *search, const char *path)
     return real;
 }
 
-static bool is_within(const struct search *search, const char *real, enum stake stake)
-{
-    return is_shown(search, real) ||
-           (stake != STAKE_PROGRAM && alias_is_linked_within(real, search->shared));
-}
-
 static int check_mount(const char *what, const char *path, enum stake stake,
                        const struct mount_spec *mount, struct mountinfo *mounts, struct error *err)
 {
@@ -81,7 +75,12 @@ static int check_mount(const char *what, const char *path, enum stake stake,
         return fail(err, errno, "cannot read the host's mounts, to see where %s is", what);
     struct search search = {mounts, .shared = shared};
     scoped_string real = follow(&search, path);
-    if (is_within(&search, real, stake) || (search.passes_through && mount->writable))
+    int exposed = is_shown(&search, real) || (search.passes_through && mount->writable);
+    if (!exposed && stake != STAKE_PROGRAM)
+        exposed = alias_find_link(real, shared, err);
+    if (exposed < 0)
+        return fail_within(err, "cannot search %s for a hard link to %s %s", shared, what, path);
+    if (exposed)
         return fail_config(err, 0,
                            "the sandbox could %s %s %s, through its mount of %s; keep it "
                            "outside that%s",
