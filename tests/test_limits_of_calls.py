@@ -1,11 +1,16 @@
 """The limits of docs/limits.md on tool calls and their records, at each one's edge."""
 
+import json
+import threading
+from http.server import ThreadingHTTPServer
+
 import pytest
 
 import cloche
-from governed import records, size, size_checking, statuses
+from governed import paid, records, size, size_checking, statuses
 from mcp_support import TRY
 from support import run_ok
+from test_webhook import YES, Handler, ask, signed
 
 KIB, MIB = 1 << 10, 1 << 20
 SELF = {"$ref": "#/$defs/it"}
@@ -42,6 +47,19 @@ def test_a_check_that_would_take_too_long_refuses_the_call(what):
     code = f"{TRY}\n{making}\nattempt(size, of=deep)"
     result = run_ok(code, tools=[size_checking(schema)], timeout=170)
     assert "takes too many steps" in result.value and statuses(result) == ["invalid"]
+
+
+def test_a_check_may_go_800_schemas_deep():
+    def check(depth):
+        """The whole schema, that of `of`, "it" and the chain's end are four of them."""
+        links = [{"$ref": f"#/$defs/it/$defs/{n}"} for n in range(depth - 3)]
+        chain = {str(n): each for n, each in enumerate([*links[1:], {"type": "array"}])}
+        tool = size_checking({**links[0], "$defs": chain})
+        return run_ok(f"{TRY}\nattempt(size, of=[0])", tools=[tool])
+
+    past = check(801)
+    assert "takes too many steps" in past.value and statuses(past) == ["invalid"]
+    assert check(800).value == 1
 
 
 def test_an_enum_is_not_gone_through_for_each_item():
@@ -106,3 +124,19 @@ def test_the_first_256_secrets_are_hidden_in_text_and_all_in_arguments(tmp_path,
     run_ok(code, gate=cloche.Gate([size], audit=log, redact=["token"]))
     assert "# [redacted] key-256." in records(log, "end")[0]["code"]
     assert "key-" not in str(records(log, "call"))
+
+
+def test_a_webhooks_answer_may_take_16_mib(tmp_path):
+    fits = 16 * MIB - len(json.dumps({**YES, "reason": ""}))
+    lengths = iter([fits + 1, fits])
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        server.respond = lambda request: signed(request, {**YES, "reason": "r" * next(lengths)})
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/"
+            past, within = ask(tmp_path, url, f"{TRY}\nattempt(pay, n=1), pay(n=2)")["value"]
+        finally:
+            server.shutdown()
+    assert past.startswith("ToolDenied") and "the response is too large" in past
+    assert within == "ok" and paid(tmp_path) == [{"n": 2}]

@@ -6,10 +6,12 @@ import os
 import pytest
 
 import cloche
+from governed import Shop
 from scripted import Raw, ScriptedModel
 from support import cli, run_ok
 
-KIB, MIB = 1 << 10, 1 << 20
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+CUT = "The workspace is too large for every changed file to be listed."
 
 
 def with_tool(**keywords):
@@ -44,6 +46,31 @@ def test_a_servers_counts_go_up_to_4000(flag):
     assert done.returncode and f"{flag}: ".encode() in done.stderr and b"to 4000" in done.stderr
 
 
+@pytest.mark.once
+def test_a_config_file_may_not_pass_1_gib(tmp_path):
+    config = tmp_path / "config.json"
+    config.touch()
+    os.truncate(config, GIB + 1)
+    done = cli("run", f"--config={config}", "-c", "print('ran')")
+    config.unlink()
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert f"cannot read {config}: File too large" in done.stderr.decode()
+
+
+def test_the_daily_budgets_file_may_take_16_mib(tmp_path):
+    shop, state = Shop(), tmp_path / "state"
+    gate = cloche.Gate(shop.tools, budget={"daily": {"calls": 5}}, state=state)
+    run_ok("send('first')", gate=gate)
+    counts = state.read_bytes()
+    state.write_bytes(counts.ljust(16 * MIB + 1))
+    with pytest.raises(cloche.SandboxError, match=r"state file .*: cannot read it: File too large"):
+        cloche.run("send('past')", gate=gate)
+    assert state.stat().st_size == 16 * MIB + 1
+    os.truncate(state, 16 * MIB)
+    run_ok("send('within')", gate=gate)
+    assert shop.sent == ["first", "within"]
+
+
 def test_a_mount_may_hold_1000_things_that_must_be_covered(tmp_path):
     for n in range(1000):
         os.mkfifo(tmp_path / str(n))
@@ -56,7 +83,30 @@ def test_a_mount_may_hold_1000_things_that_must_be_covered(tmp_path):
 def test_a_result_names_at_most_10000_changed_files():
     result = run_ok("for n in range(10_001): open(str(n), 'w').close()")
     assert 0 < len(result.files) <= 10_000
-    assert result.notes == ["The workspace is too large for every changed file to be listed."]
+    assert result.notes == [CUT]
+
+
+def test_a_result_names_1_mib_of_changed_files(box):
+    """The name that crosses the limit is the last."""
+    folder = ("d" * 250 + "/") * 8
+    code = f"import os; os.makedirs({folder!r})\nfor n in range(600): os.mknod({folder!r} + str(n))"
+    result = box.run(code)
+    assert result.files and result.notes == [CUT]
+    assert sum(map(len, result.files)) <= MIB + len(folder + "599")
+    after = box.run(f"import shutil; shutil.rmtree({folder!r}); os.mknod('new')")
+    assert (after.files, after.notes) == (["new"], [])
+
+
+@pytest.mark.once
+def test_200000_entries_are_searched_for_changed_files():
+    """In the second turn nothing changes, so no limit on the names can be what cuts the list."""
+    with cloche.Sandbox(disk_limit="1G", timeout=170) as box:
+        making = "import os; os.mkdir('d')\nfor n in range(200_000): os.mknod(f'd/{n}')"
+        assert box.run(making).status == "ok"
+        idle = box.run("1")
+        assert (idle.status, idle.files, idle.notes) == ("ok", [], [CUT])
+        after = box.run("import shutil; shutil.rmtree('d'); os.mknod('new')")
+        assert (after.files, after.notes) == (["new"], [])
 
 
 @pytest.mark.parametrize(
