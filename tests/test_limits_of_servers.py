@@ -203,8 +203,9 @@ def test_a_servers_list_of_tools_may_take_16_mib():
 
 @pytest.fixture
 def many_descriptors():
-    """The usual soft limit is 1,024."""
+    """The mock needs one for each request, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    assert hard >= 4200, "Cloche needs four descriptors for each request; raise `ulimit -Hn`"
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     yield
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
