@@ -58,7 +58,7 @@ def test_a_check_may_go_800_schemas_deep():
         return run_ok(f"{TRY}\nattempt(size, of=[0])", tools=[tool])
 
     past = check(801)
-    assert "takes too many steps" in past.value and statuses(past) == ["invalid"]
+    assert "goes over 800 schemas deep" in past.value and statuses(past) == ["invalid"]
     assert check(800).value == 1
 
 
@@ -138,5 +138,5 @@ def test_a_webhooks_answer_may_take_16_mib(tmp_path):
             past, within = ask(tmp_path, url, f"{TRY}\nattempt(pay, n=1), pay(n=2)")["value"]
         finally:
             server.shutdown()
-    assert past.startswith("ToolDenied") and "the response is too large" in past
+    assert past.startswith("ToolDenied") and "the response is over the limit of 16 MiB" in past
     assert within == "ok" and paid(tmp_path) == [{"n": 2}]

@@ -54,7 +54,7 @@ def test_a_config_file_may_not_pass_1_gib(tmp_path):
     done = cli("run", f"--config={config}", "-c", "print('ran')")
     config.unlink()
     assert (done.returncode, done.stdout) == (125, b"")
-    assert f"cannot read {config}: File too large" in done.stderr.decode()
+    assert f"{config} is over the limit of 1 GiB" in done.stderr.decode()
 
 
 def test_the_daily_budgets_file_may_take_16_mib(tmp_path):
@@ -63,7 +63,7 @@ def test_the_daily_budgets_file_may_take_16_mib(tmp_path):
     run_ok("send('first')", gate=gate)
     counts = state.read_bytes()
     state.write_bytes(counts.ljust(16 * MIB + 1))
-    with pytest.raises(cloche.SandboxError, match=r"state file .*: cannot read it: File too large"):
+    with pytest.raises(cloche.SandboxError, match=r"state file .*: it is over the limit of 16 MiB"):
         cloche.run("send('past')", gate=gate)
     assert state.stat().st_size == 16 * MIB + 1
     os.truncate(state, 16 * MIB)
@@ -132,5 +132,5 @@ def test_a_models_response_may_take_16_mib():
     with ScriptedModel() as server:
         server.say(Raw(200, " " * (16 * MIB + 1)))
         agent = cloche.Agent("openai:m", base_url=server.url, api_key="k", max_retries=0)
-        with pytest.raises(cloche.ModelError, match="the response is too large"):
+        with pytest.raises(cloche.ModelError, match="the response is over the limit of 16 MiB"):
             agent.run("?")

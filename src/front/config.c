@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "tools/command.h"
 #include "json/read.h"
 
@@ -20,7 +21,9 @@ int user_file_read(const char *path, struct buffer *text, struct error *err)
     scoped_buffer raw = {0};
     if ((strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, &raw, FILE_MAX)
                                 : file_read(AT_FDCWD, path, &raw, FILE_MAX)) < 0)
-        return fail_config(err, errno, "cannot read %s", path);
+        return errno == EFBIG ? fail_config(err, 0, "%s is over the limit of %s", path,
+                                            units_format_bytes(FILE_MAX).text)
+                              : fail_config(err, errno, "cannot read %s", path);
     if (text_normalise_file(buffer_span(&raw), text, err) < 0)
         return fail_within(err, "cannot read %s", path);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/store.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,9 @@ static int read_state(int fd, char *day, struct tally *tally, struct error *err)
 {
     scoped_buffer text = {0};
     if (fd_read_all(fd, &text, STATE_MAX) < 0)
-        return fail(err, errno, "cannot read it");
+        return errno == EFBIG
+                   ? fail(err, 0, "it is over the limit of %s", units_format_bytes(STATE_MAX).text)
+                   : fail(err, errno, "cannot read it");
     snprintf(day, STAMP_DAY_LENGTH + 1, "%.*s", STAMP_DAY_LENGTH, stamp_now().text);
     if (!text.length)
         return 0;

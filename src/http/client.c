@@ -1,5 +1,7 @@
 #include "http/client.h"
 
+#include "base/units.h"
+
 #include <stdlib.h>
 
 struct http_post {
@@ -37,8 +39,11 @@ static void on_data(void *owner, struct span bytes)
 {
     struct http_post *post = owner;
     buffer_add(&post->response.body, bytes);
-    if (post->response.body.length > post->response_max)
-        on_done(post, "the response is too large");
+    if (post->response.body.length > post->response_max) {
+        scoped_string failure = string_format("the response is over the limit of %s",
+                                              units_format_bytes(post->response_max).text);
+        on_done(post, failure);
+    }
 }
 
 struct http_post *http_post(uv_loop_t *loop, const struct http_request *request,

@@ -127,6 +127,20 @@ static enum schema_verdict apply_keyword(const struct test *test)
                                                             : SCHEMA_UNCHECKED;
 }
 
+/* Once one limit is reached, no further step is taken anywhere in the check. */
+static bool take_step(struct checker *checker)
+{
+    checker->was_too_deep |= checker->depth == DEPTH_MAX;
+    if (checker->was_too_deep)
+        error_set(&checker->doubt, ERROR_CONFIG, 0, "checking them goes over %d schemas deep",
+                  DEPTH_MAX);
+    else if (++checker->steps > STEPS_MAX || checker->work > WORK_MAX)
+        error_set(&checker->doubt, ERROR_CONFIG, 0, "checking them takes too many steps");
+    else
+        return true;
+    return false;
+}
+
 enum schema_verdict schema_apply(struct checker *checker, const json_t *schema,
                                  const struct place *place)
 {
@@ -135,11 +149,8 @@ enum schema_verdict schema_apply(struct checker *checker, const json_t *schema,
         return schema_mismatch(&test, "no value is expected here");
     if (!json_is_object(schema))
         return !schema || json_is_true(schema) ? SCHEMA_MATCH : SCHEMA_UNCHECKED;
-    if (++checker->steps > STEPS_MAX || checker->work > WORK_MAX || checker->depth == DEPTH_MAX) {
-        checker->steps = STEPS_MAX;
-        error_set(&checker->doubt, ERROR_CONFIG, 0, "checking them takes too many steps");
+    if (!take_step(checker))
         return SCHEMA_DOUBTFUL;
-    }
     enum schema_verdict verdict = SCHEMA_MATCH;
     const char *name;
     checker->depth++;

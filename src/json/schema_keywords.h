@@ -11,6 +11,7 @@ struct checker {
     long steps;
     size_t work; /* bytes of values passed over, and the like for long keywords */
     int depth;
+    bool was_too_deep;
     struct error mismatch, doubt; /* the latest of each */
 };
 

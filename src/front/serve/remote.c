@@ -1,5 +1,6 @@
 #include "front/serve/remote.h"
 
+#include "base/units.h"
 #include "front/serve/settings.h"
 #include "http/stream.h"
 #include "sandbox/engine.h"
@@ -47,8 +48,11 @@ static void on_data(void *owner, struct span bytes)
             give_up(visit, "the answer is not Cloche's");
     }
     buffer_consume(&visit->unread, visit->unread.length - rest.length);
-    if (visit->unread.length > LINE_BYTES_MAX)
-        give_up(visit, "the answer is too large");
+    if (visit->unread.length > LINE_BYTES_MAX) {
+        scoped_string why = string_format("the answer is over the limit of %s",
+                                          units_format_bytes(LINE_BYTES_MAX).text);
+        give_up(visit, why);
+    }
     if (visit->has_failed)
         http_stream_close(visit->stream);
 }
