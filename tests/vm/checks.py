@@ -192,9 +192,18 @@ def test_program_survives_a_child_that_runs_out_of_memory():
 
 @only_if(LIMITS["cpu"] == V2)
 def test_cpu_limit_slows_a_busy_loop():
-    usage = run(SPIN, language="sh", cpu_limit=0.2, cpu_timeout=0.6).usage
+    # When the host pauses the emulator, the pause counts as CPU time, and the throttle makes up for
+    # it afterwards. A program that was stopped from outside could end with that debt unpaid.
+    script = """
+        ticks=0
+        while [ $ticks -lt 60 ]; do
+            read -r stat </proc/$$/stat && set -- $stat && ticks=$((${14} + ${15}))
+        done
+        sleep 0.1
+    """
+    usage = run_ok(script, language="sh", cpu_limit=0.2).usage
     assert usage.cpu_ms >= 600
-    assert usage.wall_ms > 2000
+    assert usage.wall_ms > 2500
 
 
 def test_cpu_timeout_stops_a_busy_loop():
