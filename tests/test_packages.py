@@ -274,6 +274,13 @@ def test_packages_dir_serves_later_sandboxes_and_no_program_can_write_it(tmp_pat
     assert {path.lstat().st_uid for path in folder.rglob("*")} == {os.getuid()}
 
 
+def test_a_pools_waiting_sandboxes_see_what_is_installed_in_packages_dir(tmp_path):
+    with cloche.Pool(1, packages_dir=tmp_path) as pool:
+        with cloche.Sandbox(packages_dir=tmp_path, timeout=61) as box:
+            box.install("plain==1.0")
+        assert pool.ready and pool.run("import plain; plain.version").value == "1.0"
+
+
 LOCK_ALL_PACKAGES = """
 import contextlib, fcntl, os, plain
 folder, held = plain.__file__.partition("/lib/")[0], []

@@ -221,3 +221,20 @@ def test_verify_finds_a_fork_as_sealed_as_a_cold_sandbox():
     assert {row["name"] for row in report["checks"] if not row["ok"]} == lacking
     refused = cli("verify", "--forked", "--templates=false", *flags)
     assert (refused.returncode, b"get no template" in refused.stderr) == (125, True)
+
+
+def test_the_first_sandbox_with_its_options_is_a_fork_only_in_the_forked_pass(pytestconfig):
+    is_that_pass = pytestconfig.pluginmanager.has_plugin("forked")
+    assert cloche.run(IS_FORKED, env={"FIRST": "run"}).value is is_that_pass
+    with cloche.Sandbox(env={"FIRST": "sandbox"}) as box:
+        assert box.run(IS_FORKED).value is is_that_pass
+
+
+@pytest.mark.parametrize("templates", [True, False])
+def test_a_folder_on_the_path_may_come_after_the_interpreter_has_started(templates):
+    code, files = "import late; late.N", {"lib/late.py": "N = 7"}
+    with cloche.Pool(1, env={"PYTHONPATH": "/workspace/lib"}, templates=templates) as pool:
+        assert pool.run(code, files=files).value == 7
+        with pool.sandbox() as box:
+            assert box.run(code).error.type == "ModuleNotFoundError"
+            assert box.run(code, files=files).value == 7

@@ -36,7 +36,16 @@ def check_in(link: _socket.socket | None = None) -> tuple[_socket.socket, bytes]
         os.close(fd)
     tools, _, brief = _cloche_link.read_all(link).partition(b"\0")
     cloche_tools._refresh(tools)
+    _forget_absent_folders()
     return link, brief
+
+
+def _forget_absent_folders() -> None:
+    """Python never looks again at a folder of its path that it did not find. But this interpreter
+    may have started before the run's files came."""
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            sys.path_importer_cache.pop(folder, None)
 
 
 def silence() -> None:
@@ -180,5 +189,11 @@ def main(
     return execute(failure or source, sys.argv[0], become_main(sys.argv[0]))
 
 
+def _find_new_packages(link: _socket.socket) -> None:
+    """Another sandbox may have installed into packages_dir while this one waited in a pool."""
+    if packages := sys.modules.get("_cloche_packages"):
+        packages.activate()
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(_find_new_packages))
