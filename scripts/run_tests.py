@@ -20,19 +20,6 @@ NOBODY = 65534
 PYTEST_RAN_NONE = 5
 QUICK = "not root and not once"
 SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
-FORKED = [
-    f"tests/test_{name}.py"
-    for name in (
-        "isolation",
-        "limits",
-        "seccomp",
-        "shares",
-        "programs",
-        "output",
-        "libraries",
-        "tools",
-    )
-]
 IS_ROOT = os.geteuid() == 0
 
 
@@ -50,9 +37,7 @@ PASSES = {
     else Pass("As this user; `sudo make test` adds the tests that need root", ["-m", "not root"]),
     "unprivileged": Pass("As an unprivileged user", ["-m", QUICK], drops_root=IS_ROOT),
     "sanitized": Pass("Under ASan and UBSan", ["-m", QUICK], "sanitized"),
-    "forked": Pass(
-        "With each run forked from a template", ["-p", "forked", "-m", "not once", *FORKED]
-    ),
+    "forked": Pass("With sandboxes forked from a template", ["-p", "forked", "-m", "not once"]),
     "packages": Pass("The sdist, the wheel, a git URL and `make install`", ["tests/packages"]),
     "hostile": Pass("With a hostile guest, also under ASan and UBSan", ["tests/hostile"]),
     "backends": Pass("On every back end", ["tests/backends"]),

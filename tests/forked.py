@@ -1,4 +1,4 @@
-"""Runs that are forks of a template. As a pytest plugin, it makes one of every run that can be."""
+"""Forks of a template. As a pytest plugin, it makes one of each `run` and `Sandbox` that can be."""
 
 import contextlib
 
@@ -24,17 +24,25 @@ def templates():
     return found
 
 
+def _pool_for(keywords):
+    """While it is open, the engine forks whatever has the same options."""
+    try:
+        return cloche.Pool(1, **{key: keywords[key] for key in keywords.keys() - _NOT_OPTIONS})
+    except (cloche.Error, TypeError):
+        return contextlib.nullcontext()
+
+
 @pytest.fixture(autouse=True)
-def _every_run_is_from_a_pool(monkeypatch):
-    plain = cloche.run
+def _every_sandbox_is_from_a_pool(monkeypatch):
+    plain_run, plain_open = cloche.run, cloche.Sandbox.__init__
 
     def run(code, **keywords):
-        options = {key: keywords[key] for key in keywords.keys() - _NOT_OPTIONS}
-        try:
-            pool = cloche.Pool(1, **options)
-        except (cloche.Error, TypeError):
-            return plain(code, **keywords)
-        with pool:
-            return plain(code, **keywords)
+        with _pool_for(keywords):
+            return plain_run(code, **keywords)
+
+    def open_sandbox(self, **keywords):
+        with _pool_for(keywords):
+            plain_open(self, **keywords)
 
     monkeypatch.setattr(cloche, "run", run)
+    monkeypatch.setattr(cloche.Sandbox, "__init__", open_sandbox)

@@ -339,9 +339,10 @@ def held_transfer(pool, box, direction):
 
 @pytest.mark.parametrize("direction", ["read", "write"])
 def test_runs_stats_and_cancel_neither_wait_for_a_transfer_nor_harm_it(box, direction):
+    before = box.stats().processes
     with ThreadPoolExecutor(1) as pool:
         transfer, released = held_transfer(pool, box, direction)
-        assert box.stats().processes == 0 and box.run("6 * 7").value == 42
+        assert box.stats().processes == before and box.run("6 * 7").value == 42
         box.cancel()
         released.set()
         transfer.result()

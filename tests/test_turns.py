@@ -70,8 +70,9 @@ def test_a_server_started_in_one_turn_answers_in_the_next(box):
 
 
 def test_orphans_are_reaped(box):
+    before = box.stats().processes
     box.exec("for i in $(seq 50); do (true &); done")
-    wait_until(lambda: box.stats().processes == 0)
+    wait_until(lambda: box.stats().processes == before)
 
 
 @pytest.mark.parametrize(
@@ -164,12 +165,13 @@ int main(void) {
 
 def test_a_timeout_ends_a_process_that_keeps_changing_its_id():
     with cloche.Sandbox(cpu_limit=2) as box:
+        before = box.stats().processes
         assert box.exec("cc -xc -o hop -", stdin=HOPPER).status == "ok"
         box.exec("for i in $(seq 100); do sleep 300 & done")  # so that a roll call takes a while
         for _ in range(4):
             assert box.exec("./hop; sleep 60", timeout=0.2).status == "timeout"
         box.write_file("check", "")
-        wait_until(lambda: box.stats().processes == 100)
+        wait_until(lambda: box.stats().processes == before + 100)
         assert box.list_files() == ["check", "hop"]
 
 
@@ -322,11 +324,13 @@ def test_a_full_disk_is_noted_and_can_be_cleared():
 
 
 def test_stats_are_live(box):
+    # A fork of a template has one from the start.
+    has_interpreter = box.exec("grep -qsx 'python.*' /proc/[0-9]*/comm").status == "ok"
     before = box.stats()
     box.run("keep = b'm' * (64 << 20); open('f', 'wb').write(bytes(4 << 20))")
     box.exec("sleep 300 & sleep 300 &")
     after = box.stats()
-    assert (before.processes, after.processes) == (0, 3)
+    assert (before.processes, after.processes) == (has_interpreter, 3)
     assert (
         after.peak_memory_bytes >= after.memory_bytes - (1 << 20) > 64 << 20 > before.memory_bytes
     )
