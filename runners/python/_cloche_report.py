@@ -71,7 +71,7 @@ def flush_open_files() -> None:
 
 def send_displays(value: object) -> None:
     """Send the figures that are open, and then `value` if it has a richer form than text."""
-    may_be_rich = any(name.startswith("_repr_") for name in dir(type(value)))
+    may_be_rich = value is not None and any(n.startswith("_repr_") for n in dir(type(value)))
     if may_be_rich or "matplotlib.figure" in sys.modules:
         import _cloche_display
 

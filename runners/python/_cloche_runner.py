@@ -174,13 +174,14 @@ def flush_streams() -> bool:
     return flushed
 
 
-def main(
-    on_arrival: Callable[[_socket.socket], None] | None = None, link: _socket.socket | None = None
+def run(
+    on_arrival: Callable[[_socket.socket], None],
+    link: _socket.socket | None = None,
+    failure: str = "",
 ) -> int:
-    failure = preload()
+    """Wait for the program, and return its exit code. `failure`, from preload(), runs instead."""
     link, brief = check_in(link)
-    if on_arrival:
-        on_arrival(link)
+    on_arrival(link)
     # When time is up the host sends this signal. Even a program stuck in C then says where.
     faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
     sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
@@ -196,4 +197,4 @@ def _find_new_packages(link: _socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(_find_new_packages))
+    sys.exit(run(_find_new_packages, failure=preload()))

@@ -17,7 +17,6 @@ import _cloche_link
 import _cloche_report
 import _cloche_runner
 import _cloche_turns
-import cloche_tools
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 # What the runner may need later, and what most programs do.
 _USUAL = ("_cloche_values", "collections", "json", "math", "re", "traceback")
 _CALLS_TO_SPECIALISE = 9  # Python rewrites a function that it has run this often
-_IDLE_S = 0.01
+_IDLE_S = 0.002
 _EXIT_IF_UNFLUSHED = 120  # Python's own
 
 
@@ -62,12 +61,19 @@ class Fork:
             if name.partition(".")[0] in hidden:
                 del sys.modules[name]
 
+    def rehearse(self) -> None:
+        """Do what a run will. In the template, Python's lazy set-up is then done for all forks.
+        In a fork, pages are then copied before a program waits."""
+        self._rehearse_arrival()
+        _rehearse_program()
+
     def _rehearse_arrival(self) -> None:
-        """As `_warm_up`. The streams that it hands itself are the /dev/null that it has already."""
+        """The streams that it hands itself are the /dev/null that it has already."""
         guest, link = _socket.socketpair()
         streams = b"".join(fd.to_bytes(4, sys.byteorder) for fd in range(3))
         guest.sendmsg([b"\n[]"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
         guest.close()
+        _stays_idle(link)
         _cloche_runner.check_in(link)
         self._note_link(link)
         faulthandler.register(_signal.SIGXCPU, link.fileno(), all_threads=False, chain=True)
@@ -77,10 +83,9 @@ class Fork:
     def run_once(self) -> NoReturn:
         link = _cloche_link.connect(_cloche_link.RUNNER)
         if _stays_idle(link):
-            self._rehearse_arrival()
-            _warm_up()
+            self.rehearse()
         try:
-            exit_code = _cloche_runner.main(self.on_arrival, link)
+            exit_code = _cloche_runner.run(self.on_arrival, link)
         except SystemExit as leaving:
             exit_code = _cloche_runner.exit_code_of(leaving)
         try:
@@ -120,14 +125,12 @@ def _stays_idle(link: _socket.socket) -> bool:
     return False
 
 
-def _warm_up() -> None:
-    """A fork copies each page that it first writes to. Better now than once a program waits."""
+def _rehearse_program() -> None:
     source = "n = [str(n) for n in range(2)]\nprint(n, end='')"
     with open(os.devnull, "w") as nowhere:
         _cloche_runner.execute(source, "", {"print": lambda *_, end: print(file=nowhere)})
     with open(__file__, "rb", buffering=0) as file:
         _cloche_runner.decode_source(file.read(1))
-    cloche_tools._refresh(b"[]")
     os.listdir()
     _cloche_report.flush_open_files()
     gc.collect()
@@ -148,7 +151,7 @@ def main() -> NoReturn:
     serve_forks = ctypes.PyDLL(sys.argv[1]).cloche_serve_forks
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
     for _ in range(_CALLS_TO_SPECIALISE):
-        _warm_up()
+        fork.rehearse()
     gc.freeze()  # or the first collection would copy every page
     ctypes.pythonapi.PyOS_BeforeFork()
     for_turns = serve_forks(control)
