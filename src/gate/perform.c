@@ -60,13 +60,13 @@ static void on_tool_done(struct invocation *invocation, enum tool_outcome outcom
         if (outcome != TOOL_RETURNED ||
             !call_start_hook(call, CALLBACK_AFTER_CALL, answer, on_after_hook))
             deliver(call, outcome == TOOL_RETURNED, answer);
-    } else if (outcome == TOOL_RAISED || outcome == TOOL_REJECTED) {
+    } else if (outcome == TOOL_RAISED || outcome == TOOL_NOT_DONE || outcome == TOOL_REJECTED) {
         /* If this was a repeat, the earlier attempt is as much in question as it was. */
         if (call->is_repeat)
             journal_unclaim(gate->journal, call->effect);
         else
             settle_effect(call, EFFECT_NONE, answer);
-        call_end(call, outcome == TOOL_RAISED ? CALL_FAILED : CALL_INVALID,
+        call_end(call, outcome == TOOL_REJECTED ? CALL_INVALID : CALL_FAILED,
                  (struct reply){"ToolError", answer});
     } else {
         scoped_string cause = span_copy(answer);

@@ -12,8 +12,8 @@
 #define COST_MAX 1e9
 
 static const char *const outcome_names[] = {
-    [TOOL_RETURNED] = "returned",     [TOOL_RAISED] = "raised", [TOOL_REJECTED] = "rejected",
-    [TOOL_UNSENDABLE] = "unsendable", [TOOL_LOST] = "lost",
+    [TOOL_RETURNED] = "returned", [TOOL_RAISED] = "raised",         [TOOL_NOT_DONE] = "not_done",
+    [TOOL_REJECTED] = "rejected", [TOOL_UNSENDABLE] = "unsendable", [TOOL_LOST] = "lost",
 };
 
 const char *tool_outcome_name(enum tool_outcome outcome)

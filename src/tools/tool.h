@@ -12,6 +12,7 @@
 enum tool_outcome {
     TOOL_RETURNED,   /* the answer is JSON, which the engine passes on unread */
     TOOL_RAISED,     /* for this and the rest, the answer is a message for the program */
+    TOOL_NOT_DONE,   /* it failed, and promises that nothing happened */
     TOOL_REJECTED,   /* the arguments did not suit it, and it did not run */
     TOOL_UNSENDABLE, /* it ran, but its result cannot be passed on */
     TOOL_LOST,       /* whether it took effect is not known */

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct remote_call {
     LIST_ENTRY(remote_call) siblings;
@@ -44,14 +43,8 @@ const struct tool_provider caller_provider = {.invoke = invoke_tool, .abandon = 
 
 static int read_outcome(const json_t *name, enum tool_outcome *outcome, struct error *err)
 {
-    static const char *const names[] = {
-        [TOOL_RETURNED] = "returned",     [TOOL_RAISED] = "raised", [TOOL_REJECTED] = "rejected",
-        [TOOL_UNSENDABLE] = "unsendable", [TOOL_LOST] = "lost",
-    };
-    for (*outcome = 0; json_is_string(name) && *outcome < COUNT(names); ++*outcome) {
-        if (strcmp(json_string_value(name), names[*outcome]) == 0)
-            return 0;
-    }
+    if (tool_outcome_named(span_of(value_text(name)), outcome))
+        return 0;
     return read_refuse(name, "the outcome of a call", err);
 }
 
