@@ -2,7 +2,8 @@
 
 from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
-from ._errors import ConfigError, Error, FileError, SandboxError
+from ._call import Call
+from ._errors import ConfigError, Error, FileError, NotDone, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
 from ._job import Job
 from ._langchain import from_langchain
@@ -24,6 +25,7 @@ __all__ = [
     "AsyncPool",
     "AsyncSandbox",
     "BudgetEvent",
+    "Call",
     "Chat",
     "CodeBlock",
     "ConfigError",
@@ -34,6 +36,7 @@ __all__ = [
     "Job",
     "McpTools",
     "ModelError",
+    "NotDone",
     "Pool",
     "Result",
     "Sandbox",

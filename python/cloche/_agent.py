@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
-from ._calls import Call, describe
+from ._calls import Invocation, describe
 from ._engine import Event, shared_engine
 from ._errors import ConfigError, Error
 from ._gate import Gate, Settle
@@ -89,7 +89,7 @@ class _Question(Run):
             super()._serve(event, loop)
             return
         number = event.header["call"]
-        call = self._calls[number] = Call(loop)
+        call = self._calls[number] = Invocation(loop)
 
         def work() -> None:
             outcome, body = call.run_callback(self._ask_model, event.blobs[0])

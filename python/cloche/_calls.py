@@ -114,7 +114,7 @@ async def _collect(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-class Call:
+class Invocation:
     """One call. It has a thread of its own, which waits on the event loop for an async function."""
 
     def __init__(self, loop: AbstractEventLoop | None) -> None:
@@ -163,7 +163,7 @@ class Call:
         except Exception as error:
             return "rejected", _message(f"bad arguments for {tool.name}: {error}")
         try:
-            result = self.settle(bound())
+            result = self.settle(bound.invoke(None))
             if isinstance(result, Iterator):
                 result = list(result)
             elif isinstance(result, AsyncIterator):
@@ -173,6 +173,6 @@ class Call:
             cancelled = self._future is not None and self._future.cancelled()
             return "lost" if cancelled else "raised", _message(describe(error))
         try:
-            return "returned", _values.encode(result)
+            return "returned", tool._encode_result(result)
         except Exception as error:
             return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")

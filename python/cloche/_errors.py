@@ -15,6 +15,10 @@ class SandboxError(Error):
     """The host could not provide the sandbox, or the engine was lost."""
 
 
+class NotDone(Exception):
+    """Raised by a tool to promise that its call had no effect, and so is safe to make again."""
+
+
 class FileError(OSError, ConfigError):
     """A file in the sandbox cannot be read, written or listed. `errno` says why."""
 
@@ -30,5 +34,5 @@ def file_error(number: int, message: str) -> FileError:
     return (_FileNotFound if number == errno.ENOENT else FileError)(number, message)
 
 
-for _class in (Error, ConfigError, SandboxError, FileError):
+for _class in (Error, ConfigError, SandboxError, FileError, NotDone):
     _class.__module__ = "cloche"

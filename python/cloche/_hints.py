@@ -105,6 +105,18 @@ def _take_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
     return origin, typing.get_args(hint)
 
 
+def is_plain(hint: Any) -> bool:
+    """Whether to_type leaves the data that fits this hint as it is."""
+    origin, arguments = _take_apart(hint)
+    if origin is typing.Literal:
+        return all(type(choice) in _PLAIN for choice in arguments)
+    if origin is dict and arguments and arguments[0] not in (str, Any):
+        return False
+    if origin in (list, dict, *_UNIONS):
+        return all(map(is_plain, arguments))
+    return origin in (Any, object, *_PLAIN)
+
+
 def _is_array(hint: Any) -> bool:
     return hint is getattr(sys.modules.get("numpy"), "ndarray", object())
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Union
 
-from ._calls import Call, describe
+from ._calls import Invocation, describe
 from ._engine import Engine, Event, Listener, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate
@@ -111,7 +111,7 @@ class Run(Request[Result]):
             name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams
         }
         self._context = contextvars.copy_context()
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, Invocation] = {}
 
     def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
         """Calls are served as they come. Output and the ending go to `deliver`."""
@@ -145,7 +145,7 @@ class Run(Request[Result]):
 
     def _serve(self, event: Event, loop: AbstractEventLoop | None) -> None:
         number = event.header["call"]
-        call = self._calls[number] = Call(loop)
+        call = self._calls[number] = Invocation(loop)
 
         def reply(outcome: str, body: bytes) -> None:
             self._calls.pop(number, None)

@@ -6,15 +6,23 @@ import abc
 import dataclasses
 import functools
 import inspect
+import math
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from inspect import Parameter
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
+from . import _values, _view
+from ._call import Call
 from ._errors import ConfigError
-from ._hints import Schema, hints_of, schema_of, to_type
+from ._hints import Schema, hints_of, is_plain, schema_of, to_type
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_PLAIN_DEFAULTS = (type(None), bool, int, str)
 
 Function = Callable[..., Any]
 Outcome = tuple[str, bytes]
@@ -38,11 +46,14 @@ class Tool:
     function: Function
     name: str
     description: str
-    input_schema: Mapping[str, Any] | None
-    read_only: bool
-    irreversible: bool
-    cost: float
-    timeout: float | str | None
+    input_schema: Mapping[str, Any] | None = None
+    read_only: bool = False
+    irreversible: bool = False
+    cost: float = 1
+    timeout: float | str | None = None
+    key: Sequence[str] | None = None
+    idempotent: bool = False
+    inline: bool = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function directly. No gate is involved."""
@@ -54,7 +65,16 @@ class Tool:
         return dataclasses.replace(self, function=types.MethodType(self.function, instance))
 
     @functools.cached_property
+    def _call_names(self) -> list[str]:
+        hinted = (Call, typing.Optional[Call])
+        return [each.name for each, hint in self._all_parameters if hint in hinted]
+
+    @functools.cached_property
     def _parameters(self) -> list[tuple[Parameter, Any]]:
+        return [each for each in self._all_parameters if each[0].name not in self._call_names]
+
+    @functools.cached_property
+    def _all_parameters(self) -> list[tuple[Parameter, Any]]:
         """Each parameter, with the hint for the argument of that name."""
         try:
             parameters = inspect.signature(self.function).parameters.values()
@@ -102,34 +122,69 @@ class Tool:
         own = {trait: getattr(self, trait) for trait in traits}
         if self.input_schema is not None:
             own["input_schema"] = self.input_schema
+        if self.key is not None:
+            own["key"] = list(self.key)
+        if self.idempotent:
+            own["idempotent"] = True
         if isinstance(self.function, Relay):
             return {**self.function.traits, **own}
         if self.input_schema is None:
             own["input_schema"] = self._derive_schema()
+        own.update({trait: value for trait, value in self._binding_traits().items() if value})
         return {**own, "output_schema": self._describe_result()}
 
-    def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
+    def _binding_traits(self) -> dict[str, Any]:
+        defaults = {p.name: p.default for p, _ in self._parameters if p.default is not p.empty}
+        hinted = all(is_plain(hint) for _, hint in self._parameters)
+        plain = hinted and all(map(_is_plain_default, defaults.values()))
+        traits = {"defaults": defaults} if plain else {"binds": True}
+        return {**traits, "takes_call": bool(self._call_names)}
+
+    def _bind(self, arguments: Mapping[str, Any]) -> Bound:
         """Convert a call's arguments to their hinted types. Raises if one does not fit."""
-        for name in arguments.keys() & self._fixed:
+        for name in arguments.keys() & {*self._fixed, *self._call_names}:
             raise ValueError(f"{name}: it cannot be set")
         rest = dict(arguments)
-        by_position: list[Any] = []
-        by_name: dict[str, Any] = {}
-        has_star = any(each.kind is Parameter.VAR_POSITIONAL for each, _ in self._parameters)
+        values: dict[str, Any] = {}
         for parameter, hint in self._parameters:
-            name, kind = parameter.name, parameter.kind
-            if kind is Parameter.VAR_KEYWORD:
+            name = parameter.name
+            if parameter.kind is Parameter.VAR_KEYWORD:
                 rest = {key: _convert(key, hint, value) for key, value in rest.items()}
-            elif kind is Parameter.VAR_POSITIONAL:
-                by_position += _convert(name, hint, rest.pop(name, []))
-            elif kind is Parameter.POSITIONAL_ONLY or (has_star and kind < Parameter.KEYWORD_ONLY):
-                given = name in rest
-                by_position.append(
-                    _convert(name, hint, rest.pop(name)) if given else parameter.default
-                )
             elif name in rest:
-                by_name[name] = _convert(name, hint, rest.pop(name))
-        return functools.partial(self.function, *by_position, **by_name, **rest)
+                values[name] = _convert(name, hint, rest.pop(name))
+            elif parameter.default is not Parameter.empty:
+                values[name] = parameter.default
+        return Bound(self, {**values, **rest})
+
+    def _encode_result(self, result: Any) -> bytes:
+        return _values.encode(result)
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """A call's arguments as its tool will get them."""
+
+    tool: Tool
+    values: dict[str, Any]
+
+    def encode(self) -> bytes:
+        return _view.encode(self.values)
+
+    def invoke(self, call: Call | None) -> Any:
+        by_name = {**self.values, **dict.fromkeys(self.tool._call_names, call)}
+        by_position: list[Any] = []
+        parameters = [each for each, _ in self.tool._all_parameters]
+        has_star = any(each.kind is Parameter.VAR_POSITIONAL for each in parameters)
+        for each in parameters:
+            if each.kind is Parameter.VAR_POSITIONAL:
+                by_position += by_name.pop(each.name, [])
+            elif each.kind is each.POSITIONAL_ONLY or (has_star and each.kind < each.KEYWORD_ONLY):
+                by_position.append(by_name.pop(each.name))
+        return self.tool.function(*by_position, **by_name)
+
+
+def _is_plain_default(value: Any) -> bool:
+    return math.isfinite(value) if type(value) is float else type(value) in _PLAIN_DEFAULTS
 
 
 def _bound_names(function: Any) -> set[str]:
@@ -161,61 +216,66 @@ def _convert(name: str, hint: Any, value: Any) -> Any:
         raise ValueError(f"{name}: {error}") from error
 
 
-@overload
-def tool(
-    function: Function,
-    /,
-    *,
-    name: str | None = ...,
-    description: str | None = ...,
-    input_schema: Mapping[str, Any] | None = ...,
-    read_only: bool = ...,
-    irreversible: bool = ...,
-    cost: float = ...,
-    timeout: float | str | None = ...,
-) -> Tool: ...
+class _Traits(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    input_schema: Mapping[str, Any] | None
+    read_only: bool
+    irreversible: bool
+    cost: float
+    timeout: float | str | None
+    key: Sequence[str] | None
+    idempotent: bool
+    inline: bool
+
+
+def _key_names(key: Any) -> tuple[str, ...] | None:
+    names = [key] if isinstance(key, str) else key
+    if names is None:
+        return None
+    if not isinstance(names, Sequence) or not all(isinstance(each, str) for each in names):
+        raise ConfigError(f"key must be a list of the names of arguments, not {key!r:.80}")
+    return tuple(names)
+
+
+def _from_function(function: Function, name: str | None) -> Tool:
+    if not callable(function):
+        raise ConfigError(f"a tool must be a function, not {function!r:.80}")
+    origin = function.func if isinstance(function, functools.partial) else function
+    chosen = getattr(origin, "__name__", "<lambda>") if name is None else name
+    if chosen == "<lambda>":
+        raise ConfigError(f"{function!r:.80} has no name; pass it as cloche.tool(f, name=...)")
+    return Tool(function, chosen, inspect.getdoc(origin) or "")
+
+
+def _decorate(target: Function, traits: Mapping[str, Any]) -> Tool:
+    base = target if isinstance(target, Tool) else _from_function(target, traits.get("name"))
+    given = {trait: value for trait, value in traits.items() if value is not None}
+    given.update({trait: traits[trait] for trait in ("key", "timeout") if trait in traits})
+    if given.get("irreversible"):
+        given.setdefault("read_only", False)
+    return dataclasses.replace(base, **{**given, "key": _key_names(given.get("key", base.key))})
 
 
 @overload
-def tool(
-    *,
-    name: str | None = ...,
-    description: str | None = ...,
-    input_schema: Mapping[str, Any] | None = ...,
-    read_only: bool = ...,
-    irreversible: bool = ...,
-    cost: float = ...,
-    timeout: float | str | None = ...,
-) -> Callable[[Function], Tool]: ...
+def tool(function: Function, /, **traits: Unpack[_Traits]) -> Tool: ...
+
+
+@overload
+def tool(**traits: Unpack[_Traits]) -> Callable[[Function], Tool]: ...
 
 
 def tool(
-    function: Function | None = None,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    input_schema: Mapping[str, Any] | None = None,
-    read_only: bool = False,
-    irreversible: bool = False,
-    cost: float = 1,
-    timeout: float | str | None = None,
+    function: Function | None = None, /, **traits: Unpack[_Traits]
 ) -> Tool | Callable[[Function], Tool]:
     """Make a plain or async function a tool. Works as a decorator, with or without arguments.
 
-    The name, description and input schema default to the function's name, docstring and hints.
+    The keywords are `name`, `description`, `input_schema`, `read_only`, `irreversible`, `cost`,
+    `timeout`, `key`, `idempotent` and `inline`. The first three default to the function's name,
+    docstring and hints. Given a Tool, it returns a copy in which only the keywords given differ.
     """
-
-    def decorate(target: Function) -> Tool:
-        if not callable(target):
-            raise ConfigError(f"a tool must be a function, not {target!r:.80}")
-        if isinstance(target, Tool):
-            target = target.function
-        origin = target.func if isinstance(target, functools.partial) else target
-        chosen = getattr(origin, "__name__", "<lambda>") if name is None else name
-        if chosen == "<lambda>":
-            raise ConfigError(f"{target!r:.80} has no name; pass it as cloche.tool(f, name=...)")
-        text = (inspect.getdoc(origin) or "") if description is None else description
-        return Tool(target, chosen, text, input_schema, read_only, irreversible, cost, timeout)
-
-    return decorate if function is None else decorate(function)
+    for unknown in traits.keys() - _Traits.__annotations__.keys():
+        raise TypeError(f"tool() got an unexpected keyword argument {unknown!r}")
+    if function is None:
+        return lambda target: _decorate(target, traits)
+    return _decorate(function, traits)

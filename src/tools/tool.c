@@ -57,6 +57,11 @@ static int check_shape(const json_t *definition, struct error *err)
         {"asks", VALUE_BOOLEAN},
         {"plain_json", VALUE_BOOLEAN},
         {"files", VALUE_ARRAY},
+        {"key", VALUE_ARRAY},
+        {"idempotent", VALUE_BOOLEAN},
+        {"takes_call", VALUE_BOOLEAN},
+        {"defaults", VALUE_OBJECT},
+        {"binds", VALUE_BOOLEAN},
         {0},
     };
     return read_shape(definition, members, others, err);
