@@ -14,6 +14,7 @@ engine_sources += files(
   'policy.c',
   'redact.c',
   'relay.c',
+  'scrub.c',
   'settings.c',
   'steps.c',
   'tally.c',
