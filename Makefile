@@ -13,6 +13,9 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 FUZZ_FILES = $(shell find fuzz -name '*.[ch]')
 FORMATTED = $(C_FILES) $(FUZZ_FILES) include/cloche.h examples/embed.c
 
+# Meson uses ccache where it is installed. This lets builds in different folders share their work.
+export CCACHE_NOHASHDIR := 1
+
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
 
@@ -30,9 +33,9 @@ demo: build
 	@scripts/setup.sh apparmor $(RELEASE)
 	@CLOCHE_BINARY=$(RELEASE) PYTHONPATH=python $(PYTHON) -B examples/invoices.py
 
-test-builds: build
+test-builds:
 	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory .venv/ready
+	@$(MAKE) --no-print-directory build .venv/ready
 	@$(call configure,sanitized,-Dtests=true -Db_sanitize=address$(COMMA)undefined -Db_lundef=false)
 	@ninja -C build/sanitized
 	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)

@@ -20,6 +20,7 @@ NOBODY = 65534
 PYTEST_RAN_NONE = 5
 QUICK = "not root and not once"
 SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
+SIDE_BY_SIDE = ["--numprocesses=4", "--dist=worksteal"]
 IS_ROOT = os.geteuid() == 0
 
 
@@ -89,6 +90,8 @@ def run_pytest(which: Pass, extra: list[str]) -> Counter[str]:
         report = folder / "report.xml"
         command = [".venv/bin/python", "-B", "-m", "pytest", "-q", f"--junitxml={report}"]
         command += [f"--basetemp={folder}/tmp", *which.arguments, *extra]
+        if not any(word.startswith("tests/") for word in which.arguments):
+            command[5:5] = SIDE_BY_SIDE
         if which.drops_root:
             command = as_nobody(folder) + command
             os.chown(folder, NOBODY, NOBODY)

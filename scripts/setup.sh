@@ -5,7 +5,7 @@ set -eu
 build="gcc libc6-dev meson ninja-build pkg-config python3 libuv1-dev libjansson-dev libseccomp-dev
   libsodium-dev libpcre2-dev libcurl4-openssl-dev libmicrohttpd-dev scdoc"
 test="python3-venv python3-dev fontconfig fonts-dejavu-core libcmocka-dev git util-linux ca-certificates
-  tzdata curl iproute2"
+  tzdata curl iproute2 ccache"
 backends="debootstrap runsc"
 vm="python3-venv qemu-system-x86 systemd dbus dbus-user-session e2fsprogs mount util-linux"
 lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
