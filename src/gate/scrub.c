@@ -10,8 +10,8 @@
 #define LOOK_BYTES 128
 #define NAME_BYTES 32
 #define PORT_DIGITS 5
-#define KEY_LEAST 20   /* the length of a generated key */
-#define MIXED_LEAST 6  /* the length of a password that has more than letters */
+#define KEY_LEAST 20  /* the length of a generated key */
+#define MIXED_LEAST 6 /* the length of a password that has more than letters */
 #define SPACES " \t\r\n"
 #define QUOTES "\"'"
 #define NOTHING ((struct span){0})
@@ -33,15 +33,15 @@ static const char *const secret_names[] = {
 static const char *const short_names[] = {"pwd", "pass", "pw", "sig", "auth", "jwt", NULL};
 /* What a message says of a secret, in the place where the secret could be. */
 static const char *const remarks[] = {
-    "none",    "null",     "nil",   "undefined", "true",   "false",  "required", "missing",
-    "invalid", "expired",  "empty", "denied",    "failed", "str",    "string",   "is",
-    "was",     "requires", "must",  "needs",     "and",    "or",     "option",   "flag",
-    "to",      "not",      "with",  "argument",  "cannot", "token",  NULL};
+    "none",    "null",     "nil",   "undefined", "true",   "false", "required", "missing",
+    "invalid", "expired",  "empty", "denied",    "failed", "str",   "string",   "is",
+    "was",     "requires", "must",  "needs",     "and",    "or",    "option",   "flag",
+    "to",      "not",      "with",  "argument",  "cannot", "token", NULL};
 static const char *const key_prefixes[] = {
-    "sk-",   "sk_",   "rk_",   "whsec_", "ghp_",  "gho_",    "ghu_",   "ghs_",        "ghr_",
-    "xoxa-", "xoxb-", "xoxp-", "xoxr-",  "xoxs-", "xapp-",   "glpat-", "github_pat_", "AKIA",
-    "ASIA",  "AIza",  "ya29.", "hf_",    "npm_",  "pypi-",   "gsk_",   "xai-",        "SG.",
-    "hvs.",  "dapi",  "shpat_", "eyJ",   "GOCSPX-", "dop_v1_", NULL};
+    "sk-",   "sk_",   "rk_",    "whsec_", "ghp_",    "gho_",    "ghu_",   "ghs_",        "ghr_",
+    "xoxa-", "xoxb-", "xoxp-",  "xoxr-",  "xoxs-",   "xapp-",   "glpat-", "github_pat_", "AKIA",
+    "ASIA",  "AIza",  "ya29.",  "hf_",    "npm_",    "pypi-",   "gsk_",   "xai-",        "SG.",
+    "hvs.",  "dapi",  "shpat_", "eyJ",    "GOCSPX-", "dop_v1_", NULL};
 
 /* Spans */
 
@@ -200,7 +200,8 @@ static struct span inside_quotes(struct span text, struct span quote)
     while (length < text.length && text.data[length] != '\n') {
         struct span next = head(from(text, length), quote.length);
         bool is_quote = next.length == quote.length && !memcmp(next.data, quote.data, next.length);
-        if (is_quote && (at(text, length + quote.length) != last(quote) || is_in(last(quote), ")]")))
+        if (is_quote &&
+            (at(text, length + quote.length) != last(quote) || is_in(last(quote), ")]")))
             break;
         length += is_quote || (at(next, 0) == '\\' && at(text, length + 1) != '\n') ? 2 : 1;
     }
@@ -300,9 +301,10 @@ static struct span after_colon(const struct word *word, struct span value)
     if (credentials.length)
         return credentials;
     bool is_alone = is_quoted || !next.length || is_in(at(next, 0), "\r\n,;}");
-    bool is_noun = is_one_of(word->text, LIST("token", "signature", "pass")) &&
-                   isalpha((unsigned char)last(trimmed(
-                       from(word->before, word->before.length - MIN(word->before.length, 2)), " ")));
+    bool is_noun =
+        is_one_of(word->text, LIST("token", "signature", "pass")) &&
+        isalpha((unsigned char)last(
+            trimmed(from(word->before, word->before.length - MIN(word->before.length, 2)), " ")));
     return is_unlike_a_word(first) || (is_alone && !is_noun) ? any_value(value) : NOTHING;
 }
 
@@ -419,7 +421,8 @@ static bool starts_with_port(struct span text, bool is_web)
     return is_web || holds(path, "=") || at(text, path.length) != '@';
 }
 
-/* A password may hold any character, so it runs to the last "@" that could be followed by a host. */
+/* A password may hold any character, so it runs to the last "@" that could be followed by a host.
+ */
 static size_t password_length(struct span text)
 {
     size_t length = 0;

@@ -77,7 +77,8 @@ static void hides_the_credentials_of_a_header(void **state)
 
 static void hides_the_passwords_of_a_command_line(void **state)
 {
-    check("Command '['tool', '--password', '<<two words>>', '-v']' returned non-zero exit status 1.");
+    check(
+        "Command '['tool', '--password', '<<two words>>', '-v']' returned non-zero exit status 1.");
     check("Command 'tool --api-key <<abc>> --token=<<def>> -v' died");
     check("Command 'curl -u app:<<hunter>> -H \"X-Api-Key: <<abc123>>\" h' died");
     check("['mysql', '-uapp', '-p<<hun!ter>>', 'shop']");
@@ -131,9 +132,9 @@ static double seconds_for(const char *piece, size_t bytes)
 static void takes_linear_time(void **state)
 {
     static const char *const pieces[] = {
-        "a",       "a:",     "a://",     "a://b:c ",    "a://b",      "pw=",     "pw:",
-        "pw=)",    "pw:\"",  "'pw':[",   "-u a",        "-u'",        "--pw ",   "\\",
-        "Bearer ", "sk-",    "a://b:1/", "-----BEGIN ", "Cookie: a ", ";pw=a ",  "login -p'",
+        "a",       "a:",    "a://",     "a://b:c ",    "a://b",      "pw=",    "pw:",
+        "pw=)",    "pw:\"", "'pw':[",   "-u a",        "-u'",        "--pw ",  "\\",
+        "Bearer ", "sk-",   "a://b:1/", "-----BEGIN ", "Cookie: a ", ";pw=a ", "login -p'",
     };
     for (size_t i = 0; i < COUNT(pieces); i++) {
         if (seconds_for(pieces[i], 64 * KIB) > 64 * seconds_for(pieces[i], 4 * KIB) + 0.05)
