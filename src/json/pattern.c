@@ -1,19 +1,16 @@
 #include "json/pattern.h"
 
 #include "base/text.h"
+#include "json/pattern_syntax.h"
 #include "json/shield.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 #include <stdlib.h>
 
-/* Steps and characters passed over, for all the searches of one check. PCRE2's own match limit
- * starts afresh at each place in the subject, so alone it would allow quadratic time. */
-#define WORK_MAX 200000000L
 #define STEP_WORK 16
 #define HEAP_MAX_KIB (32 * 1024)
-/* As in ECMAScript: \u escapes, "$" at the very end only, and "[^]" for any character. */
-#define DIALECT (PCRE2_UTF | PCRE2_ALT_BSUX | PCRE2_DOLLAR_ENDONLY | PCRE2_ALLOW_EMPTY_CLASS)
+#define OPTIONS (PCRE2_UTF | PCRE2_MATCH_UNSET_BACKREF | PCRE2_AUTO_CALLOUT)
 
 struct pattern {
     struct pattern *next;
@@ -26,12 +23,43 @@ struct progress {
     long position;
 };
 
+/* A lone surrogate is a character like any other, so this is not always valid UTF-8. PCRE2 provides
+ * for that, if it is told to allow them in the pattern and not to check the subject. */
 static void to_utf8(const char *content, struct buffer *out)
 {
-    for (struct span rest = span_of(content); rest.length;) {
-        uint32_t character = shield_next_character(&rest);
-        text_add_character(out, character >> 11 == 0xD800 >> 11 ? TEXT_REPLACEMENT : character);
+    for (struct span rest = span_of(content); rest.length;)
+        text_add_character(out, shield_next_character(&rest));
+}
+
+static pcre2_code *compile(const char *pattern, struct error *err)
+{
+    scoped_buffer source = {0};
+    if (pattern_translate(pattern, &source, err) < 0)
+        return NULL;
+    pcre2_compile_context *context = pcre2_compile_context_create(NULL);
+    if (!context)
+        abort();
+    pcre2_set_compile_extra_options(context, PCRE2_EXTRA_ALLOW_SURROGATE_ESCAPES);
+    int problem;
+    PCRE2_SIZE offset;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)buffer_data(&source), source.length, OPTIONS,
+                                     &problem, &offset, context);
+    pcre2_compile_context_free(context);
+    if (!code) {
+        *err = (struct error){.kind = ERROR_CONFIG};
+        pcre2_get_error_message(problem, (PCRE2_UCHAR *)err->message, sizeof err->message);
     }
+    return code;
+}
+
+int pattern_check(const char *pattern, struct error *err)
+{
+    pcre2_code *code = compile(pattern, err);
+    if (!code)
+        return fail_within(err, "'%.100s' is not a regular expression that Cloche can use",
+                           pattern);
+    pcre2_code_free(code);
+    return 0;
 }
 
 static const pcre2_code *compiled(struct patterns *patterns, const char *text)
@@ -41,12 +69,8 @@ static const pcre2_code *compiled(struct patterns *patterns, const char *text)
         pattern = pattern->next;
     if (pattern)
         return pattern->code;
-    scoped_buffer source = {0};
-    to_utf8(text, &source);
-    int problem;
-    PCRE2_SIZE offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)buffer_data(&source), source.length,
-                                     DIALECT | PCRE2_AUTO_CALLOUT, &problem, &offset, NULL);
+    struct error unused;
+    pcre2_code *code = compile(text, &unused);
     pattern = memory_new(sizeof *pattern);
     *pattern = (struct pattern){patterns->first, text, code};
     patterns->first = pattern;
@@ -58,7 +82,7 @@ static int count_work(pcre2_callout_block *step, void *context)
     struct progress *progress = context;
     *progress->work += STEP_WORK + labs((long)step->current_position - progress->position);
     progress->position = (long)step->current_position;
-    return *progress->work > WORK_MAX ? PCRE2_ERROR_MATCHLIMIT : 0;
+    return *progress->work > PATTERN_WORK_MAX ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
 enum pattern_result pattern_search(struct patterns *patterns, const char *pattern,
@@ -76,8 +100,8 @@ enum pattern_result pattern_search(struct patterns *patterns, const char *patter
     struct progress progress = {.work = &patterns->work};
     pcre2_set_callout(context, count_work, &progress);
     pcre2_set_heap_limit(context, HEAP_MAX_KIB);
-    int found =
-        pcre2_match(code, (PCRE2_SPTR)buffer_data(&text), text.length, 0, 0, match, context);
+    int found = pcre2_match(code, (PCRE2_SPTR)buffer_data(&text), text.length, 0,
+                            PCRE2_NO_UTF_CHECK, match, context);
     pcre2_match_data_free(match);
     pcre2_match_context_free(context);
     if (found == PCRE2_ERROR_NOMATCH)

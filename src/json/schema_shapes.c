@@ -101,14 +101,6 @@ const json_t *schema_resolve(const json_t *root, const json_t *reference)
     return root;
 }
 
-static int require_pattern(const char *pattern, struct error *err)
-{
-    scoped(patterns_free) struct patterns patterns = {0};
-    if (pattern_search(&patterns, pattern, "") == PATTERN_INVALID)
-        return fail_config(err, 0, "'%.100s' is not a regular expression", pattern);
-    return 0;
-}
-
 static int require_schema(const json_t *root, const json_t *schema, struct error *err);
 
 static int require_argument(const json_t *root, const json_t *argument, enum shape shape,
@@ -117,7 +109,7 @@ static int require_argument(const json_t *root, const json_t *argument, enum sha
     if (!schema_has_shape(argument, shape))
         return read_refuse(argument, "what this keyword takes", err);
     if (shape == SHAPE_PATTERN)
-        return require_pattern(json_string_value(argument), err);
+        return pattern_check(json_string_value(argument), err);
     if (shape == SHAPE_REFERENCE && !schema_resolve(root, argument))
         return read_refuse(argument, "a schema within this one, such as \"#/$defs/name\"", err);
     if (shape <= SHAPE_SCHEMA)
@@ -129,7 +121,7 @@ static int require_argument(const json_t *root, const json_t *argument, enum sha
     const char *key;
     const json_t *part;
     json_object_foreach ((json_t *)argument, key, part) {
-        if ((shape == SHAPE_SCHEMAS_BY_PATTERN && require_pattern(key, err) < 0) ||
+        if ((shape == SHAPE_SCHEMAS_BY_PATTERN && pattern_check(key, err) < 0) ||
             require_schema(root, part, err) < 0)
             return fail_within(err, "%.100s", key);
     }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "tools/spelling.h"
 #include "json/read.h"
+#include "json/schema_patterns.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -73,6 +74,8 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
     tool->schema = value_member(definition, "input_schema");
     if (check_shape(definition, err) < 0)
         return -1;
+    if (schema_require_patterns(tool->schema, err) < 0)
+        return fail_within(err, "input_schema");
     if (timeout && read_duration(timeout, &tool->timeout_ms, err) < 0)
         return fail_within(err, "timeout");
     const json_t *cost = value_member(definition, "cost");

@@ -2,6 +2,7 @@
 
 #include "tools/mcp/headers.h"
 #include "json/read.h"
+#include "json/schema_patterns.h"
 
 #include <math.h>
 #include <string.h>
@@ -60,6 +61,8 @@ static int check_tool(const struct listing *listing, const json_t *tool, size_t 
                     TOOL_BYTES);
     if (read_member_type(tool, "inputSchema", VALUE_OBJECT, err) < 0)
         return -1;
+    if (schema_require_patterns(json_object_get(tool, "inputSchema"), err) < 0)
+        return fail_within(err, "inputSchema");
     return listing->endpoint->url ? headers_check_marks(json_object_get(tool, "inputSchema"), err)
                                   : 0;
 }
