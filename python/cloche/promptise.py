@@ -19,6 +19,7 @@ from langchain_core.tools import StructuredTool
 from ._adapting import GateOrSettings, gate_with
 from ._agent import Agent, Answer
 from ._approval import ApprovalRequest, Decision
+from ._bare_names import served_as, under_both_names
 from ._errors import ConfigError
 from ._gate import Gate
 from ._langchain import from_langchain, is_langchain_tool
@@ -26,7 +27,7 @@ from ._mcp import McpTools, mcp_tools
 from ._model import text_of
 from ._sandbox import Sandbox
 from ._toolkit import describe_tools, sandbox_tools
-from ._tools import Relay, Tool, tool
+from ._tools import Tool, tool
 
 __all__ = ["CodeActionAgent", "build_agent"]
 
@@ -115,17 +116,11 @@ def _server_settings(name: str, spec: Any) -> dict[str, Any]:
     return {**fields, "headers": headers} if headers else fields
 
 
-def _by_bare_names(served: McpTools, servers: Sequence[str]) -> list[Tool]:
+def _by_bare_names(served: McpTools) -> list[Tool]:
     """Promptise leaves the server out of a name. Here it stays where two would be the same."""
-    longest_first = sorted(servers, key=len, reverse=True)
-
-    def bare(each: Tool) -> str:
-        server = next(name for name in longest_first if each.name.startswith(f"{name}."))
-        return each.name.removeprefix(f"{server}.")
-
-    tools = list(served)
-    counts = collections.Counter(map(bare, tools))
-    return [dataclasses.replace(t, name=bare(t)) if counts[bare(t)] == 1 else t for t in tools]
+    named = [(each, served_as(each)[1]) for each in served]
+    counts = collections.Counter(bare for _, bare in named)
+    return [dataclasses.replace(t, name=bare) if counts[bare] == 1 else t for t, bare in named]
 
 
 def _as_tool(given: Any) -> Tool:
@@ -134,17 +129,21 @@ def _as_tool(given: Any) -> Tool:
     return given if isinstance(given, Tool) else tool(given)
 
 
-def _approver_for(policy: Any) -> Callable[[ApprovalRequest], Any]:
+def _approver_for(policy: Any, tools: list[Tool]) -> Callable[[ApprovalRequest], Any]:
     from promptise.approval import ApprovalRequest as TheirRequest
 
+    origins = {each.name: served_as(each) for each in tools}
+
     async def approve(request: ApprovalRequest) -> Decision:
+        server, name = origins[request.tool]
         shown = await policy.redact_arguments(request.args) if policy.include_arguments else {}
         theirs = TheirRequest(
             request_id=request.id,
-            tool_name=request.tool,
+            tool_name=name,
             arguments=shown,
             caller_user_id=request.labels.get("user_id"),
             timeout=request.expires_at - time.time(),
+            metadata={"server": server} if server else {},
         )
         said = await policy.handler.request_approval(theirs)
         # An edit that leaves a masked value as it was shown keeps the real one.
@@ -156,11 +155,16 @@ def _approver_for(policy: Any) -> Callable[[ApprovalRequest], Any]:
     return approve
 
 
-def _gate_settings(approval: Any, limits: Mapping[str, Any], tools: list[Tool]) -> dict[str, Any]:
-    """As in Promptise, a tool that no policy names is allowed, unless it was made irreversible."""
-    settings: dict[str, Any] = {}
-    if served := [glob.escape(each.name) for each in tools if isinstance(each.function, Relay)]:
-        settings["allow"] = served
+def _gate_settings(
+    approval: Any, limits: Mapping[str, Any], tools: list[Tool], served: list[Tool]
+) -> dict[str, Any]:
+    """As in Promptise, a tool of `servers` that no policy names is allowed.
+
+    One of `extra_tools` keeps its own traits, so it asks if it was made to.
+    """
+    named = [t for t in tools if approval and approval.requires_approval(served_as(t)[1])]
+    unnamed = {each.name for each in served} - {each.name for each in named}
+    settings: dict[str, Any] = {"allow": sorted(map(glob.escape, unnamed))}
     if limits.get("max_tool_calls"):
         settings["budget"] = {"calls": limits["max_tool_calls"]}
     if approval is None:
@@ -169,12 +173,20 @@ def _gate_settings(approval: Any, limits: Mapping[str, Any], tools: list[Tool]) 
         raise ConfigError("approval: on_timeout='allow' is refused: silence never approves a call")
     return {
         **settings,
-        "ask": list(approval.tools),
-        "approver": _approver_for(approval),
+        "ask": [*approval.tools, *(glob.escape(each.name) for each in named)],
+        "approver": _approver_for(approval, tools),
         "approval_timeout": approval.timeout,
         "max_pending": approval.max_pending,
         "max_denials": approval.max_retries_after_deny,
     }
+
+
+def _gate_for(gate: GateOrSettings, tools: list[Tool]) -> Gate:
+    if isinstance(gate, Mapping):
+        return gate_with(under_both_names(gate, tools), tools)
+    wider = gate_with(gate, tools)
+    wider._settings = under_both_names(wider._settings, wider.tools)
+    return wider
 
 
 def _model_settings(model: Any) -> dict[str, Any]:
@@ -209,13 +221,16 @@ async def _build_code_action(
     if gate is not None and (approval or limits.get("max_tool_calls")):
         raise ConfigError("give gate, or approval and max_tool_calls, but not both")
     tools = [_as_tool(each) for each in extra_tools or ()]
+    served: list[Tool] = []
     if servers:
         specs = {name: _server_settings(name, spec) for name, spec in servers.items()}
-        served = resources.enter_context(await asyncio.to_thread(mcp_tools, specs))
-        tools += _by_bare_names(served, list(servers))
+        served = _by_bare_names(resources.enter_context(await asyncio.to_thread(mcp_tools, specs)))
+    tools += served
+    if gate is None:
+        gate = _gate_settings(approval, limits, tools, served)
     agent = Agent(
         **_model_settings(model),
-        gate=gate_with(_gate_settings(approval, limits, tools) if gate is None else gate, tools),
+        gate=_gate_for(gate, tools),
         instructions=instructions,
         sandbox={"timeout": limits.get("exec_timeout"), **options},
         max_repairs=min(limits.get("max_repairs", 2), max_agent_iterations - 1),

@@ -16,6 +16,9 @@ from promptise import (
 
 import cloche
 from cloche.promptise import build_agent
+from mcp_mock import WebServer
+from mcp_mock import tool as served_tool
+from mcp_support import calls_in
 from scripted import CutOff, ScriptedModel, ToolCall, program
 
 QUESTION = "What is the total of the paid invoices? Refund INV-3."
@@ -141,6 +144,87 @@ async def test_a_servers_tools_have_their_bare_names_and_end_at_shutdown(server)
     assert len(server.seen[0].body["messages"]) == 4
     await agent.shutdown()
     assert "have been closed" in agent.invoke("Again.")["messages"][-1].content
+
+
+@pytest.fixture
+def twins():
+    """Two servers that both have `delete_x`. Only the first has `delete_y`."""
+    with WebServer("modern") as first, WebServer("modern") as second:
+        first.mock.tools = [served_tool(name, hints={}) for name in ("delete_x", "delete_y")]
+        second.mock.tools = first.mock.tools[:1]
+        yield {"a": first, "b": second}
+
+
+async def delete_thrice(server, twins, **keywords):
+    """Return the status of `a.delete_x`, `b.delete_x` and `delete_y`."""
+    server.say(
+        program("""
+            for name in ("a.delete_x", "b.delete_x", "delete_y"):
+                try:
+                    tools[name](n=1)
+                except Exception:
+                    pass
+        """)
+    )
+    specs = {name: HTTPServerSpec(url=each.url) for name, each in twins.items()}
+    agent = await code_action(servers=specs, code_action={"max_repairs": 0}, **keywords)
+    state = await agent.ainvoke("Delete them.")
+    await agent.shutdown()
+    statuses = [call["status"] for call in state["answer"].steps[0].result.calls]
+    assert sum(len(calls_in(each.messages)) for each in twins.values()) == statuses.count("done")
+    return " ".join(statuses)
+
+
+@pytest.mark.parametrize("pattern", ["delete_*", "delete_x"])
+async def test_a_policy_covers_a_name_that_two_servers_have(server, twins, pattern):
+    asked = []
+
+    async def review(request):
+        asked.append((request.tool_name, request.metadata["server"]))
+        return ApprovalDecision(approved=asked[-1] != ("delete_x", "b"))
+
+    policy = ApprovalPolicy(tools=[pattern], handler=review)
+    assert await delete_thrice(server, twins, approval=policy) == "done denied done"
+    assert asked[:2] == [("delete_x", "a"), ("delete_x", "b")]
+    assert len(asked) == (3 if "*" in pattern else 2)
+
+
+ONE = {"properties": {"n": {"const": 1}}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "statuses"),
+    [
+        ({"deny": ["delete_*"]}, "denied denied denied"),
+        ({"ask": [{"tool": "delete_x", "when": ONE}]}, "denied denied done"),
+        ({"deny": ["a.*"]}, "denied done denied"),
+        ({"allow": ["delete_x"]}, "done done denied"),
+        ({"allow": ["a*"]}, "denied denied denied"),
+        ({"budget": {"per_tool": {"delete_*": 2}}}, "done done refused"),
+        ({"budget": {"daily": {"per_tool": {"delete_x": 1}}}}, "done refused done"),
+    ],
+)
+async def test_a_gate_knows_a_tool_by_both_names(server, twins, tmp_path, settings, statuses):
+    gate = {"allow": ["*"], "state": tmp_path / "state", **settings}
+    assert await delete_thrice(server, twins, gate=gate) == statuses
+
+
+async def test_so_does_a_gate_that_was_made_beforehand(server, twins):
+    gate = cloche.Gate(allow=["*"], deny=["delete_[x]"])
+    assert await delete_thrice(server, twins, gate=gate) == "denied denied done"
+
+
+async def test_a_limit_that_cannot_cover_both_names_is_refused(server, twins):
+    with pytest.raises(cloche.ConfigError, match=r"cannot count a\.delete_x, delete_y together"):
+        await delete_thrice(server, twins, gate={"budget": {"per_tool": {"a.*": 1}}})
+
+
+async def test_a_servers_tool_among_the_extra_tools_keeps_its_traits(server, twins):
+    server.say(program("tools.b.delete_x()"))
+    with cloche.mcp_tools({"b": {"url": twins["b"].url}}) as tools:
+        agent = await code_action(extra_tools=list(tools), code_action={"max_repairs": 0})
+        state = await agent.ainvoke("Delete it.")
+    assert state["answer"].steps[0].result.calls[0]["status"] == "denied"
 
 
 async def test_an_http_servers_credentials_are_sent(server):
