@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import cloche
-from governed import ATTEMPT, configure, paid, records
+from governed import configure, paid, records
 from support import SDK_ENV, cli_json
 
 KEY = b"\x00\xff the key of a test"
@@ -112,8 +112,8 @@ NOES = {
     "reflected signature": (lambda r: (200, dict(r.headers), b"true"), UNSIGNED),
     "garbage": (lambda r: signed(r, "yes"), "cannot be read"),
     "redirect": (lambda r: (307, {"Location": r.server.url + "2"}, b""), "HTTP 307"),
-    "failure": (lambda r: signed(r, YES, status=500), "HTTP 500"),
-    "hung up": (lambda r: None, "the approver failed"),
+    "refused": (lambda r: signed(r, YES, status=403), "HTTP 403"),
+    "asks for a long wait": (lambda r: (503, {"Retry-After": 60}, b""), "HTTP 503"),
 }
 
 
@@ -147,12 +147,28 @@ def test_a_service_that_never_decides_lets_the_request_expire(server, tmp_path, 
     assert (result["error"]["type"], paid(tmp_path)) == ("ApprovalExpired", [])
 
 
-def test_a_service_that_is_gone_denies(tmp_path):
+def test_a_busy_or_broken_service_is_asked_again_under_the_same_id(server, tmp_path):
+    responses = [None, *((status, {"Retry-After": 0}, b"") for status in (408, 429, 503))]
+    server.respond = lambda request: responses.pop(0) if responses else signed(request, YES)
+    ask(tmp_path, server.url)
+    assert (paid(tmp_path), len(server.requests)) == ([{"n": 900}], 5)
+    assert len({(each.headers["webhook-id"], each.body) for each in server.requests}) == 1
+
+
+def test_a_service_that_goes_on_failing_is_a_failure_and_no_expiry(server, tmp_path):
+    server.respond = lambda request: (500, {"Retry-After": 0}, b"")
+    message = ask(tmp_path, server.url, approval_timeout=1.5)["error"]["message"]
+    assert f"HTTP 500 (tried {len(server.requests)} times)" in message
+    assert not paid(tmp_path)
+
+
+def test_a_service_that_is_gone_is_a_failure_that_says_so(tmp_path):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{held.getsockname()[1]}/"
-        result = ask(tmp_path, url, ATTEMPT + "attempt(pay)")
-    assert (result["value"], paid(tmp_path)) == ("ToolDenied", [])
+        message = ask(tmp_path, url, approval_timeout=1.2)["error"]["message"]
+    assert "the webhook gave no answer" in message and "(tried 2 times)" in message
+    assert not paid(tmp_path)
 
 
 def test_the_sdk_takes_a_secret_as_bytes(server):

@@ -2,21 +2,16 @@
 
 #include "agent/scan.h"
 #include "agent/transcript.h"
-#include "base/units.h"
 #include "http/client.h"
+#include "http/retry.h"
 #include "loop/timer.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <time.h>
 
 #define RESPONSE_MAX (16 * MIB)
 #define COMPLAINT_MAX 600
-#define FIRST_DELAY_MS 500
-#define DOUBLINGS_MAX 6
-#define NEVER (-1.0)
 /* Local servers take any key, so a shorter one may well be a word, and no secret. */
 #define SECRET_MIN 8
 
@@ -43,43 +38,6 @@ static void conclude(struct query *query, enum tool_outcome outcome, struct span
     struct invocation *invocation = query->invocation;
     query_free(query);
     invocation_finish(invocation, outcome, answer);
-}
-
-static double seconds_until(const char *http_date)
-{
-    struct tm time_given = {0};
-    if (!strptime(http_date, "%a, %d %b %Y %H:%M:%S GMT", &time_given))
-        return NEVER;
-    return fmax(difftime(timegm(&time_given), time(NULL)), 0);
-}
-
-/* What the server asks for, or NEVER if it does not say. */
-static double asked_delay_ms(const struct http_response *response)
-{
-    scoped_string exact = http_header(response, "retry-after-ms");
-    scoped_string rough = http_header(response, "retry-after");
-    double number;
-    if (exact && units_parse_number(exact, &number))
-        return number;
-    if (rough && (units_parse_number(rough, &number) || (number = seconds_until(rough)) >= 0))
-        return number * 1000;
-    return NEVER;
-}
-
-/* With jitter, so that callers who were turned away together do not come back together. */
-static double own_delay_ms(const struct query *query)
-{
-    double jitter = (double)(uv_hrtime() / 1000 % 256) / 1024;
-    return (FIRST_DELAY_MS << MIN(query->retries, DOUBLINGS_MAX)) * (1 - jitter);
-}
-
-/* `response` is NULL if there was none. */
-static double delay_ms_after(const struct query *query, const struct http_response *response)
-{
-    if (response && response->status != 408 && response->status != 429 && response->status < 500)
-        return NEVER;
-    double asked = response ? asked_delay_ms(response) : NEVER;
-    return asked >= 0 ? asked : own_delay_ms(query);
 }
 
 static void send_again(void *owner);
@@ -140,7 +98,7 @@ static void on_response(void *owner, const struct http_response *response, const
     query->post = NULL;
     if (!response) {
         error_set(&why, ERROR_SANDBOX, 0, "its server gave no answer: %s", failure);
-        retry_or_fail(query, delay_ms_after(query, NULL), &why);
+        retry_or_fail(query, http_retry_delay_ms(NULL, query->retries), &why);
         return;
     }
     scoped_buffer body = {0};
@@ -153,7 +111,7 @@ static void on_response(void *owner, const struct http_response *response, const
         conclude(query, TOOL_RETURNED, buffer_span(&text));
     } else {
         describe_failure(endpoint, response->status, parsed, buffer_span(&body), &why);
-        retry_or_fail(query, delay_ms_after(query, response), &why);
+        retry_or_fail(query, http_retry_delay_ms(response, query->retries), &why);
     }
 }
 

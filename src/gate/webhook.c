@@ -1,9 +1,11 @@
 #include "gate/webhook.h"
 
 #include "http/client.h"
+#include "http/retry.h"
 #include "loop/timer.h"
 #include "json/read.h"
 
+#include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,10 @@
 #define STATUS_ANSWERED 200
 #define STATUS_UNDECIDED 202
 #define ASK_AGAIN_MS 1000
+#define FAILING_MS_MAX 15000
+#define RETRY_MS_LEAST 100
+/* Left for a last try to fail in, so that the request does not expire first. */
+#define LAST_TRY_MS 250
 #define ANSWER_MAX (16 * MIB)
 #define BASE64 sodium_base64_VARIANT_ORIGINAL
 
@@ -28,6 +34,8 @@ struct exchange {
     struct buffer request;
     struct http_post *post;
     struct timer *pause;
+    uint64_t expires_ms;
+    uint64_t failures, first_failure_ms; /* in a row */
 };
 
 /* For free(). */
@@ -80,18 +88,48 @@ static void conclude(struct exchange *exchange, enum tool_outcome outcome, struc
 
 static void ask(void *owner);
 
+static bool has_time_after(const struct exchange *exchange, double delay_ms)
+{
+    double then_ms = (double)uv_now(exchange->invocation->loop) + delay_ms;
+    return then_ms <= (double)(exchange->first_failure_ms + FAILING_MS_MAX) &&
+           then_ms + LAST_TRY_MS <= (double)exchange->expires_ms;
+}
+
+/* The request keeps its id, so a service that did get it can tell that it is the same one. */
+static void retry_or_fail(struct exchange *exchange, const struct http_response *response,
+                          const char *failure)
+{
+    double delay_ms = http_retry_delay_ms(response, exchange->failures);
+    if (!exchange->failures++)
+        exchange->first_failure_ms = uv_now(exchange->invocation->loop);
+    if (delay_ms >= 0 && has_time_after(exchange, fmax(delay_ms, RETRY_MS_LEAST))) {
+        timer_set(exchange->pause, (uint64_t)fmax(delay_ms, RETRY_MS_LEAST), ask);
+        return;
+    }
+    scoped_buffer why = {0};
+    if (response)
+        buffer_add_format(&why, "the webhook answered with HTTP %ld", response->status);
+    else
+        buffer_add_format(&why, "the webhook gave no answer: %s", failure);
+    if (exchange->failures > 1)
+        buffer_add_format(&why, " (tried %u times)", (unsigned)exchange->failures);
+    conclude(exchange, TOOL_RAISED, buffer_span(&why));
+}
+
+static void ask_again_later(struct exchange *exchange)
+{
+    exchange->failures = 0;
+    timer_set(exchange->pause, ASK_AGAIN_MS, ask);
+}
+
 static void on_response(void *owner, const struct http_response *response, const char *failure)
 {
     struct exchange *exchange = owner;
     exchange->post = NULL;
-    scoped_string status =
-        response ? string_format("the webhook answered with HTTP %ld", response->status) : NULL;
-    if (!response)
-        conclude(exchange, TOOL_RAISED, span_of(failure));
-    else if (response->status == STATUS_UNDECIDED)
-        timer_set(exchange->pause, ASK_AGAIN_MS, ask);
-    else if (response->status != STATUS_ANSWERED)
-        conclude(exchange, TOOL_RAISED, span_of(status));
+    if (response && response->status == STATUS_UNDECIDED)
+        ask_again_later(exchange);
+    else if (!response || response->status != STATUS_ANSWERED)
+        retry_or_fail(exchange, response, failure);
     else if (!is_signed(exchange, response))
         conclude(exchange, TOOL_RAISED, span_of("the webhook's answer has no valid signature"));
     else
@@ -121,12 +159,14 @@ static int invoke(struct invocation *invocation, struct span request, struct err
     scoped_json fields = value_parse(request, err);
     if (!fields)
         return -1;
+    uint64_t timeout_ms = invocation->tool->timeout_ms;
     struct exchange *exchange = invocation->state = memory_new(sizeof *exchange);
     *exchange = (struct exchange){
         .invocation = invocation,
         .webhook = invocation->tool->context,
         .id = value_to_name(json_object_get(fields, "id")),
         .pause = timer_new(invocation->loop, exchange),
+        .expires_ms = timeout_ms ? uv_now(invocation->loop) + timeout_ms : UINT64_MAX,
     };
     buffer_add(&exchange->request, request);
     timer_set(exchange->pause, 0, ask);
