@@ -23,7 +23,7 @@ on what was refused go to standard error.
 	One of python, bash, sh, javascript and c. Default: by #! or ending.
 
 *--reply*
-	The input is a model's reply. Run the code in it.
+	The input is a model's reply. Run the code in it, unless it ends within a block of code.
 
 *--json*
 	Print the result as JSON, in place of the output.

@@ -93,8 +93,30 @@ def test_a_reply_that_was_cut_off_is_not_run(server, model):
     server.say(*[CutOff(program("send(1)") + "```python\nsend(2)")] * 2)
     answer = ask(server, model, tools=[cloche.tool(sent.append, name="send")], max_repairs=1)
     assert (answer.status, sent) == ("cut_off", [])
-    assert "token limit" in answer.text
+    assert ("length" if "openai" in model else "max_tokens") in answer.text
     assert "shorter" in server.seen[1].last
+
+
+def ending(model, **reason):
+    """A whole program, in a response that gives that reason for its end, or none."""
+    text = program("final_answer(1)")
+    if model == "anthropic:m":
+        return Raw(200, {"content": [{"type": "text", "text": text}], **reason})
+    return Raw(200, {"choices": [{"message": {"content": text}, **reason}]})
+
+
+@pytest.mark.parametrize(
+    ("model", "key"), [("openai:m", "finish_reason"), ("anthropic:m", "stop_reason")]
+)
+def test_only_a_reason_that_means_complete_lets_a_reply_run(server, model, key):
+    for reason in ["abort", "error", "pause_turn", "SAFETY", "a new one", "", None, 1]:
+        server.say(ending(model, **{key: reason}))
+        answer = ask(server, model, max_repairs=0)
+        assert (answer.status, answer.steps[0].code) == ("cut_off", None)
+        assert f"its finish reason is {json.dumps(reason)}" in answer.text
+    for reason in [{key: "eos"}, {key: "stop_sequence"}, {}]:
+        server.say(ending(model, **reason))
+        assert ask(server, model).value == 1
 
 
 def test_a_busy_or_broken_server_is_tried_again_within_one_turn(server):

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include "agent/dialect.h"
+#include "agent/finish_reason.h"
 
 void fuzz(struct span input)
 {
@@ -13,7 +14,8 @@ void fuzz(struct span input)
         if (!answer)
             continue;
         require(value_type(json_object_get(answer, "text")) == VALUE_STRING);
-        require(json_is_boolean(json_object_get(answer, "cut_off")));
+        struct error why = {0};
+        require(finish_reason_is_complete(answer, &why) == !why.message[0]);
         require_writable(json_object_get(answer, "text"));
     }
 }

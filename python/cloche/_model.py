@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,16 +10,17 @@ from ._errors import ConfigError
 
 Messages = list[dict[str, str]]
 
-# Where each provider says why a reply ended, and its words for one that was not finished.
-_REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_CUT_OFF = (
-    "length",
-    "max_tokens",
-    "model_context_window_exceeded",
-    "incomplete",
-    "content_filter",
-    "refusal",
+# Where each provider says why a reply ended. The engine knows which reasons mean that it is whole.
+_REASON_KEYS = (
+    "finish_reason",
+    "finishReason",
+    "stop_reason",
+    "stopReason",
+    "done_reason",
+    "completionReason",
 )
+# The states of OpenAI's Responses API. Others have a `status` that is about something else.
+_STATES = ("completed", "incomplete", "failed", "cancelled", "in_progress", "queued")
 
 
 def model_function(model: Any, *, is_async: bool) -> Callable[[Messages], Any]:
@@ -42,13 +44,27 @@ def text_of(content: object) -> str:
     return "".join(each["text"] for each in parts if each.get("type") == "text")
 
 
+def _finish_reason(reply: object) -> dict[str, str | None]:
+    """Return nothing for a model that gives no reasons, and None where it left the reason empty."""
+    fields: dict[str, Any] = {}
+    for place in ("additional_kwargs", "response_metadata"):
+        fields.update(getattr(reply, place, None) or {})
+    reasons = [fields[key] for key in _REASON_KEYS if key in fields]
+    if fields.get("status") in _STATES:
+        reasons.insert(len(reasons) if fields["status"] == "completed" else 0, fields["status"])
+    if fields.get("done") is False:  # Ollama's
+        reasons.append(None)
+    names = [each.name if isinstance(each, enum.Enum) else each for each in reasons]
+    given = [str(each) for each in names if each not in (None, "")]
+    return {"finish_reason": given[0] if given else None} if reasons else {}
+
+
 def answer_from(reply: object) -> dict[str, Any]:
     """Return what a model returned, as the engine takes it."""
-    metadata: Mapping[str, Any] = getattr(reply, "response_metadata", None) or {}
     usage: Mapping[str, Any] = getattr(reply, "usage_metadata", None) or {}
     return {
         "text": text_of(getattr(reply, "content", reply)),
-        "cut_off": any(str(metadata.get(key)).lower() in _CUT_OFF for key in _REASON_KEYS),
+        **_finish_reason(reply),
         "input_tokens": usage.get("input_tokens"),
         "output_tokens": usage.get("output_tokens"),
     }

@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/answer.h"
+#include "agent/finish_reason.h"
 #include "agent/prompt.h"
 #include "agent/reply.h"
 #include "agent/scan.h"
@@ -16,8 +17,7 @@
 #define TEXT_SHOWN 4000
 #define PROSE_SHOWN 1000
 #define TOKENS_MAX 1000000000000
-/* Not even a block that was closed, since the rest of the program may have been next. */
-#define CUT_OFF "The model's reply was cut off, at its token limit or by a filter, and was not run."
+#define UNCLOSED "The model's reply was cut off within a block of code, and was not run."
 
 static const char *const token_keys[] = {"input_tokens", "output_tokens"};
 
@@ -174,6 +174,10 @@ static void act_on(struct agent *agent, struct span reply)
     scoped_blocks blocks = reply_blocks(reply);
     const struct language *language = NULL;
     scoped_buffer text = {0};
+    if (blocks.ends_in_code) {
+        step_failed(agent, "cut_off", span_of(UNCLOSED), NULL);
+        return;
+    }
     if (blocks_join(&blocks, &language, &text)) {
         run_program(agent, language, buffer_span(&text));
         return;
@@ -222,8 +226,9 @@ static void on_replied(struct invocation *question, enum tool_outcome outcome, s
     begin_step(agent, answer, reply);
     /* Some APIs refuse an empty message. */
     transcript_say(agent->messages, "assistant", kept.length ? kept : span_of("(nothing)"));
-    if (json_is_true(json_object_get(answer, "cut_off")))
-        step_failed(agent, "cut_off", span_of(CUT_OFF), NULL);
+    /* Not even a block that was closed, since the rest of the program may have been next. */
+    if (!finish_reason_is_complete(answer, &err))
+        step_failed(agent, "cut_off", span_of(err.message), NULL);
     else
         act_on(agent, reply);
 }

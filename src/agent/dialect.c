@@ -20,10 +20,10 @@ static json_t *text_of(const json_t *content)
     return json_string(buffer_data(&text));
 }
 
-static json_t *answer_of(const json_t *content, bool is_cut_off, const json_t *usage,
+static json_t *answer_of(const json_t *content, json_t *reason, const json_t *usage,
                          const char *input_key, const char *output_key)
 {
-    return json_pack("{so sb sO? sO?}", "text", text_of(content), "cut_off", is_cut_off,
+    return json_pack("{so sO* sO? sO?}", "text", text_of(content), "finish_reason", reason,
                      "input_tokens", json_object_get(usage, input_key), "output_tokens",
                      json_object_get(usage, output_key));
 }
@@ -37,12 +37,11 @@ static json_t *read_openai(const json_t *response)
 {
     const json_t *choice = json_array_get(json_object_get(response, "choices"), 0);
     const json_t *message = json_object_get(choice, "message");
-    const json_t *reason = json_object_get(choice, "finish_reason");
+    json_t *reason = json_object_get(choice, "finish_reason");
     const json_t *content = value_member(message, "content");
     if (!json_is_object(message))
         return NULL;
-    return answer_of(content ? content : json_object_get(message, "refusal"),
-                     value_is(reason, "length") || value_is(reason, "content_filter"),
+    return answer_of(content ? content : json_object_get(message, "refusal"), reason,
                      json_object_get(response, "usage"), "prompt_tokens", "completion_tokens");
 }
 
@@ -58,12 +57,10 @@ static json_t *write_anthropic(json_t *messages)
 static json_t *read_anthropic(const json_t *response)
 {
     const json_t *content = json_object_get(response, "content");
-    const json_t *reason = json_object_get(response, "stop_reason");
-    bool is_cut_off = value_is(reason, "max_tokens") || value_is(reason, "refusal") ||
-                      value_is(reason, "model_context_window_exceeded");
+    json_t *reason = json_object_get(response, "stop_reason");
     if (!json_is_array(content))
         return NULL;
-    return answer_of(content, is_cut_off, json_object_get(response, "usage"), "input_tokens",
+    return answer_of(content, reason, json_object_get(response, "usage"), "input_tokens",
                      "output_tokens");
 }
 

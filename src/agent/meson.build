@@ -2,6 +2,7 @@ engine_sources += files(
   'agent.c',
   'answer.c',
   'dialect.c',
+  'finish_reason.c',
   'model.c',
   'prompt.c',
   'quoting.c',

@@ -1,5 +1,6 @@
 /* A model is asked as a tool is. It is given a list of messages, each with a role and content, of
- * which the first is the system's. It answers with text, cut_off, input_tokens and output_tokens.
+ * which the first is the system's. It answers with text, input_tokens, output_tokens and, if
+ * it gives reasons, finish_reason. With cut_off, it says that the reply is not whole.
  * This provider asks over HTTP, and tries again where that may help. */
 #pragma once
 

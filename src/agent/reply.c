@@ -132,6 +132,9 @@ static void read_block(struct parser *parser, const struct fence *fence)
         read_body(&parser->rest, fence, false, &block);
     }
     struct blocks *blocks = &parser->blocks;
+    /* A bare fence with nothing after it is one closing fence too many. */
+    blocks->ends_in_code = block.language && !block.is_closed &&
+                           (block.is_tagged || scan_trimmed(buffer_span(&block.code)).length);
     if (!block.language || !scan_trimmed(buffer_span(&block.code)).length) {
         buffer_free(&block.code);
         return;

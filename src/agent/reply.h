@@ -14,6 +14,7 @@ struct block {
 struct blocks {
     struct block *items;
     size_t count;
+    bool ends_in_code; /* of a block that is not closed, so the reply may have been cut off */
 };
 #define scoped_blocks scoped(blocks_free) struct blocks
 

@@ -47,6 +47,8 @@ static int read_reply(struct span reply, const struct language *language, struct
     scoped_blocks blocks = reply_blocks(reply);
     scoped_buffer program = {0};
     size_t joined = blocks_join(&blocks, &language, &program);
+    if (blocks.ends_in_code)
+        return fail_config(err, 0, "the reply ends within a block of code, so it may be cut off");
     if (!joined)
         return fail_config(err, 0, "the reply has no %s code to run",
                            blocks.count ? language->names[0] : "block of");
