@@ -187,7 +187,8 @@ of JSON on standard input, and prints its result as JSON.
 A server's tools are named SERVER.TOOL.
 
 *command*, *args*, *env*, *cwd*
-	A server on standard input and output, which runs on the host.
+	A server on standard input and output, which runs on the host. It gets only HOME, LOGNAME,
+	PATH, SHELL, TERM and USER from Cloche's environment.
 
 *url*, *headers*
 	A server on Streamable HTTP.
@@ -200,6 +201,10 @@ A server's tools are named SERVER.TOOL.
 
 *start_timeout*
 	Seconds to start, and again to list its tools. Default: 30.
+
+*tools*
+	A map by the names of the server's tools. Each may have a *key*, which lists the arguments that
+	say which effect a call is, and *idempotent*, which replaces the server's own hint.
 
 *disabled*
 	Whether to leave the server out.

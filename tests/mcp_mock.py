@@ -28,7 +28,7 @@ ODD_PARAMETERS = {
 MIRRORED = {"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 MISMARKED = {"properties": {"n": {"type": "number", "x-mcp-header": "N"}}}
 HARMLESS = ["echo", "result", "raw", "big", "pid", "die", "hang", "freeze"]
-HARMLESS += ["grow", "shrink", "again", "environment", "pings", "unsubscribe"]
+HARMLESS += ["grow", "shrink", "again", "environment", "pings", "unsubscribe", "variables"]
 
 
 def tool(name, schema=None, hints=READ_ONLY):
@@ -128,6 +128,7 @@ class Mock:
             self.change(args["name"], is_added=name == "grow")
         facts = {
             "pid": os.getpid(),
+            "variables": dict(os.environ) if name == "variables" else None,
             "again": params.get("requestState"),
             "environment": [os.getcwd(), os.environ.get("KEY")],
         }
@@ -189,7 +190,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif not is_known and method != "initialize":
             self.answer(404 if self.headers["Mcp-Session-Id"] else 400)
         elif isinstance(fault, int):
-            self.answer(fault, b"<html>")
+            self.answer(fault, message["params"]["arguments"].get("body", "<html>").encode())
         elif fault == "drop":
             mock.record(message)
             self.close_connection = True

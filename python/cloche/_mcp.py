@@ -119,9 +119,9 @@ class _Hub:
                 return process.ask(verb, body, abandoned)
             return self._successor_of(process).ask(verb, body, abandoned)
         except OSError as error:
-            return "raised", self._describe(error).encode()
+            return "not_done", self._describe(error).encode()
         except Error as error:
-            return "raised", str(error).encode(errors="backslashreplace")
+            return "not_done", str(error).encode(errors="backslashreplace")
 
     def close(self) -> None:
         self._is_closed = True
@@ -149,7 +149,9 @@ class _ServerFunction(Relay):
 
 
 def _as_tool(hub: _Hub, definition: Mapping[str, Any]) -> Tool:
-    traits = {key: definition[key] for key in ("name", "description", "read_only", "irreversible")}
+    names = ("name", "description", "read_only", "irreversible", "idempotent")
+    traits = {name: definition[name] for name in names}
+    traits["key"] = tuple(definition["key"]) if "key" in definition else None
     function = _ServerFunction(hub, definition)
     schema = definition.get("input_schema")
     return Tool(function, input_schema=schema, cost=1, timeout=None, **traits)

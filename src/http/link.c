@@ -75,6 +75,23 @@ static void stop_watching(struct http_link *link)
         drop_socket(&link->sockets);
 }
 
+static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
+{
+    static const CURLcode causes[] = {
+        CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_RESOLVE_HOST,     CURLE_COULDNT_CONNECT,
+        CURLE_SSL_CONNECT_ERROR,     CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE,
+        CURLE_OPERATION_TIMEDOUT,
+    };
+    /* After a kept connection has broken, these may be about a second try. */
+    long sent = -1;
+    transfer->curl->easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &sent);
+    for (size_t i = 0; i < COUNT(causes); i++) {
+        if (result == causes[i])
+            return sent == 0;
+    }
+    return false;
+}
+
 static void take_verdicts(struct http_link *link)
 {
     int unused;
@@ -83,6 +100,7 @@ static void take_verdicts(struct http_link *link)
         link->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
         struct transfer *transfer = owner;
         transfer->is_done = true;
+        transfer->was_unsent = failed_to_connect(transfer, message->data.result);
         /* libcurl would blame the server. */
         if (message->data.result == CURLE_COULDNT_CONNECT && transfer->socket_errnum)
             snprintf(transfer->detail, sizeof transfer->detail, "cannot make a socket: %s",

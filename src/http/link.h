@@ -32,6 +32,7 @@ struct transfer {
     CURL *easy; /* NULL before it begins and once it is ended */
     bool is_done;
     const char *failure; /* once it is done, unless it went well */
+    bool was_unsent;     /* it failed before there was a connection to send on */
     /* Private. */
     LIST_ENTRY(transfer) others;
     struct http_link *link;

@@ -213,6 +213,11 @@ void http_stream_hold(struct http_stream *stream, bool held)
         timer_set(stream->resume, 0, resume);
 }
 
+bool http_stream_was_unsent(const struct http_stream *stream)
+{
+    return stream->transfer.was_unsent;
+}
+
 static bool is_blank(char byte)
 {
     return byte == ' ' || byte == '\t' || byte == '\r';

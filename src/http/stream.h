@@ -61,6 +61,8 @@ struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_r
 void http_stream_write(struct http_stream *stream, struct span bytes);
 /* For a client that has fallen behind. A little more data may still come. */
 void http_stream_hold(struct http_stream *stream, bool held);
+/* For `done` to ask: whether it failed with no byte of the request sent. */
+bool http_stream_was_unsent(const struct http_stream *stream);
 /* Abandons it. The client hears no more. */
 void http_stream_close(struct http_stream *stream);
 

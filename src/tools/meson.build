@@ -8,6 +8,7 @@ engine_sources += files(
   'mcp/content.c',
   'mcp/endpoint.c',
   'mcp/events.c',
+  'mcp/failure.c',
   'mcp/handshake.c',
   'mcp/headers.c',
   'mcp/http.c',

@@ -63,6 +63,12 @@ static void fail_call(struct client_call *call, enum tool_outcome outcome, const
     call->done(call->owner, outcome, span_of(message));
 }
 
+/* For a request that did not reach the tool. One that came before it did, if that left a state. */
+static void refuse_call(struct client_call *call, const char *why)
+{
+    fail_call(call, json_object_get(call->params, "requestState") ? TOOL_LOST : TOOL_NOT_DONE, why);
+}
+
 static void deliver(struct client_call *call, const json_t *result)
 {
     scoped_buffer answer = {0};
@@ -117,7 +123,10 @@ static void on_answer(void *owner, const struct answer *answer)
         try_in_new_session(client, call);
     } else {
         client->stale_at_ms = 0; /* the tool may be gone, or have changed */
-        fail_call(call, answer->fate == FATE_UNKNOWN ? TOOL_LOST : TOOL_RAISED, answer->why);
+        if (answer->fate == FATE_UNKNOWN)
+            fail_call(call, TOOL_LOST, answer->why);
+        else
+            refuse_call(call, answer->why);
     }
 }
 
@@ -157,7 +166,10 @@ static void on_call_overdue(void *owner)
         doubt(client);
     scoped_string why = string_format("did not answer within its timeout of %g s",
                                       (double)client->endpoint.timeout_ms / 1000);
-    fail_call(call, TOOL_LOST, why);
+    if (call->is_unsent)
+        refuse_call(call, why);
+    else
+        fail_call(call, TOOL_LOST, why);
 }
 
 static void send_call(struct client *client, struct client_call *call)
@@ -177,7 +189,7 @@ static void send_call(struct client *client, struct client_call *call)
     };
     if (connection_ask(&client->connection, &call->request, "tools/call", json_copy(call->params),
                        &err) < 0)
-        fail_call(call, TOOL_RAISED, err.message);
+        refuse_call(call, err.message);
 }
 
 void client_call(struct client *client, struct client_call *call)
@@ -197,7 +209,10 @@ static void on_tools_changed(void *owner)
 static void on_listed(void *owner, json_t *tools, uint64_t fresh_ms, const char *failure)
 {
     struct client *client = owner;
+    struct error err;
     timer_stop(client->listing_deadline);
+    if (tools && !client->tools && endpoint_check_tools(&client->endpoint, tools, &err) < 0)
+        failure = err.message;
     if (failure && !client->tools) {
         go_down(client, failure, span_of(""));
         return;
@@ -270,7 +285,7 @@ static void go_down(struct client *client, const char *why, struct span complain
     else
         string_replace(&client->failure, string_copy(message));
     for (struct client_call *call; was_starting && (call = TAILQ_FIRST(&client->unsent));)
-        fail_call(call, TOOL_RAISED, why);
+        refuse_call(call, why);
     client->skips_probe &= !was_starting;
     timer_set(client->dispatcher, 0, dispatch);
     settle(client);

@@ -1,5 +1,6 @@
 #include "tools/mcp/connection.h"
 
+#include "tools/mcp/failure.h"
 #include "tools/mcp/protocol.h"
 
 static int send_message(struct connection *connection, struct envelope envelope, struct error *err)
@@ -71,14 +72,6 @@ static void settle(struct connection *connection, json_int_t id, const struct an
     request->done(request->owner, answer);
 }
 
-static char *describe_error(const json_t *error)
-{
-    scoped_buffer message = {0};
-    value_add_text(json_object_get(error, "message"), &message);
-    return string_format("answered with the error %" JSON_INTEGER_FORMAT ": %.1000s",
-                         json_integer_value(json_object_get(error, "code")), buffer_data(&message));
-}
-
 static void take_answer(struct connection *connection, json_t *message, const struct error *damage)
 {
     json_t *result = value_member(message, "result"), *error = value_member(message, "error");
@@ -87,8 +80,9 @@ static void take_answer(struct connection *connection, json_t *message, const st
     if (damage) {
         why = string_format("sent an answer that cannot be read: %s", damage->message);
     } else if (json_is_object(error) && !result) {
-        why = describe_error(error);
-        answer = (struct answer){.fate = FATE_REFUSED, .error = error};
+        why = failure_describe(error);
+        answer.fate = failure_code_is_refusal(error) ? FATE_REFUSED : FATE_UNKNOWN;
+        answer.error = error;
     } else if (json_is_object(result) && !error) {
         answer.result = result;
     } else {

@@ -1,6 +1,7 @@
 #include "tools/mcp/content.h"
 
 #include "base/text.h"
+#include "tools/mcp/failure.h"
 #include "json/tags.h"
 
 #include <string.h>
@@ -38,7 +39,7 @@ static void add_blocks(const json_t *blocks, struct buffer *out)
     buffer_add_text(out, count > 1 ? "]" : "");
 }
 
-static void add_complaint(const json_t *result, struct buffer *out)
+static enum tool_outcome add_complaint(const json_t *result, struct buffer *out)
 {
     const json_t *blocks = json_object_get(result, "content");
     const json_t *structured = value_member(result, "structuredContent");
@@ -53,16 +54,15 @@ static void add_complaint(const json_t *result, struct buffer *out)
     struct span kept = span_take(&rest, MESSAGE_BYTES);
     buffer_add(out, (struct span){kept.data, text_whole_length(kept)});
     buffer_add_text(out, rest.length ? "..." : "");
+    return failure_leaves_doubt(buffer_data(&text)) ? TOOL_LOST : TOOL_RAISED;
 }
 
 enum tool_outcome content_add_answer(const json_t *result, struct buffer *answer)
 {
     const json_t *structured = value_member(result, "structuredContent");
     const json_t *blocks = value_member(result, "content");
-    if (json_is_true(json_object_get(result, "isError"))) {
-        add_complaint(result, answer);
-        return TOOL_RAISED;
-    }
+    if (json_is_true(json_object_get(result, "isError")))
+        return add_complaint(result, answer);
     if (!structured && blocks && !json_is_array(blocks)) {
         buffer_add_text(answer, "the tool ran, but the content of its result is not a list");
         return TOOL_UNSENDABLE;

@@ -8,6 +8,7 @@ struct endpoint {
     struct host_command *command; /* or else */
     char *url;
     struct strings headers; /* "Name: value" */
+    json_t *traits;         /* "key" and "idempotent", by the names of its tools; may be NULL */
     uint64_t timeout_ms, start_timeout_ms;
     bool is_disabled; /* then nothing else has been read */
 };
@@ -15,4 +16,7 @@ struct endpoint {
 /* Relative paths start from `folder`. Free the endpoint whether this fails or not. */
 int endpoint_read(struct endpoint *endpoint, const char *name, const json_t *entry,
                   const char *folder, struct error *err);
+/* Fails, with the server as the subject, if the entry names a tool or an argument that is not in
+ * `tools`, a map of definitions. */
+int endpoint_check_tools(const struct endpoint *endpoint, const json_t *tools, struct error *err);
 void endpoint_free(struct endpoint *endpoint);

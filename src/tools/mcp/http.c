@@ -3,6 +3,7 @@
 #include "http/stream.h"
 #include "loop/timer.h"
 #include "tools/mcp/events.h"
+#include "tools/mcp/failure.h"
 #include "tools/mcp/headers.h"
 #include "tools/mcp/protocol.h"
 #include "tools/mcp/transport.h"
@@ -110,13 +111,46 @@ static void trip_fail(struct trip *trip, enum fate fate, const char *why)
         transport->client->unanswered(transport->owner, trip->id, fate, why);
 }
 
+static bool is_post(const struct trip *trip)
+{
+    return strcmp(trip->method, "POST") == 0;
+}
+
+/* A GET only resumes what an earlier POST has begun. */
+static bool is_refused(const struct trip *trip, const json_t *error)
+{
+    return is_post(trip) && failure_status_is_refusal(trip->status, error);
+}
+
+static void fail_by_status(struct trip *trip, const json_t *error)
+{
+    long status = trip->status;
+    const char *advice = status == 401 || status == 403 ? "; check its \"headers\""
+                         : status / 100 == 3            ? ", and no redirect is followed"
+                         : status / 100 == 2            ? ", but with no result"
+                                                        : "";
+    scoped_string said = json_is_object(error) ? failure_describe(error) : NULL;
+    scoped_string why = said ? string_format("%s (HTTP status %ld%s)", said, status, advice)
+                             : string_format("answered with HTTP status %ld%s", status, advice);
+    trip_fail(trip, is_refused(trip, error) ? FATE_REFUSED : FATE_UNKNOWN, why);
+}
+
 static void take_message(void *owner, json_t *message, const struct error *damage)
 {
     struct trip *trip = owner;
     const struct transport *transport = &trip->http->transport;
-    /* A server that turns a request down may not have read its id. */
-    if (trip->id && trip->status >= 400 && json_object_get(message, "error"))
+    const json_t *error = json_object_get(message, "error");
+    if (trip->is_over && trip->status >= 300)
+        return;
+    if (trip->id && trip->status >= 300) {
+        /* The status decides, unless the body agrees with it and so can say more. */
+        if (!is_refused(trip, error) || !failure_code_is_refusal(error)) {
+            fail_by_status(trip, error);
+            return;
+        }
+        /* A server that turns a request down may not have read its id. */
         json_object_set_new(message, "id", json_integer(trip->id));
+    }
     if (trip->id && mcp_is_message(message) && !json_object_get(message, "method") &&
         json_integer_value(json_object_get(message, "id")) == trip->id) {
         trip->id = 0;
@@ -179,16 +213,11 @@ static void resume_later(struct trip *trip)
     timer_set(trip->timer, MAX(trip->events.retry_ms, RETRY_MS_LEAST), depart);
 }
 
-static void fail_by_status(struct trip *trip, const char *failure)
+static void fail_unanswered(struct trip *trip, const char *failure, bool was_unsent)
 {
-    long status = trip->status;
-    const char *advice = status == 401 || status == 403 ? "; check its \"headers\""
-                         : status / 100 == 3            ? ", and no redirect is followed"
-                         : status / 100 == 2            ? ", but with no result"
-                                                        : "";
-    scoped_string why = failure ? string_format("could not be reached, or broke off: %s", failure)
-                                : string_format("answered with HTTP status %ld%s", status, advice);
-    bool is_refusal = status >= 300 && status < 500 && strcmp(trip->method, "POST") == 0;
+    scoped_string why =
+        string_format("%s: %s", was_unsent ? "could not be reached" : "broke off", failure);
+    bool is_refusal = was_unsent ? is_post(trip) : is_refused(trip, NULL);
     trip_fail(trip, is_refusal ? FATE_REFUSED : FATE_UNKNOWN, why);
 }
 
@@ -196,20 +225,22 @@ static void on_done(void *owner, const char *failure)
 {
     struct trip *trip = owner;
     struct http *http = trip->http;
-    bool is_post = strcmp(trip->method, "POST") == 0;
+    bool was_unsent = http_stream_was_unsent(trip->stream);
     trip->stream = NULL;
-    if (trip->status == 404 && trip->has_session && is_post) {
+    if (trip->status == 404 && trip->has_session && is_post(trip)) {
         trip_fail(trip, FATE_MISSED, "has forgotten its session");
         return;
     }
-    if (trip->id && !trip->has_events && !failure && (is_post || trip->status < 300))
+    if (trip->id && !trip->has_events && !failure && (is_post(trip) || trip->status < 300))
         deliver(trip);
     if (trip->is_over)
         return;
     if (trip->id && trip->status == 200 && trip->events.last_id && !mcp_is_modern(http->revision))
         resume_later(trip);
+    else if (failure)
+        fail_unanswered(trip, failure, was_unsent);
     else
-        fail_by_status(trip, failure);
+        fail_by_status(trip, NULL);
 }
 
 static int open_stream(struct trip *trip, struct error *err)
@@ -240,8 +271,7 @@ static void depart(void *owner)
     struct trip *trip = owner;
     struct error err;
     if (open_stream(trip, &err) < 0) {
-        error_prefix(&err, "could not be reached");
-        trip_fail(trip, FATE_UNKNOWN, err.message);
+        fail_unanswered(trip, err.message, true);
     } else if (!trip->id && trip != trip->http->listening) {
         timer_set(trip->timer, trip->http->transport.client ? NOTICE_MS : LINGER_MS, trip_end);
     }

@@ -6,8 +6,8 @@
 /* What a transport knows of a request that will get no answer. */
 enum fate {
     FATE_UNKNOWN,
-    FATE_REFUSED,
-    FATE_MISSED, /* it was not carried out, and a new connection may do better */
+    FATE_REFUSED, /* it was not carried out */
+    FATE_MISSED,  /* the same, and a new connection may do better */
 };
 
 /* These come from the loop, and may close the transport. Each `why` has the server as its subject,
