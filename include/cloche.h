@@ -40,11 +40,17 @@ struct cloche_call;
  * gate, but the program chose it. */
 typedef void cloche_tool(struct cloche_call *call, const char *args, void *context);
 void cloche_return(struct cloche_call *call, const char *json);
-/* The program gets a ToolError. The call counts as having had no effect. */
+/* The program gets a ToolError. If the tool is irreversible, the call's outcome is unknown. */
 void cloche_raise(struct cloche_call *call, const char *message);
+/* The same, with a promise that nothing happened: so the call may be made again. */
+void cloche_not_done(struct cloche_call *call, const char *message);
+/* The same for one effect in every attempt of a run, and for no other. It lasts as the call does.
+ */
+const char *cloche_call_key(const struct cloche_call *call);
 
 /* `definition` is a map with a name, and perhaps description, input_schema, read_only,
- * irreversible, cost and timeout. `context` is borrowed until the sandbox is closed. */
+ * irreversible, idempotent, key, cost and timeout. `context` is borrowed until the sandbox is
+ * closed. */
 int cloche_add_tool(struct cloche_sandbox *sandbox, const char *definition, cloche_tool *tool,
                     void *context, struct cloche_error *error);
 /* Replaces the gate's settings: rules, budget, audit log and so on. Add the tools first. */
@@ -67,7 +73,8 @@ struct cloche_result {
 };
 
 /* Runs a program to its end. `language` is NULL for Python. Unless `resume` is NULL, the effects
- * which that run completed are replayed, and not repeated. The result outlives the sandbox. */
+ * of that run, and of each run that has resumed it, are replayed and not repeated. The result
+ * outlives the sandbox. */
 struct cloche_result *cloche_run(struct cloche_sandbox *sandbox, const char *language,
                                  const char *code, const struct cloche_result *resume,
                                  struct cloche_error *error);

@@ -2,6 +2,7 @@
 
 from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
+from ._attempt import Attempt
 from ._call import Call
 from ._errors import ConfigError, Error, FileError, NotDone, SandboxError
 from ._gate import BudgetEvent, Gate, ToolCall
@@ -24,6 +25,7 @@ __all__ = [
     "ApprovalRequest",
     "AsyncPool",
     "AsyncSandbox",
+    "Attempt",
     "BudgetEvent",
     "Call",
     "Chat",

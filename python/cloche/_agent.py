@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from ._calls import Invocation, describe
+from ._attempt import Attempt
 from ._engine import Event, shared_engine
 from ._errors import ConfigError, Error
 from ._gate import Gate, Settle
+from ._gated import GatedRequest, Resumable, attempt_to
 from ._model import Messages, answer_from, model_function
 from ._request import Request
-from ._result import Record, Result, revived
-from ._run import Run, as_bytes, gate_for, with_interpreters
+from ._result import Record, Result, as_json, revived
+from ._run import as_bytes, gate_for, with_interpreters
 from ._settings import current_folder, plain_copy
 from ._tools import Function
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
 
 _VARIABLES = [
     f"{provider}_{what}"
@@ -42,6 +41,10 @@ class Step:
     input_tokens: int
     output_tokens: int
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data."""
+        return {**vars(self), "result": self.result and self.result.to_dict()}
+
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
@@ -57,6 +60,11 @@ class Answer:
     def __str__(self) -> str:
         return self.text
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data."""
+        steps = [step.to_dict() for step in self.steps]
+        return {**as_json({**vars(self), "steps": None}), "steps": steps}
+
 
 class ModelError(Error):
     """The model could not be asked. `answer.steps` has what was done before that."""
@@ -65,7 +73,7 @@ class ModelError(Error):
     answer: Answer
 
 
-class _Question(Run):
+class _Question(GatedRequest[Answer]):
     """Serves the gate's calls as a run does, and the model's as well if it is the caller's own."""
 
     def __init__(
@@ -75,31 +83,14 @@ class _Question(Run):
         gate: Gate,
         model: Callable[[Messages], Any] | None,
         on_step: Callable[[Step], object] | None,
+        attempt: Attempt | None,
     ) -> None:
-        super().__init__(shared_engine(), {}, b"", gate)
-        self._header = {**header, "op": "ask", "id": self.id}
-        self._blobs = [as_bytes("the question", text)]
+        header, blobs = {**header, "op": "ask"}, [as_bytes("the question", text)]
+        super().__init__(shared_engine(), header, blobs, gate, attempt, model=self._ask_model)
         self._model = model
         self._model_failure: BaseException | None = None
         self._on_step = on_step
         self._steps: list[Step] = []
-
-    def _serve(self, event: Event, loop: AbstractEventLoop | None) -> None:
-        if event.header.get("callback") != "model":
-            super()._serve(event, loop)
-            return
-        number = event.header["call"]
-        call = self._calls[number] = Invocation(loop)
-
-        def work() -> None:
-            outcome, body = call.run_callback(self._ask_model, event.blobs[0])
-            self._calls.pop(number, None)
-            self._send("reply", body, call=number, outcome=outcome)
-
-        try:
-            call.start(self._context, work)
-        except RuntimeError as error:  # no more threads
-            self._send("reply", describe(error).encode(), call=number, outcome="rejected")
 
     def _ask_model(self, messages: Messages, settle: Settle) -> object:
         assert self._model
@@ -109,15 +100,14 @@ class _Question(Run):
             self._model_failure = error
             raise
 
-    def handle(self, event: Event) -> list[object]:
+    def _take(self, event: Event) -> list[object]:
         if event.name != "step":
             return []
-        result = super().conclude(event) if "result" in event.header else None
-        self._resumed = result or self._resumed
+        result = self._result_in(event) if "result" in event.header else None
         self._steps.append(Step(**event.header["step"], result=result))
         return [self._on_step(self._steps[-1])] if self._on_step else []
 
-    def conclude(self, event: Event) -> Any:
+    def conclude(self, event: Event) -> Answer:
         fields = event.header["answer"]
         own = {"value": revived(fields["value"]), "usage": Record(fields["usage"])}
         answer = Answer(**{**fields, **own}, steps=self._steps)
@@ -184,12 +174,14 @@ class Agent:
         history: Sequence[Mapping[str, str]] | None = None,
         labels: Mapping[str, str] | None = None,
         on_step: Callable[[Step], object] | None = None,
+        resume: Resumable | None = None,
     ) -> Answer:
         """Answer a question. `history` is earlier messages, such as another answer's `messages`.
 
         `labels` name the asker to approvers and in the logs. `on_step` gets each step as it ends.
+        Give each try at one question the same Attempt as `resume`, and none repeats an effect.
         """
-        return self._ask(question, history, labels, on_step, is_async=False).wait()
+        return self._ask(question, history, labels, on_step, resume, is_async=False).wait()
 
     async def arun(
         self,
@@ -198,9 +190,12 @@ class Agent:
         history: Sequence[Mapping[str, str]] | None = None,
         labels: Mapping[str, str] | None = None,
         on_step: Callable[[Step], object] | None = None,
+        resume: Resumable | None = None,
     ) -> Answer:
         """The asyncio form of `run`. Cancelling the task cancels the question."""
-        return await self._ask(question, history, labels, on_step, is_async=True).wait_async()
+        return await self._ask(
+            question, history, labels, on_step, resume, is_async=True
+        ).wait_async()
 
     def chat(self, *, labels: Mapping[str, str] | None = None) -> Chat:
         """Begin a conversation, which remembers its own questions and answers."""
@@ -226,6 +221,7 @@ class Agent:
         history: Sequence[Mapping[str, str]] | None,
         labels: Mapping[str, str] | None,
         on_step: Callable[[Step], object] | None,
+        resume: Resumable | None,
         *,
         is_async: bool,
     ) -> Request[Answer]:
@@ -234,11 +230,14 @@ class Agent:
         own = self._own_model
         model = None if own is None else model_function(own, is_async=is_async)
         header = {**self._header(labels), "history": history}
-        return cast("Request[Answer]", _Question(header, question, self.gate, model, on_step))
+        return _Question(header, question, self.gate, model, on_step, attempt_to(resume))
 
 
 class Chat:
-    """One user's conversation. `messages` is plain data, which can be stored and set again."""
+    """One user's conversation. `messages` is plain data, which can be stored and set again.
+
+    They carry what has been done, so that "try again" repeats no effect.
+    """
 
     def __init__(self, agent: Agent, labels: Mapping[str, str] | None) -> None:
         self.messages: Messages = []
@@ -247,13 +246,13 @@ class Chat:
         self._busy = threading.Lock()
 
     def run(self, question: str, *, on_step: Callable[[Step], object] | None = None) -> Answer:
-        with self._turn() as keywords:
+        with self._turn(question) as keywords:
             return self._remember(self._agent.run(question, on_step=on_step, **keywords))
 
     async def arun(
         self, question: str, *, on_step: Callable[[Step], object] | None = None
     ) -> Answer:
-        with self._turn() as keywords:
+        with self._turn(question) as keywords:
             return self._remember(await self._agent.arun(question, on_step=on_step, **keywords))
 
     def _remember(self, answer: Answer) -> Answer:
@@ -261,14 +260,28 @@ class Chat:
             self.messages = answer.messages
         return answer
 
+    def _remember_interrupted(self, question: str, attempt: Attempt) -> None:
+        if not attempt._has_effects:
+            return
+        effects = base64.b64encode(attempt._journal).decode()
+        self.messages = [
+            *self.messages,
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": "(interrupted)", "effects": effects},
+        ]
+
     @contextmanager
-    def _turn(self) -> Iterator[dict[str, Any]]:
+    def _turn(self, question: str) -> Iterator[dict[str, Any]]:
         if not self._busy.acquire(blocking=False):
             raise ConfigError("a chat takes one question at a time; give each user a chat")
+        attempt = Attempt()
         try:
-            yield {"history": self.messages, "labels": self._labels}
+            yield {"history": self.messages, "labels": self._labels, "resume": attempt}
         except ModelError as error:
             self._remember(error.answer)
+            raise
+        except BaseException:
+            self._remember_interrupted(question, attempt)
             raise
         finally:
             self._busy.release()

@@ -30,7 +30,8 @@ class ApprovalRequest:
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """An answer. `args` replace the call's; `remember` approves the tool for the whole run."""
+    """An answer. `args` replace the call's; `remember` gives the same answer for that tool
+    throughout the run."""
 
     approved: bool
     args: Mapping[str, Any] | None = None

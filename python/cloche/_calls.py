@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import inspect
 import os
 import queue
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _values
-from ._tools import Outcome, Relay, Tool
+from ._call import Call
+from ._failures import outcome_of
+from ._tools import Bound, Outcome, Relay, Tool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
+HandOver = Callable[[Callable[[], None]], None]
 
 _LINGER_S = 0.05
 
@@ -114,11 +120,27 @@ async def _collect(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-class Invocation:
-    """One call. It has a thread of its own, which waits on the event loop for an async function."""
+def _fulfil(future: Future[T], function: Callable[[], T]) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
+    try:
+        future.set_result(function())
+    except Exception as error:
+        future.set_exception(error)
+    except BaseException as error:  # such as KeyboardInterrupt, which is the caller's to see
+        future.set_exception(ConnectionAbortedError(f"it was interrupted by {describe(error)}"))
+        raise
 
-    def __init__(self, loop: AbstractEventLoop | None) -> None:
+
+class Invocation:
+    """One call. It has a thread of its own, which waits on the event loop for an async function.
+
+    For an inline tool, `hand_over` passes work to the thread that waits for the run.
+    """
+
+    def __init__(self, loop: AbstractEventLoop | None, hand_over: HandOver | None = None) -> None:
         self._loop = loop
+        self._hand_over = hand_over
         self._future: Future[Any] | None = None
         self._abandoned = False
 
@@ -155,24 +177,49 @@ class Invocation:
         except BaseException as error:
             return "raised", _message(describe(error))
 
-    def run_tool(self, tool: Tool, arguments: bytes) -> Outcome:
+    def _on_tools_thread(self, function: Callable[[], T]) -> T:
+        if not self._hand_over:
+            return function()
+        future: Future[T] = self._cancel_if_abandoned(Future())
+        self._hand_over(functools.partial(_fulfil, future, function))
+        return future.result()
+
+    def bind(self, tool: Tool, arguments: bytes, keep: Callable[[Bound], None]) -> Outcome:
+        def work() -> bytes:
+            keep(bound := tool._bind(_values.decode(arguments)))
+            return bound.encode()
+
+        try:
+            return "returned", self._on_tools_thread(work)
+        except BaseException as error:
+            return "rejected", _message(str(error) or describe(error))
+
+    def run_tool(self, tool: Tool, arguments: bytes, call: Call | None) -> Outcome:
+        """For a tool whose arguments the engine has bound."""
         if isinstance(tool.function, Relay):
             return tool.function.forward(arguments, self._cancel_if_abandoned(Future()))
         try:
             bound = tool._bind(_values.decode(arguments))
         except Exception as error:
             return "rejected", _message(f"bad arguments for {tool.name}: {error}")
+        return self.run_bound(tool, bound, call)
+
+    def run_bound(self, tool: Tool, bound: Bound, call: Call | None) -> Outcome:
         try:
-            result = self.settle(bound.invoke(None))
+            result = self.settle(self._on_tools_thread(functools.partial(bound.invoke, call)))
             if isinstance(result, Iterator):
-                result = list(result)
+                result = self._on_tools_thread(functools.partial(list, result))
             elif isinstance(result, AsyncIterator):
                 result = self.settle(_collect(result))
         except BaseException as error:
-            # A tool that was cancelled under our feet stopped at a point that nobody knows.
-            cancelled = self._future is not None and self._future.cancelled()
-            return "lost" if cancelled else "raised", _message(describe(error))
+            return self._outcome_of(tool, error), _message(describe(error))
         try:
-            return "returned", tool._encode_result(result)
+            return "returned", self._on_tools_thread(functools.partial(tool._encode_result, result))
         except Exception as error:
             return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")
+
+    def _outcome_of(self, tool: Tool, error: BaseException) -> str:
+        # A tool that was cancelled under our feet stopped at a point that nobody knows.
+        if self._future is not None and self._future.cancelled():
+            return "lost"
+        return "raised" if tool.read_only else outcome_of(error)

@@ -165,7 +165,7 @@ class Gate:
         given = {key: value for key, value in settings.items() if value is not None}
         self._settings = plain_copy({**given, **unknown})
         self._folder = current_folder()
-        if self._settings:
+        if self._settings or any(each.key or each.input_schema for each in self.tools):
             self._check()
         self._is_checked = True
 
@@ -183,7 +183,7 @@ class Gate:
             "tools": [each._definition for each in self.tools],
             "gate": self._settings,
             "gate_cwd": self._folder,
-            "callbacks": list(self._callbacks),
+            "callbacks": [*self._callbacks, "bind"],
             "environ": {name: os.environ.get(name) for name in _AUDIT_VARIABLES},
         }
 

@@ -12,6 +12,7 @@ from typing import Any
 from ._engine import Event, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate, Settle
+from ._gated import Resumable
 from ._result import Result
 from ._run import Content, Run
 
@@ -50,7 +51,8 @@ def _has_network(options: Mapping[str, Any]) -> bool:
 
 def outline_of(gate: Gate) -> dict[str, Any]:
     """Return all that the run's engine learns of a gate: no rule, secret or function."""
-    return {"tools": gate._request()["tools"], "gate": {"redact": gate._settings.get("redact")}}
+    tools = [{**each, "defaults": None} for each in gate._request()["tools"]]
+    return {"tools": tools, "gate": {"redact": gate._settings.get("redact")}}
 
 
 class StandIn(Gate):
@@ -78,7 +80,7 @@ class Guard(Run):
         self,
         code: Content,
         gate: Gate,
-        resume: Result | None,
+        resume: Resumable | None,
         options: Mapping[str, Any],
         argv: Sequence[Any] | None = None,
     ) -> None:
@@ -113,7 +115,7 @@ class Guard(Run):
     def finish(self, status: str, exit_code: int) -> None:
         self._send("data", step="finish", status=status, exit_code=exit_code)
 
-    def handle(self, event: Event) -> list[object]:
+    def _take(self, event: Event) -> list[object]:
         if event.name == "verdict":
             respond = self._unanswered.pop(event.header["ticket"])
             respond((event.header["word"], event.blobs[0].decode(errors="replace")))
@@ -133,7 +135,7 @@ class Guard(Run):
         if header["unrecorded"]:
             notes.append(f"This run is not fully recorded: {header['unrecorded']}.")
         fields = {**_NO_PROGRAM, "id": header["run"], "calls": header["calls"], "notes": notes}
-        return super().conclude(Event({"result": fields}, [b"", b"", *event.blobs]))
+        return self._result_in(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
 
 
 def joined(program: Result, gate: Result) -> Result:
@@ -143,6 +145,6 @@ def joined(program: Result, gate: Result) -> Result:
         id=gate.id,
         calls=gate.calls,
         notes=gate.notes + program.notes,
-        _journal=gate._journal,
-        _effects=gate._effects,
+        attempt=gate.attempt,
+        _summary=gate._summary,
     )

@@ -15,9 +15,9 @@ from ._errors import ConfigError, SandboxError
 from ._files import Path
 from ._gate import Gate
 from ._job import Job
-from ._ray_attempt import Attempt, Plan, outcome_of
 from ._ray_mail import PostOffice
 from ._ray_node import Keeper, Order
+from ._ray_run import NodeRun, Plan, outcome_of
 from ._result import Record, Result
 from ._run import Content
 
@@ -100,4 +100,4 @@ class RemoteSandbox:
     def _take_turn(self, method: str, job: Job) -> Result:
         plan = dataclasses.replace(Plan.of(job, self._gate, self._options), method=method)
         with self._turn:
-            return Attempt(plan, self._post).make(self._carry)
+            return NodeRun(plan, self._post).make(self._carry)

@@ -6,15 +6,16 @@ import binascii
 import collections
 import dataclasses
 import json
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _values
+from ._attempt import Attempt, attempt_from
 
 _TEXT_MAX = 4000
 _CALLS_SHOWN = 30
 _BINARY_KINDS = ("image/", "audio/", "video/", "application/pdf")
-_TURNED_DOWN = ("failed", "invalid", "denied", "expired", "refused")
+_GROUPS = {"done": "already done", "unknown": "outcome unknown", "not_done": "not done"}
 
 
 class Record(dict[str, Any]):
@@ -45,9 +46,22 @@ class Result:
     notes: list[str]
     usage: Record
     layers: Record
-    _journal: bytes = dataclasses.field(repr=False, compare=False)
-    # Of this run and those that it resumed: the calls with effects that ran, or may have.
-    _effects: list[Record] = dataclasses.field(repr=False, compare=False)
+    #: What this run, those that it resumed and those that have resumed it have done.
+    attempt: Attempt = dataclasses.field(repr=False, compare=False)
+    # What a model is told of the calls: see src/gate/summary.h.
+    _summary: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_from_version_1(**state) if "_journal" in state else state)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data, with the output as text and images as base64."""
+        left_out = ("stdout_bytes", "stderr_bytes", "attempt", "_summary")
+        fields = {name: value for name, value in vars(self).items() if name not in left_out}
+        displays = [{kind: _as_text(form) for kind, form in d.items()} for d in self.displays]
+        return as_json(
+            {**fields, "stdout": self.stdout, "stderr": self.stderr, "displays": displays}
+        )
 
     @property
     def stdout(self) -> str:
@@ -77,15 +91,10 @@ class Result:
         if self.calls:
             counts = collections.Counter(call["status"] for call in self.calls)
             yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
-        turned_down = [call for call in self.calls if call["status"] in _TURNED_DOWN]
-        for title, calls in (
-            ("already done", [call for call in self._effects if call["status"] == "done"]),
-            ("outcome unknown", [call for call in self._effects if call["status"] == "unknown"]),
-            ("not done", turned_down),
-        ):
-            if calls:
+        for group, title in _GROUPS.items():
+            if self._summary[group]["count"]:
                 yield f"{title}:"
-                yield from _describe_calls(calls)
+                yield from _describe_calls(**self._summary[group])
         yield from (f"note: {note}" for note in self.notes)
 
 
@@ -102,14 +111,47 @@ def shorten(text: str, limit: int = _TEXT_MAX) -> str:
     return f"{text[: limit // 2]}[... {len(text) - limit} characters ...]{text[-limit // 2 :]}"
 
 
-def _describe_calls(calls: list[Record]) -> Iterator[str]:
-    for call in calls[-_CALLS_SHOWN:]:
-        args = call["args"]
+def _describe_edit(edit: Mapping[str, Any]) -> str:
+    def side(change: Mapping[str, Any], name: str) -> str:
+        return shorten(show(change[name]), 80) if name in change else "nothing"
+
+    return ", ".join(f"{k} from {side(v, 'from')} to {side(v, 'to')}" for k, v in edit.items())
+
+
+def _describe_calls(count: int, latest: list[dict[str, Any]]) -> Iterator[str]:
+    for call in latest:
+        args, edit = revived(call["args"]), revived(call.get("edited"))
         known = isinstance(args, dict)
         shown = ", ".join(f"{k}={show(v)}" for k, v in args.items()) if known else "..."
-        yield f"  {call['status']}: {call['tool']}({shorten(shown, 200)})"
-    if len(calls) > _CALLS_SHOWN:
-        yield f"  (and {len(calls) - _CALLS_SHOWN} before these)"
+        changes = (
+            f", of which a reviewer changed {shorten(_describe_edit(edit), 600)}" if edit else ""
+        )
+        yield f"  {call['status']}: {call['tool']}({shorten(shown, 200)}){changes}"
+    if count > len(latest):
+        yield f"  (and {count - len(latest)} before these)"
+
+
+def _as_text(form: Any) -> Any:
+    return binascii.b2a_base64(form, newline=False).decode() if isinstance(form, bytes) else form
+
+
+def as_json(fields: dict[str, Any]) -> dict[str, Any]:
+    """What JSON cannot say gets the tags of docs/tools.md."""
+    plain: dict[str, Any] = json.loads(_values.encode(fields))
+    return plain
+
+
+def _from_version_1(_journal: bytes, _effects: list[Record], **fields: Any) -> dict[str, Any]:
+    def group(calls: list[Record], *statuses: str) -> dict[str, Any]:
+        chosen = [call for call in calls if call["status"] in statuses]
+        return as_json({"count": len(chosen), "latest": chosen[-_CALLS_SHOWN:]})
+
+    summary = {
+        "done": group(_effects, "done"),
+        "unknown": group(_effects, "unknown"),
+        "not_done": group(fields["calls"], "failed", "invalid", "denied", "expired", "refused"),
+    }
+    return {**fields, "attempt": attempt_from(_journal), "_summary": summary}
 
 
 def revived(plain: Any) -> Any:
@@ -132,15 +174,14 @@ def _content(kind: str, text: str) -> Any:
 
 
 def result_from(
-    fields: dict[str, Any],
-    blobs: Sequence[bytes],
-    read_only: Container[str],
-    resumed: Result | None,
+    header: Mapping[str, Any], blobs: Sequence[bytes], attempt: Attempt | None
 ) -> Result:
     """Make a Result of the engine's message."""
-    stdout, stderr, journal = blobs
+    fields, (stdout, stderr, journal) = header["result"], blobs
     calls = [Record(call, args=revived(call["args"])) for call in fields["calls"]]
-    ran = [call for call in calls if call["status"] in ("done", "unknown")]
+    for call in calls:
+        if "edited" in call:
+            call["edited"] = revived(call["edited"])
     return Result(
         **{
             **fields,
@@ -153,9 +194,6 @@ def result_from(
         },
         stdout_bytes=stdout,
         stderr_bytes=stderr,
-        _journal=journal,
-        _effects=[
-            *(resumed._effects if resumed else ()),
-            *(call for call in ran if call["tool"] not in read_only),
-        ],
+        attempt=attempt or attempt_from(journal),
+        _summary=header["summary"],
     )

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import codecs
-import contextvars
-import functools
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Union
+from typing import Any, Union
 
-from ._calls import Invocation, describe
-from ._engine import Engine, Event, Listener, shared_engine
+from ._engine import Engine, Event, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate
-from ._request import Request
-from ._result import Result, result_from
+from ._gated import GatedRequest, Resumable, attempt_to
+from ._result import Result
 from ._settings import current_folder
 from ._tools import Function
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
 
 Content = Union[str, bytes]
 OutputCallback = Callable[[str, str], object]
@@ -66,7 +60,7 @@ def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, **{key: options.get(key) or path for key, path in defaults.items()}}
 
 
-class Run(Request[Result]):
+class Run(GatedRequest[Result]):
     def __init__(
         self,
         engine: Engine,
@@ -75,7 +69,7 @@ class Run(Request[Result]):
         gate: Gate,
         /,
         *,
-        resume: Result | None = None,
+        resume: Resumable | None = None,
         language: str | None = None,
         stdin: Content | None = None,
         files: Mapping[str, Content] | None = None,
@@ -86,49 +80,27 @@ class Run(Request[Result]):
             raise ConfigError("files must be a map from names to text or bytes")
         if on_output is not None and not callable(on_output):
             raise ConfigError("on_output must be a function of (stream, text)")
-        if resume is not None and not isinstance(resume, Result):
-            raise ConfigError(f"resume must be the Result of a run, not {type(resume).__name__}")
+        attempt = attempt_to(resume)
         blobs = [
             as_bytes("code", code),
             as_bytes("stdin", b"" if stdin is None else stdin),
             *(as_bytes(f"files[{name!r}]", data) for name, data in (files or {}).items()),
-            *([resume._journal] if resume else []),
         ]
         fields = {
             "op": "run",
             "options": options,
             "language": language,
             "files": list(files or ()),
-            "resume": resume is not None,
             "output": on_output is not None,
         }
-        super().__init__(engine, {**header, **fields, **gate._request()}, blobs)
-        self._gate = gate
-        self._resumed = resume
+        super().__init__(engine, {**header, **fields, **gate._request()}, blobs, gate, attempt)
         self._on_output = on_output
         streams = ("stdout", "stderr") if on_output else ()
         self._decoders = {
             name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams
         }
-        self._context = contextvars.copy_context()
-        self._calls: dict[int, Invocation] = {}
 
-    def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
-        """Calls are served as they come. Output and the ending go to `deliver`."""
-
-        def listen(event: Event) -> None:
-            if event.name == "call":
-                self._serve(event, loop)
-            elif event.name == "abandon":
-                self._abandon(event.header["call"])
-            else:
-                for number in list(self._calls) if event.is_last else ():
-                    self._abandon(number)
-                deliver(event)
-
-        super().start(listen, loop)
-
-    def handle(self, event: Event) -> list[object]:
+    def _take(self, event: Event) -> list[object]:
         if not self._on_output:
             return []
         if event.is_last:
@@ -140,33 +112,7 @@ class Run(Request[Result]):
         return [self._on_output(stream, text) for stream, text in texts.items() if text]
 
     def conclude(self, event: Event) -> Result:
-        read_only = {each.name for each in self._gate.tools if each.read_only}
-        return result_from(event.header["result"], event.blobs, read_only, self._resumed)
-
-    def _serve(self, event: Event, loop: AbstractEventLoop | None) -> None:
-        number = event.header["call"]
-        call = self._calls[number] = Invocation(loop)
-
-        def reply(outcome: str, body: bytes) -> None:
-            self._calls.pop(number, None)
-            self._send("reply", body, call=number, outcome=outcome)
-
-        def work() -> None:
-            if "tool" in event.header:
-                reply(*call.run_tool(self._gate._by_name[event.header["tool"]], event.blobs[0]))
-            else:
-                callback = functools.partial(self._gate._call_back, event.header["callback"])
-                reply(*call.run_callback(callback, event.blobs[0]))
-
-        try:
-            call.start(self._context, work)
-        except RuntimeError as error:  # no more threads
-            reply("rejected", describe(error).encode())
-
-    def _abandon(self, number: int) -> None:
-        call = self._calls.pop(number, None)
-        if call:
-            call.abandon()
+        return self._result_in(event)
 
 
 def _fresh(code: Content, gate: Gate, options: Mapping[str, Any], **keywords: Any) -> Run:
@@ -179,7 +125,7 @@ def run(
     *,
     tools: Iterable[Function] | None = None,
     gate: Gate | None = None,
-    resume: Result | None = None,
+    resume: Resumable | None = None,
     language: str = "python",
     stdin: Content | None = None,
     files: Mapping[str, Content] | None = None,
@@ -189,7 +135,7 @@ def run(
     """Run a program in a fresh sandbox, which is gone afterwards.
 
     `tools` are the host functions that it may call, or `gate` has them, with rules. With `resume`,
-    the effects that an earlier run completed are replayed and not repeated. `files` are put in the
+    a Result or an Attempt, earlier effects are replayed and not repeated. `files` are put in the
     working folder, and `on_output(stream, text)` gets the output as it comes. `options` are the
     sandbox options, such as `timeout`, `memory_limit`, `mounts` and `labels`.
 
@@ -204,7 +150,7 @@ async def arun(
     *,
     tools: Iterable[Function] | None = None,
     gate: Gate | None = None,
-    resume: Result | None = None,
+    resume: Resumable | None = None,
     language: str = "python",
     stdin: Content | None = None,
     files: Mapping[str, Content] | None = None,

@@ -21,9 +21,9 @@ from ._errors import ConfigError, SandboxError
 from ._gate import Gate
 from ._guard import shared_paths
 from ._job import AHEAD, Job, Work, as_job, check_jobs
-from ._ray_attempt import Attempt, Plan, outcome_of
 from ._ray_mail import PostOffice
 from ._ray_node import Lost, Order
+from ._ray_run import NodeRun, Plan, outcome_of
 from ._ray_sandbox import RemoteSandbox
 from ._result import Result
 from ._run import Content, gate_for
@@ -135,7 +135,7 @@ class Pool:
     def _run(self, job: Job, unwanted: Future[None]) -> Result:
         post, plan = self._open_post(), Plan.of(job, self._gate, self._options)
         for losses in range(self._max_resumes + 1):
-            attempt = Attempt(plan, post)
+            attempt = NodeRun(plan, post)
             unwanted.add_done_callback(attempt.cancel)
             try:
                 with self._slots:

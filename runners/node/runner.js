@@ -81,22 +81,27 @@ function exchange(name, args) {
     child.stdout.on("data", (chunk) => output.push(chunk));
     child.stderr.on("data", (chunk) => complaint.push(chunk));
     child.stdin.on("error", () => {}).end(args);
-    child.on("close", (code) => resolve([code, Buffer.concat(code === 0 ? output : complaint)]));
+    child.on("close", (code) => resolve([code, Buffer.concat(output), Buffer.concat(complaint)]));
   });
 }
 
 let underWay = 0;
 const waiting = [];
+const edits = [];
 
 async function call(name, args = {}) {
   const text = encode(args);
   if (underWay === AT_ONCE_MAX) await new Promise((resolve) => waiting.push(resolve));
   else underWay++;
   try {
-    const [code, reply] = await exchange(name, text);
+    const [code, reply, complaint] = await exchange(name, text);
+    if (code === 0 && complaint.includes("{")) {
+      edits.push(decode(complaint.subarray(complaint.indexOf("{")).toString()));
+      process.stderr.write(complaint);
+    }
     if (code === 0) return decode(reply.toString());
     // Thrown from here, its stack has the program's line.
-    const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(reply.toString());
+    const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(complaint.toString());
     throw new (errors[kind] ?? ToolError)(message);
   } finally {
     if (waiting.length) waiting.shift()();
@@ -107,11 +112,17 @@ async function call(name, args = {}) {
 // `tools.github.search` is the tool named "github.search".
 function toolNamed(name) {
   return new Proxy(name ? (args) => call(name, args) : {}, {
-    get: (target, key) =>
-      typeof key !== "string" || key === "then"
-        ? undefined
-        : toolNamed(name ? `${name}.${key}` : key),
+    get(target, key) {
+      if (typeof key !== "string" || key === "then") return undefined;
+      if (!name && key === "edits" && !hasToolNamed(key)) return [...edits];
+      return toolNamed(name ? `${name}.${key}` : key);
+    },
   });
+}
+
+function hasToolNamed(first) {
+  const listing = JSON.parse(spawnSync(TOOL, ["--list"], { maxBuffer: Infinity }).stdout);
+  return listing.some((tool) => tool.name.split(".")[0] === first);
 }
 
 function final_answer(value) {

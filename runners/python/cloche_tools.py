@@ -49,6 +49,7 @@ def _read_tools(listing: bytes) -> dict[str, dict[str, Any]]:
 
 _known: dict[str, dict[str, Any]] = {}
 _public: dict[str, Any] = {}
+_edits: list[dict[str, Any]] = []
 __all__: list[str] = []
 
 
@@ -74,6 +75,10 @@ def _encode_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> by
 def _decode_reply(status: str, body: bytes) -> Any:
     import _cloche_values
 
+    status, _, edit = status.partition(" ")
+    if edit:
+        _edits.append(_cloche_values.decode(edit.encode()))
+        print(f"A reviewer changed this call: {edit}", file=sys.stderr)
     if status != "ok":
         raise _EXCEPTIONS[status](body.decode(errors="replace"))
     return _cloche_values.decode(body)
@@ -132,9 +137,14 @@ class _Tool:
 
 
 class _Tools:
-    """Every tool, as `tools.name` or `tools["any name"]`."""
+    """Every tool, as `tools.name` or `tools["any name"]`.
 
-    def __getattr__(self, name: str) -> _Tool:
+    `tools.edits` lists the calls of this run that a reviewer changed, unless a tool has that name.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "edits" and name not in _known and not _members("edits."):
+            return _edits[:]
         if name.startswith("_") and name not in _known:  # a protocol that is being probed for
             raise AttributeError(name)
         return _Tool(name)
@@ -189,6 +199,7 @@ def _refresh(listing: bytes) -> None:
     for name in _public:
         vars(builtins).pop(name, None)
     _known.clear()
+    _edits.clear()
     _known.update(_read_tools(listing))
     _public.clear()
     _public.update(_public_names())

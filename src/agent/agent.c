@@ -8,6 +8,7 @@
 #include "agent/transcript.h"
 #include "gate/budget.h"
 #include "gate/exposure.h"
+#include "gate/summary.h"
 #include "loop/timer.h"
 #include "json/read.h"
 
@@ -29,9 +30,11 @@ struct agent {
     struct timer *timer;
 
     json_t *messages;
-    json_t *effects;       /* the calls, of all the runs, that are done or may be */
-    json_t *read_only;     /* a set of the tools' names */
+    json_t *summary;       /* of the calls so far */
     struct buffer journal; /* of the last run, until the next job has it */
+    journal_listener *listener;
+    void *listeners_owner;
+    json_t *fallback; /* an answer from before the model knew of a reviewer's edit */
     uint64_t turns, tokens[COUNT(token_keys)];
 
     /* The step at hand. At most one of `budget`, `question` and `run` is under way. */
@@ -62,11 +65,18 @@ static void carry_on(struct agent *agent)
     timer_set(agent->timer, 0, take_step);
 }
 
+static json_t *answer_new(const char *status, json_t *value, struct span text)
+{
+    return json_pack("{ss sO? so}", "status", status, "value", value, "text",
+                     value_from_text(text));
+}
+
 static void end(struct agent *agent, const char *status, json_t *value, struct span text)
 {
+    bool is_better = strcmp(status, "ok") == 0 || strcmp(status, "cancelled") == 0;
     if (!is_over(agent))
-        agent->answer = json_pack("{ss sO? so}", "status", status, "value", value, "text",
-                                  value_from_text(text));
+        agent->answer = agent->fallback && !is_better ? json_incref(agent->fallback)
+                                                      : answer_new(status, value, text);
 }
 
 static void give_up(struct agent *agent, const struct error *failure)
@@ -103,36 +113,40 @@ static void step_failed(struct agent *agent, const char *status, struct span why
     transcript_say(agent->messages, "user", why);
     if (can_repair(agent, status))
         transcript_say(agent->messages, "user",
-                       span_of(prompt_advice(status, json_array_size(agent->effects))));
+                       span_of(prompt_advice(status, summary_effects(agent->summary))));
     else
         end(agent, status, NULL, why);
     report_step(agent, status, why, result);
+}
+
+/* The program was written for other arguments, so its answer may tell of what did not happen. */
+static void step_edited(struct agent *agent, json_t *value, struct span text, struct span edits,
+                        const struct result *result)
+{
+    scoped_buffer amended = {0};
+    buffer_add(&amended, text);
+    buffer_add_text(&amended, "\n");
+    buffer_add(&amended, edits);
+    json_decref(agent->fallback);
+    agent->fallback = answer_new("ok", value, buffer_span(&amended));
+    step_failed(agent, "edited", edits, result);
 }
 
 static void step_answered(struct agent *agent, const struct result *result)
 {
     scoped_buffer text = {0};
     scoped_buffer remark = {0};
+    scoped_buffer edits = {0};
     scoped_json value = answer_read(result, &text);
     buffer_add_text(&remark, "The program's answer was: ");
     transcript_add_short(&remark, buffer_span(&text), TEXT_SHOWN);
     transcript_say(agent->messages, "user", buffer_span(&remark));
+    if (prompt_add_edits(&edits, result)) {
+        step_edited(agent, value, buffer_span(&text), buffer_span(&edits), result);
+        return;
+    }
     end(agent, "ok", value, buffer_span(&text));
     report_step(agent, "ok", buffer_span(&text), result);
-}
-
-static void keep_effects(struct agent *agent, const struct result *result)
-{
-    size_t i;
-    json_t *call;
-    json_array_foreach (json_object_get(result->fields, "calls"), i, call) {
-        struct span status = span_of(json_string_value(json_object_get(call, "status")));
-        const char *tool = json_string_value(json_object_get(call, "tool"));
-        if ((span_equals(status, "done") || span_equals(status, "unknown")) &&
-            !json_object_get(agent->read_only, tool))
-            json_array_append(agent->effects, call);
-    }
-    buffer_add(&agent->journal, result->journal);
 }
 
 static void on_ran(void *owner, const struct result *result, const struct error *failure)
@@ -144,10 +158,12 @@ static void on_ran(void *owner, const struct result *result, const struct error 
         carry_on(agent);
         return;
     }
-    keep_effects(agent, result);
+    json_decref(agent->summary);
+    agent->summary = json_incref(result->summary);
+    buffer_add(&agent->journal, result->journal);
     if (strcmp(result->status, "ok") != 0) {
         scoped_buffer why = {0};
-        prompt_add_failure(&why, result, agent->effects);
+        prompt_add_failure(&why, result);
         step_failed(agent, result->status, buffer_span(&why), result);
     } else if (answer_is_missing(result)) {
         step_failed(agent, "no_answer", span_of("The program ended without an answer."), result);
@@ -163,6 +179,8 @@ static void run_program(struct agent *agent, const struct language *language, st
     json_object_set_new(agent->step, "code", value_from_text(code));
     if (agent->client->running)
         agent->client->running(agent->owner, code);
+    agent->job.journal.listener = agent->listener;
+    agent->job.journal.owner = agent->listeners_owner;
     job_set_code(&agent->job, language, code);
     agent->run = run_once(agent->engine, &agent->options, &agent->job, &client, agent, &err);
     if (!agent->run)
@@ -288,21 +306,32 @@ static int prepare_job(struct agent *agent, struct error *err)
         exposure_check(&agent->job.gate, &agent->options.spec, err) < 0 ||
         run_check_options(&agent->options, err) < 0)
         return -1;
-    return journal.length ? journal_load(&agent->job.journal, buffer_span(&journal), err) : 0;
+    return journal_load(&agent->job.journal, buffer_span(&journal), err);
 }
 
 static void agent_free(struct agent *agent)
 {
     timer_free(agent->timer);
     json_decref(agent->messages);
-    json_decref(agent->effects);
-    json_decref(agent->read_only);
+    json_decref(agent->summary);
+    json_decref(agent->fallback);
     json_decref(agent->step);
     json_decref(agent->answer);
     buffer_free(&agent->journal);
     options_free(&agent->options);
     job_free(&agent->job);
     free(agent);
+}
+
+static void hand_on_effects(struct agent *agent)
+{
+    struct journal *journal = &agent->job.journal;
+    struct error unused;
+    journal_load(journal, buffer_span(&agent->journal), &unused);
+    journal_end_question(journal, value_is(json_object_get(agent->answer, "status"), "ok") &&
+                                      !summary_count(agent->summary, "not_done") &&
+                                      !summary_count(agent->summary, "unknown"));
+    transcript_keep_effects(agent->messages, journal);
 }
 
 static void finish(struct agent *agent)
@@ -312,6 +341,7 @@ static void finish(struct agent *agent)
         for (size_t i = 0; i < COUNT(token_keys); i++)
             json_object_set_new(usage, token_keys[i], json_integer((json_int_t)agent->tokens[i]));
         json_object_set_new(agent->answer, "usage", usage);
+        hand_on_effects(agent);
         json_array_remove(agent->messages, 0);
         json_object_set(agent->answer, "messages", agent->messages);
     }
@@ -335,21 +365,35 @@ static int open_transcript(struct agent *agent, const json_t *history, struct sp
                            struct error *err)
 {
     const struct toolset *tools = &agent->job.gate.tools;
-    for (size_t i = 0; i < tools->count; i++) {
-        if (tools->items[i].read_only)
-            json_object_set_new(agent->read_only, tools->items[i].name, json_true());
-    }
     scoped_buffer task = {0};
     prompt_add_task(&task, tools, buffer_span(&agent->settings->instructions));
     transcript_say(agent->messages, "system", buffer_span(&task));
     if (transcript_extend(agent->messages, history, err) < 0)
         return fail_within(err, "history");
     transcript_say(agent->messages, "user", question);
+    scoped_buffer earlier = {0};
+    if (prompt_add_earlier_effects(&earlier, agent->summary))
+        transcript_say(agent->messages, "user", buffer_span(&earlier));
     return scan_trimmed(question).length ? 0 : fail_config(err, 0, "the question is empty");
 }
 
+/* An earlier try at this question already has what the history carries. */
+static int take_journal(struct agent *agent, const json_t *history, struct journal *given,
+                        struct error *err)
+{
+    struct journal *journal = &agent->job.journal;
+    *journal = *given;
+    *given = (struct journal){0};
+    agent->listener = journal->listener;
+    agent->listeners_owner = journal->owner;
+    if (!journal->run.text[0] && transcript_read_effects(history, journal, err) < 0)
+        return fail_within(err, "history");
+    agent->summary = summary_of(journal, NULL);
+    return 0;
+}
+
 struct agent *agent_start(struct engine *engine, const struct agent_settings *settings,
-                          const json_t *history, struct span question,
+                          const json_t *history, struct span question, struct journal *journal,
                           const struct agent_client *client, void *owner, struct error *err)
 {
     struct agent *agent = memory_new(sizeof *agent);
@@ -359,9 +403,8 @@ struct agent *agent_start(struct engine *engine, const struct agent_settings *se
     agent->owner = owner;
     agent->timer = timer_new(&engine->loop, agent);
     agent->messages = json_array();
-    agent->effects = json_array();
-    agent->read_only = json_object();
-    if (prepare_job(agent, err) < 0 || open_transcript(agent, history, question, err) < 0) {
+    if (prepare_job(agent, err) < 0 || take_journal(agent, history, journal, err) < 0 ||
+        open_transcript(agent, history, question, err) < 0) {
         agent_free(agent);
         return NULL;
     }

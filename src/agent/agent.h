@@ -1,6 +1,6 @@
 /* One question, from the asking to the answer. A step is a turn of the model, and a run of the
  * program that it wrote. After a step that failed the model is told why, and its next program
- * resumes that run. Nothing is shared between two questions. */
+ * resumes that run. Two questions share only what the history of the second carries. */
 #pragma once
 
 #include "agent/settings.h"
@@ -24,10 +24,11 @@ struct agent_client {
     void (*finished)(void *owner, json_t *answer, const struct error *failure);
 };
 
-/* Borrows `settings`. `history` is a list of earlier messages, or NULL. Of the client's functions
+/* Borrows `settings`. `history` is a list of earlier messages, or NULL. Takes over `journal`, which
+ * is that of an earlier try at this question, or of a first attempt. Of the client's functions
  * only `prepare` is called before this returns. */
 struct agent *agent_start(struct engine *engine, const struct agent_settings *settings,
-                          const json_t *history, struct span question,
+                          const json_t *history, struct span question, struct journal *journal,
                           const struct agent_client *client, void *owner, struct error *err);
 /* `finished` follows, but not before this returns. */
 void agent_cancel(struct agent *agent, int signal_number);

@@ -1,14 +1,18 @@
 #include "agent/prompt.h"
 
 #include "agent/transcript.h"
+#include "gate/edit.h"
+#include "gate/summary.h"
 #include "tools/stubs.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define OUTPUT_SHOWN 4000
 #define NOTE_SHOWN 600
 #define CALL_SHOWN 240
-#define CALLS_SHOWN 30
+#define EFFECTS_SHOWN 6000 /* in all: a repair must spell them out again */
+#define EDITS_SHOWN 30
 #define NOTES_SHOWN 12
 
 /* It says nothing of budgets: a model that knows a cap drops data to fit it. */
@@ -26,6 +30,10 @@
     "- A call that fails raises ToolError. One that is not permitted raises ToolDenied, and must " \
     "not be tried another way.\n\n" \
     "Tools:\n\n"
+
+#define KEEP \
+    " Keep the calls that are already done, with the very same arguments and before any new call " \
+    "to their tool: they will return their earlier results, and will not take effect again."
 
 #define AGAIN "Reply with the whole program, corrected, in a single ```python block."
 
@@ -52,37 +60,76 @@ static void add_string(struct buffer *out, const char *title, const json_t *stri
     add_section(out, title, buffer_span(&text), most);
 }
 
-static void add_call(struct buffer *out, const json_t *call)
+static void add_call(struct buffer *out, const char *indent, const json_t *call, size_t most)
 {
+    const json_t *edit = json_object_get(call, "edited");
     scoped_buffer text = {0};
     transcript_add_plain(&text, json_object_get(call, "tool"));
     buffer_add_byte(&text, ' ');
     value_dump(json_object_get(call, "args"), &text);
-    buffer_add_format(out, "\n- %s: ", json_string_value(json_object_get(call, "status")));
-    transcript_add_short(out, buffer_span(&text), CALL_SHOWN);
+    buffer_add_format(out, "\n%s%s: ", indent, value_text(json_object_get(call, "status")));
+    transcript_add_short(out, buffer_span(&text), most);
+    buffer_add_text(out, edit ? ", of which a reviewer changed " : "");
+    edit_add_text(edit, out);
 }
 
-/* The latest of the calls whose status is among the words of `statuses`. */
-static void add_calls(struct buffer *out, const char *title, const json_t *calls,
-                      const char *statuses)
+void prompt_add_calls(struct buffer *out, const char *indent, const json_t *summary,
+                      const char *group)
 {
-    scoped_json chosen = json_array();
-    size_t i;
-    json_t *call;
-    json_array_foreach (calls, i, call) {
-        if (strstr(statuses, json_string_value(json_object_get(call, "status"))))
-            json_array_append(chosen, call);
-    }
-    size_t count = json_array_size(chosen), skipped = count > CALLS_SHOWN ? count - CALLS_SHOWN : 0;
-    if (count)
-        buffer_add_format(out, "\n%s", title);
+    const json_t *latest = json_object_get(json_object_get(summary, group), "latest");
+    size_t shown = json_array_size(latest), skipped = summary_count(summary, group) - shown;
     if (skipped)
-        buffer_add_format(out, "\n- (%zu earlier ones)", skipped);
-    for (i = skipped; i < count; i++)
-        add_call(out, json_array_get(chosen, i));
+        buffer_add_format(out, "\n%s(%zu earlier ones)", indent, skipped);
+    for (size_t i = 0; i < shown; i++)
+        add_call(out, indent, json_array_get(latest, i),
+                 strcmp(group, "not_done") == 0 ? CALL_SHOWN
+                                                : MAX(CALL_SHOWN, EFFECTS_SHOWN / shown));
 }
 
-void prompt_add_failure(struct buffer *out, const struct result *result, const json_t *effects)
+static void add_summary(struct buffer *out, const json_t *summary)
+{
+    static const char *const groups[][2] = {
+        {"done", "Calls that are already done:"},
+        {"unknown", "Calls that may or may not have taken effect:"},
+        {"not_done", "Calls that were not done:"},
+    };
+    for (size_t i = 0; i < COUNT(groups); i++) {
+        if (summary_count(summary, groups[i][0]))
+            buffer_add_format(out, "\n%s", groups[i][1]);
+        prompt_add_calls(out, "- ", summary, groups[i][0]);
+    }
+}
+
+bool prompt_add_earlier_effects(struct buffer *out, const json_t *summary)
+{
+    if (!summary_effects(summary))
+        return false;
+    buffer_add_text(out, "(An earlier program was left unfinished.");
+    add_summary(out, summary);
+    buffer_add_text(out, "\nIf your program uses those tools:" KEEP ")");
+    return true;
+}
+
+bool prompt_add_edits(struct buffer *out, const struct result *result)
+{
+    size_t i, count = 0;
+    const json_t *call;
+    json_array_foreach (json_object_get(result->fields, "calls"), i, call) {
+        const json_t *edit = json_object_get(call, "edited");
+        if (!edit || !value_is(json_object_get(call, "status"), "done") || count++ >= EDITS_SHOWN)
+            continue;
+        buffer_add_format(out, "%sA reviewer changed call %zu, to ", count > 1 ? "\n" : "", i + 1);
+        transcript_add_plain(out, json_object_get(call, "tool"));
+        buffer_add_text(out, ", before it ran: ");
+        edit_add_text(edit, out);
+        buffer_add_byte(out, '.');
+    }
+    if (count > EDITS_SHOWN)
+        buffer_add_format(out, "\nSo were %zu more.", count - EDITS_SHOWN);
+    return count;
+}
+
+void prompt_add_failure(struct buffer *out, const struct result *result)
 {
     const json_t *fields = result->fields, *notes = json_object_get(fields, "notes");
     buffer_add_format(out, "The program ended with the status %s (exit code %d).", result->status,
@@ -94,10 +141,7 @@ void prompt_add_failure(struct buffer *out, const struct result *result, const j
                    OUTPUT_SHOWN);
     for (size_t i = 0; i < json_array_size(notes) && i < NOTES_SHOWN; i++)
         add_string(out, "", json_array_get(notes, i), NOTE_SHOWN);
-    add_calls(out, "Calls that are already done:", effects, "done");
-    add_calls(out, "Calls that may or may not have taken effect:", effects, "unknown");
-    add_calls(out, "Calls that were not done:", json_object_get(fields, "calls"),
-              "failed invalid denied expired refused");
+    add_summary(out, result->summary);
 }
 
 const char *prompt_advice(const char *status, bool has_effects)
@@ -106,8 +150,8 @@ const char *prompt_advice(const char *status, bool has_effects)
         return "Reply with a shorter program, in a single ```python block, and nothing else.";
     if (strcmp(status, "no_code") == 0 || strcmp(status, "no_answer") == 0)
         return "Reply with a program that calls final_answer(value), in a single ```python block.";
-    return has_effects ? AGAIN " Keep the calls that are already done, with the very same "
-                               "arguments: they will return their earlier results, and will not "
-                               "take effect again."
-                       : AGAIN;
+    if (strcmp(status, "edited") == 0)
+        return "The answer must tell what was really done, which tools.edits lists too. " AGAIN
+            KEEP;
+    return has_effects ? AGAIN KEEP : AGAIN;
 }

@@ -4,8 +4,13 @@
 #include "sandbox/result.h"
 
 void prompt_add_task(struct buffer *out, const struct toolset *tools, struct span instructions);
-/* `effects` are the calls, of this attempt and those before, that are done or may be. Its length
- * is bounded, whatever the program did. */
-void prompt_add_failure(struct buffer *out, const struct result *result, const json_t *effects);
+/* Its length is bounded, whatever the program did. */
+void prompt_add_failure(struct buffer *out, const struct result *result);
 /* What to do about a step that ended with `status`. */
 const char *prompt_advice(const char *status, bool has_effects);
+/* Each returns false, and adds nothing, if there are none to tell of. */
+bool prompt_add_earlier_effects(struct buffer *out, const json_t *summary);
+bool prompt_add_edits(struct buffer *out, const struct result *result);
+/* One group of a summary, with a newline before each call. */
+void prompt_add_calls(struct buffer *out, const char *indent, const json_t *summary,
+                      const char *group);

@@ -49,6 +49,30 @@ int transcript_extend(json_t *messages, const json_t *history, struct error *err
     return 0;
 }
 
+void transcript_keep_effects(json_t *messages, const struct journal *journal)
+{
+    if (!journal->count)
+        return;
+    scoped_buffer saved = {0};
+    journal_save(journal, &saved);
+    json_object_set_new(json_array_get(messages, json_array_size(messages) - 1), "effects",
+                        value_from_bytes(buffer_span(&saved)));
+}
+
+int transcript_read_effects(const json_t *history, struct journal *journal, struct error *err)
+{
+    const json_t *effects = NULL;
+    for (size_t i = json_array_size(history); i-- && !effects;)
+        effects = value_member(json_array_get(history, i), "effects");
+    scoped_buffer saved = {0};
+    if (effects && !value_add_bytes(effects, &saved))
+        return read_refuse(effects, "the effects of a conversation, as Cloche wrote them", err);
+    if (journal_load(journal, buffer_span(&saved), err) < 0)
+        return fail_within(err, "effects");
+    journal_begin_question(journal);
+    return 0;
+}
+
 void transcript_add_plain(struct buffer *out, const json_t *string)
 {
     if (value_type(string) != VALUE_STRING)

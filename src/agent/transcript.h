@@ -1,7 +1,7 @@
 /* A conversation: a JSON list of messages, each with a role and its content. */
 #pragma once
 
-#include "json/value.h"
+#include "gate/journal.h"
 
 /* Joins it to the last message if that has the same role, since some models insist on turns. */
 void transcript_say(json_t *messages, const char *role, struct span text);
@@ -12,3 +12,8 @@ int transcript_extend(json_t *messages, const json_t *history, struct error *err
 void transcript_add_plain(struct buffer *out, const json_t *string);
 /* Adds `text` trimmed, and with its middle left out if it has more than `most` bytes. */
 void transcript_add_short(struct buffer *out, struct span text, size_t most);
+
+/* A conversation's effects go with its last message, as "effects", so that they are stored with it.
+ * No model is sent them. Reading makes `journal` that of a new question. */
+void transcript_keep_effects(json_t *messages, const struct journal *journal);
+int transcript_read_effects(const json_t *history, struct journal *journal, struct error *err);

@@ -1,9 +1,13 @@
 #include "gate/approval.h"
 
 #include "base/text.h"
+#include "gate/scrub.h"
 #include "json/read.h"
 
 #include <time.h>
+
+/* Unless max_denials is set. */
+#define IN_A_ROW_MAX 3
 
 static void advance(struct approvals *approvals);
 
@@ -42,31 +46,43 @@ static int read_answer(const json_t *answer, struct decision *decision, struct e
         .args = json_is_true(approved) ? value_member(answer, "args") : NULL,
         .reason = json_string_value(json_object_get(answer, "reason")),
         .reviewer = json_string_value(json_object_get(answer, "reviewer")),
-        .remember = json_is_true(approved) && json_is_true(json_object_get(answer, "remember")),
+        .remember = json_is_true(json_object_get(answer, "remember")),
     };
     return 0;
 }
 
-static json_int_t denials_of(const struct approvals *approvals, const struct tool *tool)
+static uint64_t count_of(const json_t *counts, const char *name)
 {
-    return json_integer_value(json_object_get(approvals->denials, tool->name));
+    return (uint64_t)json_integer_value(json_object_get(counts, name));
 }
 
-static void update_standing(struct approvals *approvals, const struct tool *tool,
+static void count_in_a_row(json_t *counts, const char *name, bool goes_on)
+{
+    if (goes_on)
+        json_object_set_new(counts, name, json_integer((json_int_t)count_of(counts, name) + 1));
+    else
+        json_object_del(counts, name);
+}
+
+static void update_standing(struct approvals *approvals, const struct petition *petition,
                             const struct decision *decision)
 {
-    json_int_t denials =
-        decision->verdict == DECISION_APPROVED ? 0 : denials_of(approvals, tool) + 1;
-    json_object_set_new(approvals->denials, tool->name, json_integer(denials));
+    const char *tool = petition->tool->name;
+    bool is_approved = decision->verdict == DECISION_APPROVED;
+    count_in_a_row(approvals->refusals, tool, !is_approved);
+    count_in_a_row(approvals->refusals, digest_hex(petition->subject).text, !is_approved);
+    count_in_a_row(approvals->silences, tool, !is_approved && decision->verdict != DECISION_DENIED);
     if (decision->remember)
-        json_object_set_new(approvals->standing, tool->name, json_string(decision->reviewer));
+        json_object_set_new(
+            approvals->standing, tool,
+            json_pack("{sb ss}", "approved", is_approved, "reviewer", decision->reviewer));
 }
 
 static void on_answer(struct invocation *invocation, enum tool_outcome outcome, struct span text)
 {
     struct petition *petition = invocation->owner;
     struct approvals *approvals = petition->approvals;
-    struct decision decision = {.verdict = DECISION_DENIED};
+    struct decision decision = {.verdict = DECISION_FAILED};
     struct error err;
     scoped_json answer = outcome == TOOL_RETURNED ? value_parse(text, &err) : NULL;
     if (outcome == TOOL_TIMED_OUT) {
@@ -74,8 +90,11 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
         error_set(&err, ERROR_SANDBOX, 0, "nobody answered within %g s",
                   (double)invocation->tool->timeout_ms / 1000);
     } else if (outcome != TOOL_RETURNED) {
-        scoped_string complaint = span_copy(span_take(&text, KIB));
-        error_set(&err, ERROR_SANDBOX, 0, "the approver failed: %s", complaint);
+        scoped_buffer complaint = {0};
+        scrub_secrets(text, &complaint);
+        decision.verdict = outcome == TOOL_REJECTED ? DECISION_DENIED : DECISION_FAILED;
+        error_set(&err, ERROR_SANDBOX, 0, "%s%.1024s",
+                  outcome == TOOL_REJECTED ? "" : "the approver failed: ", buffer_data(&complaint));
     } else if (!answer || read_answer(answer, &decision, &err) < 0) {
         error_prefix(&err, "the approver's answer cannot be read");
     } else {
@@ -84,7 +103,7 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
     }
     scoped_json failure = err.message[0] ? value_from_text(span_of(err.message)) : NULL;
     decision.reason = failure ? json_string_value(failure) : decision.reason;
-    update_standing(approvals, petition->tool, &decision);
+    update_standing(approvals, petition, &decision);
     decide(petition, &decision);
     advance(approvals);
 }
@@ -121,21 +140,36 @@ static void send_request(struct approvals *approvals, struct petition *petition)
     invocation_start(&petition->invocation, approvals->loop, buffer_span(&inert));
 }
 
+/* Why the reviewer is to be spared a petition, or NULL. */
+static const char *reason_to_spare(const struct approvals *approvals,
+                                   const struct petition *petition)
+{
+    const char *tool = petition->tool->name;
+    uint64_t most = approvals->max_denials ?: IN_A_ROW_MAX;
+    if (json_is_false(json_object_get(json_object_get(approvals->standing, tool), "approved")))
+        return "the reviewer asked for no more requests about this tool";
+    if (count_of(approvals->silences, tool) >= most)
+        return "too many requests in a row got no answer";
+    if (approvals->max_denials && count_of(approvals->refusals, tool) >= most)
+        return "the tool was turned down too many times in a row (max_denials)";
+    if (count_of(approvals->refusals, digest_hex(petition->subject).text) >= most)
+        return "the same request was turned down too many times in a row";
+    return NULL;
+}
+
 /* Decides a petition that nobody need be asked about, and returns whether it did. */
 static bool decide_unasked(struct approvals *approvals, struct petition *petition)
 {
     const json_t *standing = json_object_get(approvals->standing, petition->tool->name);
-    struct decision decision = {.verdict = DECISION_DENIED};
+    struct decision decision = {.verdict = DECISION_NOT_ASKED};
     if (!approvals->approver)
-        decision.reason = "there is no approver to ask";
-    else if (standing && !petition->is_exceptional)
+        decision = (struct decision){DECISION_DENIED, .reason = "there is no approver to ask"};
+    else if (json_is_true(json_object_get(standing, "approved")) && !petition->is_exceptional)
         decision = (struct decision){.verdict = DECISION_APPROVED,
                                      .reason = "the tool was approved for the rest of the run",
-                                     .reviewer = json_string_value(standing)};
-    else if ((uint64_t)denials_of(approvals, petition->tool) >= approvals->max_denials &&
-             !petition->invocation.is_active)
-        decision.reason = "it was turned down too many times in a row for anyone to be asked again";
-    else
+                                     .reviewer = value_text(json_object_get(standing, "reviewer"))};
+    else if (petition->invocation.is_active ||
+             !(decision.reason = reason_to_spare(approvals, petition)))
         return false;
     decide(petition, &decision);
     return true;
@@ -194,12 +228,14 @@ bool approvals_withdraw(struct petition *petition)
 void approvals_init(struct approvals *approvals)
 {
     TAILQ_INIT(&approvals->open);
-    approvals->denials = json_object();
+    approvals->refusals = json_object();
+    approvals->silences = json_object();
     approvals->standing = json_object();
 }
 
 void approvals_free(struct approvals *approvals)
 {
-    json_decref(approvals->denials);
+    json_decref(approvals->refusals);
+    json_decref(approvals->silences);
     json_decref(approvals->standing);
 }

@@ -1,8 +1,9 @@
-/* Asking a person. Whatever goes wrong, the answer is no. */
+/* Asking a person. Whatever goes wrong, the call is not approved. */
 #pragma once
 
 #include "base/stamp.h"
 #include "tools/tool.h"
+#include "json/canonical.h"
 #include "json/read.h"
 
 #include <sys/queue.h>
@@ -11,7 +12,9 @@ struct decision {
     enum {
         DECISION_APPROVED,
         DECISION_DENIED,
-        DECISION_EXPIRED
+        DECISION_EXPIRED,
+        DECISION_FAILED,    /* the approver did */
+        DECISION_NOT_ASKED, /* the reviewer was spared it */
     } verdict;
     json_t *args;         /* the reviewer's edit, or NULL */
     const char *reason;   /* may be NULL */
@@ -24,7 +27,8 @@ extern const struct typed_key decision_members[];
 
 struct petition {
     const struct tool *tool;
-    bool is_exceptional; /* an approval for the rest of the run does not cover it */
+    struct digest subject; /* what it is about, so that a program cannot haggle */
+    bool is_exceptional;   /* an approval for the rest of the run does not cover it */
     /* Returns the request's "args", "reason", "code" and the like, when its turn comes. */
     json_t *(*describe)(void *owner);
     /* May be called before approvals_ask returns. */
@@ -40,15 +44,18 @@ struct petition {
 struct approvals {
     uv_loop_t *loop;
     const struct tool *approver; /* may be NULL */
-    uint64_t max_pending, max_denials;
+    uint64_t max_pending;
+    uint64_t max_denials; /* 0 if it is not set */
     /* Told when the first petition opens and when the last one closes. */
     void (*waiting)(void *owner, bool is_waiting);
     void *owner;
     bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
     /* Private. */
     TAILQ_HEAD(, petition) open;
-    json_t *denials;  /* by tool: how many in a row */
-    json_t *standing; /* by tool: the reviewer who approved it for the rest of the run */
+    /* How many requests in a row were not approved: by tool, and by subject. */
+    json_t *refusals;
+    json_t *silences; /* by tool: how many in a row got no answer */
+    json_t *standing; /* by tool: a reviewer's answer for the rest of the run */
     bool is_advancing, is_waiting;
 };
 

@@ -1,10 +1,18 @@
 #include "gate/call.h"
 
+#include "gate/edit.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define MESSAGE_MAX (4 * KIB)
+
+void reply_add_first_line(struct reply reply, struct buffer *out)
+{
+    buffer_add_text(out, reply.exception ?: reply.edit.length ? "ok " : "ok");
+    buffer_add(out, reply.edit);
+}
 
 struct call_facts call_facts_of(const struct call *call)
 {
@@ -26,7 +34,7 @@ struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *
 {
     struct error err;
     if (ledger_add(&gate->findings.ledger, intake->name, &err) < 0) {
-        reply(owner, (struct reply){"ToolError", span_of(err.message)});
+        reply(owner, (struct reply){"ToolError", .body = span_of(err.message)});
         return NULL;
     }
     struct call *call = memory_new(sizeof *call);
@@ -36,17 +44,44 @@ struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *
     call->owner = owner;
     TAILQ_INSERT_TAIL(&gate->calls, call, siblings);
     call->tool = intake->tool;
-    call_take_args(call, intake);
+    struct span sent = spelling_shown(intake->given.text.length ? &intake->given : &intake->args);
+    if (sent.length <= LEDGER_ARGS_MAX)
+        buffer_add(&call->sent, sent);
     return call;
 }
 
 static void call_free(struct call *call)
 {
     TAILQ_REMOVE(&call->gate->calls, call, siblings);
+    call_drop_binding(call);
+    timer_free(call->hold);
     spelling_free(&call->args);
+    buffer_free(&call->given);
+    buffer_free(&call->sent);
+    fingerprints_free(&call->fingerprints);
+    call_change_free(&call->change);
+    json_decref(call->edit);
     buffer_free(&call->answer);
+    buffer_free(&call->edit_notice);
     free(call->asks_because);
+    free(call->objection);
     free(call);
+}
+
+/* So that no answer reports what the program asked for, where something else was done. */
+static void report_edit(struct call *call, enum call_status status)
+{
+    struct gate *gate = call->gate;
+    scoped_buffer text = {0};
+    value_dump(call->edit, &text);
+    ledger_set_edit(&gate->findings.ledger, call->entry, buffer_span(&text));
+    scoped_json notice = json_pack("{ss sO}", "tool", call->tool->name, "edited", call->edit);
+    value_dump(notice, &call->edit_notice);
+    scoped_buffer changes = {0};
+    edit_add_text(call->edit, &changes);
+    if (!call_status_is_not_done(status))
+        gate_note_call(gate, string_format("A reviewer changed a call to %s: %s", call->tool->name,
+                                           buffer_data(&changes)));
 }
 
 /* Returns whether `wait` will be told. */
@@ -57,11 +92,13 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
     struct call_facts facts = call_facts_of(call);
     if (call->progress >= RECORDED)
         facts.args = (struct span){0};
-    /* An effect whose repeat was not allowed is still in question for the next such call. */
-    if (call->progress < RUNNING && call->effect && call->effect->state == EFFECT_UNKNOWN)
-        journal_unclaim(gate->journal, call->effect);
     call->progress = ENDED;
+    replay_let_go(call);
     gate->findings.ledger.entries[call->entry].status = status;
+    if (call_status_is_not_done(status))
+        ledger_set_sent(&gate->findings.ledger, call->entry, buffer_span(&call->sent));
+    if (call->edit)
+        report_edit(call, status);
     bool waits = trail_outcome(&gate->trail, facts, status, message, wait) && wait;
     budget_release(gate->budget, &call->charge);
     return waits;
@@ -70,7 +107,8 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
 static void on_outcome_recorded(void *owner, const struct error *failure)
 {
     struct call *call = owner;
-    call->reply(call->owner, (struct reply){call->exception, buffer_span(&call->answer)});
+    call->reply(call->owner, (struct reply){call->exception, buffer_span(&call->answer),
+                                            buffer_span(&call->edit_notice)});
     call_free(call);
 }
 
@@ -78,11 +116,16 @@ static void on_outcome_recorded(void *owner, const struct error *failure)
 bool call_end(struct call *call, enum call_status status, struct reply reply)
 {
     call->record = (struct audit_wait){.done = on_outcome_recorded, .owner = call};
-    if (record_outcome(call, status, reply.exception ? reply.body : (struct span){0},
-                       call->progress == NOT_RUN ? &call->record : NULL)) {
+    buffer_add(&call->edit_notice, reply.edit);
+    bool waits = record_outcome(call, status, reply.exception ? reply.body : (struct span){0},
+                                call->progress == NOT_RUN ? &call->record : NULL);
+    if (reply.exception)
+        buffer_free(&call->edit_notice);
+    if (waits) {
         call->exception = reply.exception;
         buffer_add(&call->answer, reply.body);
     } else {
+        reply.edit = buffer_span(&call->edit_notice);
         call->reply(call->owner, reply);
         call_free(call);
     }
@@ -99,7 +142,7 @@ bool call_turn_down(struct call *call, enum call_status status, const char *form
     const char *exception = status == CALL_DENIED    ? "ToolDenied"
                             : status == CALL_EXPIRED ? "ApprovalExpired"
                                                      : "ToolError";
-    return call_end(call, status, (struct reply){exception, span_of(message)});
+    return call_end(call, status, (struct reply){exception, .body = span_of(message)});
 }
 
 void call_cut_short(struct call *call)

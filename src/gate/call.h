@@ -1,8 +1,16 @@
-/* One tool call, inside the gate. steps.c decides whether it may run, perform.c runs it, and
- * call.c keeps its records from its arrival to its reply. */
+/* One tool call, inside the gate. admit.c binds its arguments, steps.c decides whether it may run,
+ * with replay.c and ask.c, perform.c runs it, and call.c keeps its records throughout. */
 #pragma once
 
 #include "gate/state.h"
+#include "loop/timer.h"
+
+/* A change to the arguments, while they are being bound again. Each buffer is JSON. */
+struct call_change {
+    struct buffer bound, shown; /* as they were */
+    struct buffer wanted;
+    bool is_by_reviewer;
+};
 
 struct call {
     TAILQ_ENTRY(call) siblings;
@@ -10,11 +18,31 @@ struct call {
     size_t entry; /* in the ledger */
     size_t step;
     const struct tool *tool;
-    struct spelling args;
-    char *asks_because; /* NULL unless it needs approval */
+    struct buffer sent;   /* the program's own arguments, redacted; empty if they are long */
+    struct buffer given;  /* what `args` were bound from; empty if that changed nothing */
+    struct spelling args; /* bound, from the first step on */
+    struct digest digest;
+    struct fingerprints fingerprints;
+    bool has_placeholder, has_binding, is_admitted;
+    struct bound_reading *reading;
+    struct call_change change;
+    json_t *edit; /* a reviewer's, as in edit.h, or NULL */
+
+    struct match match;
+    struct effect *effect; /* that it makes, or tries again */
+    bool is_retry;
+    uint32_t occurrence;
+    bool holds_key; /* so another call with its key must wait */
+    bool is_held;
+    struct timer *hold;
+    uint64_t held_since_ms;
+
+    char *asks_because; /* NULL unless the policy wants approval */
+    char *objection;    /* a reason to ask that no rule takes away, or NULL */
+    bool has_been_hooked, has_had_health_check, has_taken_earlier_edit;
+    bool is_approved;
+    const struct effect *approved_despite; /* the match that the reviewer was told of */
     struct observation observation;
-    struct effect *effect;
-    bool is_repeat; /* of an earlier attempt's call, whose outcome is unknown */
     struct charge charge;
     struct petition petition;
     struct audit_wait record;
@@ -28,7 +56,7 @@ struct call {
     } progress;
     uint64_t started_ms;
     const char *exception; /* with `answer`, the reply that waits for its record */
-    struct buffer answer;
+    struct buffer answer, edit_notice;
     reply_callback *reply;
     void *owner;
 };
@@ -38,6 +66,31 @@ struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *
 /* Moves the arguments out of `intake`. */
 void call_take_args(struct call *call, struct intake *intake);
 struct call_facts call_facts_of(const struct call *call);
+
+/* Each of these ends the call or takes it through the steps, now or later. It may be gone by the
+ * time that they return. */
+void call_admit(struct call *call, struct intake *intake);
+void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer);
+void call_proceed(struct call *call);
+
+json_t *call_binding_id(const struct call *call);
+void call_drop_binding(struct call *call);
+void call_change_free(struct call_change *change);
+
+/* A step returns true to go on. Else it has ended the call, or will call call_proceed later, and
+ * the call may be gone already. */
+bool replay_match(struct call *call);
+bool replay_weigh_doubt(struct call *call);
+bool call_seek_approval(struct call *call);
+
+/* For a call that cannot run: replays it if it is a done effect, and returns whether it did. */
+bool replay_if_done(struct call *call);
+/* Why a person must be asked about the call's match, for free(), or NULL if it has none. */
+char *replay_explain(struct call *call);
+/* What a program can do about such a call, if it is denied. */
+const char *replay_advice(const struct call *call);
+/* When a call ends, or is to be matched again. */
+void replay_let_go(struct call *call);
 
 /* These record the outcome and reply. They return false, for a step to return: the call is gone. */
 bool call_end(struct call *call, enum call_status status, struct reply reply);

@@ -1,7 +1,51 @@
 #include "gate/call.h"
 #include "gate/relay.h"
+#include "gate/scrub.h"
+#include "gate/summary.h"
 
 #include <stdlib.h>
+
+#define COUNTED_NOTES_MAX 10
+#define MORE_NOTES "There is more of this kind in the list of calls"
+
+void gate_note_call(struct gate *gate, char *note)
+{
+    scoped_string owned = note;
+    scoped_json text = value_from_text(span_of(owned));
+    json_t *counts = gate->counted_notes;
+    const char *key = value_text(text);
+    if (!json_object_get(counts, key) && json_object_size(counts) >= COUNTED_NOTES_MAX)
+        key = MORE_NOTES;
+    json_object_set_new(counts, key,
+                        json_integer(json_integer_value(json_object_get(counts, key)) + 1));
+}
+
+static void add_counted_notes(struct gate *gate)
+{
+    const char *key;
+    const json_t *count;
+    json_object_foreach (gate->counted_notes, key, count) {
+        scoped_json text = json_string(key);
+        scoped_buffer note = {0};
+        value_add_text(text, &note);
+        if (json_integer_value(count) > 1)
+            buffer_add_format(&note, " (%" JSON_INTEGER_FORMAT " calls)",
+                              json_integer_value(count));
+        strings_add(&gate->findings.notes, string_format("%s.", buffer_data(&note)));
+    }
+    json_object_clear(gate->counted_notes);
+}
+
+void gate_add_complaint(const struct gate *gate, struct span complaint, struct buffer *out)
+{
+    scoped_buffer redacted = {0};
+    if (gate->redactor.secrets.count) {
+        scoped_json text = gate_redact(gate, complaint);
+        value_add_text(text, &redacted);
+        complaint = buffer_span(&redacted);
+    }
+    scrub_secrets(complaint, out);
+}
 
 void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why)
 {
@@ -30,7 +74,7 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
         gate_note_over_budget(gate, "The run", why);
     gate->has_started = true;
     gate->record = (struct audit_wait){.done = on_start_recorded, .owner = gate};
-    if (!trail_start(&gate->trail, gate->layers, gate->journal->run.text, &gate->record))
+    if (!trail_start(&gate->trail, gate->layers, gate->resumed.text, &gate->record))
         on_start_recorded(gate, NULL);
 }
 
@@ -56,6 +100,7 @@ void gate_close(struct gate *gate)
     audit_log_forget(gate->trail.log, &gate->record);
     for (struct call *call; (call = TAILQ_FIRST(&gate->calls));)
         call_cut_short(call);
+    add_counted_notes(gate);
 }
 
 static void on_end_recorded(void *owner, const struct error *failure)
@@ -74,11 +119,17 @@ static void on_budget_settled(void *owner)
         on_end_recorded(gate, NULL);
 }
 
+void gate_settle(struct gate *gate)
+{
+    budget_finish(gate->budget, on_budget_settled, gate);
+}
+
 void gate_finish(struct gate *gate, const char *status, int exit_code)
 {
     gate->status = status;
     gate->exit_code = exit_code;
-    budget_finish(gate->budget, on_budget_settled, gate);
+    if (!gate->orphan)
+        gate_settle(gate);
 }
 
 json_t *gate_describe_run(const struct gate *gate)
@@ -99,14 +150,21 @@ const struct gate_findings *gate_findings(const struct gate *gate)
     return &gate->findings;
 }
 
+json_t *gate_summarise(const struct gate *gate)
+{
+    return summary_of(gate->journal, &gate->findings.ledger);
+}
+
 struct audit_log *gate_audit_log(const struct gate *gate)
 {
     return gate->trail.log;
 }
 
-struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct journal *journal,
-                      struct subject subject, const struct gate_client *client, void *owner)
+struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
+                      struct journal *journal, struct subject subject,
+                      const struct gate_client *client, void *owner)
 {
+    uv_loop_t *loop = reader->loop;
     const char *audit = settings->audit_path;
     struct gate *gate = memory_new(sizeof *gate);
     *gate = (struct gate){
@@ -116,6 +174,10 @@ struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct jo
         .subject = subject,
         .client = client,
         .owner = owner,
+        .counted_notes = json_object(),
+        .resumed = journal->run,
+        .reader = reader,
+        .released = json_array(),
         .redactor = {.globs = &settings->redact},
         .trail = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
                   .subject = &gate->subject,
@@ -130,6 +192,8 @@ struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct jo
                       .waiting = client->waiting,
                       .owner = owner},
     };
+    journal_begin_attempt(journal, subject.run);
+    matcher_init(&gate->matcher, journal, &settings->tools);
     approvals_init(&gate->approvals);
     TAILQ_INIT(&gate->calls);
     return gate;
@@ -138,6 +202,9 @@ struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct jo
 void gate_free(struct gate *gate)
 {
     audit_log_free(gate->trail.log);
+    json_decref(gate->counted_notes);
+    json_decref(gate->released);
+    matcher_free(&gate->matcher);
     approvals_free(&gate->approvals);
     redactor_free(&gate->redactor);
     ledger_free(&gate->findings.ledger);

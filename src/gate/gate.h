@@ -4,12 +4,16 @@
 #include "gate/intake.h"
 #include "gate/journal.h"
 #include "gate/trail.h"
+#include "loop/serial.h"
 
 /* What the program gets: JSON, or the exception to raise and its message. */
 struct reply {
     const char *exception; /* NULL for a value */
     struct span body;
+    struct span edit; /* with a value: empty, or one line of JSON on what a reviewer changed */
 };
+/* Adds "ok" and any edit, or the exception, with no newline. */
+void reply_add_first_line(struct reply reply, struct buffer *out);
 /* Must not call back into the gate. */
 typedef void reply_callback(void *owner, struct reply reply);
 
@@ -34,9 +38,11 @@ struct gate_findings {
 
 struct gate;
 
-/* `settings`, `journal` and all in `subject` are borrowed. The first two change as it works. */
-struct gate *gate_new(uv_loop_t *loop, struct gate_settings *settings, struct journal *journal,
-                      struct subject subject, const struct gate_client *client, void *owner);
+/* `reader`, `settings`, `journal` and all in `subject` are borrowed. The settings and the journal
+ * change as it works. */
+struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
+                      struct journal *journal, struct subject subject,
+                      const struct gate_client *client, void *owner);
 /* Counts the run against the day's budget, and records its start. */
 void gate_open(struct gate *gate, json_t *layers);
 /* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
@@ -49,6 +55,9 @@ json_t *gate_describe_run(const struct gate *gate);
 /* Any text of the run as a JSON string, less the same secrets. */
 json_t *gate_redact(const struct gate *gate, struct span text);
 const struct gate_findings *gate_findings(const struct gate *gate);
+/* For a model to read: the calls that are "done" or "unknown", of this attempt and those before,
+ * and this one's that are "not_done". See summary.h. */
+json_t *gate_summarise(const struct gate *gate);
 /* Borrowed, and NULL if the run has none. */
 struct audit_log *gate_audit_log(const struct gate *gate);
 /* After gate_close: records the end, and waits for all to reach the disk. */

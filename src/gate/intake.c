@@ -1,6 +1,8 @@
 #include "gate/intake.h"
 
 #include "gate/trail.h"
+#include "json/decimal.h"
+#include "json/defaults.h"
 #include "json/schema.h"
 
 #include <stdlib.h>
@@ -21,9 +23,10 @@ void spelling_free(struct spelling *args)
 
 static void spell(struct intake *intake, const struct gate_settings *settings, json_t *args)
 {
-    struct redactor redactor = {.globs = &settings->redact};
+    struct redactor redactor = {.globs = &settings->redact, .secrets = intake->secrets};
     scoped_json shown = redact_args(&redactor, args);
     intake->secrets = redactor.secrets;
+    intake->has_placeholder |= redactor.has_met_placeholder;
     value_dump(args, &intake->args.text);
     if (shown != args)
         value_dump(shown, &intake->args.redacted);
@@ -31,16 +34,18 @@ static void spell(struct intake *intake, const struct gate_settings *settings, j
         intake->args.abridged = trail_abridge(spelling_shown(&intake->args), shown);
 }
 
-static bool holds_tag(const json_t *value)
+/* Any tag, if `kind` is NULL. */
+static bool holds_tag(const json_t *value, const char *kind)
 {
     const char *key;
     const json_t *part;
     json_object_foreach ((json_t *)value, key, part) {
-        if (strcmp(key, "$cloche") == 0 || holds_tag(part))
+        if ((strcmp(key, "$cloche") == 0 && (!kind || value_is(part, kind))) ||
+            holds_tag(part, kind))
             return true;
     }
     for (size_t i = 0; i < json_array_size(value); i++) {
-        if (holds_tag(json_array_get(value, i)))
+        if (holds_tag(json_array_get(value, i), kind))
             return true;
     }
     return false;
@@ -50,42 +55,135 @@ static int check(const struct tool *tool, const json_t *args, struct error *err)
 {
     if (!json_is_object(args) || json_object_get(args, "$cloche"))
         return fail(err, 0, "expected a map");
-    if (tool->takes_plain_json && holds_tag(args))
+    if (tool->takes_plain_json && holds_tag(args, NULL))
         return fail(err, 0, "it takes plain JSON, with no bytes, NaN or infinity");
+    if (holds_tag(args, "decimal")) /* only binding makes one */
+        return fail(err, 0, "a tagged value is malformed");
     return schema_check(tool->schema, args, err) <= SCHEMA_DOUBTFUL ? -1 : 0;
 }
 
-static struct digest digest_call(const char *tool, const json_t *args)
+static struct digest add_fingerprints(struct intake *intake, const struct gate_settings *settings,
+                                      unsigned kind, json_t *args)
 {
-    scoped_buffer text = {0};
-    buffer_add(&text, (struct span){tool, strlen(tool) + 1});
-    canonical_add(args, &text);
-    return digest_of(buffer_span(&text));
+    struct digest digest = fingerprint_digest(intake->name, args);
+    fingerprints_add(&intake->fingerprints, kind, digest);
+    if (settings->redact.count) {
+        scoped(redactor_free) struct redactor redactor = {.globs = &settings->redact};
+        scoped_json shown = redact_args(&redactor, args);
+        fingerprints_add(&intake->fingerprints, kind | FINGERPRINT_REDACTED,
+                         fingerprint_digest(intake->name, shown));
+    }
+    return digest;
 }
 
-static void judge(struct intake *intake, const struct gate_settings *settings, const json_t *args)
+static struct digest digest_key(const struct tool *tool, const json_t *args)
 {
-    struct error err;
-    const struct tool *tool = intake->tool = toolset_find(&settings->tools, intake->name, &err);
-    intake->refused_as = CALL_INVALID;
-    if (!tool) {
-        intake->refusal = string_copy(err.message);
-    } else if (check(tool, args, &err) < 0) {
-        intake->refusal = string_format("bad arguments for %s: %s", tool->name, err.message);
-    } else if (policy_judge(&settings->policy, tool, args, &intake->asks_because) == RULING_DENY) {
+    scoped_json key = json_object();
+    const char *name;
+    for (size_t i = 0; (name = json_string_value(json_array_get(tool->key, i))); i++)
+        json_object_set(key, name, json_object_get(args, name) ?: json_null());
+    return fingerprint_digest(tool->name, key);
+}
+
+/* A number that comes first says which thing is meant, and a later one how much. */
+static struct digest digest_subject(const struct tool *tool, json_t *args)
+{
+    json_t *parameters = json_object_get(tool->schema, "properties") ?: args, *value;
+    const char *first = json_object_iter_key(json_object_iter(parameters)), *name;
+    scoped_json subject = json_object();
+    json_object_foreach (args, name, value) {
+        enum value_type type = value_type(value);
+        if ((first && strcmp(name, first) == 0) ||
+            !(type == VALUE_INTEGER || type == VALUE_NUMBER || decimal_is(value)))
+            json_object_set(subject, name, value);
+    }
+    return fingerprint_digest(tool->name, subject);
+}
+
+/* `intake->digest` is that of `args`. */
+static void judge(struct intake *intake, const struct gate_settings *settings, json_t *args)
+{
+    const struct tool *tool = intake->tool;
+    if (policy_judge(&settings->policy, tool, args, &intake->asks_because) == RULING_DENY) {
         intake->refusal = string_format("%s was denied: %s", tool->name, intake->asks_because);
         intake->refused_as = CALL_DENIED;
+    } else if (tool->key) {
+        intake->subject = digest_key(tool, args);
+        fingerprints_add(&intake->fingerprints, FINGERPRINT_KEY, intake->subject);
     } else {
-        intake->digest = digest_call(tool->name, args);
+        intake->subject = intake->asks_because ? digest_subject(tool, args) : intake->digest;
     }
+}
+
+static void take_bound(struct intake *intake, const struct gate_settings *settings, json_t *args)
+{
+    scoped_json with_text = decimal_replace_with_text(args);
+    spell(intake, settings, with_text);
+    intake->digest = add_fingerprints(intake, settings, FINGERPRINT_BOUND, args);
+    judge(intake, settings, args);
+}
+
+static bool fill_defaults(const struct tool *tool, json_t *args)
+{
+    size_t size = json_object_size(args);
+    if (tool->defaults)
+        json_object_update_missing(args, tool->defaults);
+    bool has_changed = tool->has_schema_defaults && defaults_apply(tool->schema, args);
+    return has_changed || json_object_size(args) != size;
+}
+
+static void bind_here(struct intake *intake, const struct gate_settings *settings, json_t *args)
+{
+    if (fill_defaults(intake->tool, args)) {
+        intake->given = intake->args;
+        intake->args = (struct spelling){0};
+        take_bound(intake, settings, args);
+        return;
+    }
+    for (size_t i = 0, count = intake->fingerprints.count; i < count; i++) {
+        struct fingerprint given = intake->fingerprints.items[i];
+        fingerprints_add(&intake->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
+    }
+    judge(intake, settings, args);
+}
+
+static void refuse_arguments(struct intake *intake, const struct error *why)
+{
+    intake->refusal = string_format("bad arguments for %s: %s", intake->name, why->message);
 }
 
 struct intake intake_of(const struct gate_settings *settings, const char *name, json_t *args)
 {
-    struct intake intake = {.name = string_copy(name)};
-    if (!gate_settings_callback(settings, CALLBACK_RELAY))
-        judge(&intake, settings, args);
+    struct intake intake = {.name = string_copy(name), .refused_as = CALL_INVALID};
+    struct error err;
     spell(&intake, settings, args);
+    if (gate_settings_callback(settings, CALLBACK_RELAY))
+        return intake;
+    if (!(intake.tool = toolset_find(&settings->tools, name, &err))) {
+        intake.refusal = string_copy(err.message);
+        return intake;
+    }
+    intake.digest = add_fingerprints(&intake, settings, FINGERPRINT_GIVEN, args);
+    if (check(intake.tool, args, &err) < 0)
+        refuse_arguments(&intake, &err);
+    else if (intake.tool->binds)
+        intake.needs_binding = true;
+    else
+        bind_here(&intake, settings, args);
+    return intake;
+}
+
+struct intake intake_of_bound(const struct gate_settings *settings, const struct tool *tool,
+                              struct span bound)
+{
+    struct intake intake = {
+        .name = string_copy(tool->name), .tool = tool, .refused_as = CALL_INVALID};
+    struct error err;
+    scoped_json args = value_parse(bound, &err);
+    if (args && read_type(args, VALUE_OBJECT, &err) == 0)
+        take_bound(&intake, settings, args);
+    else
+        refuse_arguments(&intake, &err);
     return intake;
 }
 
@@ -93,7 +191,9 @@ void intake_free(struct intake *intake)
 {
     free(intake->name);
     spelling_free(&intake->args);
+    spelling_free(&intake->given);
     strings_free(&intake->secrets);
+    fingerprints_free(&intake->fingerprints);
     free(intake->refusal);
     free(intake->asks_because);
     *intake = (struct intake){0};

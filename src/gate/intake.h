@@ -1,10 +1,12 @@
 /* All that a gate needs from the tree of a call's arguments: its text, and what the schema and the
- * policy make of it. That can take seconds. It only reads the settings, so any thread may do it. */
+ * policy make of it. That can take seconds. It only reads the settings, so any thread may do it.
+ *
+ * A call is judged by its bound arguments: with defaults, and as its tool's types convert them. */
 #pragma once
 
+#include "gate/fingerprint.h"
 #include "gate/ledger.h"
 #include "gate/settings.h"
-#include "json/canonical.h"
 
 /* Text, since a tree can take seventy times the memory, and a call can wait for long. The tool gets
  * the arguments as they were checked, and not as they were spelled. */
@@ -18,16 +20,25 @@ struct intake {
     char *name;
     const struct tool *tool; /* NULL if there is none of that name, or the gate only relays */
     struct spelling args;
+    struct spelling given; /* empty unless binding has changed them here */
     struct strings secrets;
-    struct digest digest;
-    char *refusal; /* NULL if the call may go on */
+    struct fingerprints fingerprints;
+    bool has_placeholder; /* a secret argument is the text that stands for one */
+    char *refusal;        /* NULL if the call may go on */
     enum call_status refused_as;
-    char *asks_because; /* NULL unless it needs approval */
+    bool needs_binding; /* only the tool's own side can do that, so nothing below is set yet */
+    struct digest digest;
+    char *asks_because;    /* NULL unless it needs approval */
+    struct digest subject; /* the same for calls that differ only in an amount */
 };
 
 #define scoped_intake scoped(intake_free) struct intake
 
+/* May change `args`. */
 struct intake intake_of(const struct gate_settings *settings, const char *name, json_t *args);
+/* Of the JSON that the tool's side has bound. */
+struct intake intake_of_bound(const struct gate_settings *settings, const struct tool *tool,
+                              struct span bound);
 void intake_free(struct intake *intake);
 
 /* What may be shown or recorded. */

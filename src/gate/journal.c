@@ -1,133 +1,189 @@
-/* Saved, a journal is a line of JSON, then for each effect its digest, its state and the length of
- * its answer as little-endian u32, and the answer. */
 #include "gate/journal.h"
+
+#include "gate/journal_format.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define JOURNAL_VERSION 1
-#define BUCKETS 65536
-#define KEPT_MAX TOOL_VALUE_MAX
+#define ANSWERS_KEPT_MAX TOOL_VALUE_MAX
+#define SENT_KEPT_MAX (16 * MIB)
+/* A conversation's history carries these. */
+#define ANSWERS_CARRIED_MAX MIB
 #define NOT_KEPT "an earlier attempt made this call, and its result was too large to keep"
 
-static struct effect **bucket_of(const struct journal *journal, struct digest call)
+static void tell(const struct journal *journal, const struct effect *effect)
 {
-    return &journal->buckets[call.bytes[0] << 8 | call.bytes[1]];
-}
-
-struct effect *journal_claim(struct journal *journal, struct digest call)
-{
-    if (!journal->buckets)
-        return NULL;
-    struct effect **link = bucket_of(journal, call);
-    while (*link && !digest_equals((*link)->call, call))
-        link = &(*link)->next_unclaimed;
-    struct effect *effect = *link;
+    if (!journal->listener)
+        return;
+    scoped_buffer bytes = {0};
     if (effect)
-        *link = effect->next_unclaimed;
-    return effect;
+        journal_write_change(journal, effect, &bytes);
+    else
+        journal_save(journal, &bytes);
+    journal->listener(journal->owner, buffer_span(&bytes), !effect, journal->count);
 }
 
-void journal_unclaim(struct journal *journal, struct effect *effect)
+struct effect *journal_add(struct journal *journal, const char *tool)
 {
-    struct effect **bucket = bucket_of(journal, effect->call);
-    effect->next_unclaimed = *bucket;
-    *bucket = effect;
-}
-
-struct effect *journal_begin(struct journal *journal, struct digest call)
-{
+    if (!(journal->count & (journal->count + 1))) /* doubles at each power of two */
+        journal->effects =
+            memory_resize(journal->effects, 2 * journal->count + 1, sizeof(struct effect *));
     struct effect *effect = memory_new(sizeof *effect);
-    *effect = (struct effect){.call = call, .state = EFFECT_UNKNOWN};
-    *(journal->last ? &journal->last->next : &journal->first) = effect;
-    return journal->last = effect;
+    *effect = (struct effect){.number = (uint32_t)journal->count, .tool = string_copy(tool)};
+    return journal->effects[journal->count++] = effect;
+}
+
+/* Replaces `kept`, unless that would take `total` past `most`. Then it is left empty. */
+static bool keep(struct buffer *kept, struct span bytes, size_t *total, size_t most)
+{
+    *total -= kept->length;
+    buffer_free(kept);
+    bool fits = *total + bytes.length <= most;
+    if (fits && bytes.length)
+        buffer_add(kept, bytes);
+    *total += kept->length;
+    return fits;
+}
+
+void journal_set_sent(struct journal *journal, struct effect *effect, struct span sent)
+{
+    keep(&effect->sent, sent, &journal->sent_bytes, SENT_KEPT_MAX);
+}
+
+static void drop_answer(struct journal *journal, struct effect *effect)
+{
+    if (effect->state == EFFECT_DONE)
+        effect->state = EFFECT_DONE_WITHOUT_RESULT;
+    keep(&effect->answer, span_of(effect->state == EFFECT_DENIED ? "" : NOT_KEPT),
+         &journal->answer_bytes, SIZE_MAX);
+}
+
+void journal_set_state(struct journal *journal, struct effect *effect, enum effect_state state,
+                       struct span answer)
+{
+    effect->state = state;
+    bool is_small = answer.length <= sizeof NOT_KEPT;
+    if (!keep(&effect->answer, state >= EFFECT_DONE ? answer : (struct span){0},
+              &journal->answer_bytes,
+              is_small || state < EFFECT_DONE ? SIZE_MAX : ANSWERS_KEPT_MAX))
+        drop_answer(journal, effect);
 }
 
 void journal_settle(struct journal *journal, struct effect *effect, enum effect_state state,
                     struct span answer)
 {
-    journal->kept_bytes -= effect->answer.length;
+    journal_set_state(journal, effect, state, answer);
+    tell(journal, effect);
+}
+
+static void effect_free(struct journal *journal, struct effect *effect)
+{
+    journal->answer_bytes -= effect->answer.length;
+    journal->sent_bytes -= effect->sent.length;
+    free(effect->tool);
+    fingerprints_free(&effect->fingerprints);
+    buffer_free(&effect->sent);
+    buffer_free(&effect->edit);
     buffer_free(&effect->answer);
-    bool fits = journal->kept_bytes + answer.length <= KEPT_MAX || state < EFFECT_DONE;
-    effect->state = fits ? state : EFFECT_DONE_WITHOUT_RESULT;
-    if (state >= EFFECT_DONE)
-        buffer_add(&effect->answer, fits ? answer : span_of(NOT_KEPT));
-    journal->kept_bytes += effect->answer.length;
+    free(effect);
 }
 
-void journal_save(const struct journal *journal, const char *run, struct buffer *saved)
+static void remove_those_in(struct journal *journal, enum effect_state state)
 {
-    scoped_json header = json_pack("{si ss so}", "version", JOURNAL_VERSION, "run", run, "used",
-                                   tally_json(&journal->tally));
-    value_dump(header, saved);
-    buffer_add_byte(saved, '\n');
-    for (const struct effect *effect = journal->first; effect; effect = effect->next) {
-        if (effect->state == EFFECT_NONE)
+    size_t kept = 0;
+    for (size_t i = 0; i < journal->count; i++) {
+        struct effect *effect = journal->effects[i];
+        if (effect->state == state) {
+            effect_free(journal, effect);
             continue;
-        buffer_add(saved, (struct span){(const char *)effect->call.bytes, sizeof effect->call});
-        buffer_add_u32(saved, effect->state);
-        buffer_add_u32(saved, (uint32_t)effect->answer.length);
-        buffer_add(saved, buffer_span(&effect->answer));
+        }
+        effect->number = (uint32_t)kept;
+        journal->effects[kept++] = effect;
     }
+    journal->count = kept;
 }
 
-static bool load_effect(struct journal *journal, struct span *saved)
+static void clear_flag(struct journal *journal, uint32_t flag)
 {
-    struct digest call;
-    uint32_t state, length;
-    struct span digest = span_take(saved, sizeof call);
-    if (!span_take_u32(saved, &state) || !span_take_u32(saved, &length) || length > saved->length ||
-        state == EFFECT_NONE || state > EFFECT_DONE_WITHOUT_RESULT)
-        return false;
-    memcpy(call.bytes, digest.data, sizeof call);
-    journal_settle(journal, journal_begin(journal, call), state, span_take(saved, length));
-    return true;
+    for (size_t i = 0; i < journal->count; i++)
+        journal->effects[i]->flags &= ~flag;
 }
 
-static void index_effects(struct journal *journal)
+void journal_begin_attempt(struct journal *journal, const char *run)
 {
-    struct effect *newest_first = NULL;
-    for (struct effect *effect = journal->first; effect; effect = effect->next) {
-        effect->next_unclaimed = newest_first;
-        newest_first = effect;
-    }
-    journal->buckets = memory_new(BUCKETS * sizeof(struct effect *));
-    for (struct effect *effect = newest_first, *older; effect; effect = older) {
-        older = effect->next_unclaimed;
-        journal_unclaim(journal, effect);
-    }
-}
-
-int journal_load(struct journal *journal, struct span saved, struct error *err)
-{
-    struct span line = {0};
-    span_split(&saved, '\n', &line);
-    scoped_json header = value_parse(line, err);
-    const char *run = json_string_value(json_object_get(header, "run"));
-    if (json_integer_value(json_object_get(header, "version")) != JOURNAL_VERSION || !run ||
-        strlen(run) >= sizeof journal->run.text)
-        return fail_config(err, 0, "it is not the journal of a run, of version %d",
-                           JOURNAL_VERSION);
     snprintf(journal->run.text, sizeof journal->run.text, "%s", run);
-    if (tally_read(&journal->tally, json_object_get(header, "used"), err) < 0)
-        return -1;
-    while (saved.length) {
-        if (!load_effect(journal, &saved))
-            return fail_config(err, 0, "its journal is damaged");
+    if (!journal->origin.text[0])
+        journal->origin = journal->run;
+    remove_those_in(journal, EFFECT_NONE); /* so that the listener's numbers are ours */
+    clear_flag(journal, EFFECT_REACHED);
+    tell(journal, NULL);
+}
+
+void journal_forget_denials(struct journal *journal)
+{
+    remove_those_in(journal, EFFECT_DENIED);
+}
+
+void journal_begin_question(struct journal *journal)
+{
+    tally_free(&journal->tally);
+    journal->tally = (struct tally){0};
+    journal_forget_denials(journal);
+    clear_flag(journal, EFFECT_ALLOWED | EFFECT_REACHED);
+}
+
+/* To do again what can be undone is no harm, if that is what the next question asks. */
+static void close_effect(struct journal *journal, struct effect *effect)
+{
+    effect->flags |= EFFECT_CLOSED;
+    if (effect->state == EFFECT_UNKNOWN ||
+        fingerprints_first(&effect->fingerprints, FINGERPRINT_KEY))
+        return;
+    journal_set_sent(journal, effect, (struct span){0});
+    journal_set_state(journal, effect,
+                      effect->flags & EFFECT_IRREVERSIBLE ? EFFECT_DONE_WITHOUT_RESULT
+                                                          : EFFECT_NONE,
+                      (struct span){0});
+}
+
+/* The effects of a tool that the answer did not use are still there to be tried again. */
+static void close_answered(struct journal *journal)
+{
+    scoped_json used = json_object();
+    for (size_t i = 0; i < journal->count; i++) {
+        if (journal->effects[i]->flags & EFFECT_REACHED)
+            json_object_set_nocheck(used, journal->effects[i]->tool, json_true());
     }
-    index_effects(journal);
-    return 0;
+    for (size_t i = 0; i < journal->count; i++) {
+        if (journal->effects[i]->state && json_object_get(used, journal->effects[i]->tool))
+            close_effect(journal, journal->effects[i]);
+    }
+    /* The key of an effect that is forgotten here must not be given out again. */
+    if (json_object_size(used))
+        journal->origin = stamp_id("run");
+}
+
+void journal_end_question(struct journal *journal, bool all_went_well)
+{
+    journal_forget_denials(journal);
+    if (all_went_well)
+        close_answered(journal);
+    remove_those_in(journal, EFFECT_NONE);
+    size_t carried = 0;
+    for (size_t i = journal->count; i--;) {
+        struct effect *effect = journal->effects[i];
+        if (carried + effect->answer.length > ANSWERS_CARRIED_MAX && effect->state == EFFECT_DONE)
+            drop_answer(journal, effect);
+        else if (effect->state == EFFECT_DONE)
+            carried += effect->answer.length;
+    }
 }
 
 void journal_free(struct journal *journal)
 {
-    for (struct effect *effect = journal->first, *next; effect; effect = next) {
-        next = effect->next;
-        buffer_free(&effect->answer);
-        free(effect);
-    }
-    free(journal->buckets);
+    for (size_t i = 0; i < journal->count; i++)
+        effect_free(journal, journal->effects[i]);
+    free(journal->effects);
     tally_free(&journal->tally);
     *journal = (struct journal){0};
 }

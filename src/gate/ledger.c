@@ -4,7 +4,6 @@
 #include <string.h>
 
 #define NAME_KEPT_MAX (1 * KIB)
-#define ARGS_KEPT_MAX (64 * KIB)
 #define ALL_KEPT_MAX (4 * MIB)
 
 const char *call_status_name(enum call_status status)
@@ -15,6 +14,11 @@ const char *call_status_name(enum call_status status)
         [CALL_REFUSED] = "refused", [CALL_REPLAYED] = "replayed",
     };
     return names[status];
+}
+
+bool call_status_is_not_done(enum call_status status)
+{
+    return status != CALL_UNKNOWN && status != CALL_DONE && status != CALL_REPLAYED;
 }
 
 int ledger_add(struct ledger *ledger, const char *tool, struct error *err)
@@ -32,13 +36,31 @@ int ledger_add(struct ledger *ledger, const char *tool, struct error *err)
     return 0;
 }
 
+static void keep(char **kept, struct span text, size_t *total)
+{
+    *total -= *kept ? strlen(*kept) : 0;
+    bool fits =
+        text.length && text.length <= LEDGER_ARGS_MAX && *total + text.length <= ALL_KEPT_MAX;
+    *total += fits ? text.length : 0;
+    string_replace(kept, fits ? span_copy(text) : NULL);
+}
+
 void ledger_set_args(struct ledger *ledger, size_t index, struct span args)
 {
-    char **kept = &ledger->entries[index].args;
-    ledger->kept_bytes -= *kept ? strlen(*kept) : 0;
-    bool fits = args.length <= ARGS_KEPT_MAX && ledger->kept_bytes + args.length <= ALL_KEPT_MAX;
-    ledger->kept_bytes += fits ? args.length : 0;
-    string_replace(kept, fits ? span_copy(args) : NULL);
+    keep(&ledger->entries[index].args, args, &ledger->args_bytes);
+}
+
+void ledger_set_sent(struct ledger *ledger, size_t index, struct span sent)
+{
+    keep(&ledger->entries[index].sent, sent, &ledger->sent_bytes);
+}
+
+void ledger_set_edit(struct ledger *ledger, size_t index, struct span edit)
+{
+    char **kept = &ledger->entries[index].edit;
+    keep(kept, edit, &ledger->edit_bytes);
+    if (!*kept) /* that it was edited must show, however large the edit */
+        keep(kept, span_of("{\"...\":{}}"), &(size_t){0});
 }
 
 json_t *ledger_json(const struct ledger *ledger)
@@ -48,8 +70,10 @@ json_t *ledger_json(const struct ledger *ledger)
         const struct ledger_entry *entry = &ledger->entries[i];
         struct error unused;
         json_t *args = entry->args ? value_parse(span_of(entry->args), &unused) : NULL;
-        json_array_append_new(calls, json_pack("{ss so? ss}", "tool", entry->tool, "args", args,
-                                               "status", call_status_name(entry->status)));
+        json_t *edit = entry->edit ? value_parse(span_of(entry->edit), &unused) : NULL;
+        json_array_append_new(calls,
+                              json_pack("{ss so? ss so*}", "tool", entry->tool, "args", args,
+                                        "status", call_status_name(entry->status), "edited", edit));
     }
     return calls;
 }
@@ -59,6 +83,8 @@ void ledger_free(struct ledger *ledger)
     for (size_t i = 0; i < ledger->count; i++) {
         free(ledger->entries[i].tool);
         free(ledger->entries[i].args);
+        free(ledger->entries[i].sent);
+        free(ledger->entries[i].edit);
     }
     free(ledger->entries);
     *ledger = (struct ledger){0};

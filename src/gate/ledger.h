@@ -4,6 +4,7 @@
 #include "json/value.h"
 
 #define LEDGER_CALLS_MAX 100000
+#define LEDGER_ARGS_MAX (64 * KIB)
 
 enum call_status {
     CALL_UNKNOWN, /* it was started, and has not answered */
@@ -17,20 +18,26 @@ enum call_status {
 };
 
 const char *call_status_name(enum call_status status);
+/* Whether the call surely had no effect. */
+bool call_status_is_not_done(enum call_status status);
 
 struct ledger {
     struct ledger_entry {
         char *tool;
         char *args; /* JSON, or NULL if it was too large to keep */
+        char *sent; /* the same before they were bound, only if it was turned down */
+        char *edit; /* as in edit.h, or NULL */
         enum call_status status;
     } * entries;
     size_t count;
-    size_t kept_bytes;
+    size_t args_bytes, sent_bytes, edit_bytes;
     bool overflowed; /* a call was turned away for want of room */
 };
 
 /* Adds a last entry, whose status is unknown. Fails if the ledger is full. */
 int ledger_add(struct ledger *ledger, const char *tool, struct error *err);
 void ledger_set_args(struct ledger *ledger, size_t index, struct span args);
+void ledger_set_sent(struct ledger *ledger, size_t index, struct span sent);
+void ledger_set_edit(struct ledger *ledger, size_t index, struct span edit);
 json_t *ledger_json(const struct ledger *ledger);
 void ledger_free(struct ledger *ledger);

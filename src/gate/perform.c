@@ -31,8 +31,10 @@ static void settle_effect(struct call *call, enum effect_state state, struct spa
 
 static void deliver(struct call *call, bool has_result, struct span answer)
 {
+    if (call->effect)
+        call->effect->has_raised = !has_result;
     settle_effect(call, has_result ? EFFECT_DONE : EFFECT_DONE_WITHOUT_RESULT, answer);
-    call_end(call, CALL_DONE, (struct reply){has_result ? NULL : "ToolError", answer});
+    call_end(call, CALL_DONE, (struct reply){has_result ? NULL : "ToolError", .body = answer});
 }
 
 /* The hook's complaint may quote the very result that it was to hide, so it is not passed on. */
@@ -45,6 +47,45 @@ static void on_after_hook(struct invocation *invocation, enum tool_outcome outco
                        : span_of("the tool ran, but after_call failed, so its result is withheld"));
 }
 
+static void take_result(struct call *call, struct span result)
+{
+    call->progress = HAS_RUN;
+    if (call_start_hook(call, CALLBACK_AFTER_CALL, result, on_after_hook))
+        settle_effect(
+            call, EFFECT_DONE_WITHOUT_RESULT,
+            span_of("an earlier attempt made this call, and ended before its result came"));
+    else
+        deliver(call, true, result);
+}
+
+/* An irreversible tool may fail after its effect, so only its own word counts. */
+static bool had_no_effect(const struct tool *tool, enum tool_outcome outcome)
+{
+    return outcome == TOOL_NOT_DONE || outcome == TOOL_REJECTED ||
+           (outcome == TOOL_RAISED && !tool->irreversible);
+}
+
+static void take_failure(struct call *call, enum tool_outcome outcome, struct span complaint)
+{
+    scoped_buffer message = {0};
+    gate_add_complaint(call->gate, complaint, &message);
+    if (outcome == TOOL_UNSENDABLE) {
+        call->progress = HAS_RUN;
+        deliver(call, false, buffer_span(&message));
+        return;
+    }
+    enum call_status status = outcome == TOOL_REJECTED ? CALL_INVALID : CALL_FAILED;
+    if (!had_no_effect(call->tool, outcome)) {
+        status = CALL_UNKNOWN;
+        buffer_add_text(&message, outcome == TOOL_RAISED ? "; it may have taken effect"
+                                                         : "; it may still take effect");
+    } else if (call->effect && !call->is_retry) { /* a retry leaves the first try in question */
+        matcher_release_key(&call->gate->matcher, call->effect, call->occurrence);
+        settle_effect(call, EFFECT_NONE, (struct span){0});
+    }
+    call_end(call, status, (struct reply){"ToolError", .body = buffer_span(&message)});
+}
+
 static void on_tool_done(struct invocation *invocation, enum tool_outcome outcome,
                          struct span answer)
 {
@@ -52,26 +93,46 @@ static void on_tool_done(struct invocation *invocation, enum tool_outcome outcom
     struct gate *gate = call->gate;
     health_end(&gate->health, call->observation, outcome != TOOL_RETURNED, answer,
                uv_now(gate->loop) - call->started_ms);
-    if (outcome == TOOL_RETURNED || outcome == TOOL_UNSENDABLE) {
-        call->progress = HAS_RUN;
-        settle_effect(
-            call, EFFECT_DONE_WITHOUT_RESULT,
-            span_of("an earlier attempt made this call, and ended before its result came"));
-        if (outcome != TOOL_RETURNED ||
-            !call_start_hook(call, CALLBACK_AFTER_CALL, answer, on_after_hook))
-            deliver(call, outcome == TOOL_RETURNED, answer);
-    } else if (outcome == TOOL_RAISED || outcome == TOOL_NOT_DONE || outcome == TOOL_REJECTED) {
-        /* If this was a repeat, the earlier attempt is as much in question as it was. */
-        if (call->is_repeat)
-            journal_unclaim(gate->journal, call->effect);
-        else
-            settle_effect(call, EFFECT_NONE, answer);
-        call_end(call, outcome == TOOL_REJECTED ? CALL_INVALID : CALL_FAILED,
-                 (struct reply){"ToolError", answer});
-    } else {
-        scoped_string cause = span_copy(answer);
-        call_turn_down(call, CALL_UNKNOWN, "%s; it may still take effect", cause);
-    }
+    if (outcome == TOOL_RETURNED)
+        take_result(call, answer);
+    else
+        take_failure(call, outcome, answer);
+}
+
+static void begin_effect(struct call *call)
+{
+    struct gate *gate = call->gate;
+    call->is_retry = call->effect != NULL;
+    struct effect *effect = call->effect ?: journal_add(gate->journal, call->tool->name);
+    call->effect = effect;
+    effect->is_busy = true;
+    effect->flags = EFFECT_ALLOWED | EFFECT_REACHED;
+    effect->flags |= call->tool->irreversible ? EFFECT_IRREVERSIBLE : 0;
+    effect->final = call->digest;
+    fingerprints_add_all(&effect->fingerprints, &call->fingerprints, 0);
+    string_replace(&effect->tool, string_copy(call->tool->name));
+    journal_set_sent(gate->journal, effect, buffer_span(&call->sent));
+    buffer_free(&effect->edit);
+    if (call->edit)
+        value_dump(call->edit, &effect->edit);
+    if (digest_equals(effect->key, (struct digest){0}))
+        call->occurrence = matcher_assign_key(&gate->matcher, effect);
+    journal_settle(gate->journal, effect, EFFECT_UNKNOWN, (struct span){0});
+    matcher_note_start(&gate->matcher, effect);
+}
+
+static json_t *describe_for_tool(const struct call *call)
+{
+    const struct subject *subject = &call->gate->subject;
+    json_t *about = call->tool->binds ? json_pack("{so}", "binding", call_binding_id(call)) : NULL;
+    if (!call->tool->takes_call)
+        return about;
+    scoped_string place = string_format("%s %zu", subject->run, call->entry);
+    struct digest key = call->effect ? call->effect->key : digest_of(span_of(place));
+    about = about ?: json_object();
+    json_object_update_new(about, json_pack("{ss ss sO}", "key", digest_hex(key).text, "run",
+                                            subject->run, "labels", subject->labels));
+    return about;
 }
 
 bool call_perform(struct call *call)
@@ -79,11 +140,15 @@ bool call_perform(struct call *call)
     struct gate *gate = call->gate;
     call->progress = RUNNING;
     call->started_ms = uv_now(gate->loop);
-    call->is_repeat = call->effect != NULL;
-    if (!call->tool->read_only && !call->effect)
-        call->effect = journal_begin(gate->journal, call->observation.call);
-    call->invocation = (struct invocation){.tool = call->tool, .done = on_tool_done, .owner = call};
-    invocation_start(&call->invocation, gate->loop, buffer_span(&call->args.text));
+    if (!call->tool->read_only)
+        begin_effect(call);
+    scoped_json about = describe_for_tool(call);
+    call->invocation = (struct invocation){
+        .tool = call->tool, .done = on_tool_done, .owner = call, .about = about};
+    /* A tool that has bound its arguments still has them. */
+    invocation_start(&call->invocation, gate->loop,
+                     call->tool->binds ? span_of("{}") : buffer_span(&call->args.text));
+    call->has_binding = false;
     budget_keep(gate->budget, &call->charge);
     return false;
 }

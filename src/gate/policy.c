@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NO_ARGUMENT "%s has no argument named '%s'"
-
 bool glob_matches(const char *glob, const char *name)
 {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, FNM_NOESCAPE) == 0;
@@ -35,26 +33,23 @@ static int read_rule(struct rule_entry *rule, const json_t *given, struct error 
     return 0;
 }
 
-/* A misspelled argument would make the rule match always, or never. */
-static int check_argument_names(const struct rule_entry *rule, const struct toolset *tools,
-                                struct error *err)
+/* A rule that is about several tools need only work for one of them. */
+static int check_workable(const struct rule_entry *rule, const struct toolset *tools,
+                          struct error *err)
 {
-    const struct tool *tool = tools->may_have_changed ? NULL : toolset_get(tools, rule->glob);
-    const json_t *known = tool ? json_object_get(tool->schema, "properties") : NULL, *unused;
-    if (!known || !json_is_false(json_object_get(tool->schema, "additionalProperties")) ||
-        json_object_get(tool->schema, "patternProperties"))
-        return 0;
-    const char *name;
-    json_object_foreach (json_object_get(rule->when, "properties"), name, unused) {
-        if (!json_object_get(known, name))
-            return fail_config(err, 0, NO_ARGUMENT, tool->name, name);
+    bool has_failed = false;
+    if (schema_require_workable(rule->when, NULL, err) < 0)
+        return fail_within(err, "the rule for %s cannot work", rule->glob);
+    for (size_t i = 0; rule->when && !tools->may_have_changed && i < tools->count; i++) {
+        const struct tool *tool = &tools->items[i];
+        if (!glob_matches(rule->glob, tool->name))
+            continue;
+        if (schema_require_workable(rule->when, tool->schema, err) == 0)
+            return 0;
+        error_prefix(err, "the rule for %s cannot work", tool->name);
+        has_failed = true;
     }
-    const json_t *required = json_object_get(rule->when, "required");
-    for (size_t i = 0; (name = json_string_value(json_array_get(required, i))); i++) {
-        if (!json_object_get(known, name))
-            return fail_config(err, 0, NO_ARGUMENT, tool->name, name);
-    }
-    return 0;
+    return has_failed ? -1 : 0;
 }
 
 int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
@@ -67,7 +62,7 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
     json_array_foreach (rules, i, given) {
         struct rule_entry rule = {.ruling = ruling, .given = given};
         if (read_rule(&rule, given, err) < 0 || glob_check(rule.glob, tools, err) < 0 ||
-            check_argument_names(&rule, tools, err) < 0)
+            check_workable(&rule, tools, err) < 0)
             return -1;
         json_incref(given);
         policy->rules = memory_resize(policy->rules, policy->count + 1, sizeof rule);
@@ -76,13 +71,26 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
     return 0;
 }
 
+/* A rule for many tools says by "required" which of them it is about. */
+static bool is_about(const struct rule_entry *rule, const struct tool *tool, const json_t *args)
+{
+    if (strcmp(rule->glob, tool->name) == 0)
+        return true;
+    const json_t *required = json_object_get(rule->when, "required");
+    for (size_t i = 0; i < json_array_size(required); i++) {
+        const char *name = value_text(json_array_get(required, i));
+        if (schema_lacks_member(tool->schema, name) && !json_object_get(args, name))
+            return false;
+    }
+    return glob_matches(rule->glob, tool->name);
+}
+
 /* Arguments that defy a rule's schema are not let in by it, and do not slip past it. */
 static bool rule_matches(const struct rule_entry *rule, const struct tool *tool, const json_t *args)
 {
-    if (!glob_matches(rule->glob, tool->name))
+    if (!is_about(rule, tool, args))
         return false;
-    struct error unused;
-    enum schema_verdict verdict = schema_check(rule->when, args, &unused);
+    enum schema_verdict verdict = schema_check_rule(rule->when, args);
     return rule->ruling == RULING_ALLOW ? verdict == SCHEMA_MATCH : verdict != SCHEMA_MISMATCH;
 }
 

@@ -57,7 +57,8 @@ json_t *redact_args(struct redactor *redactor, json_t *args)
     const char *key;
     json_object_foreach (args, key, part) {
         bool hidden = is_secret(redactor, key);
-        if (hidden)
+        redactor->has_met_placeholder |= hidden && value_is(part, REDACTED);
+        if (hidden && !value_is(part, REDACTED))
             remember(&redactor->secrets, part);
         json_object_set_new(shown, key,
                             hidden ? json_string(REDACTED) : redact_args(redactor, part));

@@ -8,6 +8,7 @@
 struct redactor {
     const struct strings *globs; /* of argument names, at any depth and in any case */
     struct strings secrets;      /* the strings that have been hidden so far */
+    bool has_met_placeholder;    /* one of them was REDACTED already */
 };
 
 /* A copy of `args` to show. It shares with `args` what it leaves alone. */

@@ -1,5 +1,7 @@
 #include "gate/relay.h"
 
+#include <string.h>
+
 typedef void answer_callback(struct invocation *invocation, enum tool_outcome outcome,
                              struct span answer);
 
@@ -72,11 +74,16 @@ static void on_answered(struct invocation *invocation, enum tool_outcome outcome
     struct call *call = invocation->owner;
     scoped_buffer body = {0};
     scoped_json word = read_answer(outcome, answer, &body);
-    const char *exception = value_is(word, "ok") ? NULL : "ToolError";
+    scoped_buffer first_line = {0};
+    value_add_text(word, &first_line);
+    struct span rest = buffer_span(&first_line), before = rest, edit = {0};
+    if (span_split(&rest, ' ', &before) && !memchr(rest.data, '\n', rest.length))
+        edit = rest;
+    const char *exception = span_equals(before, "ok") ? NULL : "ToolError";
     for (size_t i = 0; i < COUNT(exceptions); i++)
         exception = value_is(word, exceptions[i]) ? exceptions[i] : exception;
     call->gate->findings.is_over_budget |= value_is(word, "BudgetExceeded");
-    call_end(call, CALL_UNKNOWN, (struct reply){exception, buffer_span(&body)});
+    call_end(call, CALL_UNKNOWN, (struct reply){exception, buffer_span(&body), edit});
 }
 
 void relay_call(struct call *call, const char *name)

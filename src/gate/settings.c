@@ -11,7 +11,6 @@
 
 #define DEFAULT_APPROVAL_TIMEOUT_MS 300000
 #define DEFAULT_MAX_PENDING 10
-#define DEFAULT_MAX_DENIALS 3
 #define CAP_MAX 1000000
 
 struct given {
@@ -21,8 +20,8 @@ struct given {
 
 const char *callback_name(enum callback which)
 {
-    static const char *const names[] = {"approver", "before_call", "after_call", "on_budget",
-                                        "relay"};
+    static const char *const names[] = {"approver",  "before_call", "after_call",
+                                        "on_budget", "bind",        "relay"};
     return names[which];
 }
 
@@ -191,6 +190,13 @@ int gate_settings_finish(struct gate_settings *settings, struct error *err)
     settings->callbacks[CALLBACK_ON_BUDGET].timeout_ms = settings->approval_timeout_ms;
     if (limits_have_daily(&settings->limits) && !settings->state_path)
         return fail_config(err, 0, "a daily budget needs \"state\": a file to keep its counts in");
+    bool can_bind = gate_settings_callback(settings, CALLBACK_BIND) ||
+                    gate_settings_callback(settings, CALLBACK_RELAY);
+    for (size_t i = 0; i < settings->tools.count && !can_bind; i++) {
+        if (settings->tools.items[i].binds)
+            return fail_config(err, 0, "tool '%s': only an SDK's tool can bind its own arguments",
+                               settings->tools.items[i].name);
+    }
     if (sodium_init() < 0)
         return fail(err, 0, "cannot set up libsodium");
     return 0;
@@ -201,8 +207,10 @@ bool gate_settings_may_ask(const struct gate_settings *settings)
     bool may_ask = false;
     for (size_t i = 0; i < settings->policy.count; i++)
         may_ask |= settings->policy.rules[i].ruling == RULING_ASK;
-    for (size_t i = 0; i < settings->tools.count; i++)
-        may_ask |= settings->tools.items[i].irreversible || settings->tools.items[i].asks;
+    for (size_t i = 0; i < settings->tools.count; i++) {
+        const struct tool *tool = &settings->tools.items[i];
+        may_ask |= tool->irreversible || tool->asks || tool->key;
+    }
     for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++)
         may_ask |= settings->treatments[symptom] == TREATMENT_ASK;
     return may_ask;
@@ -213,7 +221,6 @@ void gate_settings_init(struct gate_settings *settings)
     *settings = (struct gate_settings){
         .approval_timeout_ms = DEFAULT_APPROVAL_TIMEOUT_MS,
         .max_pending = DEFAULT_MAX_PENDING,
-        .max_denials = DEFAULT_MAX_DENIALS,
     };
 }
 

@@ -11,6 +11,7 @@ enum callback {
     CALLBACK_BEFORE_CALL,
     CALLBACK_AFTER_CALL,
     CALLBACK_ON_BUDGET,
+    CALLBACK_BIND,  /* for the tools that bind their own arguments */
     CALLBACK_RELAY, /* see relay.h */
     CALLBACK_COUNT,
 };
@@ -19,7 +20,8 @@ struct gate_settings {
     struct toolset tools; /* add these first: rules and budgets are checked against them */
     struct policy policy;
     struct tool callbacks[CALLBACK_COUNT]; /* one with no provider is not set */
-    uint64_t approval_timeout_ms, max_pending, max_denials;
+    uint64_t approval_timeout_ms, max_pending;
+    uint64_t max_denials; /* 0 if it is not set */
     struct limits limits;
     enum treatment treatments[SYMPTOM_COUNT];
     struct strings redact;

@@ -3,6 +3,7 @@
 
 #include "gate/budget.h"
 #include "gate/gate.h"
+#include "gate/matcher.h"
 
 struct gate {
     uv_loop_t *loop;
@@ -13,6 +14,17 @@ struct gate {
     void *owner;
 
     struct gate_findings findings;
+    json_t *counted_notes; /* each with how many calls it is about */
+    struct stamp resumed;  /* the attempt before, or empty */
+    struct matcher matcher;
+    struct {
+        uint64_t matched_ms, active_ms; /* when a call last matched an effect, and last ended */
+        bool was_in_vain;               /* a call has waited, and nothing has matched since */
+    } holding;
+    struct serial *reader;
+    struct bound_reading *orphan; /* with the reader, though its call has gone */
+    json_t *released;             /* the bindings that the tools' side may forget */
+    bool has_been_slow;
     struct redactor redactor;
     struct trail trail;
     struct budget *budget;
@@ -33,3 +45,10 @@ struct gate {
 };
 
 void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why);
+/* Takes ownership of `note`, a sentence about one call with no full stop. Calls with the same
+ * sentence share a note. */
+void gate_note_call(struct gate *gate, char *note);
+/* Adds a tool's or a hook's complaint, less the secrets that it may quote. */
+void gate_add_complaint(const struct gate *gate, struct span complaint, struct buffer *out);
+/* The rest of gate_finish, once no other thread has any of the gate. */
+void gate_settle(struct gate *gate);

@@ -3,39 +3,6 @@
 
 #include "gate/relay.h"
 
-/* A step returns true to go on. Else it has ended the call, or will call `proceed` later, and the
- * call may be gone already. */
-static void proceed(struct call *call);
-
-static bool admit(struct call *call, const struct intake *intake)
-{
-    if (intake->refusal)
-        return call_turn_down(call, intake->refused_as, "%s", intake->refusal);
-    string_replace(&call->asks_because,
-                   intake->asks_because ? string_copy(intake->asks_because) : NULL);
-    return true;
-}
-
-/* Arguments that replace the program's must pass the schema and the policy too. */
-static bool admit_instead(struct call *call, json_t *args)
-{
-    scoped_intake intake = intake_of(call->gate->settings, call->tool->name, args);
-    call_take_args(call, &intake);
-    return admit(call, &intake);
-}
-
-static bool replay(struct call *call)
-{
-    if (!call->tool->read_only)
-        call->effect = journal_claim(call->gate->journal, call->observation.call);
-    const struct effect *effect = call->effect;
-    if (!effect || effect->state == EFFECT_UNKNOWN)
-        return true;
-    return call_end(call, CALL_REPLAYED,
-                    (struct reply){effect->state == EFFECT_DONE ? NULL : "ToolError",
-                                   buffer_span(&effect->answer)});
-}
-
 static void on_before_hook(struct invocation *invocation, enum tool_outcome outcome,
                            struct span answer)
 {
@@ -43,30 +10,30 @@ static void on_before_hook(struct invocation *invocation, enum tool_outcome outc
     struct error err;
     scoped_json args = outcome == TOOL_RETURNED ? value_parse(answer, &err) : NULL;
     if (!args) {
-        scoped_string why = span_copy(outcome == TOOL_RETURNED ? span_of(err.message) : answer);
+        scoped_buffer why = {0};
+        gate_add_complaint(call->gate, outcome == TOOL_RETURNED ? span_of(err.message) : answer,
+                           &why);
         call_turn_down(call, CALL_DENIED, "%s was stopped by before_call: %s", call->tool->name,
-                       why);
+                       buffer_data(&why));
         return;
     }
-    if (admit_instead(call, args))
-        proceed(call);
+    call_change_args(call, args, false);
 }
 
 static bool run_before_hook(struct call *call)
 {
+    if (call->has_been_hooked)
+        return true;
+    call->has_been_hooked = true;
     return !call_start_hook(call, CALLBACK_BEFORE_CALL, (struct span){0}, on_before_hook);
-}
-
-/* For a reason that no rule, and no standing approval, takes away. */
-static void insist_on_asking(struct call *call, char *because)
-{
-    string_replace(&call->asks_because, because);
-    call->petition.is_exceptional = true;
 }
 
 static bool check_health(struct call *call)
 {
     struct gate *gate = call->gate;
+    if (call->has_had_health_check)
+        return true;
+    call->has_had_health_check = true;
     for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT && !gate->is_halted; symptom++) {
         enum treatment treatment = gate->settings->treatments[symptom];
         if (!health_shows(&gate->health, symptom, &call->observation))
@@ -80,7 +47,7 @@ static bool check_health(struct call *call)
             strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
         gate->has_noted[symptom] = true;
         if (treatment == TREATMENT_ASK)
-            insist_on_asking(call, string_copy(finding));
+            string_replace(&call->objection, string_copy(finding));
         gate->is_halted = treatment == TREATMENT_STOP;
         if (gate->is_halted)
             gate->client->unhealthy(gate->owner);
@@ -92,7 +59,7 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
 {
     struct call *call = owner;
     if (outcome == CHARGE_RESERVED) {
-        proceed(call);
+        call_proceed(call);
     } else if (outcome == CHARGE_FAILED) {
         if (!call->gate->has_noted_state)
             strings_add(&call->gate->findings.notes,
@@ -103,13 +70,16 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
     } else {
         scoped_string what = string_format("A call to %s", call->tool->name);
         gate_note_over_budget(call->gate, what, why);
-        call_end(call, CALL_REFUSED, (struct reply){"BudgetExceeded", span_of(why->message)});
+        call_end(call, CALL_REFUSED,
+                 (struct reply){"BudgetExceeded", .body = span_of(why->message)});
     }
 }
 
 static bool reserve_budget(struct call *call)
 {
     const struct tool *tool = call->tool;
+    if (call->charge.state == CHARGE_HELD)
+        return true;
     call->charge = (struct charge){
         .spending.amounts = {[MEASURE_CALLS] = 1,
                              [MEASURE_COST] = tool->cost,
@@ -122,57 +92,6 @@ static bool reserve_budget(struct call *call)
     return false;
 }
 
-static json_t *describe_for_reviewer(void *owner)
-{
-    const struct call *call = owner;
-    const struct gate *gate = call->gate;
-    struct error unused;
-    return json_pack("{so ss ss so sO}", "args", value_parse(spelling_shown(&call->args), &unused),
-                     "reason", call->asks_because, "run", gate->subject.run, "code",
-                     trail_code(&gate->trail), "labels", gate->subject.labels);
-}
-
-static bool accept_edit(struct call *call, json_t *edited)
-{
-    struct error unused;
-    scoped_json original = value_parse(buffer_span(&call->args.text), &unused);
-    redact_restore(&call->gate->redactor, edited, original);
-    return admit_instead(call, edited);
-}
-
-static void on_decided(void *owner, const struct decision *decision)
-{
-    struct call *call = owner;
-    trail_decision(&call->gate->trail, call_facts_of(call), call->petition.id.text, decision);
-    if (decision->verdict != DECISION_APPROVED) {
-        call_turn_down(call, decision->verdict == DECISION_EXPIRED ? CALL_EXPIRED : CALL_DENIED,
-                       "%s needs approval, because %s, and it was %s%s%s", call->tool->name,
-                       call->asks_because,
-                       decision->verdict == DECISION_EXPIRED ? "not given" : "denied",
-                       decision->reason ? ": " : "", decision->reason ? decision->reason : "");
-        return;
-    }
-    if (call->petition.is_exceptional)
-        health_forget(&call->gate->health);
-    if (!decision->args || accept_edit(call, decision->args))
-        proceed(call);
-}
-
-static bool seek_approval(struct call *call)
-{
-    if (call->effect)
-        insist_on_asking(call, string_copy("an earlier attempt made this very call, and whether "
-                                           "it took effect is unknown"));
-    if (!call->asks_because)
-        return true;
-    call->petition.tool = call->tool;
-    call->petition.describe = describe_for_reviewer;
-    call->petition.decided = on_decided;
-    call->petition.owner = call;
-    approvals_ask(&call->gate->approvals, &call->petition);
-    return false;
-}
-
 static void on_call_recorded(void *owner, const struct error *failure)
 {
     struct call *call = owner;
@@ -180,7 +99,7 @@ static void on_call_recorded(void *owner, const struct error *failure)
         call_turn_down(call, CALL_REFUSED, "%s was refused: the audit log cannot be written",
                        call->tool->name);
     else
-        proceed(call);
+        call_proceed(call);
 }
 
 static bool record_call(struct call *call)
@@ -195,19 +114,20 @@ void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, 
 {
     struct call *call = call_new(gate, intake, reply, owner);
     if (call && relay_is_set(gate)) {
+        call_take_args(call, intake);
         relay_call(call, intake->name);
-    } else if (call && admit(call, intake)) {
-        call->observation = health_begin(&gate->health, call->tool, intake->digest);
-        proceed(call);
+    } else if (call) {
+        call_admit(call, intake);
     }
 }
 
-static void proceed(struct call *call)
+void call_proceed(struct call *call)
 {
-    /* The tool is known, and the arguments have passed its schema and the policy. Then: */
+    /* The tool is known, and the bound arguments have passed its schema and the policy. A change to
+     * them starts this over, and then a step that need be taken only once lets the call by. */
     static bool (*const steps[])(struct call * call) = {
-        replay,        run_before_hook, check_health, reserve_budget,
-        seek_approval, record_call,     call_perform,
+        replay_match,   run_before_hook,    replay_weigh_doubt, check_health,
+        reserve_budget, call_seek_approval, record_call,        call_perform,
     };
     /* A halted gate is about to close, and will then cut the call short. */
     while (!call->gate->is_halted && steps[call->step++](call))

@@ -19,7 +19,7 @@
 #define LINE_MAX_BYTES (64 * KIB)
 /* Ends any escape sequence under way, and undoes colours, concealment and other character sets. */
 #define RESET "\x18\x1b\\\x1b[0m\x1b(B\x0f\x1b[?7h"
-#define QUESTION "Allow it? [y]es, [n]o, [a]lways in this run, [e]dit, [c]ode: "
+#define QUESTION "Allow it? [y]es, [n]o, [a]lways in this run, [s]top asking, [e]dit, [c]ode: "
 
 struct prompt {
     struct invocation *invocation;
@@ -97,8 +97,8 @@ static json_t *take_choice(struct prompt *prompt, const char *line)
 {
     if (is_word(line, "yes") || is_word(line, "always"))
         return json_pack("{sb sb}", "approved", true, "remember", is_word(line, "always"));
-    if (is_word(line, "no") || !line[0])
-        return json_pack("{sb}", "approved", false);
+    if (is_word(line, "no") || is_word(line, "stop") || !line[0])
+        return json_pack("{sb sb}", "approved", false, "remember", is_word(line, "stop"));
     if (is_word(line, "code")) {
         say_member(prompt, "\n", "code");
         say_member(prompt, "\n\nThe call is: ", "summary");
@@ -114,8 +114,9 @@ static void on_typed(void *owner)
     struct prompt *prompt = owner;
     ssize_t got = fd_read_some(prompt->input, &prompt->typed, 4 * KIB);
     if (got == 0 || (got < 0 && errno != EAGAIN) || prompt->typed.length > LINE_MAX_BYTES) {
-        answer_with(prompt, json_pack("{sb ss}", "approved", false, "reason",
-                                      "the terminal gave no answer"));
+        struct invocation *invocation = prompt->invocation;
+        prompt_free(prompt);
+        invocation_finish(invocation, TOOL_REJECTED, span_of("the terminal gave no answer"));
         return;
     }
     size_t length = strcspn(buffer_data(&prompt->typed), "\r\n");
@@ -155,7 +156,7 @@ static int open_prompt(struct prompt *prompt, struct span request, struct error 
     if (!(prompt->request = value_parse(request, err)))
         return -1;
     if (json_string_length(json_object_get(prompt->request, "summary")) > SHOWN_MAX)
-        return fail(err, 0, "the arguments are too long to review at a terminal");
+        return fail_config(err, 0, "the arguments are too long to review at a terminal");
     int flags = O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
     if ((prompt->input = open(prompt->terminal->path, flags)) < 0 || !isatty(prompt->input) ||
         (prompt->output = fcntl(prompt->input, F_DUPFD_CLOEXEC, 0)) < 0)

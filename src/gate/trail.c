@@ -133,7 +133,7 @@ void trail_health(struct trail *trail, struct call_facts call, const char *sympt
 void trail_decision(struct trail *trail, struct call_facts call, const char *request,
                     const struct decision *decision)
 {
-    static const char *const verdicts[] = {"approved", "denied", "expired"};
+    static const char *const verdicts[] = {"approved", "denied", "expired", "failed", "not_asked"};
     if (!trail->log)
         return;
     scoped_string reason = decision->reason ? value_key_to_name(decision->reason) : NULL;

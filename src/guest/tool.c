@@ -4,7 +4,9 @@
 
 #include <err.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -81,14 +83,18 @@ int tool_run(int argc, char **argv)
     } else {
         write_call(link, argv[first], json ? json : "{}");
     }
-    char status[32];
+    char *status = NULL;
     if (fflush(link) != 0 || shutdown(fileno(link), SHUT_WR) < 0 ||
-        !fgets(status, sizeof status, link))
+        getline(&status, &(size_t){0}, link) < 0)
         errx(1, "the host did not answer: tools can be called only during a run");
-    int failed = strcmp(status, "ok\n") != 0;
+    bool is_edited = strncmp(status, "ok ", strlen("ok ")) == 0;
+    if (is_edited)
+        fprintf(stderr, "A reviewer changed this call: %s", status + strlen("ok "));
+    int failed = !is_edited && strcmp(status, "ok\n") != 0;
     FILE *out = failed ? stderr : stdout;
     if (failed)
         fprintf(out, "%.*s: ", (int)strcspn(status, "\n"), status);
+    free(status);
     copy(link, out);
     fputc('\n', out);
     return failed || fflush(out) != 0;

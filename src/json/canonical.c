@@ -1,5 +1,7 @@
 #include "json/canonical.h"
 
+#include "json/decimal.h"
+
 #include <float.h>
 #include <math.h>
 #include <sodium.h>
@@ -8,6 +10,8 @@
 
 bool canonical_is_whole(const json_t *number)
 {
+    if (decimal_is(number))
+        return decimal_is_whole(number);
     double value = value_number(number);
     return value_type(number) == VALUE_INTEGER || (isfinite(value) && floor(value) == value);
 }
@@ -56,7 +60,7 @@ void canonical_add(const json_t *value, struct buffer *out)
 {
     switch (value_type(value)) {
     case VALUE_OBJECT:
-        add_object(value, out);
+        (decimal_is(value) ? decimal_add_canonical : add_object)(value, out);
         break;
     case VALUE_ARRAY:
         buffer_add_byte(out, '[');
@@ -76,8 +80,22 @@ void canonical_add(const json_t *value, struct buffer *out)
     buffer_add_byte(out, ';');
 }
 
+bool canonical_equal(const json_t *a, const json_t *b)
+{
+    if (!a || !b)
+        return a == b;
+    scoped_buffer first = {0};
+    scoped_buffer second = {0};
+    canonical_add(a, &first);
+    canonical_add(b, &second);
+    return first.length == second.length &&
+           memcmp(buffer_data(&first), buffer_data(&second), first.length) == 0;
+}
+
 int canonical_compare_numbers(const json_t *a, const json_t *b)
 {
+    if (decimal_is(a))
+        return decimal_compare(a, b);
     double x = value_number(a), y = value_number(b);
     if (x != y || fabs(x) < 0x1p53 || !canonical_is_whole(a) || !canonical_is_whole(b))
         return (x > y) - (x < y);
@@ -94,6 +112,8 @@ int canonical_compare_numbers(const json_t *a, const json_t *b)
 
 bool canonical_is_multiple(const json_t *number, const json_t *divisor)
 {
+    if (decimal_is(number))
+        return decimal_is_multiple(number, divisor);
     if (json_is_integer(divisor) && canonical_is_whole(number)) {
         scoped_buffer digits = {0};
         add_number(number, &digits);
@@ -113,6 +133,13 @@ struct digest digest_of(struct span bytes)
     crypto_generichash(digest.bytes, sizeof digest.bytes, (const unsigned char *)bytes.data,
                        bytes.length, NULL, 0);
     return digest;
+}
+
+struct digest_text digest_hex(struct digest digest)
+{
+    struct digest_text hex;
+    sodium_bin2hex(hex.text, sizeof hex.text, digest.bytes, sizeof digest.bytes);
+    return hex;
 }
 
 bool digest_equals(struct digest a, struct digest b)

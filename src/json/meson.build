@@ -1,5 +1,7 @@
 engine_sources += files(
   'canonical.c',
+  'decimal.c',
+  'defaults.c',
   'outline.c',
   'pattern.c',
   'pattern_characters.c',
@@ -10,7 +12,9 @@ engine_sources += files(
   'schema_parts.c',
   'schema_patterns.c',
   'schema_shapes.c',
+  'schema_types.c',
   'schema_values.c',
+  'schema_workable.c',
   'shield.c',
   'tags.c',
   'value.c',

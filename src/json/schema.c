@@ -151,6 +151,8 @@ enum schema_verdict schema_apply(struct checker *checker, const json_t *schema,
         return !schema || json_is_true(schema) ? SCHEMA_MATCH : SCHEMA_UNCHECKED;
     if (!take_step(checker))
         return SCHEMA_DOUBTFUL;
+    if (checker->is_rule && !schema_speaks_of(checker, schema, place->value))
+        return SCHEMA_DOUBTFUL;
     enum schema_verdict verdict = SCHEMA_MATCH;
     const char *name;
     checker->depth++;
@@ -163,13 +165,25 @@ enum schema_verdict schema_apply(struct checker *checker, const json_t *schema,
     return verdict;
 }
 
+static enum schema_verdict check_whole(struct checker *checker, const json_t *value)
+{
+    enum schema_verdict verdict =
+        schema_apply(checker, checker->root, &(struct place){.value = value});
+    patterns_free(&checker->patterns);
+    schema_forget_choices(checker);
+    return verdict;
+}
+
 enum schema_verdict schema_check(const json_t *schema, const json_t *value, struct error *err)
 {
     struct checker checker = {.root = schema};
-    enum schema_verdict verdict = schema_apply(&checker, schema, &(struct place){.value = value});
-    patterns_free(&checker.patterns);
-    schema_forget_choices(&checker);
+    enum schema_verdict verdict = check_whole(&checker, value);
     if (verdict <= SCHEMA_DOUBTFUL)
         *err = verdict == SCHEMA_MISMATCH ? checker.mismatch : checker.doubt;
     return verdict;
+}
+
+enum schema_verdict schema_check_rule(const json_t *rule, const json_t *value)
+{
+    return check_whole(&(struct checker){.root = rule, .is_rule = true}, value);
 }

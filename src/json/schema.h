@@ -14,7 +14,20 @@ enum schema_verdict {
 
 /* For the first two verdicts, `err` says where in `value` the fault is, and what was expected. */
 enum schema_verdict schema_check(const json_t *schema, const json_t *value, struct error *err);
+/* The same for a rule, to which a value is doubtful if it is absent, or of another type than the
+ * rule speaks of. Plain JSON Schema would let the one satisfy "properties", and the other a bound.
+ */
+enum schema_verdict schema_check_rule(const json_t *rule, const json_t *value);
+/* Fails if a rule speaks of a member, a type or a choice that no value of `schema` has. */
+int schema_require_workable(const json_t *rule, const json_t *schema, struct error *err);
 /* Fails if the schema is malformed, or has any keyword that would go unchecked. */
 int schema_require_checkable(const json_t *schema, struct error *err);
 /* Follows "#/$defs/Name". Returns NULL for a reference of any other kind. */
 const json_t *schema_resolve(const json_t *root, const json_t *reference);
+
+/* Whether `schema`, a part of `root`, takes values of that value's type. */
+bool schema_has_type(const json_t *root, const json_t *schema, const json_t *value);
+/* Looks through references, and through alternatives of which only one takes that type. */
+const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type);
+/* Whether the schema of a map lists its members, and that is not one of them. */
+bool schema_lacks_member(const json_t *schema, const char *name);

@@ -11,7 +11,7 @@ struct checker {
     long steps;
     size_t work; /* bytes of values passed over, and the like for long keywords */
     int depth;
-    bool was_too_deep;
+    bool is_rule, was_too_deep;
     struct error mismatch, doubt; /* the latest of each */
 };
 
@@ -75,9 +75,23 @@ enum schema_verdict schema_doubt(const struct test *test, const char *reason);
 /* schema_shapes.c */
 bool schema_has_shape(const json_t *argument, enum shape shape);
 
+/* schema_types.c */
+/* A set of types. An integer counts as a number. */
+#define TYPE_BIT(type) (1U << ((type) == VALUE_INTEGER ? VALUE_NUMBER : (type)))
+unsigned schema_named_types(const json_t *names);
+/* Those that its bounds, patterns, choices and the like are for. Null alone is only a type. */
+unsigned schema_constrained_types(const json_t *schema);
+/* Those that a rule can meet where a tool has this schema. */
+unsigned schema_judged_types(const json_t *root, const json_t *schema);
+/* False if the schema's own keywords constrain values, but only those of another type. */
+bool schema_speaks_of(struct checker *checker, const json_t *schema, const json_t *value);
+
 /* schema_values.c: the keywords that look at one value. */
 void schema_forget_choices(struct checker *checker);
 enum value_type schema_type_of(const json_t *value);
+bool schema_type_is_among(const json_t *value, const json_t *names);
+/* Whether it is a rule's, and needs a value to look at. */
+bool schema_needs_value(const struct checker *checker, const json_t *schema);
 enum schema_verdict schema_search(const struct test *test, const char *pattern, const char *text);
 enum schema_verdict check_type(const struct test *test);
 enum schema_verdict check_choices(const struct test *test);

@@ -25,7 +25,9 @@ static enum schema_verdict apply_to_member(const struct test *test, const json_t
                                            const char *key)
 {
     struct place place = {json_object_get(test->place->value, key), test->place, key, 0};
-    return place.value ? schema_apply(test->checker, schema, &place) : SCHEMA_MATCH;
+    if (place.value)
+        return schema_apply(test->checker, schema, &place);
+    return schema_needs_value(test->checker, schema) ? SCHEMA_DOUBTFUL : SCHEMA_MATCH;
 }
 
 /* Joins the verdicts on each key of `object`. */
@@ -47,7 +49,9 @@ enum schema_verdict check_items(const struct test *test)
 {
     bool is_prefix = test->keyword->shape == SHAPE_SCHEMAS;
     size_t prefix = json_array_size(json_object_get(test->schema, "prefixItems"));
-    enum schema_verdict verdict = SCHEMA_MATCH;
+    bool lacks_one = is_prefix && json_array_size(test->place->value) < prefix;
+    enum schema_verdict verdict =
+        lacks_one && test->checker->is_rule ? SCHEMA_DOUBTFUL : SCHEMA_MATCH;
     for (size_t i = is_prefix ? 0 : prefix; verdict && i < json_array_size(test->place->value);
          i++) {
         const json_t *schema = is_prefix ? json_array_get(test->argument, i) : test->argument;
@@ -93,13 +97,32 @@ enum schema_verdict check_contains(const struct test *test)
     return verdict ? verdict : schema_mismatch(test, "%.0f items match \"contains\"", votes.sure);
 }
 
+/* A rule may have one alternative for text and one for a list. A value is in no doubt then. */
+static bool has_branch_for_value(const struct test *test)
+{
+    const json_t *value = test->place->value, *branch;
+    for (size_t i = 0; test->checker->is_rule && (branch = json_array_get(test->argument, i));
+         i++) {
+        const json_t *names = json_object_get(branch, "type");
+        if (names ? schema_type_is_among(value, names)
+                  : schema_constrained_types(branch) &&
+                        schema_speaks_of(test->checker, branch, value))
+            return true;
+    }
+    return false;
+}
+
 enum schema_verdict check_alternatives(const struct test *test)
 {
     bool just_one = strcmp(test->keyword->name, "oneOf") == 0;
+    bool has_own_branch = has_branch_for_value(test);
     struct votes votes = {0};
     scoped_buffer reasons = {0};
     for (size_t i = 0; i < json_array_size(test->argument) && (just_one || votes.sure < 1); i++) {
-        enum schema_verdict verdict = apply_here(test, json_array_get(test->argument, i));
+        const json_t *branch = json_array_get(test->argument, i);
+        if (has_own_branch && !schema_speaks_of(test->checker, branch, test->place->value))
+            continue;
+        enum schema_verdict verdict = apply_here(test, branch);
         vote(&votes, verdict);
         if (!verdict)
             buffer_add_format(&reasons, "%s%s", reasons.length ? "; or " : "",

@@ -1,5 +1,6 @@
 /* The keywords that look at one value. */
 #include "json/canonical.h"
+#include "json/decimal.h"
 #include "json/schema_keywords.h"
 
 #include <math.h>
@@ -19,7 +20,7 @@ enum value_type schema_type_of(const json_t *value)
         return value_type(value);
     if (has_tag(value, "int"))
         return VALUE_INTEGER;
-    if (has_tag(value, "float"))
+    if (has_tag(value, "float") || decimal_is(value))
         return VALUE_NUMBER;
     return has_tag(value, "str") || has_tag(value, "bytes") ? VALUE_STRING : VALUE_OBJECT;
 }
@@ -46,17 +47,30 @@ static bool has_type(const json_t *value, const json_t *name)
            (value_is(name, "integer") && canonical_is_whole(value));
 }
 
+bool schema_type_is_among(const json_t *value, const json_t *names)
+{
+    bool is_among = has_type(value, names);
+    for (size_t i = 0; i < json_array_size(names); i++)
+        is_among |= has_type(value, json_array_get(names, i));
+    return is_among;
+}
+
+bool schema_needs_value(const struct checker *checker, const json_t *schema)
+{
+    return checker->is_rule && json_object_size(schema);
+}
+
 enum schema_verdict check_type(const struct test *test)
 {
     const json_t *value = test->place->value, *names = test->argument;
     bool is_bytes = has_tag(value, "bytes");
+    if (schema_type_is_among(value, names))
+        return is_bytes && !takes_bytes(test->schema)
+                   ? schema_doubt(test, "expected string, got bytes")
+                   : SCHEMA_MATCH;
     scoped_buffer expected = {0};
     for (size_t i = 0; i < (json_is_array(names) ? json_array_size(names) : 1); i++) {
         const json_t *name = json_is_array(names) ? json_array_get(names, i) : names;
-        if (has_type(value, name))
-            return is_bytes && !takes_bytes(test->schema)
-                       ? schema_doubt(test, "expected string, got bytes")
-                       : SCHEMA_MATCH;
         buffer_add_format(&expected, "%s%s", i ? " or " : "", json_string_value(name));
     }
     return schema_mismatch(test, "expected %s, got %s", buffer_data(&expected),
@@ -147,7 +161,7 @@ enum schema_verdict check_bound(const struct test *test)
     const json_t *value = test->place->value;
     const char *name = test->keyword->name;
     bool is_lower = strstr(name, "inimum"), is_exclusive = name[0] == 'e';
-    bool is_tagged = json_is_object(value);
+    bool is_tagged = json_is_object(value) && !decimal_is(value);
     int order =
         is_tagged ? side_of_tagged(value) : canonical_compare_numbers(value, test->argument);
     if (is_tagged && !order)
@@ -161,7 +175,7 @@ enum schema_verdict check_bound(const struct test *test)
 
 enum schema_verdict check_multiple(const struct test *test)
 {
-    if (json_is_object(test->place->value))
+    if (json_is_object(test->place->value) && !decimal_is(test->place->value))
         return cannot_look_inside(test);
     if (canonical_is_multiple(test->place->value, test->argument))
         return SCHEMA_MATCH;
@@ -223,11 +237,22 @@ enum schema_verdict check_unique(const struct test *test)
     return repeats ? schema_mismatch(test, "expected no item twice") : SCHEMA_MATCH;
 }
 
+/* To a rule, null is what stands for an argument that was left out. Where the rule goes on to look
+ * at the value, "properties" has the say, so that leaving it out is no way past the rule. */
+static bool is_missing(const struct test *test, const char *name)
+{
+    const json_t *member = json_object_get(test->place->value, name);
+    const json_t *schema = json_object_get(json_object_get(test->schema, "properties"), name);
+    if (schema_needs_value(test->checker, schema))
+        return false;
+    return !member || (test->checker->is_rule && json_is_null(member));
+}
+
 static enum schema_verdict require(const struct test *test, const json_t *names)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        if (!json_object_get(test->place->value, name))
+        if (is_missing(test, name))
             return schema_mismatch(test, "'%.100s' is missing", name);
     }
     return SCHEMA_MATCH;

@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
-/* The first three are the blobs of the event, in order. */
+/* The first two are the first blobs of the event, in order. */
 enum part {
     PART_STDOUT,
     PART_STDERR,
-    PART_JOURNAL,
     PART_STATUS,
     PART_VALUE,
     PART_FIELDS,
@@ -16,6 +15,7 @@ enum part {
 struct held_result {
     struct cloche_result shown; /* points into the parts */
     struct buffer parts[PART_COUNT];
+    struct attempt *attempt;
 };
 
 static struct cloche_bytes bytes_of(const struct buffer *part)
@@ -23,13 +23,15 @@ static struct cloche_bytes bytes_of(const struct buffer *part)
     return (struct cloche_bytes){buffer_data(part), part->length};
 }
 
-struct cloche_result *result_new(struct message *event)
+struct cloche_result *result_new(struct message *event, struct attempt *attempt)
 {
     const json_t *fields = json_object_get(event->header, "result");
     struct held_result *held = memory_new(sizeof *held);
     struct buffer *parts = held->parts;
-    for (enum part part = PART_STDOUT; part <= PART_JOURNAL; part++)
+    for (enum part part = PART_STDOUT; part <= PART_STDERR; part++)
         buffer_add(&parts[part], message_take_blob(event, part));
+    attempt_update(attempt, event->blobs, true);
+    held->attempt = attempt_share(attempt);
     value_add_text(json_object_get(fields, "status"), &parts[PART_STATUS]);
     value_dump(json_object_get(fields, "value"), &parts[PART_VALUE]);
     value_dump(fields, &parts[PART_FIELDS]);
@@ -44,15 +46,18 @@ struct cloche_result *result_new(struct message *event)
     return &held->shown;
 }
 
-struct span result_journal(const struct cloche_result *result)
+struct attempt *result_attempt(const struct cloche_result *result)
 {
-    return buffer_span(&((const struct held_result *)result)->parts[PART_JOURNAL]);
+    return ((const struct held_result *)result)->attempt;
 }
 
 void cloche_result_free(struct cloche_result *result)
 {
     struct held_result *held = (struct held_result *)result;
-    for (enum part part = 0; held && part < PART_COUNT; part++)
+    if (!held)
+        return;
+    for (enum part part = 0; part < PART_COUNT; part++)
         buffer_free(&held->parts[part]);
+    attempt_release(held->attempt);
     free(held);
 }

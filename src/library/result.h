@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cloche.h"
-#include "front/rpc/message.h"
+#include "library/attempt.h"
 
-/* Of a "result" event. For cloche_result_free. */
-struct cloche_result *result_new(struct message *event);
-/* What a run that resumes this one is sent. */
-struct span result_journal(const struct cloche_result *result);
+/* Of a "result" event, whose journal goes to `attempt`. For cloche_result_free. */
+struct cloche_result *result_new(struct message *event, struct attempt *attempt);
+/* Borrowed. */
+struct attempt *result_attempt(const struct cloche_result *result);

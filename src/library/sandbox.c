@@ -15,7 +15,7 @@ struct cloche_sandbox {
     json_int_t last_id;
     struct tools tools;
     json_t *gate, *gate_folder;
-    bool is_running;
+    struct attempt *running; /* NULL between runs */
 };
 
 static int report(const struct error *err, struct cloche_error *error)
@@ -48,7 +48,7 @@ static int check_idle(const struct cloche_sandbox *sandbox, struct error *err)
 {
     if (!sandbox)
         return fail_config(err, 0, "the sandbox is NULL");
-    if (sandbox->is_running)
+    if (sandbox->running)
         return fail_config(err, 0, "the sandbox is running a program, so its tools cannot use it");
     return 0;
 }
@@ -65,6 +65,9 @@ static int request(struct cloche_sandbox *sandbox, json_t *header, const struct 
         const json_t *event = json_object_get(last->header, "event");
         if (value_is(event, "done") || value_is(event, "result"))
             return 0;
+        if (value_is(event, "journal"))
+            attempt_update(sandbox->running, last->blobs,
+                           json_is_true(json_object_get(last->header, "whole")));
         if (value_is(event, "call") && tools_serve(&sandbox->tools, connection, last, err) < 0)
             break;
     }
@@ -120,6 +123,7 @@ static int add_tool(struct cloche_sandbox *sandbox, const char *text, struct fun
         return -1;
     /* A function in C would read a tagged value as a map, which is not what its schema saw. */
     json_object_set_new(definition, "plain_json", json_true());
+    json_object_set_new(definition, "takes_call", json_true());
     tools_add(&sandbox->tools, definition, function);
     struct message done;
     if (request(sandbox, with_gate(sandbox, "check"), NULL, 0, &done, err) == 0)
@@ -165,22 +169,24 @@ int cloche_set_gate(struct cloche_sandbox *sandbox, const char *settings,
     return 0;
 }
 
-static int run(struct cloche_sandbox *sandbox, const char *language, const char *code,
-               const struct cloche_result *resume, struct message *last, struct error *err)
+static struct cloche_result *run(struct cloche_sandbox *sandbox, const char *language,
+                                 const char *code, struct attempt *attempt, struct error *err)
 {
-    if (!code)
-        return fail_config(err, 0, "the code is NULL");
+    if (attempt_claim(attempt, err) < 0)
+        return NULL;
+    struct span journal = attempt_journal(attempt);
     json_t *header = with_gate(sandbox, "run");
     json_object_update_new(header, json_pack("{si so sb}", "sandbox", SANDBOX_ID, "language",
                                              value_from_text(span_of(language ?: "python")),
-                                             "resume", resume != NULL));
-    const struct span no_input = span_of("");
-    const struct span blobs[] = {span_of(code), no_input,
-                                 resume ? result_journal(resume) : no_input};
-    sandbox->is_running = true;
-    int status = request(sandbox, header, blobs, resume ? 3 : 2, last, err);
-    sandbox->is_running = false;
-    return status;
+                                             "resume", journal.length > 0));
+    const struct span blobs[] = {span_of(code), span_of(""), journal};
+    struct message last;
+    sandbox->running = attempt;
+    int status = request(sandbox, header, blobs, journal.length ? 3 : 2, &last, err);
+    sandbox->running = NULL;
+    struct cloche_result *result = status < 0 ? NULL : result_new(&last, attempt);
+    attempt_unclaim(attempt);
+    return result;
 }
 
 struct cloche_result *cloche_run(struct cloche_sandbox *sandbox, const char *language,
@@ -188,9 +194,14 @@ struct cloche_result *cloche_run(struct cloche_sandbox *sandbox, const char *lan
                                  struct cloche_error *error)
 {
     struct error err;
-    struct message last;
-    if (check_idle(sandbox, &err) == 0 && run(sandbox, language, code, resume, &last, &err) == 0)
-        return result_new(&last);
-    report(&err, error);
-    return NULL;
+    struct attempt *attempt = resume ? attempt_share(result_attempt(resume)) : attempt_new();
+    struct cloche_result *result = NULL;
+    if (!code)
+        error_set(&err, ERROR_CONFIG, 0, "the code is NULL");
+    else if (check_idle(sandbox, &err) == 0)
+        result = run(sandbox, language, code, attempt, &err);
+    attempt_release(attempt);
+    if (!result)
+        report(&err, error);
+    return result;
 }

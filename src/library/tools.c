@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct cloche_call {
-    const char *tool;
+    const char *tool, *key;
     const char *outcome; /* as docs/protocols.md spells it */
     char *answer;
 };
@@ -25,6 +25,17 @@ void cloche_raise(struct cloche_call *call, const char *message)
     call->outcome = "raised";
     string_replace(&call->answer,
                    message ? string_copy(message) : string_format("%s failed", call->tool));
+}
+
+void cloche_not_done(struct cloche_call *call, const char *message)
+{
+    cloche_raise(call, message);
+    call->outcome = "not_done";
+}
+
+const char *cloche_call_key(const struct cloche_call *call)
+{
+    return call->key;
 }
 
 void tools_add(struct tools *tools, json_t *definition, struct function function)
@@ -58,12 +69,13 @@ int tools_serve(const struct tools *tools, struct connection *connection,
 {
     const json_t *name = json_object_get(event->header, "tool");
     const struct function *function = find(tools, name);
-    struct cloche_call call = {value_text(name), "returned", string_copy("null")};
+    const json_t *key = json_object_get(json_object_get(event->header, "about"), "key");
+    struct cloche_call call = {value_text(name), value_text(key), "returned", string_copy("null")};
     scoped_string args = span_copy(event->blobs);
     if (function)
         function->run(&call, args, function->context);
     else
-        cloche_raise(&call, "there is no such tool");
+        cloche_not_done(&call, "there is no such tool");
     scoped_string answer = call.answer;
     json_t *reply =
         json_pack("{ss sO sO ss}", "op", "reply", "id", json_object_get(event->header, "id"),

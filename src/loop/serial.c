@@ -1,6 +1,12 @@
 #include "loop/serial.h"
 
+#include "base/memory.h"
 #include "loop/thread.h"
+
+#include <time.h>
+
+#define QUICK_BYTES_MAX (64 * KIB)
+#define QUICK_CPU_MS 20
 
 static void start_next(struct serial *serial);
 
@@ -38,6 +44,23 @@ void serial_add(struct serial *serial, struct chore *chore)
 {
     TAILQ_INSERT_TAIL(&serial->waiting, chore, others);
     start_next(serial);
+}
+
+static int64_t thread_cpu_ms(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000 + used.tv_nsec / 1000000;
+}
+
+bool serial_run_if_quick(const struct chore *chore, uint64_t size, bool *has_been_slow)
+{
+    if (size > QUICK_BYTES_MAX || *has_been_slow)
+        return false;
+    int64_t began_ms = thread_cpu_ms();
+    chore->run(chore->owner);
+    *has_been_slow = thread_cpu_ms() - began_ms > QUICK_CPU_MS;
+    return true;
 }
 
 bool serial_withdraw(struct serial *serial, struct chore *chore)

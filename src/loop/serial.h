@@ -23,5 +23,9 @@ struct serial {
 void serial_init(struct serial *serial, uv_loop_t *loop);
 /* `chore` is borrowed until it is done or withdrawn. */
 void serial_add(struct serial *serial, struct chore *chore);
+/* Runs a chore on `size` bytes of input here, if that is likely to be quick, and returns whether it
+ * did. Its `done` is not called. One that proves slow sets `*has_been_slow`, and from then on none
+ * is likely to be quick: a short input can take long against a schema's pattern. */
+bool serial_run_if_quick(const struct chore *chore, uint64_t size, bool *has_been_slow);
 /* Returns false if it has begun, and so will still be done. */
 bool serial_withdraw(struct serial *serial, struct chore *chore);

@@ -5,16 +5,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
-#include <time.h>
 
 /* While a sandbox's requests and unread replies take more than this, only its oldest request moves.
  * Replies that were already under way are refused past the second figure. */
 #define HELD_SOFT_MAX TOOL_VALUE_MAX
 #define HELD_HARD_MAX (4 * TOOL_VALUE_MAX)
-/* A longer request is read off the loop. So are all of a run's once a short one has taken this much
- * CPU time, as it can against a schema's pattern. */
-#define QUICK_BYTES_MAX (64 * KIB)
-#define QUICK_CPU_MS 20
 
 struct request {
     TAILQ_ENTRY(request) siblings;
@@ -75,8 +70,10 @@ static void send_reply(struct request *request, struct reply reply)
         return;
     }
     request->state = REPLIED;
-    channel_send(request->channel, span_of(reply.exception ? reply.exception : "ok"));
-    channel_send(request->channel, span_of("\n"));
+    scoped_buffer line = {0};
+    reply_add_first_line(reply, &line);
+    buffer_add_byte(&line, '\n');
+    channel_send(request->channel, buffer_span(&line));
     channel_send(request->channel, reply.body);
     channel_end(request->channel);
 }
@@ -86,8 +83,9 @@ static void on_gate_reply(void *owner, struct reply reply)
     struct request *request = owner;
     struct bridge *bridge = request->bridge;
     if (held_bytes(bridge) + reply.body.length > HELD_HARD_MAX)
-        reply = (struct reply){"ToolError", span_of("the tool ran, but its result was dropped: too "
-                                                    "many large results are waiting to be read")};
+        reply = (struct reply){"ToolError",
+                               .body = span_of("the tool ran, but its result was dropped: too "
+                                               "many large results are waiting to be read")};
     send_reply(request, reply);
 }
 
@@ -98,7 +96,7 @@ static void serve_list(struct request *request)
         scoped_json tools = toolset_describe(&bridge->settings->tools);
         value_dump(tools, &bridge->listing);
     }
-    send_reply(request, (struct reply){NULL, buffer_span(&bridge->listing)});
+    send_reply(request, (struct reply){.body = buffer_span(&bridge->listing)});
 }
 
 static void act_on(struct request *request, struct reading *reading)
@@ -113,10 +111,10 @@ static void act_on(struct request *request, struct reading *reading)
         break;
     case READ_REPORT:
         bridge->report(bridge->owner, reading->report, reading->body, reading->problem);
-        send_reply(request, (struct reply){NULL, span_of("null")});
+        send_reply(request, (struct reply){.body = span_of("null")});
         break;
     case READ_NONSENSE:
-        send_reply(request, (struct reply){"ToolError", span_of(reading->problem)});
+        send_reply(request, (struct reply){"ToolError", .body = span_of(reading->problem)});
     }
 }
 
@@ -139,27 +137,18 @@ static void on_read(void *owner)
         advance(bridge);
 }
 
-static int64_t thread_cpu_ms(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000 + used.tv_nsec / 1000000;
-}
-
 static void serve(struct request *request)
 {
     struct bridge *bridge = request->bridge;
     request->state = SERVING;
-    if (request->size > QUICK_BYTES_MAX || bridge->has_been_costly) {
-        bridge->away = request;
+    bridge->away = request;
+    if (!serial_run_if_quick(&bridge->chore, request->size, &bridge->has_been_costly)) {
         serial_add(bridge->reader, &bridge->chore);
         return;
     }
-    int64_t began_ms = thread_cpu_ms();
-    struct reading reading = reading_of(&request->text, request->size, bridge->settings);
-    bridge->has_been_costly = thread_cpu_ms() - began_ms > QUICK_CPU_MS;
-    act_on(request, &reading);
-    reading_free(&reading);
+    bridge->away = NULL;
+    act_on(request, &bridge->reading);
+    reading_free(&bridge->reading);
 }
 
 /* Gives credit to, or serves, each request that memory allows. */

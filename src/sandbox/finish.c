@@ -38,7 +38,8 @@ static void on_logged(void *owner, const struct error *failure)
     struct session *session = run->session;
     note_unrecorded(run, failure);
     scoped_buffer journal = {0};
-    journal_save(&run->job.journal, run->evidence.id.text, &journal);
+    journal_save(&run->job.journal, &journal);
+    scoped_json summary = run->result.summary = gate_summarise(run->gate);
     run->result.journal = buffer_span(&journal);
     run->client->finished(run->owner, run->has_failed ? NULL : &run->result,
                           run->has_failed ? &run->failure : NULL);

@@ -46,6 +46,7 @@ struct result {
     json_t *fields; /* all but stdout, stderr and layers */
     struct span output[2];
     struct span journal; /* for a later run to resume from */
+    json_t *summary;     /* of the calls, as in gate/summary.h */
     const char *status;
     int exit_code;
     bool has_answer; /* the value came from final_answer */

@@ -180,7 +180,8 @@ static struct gate *make_gate(struct run *run)
         .argv = &job->argv,
         .labels = run->options.labels,
     };
-    return gate_new(&run->session->engine->loop, &job->gate, &job->journal, subject, &client, run);
+    return gate_new(&run->session->engine->reader, &job->gate, &job->journal, subject, &client,
+                    run);
 }
 
 /* What one program could write there, every later sandbox would import. */

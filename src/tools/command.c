@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 void host_command_free(struct host_command *command)
@@ -97,7 +98,7 @@ static enum tool_outcome judge(const struct child_ending *ending, struct error *
         error_set(err, ERROR_SANDBOX, 0, "exited with %d", WEXITSTATUS(ending->status));
         if (ending->complaint.length)
             error_append(err, ": %.*s", (int)ending->complaint.length, ending->complaint.data);
-        return TOOL_RAISED;
+        return WEXITSTATUS(ending->status) == EX_TEMPFAIL ? TOOL_NOT_DONE : TOOL_RAISED;
     }
     if (ending->output_size > TOOL_VALUE_MAX) {
         error_set(err, ERROR_SANDBOX, 0, "printed %zu bytes, over the limit of %zu",
@@ -127,8 +128,22 @@ static void on_ended(void *owner, const struct child_ending *ending)
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
 {
-    invocation->state =
-        child_start(invocation->loop, invocation->tool->context, args, on_ended, invocation, err);
+    const struct host_command *usual = invocation->tool->context;
+    const json_t *about = invocation->about;
+    scoped_strings env = {0};
+    if (about) {
+        strings_add(&env,
+                    string_format("CLOCHE_CALL_KEY=%s", value_text(json_object_get(about, "key"))));
+        strings_add(&env,
+                    string_format("CLOCHE_RUN=%s", value_text(json_object_get(about, "run"))));
+    }
+    for (size_t i = 0; i < usual->env.count; i++) {
+        if (!is_set(&env, usual->env.items[i]))
+            strings_add(&env, string_copy(usual->env.items[i]));
+    }
+    struct host_command command = *usual;
+    command.env = env;
+    invocation->state = child_start(invocation->loop, &command, args, on_ended, invocation, err);
     return invocation->state ? 0 : -1;
 }
 
@@ -156,6 +171,7 @@ static int add_command(struct toolset *tools, const char *name, const json_t *gi
     json_object_del(definition, "env");
     json_object_set_new(definition, "name", json_string(name));
     json_object_set(definition, "plain_json", json_true());
+    json_object_set(definition, "takes_call", json_true());
     if (toolset_add(tools, definition, &command_provider, command, err) < 0) {
         host_command_free(command);
         return -1;

@@ -39,7 +39,8 @@ static void report_failure(void *owner)
 {
     struct invocation *invocation = owner;
     struct error failure = *invocation->failure;
-    invocation_finish(invocation, TOOL_RAISED, span_of(failure.message));
+    invocation_finish(invocation, failure.kind == ERROR_CONFIG ? TOOL_REJECTED : TOOL_NOT_DONE,
+                      span_of(failure.message));
 }
 
 void invocation_start(struct invocation *invocation, uv_loop_t *loop, struct span args)

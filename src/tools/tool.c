@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "tools/spelling.h"
+#include "json/defaults.h"
 #include "json/read.h"
+#include "json/schema.h"
 #include "json/schema_patterns.h"
 
 #include <math.h>
@@ -68,6 +70,28 @@ static int check_shape(const json_t *definition, struct error *err)
     return read_shape(definition, members, others, err);
 }
 
+static int read_key(struct tool *tool, const json_t *definition, struct error *err)
+{
+    tool->key = value_member(definition, "key");
+    if (tool->key && tool->read_only)
+        return fail_config(err, 0, "a read-only tool has no effects for a key to tell apart");
+    for (size_t i = 0; i < json_array_size(tool->key); i++) {
+        const json_t *name = json_array_get(tool->key, i);
+        if (value_type(name) != VALUE_STRING || schema_lacks_member(tool->schema, value_text(name)))
+            return read_refuse(name, "the name of one of its arguments", err);
+    }
+    return 0;
+}
+
+static void read_binding(struct tool *tool, const json_t *definition)
+{
+    tool->defaults = value_member(definition, "defaults");
+    tool->has_schema_defaults = defaults_exist(tool->schema);
+    tool->binds = json_is_true(json_object_get(definition, "binds"));
+    tool->takes_call = json_is_true(json_object_get(definition, "takes_call"));
+    tool->takes_plain_json = json_is_true(json_object_get(definition, "plain_json"));
+}
+
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
 {
     const json_t *timeout = value_member(definition, "timeout");
@@ -85,10 +109,11 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
     tool->read_only = json_is_true(json_object_get(definition, "read_only"));
     tool->irreversible = json_is_true(json_object_get(definition, "irreversible"));
     tool->asks = json_is_true(json_object_get(definition, "asks"));
-    tool->takes_plain_json = json_is_true(json_object_get(definition, "plain_json"));
+    tool->idempotent = json_is_true(json_object_get(definition, "idempotent"));
+    read_binding(tool, definition);
     if (tool->read_only && tool->irreversible)
         return fail_config(err, 0, "it cannot be both read_only and irreversible");
-    return 0;
+    return read_key(tool, definition, err) < 0 ? fail_within(err, "key") : 0;
 }
 
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,

@@ -11,7 +11,7 @@
 
 enum tool_outcome {
     TOOL_RETURNED,   /* the answer is JSON, which the engine passes on unread */
-    TOOL_RAISED,     /* for this and the rest, the answer is a message for the program */
+    TOOL_RAISED,     /* it failed. For this and the rest, the answer is a message for the program */
     TOOL_NOT_DONE,   /* it failed, and promises that nothing happened */
     TOOL_REJECTED,   /* the arguments did not suit it, and it did not run */
     TOOL_UNSENDABLE, /* it ran, but its result cannot be passed on */
@@ -28,6 +28,9 @@ struct invocation {
     const struct tool *tool;
     void (*done)(struct invocation *invocation, enum tool_outcome outcome, struct span answer);
     void *owner;
+    /* May be NULL, and is read only while it starts. For a tool that takes them, the call's "key",
+     * "run" and "labels". For one that binds, what docs/protocols.md lists. */
+    json_t *about;
     void *state; /* the provider's */
     uv_loop_t *loop;
     struct timer *timer;
@@ -62,7 +65,12 @@ struct tool {
     const json_t *schema;
     uint64_t timeout_ms; /* 0 for none */
     int64_t cost;
-    bool read_only, irreversible;
+    const json_t *key; /* the names of the arguments that say which effect a call is, or NULL */
+    json_t *defaults;  /* by argument, or NULL */
+    bool has_schema_defaults;
+    bool binds;      /* its own side converts and validates the arguments, before they are judged */
+    bool takes_call; /* it is told the call's key */
+    bool read_only, irreversible, idempotent;
     bool asks;             /* unless a rule allows it, as an irreversible one does */
     bool takes_plain_json; /* it would read a tagged value as a map, and the schema would not */
     const struct tool_provider *provider;
@@ -80,7 +88,8 @@ struct toolset {
 };
 
 /* `definition` has a name, and may have description, input_schema, output_schema (which is only
- * shown), read_only, irreversible, asks, cost, timeout, plain_json and files.
+ * shown), read_only, irreversible, idempotent, key, asks, cost, timeout, defaults, binds,
+ * takes_call, plain_json and files.
  * On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);

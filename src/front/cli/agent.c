@@ -205,7 +205,8 @@ static int inquire(const struct arguments *arguments, struct agent_settings *set
         return -1;
     inquiry.shows_progress = isatty(STDERR_FILENO) || setup_switch(arguments, "progress");
     settings->endpoint.retrying = inquiry.shows_progress ? on_retrying : NULL;
-    inquiry.agent = agent_start(&engine, settings, NULL, question, &client, &inquiry, err);
+    inquiry.agent = agent_start(&engine, settings, NULL, question, &(struct journal){0}, &client,
+                                &inquiry, err);
     if (inquiry.agent)
         inquiry.signals = signals_new(&engine.loop, on_signal, &inquiry);
     engine_run(&engine);

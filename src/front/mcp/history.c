@@ -23,7 +23,7 @@ static void forget(struct history *history, struct record *record)
 {
     TAILQ_REMOVE(&history->records, record, others);
     buffer_free(&record->journal);
-    json_decref(record->effects);
+    free(record->effects);
     json_decref(record->ids);
     free(record->answered_by);
     free(record->recapped_by);
@@ -39,7 +39,6 @@ void history_free(struct history *history)
 struct record *history_add(struct history *history)
 {
     struct record *record = memory_new(sizeof *record);
-    record->effects = json_array();
     record->ids = json_object();
     TAILQ_INSERT_HEAD(&history->records, record, others);
     return record;
@@ -59,8 +58,7 @@ struct record *history_find_unheard(const struct history *history, struct digest
     struct record *record = latest(history);
     while (record && !digest_equals(record->call, call))
         record = TAILQ_NEXT(record, others);
-    return record && record->effect_count && (presumed_lost || !record->answered_by) ? record
-                                                                                     : NULL;
+    return record && record->effects && (presumed_lost || !record->answered_by) ? record : NULL;
 }
 
 static void forget_oldest(struct history *history)
@@ -75,23 +73,16 @@ static void forget_oldest(struct history *history)
     }
 }
 
-static void add_effects(struct record *record, const json_t *calls, const json_t *read_only)
+static void keep_effects(struct record *record, const json_t *summary)
 {
-    size_t i;
-    const json_t *call;
-    json_array_foreach (calls, i, call) {
-        const json_t *status = json_object_get(call, "status");
-        if (json_object_get(read_only, value_text(json_object_get(call, "tool"))) ||
-            !(value_is(status, "done") || value_is(status, "unknown")))
-            continue;
-        report_keep_call(record->effects, call);
-        record->effect_count++;
-        record->is_due = true;
-    }
+    scoped_buffer lines = {0};
+    report_add_effects(&lines, summary);
+    record->is_due |= strcmp(buffer_data(&lines), record->effects ?: "") != 0;
+    string_replace(&record->effects, lines.length ? span_copy(buffer_span(&lines)) : NULL);
 }
 
 void history_update(struct history *history, struct record *record, struct digest call,
-                    const struct result *result, const json_t *read_only)
+                    const struct result *result)
 {
     if (result) {
         const char *id = value_text(json_object_get(result->fields, "id"));
@@ -104,7 +95,7 @@ void history_update(struct history *history, struct record *record, struct diges
         buffer_free(&record->journal);
         buffer_add(&record->journal, result->journal);
         string_replace(&record->answered_by, NULL);
-        add_effects(record, json_object_get(result->fields, "calls"), read_only);
+        keep_effects(record, result->summary);
         forget_oldest(history);
     }
     record->is_in_use = false;
@@ -132,9 +123,8 @@ void history_add_recaps(const struct history *history, const char *run, struct b
         buffer_add_format(out,
                           "note: In case its result did not reach you, the earlier run %s (%s) "
                           "made the calls below. To finish its job without repeating them, give "
-                          "that id as resume.\n",
-                          record->last_id.text, record->status);
-        report_add_calls(out, record->effects, record->effect_count);
+                          "that id as resume.%s\n",
+                          record->last_id.text, record->status, record->effects ?: "");
     }
 }
 

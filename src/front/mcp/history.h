@@ -12,8 +12,7 @@
  * one repeats nothing that a later one did. */
 struct record {
     struct buffer journal; /* empty before the first result */
-    json_t *effects;       /* the latest calls that are done or may be, as lines of text */
-    size_t effect_count;   /* of all of them */
+    char *effects;         /* the calls that are done or may be, as lines of text; or NULL */
     struct stamp last_id;
     bool is_in_use; /* by a run, which keeps it from being forgotten */
     /* Private. */
@@ -38,9 +37,9 @@ struct record *history_find(const struct history *history, const char *run);
  * `presumed_lost`. */
 struct record *history_find_unheard(const struct history *history, struct digest call,
                                     bool presumed_lost);
-/* Ends its use. `result` is NULL if nothing ran. `read_only` has those tools' names as keys. */
+/* Ends its use. `result` is NULL if nothing ran. */
 void history_update(struct history *history, struct record *record, struct digest call,
-                    const struct result *result, const json_t *read_only);
+                    const struct result *result);
 
 /* Adds what is due to be told of runs other than `run`, which may be "". */
 void history_add_recaps(const struct history *history, const char *run, struct buffer *out);

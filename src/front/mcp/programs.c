@@ -21,7 +21,6 @@ struct program {
     struct errand *errand;
     struct run *run;
     struct record *record;
-    json_t *read_only; /* those tools' names, as keys */
     const char *note;
 };
 
@@ -37,12 +36,6 @@ static void on_output(void *owner, int stream, struct span bytes)
         string_replace(&program->errand->news, span_copy(line));
 }
 
-static void program_free(struct program *program)
-{
-    json_decref(program->read_only);
-    free(program);
-}
-
 static void on_finished(void *owner, const struct result *result, const struct error *failure)
 {
     struct program *program = owner;
@@ -51,16 +44,15 @@ static void on_finished(void *owner, const struct result *result, const struct e
     const struct mcp_service *service = errand->service;
     if (service->overseer)
         service->overseer->finished(service->setup->owner, program->run, result, failure);
-    history_update(&errand->service->history, record, errand->digest, result, program->read_only);
+    history_update(&errand->service->history, record, errand->digest, result);
     if (result) {
         errand->run = record->last_id;
-        errand_finish(errand,
-                      report_content(result, record->effects, record->effect_count, program->note),
+        errand_finish(errand, report_content(result, program->note),
                       strcmp(result->status, "ok") != 0);
     } else {
         errand_fail(errand, failure);
     }
-    program_free(program);
+    free(program);
 }
 
 /* Leaves `record` NULL for a first attempt. */
@@ -88,10 +80,6 @@ static int prepare_job(struct program *program, struct job *job, struct error *e
     if (!gate_settings_callback(gate, CALLBACK_APPROVER))
         gate_settings_set_callback(gate, CALLBACK_APPROVER, "mcp-client", &question_provider,
                                    errand);
-    for (size_t i = 0; i < gate->tools.count; i++) {
-        if (gate->tools.items[i].read_only)
-            json_object_set(program->read_only, gate->tools.items[i].name, json_true());
-    }
     if (program->record &&
         journal_load(&job->journal, buffer_span(&program->record->journal), err) < 0)
         return -1;
@@ -111,11 +99,11 @@ static int start(struct errand *errand, const char *language_name, const char *k
     value_add_text(json_object_get(errand->args, key), &code);
     job_set_code(&job, language, buffer_span(&code));
     struct program *program = errand->work = memory_new(sizeof *program);
-    *program = (struct program){.errand = errand, .read_only = json_object()};
+    *program = (struct program){.errand = errand};
     if (prepare_job(program, &job, err) == 0)
         program->run = run_in(errand->desk->session, NULL, &job, &client, program, err);
     if (!program->run) {
-        program_free(program);
+        free(program);
         return -1;
     }
     if (!program->record)

@@ -5,8 +5,10 @@
 #include "tools/mcp/protocol.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define SUMMARY_BYTES (64 * KIB)
+#define SAID_NO "the user said no"
 #define NOBODY \
     "nobody can be asked, since the MCP client has no elicitation and the config has no approver"
 
@@ -34,7 +36,10 @@ static void decide(struct question *question, const char *denial)
     scoped_buffer text = {0};
     value_dump(decision, &text);
     question_free(question);
-    invocation_finish(invocation, TOOL_RETURNED, buffer_span(&text));
+    if (denial && strcmp(denial, SAID_NO) != 0) /* so a repair may ask again */
+        invocation_finish(invocation, TOOL_REJECTED, span_of(denial));
+    else
+        invocation_finish(invocation, TOOL_RETURNED, buffer_span(&text));
 }
 
 static const char *denial_in(const json_t *reply)
@@ -42,9 +47,9 @@ static const char *denial_in(const json_t *reply)
     const json_t *action = json_object_get(reply, "action");
     const json_t *approve = json_object_get(json_object_get(reply, "content"), "approve");
     if (value_is(action, "accept") && json_is_boolean(approve))
-        return json_is_true(approve) ? NULL : "the user said no";
+        return json_is_true(approve) ? NULL : SAID_NO;
     if (value_is(action, "decline"))
-        return "the user said no";
+        return SAID_NO;
     return value_is(action, "cancel") ? "the user dismissed the question"
                                       : "the MCP client sent no answer that can be read";
 }
@@ -117,7 +122,8 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     if (!request)
         return -1;
     if (json_string_length(json_object_get(request, "summary")) > SUMMARY_BYTES)
-        return fail(err, 0, "the arguments are too long to show, and a part would hide the rest");
+        return fail_config(err, 0,
+                           "the arguments are too long to show, and a part would hide the rest");
     struct question *question = invocation->state = memory_new(sizeof *question);
     *question = (struct question){
         .errand = errand,

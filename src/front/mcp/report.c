@@ -1,17 +1,16 @@
 #include "front/mcp/report.h"
 
+#include "agent/prompt.h"
 #include "agent/transcript.h"
 #include "front/mcp/blocks.h"
-#include "gate/ledger.h"
+#include "gate/summary.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #define OUTPUT_BYTES 8000
 #define LIST_BYTES 2000
-#define CALL_BYTES 240
 #define INDENT_BYTES 200
-#define CALLS_SHOWN 30
 #define IMAGES_SHOWN 10
 
 static void add_section(struct buffer *out, const char *title, struct span text, size_t most)
@@ -56,28 +55,10 @@ static void add_output(struct buffer *out, const struct result *result)
     add_section(out, has_lines ? "value:\n" : "value: ", buffer_span(&shown), OUTPUT_BYTES);
 }
 
-void report_keep_call(json_t *lines, const json_t *call)
+void report_add_effects(struct buffer *out, const json_t *summary)
 {
-    scoped_buffer text = {0};
-    scoped_buffer line = {0};
-    value_add_text(json_object_get(call, "tool"), &text);
-    buffer_add_byte(&text, ' ');
-    value_dump(json_object_get(call, "args"), &text);
-    buffer_add_format(&line, "  %s: ", value_text(json_object_get(call, "status")));
-    transcript_add_short(&line, buffer_span(&text), CALL_BYTES);
-    json_array_append_new(lines, value_from_text(buffer_span(&line)));
-    if (json_array_size(lines) > CALLS_SHOWN)
-        json_array_remove(lines, 0);
-}
-
-void report_add_calls(struct buffer *out, const json_t *lines, size_t count)
-{
-    if (count > json_array_size(lines))
-        buffer_add_format(out, "  (%zu before these)\n", count - json_array_size(lines));
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        value_add_text(json_array_get(lines, i), out);
-        buffer_add_byte(out, '\n');
-    }
+    prompt_add_calls(out, "  ", summary, "done");
+    prompt_add_calls(out, "  ", summary, "unknown");
 }
 
 static void add_call_counts(struct buffer *out, const json_t *calls)
@@ -95,20 +76,18 @@ static void add_call_counts(struct buffer *out, const json_t *calls)
     buffer_add_text(out, json_array_size(calls) ? "\n" : "");
 }
 
-static void add_calls_not_done(struct buffer *out, const json_t *calls)
+static void add_calls(struct buffer *out, const json_t *summary)
 {
-    scoped_json lines = json_array();
-    size_t i, count = 0;
-    const json_t *call;
-    json_array_foreach (calls, i, call) {
-        if (strstr("failed invalid denied expired refused",
-                   value_text(json_object_get(call, "status")))) {
-            report_keep_call(lines, call);
-            count++;
-        }
+    if (summary_effects(summary)) {
+        buffer_add_text(out, "effects so far:");
+        report_add_effects(out, summary);
+        buffer_add_byte(out, '\n');
     }
-    buffer_add_text(out, count ? "not done:\n" : "");
-    report_add_calls(out, lines, count);
+    if (summary_count(summary, "not_done")) {
+        buffer_add_text(out, "not done:");
+        prompt_add_calls(out, "  ", summary, "not_done");
+        buffer_add_byte(out, '\n');
+    }
 }
 
 static json_t *image_in(const json_t *display)
@@ -152,8 +131,7 @@ static void add_displays(struct buffer *out, const json_t *fields, json_t *image
                           left_out, IMAGES_SHOWN, IMAGE_BYTES_MAX);
 }
 
-json_t *report_content(const struct result *result, const json_t *effects, size_t effect_count,
-                       const char *note)
+json_t *report_content(const struct result *result, const char *note)
 {
     const json_t *fields = result->fields, *calls = json_object_get(fields, "calls");
     json_t *content = json_array();
@@ -166,9 +144,7 @@ json_t *report_content(const struct result *result, const json_t *effects, size_
     add_displays(&text, fields, content);
     add_strings(&text, "files: ", json_object_get(fields, "files"), ", ");
     add_call_counts(&text, calls);
-    buffer_add_text(&text, effect_count ? "effects so far:\n" : "");
-    report_add_calls(&text, effects, effect_count);
-    add_calls_not_done(&text, calls);
+    add_calls(&text, result->summary);
     add_strings(&text, "note: ", json_object_get(fields, "notes"), "\nnote: ");
     add_section(&text, "note: ", span_of(note ? note : ""), LIST_BYTES);
     buffer_add_format(&text, "id: %s", value_text(json_object_get(fields, "id")));

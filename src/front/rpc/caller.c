@@ -21,7 +21,9 @@ static int invoke_tool(struct invocation *invocation, struct span args, struct e
     LIST_INSERT_HEAD(&caller->calls, call, siblings);
     const char *kind = invocation->tool->definition ? "tool" : "callback";
     exchange_send(&caller->exchange, "call",
-                  json_pack("{sI ss}", "call", call->id, kind, invocation->tool->name), &args, 1);
+                  json_pack("{sI ss sO*}", "call", call->id, kind, invocation->tool->name, "about",
+                            invocation->about),
+                  &args, 1);
     return 0;
 }
 
@@ -71,4 +73,20 @@ int caller_reply(struct exchange *exchange, struct message *message, struct erro
     invocation_finish(invocation, outcome == TOOL_RETURNED ? TOOL_UNSENDABLE : outcome,
                       span_of(refusal));
     return 0;
+}
+
+void caller_send_journal(void *exchange, struct span bytes, bool is_whole, size_t effect_count)
+{
+    exchange_send(exchange, "journal",
+                  json_pack("{sb sI}", "whole", is_whole, "effects", (json_int_t)effect_count),
+                  &bytes, 1);
+}
+
+void caller_send_result(struct exchange *exchange, const char *event, json_t *step,
+                        const struct result *result)
+{
+    exchange_send(exchange, event,
+                  json_pack("{sO* sO sO}", "step", step, "result", result->fields, "summary",
+                            result->summary),
+                  (struct span[]){result->output[0], result->output[1], result->journal}, 3);
 }

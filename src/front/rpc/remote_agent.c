@@ -62,9 +62,7 @@ int remote_check_agent(struct peer *peer, struct message *message, struct error 
 static void on_stepped(void *exchange, json_t *step, const struct result *result)
 {
     if (result)
-        exchange_send(exchange, "step",
-                      json_pack("{sO sO}", "step", step, "result", result->fields),
-                      (struct span[]){result->output[0], result->output[1], result->journal}, 3);
+        caller_send_result(exchange, "step", step, result);
     else
         exchange_send(exchange, "step", json_pack("{sO}", "step", step), NULL, 0);
 }
@@ -84,24 +82,41 @@ static void cancel(struct exchange *exchange, int signal_number)
     agent_cancel(((struct remote_agent *)exchange)->agent, signal_number);
 }
 
-static int check_size(const struct message *message, const char *what, struct error *err)
+static int check_size(uint64_t size, const char *what, struct error *err)
 {
-    if (message->size <= MESSAGE_LINE_MAX)
+    if (size <= MESSAGE_LINE_MAX)
         return 0;
     return fail_config(err, 0, "%s is over the limit of %zu bytes", what, MESSAGE_LINE_MAX);
+}
+
+/* The blobs are the question, and the journal to resume. */
+static struct agent *start(struct remote_agent *remote, struct message *message, struct error *err)
+{
+    static const struct agent_client client = {
+        .prepare = prepare, .stepped = on_stepped, .finished = on_finished};
+    const json_t *header = message->header;
+    uint64_t size =
+        (uint64_t)json_integer_value(json_array_get(json_object_get(header, "blobs"), 0));
+    if (check_size(size, "the question", err) < 0 || read_request(remote, message->header, err) < 0)
+        return NULL;
+    if (message->size > MESSAGE_BLOBS_MAX) {
+        error_set(err, ERROR_CONFIG, 0, "resume: its journal is too large");
+        return NULL;
+    }
+    struct span question = message_take_blob(message, 0);
+    scoped(journal_free) struct journal journal = {0};
+    if (request_read_journal(header, message->blobs, remote, &journal, err) < 0)
+        return NULL;
+    return agent_start(remote->caller.exchange.peer->engine, &remote->settings,
+                       json_object_get(header, "history"), question, &journal, &client, remote,
+                       err);
 }
 
 int remote_ask(struct peer *peer, struct message *message, struct error *err)
 {
     static const struct exchange_ops ops = {.cancel = cancel, .reply = caller_reply};
-    static const struct agent_client client = {
-        .prepare = prepare, .stepped = on_stepped, .finished = on_finished};
     struct remote_agent *remote = exchange_new(peer, message, &ops, sizeof *remote);
-    if (check_size(message, "the question", err) == 0 &&
-        read_request(remote, message->header, err) == 0)
-        remote->agent = agent_start(peer->engine, &remote->settings,
-                                    json_object_get(message->header, "history"), message->blobs,
-                                    &client, remote, err);
+    remote->agent = start(remote, message, err);
     if (remote->agent)
         return 0;
     release(remote);
@@ -111,7 +126,7 @@ int remote_ask(struct peer *peer, struct message *message, struct error *err)
 
 int remote_extract(struct peer *peer, struct message *message, struct error *err)
 {
-    if (check_size(message, "the reply", err) < 0)
+    if (check_size(message->size, "the reply", err) < 0)
         return -1;
     scoped_blocks blocks = reply_blocks(message->blobs);
     json_t *list = json_array();

@@ -48,9 +48,12 @@ static struct question *question_new(struct guard *guard, const struct message *
 static void answer(void *owner, struct reply reply)
 {
     struct question *question = owner;
-    const char *word = reply.exception ? reply.exception : "ok";
+    scoped_buffer line = {0};
+    reply_add_first_line(reply, &line);
     exchange_send(&question->guard->caller.exchange, "verdict",
-                  json_pack("{sI ss}", "ticket", question->ticket, "word", word), &reply.body, 1);
+                  json_pack("{sI so}", "ticket", question->ticket, "word",
+                            value_from_text(buffer_span(&line))),
+                  &reply.body, 1);
     LIST_REMOVE(question, siblings);
     free(question);
 }
@@ -62,7 +65,8 @@ static void on_opened(void *owner, const struct error *failure)
                           : gate_findings(guard->gate)->is_over_budget ? "BudgetExceeded"
                                                                        : NULL;
     guard->phase = refusal ? SHUT : OPEN;
-    answer(guard->opening, (struct reply){refusal, span_of(failure ? failure->message : "")});
+    answer(guard->opening,
+           (struct reply){refusal, .body = span_of(failure ? failure->message : "")});
 }
 
 static void tell(struct guard *guard, const char *word)
@@ -101,11 +105,11 @@ static void on_finished(void *owner, const struct error *failure)
     struct guard *guard = owner;
     const struct gate_findings *findings = gate_findings(guard->gate);
     scoped_buffer journal = {0};
-    journal_save(&guard->job.journal, guard->id.text, &journal);
-    json_t *fields =
-        json_pack("{ss so so so?}", "run", guard->id.text, "calls", ledger_json(&findings->ledger),
-                  "notes", value_from_names(&findings->notes), "unrecorded",
-                  failure ? value_from_text(span_of(failure->message)) : NULL);
+    journal_save(&guard->job.journal, &journal);
+    json_t *fields = json_pack("{ss so so so so?}", "run", guard->id.text, "summary",
+                               gate_summarise(guard->gate), "calls", ledger_json(&findings->ledger),
+                               "notes", value_from_names(&findings->notes), "unrecorded",
+                               failure ? value_from_text(span_of(failure->message)) : NULL);
     exchange_send(&guard->caller.exchange, "done", fields, (struct span[]){buffer_span(&journal)},
                   1);
     guard_free(guard);
@@ -164,7 +168,8 @@ static int take_step(struct exchange *exchange, struct message *message, struct 
         finish(guard, value_text(json_object_get(header, "status")),
                (int)json_integer_value(json_object_get(header, "exit_code")));
     else if (ask_gate(guard, message, err) < 0)
-        answer(question_new(guard, message), (struct reply){"ToolError", span_of(err->message)});
+        answer(question_new(guard, message),
+               (struct reply){"ToolError", .body = span_of(err->message)});
     return 0;
 }
 
@@ -173,7 +178,7 @@ static int read_request(struct guard *guard, struct message *message, struct err
 {
     struct job *job = &guard->job;
     if (request_read_gate(message->header, &caller_provider, guard, &job->gate, err) < 0 ||
-        request_read_job(message, job, err) < 0 ||
+        request_read_job(message, guard, job, err) < 0 ||
         request_read_options(message->header, &guard->options, err) < 0)
         return -1;
     return exposure_check(&job->gate, &guard->options.spec, err);
@@ -201,6 +206,7 @@ int remote_guard(struct peer *peer, struct message *message, struct error *err)
         .argv = &job->argv,
         .labels = guard->options.labels,
     };
-    guard->gate = gate_new(&peer->engine->loop, &job->gate, &job->journal, subject, &client, guard);
+    guard->gate =
+        gate_new(&peer->engine->reader, &job->gate, &job->journal, subject, &client, guard);
     return 0;
 }

@@ -74,8 +74,7 @@ static void on_finished(void *exchange, const struct result *result, const struc
 {
     send_gathered(exchange, true);
     if (result)
-        exchange_send(exchange, "result", json_pack("{sO}", "result", result->fields),
-                      (struct span[]){result->output[0], result->output[1], result->journal}, 3);
+        caller_send_result(exchange, "result", NULL, result);
     else
         exchange_send_error(exchange, failure, 0);
     exchange_end(exchange);
@@ -111,7 +110,7 @@ static struct run *start(struct remote_run *remote, struct message *message, str
     scoped(job_free) struct job job;
     job_init(&job);
     if (request_read_gate(header, &caller_provider, remote, &job.gate, err) < 0 ||
-        request_read_job(message, &job, err) < 0)
+        request_read_job(message, remote, &job, err) < 0)
         return NULL;
     if (value_member(header, "sandbox")) {
         struct session *session = remote_session(peer, message, err);

@@ -1,5 +1,6 @@
 #include "front/rpc/request.h"
 
+#include "front/rpc/caller.h"
 #include "json/read.h"
 
 #include <inttypes.h>
@@ -8,16 +9,13 @@
 static int check_shape(const json_t *header, struct error *err)
 {
     static const struct typed_key members[] = {
-        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},
-        {"blobs", VALUE_ARRAY},     {"cwd", VALUE_STRING},
-        {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
-        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},
-        {"gate", VALUE_OBJECT},     {"callbacks", VALUE_ARRAY},
-        {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},
-        {"sandbox", VALUE_INTEGER}, {"size", VALUE_INTEGER},
-        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
-        {"again", VALUE_BOOLEAN},   {0},
+        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},        {"blobs", VALUE_ARRAY},
+        {"cwd", VALUE_STRING},      {"options", VALUE_OBJECT},    {"language", VALUE_STRING},
+        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},       {"gate", VALUE_OBJECT},
+        {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},    {"resume", VALUE_BOOLEAN},
+        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},   {"sandbox", VALUE_INTEGER},
+        {"size", VALUE_INTEGER},    {"argv", VALUE_ARRAY},        {"checked", VALUE_BOOLEAN},
+        {"again", VALUE_BOOLEAN},   {"ask_again", VALUE_BOOLEAN}, {0},
     };
     return read_shape(header, members, NULL, err);
 }
@@ -74,6 +72,20 @@ int request_read_gate(const json_t *header, const struct tool_provider *provider
     return gate_settings_finish(settings, err);
 }
 
+int request_read_journal(const json_t *header, struct span saved, void *exchange,
+                         struct journal *journal, struct error *err)
+{
+    if (!json_is_true(json_object_get(header, "resume")))
+        return 0;
+    if (journal_load(journal, saved, err) < 0)
+        return fail_within(err, "resume");
+    if (json_is_true(json_object_get(header, "ask_again")))
+        journal_forget_denials(journal);
+    journal->listener = caller_send_journal;
+    journal->owner = exchange;
+    return 0;
+}
+
 /* The blobs are the code, the standard input, each of "files", and the journal to resume. */
 static int read_blobs(struct message *message, const struct language *language, struct job *job,
                       struct error *err)
@@ -95,8 +107,6 @@ static int read_blobs(struct message *message, const struct language *language, 
         if (!path || job_add_file(job, path, message_take_blob(message, 2 + i), err) < 0)
             return fail_within(err, "files");
     }
-    if (resumes && journal_load(&job->journal, message->blobs, err) < 0)
-        return fail_within(err, "resume");
     return 0;
 }
 
@@ -107,14 +117,16 @@ int request_read_options(const json_t *header, struct options *options, struct e
 }
 
 /* With "argv" and no "language", it is a command, and the code is passed over. */
-int request_read_job(struct message *message, struct job *job, struct error *err)
+int request_read_job(struct message *message, void *exchange, struct job *job, struct error *err)
 {
     const json_t *argv = value_member(message->header, "argv");
     const char *name = json_string_value(json_object_get(message->header, "language"));
     if (argv && read_strings(argv, &job->argv, err) < 0)
         return fail_within(err, "the command");
-    if (job->argv.count && !name)
-        return read_blobs(message, NULL, job, err);
-    const struct language *language = language_find(name ? name : "python", err);
-    return language ? read_blobs(message, language, job, err) : -1;
+    const struct language *language = NULL;
+    if ((name || !job->argv.count) && !(language = language_find(name ?: "python", err)))
+        return -1;
+    if (read_blobs(message, language, job, err) < 0)
+        return -1;
+    return request_read_journal(message->header, message->blobs, exchange, &job->journal, err);
 }

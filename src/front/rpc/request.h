@@ -9,4 +9,7 @@ int request_read_gate(const json_t *header, const struct tool_provider *provider
                       struct gate_settings *settings, struct error *err);
 int request_read_options(const json_t *header, struct options *options, struct error *err);
 /* After request_read_gate. */
-int request_read_job(struct message *message, struct job *job, struct error *err);
+/* With "resume", `exchange` is told of each change to the journal. */
+int request_read_journal(const json_t *header, struct span saved, void *exchange,
+                         struct journal *journal, struct error *err);
+int request_read_job(struct message *message, void *exchange, struct job *job, struct error *err);

@@ -89,7 +89,7 @@ static void on_finished(void *owner, const struct result *result, const struct e
     struct attempt *attempt = owner;
     struct request *request = attempt->request;
     board_leave(request->server, attempt->run, result, failure);
-    history_update(&request->server->history, attempt->record, (struct digest){0}, result, NULL);
+    history_update(&request->server->history, attempt->record, (struct digest){0}, result);
     if (attempt->streams)
         end_stream(attempt, result, failure);
     else if (result)

@@ -17,6 +17,7 @@ from ray import exceptions
 from ._engine import Event
 from ._errors import ConfigError, Error, SandboxError
 from ._gate import Gate
+from ._gated import Resumable
 from ._guard import Guard, joined, outline_of, shared_paths
 from ._job import Job
 from ._ray_mail import Letter, PostOffice
@@ -54,7 +55,7 @@ class Plan:
     method: str
     code: Any
     gate: Gate
-    resume: Result | None
+    resume: Resumable | None
     on_output: OutputCallback | None
     keywords: dict[str, Any]
     options: Mapping[str, Any]  # the pool's
@@ -87,7 +88,7 @@ class Plan:
 Carrier = Callable[[Order], tuple["Future[Any]", Callable[[], object]]]
 
 
-class Attempt:
+class NodeRun:
     """All that happens is put in one queue, and dealt with on the thread that calls `make`."""
 
     def __init__(self, plan: Plan, post: PostOffice) -> None:

@@ -1,0 +1,13 @@
+/* What a model is told of a run's calls, so that it can write a faithful repair. */
+#pragma once
+
+#include "gate/journal.h"
+#include "gate/ledger.h"
+
+/* A map with "done", "unknown" and "not_done". Each has a "count", and the "latest" calls, as maps
+ * with "tool", "args", "status" and perhaps "edited". The arguments are the program's own, so
+ * without the tool's defaults or what a hook added. `ledger` may be NULL. */
+json_t *summary_of(const struct journal *journal, const struct ledger *ledger);
+size_t summary_count(const json_t *summary, const char *group);
+/* How many are done or unknown. */
+size_t summary_effects(const json_t *summary);
