@@ -138,5 +138,5 @@ def test_a_webhooks_answer_may_take_16_mib(tmp_path):
             past, within = ask(tmp_path, url, f"{TRY}\nattempt(pay, n=1), pay(n=2)")["value"]
         finally:
             server.shutdown()
-    assert past.startswith("ToolDenied") and "the response is over the limit of 16 MiB" in past
+    assert past.startswith("ToolError") and "the response is over the limit of 16 MiB" in past
     assert within == "ok" and paid(tmp_path) == [{"n": 2}]

@@ -103,8 +103,7 @@ def test_an_answer_can_edit_under_a_plain_secret_and_among_other_signatures(serv
 
 
 UNSIGNED = "no valid signature"
-NOES = {
-    "no": (lambda r: signed(r, {"approved": False, "reason": "too much"}), "too much"),
+FAILURES = {
     "unsigned": (lambda r: (200, {}, b"true"), UNSIGNED),
     "another key": (lambda r: signed(r, YES, b"another"), UNSIGNED),
     "altered": (lambda r: (*signed(r, False)[:2], b"true"), UNSIGNED),
@@ -117,12 +116,19 @@ NOES = {
 }
 
 
-@pytest.mark.parametrize(("respond", "words"), NOES.values(), ids=NOES)
-def test_anything_but_a_signed_yes_denies(server, tmp_path, respond, words):
+@pytest.mark.parametrize(("respond", "words"), FAILURES.values(), ids=FAILURES)
+def test_anything_but_a_signed_answer_is_a_failure(server, tmp_path, respond, words):
     server.respond = respond
+    result = ask(tmp_path, server.url)
+    assert (result["error"]["type"], result["calls"][0]["status"]) == ("ToolError", "refused")
+    assert (paid(tmp_path), len(server.requests)) == ([], 1)
+    assert words in result["error"]["message"]
+
+
+def test_a_signed_no_denies(server, tmp_path):
+    server.respond = lambda request: signed(request, {"approved": False, "reason": "too much"})
     error = ask(tmp_path, server.url)["error"]
-    assert (error["type"], paid(tmp_path), len(server.requests)) == ("ToolDenied", [], 1)
-    assert words in error["message"]
+    assert (error["type"], paid(tmp_path)) == ("ToolDenied", []) and "too much" in error["message"]
 
 
 def test_an_answer_to_one_request_does_not_fit_the_next(server, tmp_path):

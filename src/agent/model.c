@@ -98,7 +98,7 @@ static void on_response(void *owner, const struct http_response *response, const
     query->post = NULL;
     if (!response) {
         error_set(&why, ERROR_SANDBOX, 0, "its server gave no answer: %s", failure);
-        retry_or_fail(query, http_retry_delay_ms(NULL, query->retries), &why);
+        retry_or_fail(query, http_retry_delay_ms(NULL, failure, query->retries), &why);
         return;
     }
     scoped_buffer body = {0};
@@ -111,7 +111,7 @@ static void on_response(void *owner, const struct http_response *response, const
         conclude(query, TOOL_RETURNED, buffer_span(&text));
     } else {
         describe_failure(endpoint, response->status, parsed, buffer_span(&body), &why);
-        retry_or_fail(query, http_retry_delay_ms(response, query->retries), &why);
+        retry_or_fail(query, http_retry_delay_ms(response, NULL, query->retries), &why);
     }
 }
 

@@ -99,7 +99,7 @@ static bool has_time_after(const struct exchange *exchange, double delay_ms)
 static void retry_or_fail(struct exchange *exchange, const struct http_response *response,
                           const char *failure)
 {
-    double delay_ms = http_retry_delay_ms(response, exchange->failures);
+    double delay_ms = http_retry_delay_ms(response, failure, exchange->failures);
     if (!exchange->failures++)
         exchange->first_failure_ms = uv_now(exchange->invocation->loop);
     if (delay_ms >= 0 && has_time_after(exchange, fmax(delay_ms, RETRY_MS_LEAST))) {

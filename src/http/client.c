@@ -40,8 +40,8 @@ static void on_data(void *owner, struct span bytes)
     struct http_post *post = owner;
     buffer_add(&post->response.body, bytes);
     if (post->response.body.length > post->response_max) {
-        scoped_string failure = string_format("the response is over the limit of %s",
-                                              units_format_bytes(post->response_max).text);
+        scoped_string failure =
+            string_format(HTTP_OVER_LIMIT " of %s", units_format_bytes(post->response_max).text);
         on_done(post, failure);
     }
 }

@@ -11,6 +11,9 @@ struct http_request {
     size_t response_max;
 };
 
+/* How the failure of a response over `response_max` starts. */
+#define HTTP_OVER_LIMIT "the response is over the limit"
+
 struct http_post;
 /* With a response or a failure, never before http_post returns. The post is then gone. */
 typedef void http_callback(void *owner, const struct http_response *response, const char *failure);

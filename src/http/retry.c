@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -37,8 +38,11 @@ static double own_delay_ms(uint64_t retries)
     return (FIRST_DELAY_MS << MIN(retries, DOUBLINGS_MAX)) * (1 - jitter);
 }
 
-double http_retry_delay_ms(const struct http_response *response, uint64_t retries)
+double http_retry_delay_ms(const struct http_response *response, const char *failure,
+                           uint64_t retries)
 {
+    if (failure && strncmp(failure, HTTP_OVER_LIMIT, strlen(HTTP_OVER_LIMIT)) == 0)
+        return HTTP_NEVER;
     if (response && response->status != 408 && response->status != 429 && response->status < 500)
         return HTTP_NEVER;
     double asked = response ? asked_delay_ms(response) : HTTP_NEVER;
