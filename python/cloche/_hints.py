@@ -1,302 +1,246 @@
-"""Type hints as JSON Schema for the gate, and plain data back into the hinted types."""
+"""What a type hint is made of."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import datetime
-import decimal
 import enum
 import functools
-import inspect
-import json
-import pathlib
 import sys
 import types
 import typing
-import uuid
 from collections import abc
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from inspect import Parameter
+from typing import Any, NamedTuple
 
-Schema = dict[str, Any]
+from ._resolve import Deferred, Unknown, hints_of, namespace_of, resolve
 
-_UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
-_SETS = (set, abc.Set, abc.MutableSet)
-_LISTS = (
+UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+SETS = (set, abc.Set, abc.MutableSet)
+LISTS = (
     list,
     tuple,
     frozenset,
-    *_SETS,
+    *SETS,
     abc.Sequence,
     abc.MutableSequence,
     abc.Collection,
     abc.Iterable,
 )
-_MAPS = (dict, abc.Mapping, abc.MutableMapping)
-_PLAIN = (type(None), bool, int, float, str)
+MAPS = (dict, abc.Mapping, abc.MutableMapping)
+PLAIN = (type(None), bool, int, float, str)
+_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
 
 
-def _expect(value: Any, *kinds: type) -> Any:
-    if type(value) not in kinds:
-        raise TypeError(f"a value of type {type(value).__name__} is not expected")
-    return value
+class Parts(NamedTuple):
+    """A hint's class or form, its arguments, and what Annotated adds to it."""
+
+    origin: Any
+    arguments: tuple[Any, ...]
+    metadata: tuple[Any, ...]
+    bare: Any
 
 
-def _integer(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else _expect(value, int)
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """A parameter of a function, or a member of a record."""
+
+    hint: Any
+    required: bool = True
+    #: Gives the default that a pydantic.Field declares, from the values that come before it.
+    make_default: Callable[[dict[str, Any]], Any] | None = None
+    settable: bool = True
+    stored: bool = True
 
 
-def _iso(kind: Any) -> Callable[[str], Any]:
-    return lambda text: kind.fromisoformat(_expect(text, str).replace("Z", "+00:00"))
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """Needs no import, since the class of a value is loaded already."""
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
-def _decimal(value: Any) -> decimal.Decimal:
+def is_field_info(value: Any) -> bool:
+    return any(is_instance(value, f"pydantic{v}.fields", "FieldInfo") for v in ("", ".v1"))
+
+
+def _form_name(origin: Any) -> Any:
+    return None if isinstance(origin, type) else getattr(origin, "_name", None)
+
+
+def _substitute(hint: Any, given: dict[Any, Any]) -> Any:
+    if isinstance(hint, typing.TypeVar):
+        return given.get(hint, hint)
+    variables = getattr(hint, "__parameters__", ()) if typing.get_origin(hint) else ()
+    if not given or not variables:
+        return hint
+    return hint[tuple(given.get(each, each) for each in variables)]
+
+
+@functools.lru_cache(maxsize=256)
+def _alias_value(alias: Any) -> Any:
     try:
-        return decimal.Decimal(str(value))
-    except decimal.InvalidOperation:
-        raise ValueError(f"{value!r:.80} is not a decimal number") from None
+        value = alias.__value__
+    except NameError as error:
+        return Unknown(f"{alias.__name__} ({error})", (), {})
+    return resolve(value, namespace_of(alias), {alias.__name__: alias})
 
 
-_SCALARS: dict[Any, tuple[Schema, Callable[[Any], Any]]] = {
-    type(None): ({"type": "null"}, lambda value: _expect(value, type(None))),
-    bool: ({"type": "boolean"}, lambda value: _expect(value, bool)),
-    int: ({"type": "integer"}, _integer),
-    float: ({"type": "number"}, lambda value: _expect(value, float, int)),
-    str: ({"type": "string"}, lambda value: _expect(value, str)),
-    bytes: (
-        {"type": "string", "format": "binary"},
-        lambda value: value.encode() if isinstance(value, str) else _expect(value, bytes),
-    ),
-    datetime.datetime: ({"type": "string", "format": "date-time"}, _iso(datetime.datetime)),
-    datetime.date: ({"type": "string", "format": "date"}, _iso(datetime.date)),
-    datetime.time: ({"type": "string", "format": "time"}, _iso(datetime.time)),
-    datetime.timedelta: ({"type": "number"}, lambda value: datetime.timedelta(seconds=value)),
-    decimal.Decimal: ({"type": ["string", "number"]}, _decimal),
-    uuid.UUID: ({"type": "string", "format": "uuid"}, uuid.UUID),
-    pathlib.Path: ({"type": "string"}, pathlib.Path),
-}
-
-
-def hints_of(owner: Any) -> dict[str, Any]:
-    """Return what hints can be resolved. One that names something unknown spoils no other."""
-    try:
-        return typing.get_type_hints(owner)
-    except Exception:
-        module = sys.modules.get(getattr(owner, "__module__", ""))
-        namespace = getattr(inspect.unwrap(owner), "__globals__", vars(module) if module else {})
-    hints: dict[str, Any] = {}
-    for name, hint in getattr(owner, "__annotations__", {}).items():
-        try:
-            holder = types.SimpleNamespace(__annotations__={name: hint})
-            hints.update(typing.get_type_hints(holder, namespace))
-        except Exception:
-            hints[name] = Any
-    return hints
-
-
-def _take_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
-    """Return a hint's class or form, and its arguments. A NewType or alias is what it names."""
-    if hasattr(hint, "__supertype__"):
-        return _take_apart(hint.__supertype__)
-    origin = typing.get_origin(hint) or hint
+def _named_by(hint: Any) -> Any:
+    """Return what a NewType, an alias or the like stands for, or else the hint itself."""
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if hint is None:
+        return type(None)
+    if isinstance(hint, typing.TypeVar):
+        choices = hint.__constraints__ or (hint.__bound__ or Any,)
+        return resolve(typing.Union[choices], namespace_of(hint), {})
+    if isinstance(hint, Deferred):
+        return hint.evaluate()
+    if isinstance(hint, dataclasses.InitVar):
+        return hint.type
     if type(origin).__name__ == "TypeAliasType":
-        return _take_apart(origin.__value__)
-    return origin, typing.get_args(hint)
+        return _substitute(_alias_value(origin), dict(zip(origin.__type_params__, arguments)))
+    if arguments and _form_name(origin) in _QUALIFIERS:
+        return arguments[0]
+    return getattr(hint, "__supertype__", hint)
 
 
-def is_plain(hint: Any) -> bool:
-    """Whether to_type leaves the data that fits this hint as it is."""
-    origin, arguments = _take_apart(hint)
-    if origin is typing.Literal:
-        return all(type(choice) in _PLAIN for choice in arguments)
-    if origin is dict and arguments and arguments[0] not in (str, Any):
+def take_apart(hint: Any) -> Parts:
+    if typing.get_origin(hint) is typing.Annotated:
+        inner = take_apart(hint.__origin__)
+        return inner._replace(metadata=(*inner.metadata, *hint.__metadata__))
+    named = _named_by(hint)
+    if named is not hint:
+        return take_apart(named)
+    return Parts(typing.get_origin(hint) or hint, typing.get_args(hint), (), hint)
+
+
+def annotated(hint: Any, *metadata: Any) -> Any:
+    form: Any = typing.Annotated
+    return form[(hint, *metadata)] if metadata else hint
+
+
+def is_array(origin: Any) -> bool:
+    return origin is getattr(sys.modules.get("numpy"), "ndarray", object())
+
+
+def is_named_tuple(origin: Any) -> bool:
+    return isinstance(origin, type) and issubclass(origin, tuple) and hasattr(origin, "_fields")
+
+
+def is_typed_dict(origin: Any) -> bool:
+    return isinstance(origin, type) and hasattr(origin, "__required_keys__")
+
+
+def is_model(origin: Any) -> bool:
+    """A Pydantic model, or a Pydantic dataclass."""
+    if not isinstance(origin, type):
         return False
-    if origin in (list, dict, *_UNIONS):
-        return all(map(is_plain, arguments))
-    return origin in (Any, object, *_PLAIN)
+    return hasattr(origin, "model_validate") or "__pydantic_validator__" in vars(origin)
 
 
-def _is_array(hint: Any) -> bool:
-    return hint is getattr(sys.modules.get("numpy"), "ndarray", object())
+def is_pydantic_type(origin: Any) -> bool:
+    """A class that tells Pydantic how to check it, such as a model, HttpUrl or EmailStr."""
+    own = isinstance(origin, type) and hasattr(origin, "__get_pydantic_core_schema__")
+    return own or is_model(origin)
 
 
-def _is_named_tuple(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields")
+def is_enum(origin: Any) -> bool:
+    return isinstance(origin, enum.EnumMeta)
 
 
-def _is_model(hint: Any) -> bool:
-    return isinstance(hint, type) and hasattr(hint, "model_validate")
+def is_record(origin: Any) -> bool:
+    return is_typed_dict(origin) or (isinstance(origin, type) and dataclasses.is_dataclass(origin))
 
 
-def _is_enum(hint: Any) -> bool:
-    return isinstance(hint, enum.EnumMeta)
+def is_fixed_tuple(parts: Parts) -> bool:
+    return parts.origin is tuple and bool(parts.arguments) and parts.arguments[-1] is not ...
 
 
-def _is_record(hint: Any) -> bool:
-    return isinstance(hint, type) and (
-        dataclasses.is_dataclass(hint) or hasattr(hint, "__required_keys__")
+def _declared_default(info: Any, earlier: dict[str, Any]) -> Any:
+    if getattr(info, "default_factory_takes_validated_data", False):
+        return info.default_factory(earlier)
+    return info.get_default(call_default_factory=True)
+
+
+def field_with(hint: Any, default: Any) -> Field:
+    """A pydantic.Field may stand in the hint, or in the place of the default."""
+    if is_field_info(default):
+        hint, default = annotated(hint, default), Parameter.empty
+    if default is not Parameter.empty:
+        return Field(hint, required=False)
+    for info in filter(is_field_info, reversed(take_apart(hint).metadata)):
+        if hasattr(info, "is_required") and not info.is_required():
+            return Field(hint, False, functools.partial(_declared_default, info))
+    return Field(hint)
+
+
+def _dataclass_fields(record: Any, hints: dict[str, Any]) -> dict[str, Field]:
+    stored = {each.name for each in dataclasses.fields(record)}
+    fields = {}
+    for name, each in record.__dataclass_fields__.items():
+        hint = hints.get(name, Any)
+        if (typing.get_origin(hint) or hint) is not typing.ClassVar:
+            optional = each.default_factory is not dataclasses.MISSING or not each.init
+            absent = None if optional else Parameter.empty
+            field = field_with(
+                hint, absent if each.default is dataclasses.MISSING else each.default
+            )
+            fields[name] = dataclasses.replace(field, settable=each.init, stored=name in stored)
+    return fields
+
+
+def _typed_dict_field(hint: Any, listed: bool) -> Field:
+    """Python's own list of required keys is wrong when annotations are postponed."""
+    inner = hint
+    while typing.get_origin(inner) is typing.Annotated:
+        inner = inner.__origin__
+    form = _form_name(typing.get_origin(inner))
+    return Field(hint, {"Required": True, "NotRequired": False}.get(form, listed))
+
+
+def _type_arguments(record: Any, arguments: tuple[Any, ...]) -> dict[Any, Any]:
+    given = dict(zip(getattr(record, "__parameters__", ()), arguments))
+    for base in getattr(record, "__orig_bases__", ()):
+        inner = tuple(_substitute(each, given) for each in typing.get_args(base))
+        given = {**_type_arguments(typing.get_origin(base) or base, inner), **given}
+    return given
+
+
+def fields_of(parts: Parts) -> dict[str, Field]:
+    """Return the members of a dataclass, a TypedDict or a NamedTuple."""
+    record, given = parts.origin, _type_arguments(parts.origin, parts.arguments)
+    hints = {name: _substitute(hint, given) for name, hint in hints_of(record).items()}
+    if is_typed_dict(record):
+        listed = record.__required_keys__
+        return {name: _typed_dict_field(hint, name in listed) for name, hint in hints.items()}
+    if is_named_tuple(record):
+        defaults = {**dict.fromkeys(record._fields, Parameter.empty), **record._field_defaults}
+        return {name: field_with(hints.get(name, Any), each) for name, each in defaults.items()}
+    return _dataclass_fields(record, hints)
+
+
+def walk(hint: Any, seen: list[Any] | None = None) -> Iterator[Parts]:
+    """Yield a hint and every hint inside it. What is inside a model is left to Pydantic."""
+    seen = [] if seen is None else seen
+    parts = take_apart(hint)
+    yield parts
+    if parts.origin is typing.Literal or parts.bare in seen:
+        return
+    seen.append(parts.bare)
+    inner = list(parts.arguments)
+    if (is_record(parts.origin) or is_named_tuple(parts.origin)) and not is_model(parts.origin):
+        inner += [field.hint for field in fields_of(parts).values()]
+    for each in inner:
+        yield from walk(each, seen)
+
+
+def has_serialiser(parts: Parts) -> bool:
+    kinds = ("PlainSerializer", "WrapSerializer")
+    return any(
+        is_instance(each, "pydantic.functional_serializers", *kinds) for each in parts.metadata
     )
 
 
-def _is_fixed_tuple(origin: Any, arguments: tuple[Any, ...]) -> bool:
-    return origin is tuple and bool(arguments) and arguments[-1] is not ...
-
-
-@functools.lru_cache(maxsize=256)  # a list may hold a great many of one record
-def _fields_of(record: Any) -> tuple[dict[str, Any], frozenset[str]]:
-    """Return the hint of each field, and the names of those that are required."""
-    if not dataclasses.is_dataclass(record):
-        return hints_of(record), record.__required_keys__
-    parameters = inspect.signature(record).parameters.values()  # type: ignore[arg-type]
-    required = frozenset(each.name for each in parameters if each.default is each.empty)
-    return hints_of(record), required
-
-
-def _validates_by_name(model: Any) -> bool:
-    """Before 2.11, Pydantic goes by a field's alias whatever it is told."""
-    return "by_name" in inspect.signature(model.model_validate).parameters
-
-
-def _allow_seconds(schema: Any) -> None:
-    """Pydantic describes a timedelta as text. It takes seconds too, which is how ours cross."""
-    if isinstance(schema, dict) and schema.get("format") == "duration":
-        schema["type"] = ["string", "number"]
-    elif isinstance(schema, (dict, list)):
-        for part in schema.values() if isinstance(schema, dict) else schema:
-            _allow_seconds(part)
-
-
-def _model_schema(model: Any, definitions: Schema) -> Schema:
-    try:
-        prefix = f"{model.__name__}{len(definitions)}."  # two models may share a name
-        schema: Schema = model.model_json_schema(
-            by_alias=not _validates_by_name(model), ref_template=f"#/$defs/{prefix}{{model}}"
-        )
-    except Exception:  # it has a field that Pydantic cannot describe, and will check itself
-        return {"type": "object"}
-    _allow_seconds(schema)
-    definitions.update({prefix + name: part for name, part in schema.pop("$defs", {}).items()})
-    return schema
-
-
-def schema_of(hint: Any, definitions: Schema, within: tuple[Any, ...] = ()) -> Schema:
-    """Return the schema for a hint, which is empty if nothing is known. May add `definitions`."""
-    if hint in within:  # it is recursive, and to_type checks the deeper levels
-        return {}
-    origin, arguments = _take_apart(hint)
-
-    def part(inner: Any) -> Schema:
-        return schema_of(inner, definitions, (*within, hint))
-
-    if isinstance(origin, type) and origin in _SCALARS:
-        return dict(_SCALARS[origin][0])
-    if origin in _UNIONS:
-        return {"anyOf": [part(member) for member in arguments]}
-    if origin is typing.Literal or _is_enum(origin):
-        choices = [getattr(choice, "value", choice) for choice in arguments or origin]
-        plain = all(choice is None or isinstance(choice, (str, int, float)) for choice in choices)
-        return {"enum": choices} if plain else {}
-    if _is_fixed_tuple(origin, arguments):
-        items, size = [part(item) for item in arguments], len(arguments)
-        return {"type": "array", "prefixItems": items, "minItems": size, "maxItems": size}
-    if origin in _LISTS:
-        return {"type": "array", "items": part(arguments[0]) if arguments else {}}
-    if origin in _MAPS:
-        return {"type": "object", "additionalProperties": part(arguments[1]) if arguments else {}}
-    if _is_array(origin) or _is_named_tuple(origin):
-        return {"type": "array"}
-    if _is_model(origin):
-        return _model_schema(origin, definitions)
-    if _is_record(origin):
-        hints, required = _fields_of(origin)
-        properties = {name: part(inner) for name, inner in hints.items()}
-        return {"type": "object", "properties": properties, "required": sorted(required)}
-    return {}
-
-
-def _to_member(members: tuple[Any, ...], value: Any) -> Any:
-    """The first member that fits wins, and those that need no conversion go first."""
-    if type(value) in members or Any in members:
-        return value
-    *others, last = sorted(members, key=lambda member: member not in _PLAIN)
-    for member in others:
-        with contextlib.suppress(Exception):
-            return to_type(member, value)
-    return to_type(last, value)
-
-
-def _to_choice(choices: tuple[Any, ...], value: Any) -> Any:
-    for choice in choices:
-        if getattr(choice, "value", choice) == value:
-            return choice
-    raise ValueError(f"{value!r:.80} is not one of the choices")
-
-
-def _to_key(hint: Any, key: str) -> Any:
-    """A key that was not a string has crossed as its JSON."""
-    try:
-        return to_type(hint, key)
-    except (TypeError, ValueError):
-        with contextlib.suppress(json.JSONDecodeError):
-            return to_type(hint, json.loads(key))
-        raise
-
-
-def _to_tuple(hints: abc.Sequence[Any], value: Any, least: int) -> tuple[Any, ...]:
-    if not least <= len(_expect(value, list)) <= len(hints):
-        raise ValueError(f"it has {len(value)} items, and not {len(hints)}")
-    return tuple(map(to_type, hints, value))
-
-
-def _to_collection(origin: Any, arguments: tuple[Any, ...], value: Any) -> Any:
-    if origin in _MAPS:
-        keys, items = arguments or (Any, Any)
-        return {_to_key(keys, k): to_type(items, v) for k, v in _expect(value, dict).items()}
-    if _is_fixed_tuple(origin, arguments):
-        return _to_tuple(arguments, value, len(arguments))
-    kind = origin if origin in (tuple, frozenset) else set if origin in _SETS else list
-    _expect(value, list)
-    return kind(to_type(arguments[0], item) for item in value) if arguments else kind(value)
-
-
-def _to_named_tuple(kind: Any, value: Any) -> Any:
-    hints = hints_of(kind)
-    fields = [hints.get(name, Any) for name in kind._fields]
-    return kind(*_to_tuple(fields, value, len(fields) - len(kind._field_defaults)))
-
-
-def _to_record(record: Any, value: Any) -> Any:
-    hints, required = _fields_of(record)
-    for name in required - _expect(value, dict).keys():
-        raise ValueError(f"{name} is missing")
-    return record(**{name: to_type(hints.get(name, Any), item) for name, item in value.items()})
-
-
-def _to_model(model: Any, value: Any) -> Any:
-    """Only by the names in its schema: an alias would override the value that the gate saw."""
-    if _validates_by_name(model):
-        return model.model_validate(value, by_name=True, by_alias=False)
-    return model.model_validate(value)
-
-
-def to_type(hint: Any, value: Any) -> Any:
-    """Turn plain data into what the hint names. Raises if it does not fit."""
-    origin, arguments = _take_apart(hint)
-    if isinstance(origin, type) and origin in _SCALARS:
-        return _SCALARS[origin][1](value)
-    if origin in _UNIONS:
-        return _to_member(arguments, value)
-    if origin is typing.Literal:
-        return _to_choice(arguments, value)
-    if origin in _LISTS or origin in _MAPS:
-        return _to_collection(origin, arguments, value)
-    if _is_enum(origin):
-        return origin(value)
-    if _is_array(origin):
-        return sys.modules["numpy"].array(_expect(value, list))
-    if _is_named_tuple(origin):
-        return _to_named_tuple(origin, value)
-    if _is_model(origin):
-        return _to_model(origin, value)
-    return _to_record(origin, value) if _is_record(origin) else value
+def is_sent(field: Field) -> bool:
+    """Whether a result includes this member of a record."""
+    infos = filter(is_field_info, take_apart(field.hint).metadata)
+    return field.stored and not any(each.exclude for each in infos)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    Convert = Callable[[Any], Any]
+
 TAG = "$cloche"
 _DIGITS_MAX = 4300  # Python reads no longer decimal integer
 _BITS_MAX = 14000  # which fit in those
@@ -39,7 +41,7 @@ def _from_numpy(value: Any) -> Any:
     return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
 
 
-def _in_order(items: Any) -> list[Any]:
+def in_order(items: Any) -> list[Any]:
     if not isinstance(items, (set, frozenset)):
         return list(items)
     try:
@@ -59,17 +61,21 @@ _CONVERSIONS: tuple[tuple[str, str, Callable[[Any], Any]], ...] = (
     ("pathlib", "PurePath", str),
     ("pydantic.main", "BaseModel", _dump_model),
     ("pydantic_core", "Url", str),
-    ("pydantic.networks", "AnyUrl", str),
+    ("pydantic_core", "MultiHostUrl", str),
+    ("pydantic.networks", "_BaseUrl", str),
+    ("pydantic.networks", "_BaseMultiHostUrl", str),
+    ("pydantic.networks", "NameEmail", str),
+    ("ipaddress", "_IPAddressBase", str),
     ("numpy", "ndarray", _from_numpy),
     ("numpy", "generic", _from_numpy),
     ("_collections_abc", "Mapping", dict),
-    ("_collections_abc", "Set", _in_order),
+    ("_collections_abc", "Set", in_order),
     ("_collections_abc", "ValuesView", list),
     ("collections", "deque", list),
 )
 
 
-def _convert(value: Any, fallback: Callable[[Any], str] | None) -> Any:
+def convert(value: Any, fallback: Convert | None = None) -> Any:
     """Take one step towards plain data."""
     for module, name, conversion in _CONVERSIONS:
         if isinstance(value, getattr(sys.modules.get(module), name, ())):
@@ -90,23 +96,24 @@ def _is_tag_like(key: str) -> bool:
     return key.endswith(TAG) and key.lstrip("$") == TAG[1:]
 
 
-def _plain_key(key: Any, fallback: Callable[[Any], str] | None) -> str:
+def plain_key(key: Any, step: Convert = convert) -> str:
     if not isinstance(key, str):
-        plain = _plain(key, fallback)
+        plain = to_plain(key, step)
         key = plain if isinstance(plain, str) else json.dumps(plain)
     if re.search(_SURROGATE_PAIR, key):
         raise TypeError("a key cannot hold the two halves of a surrogate pair side by side")
     return "$" + key if _is_tag_like(key) else str.__str__(key)
 
 
-def _plain_map(value: dict[Any, Any], fallback: Callable[[Any], str] | None) -> dict[str, Any]:
-    plain = {_plain_key(key, fallback): _plain(item, fallback) for key, item in value.items()}
+def _plain_map(value: dict[Any, Any], step: Convert) -> dict[str, Any]:
+    plain = {plain_key(key, step): to_plain(item, step) for key, item in value.items()}
     if len(plain) < len(value):
         raise TypeError("two keys of a dict are the same once they are strings")
     return plain
 
 
-def _plain(value: Any, fallback: Callable[[Any], str] | None) -> Any:
+def to_plain(value: Any, step: Convert = convert) -> Any:
+    """Return what json can write, with the tags in place."""
     if isinstance(value, str):
         if not value.isascii() and re.search(_SURROGATE_PAIR, value):
             return _tag_bytes("str", value.encode("utf-8", "surrogatepass"))
@@ -119,11 +126,11 @@ def _plain(value: Any, fallback: Callable[[Any], str] | None) -> Any:
     elif isinstance(value, (bytes, bytearray, memoryview)):
         return _tag_bytes("bytes", bytes(value))
     elif isinstance(value, (list, tuple)):
-        return [_plain(item, fallback) for item in value]
+        return [to_plain(item, step) for item in value]
     elif isinstance(value, dict):
-        return _plain_map(value, fallback)
+        return _plain_map(value, step)
     elif value is not None:
-        return _plain(_convert(value, fallback), fallback)
+        return to_plain(step(value), step)
     return value
 
 
@@ -132,20 +139,20 @@ def _count_tags(data: bytes) -> int:
     return data.count(b'$cloche"') if b"$" in data else 0
 
 
-def _encode_quickly(value: Any, fallback: Callable[[Any], str] | None) -> bytes | None:
+def _encode_quickly(value: Any, step: Convert) -> bytes | None:
     """Leave the walking to C, which is right for all but a few values. For those, return None."""
     tags = 0
 
-    def convert(item: Any) -> Any:
+    def default(item: Any) -> Any:
         nonlocal tags
         if not isinstance(item, (bytes, bytearray, memoryview)):
-            return _convert(item, fallback)
+            return step(item)
         tags += 1
         return _tag_bytes("bytes", bytes(item))
 
     try:
         data = json.dumps(
-            value, default=convert, allow_nan=False, ensure_ascii=False, separators=(",", ":")
+            value, default=default, allow_nan=False, ensure_ascii=False, separators=(",", ":")
         ).encode()
     except (TypeError, ValueError):
         return None
@@ -159,9 +166,14 @@ def _encode_quickly(value: Any, fallback: Callable[[Any], str] | None) -> bytes 
 
 def encode(value: Any, fallback: Callable[[Any], str] | None = None) -> bytes:
     """Return `value` as JSON. What is not data goes to `fallback`, or raises TypeError."""
+    return encode_with(value, lambda item: convert(item, fallback))
+
+
+def encode_with(value: Any, step: Convert) -> bytes:
+    """The same, with `step` in the place of `convert`."""
     try:
-        quick = _encode_quickly(value, fallback)
-        return quick or json.dumps(_plain(value, fallback), separators=(",", ":")).encode()
+        quick = _encode_quickly(value, step)
+        return quick or json.dumps(to_plain(value, step), separators=(",", ":")).encode()
     except RecursionError:
         raise TypeError("the value contains itself, or is nested too deeply") from None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import pickle
 from typing import Any
 
@@ -11,6 +13,8 @@ from smolagents.local_python_executor import CodeOutput, InterpreterError, Pytho
 from ._adapting import GateOrSettings, gate_with, merged_output
 from ._errors import ConfigError
 from ._gate import Gate
+from ._langchain import from_langchain
+from ._resolve import parameters_of
 from ._result import Result, shorten
 from ._sandbox import Sandbox
 from ._tools import Tool, tool
@@ -48,18 +52,38 @@ def _property(described: dict[str, Any]) -> dict[str, Any]:
     return {"type": sorted({*kinds, "null"}) if described.get("nullable") else kinds}
 
 
-def _as_tool(name: str, theirs: Any) -> Tool:
-    schema = {
-        "type": "object",
-        "properties": {key: _property(each) for key, each in theirs.inputs.items()},
-        "required": [key for key, each in theirs.inputs.items() if not each.get("nullable")],
-        "additionalProperties": False,
-    }
+def _as_function(theirs: Any) -> Any:
+    """Give the call the signature of `forward`, so that it is bound by its hints and defaults."""
 
     def call(**arguments: Any) -> Any:
         return theirs(**arguments)
 
-    return tool(call, name=name, description=theirs.description, input_schema=schema)
+    if hasattr(theirs, "forward"):  # which a managed agent lacks
+        parameters = [
+            each.replace(kind=max(each.kind, each.KEYWORD_ONLY))
+            for each in parameters_of(theirs.forward)
+            if each.name != "self" and each.kind is not each.VAR_POSITIONAL
+        ]
+        functools.update_wrapper(call, theirs.forward)
+        vars(call)["__signature__"] = inspect.Signature(parameters)
+    return call
+
+
+def _as_tool(name: str, theirs: Any) -> Tool:
+    if hasattr(theirs, "langchain_tool"):
+        return from_langchain(theirs.langchain_tool, name=name, description=theirs.description)
+    function = _as_function(theirs)
+    properties = {key: _property(each) for key, each in theirs.inputs.items()}
+    for key in properties.keys() - {each.name for each in parameters_of(function)}:
+        if "default" in theirs.inputs[key]:  # as a tool of an MCP server states it
+            properties[key]["default"] = theirs.inputs[key]["default"]
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": [key for key, each in theirs.inputs.items() if not each.get("nullable")],
+        "additionalProperties": False,
+    }
+    return tool(function, name=name, description=theirs.description, input_schema=schema)
 
 
 def _pickled(name: str, value: object) -> bytes:
