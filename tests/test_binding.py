@@ -477,6 +477,17 @@ def test_decorating_a_tool_again_changes_only_what_is_given():
         cloche.tool(first, key=5)
 
 
+def test_a_partial_of_a_tool_keeps_its_signature_and_its_traits():
+    @cloche.tool(irreversible=True)
+    def pay(user: str, cents: Small = 5):
+        return user, cents
+
+    mine = functools.partial(pay, user="u1")
+    assert run("pay()", tools=[mine]).error.type == "ToolDenied"
+    result = run("pay()\npay(501)", gate=cloche.Gate([mine], allow=["pay"]))
+    assert (result.calls[0].args, result.calls[1].status) == ({"cents": 5}, "invalid")
+
+
 @pytest.mark.parametrize("call", ["pay('a', '999999')", "pay('a')", "pay('a', '1e3')"])
 def test_a_rule_judges_the_bound_value(call):
     paid = []
@@ -488,3 +499,17 @@ def test_a_rule_judges_the_bound_value(call):
     small = {"tool": "pay", "when": {"properties": {"amount": {"maximum": 100}}}}
     result = run(f"pay('a', '99.50')\n{call}", gate=cloche.Gate([pay], allow=[small]))
     assert (result.error.type, paid) == ("ToolDenied", [Decimal("99.50")])
+
+
+def test_a_reviewers_edit_is_bound_too_and_leaves_the_other_arguments_alone():
+    def pay(cents: Cents, count: Small, token: SecretStr = SecretStr("sk-host")):  # noqa: B008
+        return cents, count, token.get_secret_value()
+
+    def editing(count):
+        def approver(request):
+            return cloche.Decision(True, args={**request.args, "count": count})
+
+        return cloche.Gate([pay], ask=["pay"], approver=approver)
+
+    assert run_ok("pay(3, 1)", gate=editing(2)).value == [300, 2, "sk-host"]
+    assert "count" in run("pay(3, 1)", gate=editing(501)).error.message

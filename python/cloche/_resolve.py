@@ -87,13 +87,13 @@ def _defer_quoted(hint: Any, defer: Callable[[str], Any]) -> Any:
     text = getattr(hint, "__forward_arg__", hint)
     if isinstance(text, str):
         return defer(text)
-    origin = typing.get_origin(hint)
+    origin: Any = typing.get_origin(hint)
     before = () if origin in (None, typing.Literal) else getattr(hint, "__args__", ())
     after = tuple(_defer_quoted(each, defer) for each in before)
     if all(map(operator.is_, before, after)):
         return hint
     if isinstance(hint, types.GenericAlias):
-        return types.GenericAlias(hint.__origin__, after)
+        return types.GenericAlias(origin, after)
     return hint.copy_with(after) if hasattr(hint, "copy_with") else typing.Union[after]
 
 
@@ -144,7 +144,7 @@ def hints_of(owner: Any) -> dict[str, Any]:
     for each in reversed(owner.__mro__) if isinstance(owner, type) else [owner]:
         source = each if isinstance(each, type) else inspect.unwrap(each)
         namespace, local = namespace_of(source), _local_names(source)
-        for name, annotation in _annotations_of(each).items():
+        for name, annotation in {**_annotations_of(source), **_annotations_of(each)}.items():
             module = sys.modules.get(getattr(annotation, "__forward_module__", None) or "")
             hints[name] = resolve(annotation, vars(module) if module else namespace, local)
     return hints

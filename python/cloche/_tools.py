@@ -122,9 +122,22 @@ def _key_names(key: Any) -> tuple[str, ...] | None:
     return tuple(names)
 
 
+def _narrowed(whole: Tool, partial: functools.partial[Any]) -> Tool:
+    """A partial of a tool is still that tool, with its signature and its protections."""
+    if isinstance(whole.function, (Relay, Binder)):
+        raise ConfigError(
+            f"tool {whole.name!r}: functools.partial needs a Python function;"
+            " write one that calls this tool"
+        )
+    function = functools.partial(whole.function, *partial.args, **partial.keywords)
+    return dataclasses.replace(whole, function=function)
+
+
 def _from_function(function: Function, name: str | None) -> Tool:
     if not callable(function):
         raise ConfigError(f"a tool must be a function, not {function!r:.80}")
+    if isinstance(function, functools.partial) and isinstance(inner := function.func, Tool):
+        return _narrowed(inner, function)
     origin = function.func if isinstance(function, functools.partial) else function
     chosen = getattr(origin, "__name__", "<lambda>") if name is None else name
     if chosen == "<lambda>":

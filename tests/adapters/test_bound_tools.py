@@ -1,5 +1,6 @@
 """The gate judges what a LangChain or smolagents tool gets, and learns how it failed."""
 
+import asyncio
 import itertools
 import threading
 from decimal import Decimal
@@ -46,7 +47,7 @@ def test_a_langchain_tool_is_validated_once_and_gets_what_was_recorded(kind):
     pay = StructuredTool(name="pay", args_schema=Payment, **{kind: function})
     result = cloche.run("pay(3)", tools=[pay])
     assert result.value == result.calls[0].args == {"cents": 300, "reference": 1}
-    assert pay.invoke({"cents": 4}) == {"cents": 400, "reference": 2}
+    assert asyncio.run(pay.ainvoke({"cents": 4})) == {"cents": 400, "reference": 2}
 
 
 def decorated(paid):

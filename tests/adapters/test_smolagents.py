@@ -64,7 +64,7 @@ def test_the_agents_tools_are_behind_the_gate(is_map):
             executor("price('tea')")
         with pytest.raises(InterpreterError, match="ToolError"):
             executor("price(5)")
-    assert asked == [{"item": "tea"}]
+    assert asked == [{"item": "tea", "count": None}]
 
 
 def test_only_final_answer_ends_the_task_and_the_agents_own_passes_the_gate():
