@@ -80,8 +80,6 @@ def fail(request):
 @pytest.mark.parametrize(
     ("approver", "words"),
     [
-        (lambda request: False, "it was denied"),
-        (lambda request: Decision(False, reason="too much"), "too much"),
         (fail, "the pager is down"),
         (lambda request: None, "not NoneType"),
         (lambda request: "no", "not str"),
@@ -90,9 +88,20 @@ def fail(request):
         (lambda request: Decision(True, args=[1]), "cannot be read"),
     ],
 )
-def test_anything_but_a_clear_yes_denies(approver, words):
+def test_an_approver_that_fails_approves_nothing_and_is_not_taken_for_a_no(approver, words):
     shop = Shop()
     result = governed("refund('A', 1)", cloche.Gate(shop.tools, approver=approver))
+    assert (shop.refunds, statuses(result), result.error.type) == ([], ["refused"], "ToolError")
+    assert words in result.error.message and words in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [(False, "it was denied"), (Decision(False, reason="too much"), "too much")],
+)
+def test_a_no_denies(answer, words):
+    shop = Shop()
+    result = governed("refund('A', 1)", cloche.Gate(shop.tools, approver=lambda r: answer))
     assert (shop.refunds, statuses(result), result.error.type) == ([], ["denied"], "ToolDenied")
     assert words in result.error.message
 
@@ -196,7 +205,99 @@ def test_a_program_cannot_keep_asking():
     gate = cloche.Gate(shop.tools, approver=lambda r: asked.append(r) or len(asked) == 3)
     result = governed("for cents in range(50): attempt(refund, 'A', cents)", gate)
     assert len(asked) == 6  # two noes, a yes, and three noes in a row
-    assert statuses(result).count("denied") == 49
+    assert statuses(result) == ["denied"] * 2 + ["done"] + ["denied"] * 3 + ["refused"] * 44
+
+
+FORTY = "[attempt(refund, f'A{i}', 5) for i in range(40)].count('refunded')"
+
+
+def test_three_denials_keep_no_other_refund_from_the_reviewer(tmp_path):
+    shop, asked = Shop(), []
+    gate = cloche.Gate(shop.tools, approver=lambda r: asked.append(r) or not 5 < len(asked) < 9)
+    result = governed(FORTY, gate)
+    assert (len(asked), result.value, result.notes) == (40, 37, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "answer", "count", "words"),
+    [
+        ({"max_denials": 3}, False, 3, "max_denials"),
+        ({}, Decision(False, stop_asking=True), 1, "asked for no more"),
+    ],
+)
+def test_calls_that_reached_nobody_are_not_listed_as_denied(
+    settings, answer, count, words, tmp_path
+):
+    log = tmp_path / "log"
+    gate = cloche.Gate(Shop().tools, approver=lambda request: answer, audit=log, **settings)
+    result = governed(FORTY, gate)
+    assert statuses(result) == ["denied"] * count + ["refused"] * (40 - count)
+    [note] = result.notes
+    assert "without being put to a reviewer" in note and words in note
+    assert f"({40 - count} calls)" in note and note in str(result)
+    assert [each["decision"] for each in records(log, "decision")][-1] == "not_asked"
+
+
+def test_a_reviewer_who_is_away_is_not_waited_for_forty_times():
+    gate = cloche.Gate(Shop().tools, approver=cloche.ApprovalQueue(), approval_timeout=0.01)
+    result = governed(FORTY, gate)
+    assert statuses(result) == ["expired"] * 3 + ["refused"] * 37
+    assert "got no answer" in result.notes[0]
+
+
+def test_a_call_that_a_person_denied_is_not_put_to_them_again_in_a_repair():
+    shop, asked = Shop(), []
+
+    def approve(request):
+        asked.append(request.args["order"])
+        return Decision(len(asked) > 1, reason="the order is in dispute")
+
+    gate = cloche.Gate(shop.tools, approver=approve)
+    first = governed("refund('A', 5)", gate)
+    second = governed("refund('B', 5); refund(cents=5.0, order='A')", gate, resume=first)
+    assert (asked, statuses(second)) == (["A", "B"], ["done", "denied"])
+    assert "in an earlier attempt: the order is in dispute" in second.error.message
+    second.attempt.ask_again()
+    third = governed("refund('B', 5); refund('A', 5)", gate, resume=second)
+    assert (asked, statuses(third)) == (["A", "B", "A"], ["replayed", "done"])
+
+
+@pytest.mark.parametrize("approver", [None, fail])
+def test_a_call_that_no_person_decided_is_asked_about_in_a_repair(approver):
+    shop = Shop()
+    first = governed("refund('A', 5)", cloche.Gate(shop.tools, approver=approver))
+    gate = cloche.Gate(shop.tools, approver=lambda request: True)
+    assert statuses(governed("refund('A', 5)", gate, resume=first)) == ["done"]
+
+
+def lowering(request):
+    return Decision(True, args={**request.args, "cents": 500})
+
+
+LOWERED = {"cents": {"from": 900, "to": 500}}
+
+
+def test_the_program_the_result_and_a_repair_are_told_of_an_edit():
+    shop = Shop()
+    gate = cloche.Gate(shop.tools, approver=lowering)
+    first = governed("refund('A', 900); refund('B', 500); tools.edits", gate)
+    second = governed("refund('A', 900); tools.edits", gate, resume=first)
+    for result in first, second:
+        assert result.value == [{"tool": "refund", "edited": LOWERED}]
+        assert (result.calls[0].args["cents"], result.calls[0].edited) == (500, LOWERED)
+        assert result.notes == ["A reviewer changed a call to refund: cents from 900 to 500."]
+        assert "A reviewer changed this call" in result.stderr
+        assert "cents=900), of which a reviewer changed cents from 900 to 500" in str(result)
+    assert "edited" not in first.calls[1] and shop.refunds == [("A", 500), ("B", 500)]
+
+
+def test_programs_in_other_languages_are_told_of_an_edit():
+    gate = cloche.Gate(Shop().tools, approver=lowering)
+    shell = cloche.run("""tool refund '{"order": "A", "cents": 900}'""", language="sh", gate=gate)
+    assert (shell.status, shell.stdout) == ("ok", '"refunded"\n')
+    assert '"cents":{"from":900,"to":500}' in shell.stderr
+    code = "await tools.refund({order: 'A', cents: 900}); final_answer(tools.edits)"
+    assert cloche.run(code, language="javascript", gate=gate).value[0]["edited"] == LOWERED
 
 
 def test_the_clock_stops_while_a_person_decides():

@@ -212,9 +212,10 @@ def test_a_command_reads_a_request_and_approves(tmp_path, answer, n):
         ("echo true; kill -9 $$", "killed by signal 9"),
     ],
 )
-def test_anything_but_a_clear_yes_from_a_command_denies(tmp_path, body, words):
+def test_anything_but_a_clear_yes_from_a_command_approves_nothing(tmp_path, body, words):
     error = approve(tmp_path, body)["error"]
-    assert (error["type"], paid(tmp_path)) == ("ToolDenied", []) and words in error["message"]
+    kind = "ToolDenied" if "false" in body else "ToolError"
+    assert (error["type"], paid(tmp_path)) == (kind, []) and words in error["message"]
 
 
 def test_an_approver_that_hangs_is_killed_and_the_request_expires(tmp_path, all_ended):

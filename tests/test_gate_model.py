@@ -1,6 +1,7 @@
 """The gate against a simple model of it, over seeded random rules, budgets and attempts."""
 
 import collections
+import dataclasses
 import fnmatch
 import random
 
@@ -39,10 +40,19 @@ def answer_for(n):
     return {0: "no", 1: "edit", 2: "remember", 5: "no"}.get(n, "yes")
 
 
+@dataclasses.dataclass
+class Effect:
+    tool: str
+    sent: int
+    used: int
+    is_known: bool
+    is_matched: bool = True
+
+
 class Model:
     def __init__(self, settings):
         self.settings = settings
-        self.ran, self.asked, self.completed = [], [], []
+        self.ran, self.asked, self.effects, self.denied = [], [], [], set()
 
     def matches(self, kind, tool, n):
         for rule in self.settings[kind]:
@@ -65,43 +75,66 @@ class Model:
         return all(not share(tool) or sum(map(share, tools)) <= most for share, most in limits)
 
     def attempt(self, calls):
-        self.unclaimed = list(self.completed)
+        for effect in self.effects:
+            effect.is_matched = False
+        self.denied_before = set(self.denied)
         self.denials, self.remembered = collections.Counter(), set()
         return [self.call(*call) for call in calls]
 
-    def review(self, tool, n):
-        """Return the argument to run with, or None."""
-        if tool in self.remembered:
+    def unmatched(self, tool):
+        return [each for each in self.effects if each.tool == tool and not each.is_matched]
+
+    def find(self, tool, n):
+        found = [each for each in self.unmatched(tool) if each.sent == n]
+        found += [each for each in self.unmatched(tool) if each.used == n]
+        found += [e for e in self.effects if (e.tool, e.sent, e.is_known) == (tool, n, False)]
+        for effect in found[:1]:
+            effect.is_matched = True
+            return effect
+        return None
+
+    def review(self, tool, n, is_exceptional):
+        """Return the argument to run with, or the status."""
+        if (tool, n) in self.denied_before:
+            return "denied"
+        if tool in self.remembered and not is_exceptional:
             return n
-        if self.denials[tool] == 3:
-            return None
+        if self.denials[tool, n] == 3:
+            return "not asked"
         self.asked.append((tool, n))
         answer = answer_for(n)
-        self.denials[tool] = self.denials[tool] + 1 if answer == "no" else 0
+        if answer == "no":
+            self.denials[tool, n] += 1
+            self.denied.add((tool, n))
         if answer == "remember":
             self.remembered.add(tool)
         if answer == "edit":
-            return None if self.matches("deny", tool, EDITED_TO) else EDITED_TO
-        return None if answer == "no" else n
+            return "denied" if self.matches("deny", tool, EDITED_TO) else EDITED_TO
+        return "denied" if answer == "no" else n
 
     def call(self, tool, n):
         if tool not in TRAITS or not isinstance(n, int):
             return "invalid"
         if self.matches("deny", tool, n):
             return "denied"
-        if (tool, n) in self.unclaimed:
-            self.unclaimed.remove((tool, n))
+        earlier = self.find(tool, n)
+        if earlier and earlier.is_known:
             return "replayed"
         if not self.affords(tool):
             return "refused"
         by_default = tool == "sell" and not self.matches("allow", tool, n)
-        used = self.review(tool, n) if by_default or self.matches("ask", tool, n) else n
-        if used is None:
-            return "denied"
+        is_exceptional = bool(earlier or self.unmatched(tool))
+        asks = is_exceptional or by_default or self.matches("ask", tool, n)
+        used = self.review(tool, n, is_exceptional) if asks else n
+        if isinstance(used, str):
+            return used
+        if used != n and self.find(tool, used):
+            return "replayed"
         self.ran.append((tool, used))
-        if used != FAILS_ON and tool != "read":
-            self.completed.append((tool, n))
-        return "failed" if used == FAILS_ON else "done"
+        status = "done" if used != FAILS_ON else "unknown" if tool == "sell" else "failed"
+        if status != "failed" and tool != "read" and not earlier:
+            self.effects.append(Effect(tool, n, used, status == "done"))
+        return status
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -132,8 +165,9 @@ def test_the_gate_agrees_with_the_model(seed, tmp_path):
         calls = [(rng.choice(names), rng.choice(values)) for _ in range(rng.randrange(25))]
         result = governed(f"for t, n in {calls}: attempt(tools[t], n=n)", gate, resume=result)
         expected = model.attempt(calls)
-        assert statuses(result) == expected
         assert result.status == ("budget" if "refused" in expected else "ok")
+        expected = ["refused" if status == "not asked" else status for status in expected]
+        assert statuses(result) == expected
         every_status += expected
     assert (ran, asked) == (model.ran, model.asked)
     assert [(each["tool"], each["args"]["n"]) for each in records(log, "call")] == ran

@@ -48,6 +48,8 @@ for name, (returned, *taken) in {
     "close": (None, c_void_p),
     "return": (None, c_void_p, c_char_p),
     "raise": (None, c_void_p, c_char_p),
+    "not_done": (None, c_void_p, c_char_p),
+    "call_key": (c_char_p, c_void_p),
     "add_tool": (c_int, c_void_p, c_char_p, Tool, c_void_p, POINTER(Error)),
     "set_gate": (c_int, c_void_p, c_char_p, POINTER(Error)),
     "run": (POINTER(Result), c_void_p, c_char_p, c_char_p, POINTER(Result), POINTER(Error)),
@@ -199,6 +201,33 @@ def test_the_gate_denies_records_and_replays(box, tmp_path, monkeypatch):
     assert [call["status"] for call in second.calls] == ["replayed", "denied"]
     assert paid == [{"cents": 5}]
     assert cli("audit", "verify", str(tmp_path / "audit.jsonl")).returncode == 0
+
+
+def test_a_result_that_is_resumed_twice_repeats_nothing(box):
+    paid = []
+    box.add_tool("pay", lambda call, args: paid.append(json.loads(args)["cents"]))
+    first = box.run("pay(cents=5); 1 / 0")
+    for _ in range(2):
+        assert box.run("pay(cents=5); pay(cents=6)", resume=first).status == "ok"
+    assert paid == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("ending", "statuses"), [("raise", ["unknown", "denied"]), ("not_done", ["failed", "failed"])]
+)
+def test_an_irreversible_tool_is_tried_again_only_on_its_own_word(box, ending, statuses):
+    keys = []
+
+    def pay(call, args):
+        keys.append(lib.cloche_call_key(call))
+        getattr(lib, f"cloche_{ending}")(call, b"no")
+
+    box.add_tool("pay", pay, irreversible=True)
+    box.set_gate(allow=["pay"])
+    first = box.run("pay()")
+    second = box.run("pay()", resume=first)
+    assert [first.calls[0]["status"], second.calls[0]["status"]] == statuses
+    assert len(set(keys)) == 1 and len(keys[0]) == 32
 
 
 @pytest.mark.parametrize(

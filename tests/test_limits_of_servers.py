@@ -69,7 +69,7 @@ def test_32_mib_of_calls_may_wait_for_a_reviewer(tmp_path):
         running = server.start(many.ljust(MIB - KIB, "x"))
         wait_until(lambda: len(server.events("approval")) == 32, 120)
         error = server.run(one_more)["error"]
-        assert error["type"] == "ToolDenied"
+        assert error["type"] == "ToolError"
         assert "too much is waiting for a reviewer" in error["message"]
         for approval in server.listed("approvals"):
             server.decide(approval, approved=True)
@@ -155,7 +155,7 @@ def test_256_mib_of_journals_are_kept_for_resume(tmp_path):
     body = f"""cat >> paid; printf '"'; head -c {15 * MIB} /dev/zero | tr '\\0' x; printf '"'"""
     tools = {"fetch": {"command": [str(script(tmp_path / "fetch", body))]}}
     with Client(configure(tmp_path, tools), "--timeout=170") as client:
-        ids = [run_id(client.call("run_code", code=f"fetch(n={n}); 1 / 0")) for n in range(18)]
+        ids = [run_id(client.call("run_code", code=f"fetch(n={n}); 1")) for n in range(18)]
         forgotten = client.call("run_code", code="len(fetch(n=0))", resume=ids[0])
         assert forgotten["isError"]
         assert f"no run is remembered by the id '{ids[0]}'" in text_of(forgotten)

@@ -166,6 +166,17 @@ def test_a_call_sent_again_before_its_answer_repeats_no_effect(cancels, tmp_path
     assert paid(tmp_path) == [{"n": 1}] * 2
 
 
+def test_a_repair_that_does_not_say_resume_repeats_no_effect(tmp_path):
+    with Client(configure(tmp_path)) as client:
+        first = run_id(client.call("run_code", code="pay(n=1); 1 / 0"))
+        unrelated = run_id(client.call("run_code", code="1"))
+        assert "1 done, 1 replayed" in client.run("pay(n=1); pay(n=2); 1 / 0")
+        for earlier in first, unrelated:
+            assert "2 replayed" in client.run("pay(n=1); pay(n=2)", resume=earlier)
+        assert "1 done" in client.run("pay(n=3)")
+    assert paid(tmp_path) == [{"n": n} for n in (1, 2, 3)]
+
+
 def test_a_cancel_that_crosses_the_answer_loses_nothing(tmp_path):
     with Client(configure(tmp_path)) as client:
         paying = client.begin("pay(n=1)")

@@ -1,10 +1,10 @@
-import dataclasses
 import pickle
 import threading
 
 import pytest
 
 import cloche
+from cloche._attempt import attempt_from
 from governed import Shop, governed, statuses
 
 THREE_EMAILS = """
@@ -32,7 +32,7 @@ def test_the_text_for_the_model_lists_what_all_attempts_have_done():
     gate = cloche.Gate(Shop().tools)
     first = governed("CRASH_AFTER = 'b'; lookup('A')" + THREE_EMAILS, gate)
     assert str(first).endswith("already done:\n  done: send(to='a')\n  done: send(to='b')")
-    second = governed("send('z'); refund('A', 1)", gate, resume=first)
+    second = governed("send('a'); send('b'); send('z'); refund('A', 1)", gate, resume=first)
     assert "send(to='b')\n  done: send(to='z')\nnot done:\n  denied: refund(" in str(second)
 
 
@@ -66,9 +66,9 @@ def test_effects_are_remembered_through_an_attempt_that_never_reached_them():
 def test_a_journal_whose_run_id_is_too_long_is_refused_and_not_cut():
     gate = cloche.Gate(Shop().tools)
     first = governed("send('a')", gate)
-    journal = first._journal.replace(first.id.encode(), "é".encode() * 24)
+    journal = first.attempt._journal.replace(first.id.encode(), "é".encode() * 24)
     with pytest.raises(cloche.ConfigError, match="not the journal of a run"):
-        governed("send('a')", gate, resume=dataclasses.replace(first, _journal=journal))
+        governed("send('a')", gate, resume=attempt_from(journal))
 
 
 def test_a_call_is_known_by_what_the_program_sent_and_not_by_what_was_run():
@@ -169,6 +169,6 @@ def test_a_tool_that_timed_out_is_unknown_too(bank):
     assert (statuses(second), bank.transfers) == (["denied"], 1)
 
 
-def test_only_a_result_can_be_resumed():
+def test_only_a_result_or_an_attempt_can_be_resumed():
     with pytest.raises(cloche.ConfigError, match="resume must be the Result"):
         cloche.run("1", resume="run-1")

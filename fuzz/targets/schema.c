@@ -1,6 +1,7 @@
 /* A list of a schema and the values to check against it. */
 #include "harness.h"
 
+#include "json/defaults.h"
 #include "json/schema.h"
 
 static enum schema_verdict check_under(const char *keyword, json_t *argument, const json_t *value)
@@ -17,6 +18,13 @@ static void check(json_t *schema, json_t *value, bool is_checkable, bool has_ref
     require(verdict > SCHEMA_DOUBTFUL || err.message[0]);
     require(verdict != SCHEMA_UNCHECKED || !is_checkable);
     require(check_under("const", value, value) == SCHEMA_MATCH);
+    scoped_json filled = json_deep_copy(value);
+    require(defaults_apply(schema, filled) || json_equal(filled, value));
+    require_writable(filled);
+    if (is_checkable) {
+        require(schema_check_rule(schema, filled) != SCHEMA_UNCHECKED);
+        schema_require_workable(schema, value, &err); /* which reads it as a tool's schema */
+    }
     if (!is_checkable || has_references) /* which would lead elsewhere */
         return;
     enum schema_verdict opposite = verdict == SCHEMA_MATCH      ? SCHEMA_MISMATCH

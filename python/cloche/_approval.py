@@ -30,14 +30,15 @@ class ApprovalRequest:
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """An answer. `args` replace the call's; `remember` gives the same answer for that tool
-    throughout the run."""
+    """An answer. `args` replace the call's. For the rest of the run, `remember` approves the tool,
+    and `stop_asking` with a denial refuses its further requests."""
 
     approved: bool
     args: Mapping[str, Any] | None = None
     reason: str | None = None
     reviewer: str | None = None
     remember: bool = False
+    stop_asking: bool = False
 
     def __bool__(self) -> bool:
         return self.approved is True

@@ -67,13 +67,17 @@ class Attempt:
         with self._lock:
             if not self._run or self._run() is not run:  # a later run has taken over
                 return
+            self._add(piece, is_whole=is_whole)
+            self._has_effects |= has_effects
+        if is_whole and self._id:
+            _copies.keep(self)
+
+    def _add(self, piece: bytes, *, is_whole: bool) -> None:
+        with self._lock:
             if is_whole:
                 self._pieces, self._asks_again = [], False
             self._pieces.append(piece)
             self._revision += 1
-            self._has_effects |= has_effects
-        if is_whole and self._id:
-            _copies.keep(self)
 
 
 def attempt_from(journal: bytes) -> Attempt:

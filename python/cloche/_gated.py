@@ -32,6 +32,9 @@ def attempt_to(resume: object) -> Attempt | None:
 class GatedRequest(Request[T]):
     """A request with a gate: it serves the gate's calls, and keeps `attempt` up to date."""
 
+    #: Also gets the journal as it changes.
+    backup: Attempt | None = None
+
     def __init__(
         self,
         engine: Engine,
@@ -55,6 +58,8 @@ class GatedRequest(Request[T]):
                 self._calls.abandon(event.header["call"])
             elif event.name == "journal":
                 self._record(event, is_whole=event.header["whole"])
+                if self.backup:
+                    self.backup._add(event.blobs[0], is_whole=event.header["whole"])
             else:
                 if "summary" in event.header:
                     self._record(event, is_whole=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import _files, _install
+from ._attempt import Attempt, attempt_from
 from ._engine import Engine, Event, shared_engine
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
@@ -47,6 +48,8 @@ class Handle:
         self._installing = threading.Lock()  # installs share one folder for their wheels
         self._lock = threading.RLock()
         self._pid = os.getpid()
+        # The engine keeps the effects of turns that follow one another. This is for its successor.
+        self._backup = Attempt()
         self._open(again=False)
 
     def _open(self, *, again: bool) -> None:
@@ -97,7 +100,12 @@ class Handle:
         rest = dict(keywords)
         tools, gate = rest.pop("tools", None), rest.pop("gate", None)
         chosen = gate_for(tools, gate, self._gate)
-        return Run(engine, {**header, **fields}, code, chosen, **rest)
+        if rest.get("resume") != "previous":
+            return Run(engine, {**header, **fields}, code, chosen, **rest)
+        rest["resume"] = attempt_from(self._backup._journal if self._was_lost else b"")
+        run = Run(engine, {**header, **fields, "follows": True}, code, chosen, **rest)
+        run.backup = self._backup
+        return run
 
     def exec(self, command: str | Sequence[Any], keywords: Mapping[str, Any]) -> Run:
         if isinstance(command, str):

@@ -37,7 +37,8 @@ class Sandbox:
 
     def run(self, code: Content, **keywords: Any) -> Result:
         """Run one turn. It takes what `cloche.run` does, but of the options only `timeout`,
-        `cpu_timeout` and `labels`."""
+        `cpu_timeout` and `labels`. With `resume="previous"` it repeats no effect of the earlier
+        turns that had that too."""
         return self._handle.run(code, keywords).wait()
 
     def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:

@@ -68,7 +68,7 @@ def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
             code: The program.
             language: What it is written in.
         """
-        return str(box.run(code, language=language))
+        return str(box.run(code, language=language, resume="previous"))
 
     def run_shell(command: str) -> str:
         """Run a bash command in the sandbox.
@@ -76,7 +76,7 @@ def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
         Args:
             command: The command line.
         """
-        return str(box.exec(command))
+        return str(box.exec(command, resume="previous"))
 
     def read_file(path: str) -> str:
         """Read a text file in the sandbox.

@@ -328,7 +328,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
     async def _run_file(self, language: str, name: str, code: str) -> Result:
         """The shell never reads past `exec`. The code is there for approvers and the logs."""
         command = f"exec {_COMMANDS[language]} {shlex.quote(self._guest_path(name))} 2>&1"
-        return await self.sandbox.run(f"{command}\n{code}", language="sh")
+        return await self.sandbox.run(f"{command}\n{code}", language="sh", resume="previous")
 
     async def _run_blocks(self, blocks: Sequence[CodeBlock], progress: _Progress) -> None:
         if self._functions and not self._has_functions:
@@ -368,7 +368,9 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
                 raise
         # Neither of these needs a file, so a block can make room on a disk that is full.
         command = ["sh", "-c", f'exec {_COMMANDS[language]} -c "$0" 2>&1', code]
-        return await (self.sandbox.run(code) if is_turn else self.sandbox.exec(command))
+        if is_turn:
+            return await self.sandbox.run(code, resume="previous")
+        return await self.sandbox.exec(command, resume="previous")
 
     def _to_config(self) -> ClocheCodeExecutorConfig:
         config = self._config.model_copy(deep=True)

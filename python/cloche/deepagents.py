@@ -50,7 +50,9 @@ class ClocheSandbox(BaseSandbox):
         return self._id
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        result = self.sandbox.exec(f"exec 2>&1; {command}", timeout=timeout or None)
+        result = self.sandbox.exec(
+            f"exec 2>&1; {command}", timeout=timeout or None, resume="previous"
+        )
         # The file operations parse what a command that succeeds has printed.
         output = merged_output(result) if result.exit_code else result.stdout
         return ExecuteResponse(output, result.exit_code, truncated=result.dropped_bytes > 0)

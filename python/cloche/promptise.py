@@ -72,7 +72,11 @@ class CodeActionAgent:
         given = input["messages"] if isinstance(input, Mapping) else input
         messages = convert_to_messages([given] if isinstance(given, str) else given)
         plain = [
-            {"role": _ROLES.get(each.type, "user"), "content": text_of(each.content)}
+            {
+                "role": _ROLES.get(each.type, "user"),
+                "content": text_of(each.content),
+                "effects": each.response_metadata.get("effects"),
+            }
             for each in messages
         ]
         if not plain or plain[-1]["role"] != "user":
@@ -80,7 +84,7 @@ class CodeActionAgent:
         known = {key: getattr(caller, key, None) for key in ("user_id", "tenant_id")}
         return messages, {
             "question": plain[-1]["content"],
-            "history": [each for each in plain[:-1] if each["content"]],
+            "history": [each for each in plain[:-1] if each["content"] or each["effects"]],
             "labels": {key: value for key, value in known.items() if value},
             "on_step": self._on_step,
         }
@@ -93,9 +97,10 @@ def _trace(step: Any) -> None:
 
 def _state(messages: list[BaseMessage], answer: Answer) -> dict[str, Any]:
     used = {key: answer.usage[key] for key in ("input_tokens", "output_tokens")}
+    effects = {key: text for key, text in answer.messages[-1].items() if key == "effects"}
     reply = AIMessage(
         answer.text,
-        response_metadata={"status": answer.status},
+        response_metadata={"status": answer.status, **effects},
         usage_metadata={**used, "total_tokens": sum(used.values())},
     )
     return {"messages": [*messages, reply], "answer": answer}

@@ -129,7 +129,7 @@ class ClocheExecutor(PythonExecutor):
     def __call__(self, code_action: str) -> CodeOutput:
         if self._needs_setup:
             self._set_up()
-        result = self.sandbox.run(code_action, gate=self._gate)
+        result = self.sandbox.run(code_action, gate=self._gate, resume="previous")
         self._needs_setup = bool(result.notes)  # one may say that the variables are gone
         self._check(result)
         is_final = isinstance(result.value, dict) and list(result.value) == [_FINAL]

@@ -328,9 +328,8 @@ static void hand_on_effects(struct agent *agent)
     struct journal *journal = &agent->job.journal;
     struct error unused;
     journal_load(journal, buffer_span(&agent->journal), &unused);
-    journal_end_question(journal, value_is(json_object_get(agent->answer, "status"), "ok") &&
-                                      !summary_count(agent->summary, "not_done") &&
-                                      !summary_count(agent->summary, "unknown"));
+    const char *status = value_text(json_object_get(agent->answer, "status"));
+    journal_end_question(journal, summary_went_well(agent->summary, status));
     transcript_keep_effects(agent->messages, journal);
 }
 

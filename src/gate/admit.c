@@ -76,7 +76,7 @@ static void take_verdict(struct call *call, const struct intake *intake)
         call->observation = health_begin(&call->gate->health, call->tool, intake->digest);
     call->is_admitted = true;
     call->digest = intake->digest;
-    call->petition.subject = intake->subject;
+    call->subject = intake->subject;
     string_replace(&call->asks_because,
                    intake->asks_because ? string_copy(intake->asks_because) : NULL);
     call->step = 0;

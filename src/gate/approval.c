@@ -25,11 +25,8 @@ static void decide(struct petition *petition, const struct decision *decision)
 }
 
 const struct typed_key decision_members[] = {
-    {"args", VALUE_OBJECT},
-    {"reason", VALUE_STRING},
-    {"reviewer", VALUE_STRING},
-    {"remember", VALUE_BOOLEAN},
-    {0},
+    {"args", VALUE_OBJECT},      {"reason", VALUE_STRING},       {"reviewer", VALUE_STRING},
+    {"remember", VALUE_BOOLEAN}, {"stop_asking", VALUE_BOOLEAN}, {0},
 };
 
 /* Only `true`, or a map whose "approved" is, approves. */
@@ -46,7 +43,9 @@ static int read_answer(const json_t *answer, struct decision *decision, struct e
         .args = json_is_true(approved) ? value_member(answer, "args") : NULL,
         .reason = json_string_value(json_object_get(answer, "reason")),
         .reviewer = json_string_value(json_object_get(answer, "reviewer")),
-        .remember = json_is_true(json_object_get(answer, "remember")),
+        .remember = json_is_true(approved) && json_is_true(json_object_get(answer, "remember")),
+        .stop_asking =
+            json_is_false(approved) && json_is_true(json_object_get(answer, "stop_asking")),
     };
     return 0;
 }
@@ -72,7 +71,7 @@ static void update_standing(struct approvals *approvals, const struct petition *
     count_in_a_row(approvals->refusals, tool, !is_approved);
     count_in_a_row(approvals->refusals, digest_hex(petition->subject).text, !is_approved);
     count_in_a_row(approvals->silences, tool, !is_approved && decision->verdict != DECISION_DENIED);
-    if (decision->remember)
+    if (decision->remember || decision->stop_asking)
         json_object_set_new(
             approvals->standing, tool,
             json_pack("{sb ss}", "approved", is_approved, "reviewer", decision->reviewer));

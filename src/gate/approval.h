@@ -19,7 +19,7 @@ struct decision {
     json_t *args;         /* the reviewer's edit, or NULL */
     const char *reason;   /* may be NULL */
     const char *reviewer; /* NULL if nobody decided */
-    bool remember;
+    bool remember, stop_asking;
 };
 
 /* What an answer may have beside "approved". */

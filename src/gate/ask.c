@@ -31,7 +31,8 @@ static void turn_down(struct call *call, const struct decision *decision)
         enum call_status status;
         const char *exception, *words, *note;
     } endings[] = {
-        [DECISION_DENIED] = {CALL_DENIED, "ToolDenied", "it was denied", NULL},
+        [DECISION_DENIED] = {CALL_DENIED, "ToolDenied", "it was denied",
+                             "could not be put to a reviewer"},
         [DECISION_EXPIRED] = {CALL_EXPIRED, "ApprovalExpired", "it was not given", NULL},
         [DECISION_FAILED] = {CALL_REFUSED, "ToolError", "nobody decided", "got no decision"},
         [DECISION_NOT_ASKED] = {CALL_REFUSED, "ToolDenied", "nobody was asked",
@@ -41,9 +42,10 @@ static void turn_down(struct call *call, const struct decision *decision)
     scoped_json text = json_string(decision->reason);
     scoped_buffer reason = {0};
     value_add_text(text, &reason);
-    if (decision->verdict == DECISION_DENIED && decision->reviewer)
+    bool is_denial = decision->verdict == DECISION_DENIED;
+    if (is_denial && decision->reviewer)
         keep_denial(call, buffer_data(&reason));
-    if (endings[decision->verdict].note)
+    else if (endings[decision->verdict].note && (!is_denial || call->petition.id.text[0]))
         gate_note_call(call->gate,
                        string_format("A call to %s %s: %s", tool, endings[decision->verdict].note,
                                      buffer_data(&reason)));
@@ -80,6 +82,25 @@ static void deny_as_before(struct call *call, const struct effect *denial)
                       denial->answer.length ? ": " : "", buffer_data(&denial->answer));
     scoped_json text = value_from_text(span_of(reason));
     on_decided(call, &(struct decision){.verdict = DECISION_DENIED, .reason = value_text(text)});
+}
+
+static void put_to_reviewer(struct call *call)
+{
+    /* A health check asks whether the program should go on, whatever the call. */
+    struct digest subject =
+        call->seems_unhealthy ? digest_of(span_of(call->tool->name)) : call->subject;
+    struct petition *petition = &call->petition;
+    *petition = (struct petition){.tool = call->tool,
+                                  .subject = subject,
+                                  .is_exceptional = call->objection != NULL,
+                                  .describe = describe_for_reviewer,
+                                  .decided = on_decided,
+                                  .owner = call};
+    const struct effect *denial = matcher_find_denial(&call->gate->matcher, &call->fingerprints);
+    if (denial)
+        deny_as_before(call, denial);
+    else
+        approvals_ask(&call->gate->approvals, petition);
 }
 
 static void take_earlier_edit(struct call *call)
@@ -120,17 +141,6 @@ bool call_seek_approval(struct call *call)
         string_replace(&call->objection, replay_explain(call));
     if (!call->objection && (was_allowed || call->is_approved || !call->asks_because))
         return true;
-    struct petition *petition = &call->petition;
-    *petition = (struct petition){.tool = call->tool,
-                                  .subject = petition->subject,
-                                  .is_exceptional = call->objection != NULL,
-                                  .describe = describe_for_reviewer,
-                                  .decided = on_decided,
-                                  .owner = call};
-    const struct effect *denial = matcher_find_denial(&call->gate->matcher, &call->fingerprints);
-    if (denial)
-        deny_as_before(call, denial);
-    else
-        approvals_ask(&call->gate->approvals, petition);
+    put_to_reviewer(call);
     return false;
 }

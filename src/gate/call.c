@@ -92,6 +92,9 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
     struct call_facts facts = call_facts_of(call);
     if (call->progress >= RECORDED)
         facts.args = (struct span){0};
+    bool is_old_trouble = call->match.kind == MATCH_SAME && call->progress < RUNNING;
+    gate->findings.ledger.has_trouble |=
+        status != CALL_DONE && status != CALL_REPLAYED && !is_old_trouble;
     call->progress = ENDED;
     replay_let_go(call);
     gate->findings.ledger.entries[call->entry].status = status;

@@ -21,7 +21,7 @@ struct call {
     struct buffer sent;   /* the program's own arguments, redacted; empty if they are long */
     struct buffer given;  /* what `args` were bound from; empty if that changed nothing */
     struct spelling args; /* bound, from the first step on */
-    struct digest digest;
+    struct digest digest, subject; /* as in intake.h; with a key, the subject is its digest */
     struct fingerprints fingerprints;
     bool has_placeholder, has_binding, is_admitted;
     struct bound_reading *reading;
@@ -39,7 +39,7 @@ struct call {
 
     char *asks_because; /* NULL unless the policy wants approval */
     char *objection;    /* a reason to ask that no rule takes away, or NULL */
-    bool has_been_hooked, has_had_health_check, has_taken_earlier_edit;
+    bool has_been_hooked, has_had_health_check, seems_unhealthy, has_taken_earlier_edit;
     bool is_approved;
     const struct effect *approved_despite; /* the match that the reviewer was told of */
     struct observation observation;

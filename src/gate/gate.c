@@ -80,6 +80,9 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
 
 void gate_open(struct gate *gate, json_t *layers)
 {
+    gate->resumed = gate->journal->run;
+    journal_begin_attempt(gate->journal, gate->subject.run);
+    matcher_init(&gate->matcher, gate->journal, &gate->settings->tools);
     if (relay_is_set(gate)) {
         relay_open(gate, layers);
         return;
@@ -175,7 +178,6 @@ struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
         .client = client,
         .owner = owner,
         .counted_notes = json_object(),
-        .resumed = journal->run,
         .reader = reader,
         .released = json_array(),
         .redactor = {.globs = &settings->redact},
@@ -192,8 +194,6 @@ struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
                       .waiting = client->waiting,
                       .owner = owner},
     };
-    journal_begin_attempt(journal, subject.run);
-    matcher_init(&gate->matcher, journal, &settings->tools);
     approvals_init(&gate->approvals);
     TAILQ_INIT(&gate->calls);
     return gate;

@@ -43,7 +43,8 @@ struct gate;
 struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
                       struct journal *journal, struct subject subject,
                       const struct gate_client *client, void *owner);
-/* Counts the run against the day's budget, and records its start. */
+/* Takes up the journal as it is now, counts the run against the day's budget, and records its
+ * start. */
 void gate_open(struct gate *gate, json_t *layers);
 /* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
  * gate's own settings, and is good only for intake_free afterwards. */

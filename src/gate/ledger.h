@@ -31,7 +31,8 @@ struct ledger {
     } * entries;
     size_t count;
     size_t args_bytes, sent_bytes, edit_bytes;
-    bool overflowed; /* a call was turned away for want of room */
+    bool has_trouble; /* a call did not go through, and trying again might help */
+    bool overflowed;  /* a call was turned away for want of room */
 };
 
 /* Adds a last entry, whose status is unknown. Fails if the ledger is full. */

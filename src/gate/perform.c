@@ -107,7 +107,8 @@ static void begin_effect(struct call *call)
     call->effect = effect;
     effect->is_busy = true;
     effect->flags = EFFECT_ALLOWED | EFFECT_REACHED;
-    effect->flags |= call->tool->irreversible ? EFFECT_IRREVERSIBLE : 0;
+    /* An MCP tool counts as irreversible if it says nothing, and most of those only read. */
+    effect->flags |= call->tool->irreversible && !call->tool->asks ? EFFECT_IRREVERSIBLE : 0;
     effect->final = call->digest;
     fingerprints_add_all(&effect->fingerprints, &call->fingerprints, 0);
     string_replace(&effect->tool, string_copy(call->tool->name));

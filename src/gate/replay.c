@@ -8,7 +8,7 @@
 
 /* A suspected call waits for the earlier effects to arrive beside it: until no call has been at
  * work for QUIET_MS, and no longer than BUSY_MS after one last arrived. Once that has been in vain,
- * the next ones wait only a moment, or a long list would outlast the run. */
+ * the next ones wait only a moment for the first, or a long list would outlast the run. */
 #define QUIET_MS 500
 #define BUSY_MS 5000
 #define MOMENT_MS 25
@@ -62,7 +62,6 @@ static void note_reached(struct gate *gate, struct effect *effect)
         return;
     effect->flags |= EFFECT_REACHED;
     gate->holding.matched_ms = uv_now(gate->loop);
-    gate->holding.was_in_vain = false;
     wake_held(gate);
 }
 
@@ -112,7 +111,7 @@ static bool is_key_held_by_another(const struct call *call)
     const struct call *other;
     TAILQ_FOREACH(other, &call->gate->calls, siblings)
     {
-        if (other->holds_key && digest_equals(other->petition.subject, call->petition.subject))
+        if (other->holds_key && digest_equals(other->subject, call->subject))
             return true;
     }
     return false;
@@ -158,7 +157,7 @@ static uint64_t hold_until_ms(const struct call *call)
 {
     const struct gate *gate = call->gate;
     uint64_t since_ms = MAX(call->held_since_ms, gate->holding.matched_ms);
-    if (gate->holding.was_in_vain)
+    if (gate->holding.was_in_vain && since_ms == call->held_since_ms)
         return since_ms + MOMENT_MS;
     uint64_t active_ms = is_another_at_work(call) ? uv_now(gate->loop) : gate->holding.active_ms;
     return MIN(since_ms + BUSY_MS, MAX(since_ms, active_ms) + QUIET_MS);

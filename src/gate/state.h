@@ -19,7 +19,7 @@ struct gate {
     struct matcher matcher;
     struct {
         uint64_t matched_ms, active_ms; /* when a call last matched an effect, and last ended */
-        bool was_in_vain;               /* a call has waited, and nothing has matched since */
+        bool was_in_vain;               /* a call has waited for nothing */
     } holding;
     struct serial *reader;
     struct bound_reading *orphan; /* with the reader, though its call has gone */

@@ -46,6 +46,7 @@ static bool check_health(struct call *call)
         if (!gate->has_noted[symptom])
             strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
         gate->has_noted[symptom] = true;
+        call->seems_unhealthy |= treatment == TREATMENT_ASK;
         if (treatment == TREATMENT_ASK)
             string_replace(&call->objection, string_copy(finding));
         gate->is_halted = treatment == TREATMENT_STOP;

@@ -41,7 +41,8 @@ json_t *summary_of(const struct journal *journal, const struct ledger *ledger)
             add(not_done, entry->tool, entry->status, span_of(entry->sent ?: ""),
                 span_of(entry->edit ?: ""));
     }
-    return json_pack("{so so so}", "done", done, "unknown", unknown, "not_done", not_done);
+    return json_pack("{so so so sb}", "done", done, "unknown", unknown, "not_done", not_done,
+                     "has_trouble", ledger && ledger->has_trouble);
 }
 
 size_t summary_count(const json_t *summary, const char *group)
@@ -52,4 +53,16 @@ size_t summary_count(const json_t *summary, const char *group)
 size_t summary_effects(const json_t *summary)
 {
     return summary_count(summary, "done") + summary_count(summary, "unknown");
+}
+
+bool summary_went_well(const json_t *summary, const char *status)
+{
+    return span_equals(span_of(status), "ok") &&
+           !json_is_true(json_object_get(summary, "has_trouble"));
+}
+
+void summary_leave_out_effects(json_t *summary)
+{
+    json_object_set_new(summary, "done", group_new());
+    json_object_set_new(summary, "unknown", group_new());
 }

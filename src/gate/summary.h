@@ -9,5 +9,8 @@
  * without the tool's defaults or what a hook added. `ledger` may be NULL. */
 json_t *summary_of(const struct journal *journal, const struct ledger *ledger);
 size_t summary_count(const json_t *summary, const char *group);
+/* Whether a run that ended so has left nothing to try again. */
+bool summary_went_well(const json_t *summary, const char *status);
+void summary_leave_out_effects(json_t *summary);
 /* How many are done or unknown. */
 size_t summary_effects(const json_t *summary);

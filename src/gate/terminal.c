@@ -98,7 +98,7 @@ static json_t *take_choice(struct prompt *prompt, const char *line)
     if (is_word(line, "yes") || is_word(line, "always"))
         return json_pack("{sb sb}", "approved", true, "remember", is_word(line, "always"));
     if (is_word(line, "no") || is_word(line, "stop") || !line[0])
-        return json_pack("{sb sb}", "approved", false, "remember", is_word(line, "stop"));
+        return json_pack("{sb sb}", "approved", false, "stop_asking", is_word(line, "stop"));
     if (is_word(line, "code")) {
         say_member(prompt, "\n", "code");
         say_member(prompt, "\n\nThe call is: ", "summary");

@@ -1,4 +1,5 @@
 #include "base/fd.h"
+#include "sandbox/conversation.h"
 #include "sandbox/run_log.h"
 #include "sandbox/run_state.h"
 
@@ -41,6 +42,8 @@ static void on_logged(void *owner, const struct error *failure)
     journal_save(&run->job.journal, &journal);
     scoped_json summary = run->result.summary = gate_summarise(run->gate);
     run->result.journal = buffer_span(&journal);
+    if (run->sandbox)
+        conversation_end_turn(session, &run->job, &run->result);
     run->client->finished(run->owner, run->has_failed ? NULL : &run->result,
                           run->has_failed ? &run->failure : NULL);
     session_done(session, &run->task);

@@ -22,6 +22,13 @@ struct job {
     bool discards_output; /* once the client has had it */
     struct gate_settings gate;
     struct journal journal; /* of the attempts before */
+    /* A model that drives an open sandbox seldom says that a turn is a repair. So its turns make up
+     * a conversation, in which each is a question that knows the effects of those before. */
+    enum {
+        CONVERSATION_NONE,
+        CONVERSATION_FOLLOWS, /* `journal` serves only if the sandbox has no conversation yet */
+        CONVERSATION_RESUMES, /* `journal` takes the conversation's place */
+    } conversation;
 };
 
 void job_init(struct job *job);

@@ -2,6 +2,7 @@ engine_sources += files(
   'bridge.c',
   'capture.c',
   'clock.c',
+  'conversation.c',
   'engine.c',
   'environment.c',
   'finish.c',

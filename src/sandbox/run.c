@@ -1,5 +1,6 @@
 #include "base/path.h"
 #include "gate/exposure.h"
+#include "sandbox/conversation.h"
 #include "sandbox/run_log.h"
 #include "sandbox/run_state.h"
 
@@ -134,6 +135,7 @@ static void begin(void *owner, struct sandbox *sandbox, const struct error *fail
         job_add_upload(&run->job, GUEST_CERTIFICATES, egress_certificates(sandbox->egress));
     run->phase = PREPARING;
     timer_set(run->deadline, PREPARE_MS, on_preparing_overdue);
+    conversation_begin_turn(run->session, &run->job);
     gate_open(run->gate, sandbox->instance->layers);
 }
 

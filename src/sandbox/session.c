@@ -105,6 +105,7 @@ static void session_free(struct session *session)
     timer_free(session->timer);
     options_free(&session->options);
     strings_free(&session->notes);
+    buffer_free(&session->conversation);
     free(session);
 }
 

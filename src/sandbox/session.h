@@ -42,7 +42,9 @@ struct session {
     enum purpose purpose;
     uint64_t turns;
     bool has_variables;
-    struct strings notes; /* of a loss that no result has told of yet */
+    struct strings notes;       /* of a loss that no result has told of yet */
+    struct buffer conversation; /* a saved journal: see job.h */
+    bool has_unfinished_effects;
     /* Private. */
     struct sandbox *sandbox;
     enum {

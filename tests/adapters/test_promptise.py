@@ -124,12 +124,20 @@ async def test_promptises_own_approval_policy_is_kept(server, tools, refunds):
         asked.append((request.tool_name, request.arguments, request.caller_user_id))
         return ApprovalDecision(approved=True, modified_arguments={"invoice_id": "INV-1"})
 
-    server.say(ANSWERING)
+    server.say(ANSWERING, ANSWERING)  # the second after it has been told of the edit
     policy = ApprovalPolicy(tools=["refund"], handler=review)
     agent = await code_action(extra_tools=tools, approval=policy, sandbox=True)
     said = await agent.chat(QUESTION, session_id="s1", caller=CallerContext(user_id="u1"))
     assert (said, refunds) == ("1287 refunded", ["INV-1"])
     assert asked == [("refund", {"invoice_id": "INV-3"}, "u1")]
+
+
+async def test_try_again_with_the_earlier_messages_repeats_no_effect(server, tools, refunds):
+    server.say(program("refund(invoice_id='INV-3'); 1 / 0"), program("refund(invoice_id='INV-3')"))
+    agent = await code_action(extra_tools=tools, code_action={"max_repairs": 0})
+    failed = await agent.ainvoke(QUESTION)
+    again = await agent.ainvoke({"messages": [*failed["messages"], ("user", "Try again.")]})
+    assert (again["answer"].status, refunds) == ("ok", ["INV-3"])
 
 
 async def test_a_servers_tools_have_their_bare_names_and_end_at_shutdown(server):

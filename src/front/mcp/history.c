@@ -61,6 +61,17 @@ struct record *history_find_unheard(const struct history *history, struct digest
     return record && record->effects && (presumed_lost || !record->answered_by) ? record : NULL;
 }
 
+void history_absorb(struct history *history, struct record *record, const struct session *session)
+{
+    for (struct record *each = latest(history), *older; each; each = older) {
+        older = TAILQ_NEXT(each, others);
+        if (each->unfinished_in == session && !each->is_in_use) {
+            json_object_update(record->ids, each->ids);
+            forget(history, each);
+        }
+    }
+}
+
 static void forget_oldest(struct history *history)
 {
     size_t runs = 0, bytes = 0;

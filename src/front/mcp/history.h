@@ -4,6 +4,7 @@
 #pragma once
 
 #include "sandbox/result.h"
+#include "sandbox/session.h"
 #include "json/canonical.h"
 
 #include <sys/queue.h>
@@ -14,7 +15,8 @@ struct record {
     struct buffer journal; /* empty before the first result */
     char *effects;         /* the calls that are done or may be, as lines of text; or NULL */
     struct stamp last_id;
-    bool is_in_use; /* by a run, which keeps it from being forgotten */
+    const struct session *unfinished_in; /* whose next turn will have its effects too; or NULL */
+    bool is_in_use;                      /* by a run, which keeps it from being forgotten */
     /* Private. */
     TAILQ_ENTRY(record) others;
     json_t *ids; /* as keys */
@@ -37,6 +39,9 @@ struct record *history_find(const struct history *history, const char *run);
  * `presumed_lost`. */
 struct record *history_find_unheard(const struct history *history, struct digest call,
                                     bool presumed_lost);
+/* Makes the ids of the records that are unfinished in `session` stand for `record`, which has
+ * carried their effects further. */
+void history_absorb(struct history *history, struct record *record, const struct session *session);
 /* Ends its use. `result` is NULL if nothing ran. */
 void history_update(struct history *history, struct record *record, struct digest call,
                     const struct result *result);

@@ -3,6 +3,7 @@
 #include "front/mcp/catalog.h"
 #include "front/mcp/questions.h"
 #include "front/mcp/report.h"
+#include "gate/summary.h"
 #include "sandbox/run.h"
 
 #include <signal.h>
@@ -22,6 +23,7 @@ struct program {
     struct run *run;
     struct record *record;
     const char *note;
+    bool follows; /* the earlier runs of its sandbox, since it resumes none */
 };
 
 static void on_output(void *owner, int stream, struct span bytes)
@@ -44,6 +46,11 @@ static void on_finished(void *owner, const struct result *result, const struct e
     const struct mcp_service *service = errand->service;
     if (service->overseer)
         service->overseer->finished(service->setup->owner, program->run, result, failure);
+    const struct session *session = errand->desk->session;
+    if (result && (program->follows || record->unfinished_in == session) &&
+        summary_effects(result->summary))
+        history_absorb(&errand->service->history, record, session);
+    record->unfinished_in = session->has_unfinished_effects ? session : NULL;
     history_update(&errand->service->history, record, errand->digest, result);
     if (result) {
         errand->run = record->last_id;
@@ -80,6 +87,8 @@ static int prepare_job(struct program *program, struct job *job, struct error *e
     if (!gate_settings_callback(gate, CALLBACK_APPROVER))
         gate_settings_set_callback(gate, CALLBACK_APPROVER, "mcp-client", &question_provider,
                                    errand);
+    program->follows = !program->record;
+    job->conversation = program->follows ? CONVERSATION_FOLLOWS : CONVERSATION_RESUMES;
     if (program->record &&
         journal_load(&job->journal, buffer_span(&program->record->journal), err) < 0)
         return -1;

@@ -9,13 +9,17 @@
 static int check_shape(const json_t *header, struct error *err)
 {
     static const struct typed_key members[] = {
-        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},        {"blobs", VALUE_ARRAY},
-        {"cwd", VALUE_STRING},      {"options", VALUE_OBJECT},    {"language", VALUE_STRING},
-        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},       {"gate", VALUE_OBJECT},
-        {"callbacks", VALUE_ARRAY}, {"environ", VALUE_OBJECT},    {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},   {"sandbox", VALUE_INTEGER},
-        {"size", VALUE_INTEGER},    {"argv", VALUE_ARRAY},        {"checked", VALUE_BOOLEAN},
-        {"again", VALUE_BOOLEAN},   {"ask_again", VALUE_BOOLEAN}, {0},
+        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},
+        {"blobs", VALUE_ARRAY},     {"cwd", VALUE_STRING},
+        {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
+        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},
+        {"gate", VALUE_OBJECT},     {"callbacks", VALUE_ARRAY},
+        {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
+        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},
+        {"sandbox", VALUE_INTEGER}, {"size", VALUE_INTEGER},
+        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
+        {"again", VALUE_BOOLEAN},   {"ask_again", VALUE_BOOLEAN},
+        {"follows", VALUE_BOOLEAN}, {0},
     };
     return read_shape(header, members, NULL, err);
 }
@@ -128,5 +132,7 @@ int request_read_job(struct message *message, void *exchange, struct job *job, s
         return -1;
     if (read_blobs(message, language, job, err) < 0)
         return -1;
+    if (json_is_true(json_object_get(message->header, "follows")))
+        job->conversation = CONVERSATION_FOLLOWS;
     return request_read_journal(message->header, message->blobs, exchange, &job->journal, err);
 }

@@ -74,15 +74,16 @@ static int invoke(struct invocation *invocation, struct span text, struct error 
 {
     struct server *server = invocation->tool->context;
     if (!server->settings->reviewer_token)
-        return fail(err, 0,
-                    "nobody can be asked, since the server has no " REVIEWER_TOKEN_VARIABLE);
+        return fail_config(err, 0,
+                           "nobody can be asked, since the server has no " REVIEWER_TOKEN_VARIABLE);
     if (server->reviews.bytes + text.length > PENDING_BYTES_MAX)
         return fail(err, 0, "too much is waiting for a reviewer");
     scoped_json request = value_parse(text, err);
     if (!request)
         return -1;
     if (json_string_length(json_object_get(request, "summary")) > ARGS_BYTES_MAX)
-        return fail(err, 0, "the arguments are too long to show, and a part would hide the rest");
+        return fail_config(err, 0,
+                           "the arguments are too long to show, and a part would hide the rest");
     struct review *review = invocation->state = memory_new(sizeof *review);
     *review =
         (struct review){.server = server, invocation, json_incref(request), .bytes = text.length};
