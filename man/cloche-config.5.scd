@@ -134,7 +134,8 @@ Each is one of the SANDBOX OPTIONS of *cloche*(1), which gives its meaning and i
 	Open requests for one run. Default: 10.
 
 *max_denials*
-	Denials or expiries in a row, for one tool, after which a run asks no more. Default: 3.
+	Requests in a row for one tool that were not approved, after which a run asks no more.
+	By default each different call reaches the reviewer.
 
 *budget*
 	A map of limits for a run: calls, cost, irreversible, model_turns, and per_tool, which maps
@@ -174,7 +175,14 @@ of JSON on standard input, and prints its result as JSON.
 	repeated.
 
 *irreversible*
-	Whether a call needs approval unless a rule allows it.
+	Whether a call needs approval unless a rule allows it. If such a command fails, the outcome
+	is unknown, unless it exits with 75 to promise that nothing happened.
+
+*idempotent*
+	Whether a call whose outcome is unknown may be tried again. CLOCHE_CALL_KEY is then the same.
+
+*key*
+	The names of the arguments that say which effect a call is.
 
 *cost*
 	What a call takes from the budget. Default: 1.
