@@ -327,7 +327,9 @@ static struct span find_named(const struct word *word)
     if (!is_in(at(rest, 0), "=:,") || starts_with(rest, "==") || starts_with(rest, "::") ||
         starts_with(rest, "://") || !names_secret(word))
         return NOTHING;
-    char separator = skip(&rest, "=>") ? ':' : span_take(&rest, 1).data[0];
+    char separator = span_take(&rest, 1).data[0];
+    if (separator == '=' && skip(&rest, ">"))
+        separator = ':';
     if (separator != '=' || is_spaced)
         skip_any(&rest, " \t");
     if (separator == '=')
