@@ -8,62 +8,94 @@ RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
 DOUBLE := tests/hostile/cloche-with-double
 VENV := .venv/bin
+RUN_TESTS := $(VENV)/python scripts/run_tests.py
 DIST_VENV := build/dist-venv
 C_FILES = $(shell find src tests -name '*.[ch]')
 FUZZ_FILES = $(shell find fuzz -name '*.[ch]')
-FORMATTED = $(C_FILES) $(FUZZ_FILES) include/cloche.h examples/embed.c
+FORMATTED = $(C_FILES) $(FUZZ_FILES) include/cloche.h examples/embed.c scripts/coverage_exit.c
 
 # Meson uses ccache where it is installed. This lets builds in different folders share their work.
 export CCACHE_NOHASHDIR := 1
 
 # $(call configure,NAME,OPTIONS) sets up build/NAME once.
 configure = test -f build/$(1)/build.ninja || meson setup build/$(1) $(2)
+# $(call locked,NAME) goes before a command that targets which run side by side must take in turn.
+locked = flock build/$(1).lock
 
-.PHONY: build demo test test-unprivileged test-sanitized test-backends test-adapters test-mcp \
-	test-forked test-serve test-ray test-vm test-packages test-fresh test-faults test-hostile \
-	test-builds compat compat-quick fuzz fuzz-long bench bench-scaling aarch64 lint lint-workflow \
-	format install dist clean
+.PHONY: build demo test test-all test-slow test-long test-unprivileged test-sanitized test-forked \
+	test-backends test-adapters test-mcp test-serve test-ray test-vm test-packages test-fresh \
+	test-faults test-hostile test-builds test-release test-images coverage compat compat-quick \
+	fuzz fuzz-long bench bench-scaling aarch64 lint lint-deep lint-workflow format install dist clean
 
 build:
 	@scripts/setup.sh build
 	@$(call configure,release,--prefix=$(PREFIX))
-	@ninja -C build/release
+	@$(call locked,release) ninja -C build/release
 
 demo: build
 	@scripts/setup.sh apparmor $(RELEASE)
 	@CLOCHE_BINARY=$(RELEASE) PYTHONPATH=python $(PYTHON) -B examples/invoices.py
 
-test-builds:
+test-release:
 	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory build .venv/ready
-	@$(call configure,sanitized,-Dtests=true -Db_sanitize=address$(COMMA)undefined -Db_lundef=false)
-	@ninja -C build/sanitized
-	@scripts/setup.sh apparmor $(RELEASE) $(SANITIZED)
+	@$(call configure,release,--prefix=$(PREFIX) -Dtests=true)
+	@test -d build/release/tests || meson setup --reconfigure build/release -Dtests=true
+	@$(MAKE) --no-print-directory --jobs=2 build .venv/ready
+	@scripts/setup.sh apparmor $(RELEASE)
 
-test: test-builds
-	@$(VENV)/python scripts/run_tests.py c caller -- $(PYTEST_ARGS)
+# Unoptimised, which compiles in a third of the time and leaves every access to be checked.
+test-builds: test-release
+	@$(call locked,sanitized) sh -c '$(call configure,sanitized,-Dtests=true -Doptimization=0 \
+		-Db_sanitize=address$(COMMA)undefined -Db_lundef=false) && ninja -C build/sanitized'
+	@scripts/setup.sh apparmor $(SANITIZED)
 
-test-unprivileged test-sanitized test-forked: test-builds
-	@$(VENV)/python scripts/run_tests.py $(@:test-%=%)
-
-test-backends: test-builds
+test-images: test-release
 	@scripts/setup.sh backends
-	@$(VENV)/python tests/images.py
-	@$(VENV)/python scripts/run_tests.py backends backends-sanitized
+	@$(call locked,images) $(VENV)/python tests/images.py
 
-test-adapters: test-builds
-	@scripts/setup.sh backends
-	@tests/adapters/run.sh
+test: test-release
+	@$(RUN_TESTS) c main -- $(PYTEST_ARGS)
 
-test-mcp: test-builds
-	@tests/mcp_peers/run.sh
+test-all:
+	@.ci/run all
 
-test-serve: test-builds
+test-slow test-unprivileged test-forked: test-release
+	@$(RUN_TESTS) $(@:test-%=%) -- $(PYTEST_ARGS)
+
+test-sanitized: test-builds
+	@$(RUN_TESTS) c-sanitized sanitized -- $(PYTEST_ARGS)
+
+test-backends: test-images test-builds
+	@$(RUN_TESTS) backends backends-sanitized -- $(PYTEST_ARGS)
+
+test-adapters: test-images
+	@tests/adapters/run.sh $(PYTEST_ARGS)
+
+test-mcp: test-release
+	@$(call locked,release) ninja -C build/release $(DOUBLE)
+	@scripts/setup.sh apparmor build/release/$(DOUBLE)
+	@tests/mcp_peers/run.sh $(PYTEST_ARGS)
+
+test-serve: test-release
 	@scripts/setup.sh serve
-	@tests/serve_peers/run.sh
+	@tests/serve_peers/run.sh $(PYTEST_ARGS)
 
-test-ray: test-builds
-	@tests/ray_cluster/run.sh
+test-ray: test-release
+	@tests/ray_cluster/run.sh $(PYTEST_ARGS)
+
+test-faults: test-release
+	@scripts/setup.sh backends
+	@tests/faults/run.sh $(PYTEST_ARGS)
+
+test-hostile: test-builds
+	@scripts/setup.sh backends
+	@$(call locked,release) ninja -C build/release $(DOUBLE)
+	@$(call locked,sanitized) ninja -C build/sanitized $(DOUBLE)
+	@scripts/setup.sh apparmor build/release/$(DOUBLE) build/sanitized/$(DOUBLE)
+	@$(RUN_TESTS) hostile -- $(PYTEST_ARGS)
+
+test-long:
+	@$(MAKE) --no-print-directory --keep-going test-serve test-ray test-backends PYTEST_ARGS='-m long'
 
 test-vm: build
 	@scripts/setup.sh vm
@@ -73,23 +105,14 @@ test-vm: build
 test-packages:
 	@scripts/setup.sh packages
 	@$(MAKE) --no-print-directory .venv/ready
-	@$(VENV)/python scripts/run_tests.py packages -- $(PYTEST_ARGS)
+	@$(RUN_TESTS) packages -- $(PYTEST_ARGS)
 
 test-fresh:
 	@scripts/setup.sh fresh
 	@PYTHONPATH=tests $(PYTHON) -B tests/packages/fresh.py $(if $(KEEP),--keep) -- $(PYTEST_ARGS)
 
-test-faults: test-builds
-	@scripts/setup.sh backends
-	@tests/faults/run.sh
-
-test-hostile: test-builds
-	@scripts/setup.sh backends
-	@$(call configure,hostile,-Dtests=true)
-	@ninja -C build/hostile $(DOUBLE)
-	@ninja -C build/sanitized $(DOUBLE)
-	@scripts/setup.sh apparmor build/hostile/$(DOUBLE) build/sanitized/$(DOUBLE)
-	@$(VENV)/python scripts/run_tests.py hostile -- $(PYTEST_ARGS)
+coverage: test-release
+	@scripts/coverage.sh $(PYTEST_ARGS)
 
 compat compat-quick: build
 	@scripts/setup.sh compat
@@ -119,16 +142,21 @@ aarch64:
 	@scripts/setup.sh aarch64
 	@scripts/cross_build.sh
 
-lint:
+# clang-tidy also gives Clang's own warnings, so nothing is built. Its analyser takes ten times as
+# long in its deep mode.
+TIDY = clang-tidy --quiet --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang \
+	--extra-arg=mode=$(if $(findstring deep,$@),deep,shallow)
+
+lint lint-deep:
 	@scripts/setup.sh lint
 	@$(MAKE) --no-print-directory .venv/ready
 	@export CC=clang; $(call configure,lint,-Dtests=true -Dwerror=true -Dbuildtype=debug)
-	@ninja -C build/lint
+	@ninja -C build/lint build.ninja
 	clang-format --dry-run --Werror $(FORMATTED)
 	@echo clang-tidy
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) clang-tidy --quiet -p build/lint
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) $(TIDY) -p build/lint
 	@echo $(filter %.c,$(FUZZ_FILES)) | xargs -n 4 -P $(shell nproc) \
-		sh -c 'clang-tidy --quiet --header-filter=fuzz/ "$$@" -- -std=gnu17 -D_GNU_SOURCE -Isrc -Ifuzz' clang-tidy
+		sh -c '$(TIDY) --header-filter=fuzz/ "$$@" -- -std=gnu17 -D_GNU_SOURCE -Isrc -Ifuzz' clang-tidy
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
@@ -159,9 +187,11 @@ clean:
 
 COMMA := ,
 
+# A sandbox cannot write bytecode, so that is made here, for all but what no test imports there.
 .venv/ready: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(VENV)/pip install --quiet -r $<
+	$(VENV)/pip install --quiet --no-compile -r $<
+	$(VENV)/python -m compileall -q -x '/(tests|mypy|mypyc)/' .venv/lib
 	@touch $@
 
 $(DIST_VENV)/ready: packaging/requirements.txt

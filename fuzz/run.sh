@@ -4,13 +4,13 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export LC_ALL=C UBSAN_OPTIONS=print_stacktrace=1 TIMEFORMAT='%U %S'
 
-build=build/fuzz
-mode=short
-[ "${1:-}" != long ] || { mode=long && shift; }
+# The short run would spend more on optimising than it could gain.
+build=build/fuzz-short mode=short optimization=0
+[ "${1:-}" != long ] || { build=build/fuzz mode=long optimization=1 && shift; }
 [ $# -gt 0 ] || set -- $(basename -s .c fuzz/targets/*.c)
 
-test -f $build/build.ninja || CC=clang meson setup $build -Dfuzz=true -Dwerror=true -Doptimization=1 \
-    -Db_sanitize=address,undefined -Db_lundef=false
+test -f $build/build.ninja || CC="$(command -v ccache) clang" meson setup $build -Dfuzz=true \
+    -Dwerror=true -Doptimization=$optimization -Db_sanitize=address,undefined -Db_lundef=false
 ninja -C $build "${@/#/fuzz/}"
 
 # Addresses steer a fuzzer too, and an older ASan cannot start where they are very random.

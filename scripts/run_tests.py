@@ -6,11 +6,13 @@ Usage: run_tests.py PASS... [-- PYTEST-ARGUMENT...]
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,10 +20,17 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 NOBODY = 65534
 PYTEST_RAN_NONE = 5
-QUICK = "not root and not once"
-SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
-SIDE_BY_SIDE = ["--numprocesses=4", "--dist=worksteal"]
 IS_ROOT = os.geteuid() == 0
+# More than there are cores, since many tests spend their time waiting for a sandbox.
+WORKERS = min(2 * len(os.sched_getaffinity(0)), 16)
+
+# The files whose results can depend on how a sandbox was made: from a template, or cold.
+SEAL = ["exposure", "files", "host_mounts", "isolation", "limits", "network", "seccomp", "shares"]
+SEAL += ["cancel", "interpreters", "programs", "turns"]
+# And those whose results can depend on who made it.
+BOUNDARY = [*SEAL, "doctor", "hosts", "lifeline", "network_addresses", "templates"]
+REPEATED = "not root and not once and not slow"
+SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
 
 
 @dataclass(frozen=True)
@@ -30,40 +39,82 @@ class Pass:
     arguments: list[str]
     build: str = "release"
     drops_root: bool = False
+    workers: int = WORKERS
 
 
+def files(names: list[str]) -> list[str]:
+    return [f"tests/test_{name}.py" for name in names]
+
+
+C_PASSES = {"c": "release", "c-sanitized": "sanitized"}
 PASSES = {
-    "caller": Pass("As root", [])
-    if IS_ROOT
-    else Pass("As this user; `sudo make test` adds the tests that need root", ["-m", "not root"]),
-    "unprivileged": Pass("As an unprivileged user", ["-m", QUICK], drops_root=IS_ROOT),
-    "sanitized": Pass("Under ASan and UBSan", ["-m", QUICK], "sanitized"),
-    "forked": Pass("With sandboxes forked from a template", ["-p", "forked", "-m", "not once"]),
-    "packages": Pass("The sdist, the wheel, a git URL and `make install`", ["tests/packages"]),
-    "hostile": Pass("With a hostile guest, also under ASan and UBSan", ["tests/hostile"]),
-    "backends": Pass("On every back end", ["tests/backends"]),
+    "main": Pass("The main suite", ["-m", "not slow"]),
+    "slow": Pass("The main suite's slow tests", ["-m", "slow"]),
+    "unprivileged": Pass(
+        "The boundary, as an unprivileged user",
+        ["-m", REPEATED, *files(BOUNDARY)],
+        drops_root=IS_ROOT,
+    ),
+    "forked": Pass(
+        "The boundary, with sandboxes forked from a template",
+        ["-p", "forked", "-m", "not once and not slow", *files(SEAL)],
+    ),
+    "sanitized": Pass("Under ASan and UBSan", ["-m", REPEATED], "sanitized"),
+    "packages": Pass(
+        "The sdist, the wheel, a git URL and `make install`", ["tests/packages"], workers=0
+    ),
+    "hostile": Pass(
+        "With a hostile guest, also under ASan and UBSan", ["tests/hostile"], workers=0
+    ),
+    "backends": Pass("On every back end", ["tests/backends"], workers=0),
     "backends-sanitized": Pass(
         "The engine's side of the back ends, under ASan and UBSan",
         ["tests/backends/test_behaviour.py", "-k", SAMPLE],
         "sanitized",
+        workers=0,
     ),
 }
 
 
-def count(report: Path, exit_code: int) -> Counter[str]:
+def declared_skips(*, is_root: bool) -> set[str]:
+    """The reasons for which a test may be skipped in this mode. Any other skip is a failure."""
+    applies = {
+        "needs root": not is_root,
+        "needs a cgroup": not is_root,
+        "needs version 1 cgroups": not Path("/sys/fs/cgroup/memory").is_dir(),
+        "needs x86-64": platform.machine() != "x86_64",
+    }
+    return {reason for reason in applies if applies[reason]}
+
+
+def count(report: Path, exit_code: int, may_skip: Collection[str] = ()) -> Counter[str]:
     totals: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
-        faults = any(child.tag in ("failure", "error", "skipped") for child in case)
-        totals["failed" if faults else "passed"] += 1
+        skip = case.find("skipped")
+        if case.find("failure") is not None or case.find("error") is not None:
+            totals["failed"] += 1
+        elif skip is None:
+            totals["passed"] += 1
+        elif skip.get("message") in may_skip:
+            totals["skipped"] += 1
+        else:
+            print(f"FAILED {case.get('name')}: skipped with no declared reason", file=sys.stderr)
+            totals["failed"] += 1
     if exit_code and not totals["failed"]:
         totals["failed"] = 1
     return totals
 
 
-def run_c_tests() -> Counter[str]:
-    print("\n== C tests, under ASan and UBSan", flush=True)
-    build = ROOT / "build/sanitized"
-    done = subprocess.run(["meson", "test", "-C", build, "--print-errorlogs"], check=False)
+def summary(totals: Counter[str]) -> str:
+    skipped = f", {totals['skipped']} skipped" if totals["skipped"] else ""
+    return f"{totals['passed']} passed, {totals['failed']} failed{skipped}"
+
+
+def run_c_tests(name: str) -> Counter[str]:
+    print(f"\n== The C tests, in the {name} build", flush=True)
+    build = ROOT / "build" / name
+    command = ["meson", "test", "-C", str(build), "--no-rebuild", "--print-errorlogs"]
+    done = subprocess.run(command, check=False)
     return count(build / "meson-logs/testlog.junit.xml", done.returncode)
 
 
@@ -88,16 +139,16 @@ def run_pytest(which: Pass, extra: list[str]) -> Counter[str]:
             "HYPOTHESIS_STORAGE_DIRECTORY": f"{folder}/hypothesis",
         }
         report = folder / "report.xml"
-        command = [".venv/bin/python", "-B", "-m", "pytest", "-q", f"--junitxml={report}"]
+        command = [".venv/bin/python", "-m", "pytest", "-q", "-rfEs", f"--junitxml={report}"]
+        command += [f"--numprocesses={which.workers}", "--dist=worksteal"]
         command += [f"--basetemp={folder}/tmp", *which.arguments, *extra]
-        if not any(word.startswith("tests/") for word in which.arguments):
-            command[5:5] = SIDE_BY_SIDE
         if which.drops_root:
             command = as_nobody(folder) + command
             os.chown(folder, NOBODY, NOBODY)
             environment.update(HOME=str(folder), PATH=os.defpath, USER="nobody", LOGNAME="nobody")
         exit_code = subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
-        totals = count(report, 0 if exit_code == PYTEST_RAN_NONE and extra else exit_code)
+        may_skip = declared_skips(is_root=IS_ROOT and not which.drops_root)
+        totals = count(report, 0 if exit_code == PYTEST_RAN_NONE and extra else exit_code, may_skip)
         for finding in folder.glob("sanitizer*"):
             print(finding.read_text(errors="replace"))
             totals["failed"] += 1
@@ -108,12 +159,15 @@ def run_pytest(which: Pass, extra: list[str]) -> Counter[str]:
 
 def main(words: list[str]) -> int:
     end = words.index("--") if "--" in words else len(words)
-    if not end or not set(words[:end]) <= {"c", *PASSES}:
-        sys.exit(f"{__doc__}\nThe passes are: c, {', '.join(PASSES)}")
+    if not end or not set(words[:end]) <= {*C_PASSES, *PASSES}:
+        sys.exit(f"{__doc__}\nThe passes are: {', '.join([*C_PASSES, *PASSES])}")
     totals: Counter[str] = Counter()
     for name in words[:end]:
-        totals += run_c_tests() if name == "c" else run_pytest(PASSES[name], words[end + 1 :])
-    print(f"\n{totals['passed']} passed, {totals['failed']} failed")
+        if name in C_PASSES:
+            totals += run_c_tests(C_PASSES[name])
+        else:
+            totals += run_pytest(PASSES[name], words[end + 1 :])
+    print(f"\n{summary(totals)}")
     return 1 if totals["failed"] else 0
 
 

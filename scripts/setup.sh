@@ -8,6 +8,8 @@ test="python3-venv python3-dev fontconfig fonts-dejavu-core libcmocka-dev git ut
   tzdata curl iproute2 ccache"
 backends="debootstrap runsc"
 vm="python3-venv qemu-system-x86 systemd dbus dbus-user-session e2fsprogs mount util-linux"
+serve="chromium systemd"
+fuzz="clang libclang-rt-dev llvm"
 lint="python3-venv libcmocka-dev clang clang-format clang-tidy"
 
 as_root() {
@@ -83,10 +85,11 @@ vm)
     # The kernel is about to be fetched, and old lists name one that the archive has dropped.
     [ -f build/vm/kernel ] || as_root apt-get update -qq
     ;;
-serve) install_packages chromium systemd ;;
+ci) install_packages $backends $serve $fuzz $lint ;;
+serve) install_packages $serve ;;
 bench) install_packages $build python3-venv debootstrap bubblewrap ;;
 aarch64) install_packages $build gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
-fuzz) install_packages $build clang libclang-rt-dev llvm ;;
+fuzz) install_packages $build $fuzz ;;
 compat)
     install_packages $build python3-venv python3-dev util-linux mount iproute2 tzdata
     python=$(basename "$(realpath /usr/bin/python3)")

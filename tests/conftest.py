@@ -13,6 +13,11 @@ os.environ["CLOCHE_BINARY"] = str(
 pytest.register_assert_rewrite("support", "governed")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid():
+        pytest.skip("needs root")
+
+
 @pytest.fixture
 def box():
     import cloche

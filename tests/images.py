@@ -49,4 +49,4 @@ def data_image():
 
 if __name__ == "__main__":
     base_root()
-    print(base_image(), data_image())
+    print(base_image())

@@ -8,7 +8,7 @@ make_venv() {
     .venv/bin/uv pip install --quiet --native-tls --python "$1" -r "$2"
 }
 
-# run_pass COMMAND... runs a pytest command, and counts as `make test` does: a skipped test has failed.
+# run_pass COMMAND... runs a pytest command, and counts it. A skipped test has failed.
 run_pass() {
     report=$(mktemp -u build/report-XXXXXX.xml)
     status=0

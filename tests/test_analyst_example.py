@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, SDK_ENV
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_the_analyst_recovers_twice_and_gets_the_same_totals_as_outside(tmp_path):
     command = [sys.executable, ROOT / "examples/analyst.py", tmp_path]
     done = subprocess.run(command, env=SDK_ENV, capture_output=True, text=True)

@@ -206,7 +206,7 @@ def test_each_make_target_that_is_named_exists():
 
 def test_contributing_lists_every_target_that_checks_something():
     listed = re.findall(r"`make ([\w-]+)`", (ROOT / "CONTRIBUTING.md").read_text())
-    others = {"build", "demo", "test-builds", "install", "dist", "clean"}
+    others = {"build", "demo", "test-images", "install", "dist", "clean"}
     assert set(MAKE_TARGETS.split()) - set(listed) - others == set()
 
 

@@ -15,14 +15,27 @@ def test_the_command_and_the_sdk_have_one_version():
     assert cli("--version").stdout.decode() == f"cloche {cloche.__version__}\n"
 
 
-@pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_an_installed_copy_works_away_from_the_checkout(tmp_path):
     """pip fetches the build back end from the package index, as it does for any user."""
     source, bin_folder = tmp_path / "source", tmp_path / "venv/bin"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
     subprocess.run([sys.executable, "-m", "venv", bin_folder.parent], check=True)
-    subprocess.run([bin_folder / "pip", "install", "--quiet", "."], cwd=source, check=True)
+    # With the folder, the flags and the Meson of `make build`, ccache has compiled it all before.
+    settings = ["build-dir=build/wheel", "setup-args=-Ddebug=true"]
+    subprocess.run(
+        [
+            bin_folder / "pip",
+            "install",
+            "--quiet",
+            *(f"--config-settings={s}" for s in settings),
+            ".",
+        ],
+        cwd=source,
+        env={**os.environ, "MESON": shutil.which("meson"), "CCACHE_NOHASHDIR": "1"},
+        check=True,
+    )
     shutil.copy(source / "examples/invoices.py", tmp_path)
     shutil.rmtree(source)
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from boundary import Cgroups, descendants, result_behind
+from boundary import Cgroups, descendants, result_behind, v1_cgroups
 from support import BINARY, SDK_ENV, wait_until
 
 # Adopts every orphan of a command, so that its descendants are all that the command has left.
@@ -55,6 +55,7 @@ COMMANDS = {
     ],
 }
 each_caller = pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+needs_v1 = pytest.mark.skipif(not v1_cgroups(), reason="needs version 1 cgroups")
 
 
 class Host:
@@ -148,6 +149,7 @@ def test_one_hosts_death_and_anothers_start_spare_a_third():
 
 
 @pytest.mark.root
+@needs_v1
 def test_the_engine_removes_the_cgroups_of_a_killed_caller():
     with Cgroups() as cgroups, Host(cgroups.wrapper() + sdk()) as host:
         host.await_program()
@@ -158,6 +160,7 @@ def test_the_engine_removes_the_cgroups_of_a_killed_caller():
 
 
 @pytest.mark.root
+@needs_v1
 def test_the_next_start_removes_the_cgroups_of_killed_engines_and_no_others():
     with Cgroups() as cgroups, Host(cgroups.wrapper() + COMMANDS["cli"]) as spared:
         spared.await_program()

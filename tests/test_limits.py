@@ -135,11 +135,13 @@ def test_a_program_cannot_raise_its_limits():
     assert_outcomes({"os.nice(-1 - os.nice(0))": "EPERM"})
 
 
-def test_cpu_limit_slows_the_program_or_is_declared_absent():
+def test_cpu_limit_slows_the_program():
+    if run_ok("", language="sh").layers.cpu == "none":
+        pytest.skip("needs a cgroup")
     result = run("while :; do :; done", language="sh", cpu_limit=0.05, timeout=2)
     assert result.status == "timeout"
     # Load can only lower this. With no limit it is near 2000.
-    assert result.layers.cpu == "none" or 0 < result.usage.cpu_ms < 300
+    assert 0 < result.usage.cpu_ms < 300
 
 
 def test_cpu_timeout_stops_a_busy_program():
@@ -224,9 +226,10 @@ def test_a_cgroup_bounds_what_is_parked_in_tcp_buffers():
         except BlockingIOError: pass
     parked >> 20
     """
+    if run_ok("", language="sh").layers.memory == "watchdog":
+        pytest.skip("needs a cgroup")
     result = run(code, memory_limit="32M")
-    if result.layers.memory != "watchdog":  # which cannot see them, as the docs say
-        assert result.status == "memory" or result.value < 100
+    assert result.status == "memory" or result.value < 100
 
 
 def test_a_program_gets_only_a_part_of_the_callers_inotify_quota():

@@ -79,7 +79,7 @@ def test_a_result_keeps_64_kib_of_a_calls_arguments_and_4_mib_of_all():
     assert [call["args"] is not None for call in result.calls] == [False, *[True] * 64, False]
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_result_past_the_journals_128_mib_is_neither_replayed_nor_made_again():
     made = []
     make = cloche.tool(lambda n: made.append(n) or "x" * (50 * MIB), name="make")
@@ -102,7 +102,7 @@ def test_a_record_has_1_mib_of_code_and_2_kib_of_a_message(tmp_path):
     assert records(log, "outcome")[0]["message"][2 * KIB - 1 :].startswith("m[and ")
 
 
-@pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_a_run_records_256_mib_of_arguments(tmp_path):
     log, fits = tmp_path / "audit.jsonl", MIB - len('{"of":""}')

@@ -61,6 +61,7 @@ def test_a_reviewer_is_shown_64_kib_and_may_say_1_kib(server, folder):
     assert running.result()["status"] == "ok" and paid(folder) == [{"n": 1}]
 
 
+@pytest.mark.slow
 def test_32_mib_of_calls_may_wait_for_a_reviewer(tmp_path):
     """Each call waits with a copy of its program, or of the first MiB of it."""
     many = "import asyncio; await asyncio.gather(*(tools.pay.aio(n=n) for n in range(32))) #"
@@ -149,7 +150,7 @@ def test_the_last_1000_runs_can_be_resumed():
         assert "value: 42" in client.run("6 * 7", resume=ids[1])
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_256_mib_of_journals_are_kept_for_resume(tmp_path):
     """17 results of 15 MiB fit."""
     body = f"""cat >> paid; printf '"'; head -c {15 * MIB} /dev/zero | tr '\\0' x; printf '"'"""
@@ -163,7 +164,7 @@ def test_256_mib_of_journals_are_kept_for_resume(tmp_path):
     assert paid(tmp_path) == [{"n": n} for n in range(18)]
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_open_mcp_calls_may_hold_256_mib_of_arguments():
     one_more = {"code": "6 * 7 #".ljust(16 * KIB, "x"), "sandbox_id": "another"}
     with Client("--timeout=600") as client:

@@ -46,7 +46,7 @@ def test_a_servers_counts_go_up_to_4000(flag):
     assert done.returncode and f"{flag}: ".encode() in done.stderr and b"to 4000" in done.stderr
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_config_file_may_not_pass_1_gib(tmp_path):
     config = tmp_path / "config.json"
     config.touch()

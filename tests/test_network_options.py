@@ -123,7 +123,7 @@ def engine_peaks_kib(command, numbers):
     return peaks_kib
 
 
-@pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["allow_hosts", "gateways"])
 def test_a_download_of_2_gb_leaves_the_engines_memory_flat(net, way):
     site = net.serve()

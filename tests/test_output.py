@@ -39,7 +39,7 @@ def test_huge_output_keeps_its_head_and_tail():
     assert len(str(result)) < 10_000
 
 
-@pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.parametrize("on_output", ["None", "lambda stream, text: None"])
 def test_host_memory_stays_flat_however_much_is_printed(on_output):
     script = f"""if True:

@@ -107,7 +107,7 @@ def wheels(built, monkeypatch):
 
 
 @pytest.fixture(
-    params=["venv", *(pytest.param(k, marks=pytest.mark.once) for k in ("system", "uv"))]
+    params=["venv", *(pytest.param(k, marks=pytest.mark.slow) for k in ("system", "uv"))]
 )
 def python(request, tmp_path):
     if request.param == "uv":
@@ -142,7 +142,7 @@ def test_pip_works_inside_and_the_next_turn_imports_what_it_installed(python, wh
     assert not can_import(python, "speedy")
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_an_upgrade_goes_over_a_read_only_package_and_leaves_it(tmp_path, wheels):
     python = make_venv(tmp_path / "env")
     with zipfile.ZipFile(wheels / "plain-1.0-py3-none-any.whl") as wheel:
@@ -221,7 +221,7 @@ def make_editable_project(folder):
     return python, project
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_workspace_that_is_installed_as_editable_is_not_imported_on_the_host(tmp_path):
     python, project = make_editable_project(tmp_path)
     with cloche.Sandbox(python=python, workspace=project) as box:
@@ -255,7 +255,7 @@ def test_a_wheel_too_large_for_the_disk_leaves_it_free(tmp_path, monkeypatch):
         assert box.exec("head -c 7M /dev/zero > fits").status == "ok"
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_installs_from_several_threads_all_arrive(box):
     with ThreadPoolExecutor() as pool:
         list(pool.map(box.install, ["plain", "speedy"]))
@@ -293,7 +293,7 @@ print("holds the folder:", "." in held)
 """
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_no_program_can_hold_the_lock_of_packages_dir(tmp_path):
     with cloche.Sandbox(packages_dir=tmp_path) as box, ThreadPoolExecutor(1) as threads:
         box.install("plain==1.0")
@@ -304,7 +304,7 @@ def test_no_program_can_hold_the_lock_of_packages_dir(tmp_path):
             box.reset()
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_pip_inside_adds_to_packages_dir_only_for_its_own_sandbox(tmp_path, wheels):
     with cloche.Sandbox(packages_dir=tmp_path, mounts=[f"{wheels}:/wheels"]) as box:
         box.install("plain==1.0")
@@ -328,7 +328,7 @@ def test_with_no_wheels_pip_says_why_and_does_not_retry(box, command):
     assert "Retrying" not in result.stderr
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_venv_that_the_program_makes_is_left_alone(wheels):
     with cloche.Sandbox(mounts=[f"{wheels}:/wheels"]) as box:
         box.install("speedy")

@@ -166,9 +166,8 @@ def test_calls_that_libc_can_do_without_are_unsupported_and_go_unnamed():
     assert (result.status, result.notes) == ("error", [])
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 def test_a_call_through_the_32_bit_entry_never_reaches_the_kernel():
-    if platform.machine() != "x86_64":
-        return  # no other architecture has such an entry
     result = run("""
         import ctypes, mmap
         page = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)

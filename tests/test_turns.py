@@ -438,7 +438,7 @@ def test_the_async_form_and_cancelling_its_task():
     assert asyncio.run(main()) == (42, ["a"])
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_5000_turns_leave_the_engine_and_the_sandbox_as_they_were():
     def resident_kib():
         status = Path(f"/proc/{shared_engine().pid}/status").read_text()

@@ -8,5 +8,5 @@ venv=build/adapters-venv
 
 make_venv $venv tests/adapters/requirements.txt
 $venv/bin/mypy --cache-dir build/adapters-mypy python examples
-run_pass $venv/bin/python -B -m pytest -c tests/adapters/pytest.ini tests/adapters "$@"
+run_pass $venv/bin/python -m pytest -c tests/adapters/pytest.ini tests/adapters "$@"
 finish

@@ -289,6 +289,7 @@ def test_a_daemon_that_cannot_see_our_files_runs_tools_and_refuses_mounts(tmp_pa
     assert os.listdir("/run/cloche-mounts") == []
 
 
+@pytest.mark.long
 def test_the_default_image_has_the_data_libraries():
     assert cli("doctor", "--dockerfile").stdout == (ROOT / "packaging/Dockerfile").read_bytes()
     code = """

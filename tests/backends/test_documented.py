@@ -38,6 +38,7 @@ def test_each_back_end(example, tmp_path, runsc_daemon):
         example.check(tmp_path)
 
 
+@pytest.mark.long
 @manual.runs("docs/backends.md", "cloche doctor --dockerfile")
 def test_the_default_image(example, tmp_path, tag):
     """Under another name, to leave the machine's own cloche-sandbox alone."""
@@ -45,6 +46,7 @@ def test_the_default_image(example, tmp_path, tag):
     example.replacing("--backend docker", f"--backend docker --image {tag}").check(tmp_path)
 
 
+@pytest.mark.long
 def test_the_shell_steps_of_the_workflow(tmp_path, tag):
     workflow = (ROOT / "examples/github-actions.yml").read_text()
     steps = re.findall(r"^( +)run: (?:\|\n((?:\1 .*\n)+)|(.*))", workflow, re.M)

@@ -1,15 +1,11 @@
 """Each test runs on both builds, and `engine` checks that memory stays bounded and another sandbox
 unharmed. `make test-hostile` makes the builds."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
 import pytest
 
 pytest.register_assert_rewrite("doubles", "watching")
 
 from doubles import BINARIES, Double  # noqa: E402
-from silence import outwait_silence  # noqa: E402
 from watching import FIGURES, Watched  # noqa: E402
 
 from networked import Server, raw  # noqa: E402
@@ -36,32 +32,6 @@ def double(engine, tmp_path):
 def silent_server():
     with Server(raw(lambda connection, server: server.stopped.wait())) as server:
         yield server
-
-
-def waits_for_silence(item):
-    return "outwaited" in item.fixturenames
-
-
-def pytest_collection_modifyitems(items):
-    items.sort(key=waits_for_silence)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def long_waits(request, tmp_path_factory):
-    """Two minutes of waiting begin before the first test, and are looked at by the last."""
-    builds = [
-        item.callspec.params["build"] for item in filter(waits_for_silence, request.session.items)
-    ]
-    with ProcessPoolExecutor(len(BINARIES), multiprocessing.get_context("spawn")) as processes:
-        yield {
-            build: processes.submit(outwait_silence, build, tmp_path_factory.mktemp("silence"))
-            for build in builds
-        }
-
-
-@pytest.fixture
-def outwaited(long_waits, build):
-    return long_waits[build].result()
 
 
 def pytest_terminal_summary(terminalreporter):

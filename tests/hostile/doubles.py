@@ -9,7 +9,7 @@ from networked import LOOPBACK
 from support import ROOT
 
 BINARIES = {
-    "optimised": ROOT / "build/hostile/tests/hostile/cloche-with-double",
+    "optimised": ROOT / "build/release/tests/hostile/cloche-with-double",
     "sanitized": ROOT / "build/sanitized/tests/hostile/cloche-with-double",
 }
 GIVEN_AWAY = "a frame has the unknown type 99"

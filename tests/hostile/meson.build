@@ -1,4 +1,4 @@
-# `cloche`, with a guest that tests/hostile can script. Only that suite builds it.
+# `cloche`, with a guest that tests/hostile can script. Only the suites that use it build it.
 double = executable(
   'double-guest',
   'double.c',
@@ -10,13 +10,14 @@ double = executable(
   build_by_default: false,
 )
 double_command = [find_program('python3'), files('../../scripts/embed.py'), '@OUTPUT@']
-double_wraps = []
+double_wraps = ['-Wl,--wrap=uv_now,--wrap=uv_timer_start']
 foreach list : ['kit_guest', 'kit_static_guest']
   double_command += ['__wrap_' + list, 'cloche-guest', double]
   double_wraps += '-Wl,--wrap=' + list
 endforeach
 executable(
   'cloche-with-double',
+  'clock.c',
   custom_target(output: 'double_kit.c', command: double_command),
   objects: cloche.extract_all_objects(recursive: false),
   dependencies: engine,

@@ -1,4 +1,4 @@
-"""The double speaks the protocol, and only the builds that are made for this suite have it."""
+"""The double speaks the protocol, and only the binaries that are made for this suite have it."""
 
 import puppet
 from doubles import BINARIES, Double

@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from doubles import OUT, Double, assert_starts_afresh
+from watching import Watched
 
 import cloche
 
@@ -41,10 +41,28 @@ def test_guests_that_stop_reading_are_killed_at_the_timeout(engine, tmp_path):
         list(threads.map(stop_reading, doubles, SCRIPTS))
 
 
-@pytest.mark.timeout(600)
-def test_a_guest_that_never_reads_is_given_up(outwaited):
-    assert all(raised.startswith("SandboxError") for raised in outwaited.values()), outwaited
+def test_a_guest_that_never_reads_is_given_up(build, tmp_path, monkeypatch):
+    """A run waits a minute for its files to be taken, and a transfer two, by a fast clock."""
+    monkeypatch.setenv("DOUBLE_CLOCK_SPEED", "10")
+    double = Double(tmp_path / "double")
+    options = double("")
+    with (
+        Watched(build, "silence", pause_s=1),
+        cloche.Sandbox(**options) as running,
+        cloche.Sandbox(**options) as writing,
+        cloche.Sandbox(**options) as reading,
+        ThreadPoolExecutor(4) as threads,
+    ):
+        requests = {
+            "run": threads.submit(cloche.run, "1", **options),
+            "turn": threads.submit(running.run, "1", files={"a": "b"}),
+            "write": threads.submit(writing.write_file, "a", bytes(64 << 20)),
+            "read": threads.submit(reading.read_file, "a"),
+        }
+        raised = {name: repr(each.exception()) for name, each in requests.items()}
+        assert_starts_afresh(running, double)
+    assert all(each.startswith("SandboxError") for each in raised.values()), raised
     for request in "run", "turn":
-        assert "it did not take the run's files within 60 s" in outwaited[request]
+        assert "it did not take the run's files within 60 s" in raised[request]
     for request in "write", "read":
-        assert "no progress for two minutes" in outwaited[request]
+        assert "no progress for two minutes" in raised[request]

@@ -10,7 +10,7 @@ from boundary import is_running
 from cloche import mcp_tools
 from governed import configure, paid
 from mcp_support import Client, attempts, calls_in, mock_entry, read_lines
-from support import SDK_ENV, run_ok, wait_until
+from support import ROOT, SDK_ENV, run_ok, wait_until
 
 
 @pytest.fixture
@@ -64,7 +64,14 @@ tools["m.freeze"]()"""
     assert wait_until(lambda: not is_running(pid))
 
 
-def test_a_question_that_the_client_dropped_does_not_leave_later_calls_hanging(tmp_path):
+def test_a_question_that_the_client_dropped_does_not_leave_later_calls_hanging(
+    tmp_path, monkeypatch
+):
+    """The later call waits for 30 s, by the fast clock of tests/hostile/clock.c."""
+    monkeypatch.setattr(
+        "mcp_support.BINARY", ROOT / "build/release/tests/hostile/cloche-with-double"
+    )
+    monkeypatch.setenv("DOUBLE_CLOCK_SPEED", "5")
     with Client(configure(tmp_path, ask=["pay"])) as client:
         assert client.call("run_code", code="pay(n=1)")["inputRequests"]
         assert "waiting for the user's approval" in client.run("1")

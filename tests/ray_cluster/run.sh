@@ -14,5 +14,5 @@ $venv/bin/mypy --cache-dir build/ray-mypy python/cloche/ray.py examples/cluster.
 # Ray asks the network about itself, so it gets one with only a loopback. The namespace of processes
 # ends whatever a killed node leaves behind.
 run_pass unshare --net --pid --mount-proc --kill-child sh -c 'ip link set lo up && "$@"; exit' sh \
-    $venv/bin/python -B -m pytest -c tests/ray_cluster/pytest.ini tests/ray_cluster "$@"
+    $venv/bin/python -m pytest -c tests/ray_cluster/pytest.ini tests/ray_cluster "$@"
 finish

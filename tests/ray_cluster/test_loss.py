@@ -14,14 +14,13 @@ import cloche
 from cloche.ray import Pool
 from support import cli, wait_until
 
-RUNS = 2000
-
 
 def living_nodes():
     return sum(node["Alive"] for node in ray.nodes())
 
 
-def test_two_nodes_finish_2000_runs_though_one_is_killed_midway(add_node, tmp_path):
+@pytest.mark.parametrize("runs", [100, pytest.param(2000, marks=pytest.mark.long)])
+def test_two_nodes_finish_every_run_though_one_is_killed_midway(runs, add_node, tmp_path):
     kill = add_node()
     paid = collections.Counter()
     gather = threading.Barrier(4, action=kill, timeout=120)
@@ -30,28 +29,28 @@ def test_two_nodes_finish_2000_runs_though_one_is_killed_midway(add_node, tmp_pa
     def pay(n: int) -> int:
         paid[n] += 1
         # Every CPU of both nodes has a run that has just paid, when one node is killed.
-        if n >= RUNS // 2 and next(arrivals, None) is not None:
+        if n >= runs // 2 and next(arrivals, None) is not None:
             gather.wait()
         return 3 * n
 
-    budget = {"calls": 1, "daily": {"calls": RUNS, "runs": RUNS}}
+    budget = {"calls": 1, "daily": {"calls": runs, "runs": runs}}
     gate = cloche.Gate([pay], budget=budget, state=tmp_path / "state", audit=tmp_path / "log")
     assert living_nodes() == 2
     with Pool(gate=gate, timeout=300) as pool:
-        results = list(pool.map(f"pay({n}) + 1" for n in range(RUNS)))
+        results = list(pool.map(f"pay({n}) + 1" for n in range(runs)))
 
     assert living_nodes() == 1
-    assert [each.value for each in results] == [3 * n + 1 for n in range(RUNS)]
-    assert paid == dict.fromkeys(range(RUNS), 1)
+    assert [each.value for each in results] == [3 * n + 1 for n in range(runs)]
+    assert paid == dict.fromkeys(range(runs), 1)
     replayed = [each for each in results if each.calls[0].status == "replayed"]
     assert len(replayed) == 2
     assert all("a node or worker was lost" in each.notes[-1] for each in replayed)
     used = json.loads((tmp_path / "state").read_text())["used"]
-    assert (used["calls"], used["runs"]) == (RUNS, RUNS)
+    assert (used["calls"], used["runs"]) == (runs, runs)
     assert cli("audit", "verify", str(tmp_path / "log")).returncode == 0
     log = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     statuses = collections.Counter(each.get("status") for each in log)
-    assert [statuses[each] for each in ("ok", "done", "lost", "replayed")] == [RUNS, RUNS, 2, 2]
+    assert [statuses[each] for each in ("ok", "done", "lost", "replayed")] == [runs, runs, 2, 2]
 
 
 def workers_engines():

@@ -15,5 +15,5 @@ if ! command -v promtool >/dev/null; then
     (cd build/prometheus && apt-get -qq download prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb)
 fi
 
-run_pass $venv/bin/python -B -m pytest -q tests/serve_peers "$@"
+run_pass $venv/bin/python -m pytest -q tests/serve_peers "$@"
 finish

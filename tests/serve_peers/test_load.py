@@ -37,15 +37,30 @@ def resident_kib(server):
     return int(re.search(r"VmRSS:\s*(\d+)", status)[1])
 
 
+def run_on_all_clients(server, numbers):
+    shares = [numbers[client::CLIENTS] for client in range(CLIENTS)]
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        return set().union(*clients.map(make_runs, [server] * CLIENTS, shares))
+
+
+def assert_all_ended(server, ids, count):
+    assert len(ids) == server.metrics()['cloche_runs_total{status="ok"}'] == count
+    wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) < 200)
+
+
+def test_no_result_is_wrong_lost_or_crossed():
+    with Server() as server:
+        assert_all_ended(server, run_on_all_clients(server, range(5 * CLIENTS)), 5 * CLIENTS)
+
+
+@pytest.mark.long
 @pytest.mark.timeout(900)
-def test_no_result_is_wrong_lost_or_crossed_and_memory_is_flat(record_testsuite_property):
+def test_memory_is_flat_over_10000_runs(record_testsuite_property):
     ids, memory = set(), []
-    with Server() as server, ThreadPoolExecutor(CLIENTS) as clients:
+    with Server() as server:
         for numbers in (range(SETTLED), range(SETTLED, RUNS)):
-            shares = [numbers[client::CLIENTS] for client in range(CLIENTS)]
-            ids.update(*clients.map(make_runs, [server] * CLIENTS, shares))
+            ids |= run_on_all_clients(server, numbers)
             memory.append(resident_kib(server))
         record_testsuite_property("resident_kib", memory)
-        assert len(ids) == server.metrics()['cloche_runs_total{status="ok"}'] == RUNS
         assert memory[1] - memory[0] < 3 * 1024
-        wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) < 200)
+        assert_all_ended(server, ids, RUNS)
