@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import datetime as dt
 import fractions
+import importlib
 import ipaddress
 import math
 import re
@@ -219,6 +220,49 @@ def test_a_class_that_the_hint_cannot_reach_is_found_among_the_results_bases():
         password_hash: str
 
     check_received([("list[Local] | None", [LocalUser(**PRIVATE)], [PUBLIC])])
+
+
+VIEWS = """
+from typing import Generic, TypeVar
+from typing_extensions import TypedDict
+class Public(TypedDict):
+    name: str
+class Robot(TypedDict):
+    serial: int
+T = TypeVar("T")
+class Page(TypedDict, Generic[T]):
+    items: list[T]
+"""
+TOOLS = """
+from __future__ import annotations
+import dataclasses, typing
+if typing.TYPE_CHECKING:
+    import late_views
+    from _typeshed import StrPath
+    from late_views import Page, Public as Seen, Robot
+ROW = {"name": "Ann", "password_hash": "h4sh"}
+def renamed() -> Seen: return ROW
+def dotted() -> list[late_views.Public]: return [ROW]
+def either() -> Robot | Seen: return ROW
+def paged() -> Page[Seen]: return {"items": [ROW]}
+def absent() -> StrPath: return "a"
+def make():
+    @dataclasses.dataclass
+    class Inner:
+        name: str
+    def local() -> Inner: return ROW
+    return local
+TOOLS = [renamed, dotted, either, paged, absent, make()]
+"""
+
+
+def test_a_hint_that_is_local_or_only_for_type_checkers_hides_fields_too(tmp_path, monkeypatch):
+    (tmp_path / "late_views.py").write_text(VIEWS)
+    (tmp_path / "late_tools.py").write_text(TOOLS)
+    monkeypatch.syspath_prepend(tmp_path)
+    tools = importlib.import_module("late_tools").TOOLS
+    result = run_ok("renamed(), dotted(), either(), paged(), absent(), local()", tools=tools)
+    assert result.value == [PUBLIC, [PUBLIC], PUBLIC, {"items": [PUBLIC]}, "a", PUBLIC]
 
 
 def test_a_hint_that_asks_for_everything_gets_it():

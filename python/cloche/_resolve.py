@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ._call import Call
+from ._lookup import look_up
 
 _MISSING_NAMES_MAX = 32
 
@@ -22,10 +23,14 @@ _MISSING_NAMES_MAX = 32
 class Unknown(type):
     """Stands for a name that is local to a function, or imported only for a type checker."""
 
+    def _find(cls) -> Any:
+        """A stand-in whose name may yet be looked up has its own."""
+        return None
+
     def __getattr__(cls, name: str) -> Any:
         if name.startswith(("_", "model_")):
             raise AttributeError(name)
-        return _stand_in(name)
+        return _stand_in(name, lambda: getattr(cls._find(), name, None))
 
     def __getitem__(cls, arguments: Any) -> Any:
         return types.GenericAlias(cls, arguments)
@@ -40,11 +45,22 @@ class Deferred(type):
     evaluate: Callable[[], Any]
 
 
-def _stand_in(name: str) -> Any:
+def _stand_in(name: str, find: Callable[[], Any]) -> Any:
     """Call must be recognised, or the program could set the parameter."""
     if name == "Call":
         return Call
-    return getattr(typing, name) if name in typing.__all__ else Unknown(name, (), {})
+    if name in typing.__all__:
+        return getattr(typing, name)
+    return Unknown(name, (), {"_find": functools.cache(find)})
+
+
+def found(hint: Any) -> Any:
+    """Return what an Unknown stands for if that can be found, and otherwise the hint itself."""
+    origin = typing.get_origin(hint) or hint
+    real = origin._find() if isinstance(origin, Unknown) else None
+    if real is None:
+        return hint
+    return real if origin is hint else real[typing.get_args(hint)]
 
 
 class _SpellUnions(ast.NodeTransformer):
@@ -79,7 +95,8 @@ def _with_stand_ins(annotation: Any, namespace: dict[str, Any], local: Mapping[s
                 return _evaluate(annotation, namespace, names)
             except NameError as error:
                 missing = str(error).split("'")[1]
-                names[missing] = _stand_in(missing)
+                find = functools.partial(look_up, missing, namespace.get("__name__", ""))
+                names[missing] = _stand_in(missing, find)
     return Unknown(annotation, (), {}) if isinstance(annotation, str) else annotation
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from . import _constraints, _dump, _hints, _pydantic, _values
 from ._hints import Field, Parts, take_apart
-from ._resolve import Unknown
+from ._resolve import Unknown, found
 from ._secrets import MASK, is_secret, is_secret_type
 
 Shape = Callable[[Any], Any]
@@ -77,8 +77,8 @@ def _members(value: Any, names: abc.Iterable[str]) -> dict[str, Any]:
     if _is_map(value):
         wanted = set(names)
         return {name: value[name] for name in value.keys() if name in wanted}  # noqa: SIM118
-    found = {name: getattr(value, name, _ABSENT) for name in names}
-    return {name: item for name, item in found.items() if item is not _ABSENT}
+    present = {name: getattr(value, name, _ABSENT) for name in names}
+    return {name: item for name, item in present.items() if item is not _ABSENT}
 
 
 def _misfit(value: Any, origin: Any) -> _Misfit:
@@ -286,7 +286,7 @@ def _union(members: tuple[Any, ...]) -> Shape:
         return _as_it_is
     if len(shapes) == 1:
         return lambda value: None if value is None else shapes[0](value)
-    return _Union(members)
+    return _Union(tuple(map(found, members)))
 
 
 def _each_item(shape: Shape) -> Shape:
@@ -318,7 +318,7 @@ def _by_position(hints: tuple[Any, ...]) -> Shape:
 
 
 def _by_name(name: str) -> Shape:
-    """A class that could not be resolved is found among the bases of the value's own."""
+    """A class that cannot be looked up may be among the bases of the value's own."""
 
     def shaped(value: Any) -> Any:
         kind = next((each for each in type(value).__mro__ if each.__name__ == name), None)
@@ -349,7 +349,8 @@ def _needs_shaping(parts: Parts) -> bool:
 def _for_class(parts: Parts) -> Shape:
     origin = parts.origin
     if isinstance(origin, Unknown):
-        return _by_name(origin.__name__)
+        real = found(parts.bare)
+        return _by_name(origin.__name__) if real is parts.bare else _shape_for(real)
     if is_secret_type(origin):
         return lambda value: None if value is None else MASK
     if origin.__name__ == "BaseModel" and origin.__module__.startswith("pydantic."):
