@@ -14,7 +14,7 @@ venv() {
     echo "Making $folder"
     "$python" -m venv --clear --without-pip "$folder" || return 1
     if [ $# != 0 ]; then
-        .venv/bin/uv pip install --quiet --native-tls --compile-bytecode --python "$folder" "$@" \
+        .venv/bin/uv pip install --quiet --system-certs --compile-bytecode --python "$folder" "$@" \
             2>"$folder/install.log" || { cat "$folder/install.log" >&2 && return 1; }
     fi
     echo "$python $*" >"$folder/ready"

@@ -5,7 +5,7 @@ failed=0
 # make_venv FOLDER REQUIREMENTS
 make_venv() {
     test -x "$1/bin/python" || .venv/bin/uv venv --quiet --python .venv/bin/python "$1"
-    .venv/bin/uv pip install --quiet --native-tls --python "$1" -r "$2"
+    .venv/bin/uv pip install --quiet --system-certs --python "$1" -r "$2"
 }
 
 # run_pass COMMAND... runs a pytest command, and counts it. A skipped test has failed.

@@ -239,7 +239,6 @@ class Even(at.BaseMetadata):
         "conint(le=5)",
         "Optional[EmailStr]",
     ],
-    ids=str,
 )
 def test_a_constraint_that_cannot_be_enforced_is_an_error(hint):
     with pytest.raises(cloche.ConfigError, match="tool 'take': parameter value: "):

@@ -40,7 +40,8 @@ static void on_logged(void *owner, const struct error *failure)
     note_unrecorded(run, failure);
     scoped_buffer journal = {0};
     journal_save(&run->job.journal, &journal);
-    scoped_json summary = run->result.summary = gate_summarise(run->gate);
+    scoped_json summary = gate_summarise(run->gate);
+    run->result.summary = summary;
     run->result.journal = buffer_span(&journal);
     if (run->sandbox)
         conversation_end_turn(session, &run->job, &run->result);
