@@ -254,7 +254,7 @@ def leak(*unused):
 def test_a_password_in_an_exception_reaches_neither_program_nor_log(source, tmp_path):
     tools = {
         "tool": cloche.tool(lambda x: leak(), name="act"),
-        "validator": acting(Annotated[int, AfterValidator(leak)]),
+        "validator": acting(Annotated[int, AfterValidator(lambda x: leak())]),
     }
     settings = {} if source in tools else {source: leak}
     gate = cloche.Gate([tools.get(source, acting())], audit=tmp_path / "log", **settings)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -100,28 +101,67 @@ def test_every_keyword_of_the_checker_is_tried():
     }
 
 
-@pytest.mark.parametrize(
-    ("use", "if_valid", "if_not"),
-    [("input_schema", "done", "invalid"), ("deny", "denied", "done"), ("allow", "done", "denied")],
-)
-@pytest.mark.parametrize("seed", range(2))
-def test_the_checker_agrees_with_jsonschema(seed, use, if_valid, if_not):
-    maker = Maker(f"{use} {seed}")
+def outcomes(cases, gate):
+    result = governed(f"for name, x in {cases!a}: attempt(tools[name], x=x)", gate)
+    assert len(result.calls) == len(cases)
+    return statuses(result)
+
+
+def tool(name, schema, **traits):
+    return cloche.tool(lambda x: None, name=name, input_schema=schema, **traits)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_checker_agrees_with_jsonschema(seed):
+    maker = Maker(f"input_schema {seed}")
     schemas = {f"t{n}": maker.root() for n in range(SCHEMAS)}
     cases = [(name, maker.value()) for name in schemas for _ in range(VALUES)]
-    tools = [
-        cloche.tool(
-            lambda x: None,
-            name=name,
-            input_schema=schema if use == "input_schema" else {},
-            irreversible=use == "allow",
-        )
-        for name, schema in schemas.items()
-    ]
-    rules = [{"tool": name, "when": schema} for name, schema in schemas.items()]
-    gate = cloche.Gate(tools, **({} if use == "input_schema" else {use: rules}))
-    result = governed(f"for name, x in {cases!a}: attempt(tools[name], x=x)", gate)
+    gate = cloche.Gate([tool(name, schema) for name, schema in schemas.items()])
     valid = [Draft202012Validator(schemas[name]).is_valid({"x": x}) for name, x in cases]
-    assert len(result.calls) == len(cases) and 0.25 < sum(valid) / len(valid) < 0.75
-    for (name, x), is_valid, status in zip(cases, valid, statuses(result)):
-        assert status == (if_valid if is_valid else if_not), (schemas[name], x)
+    assert 0.25 < sum(valid) / len(valid) < 0.75
+    for (name, x), is_valid, status in zip(cases, valid, outcomes(cases, gate)):
+        assert status == ("done" if is_valid else "invalid"), (schemas[name], x)
+
+
+class RuleMaker(Maker):
+    """An alternative of a rule counts only for the types that it speaks of, so each names them."""
+
+    def schema(self, depth):
+        schema = super().schema(depth)
+        for name in ("anyOf", "oneOf") if isinstance(schema, dict) else ():
+            for branch in filter(lambda each: isinstance(each, dict), schema.get(name, ())):
+                branch.setdefault("type", self.some(TYPES, 2))
+        return schema
+
+
+def gate_that_can_work(use, schemas):
+    """Takes out of `schemas` those that are refused as rules."""
+    while True:
+        tools = [tool(name, {}, irreversible=use == "allow") for name in schemas]
+        rules = [{"tool": name, "when": schema} for name, schema in schemas.items()]
+        try:
+            return cloche.Gate(tools, **{use: rules})
+        except cloche.ConfigError as error:
+            del schemas[re.search(r"the rule for (\w+) cannot work", str(error))[1]]
+
+
+def has_null_member(value):
+    if isinstance(value, dict):
+        return any(each is None or has_null_member(each) for each in value.values())
+    return isinstance(value, list) and any(map(has_null_member, value))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rule_differs_from_jsonschema_only_by_being_stricter(seed):
+    maker = RuleMaker(f"rules {seed}")
+    schemas = {f"t{n}": maker.root() for n in range(SCHEMAS)}
+    allowing, denying = (gate_that_can_work(use, schemas) for use in ("allow", "deny"))
+    cases = [(name, maker.value()) for name in schemas for _ in range(VALUES)]
+    cases = [(name, x) for name, x in cases if not has_null_member({"x": x})]
+    seen = Counter()
+    for (name, x), *both in zip(cases, outcomes(cases, allowing), outcomes(cases, denying)):
+        is_valid = Draft202012Validator(schemas[name]).is_valid({"x": x})
+        sure = ["done", "denied"] if is_valid else ["denied", "done"]
+        assert both in (sure, ["denied", "denied"]), (schemas[name], x)
+        seen[is_valid, both == sure] += 1
+    assert min(seen[True, True], seen[False, True]) > 50, seen

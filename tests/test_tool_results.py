@@ -240,11 +240,13 @@ if typing.TYPE_CHECKING:
     import late_views
     from _typeshed import StrPath
     from late_views import Page, Public as Seen, Robot
+    Many = list[Seen]
 ROW = {"name": "Ann", "password_hash": "h4sh"}
 def renamed() -> Seen: return ROW
 def dotted() -> list[late_views.Public]: return [ROW]
 def either() -> Robot | Seen: return ROW
 def paged() -> Page[Seen]: return {"items": [ROW]}
+def aliased() -> Many: return [ROW]
 def absent() -> StrPath: return "a"
 def make():
     @dataclasses.dataclass
@@ -252,17 +254,20 @@ def make():
         name: str
     def local() -> Inner: return ROW
     return local
-TOOLS = [renamed, dotted, either, paged, absent, make()]
+TOOLS = [renamed, dotted, either, paged, aliased, absent, make()]
 """
 
 
-def test_a_hint_that_is_local_or_only_for_type_checkers_hides_fields_too(tmp_path, monkeypatch):
+def test_a_hint_that_is_only_for_type_checkers_hides_fields_too(tmp_path, monkeypatch):
     (tmp_path / "late_views.py").write_text(VIEWS)
     (tmp_path / "late_tools.py").write_text(TOOLS)
     monkeypatch.syspath_prepend(tmp_path)
     tools = importlib.import_module("late_tools").TOOLS
-    result = run_ok("renamed(), dotted(), either(), paged(), absent(), local()", tools=tools)
-    assert result.value == [PUBLIC, [PUBLIC], PUBLIC, {"items": [PUBLIC]}, "a", PUBLIC]
+    result = run_ok("renamed(), dotted(), either(), paged(), aliased(), absent()", tools=tools)
+    assert result.value == [PUBLIC, [PUBLIC], PUBLIC, {"items": [PUBLIC]}, [PUBLIC], "a"]
+    result = run("local()", tools=tools)
+    assert "Inner cannot be found" in result.error.message
+    assert "h4sh" not in repr(result)
 
 
 def test_a_hint_that_asks_for_everything_gets_it():

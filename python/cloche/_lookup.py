@@ -1,4 +1,4 @@
-"""Finds a class that a hint names, but that is not in its module's namespace."""
+"""Finds what a hint names, when its module defines that only for type checkers."""
 
 from __future__ import annotations
 
@@ -6,50 +6,44 @@ import ast
 import contextlib
 import inspect
 import sys
-from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 
-def _imports_for_checkers(module: ModuleType) -> Iterator[ast.Import | ast.ImportFrom]:
+def _for_checkers(module: ModuleType) -> list[ast.stmt]:
     try:
         tree = ast.parse(inspect.getsource(module))
     except (OSError, TypeError):  # typed at a prompt, or shipped without its source
-        return
-    for block in tree.body:
-        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):
-            yield from (
-                each for each in block.body if isinstance(each, (ast.Import, ast.ImportFrom))
-            )
+        return []
+    blocks = [each for each in tree.body if isinstance(each, ast.If)]
+    guarded = [each for each in blocks if ast.unparse(each.test).endswith("TYPE_CHECKING")]
+    return [statement for block in guarded for statement in block.body]
 
 
-def _imported(name: str, module: ModuleType) -> Any:
-    scope = {"__name__": module.__name__, "__package__": module.__package__}
-    for statement in _imports_for_checkers(module):
-        if any((each.asname or each.name.split(".")[0]) == name for each in statement.names):
-            with contextlib.suppress(ImportError):  # some modules exist only for type checkers
+def _defines(statement: ast.stmt, name: str) -> bool:
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return any((each.asname or each.name.split(".")[0]) == name for each in statement.names)
+    if isinstance(statement, ast.ClassDef):
+        return statement.name == name
+    names = [each for each in ast.walk(statement) if isinstance(each, ast.Name)]
+    return any(each.id == name and isinstance(each.ctx, ast.Store) for each in names)
+
+
+def _define(name: str, statements: list[ast.stmt], scope: dict[str, Any]) -> None:
+    """Run the statements that define the name, after the earlier ones that they need."""
+    for position, statement in enumerate(statements):
+        if _defines(statement, name):
+            used = {each.id for each in ast.walk(statement) if isinstance(each, ast.Name)}
+            for needed in used - scope.keys():
+                _define(needed, statements[:position], scope)
+            with contextlib.suppress(Exception):  # some modules exist only for type checkers
                 exec(ast.unparse(statement), scope)
-    return scope.get(name)
-
-
-def _local_class(name: str, module: ModuleType) -> type | None:
-    """Return the class that a function of the module defines, unless several functions do."""
-    found: dict[str, type] = {}
-    seen: set[int] = set()
-    waiting: list[type] = [object]
-    while waiting:
-        kind = waiting.pop()
-        is_here = vars(kind).get("__module__") == module.__name__
-        if is_here and kind.__qualname__.endswith(f"<locals>.{name}"):
-            found.setdefault(kind.__qualname__, kind)
-        waiting += [each for each in type.__subclasses__(kind) if id(each) not in seen]
-        seen.update(map(id, type.__subclasses__(kind)))
-    return found.popitem()[1] if len(found) == 1 else None
 
 
 def look_up(name: str, module_name: str) -> Any:
     """Return what the name stands for, or None. This may import a module."""
     module = sys.modules.get(module_name)
-    if module is None:
-        return None
-    return vars(module).get(name) or _imported(name, module) or _local_class(name, module)
+    scope = dict(vars(module)) if module else {}
+    if module and name not in scope:
+        _define(name, _for_checkers(module), scope)
+    return scope.get(name)

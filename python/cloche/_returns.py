@@ -322,7 +322,13 @@ def _by_name(name: str) -> Shape:
 
     def shaped(value: Any) -> Any:
         kind = next((each for each in type(value).__mro__ if each.__name__ == name), None)
-        return _shape_for_class(kind)(value) if kind else value
+        if kind:
+            return _shape_for_class(kind)(value)
+        if isinstance(value, (list, tuple)):
+            return list(map(shaped, value))
+        if _is_map(value) or _has_fields(type(value)):  # which of its fields may be sent?
+            raise _Misfit(f"the return hint's {name} cannot be found; define it at module level")
+        return value
 
     return shaped
 
