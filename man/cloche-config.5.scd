@@ -212,7 +212,7 @@ A server's tools are named SERVER.TOOL.
 
 *tools*
 	A map by the names of the server's tools. Each may have a *key*, which lists the arguments that
-	say which effect a call is, and *idempotent*, which replaces the server's own hint.
+	say which effect a call is, and *idempotent* and *irreversible*, which replace the server's own hints.
 
 *disabled*
 	Whether to leave the server out.

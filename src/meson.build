@@ -11,6 +11,7 @@ wire_sources = files(
   'base/mountinfo.c',
   'base/path.c',
   'base/procstat.c',
+  'base/scrub.c',
   'base/stamp.c',
   'base/store.c',
   'base/text.c',

@@ -287,3 +287,39 @@ def test_the_effects_of_earlier_turns_outlive_the_engine():
             box.run(BOTH, resume="previous")
         assert box.run(BOTH, resume="previous").status == "ok"
     assert shop.sent == ["a", "b"]
+
+
+def test_a_repair_in_steps_repeats_nothing():
+    shop = Shop()
+    with cloche.Sandbox(tools=shop.tools) as box:
+        for code in "send('a'); send('b'); 1 / 0", "send('a')", "send('b')", "send('c')":
+            box.run(code, resume="previous")
+    assert shop.sent == ["a", "b", "c"]
+
+
+def test_a_conversation_and_a_resumed_turn_know_each_others_effects():
+    shop = Shop()
+    with cloche.Sandbox(tools=shop.tools) as box:
+        first = box.run("1 / 0", resume="previous")
+        box.run("send('a'); 1 / 0", resume="previous")
+        box.run("send('a'); send('b'); 1 / 0", resume=first)
+        assert box.run("send('a'); send('b')", resume="previous").status == "ok"
+    assert shop.sent == ["a", "b"]
+
+
+def test_an_interrupted_question_leaves_little_in_a_chat():
+    made = []
+    large = cloche.tool(lambda: made.append(1) or "x" * (3 << 20), name="large")
+    chat = chat_of(cloche.Gate([large]), "large(); 1", "try: large()\nexcept ToolError: 2")
+    with pytest.raises(KeyboardInterrupt):
+        chat.run("Go.", on_step=lambda step: interrupt())
+    assert len(json.dumps(chat.messages)) < 2000
+    assert (chat.run("Again.").status, made) == ("ok", [1])
+
+
+def test_a_history_that_is_too_large_is_refused_and_spares_the_engine():
+    engine = shared_engine()
+    history = [{"role": "user", "content": "x" * (64 << 20)}]
+    with pytest.raises(cloche.ConfigError, match="over the limit"):
+        cloche.Agent(Model()).run("?", history=history)
+    assert cloche.run("1").value == 1 and shared_engine() is engine

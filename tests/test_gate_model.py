@@ -46,6 +46,7 @@ class Effect:
     sent: int
     used: int
     is_known: bool
+    failures_before: int
     is_matched: bool = True
 
 
@@ -77,6 +78,7 @@ class Model:
     def attempt(self, calls):
         for effect in self.effects:
             effect.is_matched = False
+        self.failures = 0
         self.denied_before = set(self.denied)
         self.denials, self.remembered = collections.Counter(), set()
         return [self.call(*call) for call in calls]
@@ -89,9 +91,15 @@ class Model:
         found += [each for each in self.unmatched(tool) if each.used == n]
         found += [e for e in self.effects if (e.tool, e.sent, e.is_known) == (tool, n, False)]
         for effect in found[:1]:
-            effect.is_matched = True
+            effect.is_matched, effect.failures_before = True, self.failures
             return effect
         return None
+
+    def repeats(self, tool, n):
+        """The irreversible effect that a program which starts over after a failure makes again."""
+        done = [e for e in self.effects if e.tool == tool == "sell" and e.is_matched and e.is_known]
+        older = [e for e in done if n in (e.sent, e.used) and e.failures_before < self.failures]
+        return older[0] if older else None
 
     def review(self, tool, n, is_exceptional):
         """Return the argument to run with, or the status."""
@@ -123,17 +131,20 @@ class Model:
         if not self.affords(tool):
             return "refused"
         by_default = tool == "sell" and not self.matches("allow", tool, n)
-        is_exceptional = bool(earlier or self.unmatched(tool))
+        is_exceptional = bool(earlier or self.unmatched(tool) or self.repeats(tool, n))
         asks = is_exceptional or by_default or self.matches("ask", tool, n)
         used = self.review(tool, n, is_exceptional) if asks else n
         if isinstance(used, str):
             return used
         if used != n and self.find(tool, used):
             return "replayed"
+        if self.repeats(tool, used) and not self.repeats(tool, n):
+            self.review(tool, used, True)
         self.ran.append((tool, used))
         status = "done" if used != FAILS_ON else "unknown" if tool == "sell" else "failed"
         if status != "failed" and tool != "read" and not earlier:
-            self.effects.append(Effect(tool, n, used, status == "done"))
+            self.effects.append(Effect(tool, n, used, status == "done", self.failures))
+        self.failures += status != "done"
         return status
 
 

@@ -153,6 +153,7 @@ def test_variables_last_and_output_is_exact(box):
     assert (result.out, result.err) == (b"a\0\xff", b"oh\n")
 
 
+@pytest.mark.once
 def test_large_and_awkward_values_cross_unchanged(box):
     box.add_tool("echo", echo)
     code = r"v = {'s': 'é\0\ud800' * 500_000, 'n': 10**30}; echo(**v) == v"

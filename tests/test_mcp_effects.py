@@ -222,3 +222,13 @@ def test_the_billing_example_is_exact_and_refunds_once():
     sizes = re.findall(r"(\d+) of tools, (\d+) of results", done.stdout)
     manual = (ROOT / "docs/mcp.md").read_text()
     assert len(sizes) == 2 and all(f"{int(size):,}" in manual for pair in sizes for size in pair)
+
+
+def test_the_id_of_another_run_as_resume_loses_no_effect(tmp_path):
+    with Client(configure(tmp_path)) as client:
+        stale = run_id(client.call("run_code", code="1 / 0"))
+        client.run("pay(n=1); 1 / 0")
+        client.run("1", resume=stale)
+        assert "1 replayed" in client.run("pay(n=1); 1 / 0")
+        assert "1 replayed" in client.run("pay(n=1)", resume=stale)
+    assert paid(tmp_path) == [{"n": 1}]

@@ -57,6 +57,8 @@ def test_only_some_errors_say_that_the_tool_did_not_run(web, answer, status):
     [
         ("no such invoice", "failed"),
         ("Error executing tool pay: The read operation timed out", "unknown"),
+        ("Error executing tool pay: no such invoice", "failed"),
+        ("Error executing tool pay", "unknown"),
         ("read ECONNRESET", "unknown"),
         ("Output validation error: 'id' is a required property", "unknown"),
     ],
@@ -152,3 +154,32 @@ def test_a_server_gets_a_short_list_of_variables_and_its_own(monkeypatch):
     for name in ("LOGNAME", "SHELL", "LC_CTYPE"):  # Python sets the last by itself
         variables.pop(name, None)
     assert variables == {"PATH": os.environ["PATH"], "USER": "u", "KEY": "own", "HOME": "/"}
+
+
+@pytest.mark.parametrize(
+    ("hints", "traits", "again"),
+    [
+        ({}, {}, "done"),
+        ({"destructiveHint": True}, {}, "denied"),
+        ({}, {"irreversible": True}, "denied"),
+    ],
+)
+def test_a_tool_that_is_said_to_be_irreversible_is_not_repeated_in_a_later_turn(
+    hints, traits, again
+):
+    with WebServer("modern") as server:
+        server.mock.tools = [tool("result", hints=hints)]
+        entry = {"url": server.url, "tools": {"result": traits}}
+        code = "tools.m.result(answer={'result': {'content': []}})"
+        with (
+            mcp_tools({"m": entry}) as tools,
+            cloche.Sandbox(gate=cloche.Gate(tools, allow=["*"])) as box,
+        ):
+            turns = [box.run(code, resume="previous") for _ in range(2)]
+    assert [each.calls[0].status for each in turns] == ["done", again]
+
+
+def test_a_rule_that_guards_covers_a_tool_under_its_servers_own_name_for_it(web):
+    for rules in {"allow": ["m.*"], "deny": ["res*"]}, {"allow": ["res*"]}:
+        result = cloche.run("tools.m.result()", gate=cloche.Gate(web.tools, **rules))
+        assert result.calls[0].status == "denied"

@@ -1,12 +1,14 @@
 """A rule judges what the tool gets, and no spelling gets a call past it."""
 
 import datetime
+import functools
 import json
+import os
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Optional
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 import cloche
 from governed import configure, governed, paid, records, script, statuses
@@ -267,3 +269,34 @@ def test_a_password_on_a_commands_standard_error_does_not_reach_the_program(tmp_
     script(tmp_path / "leak", f"echo 'cannot reach {URL}' >&2; exit 1")
     flag = configure(tmp_path, {"leak": {"command": ["./leak"]}})
     assert "app:[redacted]@db" in cli_json("run", flag, "-c", "leak()")["error"]["message"]
+
+
+def test_nor_does_one_at_the_cut_or_from_the_commands_environment(tmp_path):
+    tail = len("app:hunter2@db.test/shop\n")
+    script(tmp_path / "cut", f"echo '{URL}' >&2; printf '%{1024 - tail}s' x >&2; exit 1")
+    script(tmp_path / "own", 'echo "$BANK_API_KEY was refused, and $CLOCHE_TOKEN." >&2; exit 1')
+    own = {"command": ["./own"], "env": {"BANK_API_KEY": "plain-words"}}
+    flag = configure(tmp_path, {"cut": {"command": ["./cut"]}, "own": own})
+    assert "hunter2" not in cli_json("run", flag, "-c", "cut()")["error"]["message"]
+    result = cli_json("run", flag, "-c", "own()", env={**os.environ, "CLOCHE_TOKEN": "t" * 32})
+    assert result["error"]["message"].endswith("*********** was refused, and .")
+
+
+def test_nor_does_a_bound_keyword_or_the_input_that_a_library_quotes():
+    def fetch(what: str, secret: str):
+        if what == "header":
+            raise ValueError(f"Illegal header value {secret.encode()}")
+        TypeAdapter(int).validate_python({"iban": "DE-private"})
+
+    gate = cloche.Gate([functools.partial(fetch, secret="plain-words\n")])
+    messages = [governed(f"fetch({what!r})", gate).error.message for what in ("header", "row")]
+    assert "b'[redacted]\\n'" in messages[0]
+    assert "valid integer" in messages[1] and "DE-private" not in messages[1]
+
+
+def test_a_bound_may_be_a_decimal_and_a_doubt_is_told_from_a_match():
+    rule = {"tool": "act", "when": {"properties": {"x": {"minimum": Decimal("99.99")}}}}
+    gate = cloche.Gate([acting()], allow=["act"], deny=[rule])
+    assert governed("act(99.98)", gate).status == "ok"
+    assert "matches these arguments" in governed("act(99.99)", gate).error.message
+    assert "of another type" in governed("act('1')", gate).error.message

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from governed import configure, paid
 from serving import DOCUMENT, FOREVER, TOKEN, Server, check_schema
 from support import ROOT, wait_until
 
@@ -176,3 +177,26 @@ def test_run_code_carries_files_both_ways(server):
         fetch_files=["absent", "/etc/passwd", "out"],
     )
     assert answer["files"] == {"out": encoded(b"\xff\1\0")}
+
+
+def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(tmp_path):
+    once = "test -e waiting || { touch waiting; sleep 60; }"
+    slow = {"wait": {"command": ["sh", "-c", once], "read_only": True}}
+    code = "pay(n=1); wait()"
+    with Server(configure(tmp_path, slow), "--ready=0") as server:
+        connection = server.send("POST", "/v1/run", {"code": code})
+        wait_until((tmp_path / "waiting").exists)
+        connection.close()
+        while (answer := server.ask("POST", "/v1/run", {"code": code})).status == 409:
+            wait_until(lambda: server.runs("cancelled"))
+        assert [call["status"] for call in answer.json["calls"]] == ["replayed", "done"]
+        server.run(code)  # the last answer was heard, so this is a new request
+    assert paid(tmp_path) == [{"n": 1}] * 2
+
+
+def test_turns_can_be_a_conversation(tmp_path):
+    with Server(configure(tmp_path), "--ready=0") as server:
+        box = server.open()
+        for code in "pay(n=1); 1 / 0", "pay(n=1)":
+            server.run(code, at=box, resume="previous")
+    assert paid(tmp_path) == [{"n": 1}]

@@ -136,3 +136,20 @@ def test_a_name_in_base64_is_decoded_before_it_is_compared(server):
     call = modern("6 * 7")
     call["headers"]["Mcp-Name"] = "=?base64?cnVuX2NvZGU=?="
     assert "42" in said(server, call)
+
+
+def test_a_correction_with_no_sandbox_is_told_to_resume_and_repeats_nothing(tmp_path):
+    def run(code, **arguments):
+        answer = server.ask("POST", "/mcp", **modern(code, **arguments))
+        return answer.json["result"]["content"][0]["text"]
+
+    with Server(configure(tmp_path), "--ready=0") as server:
+        failed = run("pay(n=1); 1 / 0")
+        first = failed.rsplit("id: ", 1)[1]
+        assert "give its id as resume" in failed
+        corrected = server.threads.submit(run, "pay(n=1); pay(n=2)")
+        server.decide(server.pending(), approved=False)
+        assert f"made by the unfinished run {first}" in corrected.result()
+        assert "1 done" in run("pay(n=3)")
+        assert "1 done, 1 replayed" in run("pay(n=1); pay(n=2)", resume=first)
+    assert paid(tmp_path) == [{"n": n} for n in (1, 3, 2)]

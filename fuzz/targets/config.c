@@ -19,7 +19,7 @@ void fuzz(struct span input)
         return;
     }
     require_writable(config.root);
-    require(gate.approval_timeout_ms && gate.max_pending && gate.max_denials);
+    require(gate.approval_timeout_ms && gate.max_pending);
     for (size_t i = 0; i < gate.limits.count; i++)
         require(gate.limits.items[i].most >= 0);
     for (size_t i = 0; i < gate.tools.count; i++)

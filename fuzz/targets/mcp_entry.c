@@ -17,6 +17,11 @@ void fuzz(struct span input)
         return;
     require(!endpoint.url != !endpoint.command && endpoint.timeout_ms && endpoint.start_timeout_ms);
     require(!endpoint.command || endpoint.command->argv.items[0][0] == '/');
+    scoped_json tools =
+        json_pack("{s{s{s{s{}}} sO*}}", "pay", "input_schema", "properties", "to", "key",
+                  value_member(json_object_get(endpoint.traits, "pay"), "key"));
+    if (endpoint_check_tools(&endpoint, tools, &err) < 0)
+        require(json_object_size(endpoint.traits) && err.kind == ERROR_CONFIG);
     for (size_t i = 0; i < endpoint.headers.count; i++) {
         struct span line = span_of(endpoint.headers.items[i]);
         scoped_string name = span_copy(take_until(&line, ':'));

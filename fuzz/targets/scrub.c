@@ -1,7 +1,7 @@
 /* An error message. */
 #include "harness.h"
 
-#include "gate/scrub.h"
+#include "base/scrub.h"
 
 #define SECRET "planted7secret"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import os
 import threading
@@ -263,7 +262,10 @@ class Chat:
     def _remember_interrupted(self, question: str, attempt: Attempt) -> None:
         if not attempt._has_effects:
             return
-        effects = base64.b64encode(attempt._journal).decode()
+        carry: Request[dict[str, str]] = Request(
+            shared_engine(), {"op": "carry"}, [attempt._journal]
+        )
+        effects = carry.wait()["effects"]
         self.messages = [
             *self.messages,
             {"role": "user", "content": question},

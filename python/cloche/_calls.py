@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import queue
+import re
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
@@ -24,6 +25,9 @@ T = TypeVar("T")
 HandOver = Callable[[Callable[[], None]], None]
 
 _LINGER_S = 0.05
+_SECRET_LENGTH_LEAST = 8
+# The parameters of a statement in SQLAlchemy's errors, and the input in Pydantic's.
+_QUOTED_DATA = re.compile(r"\n\[parameters: .*|, input_value=.*(?=, input_type=)")
 
 
 class _SpareLoop:
@@ -107,6 +111,18 @@ def describe(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
         return type(error).__name__
+
+
+def _describe_failure(tool: Tool, error: BaseException) -> str:
+    """Leave out the data that libraries quote, and what the caller bound to the tool."""
+    text = _QUOTED_DATA.sub("", describe(error))
+    function = tool.function
+    while isinstance(function, functools.partial):
+        for value in (*function.args, *function.keywords.values()):
+            if isinstance(value, str) and len(value.strip()) >= _SECRET_LENGTH_LEAST:
+                text = text.replace(value.strip(), "[redacted]")
+        function = function.func
+    return text
 
 
 async def _await(awaitable: Awaitable[Any]) -> Any:
@@ -212,7 +228,7 @@ class Invocation:
             elif isinstance(result, AsyncIterator):
                 result = self.settle(_collect(result))
         except BaseException as error:
-            return self._outcome_of(tool, error), _message(describe(error))
+            return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
         try:
             return "returned", self._on_tools_thread(functools.partial(tool._encode_result, result))
         except Exception as error:

@@ -19,6 +19,7 @@ from ._outbox import Outbox
 from ._settings import serialise
 
 PROTOCOL = 1
+_LINE_MAX = 64 << 20
 _EXIT_WAIT_S = 5
 
 
@@ -125,6 +126,8 @@ class Engine:
     @staticmethod
     def _frame(header: Mapping[str, Any], blobs: Sequence[bytes]) -> list[bytes]:
         line = serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
+        if len(line) > _LINE_MAX:  # the engine could not say whose it was, and would fail them all
+            raise ConfigError(f"the settings and history are over the limit of {_LINE_MAX} bytes")
         return [line.encode(), *blobs]
 
     def _read(self, fd: int) -> None:

@@ -91,11 +91,14 @@ class Result:
         if self.calls:
             counts = collections.Counter(call["status"] for call in self.calls)
             yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
+        yield from self._call_lines()
+        yield from (f"note: {note}" for note in self.notes)
+
+    def _call_lines(self) -> Iterator[str]:
         for group, title in _GROUPS.items():
             if self._summary[group]["count"]:
                 yield f"{title}:"
                 yield from _describe_calls(**self._summary[group])
-        yield from (f"note: {note}" for note in self.notes)
 
 
 def show(value: Any) -> str:

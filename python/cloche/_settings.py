@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import decimal
 import json
 import os
 from collections.abc import Mapping
@@ -16,6 +17,8 @@ def _plain(value: object) -> object:
         return os.fsdecode(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, decimal.Decimal) and decimal.Decimal(repr(float(value))) == value:
+        return float(value)
     if hasattr(value, "total_seconds"):
         return value.total_seconds()
     raise TypeError(f"{value!r:.80} is not a number, string, list or map")

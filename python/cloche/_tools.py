@@ -134,6 +134,10 @@ def _narrowed(whole: Tool, partial: functools.partial[Any]) -> Tool:
 
 
 def _from_function(function: Function, name: str | None) -> Tool:
+    if hasattr(function, "args_schema"):
+        raise ConfigError("for a LangChain tool, give these keywords to cloche.from_langchain")
+    if hasattr(function, "forward") and hasattr(function, "inputs"):
+        raise ConfigError("for a smolagents tool, give these keywords to ClocheExecutor(tools=...)")
     if not callable(function):
         raise ConfigError(f"a tool must be a function, not {function!r:.80}")
     if isinstance(function, functools.partial) and isinstance(inner := function.func, Tool):

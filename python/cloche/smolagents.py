@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import pickle
+from collections.abc import Mapping
 from typing import Any
 
 from smolagents import FinalAnswerTool
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
-from ._adapting import GateOrSettings, gate_with, merged_output
+from ._adapting import GateOrSettings, add_line, gate_with, merged_output
 from ._errors import ConfigError
 from ._gate import Gate
 from ._langchain import from_langchain
@@ -40,6 +41,7 @@ def _receive():
 _receive()
 del _receive
 """
+_ANSWER_AGAIN = "Make no call again. Give a final answer that tells what really happened."
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
@@ -86,6 +88,11 @@ def _as_tool(name: str, theirs: Any) -> Tool:
     return tool(function, name=name, description=theirs.description, input_schema=schema)
 
 
+def _went_otherwise(call: Mapping[str, Any]) -> bool:
+    """Whether the code's answer may tell of something else than what happened."""
+    return bool(call["status"] == "unknown" or (call["status"] == "done" and "edited" in call))
+
+
 def _pickled(name: str, value: object) -> bytes:
     try:
         return pickle.dumps(value, protocol=4)
@@ -96,10 +103,18 @@ def _pickled(name: str, value: object) -> bytes:
 class ClocheExecutor(PythonExecutor):
     """Runs an agent's code in one open sandbox. Its tools and managed agents stay on the host.
 
-    `gate` is a Gate, or a map of a Gate's keywords, to govern them. `options` are the sandbox's.
+    `gate` is a Gate, or a map of a Gate's keywords, to govern them. `tools` gives a tool, by its
+    name, keywords of `cloche.tool` such as `irreversible`. `options` are the sandbox's.
     """
 
-    def __init__(self, *, gate: GateOrSettings = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        gate: GateOrSettings = None,
+        tools: Mapping[str, Mapping[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        self._traits = dict(tools or {})
         self.sandbox = Sandbox(**options)
         self.state: dict[str, Any] = {}  # where the agent looks for the output of a failed step
         self._given_gate = gate
@@ -120,7 +135,10 @@ class ClocheExecutor(PythonExecutor):
     def send_tools(self, tools: dict[str, Any]) -> None:
         """The stock final_answer does nothing. One of the user's own is a tool like any other."""
         theirs = {name: each for name, each in tools.items() if type(each) is not FinalAnswerTool}
-        self._gate = gate_with(self._given_gate, [_as_tool(*each) for each in theirs.items()])
+        for name in self._traits.keys() - theirs.keys():
+            raise ConfigError(f"tools: the agent has no tool named {name!r}")
+        ours = [tool(_as_tool(k, v), **self._traits.get(k, {})) for k, v in theirs.items()]
+        self._gate = gate_with(self._given_gate, ours)
 
     def send_variables(self, variables: dict[str, Any]) -> None:
         self._fresh.update({name: _pickled(name, value) for name, value in variables.items()})
@@ -134,7 +152,10 @@ class ClocheExecutor(PythonExecutor):
         self._check(result)
         is_final = isinstance(result.value, dict) and list(result.value) == [_FINAL]
         output = result.value[_FINAL] if is_final else result.value
-        return CodeOutput(output, shorten(merged_output(result), _LOGS_MAX), is_final)
+        logs = shorten(merged_output(result), _LOGS_MAX)
+        if is_final and any(map(_went_otherwise, result.calls)):
+            return CodeOutput(output, add_line(logs, _ANSWER_AGAIN), False)
+        return CodeOutput(output, logs, is_final)
 
     def _set_up(self) -> None:
         variables = pickle.dumps((self._fresh, self._earlier), protocol=4)
@@ -145,4 +166,4 @@ class ClocheExecutor(PythonExecutor):
         self.state["_print_outputs"] = shorten(result.stdout, _LOGS_MAX)
         if result.status != "ok":
             lines = [f"The code ended with the status {result.status}.", shorten(result.stderr)]
-            raise InterpreterError("\n".join([*lines, *result.notes]))
+            raise InterpreterError("\n".join([*lines, *result._call_lines(), *result.notes]))

@@ -111,11 +111,17 @@ static void step_failed(struct agent *agent, const char *status, struct span why
                         const struct result *result)
 {
     transcript_say(agent->messages, "user", why);
-    if (can_repair(agent, status))
+    if (can_repair(agent, status)) {
         transcript_say(agent->messages, "user",
                        span_of(prompt_advice(status, summary_effects(agent->summary))));
-    else
-        end(agent, status, NULL, why);
+    } else {
+        /* The report of a program that failed has its effects already. */
+        scoped_buffer text = {0};
+        buffer_add(&text, why);
+        if (!result || strcmp(result->status, "ok") == 0)
+            prompt_add_effects(&text, agent->summary);
+        end(agent, status, NULL, buffer_span(&text));
+    }
     report_step(agent, status, why, result);
 }
 
@@ -141,6 +147,8 @@ static void step_answered(struct agent *agent, const struct result *result)
     buffer_add_text(&remark, "The program's answer was: ");
     transcript_add_short(&remark, buffer_span(&text), TEXT_SHOWN);
     transcript_say(agent->messages, "user", buffer_span(&remark));
+    /* A program that caught the error may say that nothing happened. */
+    prompt_add_unknown(&text, result->summary);
     if (prompt_add_edits(&edits, result)) {
         step_edited(agent, value, buffer_span(&text), buffer_span(&edits), result);
         return;

@@ -86,18 +86,31 @@ void prompt_add_calls(struct buffer *out, const char *indent, const json_t *summ
                                                 : MAX(CALL_SHOWN, EFFECTS_SHOWN / shown));
 }
 
+static bool add_group(struct buffer *out, const json_t *summary, const char *group,
+                      const char *title)
+{
+    if (!summary_count(summary, group))
+        return false;
+    buffer_add_format(out, "\n%s", title);
+    prompt_add_calls(out, "- ", summary, group);
+    return true;
+}
+
+bool prompt_add_unknown(struct buffer *out, const json_t *summary)
+{
+    return add_group(out, summary, "unknown", "Calls that may or may not have taken effect:");
+}
+
+bool prompt_add_effects(struct buffer *out, const json_t *summary)
+{
+    bool has_done = add_group(out, summary, "done", "Calls that are already done:");
+    return prompt_add_unknown(out, summary) || has_done;
+}
+
 static void add_summary(struct buffer *out, const json_t *summary)
 {
-    static const char *const groups[][2] = {
-        {"done", "Calls that are already done:"},
-        {"unknown", "Calls that may or may not have taken effect:"},
-        {"not_done", "Calls that were not done:"},
-    };
-    for (size_t i = 0; i < COUNT(groups); i++) {
-        if (summary_count(summary, groups[i][0]))
-            buffer_add_format(out, "\n%s", groups[i][1]);
-        prompt_add_calls(out, "- ", summary, groups[i][0]);
-    }
+    prompt_add_effects(out, summary);
+    add_group(out, summary, "not_done", "Calls that were not done:");
 }
 
 bool prompt_add_earlier_effects(struct buffer *out, const json_t *summary)

@@ -41,7 +41,11 @@ static void turn_down(struct call *call, enum call_status status, struct span wh
         replay_if_done(call))
         return;
     scoped_string message = span_copy(why);
-    call_turn_down(call, status, "%s", message);
+    const char *cause = !call->is_admitted            ? ""
+                        : call->change.is_by_reviewer ? "a reviewer changed this call, and then "
+                                                      : "before_call changed this call, and then ";
+    call_turn_down(call, status, "%s%s%s", cause,
+                   cause[0] && status == CALL_INVALID ? "it had " : "", message);
 }
 
 static int finish_change(struct call *call, bool has_changed, struct error *err)
@@ -55,6 +59,11 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
         scoped_json after = parse(spelling_shown(&call->args));
         call->edit = call->edit ?: json_object();
         edit_record(call->edit, bound, wanted, before, after);
+        scoped_json unhooked = parse(buffer_span(&call->before_hook));
+        if (unhooked)
+            edit_hide_hook(call->edit, unhooked, before);
+    } else if (has_changed) {
+        buffer_add(&call->before_hook, buffer_span(&change.shown));
     }
     if (!call->tool->binds)
         return 0;

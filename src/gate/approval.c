@@ -1,7 +1,7 @@
 #include "gate/approval.h"
 
+#include "base/scrub.h"
 #include "base/text.h"
-#include "gate/scrub.h"
 #include "json/read.h"
 
 #include <time.h>

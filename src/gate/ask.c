@@ -103,15 +103,19 @@ static void put_to_reviewer(struct call *call)
         approvals_ask(&call->gate->approvals, petition);
 }
 
-static void take_earlier_edit(struct call *call)
+/* Returns whether it has, and then the call may be gone. */
+static bool take_earlier_edit(struct call *call)
 {
     struct error unused;
     scoped_json edit = value_parse(buffer_span(&call->effect->edit), &unused);
+    if (call->has_taken_earlier_edit || !edit_is_whole(edit))
+        return false;
     scoped_json bound = value_parse(buffer_span(&call->args.text), &unused);
     scoped_json wanted = edit_apply(bound, edit);
     call->has_taken_earlier_edit = true;
     call->step--; /* for the case that it changes nothing */
     call_change_args(call, wanted, true);
+    return true;
 }
 
 /* With the same key, an idempotent tool's second try is the first one's effect. */
@@ -132,11 +136,11 @@ bool call_seek_approval(struct call *call)
     if (call->is_approved && (!call->match.effect || call->match.effect == call->approved_despite))
         return true;
     bool is_harmless = is_harmless_retry(call);
-    bool was_allowed = is_harmless && call->effect->flags & EFFECT_ALLOWED;
-    if (was_allowed && lacks_earlier_edit(call) && !call->has_taken_earlier_edit) {
-        take_earlier_edit(call);
+    bool had_approval = is_harmless && call->effect->flags & EFFECT_ALLOWED;
+    if (had_approval && lacks_earlier_edit(call) && take_earlier_edit(call))
         return false;
-    }
+    /* A default or a hook may give other arguments this time, which nobody has allowed. */
+    bool was_allowed = had_approval && digest_equals(call->digest, call->effect->final);
     if (call->match.kind && (!is_harmless || lacks_earlier_edit(call)))
         string_replace(&call->objection, replay_explain(call));
     if (!call->objection && (was_allowed || call->is_approved || !call->asks_because))

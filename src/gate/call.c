@@ -52,12 +52,16 @@ struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *
 
 static void call_free(struct call *call)
 {
-    TAILQ_REMOVE(&call->gate->calls, call, siblings);
+    struct gate *gate = call->gate;
+    TAILQ_REMOVE(&gate->calls, call, siblings);
+    if (gate->awaits_tools && TAILQ_EMPTY(&gate->calls))
+        gate->client->idle(gate->owner);
     call_drop_binding(call);
     timer_free(call->hold);
     spelling_free(&call->args);
     buffer_free(&call->given);
     buffer_free(&call->sent);
+    buffer_free(&call->before_hook);
     fingerprints_free(&call->fingerprints);
     call_change_free(&call->change);
     json_decref(call->edit);
@@ -95,8 +99,12 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
     bool is_old_trouble = call->match.kind == MATCH_SAME && call->progress < RUNNING;
     gate->findings.ledger.has_trouble |=
         status != CALL_DONE && status != CALL_REPLAYED && !is_old_trouble;
+    if (status == CALL_UNKNOWN && call->effect)
+        gate_note_call(
+            gate, string_format("A call to %s may or may not have taken effect", call->tool->name));
     call->progress = ENDED;
     replay_let_go(call);
+    gate->matcher.failures += status == CALL_FAILED || status == CALL_UNKNOWN;
     gate->findings.ledger.entries[call->entry].status = status;
     if (call_status_is_not_done(status))
         ledger_set_sent(&gate->findings.ledger, call->entry, buffer_span(&call->sent));

@@ -26,7 +26,8 @@ struct call {
     bool has_placeholder, has_binding, is_admitted;
     struct bound_reading *reading;
     struct call_change change;
-    json_t *edit; /* a reviewer's, as in edit.h, or NULL */
+    struct buffer before_hook; /* the arguments as shown; empty unless the hook changed them */
+    json_t *edit;              /* a reviewer's, as in edit.h, or NULL */
 
     struct match match;
     struct effect *effect; /* that it makes, or tries again */

@@ -1,5 +1,6 @@
 #include "gate/edit.h"
 
+#include "gate/redact.h"
 #include "json/canonical.h"
 #include "json/decimal.h"
 
@@ -74,7 +75,8 @@ int edit_check(const json_t *merged, const json_t *bound, const json_t *wanted,
     return fail_config(err, 0, "the tool's validators make another value of it");
 }
 
-static void set_side(json_t *change, const char *side, json_t *value)
+/* Returns whether the value is kept whole. */
+static bool set_side(json_t *change, const char *side, json_t *value)
 {
     scoped_buffer text = {0};
     value_dump(value, &text);
@@ -84,6 +86,7 @@ static void set_side(json_t *change, const char *side, json_t *value)
                             start ? value_from_text(span_of(start)) : json_incref(value));
     else
         json_object_del(change, side);
+    return !start;
 }
 
 static void record_one(json_t *edit, const char *key, json_t *shown_before, json_t *shown_after)
@@ -93,7 +96,8 @@ static void record_one(json_t *edit, const char *key, json_t *shown_before, json
         json_object_set_new(edit, key, change = json_object());
         set_side(change, "from", json_object_get(shown_before, key));
     }
-    set_side(change, "to", json_object_get(shown_after, key));
+    if (!set_side(change, "to", json_object_get(shown_after, key)))
+        json_object_set(change, "abridged", json_true());
 }
 
 void edit_record(json_t *edit, const json_t *bound, const json_t *wanted, json_t *shown_before,
@@ -111,6 +115,31 @@ void edit_record(json_t *edit, const json_t *bound, const json_t *wanted, json_t
                                      json_object_get(shown_after, key)))
             record_one(edit, key, shown_before, shown_after);
     }
+}
+
+void edit_hide_hook(json_t *edit, json_t *before_hook, const json_t *after_hook)
+{
+    const char *key;
+    json_t *change;
+    json_object_foreach (edit, key, change) {
+        json_t *own = json_object_get(before_hook, key), *now = json_object_get(change, "to");
+        if (canonical_equal(own, json_object_get(after_hook, key)))
+            continue;
+        set_side(change, "from", own);
+        if (is_map(now) || json_is_array(now)) /* of which the hook's part may be left */
+            json_object_update_new(change, json_pack("{ss sb}", "to", REDACTED, "abridged", true));
+    }
+}
+
+bool edit_is_whole(const json_t *edit)
+{
+    const char *key;
+    const json_t *change;
+    json_object_foreach ((json_t *)edit, key, change) {
+        if (json_object_get(change, "abridged"))
+            return false;
+    }
+    return true;
 }
 
 json_t *edit_apply(json_t *args, const json_t *edit)

@@ -11,6 +11,11 @@ struct digest fingerprint_digest(const char *tool, const json_t *args)
     return digest_of(buffer_span(&text));
 }
 
+bool fingerprint_is_whole(struct fingerprint fingerprint)
+{
+    return (fingerprint.form & FINGERPRINT_KIND) <= FINGERPRINT_BOUND;
+}
+
 static bool has(const struct fingerprints *set, unsigned form, struct digest digest)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -48,8 +53,7 @@ bool fingerprints_agree(const struct fingerprints *call, const struct fingerprin
 {
     for (size_t i = 0; i < call->count; i++) {
         const struct fingerprint *own = &call->items[i];
-        if (!(own->form & FINGERPRINT_REDACTED) &&
-            (own->form & FINGERPRINT_KIND) != FINGERPRINT_KEY &&
+        if (!(own->form & FINGERPRINT_REDACTED) && fingerprint_is_whole(*own) &&
             has(earlier, own->form, own->digest))
             return true;
     }

@@ -8,7 +8,8 @@
 enum {
     FINGERPRINT_GIVEN, /* of the arguments before they were bound */
     FINGERPRINT_BOUND,
-    FINGERPRINT_KEY, /* of the bound arguments that the tool's key names */
+    FINGERPRINT_KEY,      /* of the bound arguments that the tool's key names */
+    FINGERPRINT_LIKENESS, /* with no key, of the one argument that most likely stands for one */
     FINGERPRINT_KIND = 3,
     /* Flags. */
     FINGERPRINT_EDITED = 4,   /* by a hook or a reviewer */
@@ -29,6 +30,8 @@ struct fingerprints {
 };
 
 struct digest fingerprint_digest(const char *tool, const json_t *args);
+/* Whether it is of all the arguments. */
+bool fingerprint_is_whole(struct fingerprint fingerprint);
 /* Does nothing if the set has it already, edited or not, or is full. */
 void fingerprints_add(struct fingerprints *set, unsigned form, struct digest digest);
 void fingerprints_add_all(struct fingerprints *set, const struct fingerprints *more,

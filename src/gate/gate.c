@@ -1,6 +1,6 @@
+#include "base/scrub.h"
 #include "gate/call.h"
 #include "gate/relay.h"
-#include "gate/scrub.h"
 #include "gate/summary.h"
 
 #include <stdlib.h>
@@ -94,13 +94,34 @@ void gate_open(struct gate *gate, json_t *layers)
     budget_reserve(gate->budget, &gate->charge);
 }
 
-void gate_close(struct gate *gate)
+static struct call *first_without_effect(const struct gate *gate)
+{
+    struct call *call = TAILQ_FIRST(&gate->calls);
+    while (call && call->effect && call->progress >= RUNNING)
+        call = TAILQ_NEXT(call, siblings);
+    return call;
+}
+
+void gate_wind_down(struct gate *gate)
 {
     gate->is_halted = gate->approvals.is_stopped = true;
     invocation_abandon(&gate->relay);
     budget_stop(gate->budget);
     budget_release(gate->budget, &gate->charge);
     audit_log_forget(gate->trail.log, &gate->record);
+    for (struct call *call; (call = first_without_effect(gate));)
+        call_cut_short(call);
+}
+
+bool gate_await_tools(struct gate *gate)
+{
+    return gate->awaits_tools = !TAILQ_EMPTY(&gate->calls);
+}
+
+void gate_close(struct gate *gate)
+{
+    gate->awaits_tools = false;
+    gate_wind_down(gate);
     for (struct call *call; (call = TAILQ_FIRST(&gate->calls));)
         call_cut_short(call);
     add_counted_notes(gate);

@@ -28,6 +28,7 @@ struct gate_client {
     void (*unhealthy)(void *owner);
     /* `failure` is set if the audit log lacks some of this run. The gate may now be freed. */
     void (*finished)(void *owner, const struct error *failure);
+    void (*idle)(void *owner); /* see gate_await_tools */
 };
 
 struct gate_findings {
@@ -49,6 +50,10 @@ void gate_open(struct gate *gate, json_t *layers);
 /* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
  * gate's own settings, and is good only for intake_free afterwards. */
 void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner);
+/* Starts nothing more, and abandons every call but those whose tools are making an effect. */
+void gate_wind_down(struct gate *gate);
+/* After that: returns whether any is left, and then the client's `idle` is called when none is. */
+bool gate_await_tools(struct gate *gate);
 /* Abandons all that is under way. From here on nothing more is run, and the findings are final. */
 void gate_close(struct gate *gate);
 /* The run's id, labels, language, command and code, less the secrets that its calls carried. */

@@ -1,5 +1,6 @@
 #include "gate/intake.h"
 
+#include "gate/identity.h"
 #include "gate/trail.h"
 #include "json/decimal.h"
 #include "json/defaults.h"
@@ -76,28 +77,22 @@ static struct digest add_fingerprints(struct intake *intake, const struct gate_s
     return digest;
 }
 
-static struct digest digest_key(const struct tool *tool, const json_t *args)
+/* To a repair, an argument whose default is null is the same whether it is spelled out or not. */
+static void add_without_nulls(struct intake *intake, const json_t *args)
 {
-    scoped_json key = json_object();
+    const json_t *parameters = json_object_get(intake->tool->schema, "properties"), *value;
+    scoped_json fewer = NULL;
     const char *name;
-    for (size_t i = 0; (name = json_string_value(json_array_get(tool->key, i))); i++)
-        json_object_set(key, name, json_object_get(args, name) ?: json_null());
-    return fingerprint_digest(tool->name, key);
-}
-
-/* A number that comes first says which thing is meant, and a later one how much. */
-static struct digest digest_subject(const struct tool *tool, json_t *args)
-{
-    json_t *parameters = json_object_get(tool->schema, "properties") ?: args, *value;
-    const char *first = json_object_iter_key(json_object_iter(parameters)), *name;
-    scoped_json subject = json_object();
-    json_object_foreach (args, name, value) {
-        enum value_type type = value_type(value);
-        if ((first && strcmp(name, first) == 0) ||
-            !(type == VALUE_INTEGER || type == VALUE_NUMBER || decimal_is(value)))
-            json_object_set(subject, name, value);
+    json_object_foreach ((json_t *)args, name, value) {
+        if (json_is_null(value) &&
+            json_is_null(json_object_get(json_object_get(parameters, name), "default"))) {
+            fewer = fewer ?: json_copy((json_t *)args);
+            json_object_del(fewer, name);
+        }
     }
-    return fingerprint_digest(tool->name, subject);
+    if (fewer)
+        fingerprints_add(&intake->fingerprints, FINGERPRINT_BOUND,
+                         fingerprint_digest(intake->name, fewer));
 }
 
 /* `intake->digest` is that of `args`. */
@@ -107,12 +102,18 @@ static void judge(struct intake *intake, const struct gate_settings *settings, j
     if (policy_judge(&settings->policy, tool, args, &intake->asks_because) == RULING_DENY) {
         intake->refusal = string_format("%s was denied: %s", tool->name, intake->asks_because);
         intake->refused_as = CALL_DENIED;
-    } else if (tool->key) {
-        intake->subject = digest_key(tool, args);
-        fingerprints_add(&intake->fingerprints, FINGERPRINT_KEY, intake->subject);
-    } else {
-        intake->subject = intake->asks_because ? digest_subject(tool, args) : intake->digest;
+        return;
     }
+    add_without_nulls(intake, args);
+    if (tool->key) {
+        intake->subject = identity_key(tool, args);
+        fingerprints_add(&intake->fingerprints, FINGERPRINT_KEY, intake->subject);
+        return;
+    }
+    intake->subject = intake->asks_because ? identity_subject(tool, args) : intake->digest;
+    if (!tool->read_only)
+        fingerprints_add(&intake->fingerprints, FINGERPRINT_LIKENESS,
+                         identity_likeness(tool, args));
 }
 
 static void take_bound(struct intake *intake, const struct gate_settings *settings, json_t *args)

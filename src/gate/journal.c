@@ -146,20 +146,19 @@ static void close_effect(struct journal *journal, struct effect *effect)
                       (struct span){0});
 }
 
-/* The effects of a tool that the answer did not use are still there to be tried again. */
+/* The effects that the answer did not come to are still there to be tried again. */
 static void close_answered(struct journal *journal)
 {
-    scoped_json used = json_object();
+    bool has_closed = false;
     for (size_t i = 0; i < journal->count; i++) {
-        if (journal->effects[i]->flags & EFFECT_REACHED)
-            json_object_set_nocheck(used, journal->effects[i]->tool, json_true());
-    }
-    for (size_t i = 0; i < journal->count; i++) {
-        if (journal->effects[i]->state && json_object_get(used, journal->effects[i]->tool))
-            close_effect(journal, journal->effects[i]);
+        struct effect *effect = journal->effects[i];
+        if (effect->state && effect->flags & EFFECT_REACHED) {
+            close_effect(journal, effect);
+            has_closed = true;
+        }
     }
     /* The key of an effect that is forgotten here must not be given out again. */
-    if (json_object_size(used))
+    if (has_closed)
         journal->origin = stamp_id("run");
 }
 

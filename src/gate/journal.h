@@ -20,6 +20,7 @@ enum {
     EFFECT_ALLOWED = 2, /* so a retry that cannot repeat it needs no second approval */
     EFFECT_REACHED = 4, /* the latest attempt made it, or matched it */
     EFFECT_CLOSED = 8, /* it was part of an earlier question's answer, so no repair need match it */
+    EFFECT_ELSEWHERE = 16, /* closed, and of a run that is no attempt at this one */
 };
 
 struct effect {
@@ -34,8 +35,9 @@ struct effect {
     struct buffer edit;  /* as in edit.h; empty if no reviewer changed them */
     struct buffer answer;
     /* For this attempt only. */
-    bool is_busy;    /* a call is making it, or is about to try again */
-    bool has_raised; /* it is done, but the program got an error */
+    bool is_busy;           /* a call is making it, or is about to try again */
+    bool has_raised;        /* it is done, but the program got an error */
+    size_t failures_before; /* as the matcher counted when it was made or replayed */
 };
 
 /* `bytes` are a whole saved journal, or else go at the end of the last one. */

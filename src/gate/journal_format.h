@@ -1,4 +1,4 @@
-/* Shared by journal.c and journal_format.c. */
+/* Shared by journal.c, journal_format.c and journal_merge.c. */
 #pragma once
 
 #include "gate/journal.h"

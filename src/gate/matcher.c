@@ -15,6 +15,11 @@ static bool is_in_question(const struct effect *effect)
     return effect->state == EFFECT_UNKNOWN || effect->has_raised || effect->flags & EFFECT_CLOSED;
 }
 
+static bool is_unknown(const struct effect *effect)
+{
+    return effect->state == EFFECT_UNKNOWN;
+}
+
 static bool exists(const struct effect *effect)
 {
     return effect->state != EFFECT_NONE;
@@ -42,7 +47,7 @@ static struct effect *find_by_arguments(struct effect_index *index, const struct
     struct effect *found[CANDIDATES_MAX];
     for (size_t i = 0; i < call->count; i++) {
         struct fingerprint name = call->items[i];
-        if (name.form & FINGERPRINT_REDACTED)
+        if (name.form & FINGERPRINT_REDACTED || !fingerprint_is_whole(name))
             continue;
         name.form = (unsigned char)((name.form & FINGERPRINT_KIND) | flags);
         size_t count = effect_index_find(index, name, found, COUNT(found));
@@ -52,6 +57,28 @@ static struct effect *find_by_arguments(struct effect_index *index, const struct
         }
     }
     return NULL;
+}
+
+static struct effect *find_alike(struct effect_index *index, const struct fingerprints *call)
+{
+    struct effect *found = NULL;
+    for (size_t i = 0; i < call->count && !found; i++) {
+        struct fingerprint name = {FINGERPRINT_LIKENESS, call->items[i].digest};
+        if ((call->items[i].form & FINGERPRINT_KIND) == FINGERPRINT_LIKENESS)
+            effect_index_find(index, name, &found, 1);
+    }
+    return found;
+}
+
+struct effect *matcher_find_alike_unmatched(struct matcher *matcher,
+                                            const struct fingerprints *call)
+{
+    return find_alike(&matcher->unmatched, call);
+}
+
+struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct fingerprints *call)
+{
+    return find_alike(&matcher->unknown, call);
 }
 
 void matcher_note_start(struct matcher *matcher, struct effect *effect)
@@ -94,9 +121,12 @@ struct match matcher_find(struct matcher *matcher, const struct fingerprints *ca
     if (effect)
         return (struct match){MATCH_SAME, effect};
     effect = find_by_arguments(&matcher->in_question, call, 0);
-    if (!effect)
-        return (struct match){0};
-    return (struct match){effect->state == EFFECT_UNKNOWN ? MATCH_SAME : MATCH_REPEAT, effect};
+    if (effect)
+        return (struct match){is_unknown(effect) ? MATCH_SAME : MATCH_REPEAT, effect};
+    effect = matcher->failures ? find_by_arguments(&matcher->irreversible, call, 0) : NULL;
+    if (effect && effect->failures_before < matcher->failures)
+        return (struct match){MATCH_REPEAT, effect};
+    return (struct match){0};
 }
 
 size_t matcher_find_unmatched(struct matcher *matcher, const char *tool, struct effect **found,
@@ -118,6 +148,10 @@ void matcher_note_outcome(struct matcher *matcher, struct effect *effect)
 {
     if (is_in_question(effect))
         add_by_arguments(&matcher->in_question, effect, 0);
+    if (is_unknown(effect))
+        add_by_arguments(&matcher->unknown, effect, 0);
+    else if (exists(effect) && effect->flags & EFFECT_IRREVERSIBLE && !is_unmatched(effect))
+        add_by_arguments(&matcher->irreversible, effect, 0);
 }
 
 /* What the calls have in common that could be told apart only by their order. */
@@ -170,6 +204,8 @@ void matcher_init(struct matcher *matcher, struct journal *journal, const struct
         .unmatched.belongs = is_unmatched,
         .unmatched_by_tool.belongs = is_unmatched,
         .in_question.belongs = is_in_question,
+        .unknown.belongs = is_unknown,
+        .irreversible.belongs = exists,
         .by_key.belongs = exists,
         .denied.belongs = exists,
         .keys_given.belongs = exists,
@@ -188,6 +224,8 @@ void matcher_free(struct matcher *matcher)
     effect_index_free(&matcher->unmatched);
     effect_index_free(&matcher->unmatched_by_tool);
     effect_index_free(&matcher->in_question);
+    effect_index_free(&matcher->unknown);
+    effect_index_free(&matcher->irreversible);
     effect_index_free(&matcher->by_key);
     effect_index_free(&matcher->denied);
     effect_index_free(&matcher->keys_given);

@@ -10,25 +10,32 @@ struct match {
         MATCH_KEY_ONLY,  /* it has that effect's key, and other arguments */
         MATCH_REPEAT,    /* it is a new effect, just like one that the program may think undone */
         MATCH_SUSPECTED, /* it may be that effect of an earlier attempt, spelled another way */
+        MATCH_ALIKE,     /* it may be a retry of that unknown effect, spelled another way */
     } kind;
     struct effect *effect;
 };
 
 struct matcher {
     struct journal *journal;
+    size_t failures; /* of this attempt's tools, after which a program may start over */
     /* Private. */
     struct effect_index unmatched, unmatched_by_tool; /* of earlier attempts */
-    struct effect_index in_question, by_key, denied, keys_given;
+    struct effect_index in_question, unknown, by_key, denied, keys_given;
+    struct effect_index irreversible; /* that this attempt has made or replayed */
 };
 
 void matcher_init(struct matcher *matcher, struct journal *journal, const struct toolset *tools);
 void matcher_free(struct matcher *matcher);
 
-/* Any kind but MATCH_SUSPECTED. */
+/* Any kind before MATCH_SUSPECTED. */
 struct match matcher_find(struct matcher *matcher, const struct fingerprints *call);
 /* Fills `found` with up to `most` of the tool's effects that this attempt has yet to match. */
 size_t matcher_find_unmatched(struct matcher *matcher, const char *tool, struct effect **found,
                               size_t most);
+/* These return an effect with the call's likeness, or NULL. */
+struct effect *matcher_find_alike_unmatched(struct matcher *matcher,
+                                            const struct fingerprints *call);
+struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct fingerprints *call);
 /* What a person said of that call in an earlier attempt, or NULL. */
 const struct effect *matcher_find_denial(struct matcher *matcher, const struct fingerprints *call);
 

@@ -99,6 +99,32 @@ static void on_tool_done(struct invocation *invocation, enum tool_outcome outcom
         take_failure(call, outcome, answer);
 }
 
+/* An MCP tool counts as irreversible if it says nothing. Most of those only read, and a rule that
+ * allows one is taken to say so. */
+static bool cannot_be_undone(const struct call *call)
+{
+    return call->tool->irreversible && (!call->tool->is_unmarked || call->asks_because);
+}
+
+/* A call that may be an unknown effect with other arguments gets that one's key, so that a service
+ * makes only one of the two. */
+static void give_key(struct call *call, struct effect *effect)
+{
+    const struct effect *earlier = call->match.effect;
+    bool is_the_same = call->match.kind == MATCH_SAME || call->match.kind == MATCH_KEY_ONLY;
+    if (is_the_same && earlier->state == EFFECT_UNKNOWN &&
+        !digest_equals(earlier->key, (struct digest){0})) {
+        effect->key = earlier->key;
+        if (call->tool->idempotent && !digest_equals(earlier->final, call->digest))
+            gate_note_call(call->gate,
+                           string_format("A call to %s had the key of an earlier one with other "
+                                         "arguments, which may be the one that took effect",
+                                         call->tool->name));
+    } else {
+        call->occurrence = matcher_assign_key(&call->gate->matcher, effect);
+    }
+}
+
 static void begin_effect(struct call *call)
 {
     struct gate *gate = call->gate;
@@ -107,17 +133,19 @@ static void begin_effect(struct call *call)
     call->effect = effect;
     effect->is_busy = true;
     effect->flags = EFFECT_ALLOWED | EFFECT_REACHED;
-    /* An MCP tool counts as irreversible if it says nothing, and most of those only read. */
-    effect->flags |= call->tool->irreversible && !call->tool->asks ? EFFECT_IRREVERSIBLE : 0;
-    effect->final = call->digest;
+    effect->flags |= cannot_be_undone(call) ? EFFECT_IRREVERSIBLE : 0;
+    effect->failures_before = gate->matcher.failures;
     fingerprints_add_all(&effect->fingerprints, &call->fingerprints, 0);
-    string_replace(&effect->tool, string_copy(call->tool->name));
-    journal_set_sent(gate->journal, effect, buffer_span(&call->sent));
-    buffer_free(&effect->edit);
+    give_key(call, effect);
+    /* A retry that spells out what a reviewer wrote is still that edited call. */
+    if (call->edit || !digest_equals(call->digest, effect->final)) {
+        journal_set_sent(gate->journal, effect, buffer_span(&call->sent));
+        buffer_free(&effect->edit);
+    }
     if (call->edit)
         value_dump(call->edit, &effect->edit);
-    if (digest_equals(effect->key, (struct digest){0}))
-        call->occurrence = matcher_assign_key(&gate->matcher, effect);
+    effect->final = call->digest;
+    string_replace(&effect->tool, string_copy(call->tool->name));
     journal_settle(gate->journal, effect, EFFECT_UNKNOWN, (struct span){0});
     matcher_note_start(&gate->matcher, effect);
 }

@@ -71,6 +71,13 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
     return 0;
 }
 
+/* A rule that guards covers an MCP server's tool under the name that the server has for it too. */
+static bool names(const struct rule_entry *rule, const struct tool *tool)
+{
+    const char *dot = tool->asks && rule->ruling != RULING_ALLOW ? strchr(tool->name, '.') : NULL;
+    return glob_matches(rule->glob, tool->name) || (dot && glob_matches(rule->glob, dot + 1));
+}
+
 /* A rule for many tools says by "required" which of them it is about. */
 static bool is_about(const struct rule_entry *rule, const struct tool *tool, const json_t *args)
 {
@@ -82,7 +89,7 @@ static bool is_about(const struct rule_entry *rule, const struct tool *tool, con
         if (schema_lacks_member(tool->schema, name) && !json_object_get(args, name))
             return false;
     }
-    return glob_matches(rule->glob, tool->name);
+    return names(rule, tool);
 }
 
 /* Arguments that defy a rule's schema are not let in by it, and do not slip past it. */
@@ -108,6 +115,10 @@ enum ruling policy_judge(const struct policy *policy, const struct tool *tool, c
     if (ruling != RULING_ALLOW && !strongest)
         *reason = string_copy(tool->asks ? "the tool is not marked read-only"
                                          : "the tool is irreversible");
+    else if (ruling != RULING_ALLOW && schema_check_rule(strongest->when, args) != SCHEMA_MATCH)
+        *reason = string_format("the %s rule '%s' may match these arguments: a value that it "
+                                "speaks of is absent, of another type, or cannot be checked",
+                                ruling == RULING_ASK ? "ask" : "deny", strongest->glob);
     else if (ruling != RULING_ALLOW)
         *reason = string_format("the %s rule '%s' matches%s", ruling == RULING_ASK ? "ask" : "deny",
                                 strongest->glob, strongest->when ? " these arguments" : "");

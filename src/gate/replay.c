@@ -1,7 +1,6 @@
 /* The steps that keep an effect from happening twice. */
 #include "gate/call.h"
 
-#include "base/text.h"
 #include "gate/edit.h"
 
 #include <sys/param.h>
@@ -12,9 +11,6 @@
 #define QUIET_MS 500
 #define BUSY_MS 5000
 #define MOMENT_MS 25
-/* A model is shown only the two ends of a long traceback. */
-#define EFFECTS_QUOTED 3
-#define QUOTED_BYTES 1200
 
 static void on_hold_over(void *owner)
 {
@@ -61,6 +57,7 @@ static void note_reached(struct gate *gate, struct effect *effect)
     if (effect->flags & EFFECT_REACHED)
         return;
     effect->flags |= EFFECT_REACHED;
+    effect->failures_before = gate->matcher.failures;
     gate->holding.matched_ms = uv_now(gate->loop);
     wake_held(gate);
 }
@@ -135,7 +132,7 @@ bool replay_match(struct call *call)
     call->holds_key = tool->key != NULL;
     if (match.effect)
         note_reached(gate, match.effect);
-    if (match.effect && match.effect->state == EFFECT_UNKNOWN) {
+    if (match.kind == MATCH_SAME) {
         call->effect = match.effect;
         call->effect->is_busy = true;
     }
@@ -163,6 +160,16 @@ static uint64_t hold_until_ms(const struct call *call)
     return MIN(since_ms + BUSY_MS, MAX(since_ms, active_ms) + QUIET_MS);
 }
 
+static bool weigh_unknown(struct call *call)
+{
+    struct effect *alike = matcher_find_alike_unknown(&call->gate->matcher, &call->fingerprints);
+    if (alike && alike->is_busy) /* its retry may yet settle it */
+        return hold(call, BUSY_MS);
+    if (alike)
+        call->match = (struct match){MATCH_ALIKE, alike};
+    return true;
+}
+
 bool replay_weigh_doubt(struct call *call)
 {
     struct gate *gate = call->gate;
@@ -172,84 +179,17 @@ bool replay_weigh_doubt(struct call *call)
                               "bad arguments for %s: \"" REDACTED "\" stands for a secret that is "
                               "not shown, so give the real value",
                               call->tool->name);
-    if (call->tool->read_only || call->match.kind || call->is_approved ||
-        !matcher_find_unmatched(&gate->matcher, call->tool->name, &suspect, 1))
+    if (call->tool->read_only || call->match.kind || call->is_approved)
         return true;
+    if (!matcher_find_unmatched(&gate->matcher, call->tool->name, &suspect, 1))
+        return weigh_unknown(call);
     uint64_t now_ms = uv_now(gate->loop);
     call->held_since_ms = call->held_since_ms ?: now_ms;
     uint64_t until_ms = hold_until_ms(call);
     if (now_ms < until_ms)
         return hold(call, until_ms - now_ms);
     gate->holding.was_in_vain = true;
+    suspect = matcher_find_alike_unmatched(&gate->matcher, &call->fingerprints) ?: suspect;
     call->match = (struct match){MATCH_SUSPECTED, suspect};
     return true;
-}
-
-static void add_quote(struct buffer *out, const struct effect *effect, size_t most)
-{
-    struct span sent = buffer_span(&effect->sent), start = span_take(&sent, most);
-    scoped_json tool = json_string(effect->tool);
-    value_add_text(tool, out);
-    buffer_add_byte(out, ' ');
-    buffer_add(out, (struct span){start.data, text_whole_length(start)});
-    buffer_add_text(out, sent.length || !start.length ? "..." : "");
-    struct error unused;
-    scoped_json edit = value_parse(buffer_span(&effect->edit), &unused);
-    buffer_add_text(out, edit ? ", of which a reviewer changed " : "");
-    edit_add_text(edit, out);
-}
-
-static char *explain_suspicion(struct call *call)
-{
-    struct effect *found[EFFECTS_QUOTED + 1];
-    size_t count =
-        matcher_find_unmatched(&call->gate->matcher, call->tool->name, found, COUNT(found));
-    scoped_buffer quotes = {0};
-    for (size_t i = 0; i < count && found[i]->tool[0]; i++) {
-        buffer_add_text(&quotes, i ? "; " : " (");
-        if (i == EFFECTS_QUOTED || quotes.length >= QUOTED_BYTES) {
-            buffer_add_text(&quotes, "and more");
-            break;
-        }
-        add_quote(&quotes, found[i], QUOTED_BYTES - quotes.length);
-    }
-    return string_format("it may repeat an effect that an earlier attempt made with other "
-                         "arguments%s%s",
-                         buffer_data(&quotes), quotes.length ? ")" : "");
-}
-
-char *replay_explain(struct call *call)
-{
-    const struct effect *effect = call->match.effect;
-    scoped_buffer quote = {0};
-    switch (call->match.kind) {
-    case MATCH_NONE:
-        return NULL;
-    case MATCH_SAME:
-        return string_copy("this very call was made before, and whether it took effect is unknown");
-    case MATCH_KEY_ONLY:
-        add_quote(&quote, effect, QUOTED_BYTES);
-        return string_format("a call with the same key and other arguments %s (%s)",
-                             effect->state == EFFECT_UNKNOWN ? "may have taken effect"
-                                                             : "is already done",
-                             buffer_data(&quote));
-    case MATCH_REPEAT:
-        return string_copy(effect->flags & EFFECT_CLOSED
-                               ? "this very call was already done, for an earlier question"
-                               : "this very call is already done, though it gave no result");
-    default:
-        return explain_suspicion(call);
-    }
-}
-
-const char *replay_advice(const struct call *call)
-{
-    if (call->match.kind == MATCH_SUSPECTED)
-        return ". Make those earlier calls first, with exactly those arguments and in place of any "
-               "call that means the same: they will return their results, and will not take "
-               "effect again. New calls can follow them";
-    if (call->match.kind == MATCH_KEY_ONLY && call->match.effect->state != EFFECT_UNKNOWN)
-        return ". With exactly those arguments the call returns its result, and does not take "
-               "effect again";
-    return "";
 }

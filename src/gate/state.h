@@ -32,7 +32,8 @@ struct gate {
     struct health health;
     bool has_noted[SYMPTOM_COUNT], has_noted_state;
     TAILQ_HEAD(, call) calls;
-    bool is_halted; /* by a health check, or by gate_close */
+    bool awaits_tools;
+    bool is_halted; /* by a health check, or from gate_wind_down on */
 
     /* For the run's own start and end. */
     struct charge charge;

@@ -1,20 +1,28 @@
 #include "sandbox/conversation.h"
 
+#include "gate/journal_merge.h"
 #include "gate/summary.h"
 
 void conversation_begin_turn(const struct session *session, struct job *job)
 {
     struct journal *journal = &job->journal;
-    if (job->conversation != CONVERSATION_FOLLOWS)
-        return;
-    if (session->conversation.length) {
+    if (!job->conversation && journal->run.text[0] && session->conversation.length)
+        job->conversation = CONVERSATION_RESUMES;
+    if (job->conversation && session->conversation.length) {
         struct journal latest = {.listener = journal->listener, .owner = journal->owner};
         struct error unused;
         journal_load(&latest, buffer_span(&session->conversation), &unused);
-        journal_free(journal);
-        *journal = latest;
+        if (job->conversation == CONVERSATION_RESUMES) {
+            journal_merge(journal, &latest);
+            journal->origin = latest.origin;
+            journal_free(&latest);
+        } else {
+            journal_free(journal);
+            *journal = latest;
+        }
     }
-    journal_begin_question(journal);
+    if (job->conversation == CONVERSATION_FOLLOWS)
+        journal_begin_question(journal);
 }
 
 static bool has_reached_an_effect(const struct journal *journal)

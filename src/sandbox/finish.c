@@ -4,6 +4,9 @@
 #include "sandbox/run_state.h"
 
 #include <errno.h>
+#include <sys/param.h>
+
+#define TOOLS_GRACE_MS 3000
 #include <stdlib.h>
 
 static void run_free(struct run *run)
@@ -113,6 +116,7 @@ static void finish(void *owner)
 {
     struct run *run = owner;
     struct sandbox *sandbox = run->sandbox;
+    gate_close(run->gate);
     if (run->upload)
         channel_close(run->upload, ECANCELED);
     const char *loss = run->session->is_lasting ? describe_loss(run) : NULL;
@@ -146,6 +150,20 @@ static void finish(void *owner)
     bridge_settle(run->bridge, on_bridge_settled);
 }
 
+void run_finish_now(void *owner)
+{
+    struct run *run = owner;
+    timer_set(run->deadline, 0, finish);
+}
+
+/* A program may crash while other calls are in flight. What comes of them spares a repair from
+ * asking a person about each. */
+static uint64_t grace_ms(const struct run *run)
+{
+    uint64_t used_ms = MIN(run->evidence.wall_ms, run->options.timeout_ms);
+    return MIN(TOOLS_GRACE_MS, run->options.timeout_ms - used_ms);
+}
+
 void run_finish_soon(void *owner)
 {
     struct run *run = owner;
@@ -153,5 +171,5 @@ void run_finish_soon(void *owner)
         return;
     turn_close(run);
     run->phase = FINISHING;
-    timer_set(run->deadline, 0, finish);
+    timer_set(run->deadline, gate_await_tools(run->gate) ? grace_ms(run) : 0, finish);
 }

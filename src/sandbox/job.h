@@ -27,7 +27,8 @@ struct job {
     enum {
         CONVERSATION_NONE,
         CONVERSATION_FOLLOWS, /* `journal` serves only if the sandbox has no conversation yet */
-        CONVERSATION_RESUMES, /* `journal` takes the conversation's place */
+        CONVERSATION_RESUMES, /* `journal` gains the conversation's effects. A resumed run in a
+                                 sandbox that has a conversation always does this. */
     } conversation;
 };
 

@@ -173,7 +173,8 @@ static void on_report(void *owner, enum report_kind kind, json_t *body, const ch
 
 static struct gate *make_gate(struct run *run)
 {
-    static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report};
+    static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
+                                              run_finish_now};
     struct job *job = &run->job;
     struct subject subject = {
         .run = run->evidence.id.text,

@@ -43,6 +43,8 @@ struct run {
 
 /* finish.c. The finishing is done from a timer, since the caller may be reading the stream. */
 void run_finish_soon(void *owner);
+/* Ends the wait for tools that run_finish_soon may have begun. */
+void run_finish_now(void *owner);
 /* For the gate to call when it has finished: logs the run, tells its client, and frees it. */
 void run_report(void *owner, const struct error *failure);
 

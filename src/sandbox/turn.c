@@ -29,7 +29,10 @@ void turn_close(struct run *run)
         run->evidence.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
     clock_stop(&run->clock);
     bridge_stop(run->bridge);
-    gate_close(run->gate);
+    if (was_cut_short(run))
+        gate_close(run->gate);
+    else
+        gate_wind_down(run->gate);
 }
 
 static void on_sweep_overdue(void *owner)

@@ -2,6 +2,7 @@
 
 #include "base/command.h"
 #include "base/fd.h"
+#include "base/scrub.h"
 #include "loop/writer.h"
 
 #include <errno.h>
@@ -9,12 +10,15 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define READ_BYTES (64 * KIB)
-#define COMPLAINT_MAX KIB
+#define COMPLAINT_MAX (16 * KIB)
+#define COMPLAINT_SHOWN KIB
+#define SECRET_BYTES_LEAST 8
 #define LEFTOVER_READS 16 /* enough for the largest pipe */
 
 enum {
@@ -32,6 +36,7 @@ struct child {
     struct watch *watches[4];
     struct buffer output, complaint;
     size_t output_size;
+    struct strings env;
     child_listener *listener; /* may be NULL */
     child_callback *ended;    /* NULL once abandoned */
     void *owner;
@@ -72,6 +77,7 @@ static void child_free(struct child *child)
         close_stream(child, which);
     buffer_free(&child->output);
     buffer_free(&child->complaint);
+    strings_free(&child->env);
     free(child);
 }
 
@@ -115,6 +121,38 @@ static void on_input_written(void *owner)
         close_stream(child, INPUT);
 }
 
+/* Whether the variable's name or value says that it is a credential. */
+static bool is_secret(const char *assignment)
+{
+    scoped_buffer scrubbed = {0};
+    scrub_secrets(span_of(assignment), &scrubbed);
+    return !span_equals(buffer_span(&scrubbed), assignment);
+}
+
+static void hide_value(struct buffer *text, const char *assignment)
+{
+    struct span value = span_of(assignment), name;
+    if (!span_split(&value, '=', &name) || value.length < SECRET_BYTES_LEAST)
+        return;
+    for (char *start = (char *)buffer_data(text), *at = start;
+         (at = memmem(at, text->length - (size_t)(at - start), value.data, value.length)) &&
+         is_secret(assignment);
+         at += value.length)
+        memset(at, '*', value.length);
+}
+
+/* Credentials go first, since one that is cut in two cannot be recognised. */
+static void trim_complaint(struct child *child)
+{
+    scoped_buffer whole = child->complaint;
+    child->complaint = (struct buffer){0};
+    scrub_secrets(buffer_span(&whole), &child->complaint);
+    for (size_t i = 0; whole.length && i < child->env.count; i++)
+        hide_value(&child->complaint, child->env.items[i]);
+    if (child->complaint.length > COMPLAINT_SHOWN)
+        buffer_consume(&child->complaint, child->complaint.length - COMPLAINT_SHOWN);
+}
+
 /* The pipes are not waited for: something that it left running may hold them open. */
 static void on_exit_seen(void *owner)
 {
@@ -127,6 +165,7 @@ static void on_exit_seen(void *owner)
         for (int reads = 0; reads < LEFTOVER_READS && read_some(child, which); reads++)
             ;
     }
+    trim_complaint(child);
     struct child_ending ending = {status, buffer_span(&child->output), child->output_size,
                                   buffer_span(&child->complaint)};
     while (ending.complaint.length && ending.complaint.data[ending.complaint.length - 1] == '\n')
@@ -240,6 +279,8 @@ struct child *child_converse(uv_loop_t *loop, const struct host_command *command
         .ended = ended,
         .owner = owner,
     };
+    for (size_t i = 0; i < command->env.count; i++)
+        strings_add(&child->env, string_copy(command->env.items[i]));
     if (launch(child, command) < 0) {
         error_set(err, ERROR_SANDBOX, errno, "its command cannot be started");
         child_free(child);

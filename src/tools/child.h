@@ -7,7 +7,7 @@ struct child_ending {
     int status;         /* as waitpid gives it */
     struct span output; /* stops growing past TOOL_VALUE_MAX */
     size_t output_size;
-    struct span complaint; /* the end of its standard error */
+    struct span complaint; /* the end of its standard error, less any credentials */
 };
 
 struct child;

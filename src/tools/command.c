@@ -43,14 +43,14 @@ static bool is_set(const struct strings *env, const char *assignment)
     return false;
 }
 
-/* A tool has no use for the key that seals the record of what it did, nor for the token that
- * approves its calls, and one that shows its environment would give them to the program. */
+/* A tool has no use for the key that seals the record of what it did, nor for a server's
+ * tokens, and one that shows its environment would give them to the program. */
 static void inherit_environment(struct strings *env)
 {
     for (char **variable = environ; *variable; variable++) {
         struct span name = {*variable, strcspn(*variable, "=")};
         if (!is_set(env, *variable) && !span_equals(name, AUDIT_KEY_VARIABLE) &&
-            !span_equals(name, REVIEWER_TOKEN_VARIABLE))
+            !span_equals(name, TOKEN_VARIABLE) && !span_equals(name, REVIEWER_TOKEN_VARIABLE))
             strings_add(env, string_copy(*variable));
     }
 }

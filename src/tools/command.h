@@ -5,6 +5,7 @@
 #include "tools/tool.h"
 
 /* Of `cloche serve`. No command inherits it. */
+#define TOKEN_VARIABLE "CLOCHE_TOKEN"
 #define REVIEWER_TOKEN_VARIABLE "CLOCHE_REVIEWER_TOKEN"
 
 struct host_command {

@@ -58,6 +58,7 @@ static int check_shape(const json_t *definition, struct error *err)
         {"read_only", VALUE_BOOLEAN},
         {"irreversible", VALUE_BOOLEAN},
         {"asks", VALUE_BOOLEAN},
+        {"unmarked", VALUE_BOOLEAN},
         {"plain_json", VALUE_BOOLEAN},
         {"files", VALUE_ARRAY},
         {"key", VALUE_ARRAY},
@@ -77,7 +78,10 @@ static int read_key(struct tool *tool, const json_t *definition, struct error *e
         return fail_config(err, 0, "a read-only tool has no effects for a key to tell apart");
     for (size_t i = 0; i < json_array_size(tool->key); i++) {
         const json_t *name = json_array_get(tool->key, i);
-        if (value_type(name) != VALUE_STRING || schema_lacks_member(tool->schema, value_text(name)))
+        const char *path = value_text(name);
+        scoped_string first = span_copy((struct span){path, strcspn(path, ".")});
+        if (value_type(name) != VALUE_STRING ||
+            (schema_lacks_member(tool->schema, path) && schema_lacks_member(tool->schema, first)))
             return read_refuse(name, "the name of one of its arguments", err);
     }
     return 0;
@@ -108,6 +112,7 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
         return fail_within(err, "cost");
     tool->read_only = json_is_true(json_object_get(definition, "read_only"));
     tool->irreversible = json_is_true(json_object_get(definition, "irreversible"));
+    tool->is_unmarked = json_is_true(json_object_get(definition, "unmarked"));
     tool->asks = json_is_true(json_object_get(definition, "asks"));
     tool->idempotent = json_is_true(json_object_get(definition, "idempotent"));
     read_binding(tool, definition);

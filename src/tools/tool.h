@@ -71,6 +71,7 @@ struct tool {
     bool binds;      /* its own side converts and validates the arguments, before they are judged */
     bool takes_call; /* it is told the call's key */
     bool read_only, irreversible, idempotent;
+    bool is_unmarked;      /* it counts as irreversible only because nobody has said */
     bool asks;             /* unless a rule allows it, as an irreversible one does */
     bool takes_plain_json; /* it would read a tagged value as a map, and the schema would not */
     const struct tool_provider *provider;

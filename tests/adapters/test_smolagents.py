@@ -97,3 +97,17 @@ def test_an_object_comes_out_as_its_repr():
     with ClocheExecutor() as executor:
         last = executor("class A:\n def __repr__(self): return 'an A'\nfinal_answer(A())")
     assert (last.output, last.is_final_answer) == ("an A", True)
+
+
+def test_the_model_learns_of_effects_and_edits_and_a_tool_can_be_marked(server):
+    server.say(
+        code("price('tea', 9); 1 / 0"),
+        code("final_answer(price('tea', 9) and price('tea', 8))"),
+        code("final_answer('one each')"),
+    )
+    gate = {"approver": lambda request: cloche.Decision(True, args={"item": "tea", "count": 1})}
+    executor = ClocheExecutor(gate=gate, tools={"price": {"irreversible": True}})
+    with code_agent(server, executor, tools=[price]) as agent:
+        assert agent.run("?") == "one each"
+    assert "already done" in str(server.seen[1].body["messages"][-2:])
+    assert "count from 8 to 1" in str(server.seen[2].body["messages"][-2:])

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "gate/scrub.h"
+#include "base/scrub.h"
 
 #include <time.h>
 

@@ -39,7 +39,7 @@ def test_two_nodes_finish_every_run_though_one_is_killed_midway(runs, add_node, 
     with Pool(gate=gate, timeout=300) as pool:
         results = list(pool.map(f"pay({n}) + 1" for n in range(runs)))
 
-    assert living_nodes() == 1
+    wait_until(lambda: living_nodes() == 1, 60)
     assert [each.value for each in results] == [3 * n + 1 for n in range(runs)]
     assert paid == dict.fromkeys(range(runs), 1)
     replayed = [each for each in results if each.calls[0].status == "replayed"]

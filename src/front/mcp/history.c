@@ -72,6 +72,14 @@ void history_absorb(struct history *history, struct record *record, const struct
     }
 }
 
+void history_leave_session(struct history *history, const struct session *session)
+{
+    for (struct record *each = latest(history); each; each = TAILQ_NEXT(each, others)) {
+        if (each->unfinished_in == session)
+            each->unfinished_in = NULL;
+    }
+}
+
 static void forget_oldest(struct history *history)
 {
     size_t runs = 0, bytes = 0;

@@ -42,6 +42,7 @@ struct record *history_find_unheard(const struct history *history, struct digest
 /* Makes the ids of the records that are unfinished in `session` stand for `record`, which has
  * carried their effects further. */
 void history_absorb(struct history *history, struct record *record, const struct session *session);
+void history_leave_session(struct history *history, const struct session *session);
 /* Ends its use. `result` is NULL if nothing ran. */
 void history_update(struct history *history, struct record *record, struct digest call,
                     const struct result *result);

@@ -14,6 +14,7 @@
 #define TAKEN_AS_RESUMED \
     "This same call was sent before, and its answer may have been lost. So this run resumed that " \
     "one, and repeated none of its effects. To repeat them on purpose, send it once more."
+#define GIVE_ID "To finish this run's job without repeating its effects, give its id as resume."
 #define RESUME \
     "\"resume\": {\"type\": \"string\", \"description\": \"The id of a run that failed part way. " \
     "Tool calls that it completed return their results, and do not take effect again.\"}"
@@ -23,7 +24,6 @@ struct program {
     struct run *run;
     struct record *record;
     const char *note;
-    bool follows; /* the earlier runs of its sandbox, since it resumes none */
 };
 
 static void on_output(void *owner, int stream, struct span bytes)
@@ -47,11 +47,12 @@ static void on_finished(void *owner, const struct result *result, const struct e
     if (service->overseer)
         service->overseer->finished(service->setup->owner, program->run, result, failure);
     const struct session *session = errand->desk->session;
-    if (result && (program->follows || record->unfinished_in == session) &&
-        summary_effects(result->summary))
+    if (result && summary_effects(result->summary))
         history_absorb(&errand->service->history, record, session);
     record->unfinished_in = session->has_unfinished_effects ? session : NULL;
     history_update(&errand->service->history, record, errand->digest, result);
+    if (service->keeps_no_sandbox && session->has_unfinished_effects && !program->note)
+        program->note = GIVE_ID;
     if (result) {
         errand->run = record->last_id;
         errand_finish(errand, report_content(result, program->note),
@@ -87,11 +88,13 @@ static int prepare_job(struct program *program, struct job *job, struct error *e
     if (!gate_settings_callback(gate, CALLBACK_APPROVER))
         gate_settings_set_callback(gate, CALLBACK_APPROVER, "mcp-client", &question_provider,
                                    errand);
-    program->follows = !program->record;
-    job->conversation = program->follows ? CONVERSATION_FOLLOWS : CONVERSATION_RESUMES;
+    job->conversation = program->record ? CONVERSATION_RESUMES : CONVERSATION_FOLLOWS;
     if (program->record &&
         journal_load(&job->journal, buffer_span(&program->record->journal), err) < 0)
         return -1;
+    const struct mcp_overseer *overseer = errand->service->overseer;
+    if (overseer && overseer->add_effects)
+        overseer->add_effects(errand->service->setup->owner, &job->journal);
     return gate_settings_finish(gate, err);
 }
 

@@ -22,6 +22,8 @@ struct mcp_overseer {
     void (*started)(void *owner, struct run *run);
     void (*finished)(void *owner, struct run *run, const struct result *result,
                      const struct error *failure);
+    /* Adds what else a run must not repeat. May be NULL. */
+    void (*add_effects)(void *owner, struct journal *journal);
 };
 
 /* The user's settings, which are applied afresh for each sandbox and each run. */

@@ -103,6 +103,7 @@ static void close_desks(struct mcp_service *service)
         LIST_REMOVE(desk, others);
         if (service->overseer)
             service->overseer->closing(service->setup->owner, desk->session);
+        history_leave_session(&service->history, desk->session);
         session_close(desk->session, NULL, NULL);
         free(desk->name);
         free(desk);

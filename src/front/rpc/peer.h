@@ -54,6 +54,7 @@ int remote_guard(struct peer *peer, struct message *message, struct error *err);
 int remote_stubs(struct peer *peer, struct message *message, struct error *err);
 int remote_ask(struct peer *peer, struct message *message, struct error *err);
 int remote_check_agent(struct peer *peer, struct message *message, struct error *err);
+int remote_carry(struct peer *peer, struct message *message, struct error *err);
 int remote_extract(struct peer *peer, struct message *message, struct error *err);
 int remote_open(struct peer *peer, struct message *message, struct error *err);
 int remote_stats(struct peer *peer, struct message *message, struct error *err);

@@ -139,3 +139,19 @@ int remote_extract(struct peer *peer, struct message *message, struct error *err
     peer_send_done(peer, message, json_pack("{so}", "blocks", list));
     return 0;
 }
+
+/* The blob is the journal of a question that was interrupted. */
+int remote_carry(struct peer *peer, struct message *message, struct error *err)
+{
+    scoped(journal_free) struct journal journal = {0};
+    if (message->size > MESSAGE_BLOBS_MAX)
+        return fail_config(err, 0, "the journal is too large");
+    if (journal_load(&journal, message->blobs, err) < 0)
+        return -1;
+    journal_end_question(&journal, false);
+    scoped_buffer saved = {0};
+    journal_save(&journal, &saved);
+    peer_send_done(peer, message,
+                   json_pack("{so}", "effects", value_from_bytes(buffer_span(&saved))));
+    return 0;
+}

@@ -188,7 +188,8 @@ int remote_guard(struct peer *peer, struct message *message, struct error *err)
 {
     static const struct exchange_ops ops = {
         .cancel = cancel, .reply = caller_reply, .data = take_step};
-    static const struct gate_client client = {on_opened, on_waiting, on_unhealthy, on_finished};
+    static const struct gate_client client = {on_opened, on_waiting, on_unhealthy, on_finished,
+                                              NULL};
     struct guard *guard = exchange_new(peer, message, &ops, sizeof *guard);
     struct job *job = &guard->job;
     guard->ending = timer_new(&peer->engine->loop, guard);

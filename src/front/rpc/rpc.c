@@ -43,6 +43,7 @@ static const struct {
     {"list", remote_file},
     {"ask", remote_ask},
     {"check_agent", remote_check_agent},
+    {"carry", remote_carry},
     {"extract", remote_extract},
     {"stubs", remote_stubs},
     {"open_pool", remote_open_pool},

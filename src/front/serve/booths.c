@@ -1,5 +1,8 @@
 #include "front/serve/server.h"
 
+#include "gate/journal_merge.h"
+#include "gate/summary.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,8 +46,37 @@ static void on_finished(void *server, struct run *run, const struct result *resu
     board_leave(server, run, result, failure);
 }
 
-static const struct mcp_overseer overseer = {check_room, on_opened, on_closing, on_started,
-                                             on_finished};
+/* Nothing says whose a passing call is, so it may be the repair of any other. */
+static void on_passing_finished(void *owner, struct run *run, const struct result *result,
+                                const struct error *failure)
+{
+    struct server *server = owner;
+    scoped(journal_free) struct journal journal = {0};
+    struct error unused;
+    if (result && !summary_went_well(result->summary, result->status) &&
+        journal_load(&journal, result->journal, &unused) == 0)
+        journal_add_elsewhere(&server->booths.unfinished[0], &journal);
+    on_finished(server, run, result, failure);
+}
+
+static void add_unfinished(void *owner, struct journal *journal)
+{
+    const struct booths *booths = &((struct server *)owner)->booths;
+    for (size_t i = 0; i < COUNT(booths->unfinished); i++)
+        journal_merge(journal, &booths->unfinished[i]);
+}
+
+static void age_unfinished(struct booths *booths)
+{
+    journal_free(&booths->unfinished[1]);
+    booths->unfinished[1] = booths->unfinished[0];
+    booths->unfinished[0] = (struct journal){0};
+}
+
+static const struct mcp_overseer overseer = {check_room, on_opened,   on_closing,
+                                             on_started, on_finished, NULL};
+static const struct mcp_overseer passing_overseer = {
+    check_room, on_opened, on_closing, on_started, on_passing_finished, add_unfinished};
 
 void booths_init(struct server *server)
 {
@@ -85,7 +117,8 @@ struct booth *booth_open(struct server *server, enum booth_kind kind, const char
     struct mcp_service *service = mcp_service_new(&server->engine, &booths->setup, err);
     if (!service)
         return NULL;
-    mcp_service_oversee(service, &overseer, kind != BOOTH_PASSING);
+    mcp_service_oversee(service, kind == BOOTH_PASSING ? &passing_overseer : &overseer,
+                        kind != BOOTH_PASSING);
     make_room(server, kind);
     struct booth *booth = memory_new(sizeof *booth);
     *booth = (struct booth){kind, name ? string_copy(name) : NULL, .service = service,
@@ -114,6 +147,10 @@ struct booth *booth_that_ran(const struct server *server, const char *run)
 
 void booths_expire(struct server *server)
 {
+    if (server_now_ms(server) - server->booths.aged_at_ms >= server->settings->idle_ms) {
+        server->booths.aged_at_ms = server_now_ms(server);
+        age_unfinished(&server->booths);
+    }
     for (struct booth *booth = TAILQ_FIRST(&server->booths.all), *next; booth; booth = next) {
         bool is_stale = server_now_ms(server) - booth->used_at_ms >= server->settings->idle_ms;
         next = TAILQ_NEXT(booth, others);
@@ -126,4 +163,6 @@ void booths_close_all(struct server *server)
 {
     while (!TAILQ_EMPTY(&server->booths.all))
         booth_close(server, TAILQ_FIRST(&server->booths.all));
+    for (size_t i = 0; i < COUNT(server->booths.unfinished); i++)
+        journal_free(&server->booths.unfinished[i]);
 }

@@ -29,6 +29,9 @@ struct booth {
 struct booths {
     TAILQ_HEAD(, booth) all; /* oldest first */
     struct mcp_setup setup;
+    /* The effects of passing calls that failed, in this idle timeout and in the one before. */
+    struct journal unfinished[2];
+    uint64_t aged_at_ms;
 };
 
 void booths_init(struct server *server);

@@ -13,10 +13,12 @@
 #define OUTPUT_WINDOW (512 * KIB)
 
 struct attempt {
+    LIST_ENTRY(attempt) others;
+    struct digest asked; /* the same for the same request */
     struct request *request;
     struct run *run;
     struct record *record;
-    bool streams;
+    bool streams, has_tools, was_cancelled;
     struct buffer partial[2]; /* the start of a character whose end is yet to come */
 };
 
@@ -60,6 +62,7 @@ static void cancel(void *work)
 {
     struct attempt *attempt = work;
     attempt->streams = false;
+    attempt->was_cancelled = true;
     run_hold_output(attempt->run, false);
     run_cancel(attempt->run, SIGINT);
 }
@@ -89,7 +92,10 @@ static void on_finished(void *owner, const struct result *result, const struct e
     struct attempt *attempt = owner;
     struct request *request = attempt->request;
     board_leave(request->server, attempt->run, result, failure);
-    history_update(&request->server->history, attempt->record, (struct digest){0}, result);
+    LIST_REMOVE(attempt, others);
+    bool is_unheard = attempt->was_cancelled || request_is_abandoned(request);
+    history_update(&request->server->history, attempt->record,
+                   is_unheard ? attempt->asked : (struct digest){0}, result);
     if (attempt->streams)
         end_stream(attempt, result, failure);
     else if (result)
@@ -111,19 +117,25 @@ static bool read_content(const json_t *value, struct buffer *content)
     return true;
 }
 
-/* Leaves `record` NULL for a first attempt. */
+/* Leaves `record` NULL for a first attempt. A client that timed out has no id to give, and sends
+ * the same request again. */
 static int read_resume(struct attempt *attempt, const json_t *body, struct job *job,
                        struct error *err)
 {
+    const struct history *history = &attempt->request->server->history;
     const json_t *id = value_member(body, "resume");
-    if (!id)
-        return 0;
     if (read_member_type(body, "resume", VALUE_STRING, err) < 0)
         return -1;
-    attempt->record = history_find(&attempt->request->server->history, value_text(id));
+    if (attempt->request->id && value_is(id, "previous")) {
+        job->conversation = CONVERSATION_FOLLOWS;
+        return 0;
+    }
+    attempt->record = id ? history_find(history, value_text(id))
+                         : history_find_unheard(history, attempt->asked, true);
     if (!attempt->record)
-        return fail_config(err, 0, "resume: no run is remembered by the id '%.100s'",
-                           value_text(id));
+        return id ? fail_config(err, 0, "resume: no run is remembered by the id '%.100s'",
+                                value_text(id))
+                  : 0;
     if (attempt->record->is_in_use)
         return fail_config(err, 0, "resume: another request is resuming that run right now");
     return journal_load(&job->journal, buffer_span(&attempt->record->journal), err);
@@ -152,6 +164,7 @@ static struct run *start(struct attempt *attempt, struct session *session, struc
     scoped_json asked = body ? narrow_pick(body, keys, err) : NULL;
     if (!asked || read_job(attempt, body, &job, err) < 0)
         return NULL;
+    attempt->has_tools = job.gate.tools.count > 0;
     if (session)
         return narrow_check_turn(&session->options, asked, err) < 0
                    ? NULL
@@ -164,13 +177,39 @@ static struct run *start(struct attempt *attempt, struct session *session, struc
     return run_once(&server->engine, &options, &job, &client, attempt, err);
 }
 
+static struct digest digest_request(const struct request *request)
+{
+    struct digest body = digest_of(buffer_span(&request->body));
+    scoped_string both = string_format("%s %s", digest_hex(body).text, request->id ?: "");
+    return digest_of(span_of(both));
+}
+
+/* Whether a run of the same request, whose client has gone, may be making effects, and has yet to
+ * end. */
+static bool is_still_ending(const struct server *server, struct digest asked)
+{
+    const struct attempt *each;
+    LIST_FOREACH(each, &server->attempts, others)
+    {
+        if (digest_equals(each->asked, asked) && each->has_tools &&
+            (each->was_cancelled || request_is_abandoned(each->request)))
+            return true;
+    }
+    return false;
+}
+
 /* `session` is NULL for a fresh sandbox. */
 static void run_for(struct request *request, struct session *session)
 {
     static const struct work_ops ops = {.cancel = cancel, .drained = on_drained};
+    struct digest asked = digest_request(request);
+    if (is_still_ending(request->server, asked)) {
+        request_refuse(request, 409, "the same request is still being cancelled; send it again");
+        return;
+    }
     struct attempt *attempt = memory_new(sizeof *attempt);
     struct error err;
-    attempt->request = request;
+    *attempt = (struct attempt){.request = request, .asked = asked};
     attempt->run = start(attempt, session, &err);
     if (!attempt->run) {
         request_fail(request, &err);
@@ -180,6 +219,7 @@ static void run_for(struct request *request, struct session *session)
     if (!attempt->record)
         attempt->record = history_add(&request->server->history);
     attempt->record->is_in_use = true;
+    LIST_INSERT_HEAD(&request->server->attempts, attempt, others);
     request_hold(request, &ops, attempt);
     const char *id = board_enter(request->server, attempt->run, "http");
     if (attempt->streams) {

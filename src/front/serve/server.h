@@ -23,7 +23,9 @@ struct server {
     struct booths booths;
     struct board board;
     struct reviews reviews;
-    struct history history; /* for `resume` */
+    struct history history;
+    LIST_HEAD(, attempt) attempts; /* the runs under way for /v1 */
+                                   /* for `resume` */
     struct chronicle chronicle;
     struct metrics metrics;
     enum {

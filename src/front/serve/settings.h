@@ -5,7 +5,6 @@
 #include "front/cli/setup.h"
 #include "tools/command.h"
 
-#define TOKEN_VARIABLE "CLOCHE_TOKEN"
 #define DEFAULT_LISTEN "127.0.0.1:8470"
 
 struct settings {

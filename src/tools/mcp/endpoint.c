@@ -115,7 +115,7 @@ static int read_timeout(const json_t *entry, const char *key, uint64_t *ms, stru
 static int check_traits(const json_t *traits, struct error *err)
 {
     static const struct typed_key keys[] = {
-        {"key", VALUE_ARRAY}, {"idempotent", VALUE_BOOLEAN}, {0}};
+        {"key", VALUE_ARRAY}, {"idempotent", VALUE_BOOLEAN}, {"irreversible", VALUE_BOOLEAN}, {0}};
     scoped_strings names = {0};
     const json_t *key = value_member(traits, "key");
     if (read_type(traits, VALUE_OBJECT, err) < 0 || read_shape(traits, keys, NULL, err) < 0)
@@ -156,7 +156,7 @@ static int check_key(const json_t *tool, struct error *err)
     const json_t *known = json_object_get(json_object_get(tool, "input_schema"), "properties");
     for (size_t i = 0; json_object_size(known) && i < json_array_size(key); i++) {
         const char *name = value_text(json_array_get(key, i));
-        if (!json_object_get(known, name))
+        if (!json_object_get(known, name) && !json_object_getn(known, name, strcspn(name, ".")))
             return refuse_name(name, known, "argument", err);
     }
     return 0;

@@ -21,6 +21,13 @@ static bool blames_result(const char *text)
     return says_any(text, phrases);
 }
 
+/* All that the official Python SDK says of an exception that a tool did not expect. */
+static bool hides_cause(const char *text)
+{
+    static const char start[] = "Error executing tool ";
+    return strncmp(text, start, strlen(start)) == 0 && !strchr(text, ':');
+}
+
 bool failure_leaves_doubt(const char *text)
 {
     static const char *const phrases[] = {
@@ -55,7 +62,7 @@ bool failure_leaves_doubt(const char *text)
         "bad gateway",
         NULL,
     };
-    return says_any(text, phrases) || blames_result(text);
+    return says_any(text, phrases) || blames_result(text) || hides_cause(text);
 }
 
 static json_int_t code_of(const json_t *error)

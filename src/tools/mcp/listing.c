@@ -32,20 +32,23 @@ static json_t *define(const struct endpoint *endpoint, const json_t *tool)
     const json_t *hints = json_object_get(tool, "annotations");
     const json_t *text = json_object_get(tool, "description");
     json_t *output = json_object_get(tool, "outputSchema");
-    bool read_only = json_is_true(json_object_get(hints, "readOnlyHint"));
-    bool destroys = !read_only && !json_is_false(json_object_get(hints, "destructiveHint"));
     const char *name = value_text(json_object_get(tool, "name"));
     const json_t *traits = json_object_get(endpoint->traits, name);
+    const json_t *own = value_member(traits, "irreversible");
+    const json_t *destructive = own ?: value_member(hints, "destructiveHint");
+    bool read_only = json_is_true(json_object_get(hints, "readOnlyHint")) && !json_is_true(own);
+    bool destroys = !read_only && !json_is_false(destructive);
     const json_t *idempotent =
         value_member(traits, "idempotent") ?: json_object_get(hints, "idempotentHint");
     // clang-format off
-    return json_pack("{ss++ ss sO* sO* sb sb sb sO* sb sb so}",
+    return json_pack("{ss++ ss sO* sO* sb sb sb sb sO* sb sb so}",
         "name", endpoint->name, ".", name,
         "description", value_text(text ? text : json_object_get(tool, "title")),
         "input_schema", value_member(tool, "inputSchema"),
         "output_schema", json_is_object(output) ? output : NULL,
         "read_only", read_only,
         "irreversible", destroys,
+        "unmarked", !destructive,
         "idempotent", !read_only && json_is_true(idempotent),
         "key", value_member(traits, "key"),
         "asks", !read_only,

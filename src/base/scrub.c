@@ -1,7 +1,7 @@
 /* One pass over the words of a message. Each finder looks at a word and what follows it, and
  * returns the secret that is there, or an empty span. For the time to be linear, a finder that
  * finds nothing reads at most LOOK_BYTES, or bytes that it will not read again. */
-#include "gate/scrub.h"
+#include "base/scrub.h"
 
 #include <ctype.h>
 #include <string.h>

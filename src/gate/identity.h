@@ -1,0 +1,12 @@
+/* Digests that say which effect, or which request to a reviewer, a call's bound arguments mean. */
+#pragma once
+
+#include "gate/fingerprint.h"
+#include "tools/tool.h"
+
+/* For a tool with a key. */
+struct digest identity_key(const struct tool *tool, const json_t *args);
+/* For one without: the same for a call and its retry, even with a new uuid, time or remark. */
+struct digest identity_likeness(const struct tool *tool, json_t *args);
+/* The same for calls that differ only in an amount. */
+struct digest identity_subject(const struct tool *tool, json_t *args);
