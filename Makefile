@@ -95,7 +95,8 @@ test-hostile: test-builds
 	@$(RUN_TESTS) hostile -- $(PYTEST_ARGS)
 
 test-long:
-	@$(MAKE) --no-print-directory --keep-going test-serve test-ray test-backends PYTEST_ARGS='-m long'
+	@$(MAKE) --no-print-directory --keep-going test-serve test-ray test-backends test-faults \
+		PYTEST_ARGS='-m long'
 
 test-vm: build
 	@scripts/setup.sh vm

@@ -9,6 +9,7 @@ import pytest
 
 import cloche
 from governed import governed, records, statuses
+from seeded import seeds
 from support import cli
 
 TRAITS = {
@@ -148,7 +149,7 @@ class Model:
         return status
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40, repeated=8))
 def test_the_gate_agrees_with_the_model(seed, tmp_path):
     rng, ran, asked = random.Random(seed), [], []
 

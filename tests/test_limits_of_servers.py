@@ -184,6 +184,7 @@ def test_100_packages_may_be_named():
         assert "a length of at most 100" in client.install(*numbered(101))[1]
 
 
+@pytest.mark.once
 def test_a_server_may_have_5000_tools():
     with WebServer("modern") as server:
         server.mock.tools = [tool(name) for name in numbered(5001)]

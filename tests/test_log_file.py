@@ -77,6 +77,7 @@ def test_a_full_file_is_rotated_and_three_older_ones_are_kept(log):
     assert [record["stdout"] for record in firsts] == ["3\n", "2\n", "1\n"]
 
 
+@pytest.mark.once
 def test_one_run_cannot_write_more_than_a_file_holds(log):
     code = "echo first; head -c 7M /dev/zero; echo last; head -c 7M /dev/zero >&2"
     result = cloche.run(code, language="sh", log_file=log, output_limit="8M")

@@ -118,6 +118,7 @@ def python(request, tmp_path):
     return SYSTEM if request.param == "system" else Path(sys.executable)
 
 
+@pytest.mark.once
 def test_the_live_interpreter_imports_a_package_and_its_compiled_dependency(python):
     with cloche.Sandbox(python=python) as box:
         assert box.run("n = 1; import greeter").error.type == "ModuleNotFoundError"
@@ -274,6 +275,7 @@ def test_packages_dir_serves_later_sandboxes_and_no_program_can_write_it(tmp_pat
     assert {path.lstat().st_uid for path in folder.rglob("*")} == {os.getuid()}
 
 
+@pytest.mark.once
 def test_a_pools_waiting_sandboxes_see_what_is_installed_in_packages_dir(tmp_path):
     with cloche.Pool(1, packages_dir=tmp_path) as pool:
         with cloche.Sandbox(packages_dir=tmp_path, timeout=61) as box:

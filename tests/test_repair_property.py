@@ -15,6 +15,7 @@ import pytest
 
 import cloche
 from governed import governed
+from seeded import seeds
 
 SEEDS = int(os.environ.get("CLOCHE_REPAIR_SEEDS", "40"))
 LIMIT, EDITED_TO = 100, 150
@@ -142,7 +143,7 @@ class World:
         return result
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(SEEDS, repeated=10))
 def test_no_effect_happens_twice_or_exceeds_its_rule_and_a_faithful_repair_needs_no_person(seed):
     world, attempt = World(random.Random(seed)), cloche.Attempt()
     rng, always_faithful = world.rng, seed % 2

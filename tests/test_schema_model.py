@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 
 import cloche
 from governed import governed, statuses
+from seeded import seeds
 from support import ROOT
 
 SCHEMAS, VALUES = 150, 12
@@ -111,7 +112,7 @@ def tool(name, schema, **traits):
     return cloche.tool(lambda x: None, name=name, input_schema=schema, **traits)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4, repeated=1))
 def test_the_checker_agrees_with_jsonschema(seed):
     maker = Maker(f"input_schema {seed}")
     schemas = {f"t{n}": maker.root() for n in range(SCHEMAS)}
@@ -151,7 +152,7 @@ def has_null_member(value):
     return isinstance(value, list) and any(map(has_null_member, value))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(2, repeated=1))
 def test_a_rule_differs_from_jsonschema_only_by_being_stricter(seed):
     maker = RuleMaker(f"rules {seed}")
     schemas = {f"t{n}": maker.root() for n in range(SCHEMAS)}

@@ -59,6 +59,7 @@ def test_threads_can_run_sandboxes_at_once():
         assert [result.value for result in results] == list(range(6))
 
 
+@pytest.mark.once
 def test_runs_leave_no_descriptors_in_the_engine():
     script = """
         import cloche, os, time

@@ -236,6 +236,7 @@ def test_variables_that_a_cancelled_task_took_with_it_are_reported_by_the_next_t
     assert "was cancelled" in told.notes[0] and "the variables are gone" in told.notes[0]
 
 
+@pytest.mark.once
 def test_a_job_left_by_each_turn_does_not_use_up_the_guests_descriptors(box):
     for _ in range(240):
         assert box.exec("sleep 300 & echo started").stdout == "started\n"

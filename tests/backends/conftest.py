@@ -19,7 +19,8 @@ from support import cli, run
 os.environ["DOCKER_CONFIG"] = tempfile.mkdtemp(prefix="docker-config-")
 atexit.register(shutil.rmtree, os.environ["DOCKER_CONFIG"])
 
-KINDS = ["native", "native-rootfs", "docker", "gvisor", "gvisor-rootfs", "gvisor-image"]
+KINDS = ["native", "native-rootfs", "docker", "gvisor", "gvisor-image"]
+KINDS += [pytest.param("gvisor-rootfs", marks=pytest.mark.long)]
 
 
 @dataclass

@@ -98,6 +98,7 @@ def test_a_clients_labels_stay_off_the_container():
     assert container["Config"]["Labels"] == {"cloche": "sandbox", "team": mark}
 
 
+@pytest.mark.long
 def test_an_images_env_user_and_workspace_apply(build, tmp_path):
     image = build(
         "RUN useradd --uid 4100 app && mkdir -p /workspace/sub /app/bin /app/lib"
@@ -266,6 +267,7 @@ def test_a_normal_user_reads_private_inputs_and_owns_the_results():
         assert (result["value"], Path(folder, "out").stat().st_uid) == ("s", NOBODY)
 
 
+@pytest.mark.long
 def test_a_daemon_that_cannot_see_our_files_runs_tools_and_refuses_mounts(tmp_path):
     def add(a: int, b: int) -> int:
         return a + b

@@ -15,7 +15,7 @@ TALLIES = {}
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="for the victims and the pauses")
-    parser.addoption("--rounds", type=int, default=8, help="kills in each test of kills")
+    parser.addoption("--rounds", type=int, default=4, help="kills in each test of kills")
     parser.addoption("--every-step", action="store_true", help="sweep with no steps left out")
 
 

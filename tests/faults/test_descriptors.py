@@ -327,6 +327,6 @@ HOG = "keep = b'm' * (128 << 20); import time; time.sleep(60)"
 )
 def test_a_limit_that_cannot_be_measured_is_not_passed_over(wrapper, code, cpu_timeout, said):
     command = [*wrapper, sys.executable, "-c", BLINDED, code, str(cpu_timeout)]
-    printed = subprocess.check_output(command, env=SDK_ENV | os.environ, text=True)
+    printed = subprocess.check_output(command, env=os.environ | SDK_ENV, text=True)
     assert said in printed and CAUSE in printed and "status: error" in printed
     assert printed.endswith("then 42\n")

@@ -108,6 +108,7 @@ def test_a_part(words, kill, daemon, tmp_path, rounds, chance, tally):
         load.suffer(strike, CAUSE, rounds // 2, chance, tally)
 
 
+@pytest.mark.long
 def test_a_lost_container_is_reported_though_docker_never_says_why(daemon, tmp_path, monkeypatch):
     real = shutil.which("docker")
     script(tmp_path / "docker", f'[ "$1" = events ] && exec sleep 6005; exec {real} "$@"')
@@ -131,6 +132,7 @@ def kill_daemon(daemon):
     return True
 
 
+@pytest.mark.long
 def test_the_daemon(daemon, tmp_path, rounds, chance, tally):
     with load_on_docker(tmp_path) as load:
         load.suffer(lambda: kill_daemon(daemon), CAUSE, rounds // 4, chance, tally, daemon.start)
