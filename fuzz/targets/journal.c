@@ -1,6 +1,8 @@
 /* A saved journal. */
 #include "harness.h"
 
+#include "gate/journal_format.h"
+#include "gate/journal_merge.h"
 #include "gate/matcher.h"
 #include "gate/summary.h"
 
@@ -45,6 +47,16 @@ void fuzz(struct span input)
     scoped_json summary = summary_of(&journal, NULL);
     require_writable(summary);
     require_stable(&journal);
+    scoped(journal_free) struct journal merged = {0};
+    journal_add_elsewhere(&merged, &journal);
+    journal_merge(&merged, &journal);
+    require_stable(&merged);
+    scoped_buffer grown = {0};
+    journal_save(&merged, &grown);
+    if (merged.count)
+        journal_write_change(&merged, merged.effects[0], &grown);
+    scoped(journal_free) struct journal again = {0};
+    require(journal_load(&again, buffer_span(&grown), &err) == 0 && again.count == merged.count);
     journal_begin_attempt(&journal, "run-1");
     match_all(&journal);
     journal_end_question(&journal, true);

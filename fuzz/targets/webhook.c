@@ -1,5 +1,5 @@
-/* A webhook's response: its headers, a bar, and its body. Its status is 200, or 503 if it starts
- * with a 5. Only one body was ever signed. */
+/* A webhook's response: its headers, a bar, and its body. Its status is 200, or 403 if it starts
+ * with a 4. Only one body was ever signed. */
 #include "harness.h"
 
 #include "gate/webhook.h"
@@ -30,11 +30,10 @@ static bool is_believed(struct span text)
 {
     struct error err;
     scoped_json settings = json_pack("{ss ss}", "url", "https://hook.example", "secret", "key");
-    struct tool tool = {
-        .provider = &webhook_provider, .context = webhook_new(settings, &err), .timeout_ms = 1};
+    struct tool tool = {.provider = &webhook_provider, .context = webhook_new(settings, &err)};
     bool believed = false;
     struct invocation invocation = {.tool = &tool, .done = on_done, .owner = &believed};
-    struct http_response response = {.status = text.length && text.data[0] == '5' ? 503 : 200};
+    struct http_response response = {.status = text.length && text.data[0] == '4' ? 403 : 200};
     buffer_add(&response.headers, take_until(&text, '|'));
     buffer_add(&response.body, text);
     invocation_start(&invocation, uv_default_loop(), span_of("{\"id\": \"id\"}"));

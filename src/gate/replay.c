@@ -132,7 +132,7 @@ bool replay_match(struct call *call)
     call->holds_key = tool->key != NULL;
     if (match.effect)
         note_reached(gate, match.effect);
-    if (match.kind == MATCH_SAME) {
+    if (match.effect && match.kind == MATCH_SAME) {
         call->effect = match.effect;
         call->effect->is_busy = true;
     }

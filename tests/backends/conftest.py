@@ -19,8 +19,8 @@ from support import cli, run
 os.environ["DOCKER_CONFIG"] = tempfile.mkdtemp(prefix="docker-config-")
 atexit.register(shutil.rmtree, os.environ["DOCKER_CONFIG"])
 
-KINDS = ["native", "native-rootfs", "docker", "gvisor", "gvisor-image"]
-KINDS += [pytest.param("gvisor-rootfs", marks=pytest.mark.long)]
+KINDS = ["native", "native-rootfs", "docker", "gvisor"]
+KINDS += [pytest.param(kind, marks=pytest.mark.long) for kind in ("gvisor-rootfs", "gvisor-image")]
 
 
 @dataclass

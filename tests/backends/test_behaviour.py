@@ -181,7 +181,8 @@ def test_a_pool_has_sandboxes_ready_and_uses_each_once(backend):
     mark = uuid.uuid4().hex
     with cloche.Pool(1, preload=["decimal"], labels={"test": mark}, **backend.options) as pool:
         wait_until(lambda: pool.ready == 2, 60)
-        assert len(containers_with(mark)) == (0 if backend.traits["needs_no_daemon"] else 2)
+        expected = 0 if backend.traits["needs_no_daemon"] else 2
+        wait_until(lambda: len(containers_with(mark)) == expected, 60)
         assert [each.value for each in pool.map([code] * 3)] == [[[], True]] * 3
 
 

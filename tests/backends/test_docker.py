@@ -141,6 +141,7 @@ def test_no_user_of_an_image_makes_the_program_root(tmp_path, user):
     assert "0" not in " ".join(re.findall(r"^(?:Uid|Gid|Groups):(.*)", status, re.M)).split()
 
 
+@pytest.mark.long
 def test_an_images_volume_health_check_and_own_guest_get_no_say(build):
     image = build(
         "RUN mkdir -p -m 777 /data /opt/cloche && cp /bin/false /opt/cloche/cloche-guest",
@@ -152,6 +153,7 @@ def test_an_images_volume_health_check_and_own_guest_get_no_say(build):
     assert (result.stdout, "Read-only" in result.stderr) == ("tmpfs\n", True)
 
 
+@pytest.mark.long
 def test_what_is_mounted_within_the_workspace_is_not_seeded(build, tmp_path):
     image = build(
         "RUN cd /tmp && mkdir -p /workspace/cache /workspace/data"

@@ -174,6 +174,7 @@ class Shortage:
 
 
 @scenes("files", "Pool", "network")
+@pytest.mark.long
 def test_each_descriptor_that_a_new_engine_asks_for_is_refused_once(scene, numbers, tally):
     for number in numbers(5):
         shortage = Shortage()
