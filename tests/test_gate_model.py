@@ -82,7 +82,11 @@ class Model:
         self.failures = 0
         self.denied_before = set(self.denied)
         self.denials, self.remembered = collections.Counter(), set()
-        return [self.call(*call) for call in calls]
+        outcomes = []
+        for call in calls:
+            outcomes.append(self.call(*call))
+            self.failures += outcomes[-1] not in ("done", "replayed")
+        return outcomes
 
     def unmatched(self, tool):
         return [each for each in self.effects if each.tool == tool and not each.is_matched]
@@ -145,7 +149,6 @@ class Model:
         status = "done" if used != FAILS_ON else "unknown" if tool == "sell" else "failed"
         if status != "failed" and tool != "read" and not earlier:
             self.effects.append(Effect(tool, n, used, status == "done", self.failures))
-        self.failures += status != "done"
         return status
 
 

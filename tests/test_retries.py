@@ -191,3 +191,40 @@ def test_a_reviewers_mistake_is_not_blamed_on_the_program():
     gate = Bank().gate(Decision(True, args={"amount": 5}), allow=[])
     message = governed("refund('A', 9)", gate).error.message
     assert message.startswith("a reviewer changed this call, and then it had bad arguments")
+
+
+def test_a_batch_that_starts_over_after_a_denial_or_beside_running_calls_repeats_nothing():
+    paid, started = [], threading.Event()
+
+    @cloche.tool(irreversible=True)
+    def pay(to: str) -> None:
+        started.set()
+        time.sleep(0.5)
+        paid.append(to)
+
+    wait = cloche.tool(lambda: started.wait(60), name="wait", read_only=True)
+    code = "import threading; threading.Thread(target=pay, args='a').start()\n"
+    code += "wait(); attempt(pay); pay('a')"
+    [result] = attempts(cloche.Gate([pay, wait], allow=["*"]), code)
+    assert (statuses(result)[-1], paid) == ("denied", ["a"])
+
+
+def test_an_order_whose_id_looks_fresh_is_still_known_again():
+    bank = Bank(TimeoutError())
+    attempts(bank.gate(), "for amount in 20, 19: attempt(refund, 'ORD-20261231001', amount)")
+    assert len(bank.paid) == 1
+
+
+def test_an_effect_that_a_reviewer_has_weighed_does_not_hold_up_later_turns():
+    bank = Bank()
+    turns = ["refund('A', 5, 'x'); 1 / 0", "refund('A', 5, 'y')", "refund('B', 5)"]
+    with cloche.Sandbox(gate=bank.gate(True)) as box:
+        for code in turns:
+            box.run(code, resume="previous")
+    assert (len(bank.asked), len(bank.paid)) == (1, 3)
+
+
+def test_an_answer_that_ignores_an_edit_still_ends_with_it():
+    code = "refund('A', 900); final_answer('Refunded 900.')"
+    agent = cloche.Agent(lambda messages: program(code), gate=Bank().gate(to_500, allow=[]))
+    assert 'to "500"' in agent.run("Refund A.").text

@@ -190,6 +190,7 @@ def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(tmp_pat
         while (answer := server.ask("POST", "/v1/run", {"code": code})).status == 409:
             wait_until(lambda: server.runs("cancelled"))
         assert [call["status"] for call in answer.json["calls"]] == ["replayed", "done"]
+        assert "resumed that one" in answer.json["notes"][-1]
         server.run(code)  # the last answer was heard, so this is a new request
     assert paid(tmp_path) == [{"n": 1}] * 2
 

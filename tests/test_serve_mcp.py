@@ -153,3 +153,11 @@ def test_a_correction_with_no_sandbox_is_told_to_resume_and_repeats_nothing(tmp_
         assert "1 done" in run("pay(n=3)")
         assert "1 done, 1 replayed" in run("pay(n=1); pay(n=2)", resume=first)
     assert paid(tmp_path) == [{"n": n} for n in (1, 3, 2)]
+
+
+def test_a_correction_with_no_sandbox_replays_a_call_that_has_a_key(tmp_path):
+    keyed = {"pay": {"command": ["./pay"], "key": ["n"]}}
+    with Server(configure(tmp_path, keyed), "--ready=0") as server:
+        said(server, modern("pay(n=1); 1 / 0"))
+        assert "status: ok" in said(server, modern("pay(n=2); pay(n=1)"))
+    assert paid(tmp_path) == [{"n": 1}, {"n": 2}]

@@ -153,6 +153,9 @@ static void step_answered(struct agent *agent, const struct result *result)
         step_edited(agent, value, buffer_span(&text), buffer_span(&edits), result);
         return;
     }
+    /* A model that was told of an edit may give the same answer again. */
+    if (!is_over(agent) && json_equal(value, json_object_get(agent->fallback, "value")))
+        agent->answer = json_incref(agent->fallback);
     end(agent, "ok", value, buffer_span(&text));
     report_step(agent, "ok", buffer_span(&text), result);
 }

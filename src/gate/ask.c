@@ -69,6 +69,8 @@ static void on_decided(void *owner, const struct decision *decision)
         health_forget(&call->gate->health);
     call->is_approved = true;
     call->approved_despite = call->match.effect;
+    if (call->match.kind == MATCH_SUSPECTED)
+        call->match.effect->flags |= EFFECT_REVIEWED;
     if (decision->args)
         call_change_args(call, decision->args, true);
     else
@@ -123,7 +125,7 @@ static bool is_harmless_retry(const struct call *call)
 {
     const struct effect *effect = call->effect;
     return call->match.kind == MATCH_SAME && call->tool->idempotent &&
-           !digest_equals(effect->key, (struct digest){0});
+           !(effect->flags & EFFECT_ELSEWHERE) && !digest_equals(effect->key, (struct digest){0});
 }
 
 static bool lacks_earlier_edit(const struct call *call)

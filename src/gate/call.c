@@ -104,7 +104,6 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
             gate, string_format("A call to %s may or may not have taken effect", call->tool->name));
     call->progress = ENDED;
     replay_let_go(call);
-    gate->matcher.failures += status == CALL_FAILED || status == CALL_UNKNOWN;
     gate->findings.ledger.entries[call->entry].status = status;
     if (call_status_is_not_done(status))
         ledger_set_sent(&gate->findings.ledger, call->entry, buffer_span(&call->sent));
@@ -130,6 +129,7 @@ bool call_end(struct call *call, enum call_status status, struct reply reply)
     buffer_add(&call->edit_notice, reply.edit);
     bool waits = record_outcome(call, status, reply.exception ? reply.body : (struct span){0},
                                 call->progress == NOT_RUN ? &call->record : NULL);
+    call->gate->matcher.failures += reply.exception != NULL;
     if (reply.exception)
         buffer_free(&call->edit_notice);
     if (waits) {

@@ -44,27 +44,32 @@ static bool may_be_fresh(const json_t *value)
     return digits >= FRESH_DIGITS || hex_digits >= FRESH_HEX_DIGITS;
 }
 
-/* The first value, in the order of the keys of `order`, that a retry would surely send again. */
-static json_t *first_lasting(json_t *value, json_t *order)
+/* In the order of the keys of `order`. */
+static json_t *first_value(json_t *value, json_t *order, bool must_last)
 {
     if (json_is_array(value))
-        return first_lasting(json_array_get(value, 0), NULL);
+        return first_value(json_array_get(value, 0), NULL, must_last);
     if (!json_is_object(value) || json_object_get(value, "$cloche"))
-        return !value || json_is_null(value) || may_be_fresh(value) ? NULL : value;
+        return !value || json_is_null(value) || (must_last && may_be_fresh(value)) ? NULL : value;
     const char *name;
     const json_t *unused;
     json_object_foreach (order ?: value, name, unused) {
-        json_t *found = first_lasting(json_object_get(value, name), NULL);
+        json_t *found = first_value(json_object_get(value, name), NULL, must_last);
         if (found)
             return found;
     }
     return NULL;
 }
 
-struct digest identity_likeness(const struct tool *tool, json_t *args)
+/* What looks fresh may be an order's id all the same, so both count. */
+void identity_add_likeness(const struct tool *tool, json_t *args, struct fingerprints *set)
 {
-    json_t *first = first_lasting(args, json_object_get(tool->schema, "properties"));
-    return fingerprint_digest(tool->name, first ?: json_null());
+    json_t *order = json_object_get(tool->schema, "properties");
+    json_t *first = first_value(args, order, false), *lasting = first_value(args, order, true);
+    fingerprints_add(set, FINGERPRINT_LIKENESS,
+                     fingerprint_digest(tool->name, lasting ?: json_null()));
+    if (first != lasting && json_string_length(first) <= NAME_BYTES_MAX)
+        fingerprints_add(set, FINGERPRINT_LIKENESS, fingerprint_digest(tool->name, first));
 }
 
 /* A number that comes first says which thing is meant, and a later one how much. */

@@ -112,8 +112,7 @@ static void judge(struct intake *intake, const struct gate_settings *settings, j
     }
     intake->subject = intake->asks_because ? identity_subject(tool, args) : intake->digest;
     if (!tool->read_only)
-        fingerprints_add(&intake->fingerprints, FINGERPRINT_LIKENESS,
-                         identity_likeness(tool, args));
+        identity_add_likeness(tool, args, &intake->fingerprints);
 }
 
 static void take_bound(struct intake *intake, const struct gate_settings *settings, json_t *args)

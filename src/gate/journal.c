@@ -141,8 +141,9 @@ static void close_effect(struct journal *journal, struct effect *effect)
         return;
     journal_set_sent(journal, effect, (struct span){0});
     journal_set_state(journal, effect,
-                      effect->flags & EFFECT_IRREVERSIBLE ? EFFECT_DONE_WITHOUT_RESULT
-                                                          : EFFECT_NONE,
+                      effect->flags & (EFFECT_IRREVERSIBLE | EFFECT_REVIEWED)
+                          ? EFFECT_DONE_WITHOUT_RESULT
+                          : EFFECT_NONE,
                       (struct span){0});
 }
 
@@ -152,7 +153,7 @@ static void close_answered(struct journal *journal)
     bool has_closed = false;
     for (size_t i = 0; i < journal->count; i++) {
         struct effect *effect = journal->effects[i];
-        if (effect->state && effect->flags & EFFECT_REACHED) {
+        if (effect->state && effect->flags & (EFFECT_REACHED | EFFECT_REVIEWED)) {
             close_effect(journal, effect);
             has_closed = true;
         }

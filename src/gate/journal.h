@@ -21,6 +21,7 @@ enum {
     EFFECT_REACHED = 4, /* the latest attempt made it, or matched it */
     EFFECT_CLOSED = 8, /* it was part of an earlier question's answer, so no repair need match it */
     EFFECT_ELSEWHERE = 16, /* closed, and of a run that is no attempt at this one */
+    EFFECT_REVIEWED = 32,  /* a person has approved a call that may have been it */
 };
 
 struct effect {

@@ -3,6 +3,8 @@
 #include "gate/effect_index.h"
 #include "gate/journal_format.h"
 
+#define ANSWER_SHARED_MAX (16 * KIB)
+
 static bool has_happened(const struct effect *effect)
 {
     return effect->state != EFFECT_NONE && effect->state != EFFECT_DENIED;
@@ -58,9 +60,21 @@ void journal_add_elsewhere(struct journal *into, const struct journal *from)
             continue;
         struct effect *copy = add_copy(into, effect);
         copy->flags = EFFECT_CLOSED | EFFECT_ELSEWHERE;
-        journal_set_state(into, copy,
-                          effect->state == EFFECT_UNKNOWN ? EFFECT_UNKNOWN
-                                                          : EFFECT_DONE_WITHOUT_RESULT,
-                          span_of(why));
+        /* A key says that it is the same effect, whoever makes the call. */
+        bool can_be_replayed = fingerprints_first(&effect->fingerprints, FINGERPRINT_KEY) &&
+                               effect->answer.length <= ANSWER_SHARED_MAX;
+        if (can_be_replayed || effect->state == EFFECT_UNKNOWN)
+            journal_set_state(into, copy, effect->state, buffer_span(&effect->answer));
+        else
+            journal_set_state(into, copy, EFFECT_DONE_WITHOUT_RESULT, span_of(why));
+    }
+}
+
+void journal_forget_elsewhere(struct journal *journal)
+{
+    for (size_t i = 0; i < journal->count; i++) {
+        struct effect *effect = journal->effects[i];
+        if (effect->flags & EFFECT_ELSEWHERE && !(effect->flags & EFFECT_REACHED))
+            journal_set_state(journal, effect, EFFECT_NONE, (struct span){0});
     }
 }

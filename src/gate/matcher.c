@@ -41,8 +41,8 @@ static void add_by_arguments(struct effect_index *index, struct effect *effect, 
     }
 }
 
-static struct effect *find_by_arguments(struct effect_index *index, const struct fingerprints *call,
-                                        unsigned flags)
+static struct effect *find_first(struct effect_index *index, const struct fingerprints *call,
+                                 unsigned flags, bool may_be_busy)
 {
     struct effect *found[CANDIDATES_MAX];
     for (size_t i = 0; i < call->count; i++) {
@@ -52,11 +52,23 @@ static struct effect *find_by_arguments(struct effect_index *index, const struct
         name.form = (unsigned char)((name.form & FINGERPRINT_KIND) | flags);
         size_t count = effect_index_find(index, name, found, COUNT(found));
         for (size_t j = 0; j < count; j++) {
-            if (!found[j]->is_busy)
+            if (may_be_busy || !found[j]->is_busy)
                 return found[j];
         }
     }
     return NULL;
+}
+
+static struct effect *find_by_arguments(struct effect_index *index, const struct fingerprints *call,
+                                        unsigned flags)
+{
+    return find_first(index, call, flags, false);
+}
+
+static void note_if_irreversible(struct matcher *matcher, struct effect *effect)
+{
+    if (exists(effect) && effect->flags & EFFECT_IRREVERSIBLE && !is_unmatched(effect))
+        add_by_arguments(&matcher->irreversible, effect, 0);
 }
 
 static struct effect *find_alike(struct effect_index *index, const struct fingerprints *call)
@@ -83,6 +95,7 @@ struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct 
 
 void matcher_note_start(struct matcher *matcher, struct effect *effect)
 {
+    note_if_irreversible(matcher, effect);
     for (size_t i = 0; i < effect->fingerprints.count; i++) {
         struct fingerprint name = effect->fingerprints.items[i];
         name.form &= FINGERPRINT_KIND;
@@ -123,7 +136,7 @@ struct match matcher_find(struct matcher *matcher, const struct fingerprints *ca
     effect = find_by_arguments(&matcher->in_question, call, 0);
     if (effect)
         return (struct match){is_unknown(effect) ? MATCH_SAME : MATCH_REPEAT, effect};
-    effect = matcher->failures ? find_by_arguments(&matcher->irreversible, call, 0) : NULL;
+    effect = matcher->failures ? find_first(&matcher->irreversible, call, 0, true) : NULL;
     if (effect && effect->failures_before < matcher->failures)
         return (struct match){MATCH_REPEAT, effect};
     return (struct match){0};
@@ -150,8 +163,7 @@ void matcher_note_outcome(struct matcher *matcher, struct effect *effect)
         add_by_arguments(&matcher->in_question, effect, 0);
     if (is_unknown(effect))
         add_by_arguments(&matcher->unknown, effect, 0);
-    else if (exists(effect) && effect->flags & EFFECT_IRREVERSIBLE && !is_unmatched(effect))
-        add_by_arguments(&matcher->irreversible, effect, 0);
+    note_if_irreversible(matcher, effect);
 }
 
 /* What the calls have in common that could be told apart only by their order. */

@@ -17,7 +17,7 @@ struct match {
 
 struct matcher {
     struct journal *journal;
-    size_t failures; /* of this attempt's tools, after which a program may start over */
+    size_t failures; /* calls of this attempt that raised, after which a program may start over */
     /* Private. */
     struct effect_index unmatched, unmatched_by_tool; /* of earlier attempts */
     struct effect_index in_question, unknown, by_key, denied, keys_given;

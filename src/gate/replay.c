@@ -87,9 +87,12 @@ static bool replay(struct call *call, struct effect *effect)
     show_earlier_edit(call, effect);
     effect->has_raised = effect->state != EFFECT_DONE;
     matcher_note_outcome(&call->gate->matcher, effect);
+    struct span answer =
+        effect->answer.length
+            ? buffer_span(&effect->answer)
+            : span_of("an earlier turn made this call, and its result was not kept");
     return call_end(call, CALL_REPLAYED,
-                    (struct reply){effect->has_raised ? "ToolError" : NULL,
-                                   .body = buffer_span(&effect->answer)});
+                    (struct reply){effect->has_raised ? "ToolError" : NULL, .body = answer});
 }
 
 static bool is_done(struct match match)

@@ -73,6 +73,13 @@ void clock_pause(struct clock *clock, bool is_paused)
 
 void clock_stop(struct clock *clock)
 {
+    if (clock->timer)
+        take_reading(clock, false);
     timer_free(clock->timer);
     clock->timer = NULL;
+}
+
+uint64_t clock_elapsed_ms(const struct clock *clock)
+{
+    return clock->elapsed_us / 1000;
 }

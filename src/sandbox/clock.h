@@ -24,3 +24,5 @@ void clock_start(struct clock *clock, uint64_t cpu_us);
 /* These two do nothing unless it is running. */
 void clock_pause(struct clock *clock, bool is_paused);
 void clock_stop(struct clock *clock);
+/* What counts against the timeout, once it has stopped. */
+uint64_t clock_elapsed_ms(const struct clock *clock);

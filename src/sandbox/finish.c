@@ -160,7 +160,7 @@ void run_finish_now(void *owner)
  * asking a person about each. */
 static uint64_t grace_ms(const struct run *run)
 {
-    uint64_t used_ms = MIN(run->evidence.wall_ms, run->options.timeout_ms);
+    uint64_t used_ms = MIN(clock_elapsed_ms(&run->clock), run->options.timeout_ms);
     return MIN(TOOLS_GRACE_MS, run->options.timeout_ms - used_ms);
 }
 

@@ -15,6 +15,7 @@ struct record {
     struct buffer journal; /* empty before the first result */
     char *effects;         /* the calls that are done or may be, as lines of text; or NULL */
     struct stamp last_id;
+    uint64_t ended_ms;                   /* for its owner to set */
     const struct session *unfinished_in; /* whose next turn will have its effects too; or NULL */
     bool is_in_use;                      /* by a run, which keeps it from being forgotten */
     /* Private. */

@@ -62,6 +62,7 @@ static void on_passing_finished(void *owner, struct run *run, const struct resul
 static void add_unfinished(void *owner, struct journal *journal)
 {
     const struct booths *booths = &((struct server *)owner)->booths;
+    journal_forget_elsewhere(journal);
     for (size_t i = 0; i < COUNT(booths->unfinished); i++)
         journal_merge(journal, &booths->unfinished[i]);
 }

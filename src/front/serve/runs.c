@@ -12,13 +12,16 @@
 /* Output that the client has not read. Past this, the program waits. */
 #define OUTPUT_WINDOW (512 * KIB)
 
+#define SENT_AGAIN \
+    "The same request was sent before, and its client hung up, so this run resumed that one."
+
 struct attempt {
     LIST_ENTRY(attempt) others;
     struct digest asked; /* the same for the same request */
     struct request *request;
     struct run *run;
     struct record *record;
-    bool streams, has_tools, was_cancelled;
+    bool streams, has_tools, was_sent_again, was_cancelled;
     struct buffer partial[2]; /* the start of a character whose end is yet to come */
 };
 
@@ -91,9 +94,12 @@ static void on_finished(void *owner, const struct result *result, const struct e
 {
     struct attempt *attempt = owner;
     struct request *request = attempt->request;
+    if (result && attempt->was_sent_again)
+        json_array_append_new(json_object_get(result->fields, "notes"), json_string(SENT_AGAIN));
     board_leave(request->server, attempt->run, result, failure);
     LIST_REMOVE(attempt, others);
     bool is_unheard = attempt->was_cancelled || request_is_abandoned(request);
+    attempt->record->ended_ms = server_now_ms(request->server);
     history_update(&request->server->history, attempt->record,
                    is_unheard ? attempt->asked : (struct digest){0}, result);
     if (attempt->streams)
@@ -117,6 +123,14 @@ static bool read_content(const json_t *value, struct buffer *content)
     return true;
 }
 
+static struct record *find_unheard(const struct attempt *attempt)
+{
+    const struct server *server = attempt->request->server;
+    struct record *record = history_find_unheard(&server->history, attempt->asked, true);
+    return record && server_now_ms(server) - record->ended_ms < server->settings->idle_ms ? record
+                                                                                          : NULL;
+}
+
 /* Leaves `record` NULL for a first attempt. A client that timed out has no id to give, and sends
  * the same request again. */
 static int read_resume(struct attempt *attempt, const json_t *body, struct job *job,
@@ -130,8 +144,8 @@ static int read_resume(struct attempt *attempt, const json_t *body, struct job *
         job->conversation = CONVERSATION_FOLLOWS;
         return 0;
     }
-    attempt->record = id ? history_find(history, value_text(id))
-                         : history_find_unheard(history, attempt->asked, true);
+    attempt->record = id ? history_find(history, value_text(id)) : find_unheard(attempt);
+    attempt->was_sent_again = attempt->record && !id;
     if (!attempt->record)
         return id ? fail_config(err, 0, "resume: no run is remembered by the id '%.100s'",
                                 value_text(id))
