@@ -128,7 +128,9 @@ async def test_promptises_own_approval_policy_is_kept(server, tools, refunds):
     policy = ApprovalPolicy(tools=["refund"], handler=review)
     agent = await code_action(extra_tools=tools, approval=policy, sandbox=True)
     said = await agent.chat(QUESTION, session_id="s1", caller=CallerContext(user_id="u1"))
-    assert (said, refunds) == ("1287 refunded", ["INV-1"])
+    answer, edit = said.splitlines()
+    assert (answer, refunds) == ("1287 refunded", ["INV-1"])
+    assert edit.endswith('invoice_id from "INV-3" to "INV-1".')
     assert asked == [("refund", {"invoice_id": "INV-3"}, "u1")]
 
 
