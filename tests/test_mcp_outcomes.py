@@ -183,3 +183,11 @@ def test_a_rule_that_guards_covers_a_tool_under_its_servers_own_name_for_it(web)
     for rules in {"allow": ["m.*"], "deny": ["res*"]}, {"allow": ["res*"]}:
         result = cloche.run("tools.m.result()", gate=cloche.Gate(web.tools, **rules))
         assert result.calls[0].status == "denied"
+
+
+def test_it_covers_one_that_only_reads_too():
+    with WebServer("modern") as server:
+        server.mock.tools = [tool("result", hints={"readOnlyHint": True})]
+        with mcp_tools({"m": {"url": server.url}}) as tools:
+            result = cloche.run("tools.m.result()", gate=cloche.Gate(tools, deny=["res*"]))
+    assert result.calls[0].status == "denied"

@@ -71,10 +71,10 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
     return 0;
 }
 
-/* A rule that guards covers an MCP server's tool under the name that the server has for it too. */
+/* A rule that guards covers SERVER.TOOL as TOOL too. */
 static bool names(const struct rule_entry *rule, const struct tool *tool)
 {
-    const char *dot = tool->asks && rule->ruling != RULING_ALLOW ? strchr(tool->name, '.') : NULL;
+    const char *dot = rule->ruling != RULING_ALLOW ? strchr(tool->name, '.') : NULL;
     return glob_matches(rule->glob, tool->name) || (dot && glob_matches(rule->glob, dot + 1));
 }
 

@@ -23,9 +23,8 @@ struct server {
     struct booths booths;
     struct board board;
     struct reviews reviews;
-    struct history history;
+    struct history history;        /* for `resume` */
     LIST_HEAD(, attempt) attempts; /* the runs under way for /v1 */
-                                   /* for `resume` */
     struct chronicle chronicle;
     struct metrics metrics;
     enum {
