@@ -6,7 +6,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
-DOUBLE := tests/hostile/cloche-with-double
+DOUBLE := tests/boundary/hostile/cloche-with-double
 VENV := .venv/bin
 RUN_TESTS := $(VENV)/python scripts/run_tests.py
 DIST_VENV := build/dist-venv
@@ -51,7 +51,7 @@ test-builds: test-release
 
 test-images: test-release
 	@scripts/setup.sh backends
-	@$(call locked,images) $(VENV)/python tests/images.py
+	@$(call locked,images) env PYTHONPATH=tests $(VENV)/python -m support.images
 
 test: test-release
 	@$(RUN_TESTS) c main -- $(PYTEST_ARGS)
@@ -69,23 +69,23 @@ test-backends: test-images test-builds
 	@$(RUN_TESTS) backends backends-sanitized -- $(PYTEST_ARGS)
 
 test-adapters: test-images
-	@tests/adapters/run.sh $(PYTEST_ARGS)
+	@tests/integrations/adapters/run.sh $(PYTEST_ARGS)
 
 test-mcp: test-release
 	@$(call locked,release) ninja -C build/release $(DOUBLE)
 	@scripts/setup.sh apparmor build/release/$(DOUBLE)
-	@tests/mcp_peers/run.sh $(PYTEST_ARGS)
+	@tests/fronts/mcp_peers/run.sh $(PYTEST_ARGS)
 
 test-serve: test-release
 	@scripts/setup.sh serve
-	@tests/serve_peers/run.sh $(PYTEST_ARGS)
+	@tests/fronts/serve_peers/run.sh $(PYTEST_ARGS)
 
 test-ray: test-release
-	@tests/ray_cluster/run.sh $(PYTEST_ARGS)
+	@tests/integrations/ray_cluster/run.sh $(PYTEST_ARGS)
 
 test-faults: test-release
 	@scripts/setup.sh backends
-	@tests/faults/run.sh $(PYTEST_ARGS)
+	@tests/system/faults/run.sh $(PYTEST_ARGS)
 
 test-hostile: test-builds
 	@scripts/setup.sh backends
@@ -101,7 +101,7 @@ test-long:
 test-vm: build
 	@scripts/setup.sh vm
 	@$(MAKE) --no-print-directory .venv/ready
-	@tests/vm/run.sh
+	@tests/system/vm/run.sh
 
 test-packages:
 	@scripts/setup.sh packages
@@ -110,7 +110,7 @@ test-packages:
 
 test-fresh:
 	@scripts/setup.sh fresh
-	@PYTHONPATH=tests $(PYTHON) -B tests/packages/fresh.py $(if $(KEEP),--keep) -- $(PYTEST_ARGS)
+	@PYTHONPATH=tests $(PYTHON) -B tests/system/packages/fresh.py $(if $(KEEP),--keep) -- $(PYTEST_ARGS)
 
 coverage: test-release
 	@scripts/coverage.sh $(PYTEST_ARGS)
@@ -119,7 +119,7 @@ compat compat-quick: build
 	@scripts/setup.sh compat
 	@$(MAKE) --no-print-directory .venv/ready
 	@scripts/setup.sh apparmor $(RELEASE)
-	@$(VENV)/python -B tests/compat/compare.py $(if $(findstring quick,$@),--quick)
+	@$(VENV)/python -B tests/system/compat/compare.py $(if $(findstring quick,$@),--quick)
 
 fuzz:
 	@scripts/setup.sh fuzz

@@ -46,8 +46,8 @@ endif
 install_subdir('python/cloche', install_dir: sdk_folder, exclude_directories: '__pycache__')
 
 if get_option('tests')
-  subdir('tests/c')
-  subdir('tests/hostile')
+  subdir('tests/unit')
+  subdir('tests/boundary/hostile')
 endif
 if get_option('fuzz')
   subdir('fuzz')

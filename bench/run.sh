@@ -29,6 +29,6 @@ venv monty pydantic-monty==1.7.0 || true
 venv promptise 'promptise[sandbox]==1.10.1' || true
 venv sandlock sandlock==0.9.0 pandas==3.1.2 || true
 
-BENCH_IMAGE=$(cd tests && "$python" -Bc 'import images; print(images.base_image())' | tail -n 1)
+BENCH_IMAGE=$(cd tests && "$python" -Bc 'from support import images; print(images.base_image())' | tail -n 1)
 export BENCH_IMAGE
 exec $venvs/report/bin/python -B bench/measure.py "$@"

@@ -23,7 +23,7 @@ CLOCHE_BINARY=$build/src/cloche COVERAGE_FILE=$PWD/$build/python.data .venv/bin/
     --numprocesses=4 --dist=worksteal --cov=python/cloche --cov-report= "$@" || status=1
 
 .venv/bin/gcovr --filter src/ --exclude 'src/(guest|library)/' --merge-mode-functions=merge-use-line-min \
-    --gcov-ignore-parse-errors=suspicious_hits.warn_once_per_file --txt $build/c.txt $build/src $build/tests/c
+    --gcov-ignore-parse-errors=suspicious_hits.warn_once_per_file --txt $build/c.txt $build/src $build/tests/unit
 .venv/bin/coverage report --data-file=$build/python.data >$build/python.txt
 awk '/^TOTAL/ { printf "C:      %.1f%%, %d of %d lines\n", 100 * $3 / $2, $3, $2 }' $build/c.txt
 awk '/^TOTAL/ { printf "Python: %.1f%%, %d of %d lines\n", 100 - 100 * $3 / $2, $2 - $3, $2 }' $build/python.txt

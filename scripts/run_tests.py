@@ -24,11 +24,8 @@ IS_ROOT = os.geteuid() == 0
 # More than there are cores, since many tests spend their time waiting for a sandbox.
 WORKERS = min(2 * len(os.sched_getaffinity(0)), 16)
 
-# The files whose results can depend on how a sandbox was made: from a template, or cold.
-SEAL = ["exposure", "files", "host_mounts", "isolation", "limits", "network", "seccomp", "shares"]
-SEAL += ["cancel", "interpreters", "programs", "turns"]
-# And those whose results can depend on who made it.
-BOUNDARY = [*SEAL, "doctor", "hosts", "lifeline", "network_addresses", "templates"]
+# The folders that have tests marked `also_unprivileged` or `also_forked`.
+MARKED_FOLDERS = ["tests/boundary", "tests/sandbox", "tests/egress"]
 REPEATED = "not root and not once and not slow"
 SAMPLE = "not native] and not image and (layers or private or socket or files_count or signal)"
 
@@ -42,34 +39,30 @@ class Pass:
     workers: int = WORKERS
 
 
-def files(names: list[str]) -> list[str]:
-    return [f"tests/test_{name}.py" for name in names]
-
-
 C_PASSES = {"c": "release", "c-sanitized": "sanitized"}
 PASSES = {
     "main": Pass("The main suite", ["-m", "not slow"]),
     "slow": Pass("The main suite's slow tests", ["-m", "slow"]),
     "unprivileged": Pass(
         "The boundary, as an unprivileged user",
-        ["-m", REPEATED, *files(BOUNDARY)],
+        ["-m", f"also_unprivileged and {REPEATED}", *MARKED_FOLDERS],
         drops_root=IS_ROOT,
     ),
     "forked": Pass(
         "The boundary, with sandboxes forked from a template",
-        ["-p", "forked", "-m", "not once and not slow", *files(SEAL)],
+        ["-p", "support.forked", "-m", "also_forked and not once and not slow", *MARKED_FOLDERS],
     ),
     "sanitized": Pass("Under ASan and UBSan", ["-m", REPEATED], "sanitized"),
     "packages": Pass(
-        "The sdist, the wheel, a git URL and `make install`", ["tests/packages"], workers=0
+        "The sdist, the wheel, a git URL and `make install`", ["tests/system/packages"], workers=0
     ),
     "hostile": Pass(
-        "With a hostile guest, also under ASan and UBSan", ["tests/hostile"], workers=0
+        "With a hostile guest, also under ASan and UBSan", ["tests/boundary/hostile"], workers=0
     ),
-    "backends": Pass("On every back end", ["tests/backends"], workers=0),
+    "backends": Pass("On every back end", ["tests/system/backends"], workers=0),
     "backends-sanitized": Pass(
         "The engine's side of the back ends, under ASan and UBSan",
-        ["tests/backends/test_behaviour.py", "-k", SAMPLE],
+        ["tests/system/backends/test_behaviour.py", "-k", SAMPLE],
         "sanitized",
         workers=0,
     ),

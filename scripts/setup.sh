@@ -95,7 +95,7 @@ compat)
     python=$(basename "$(realpath /usr/bin/python3)")
     install_packages "lib$python-testsuite"
     [ -d "/usr/lib/$python/test/test_sqlite3" ] || [ -d build/compat-supplement ] ||
-        tests/compat/supplement.sh "$python" build/compat-supplement
+        tests/system/compat/supplement.sh "$python" build/compat-supplement
     ;;
 dist) install_packages $build python3-venv git ca-certificates ;;
 packages) install_packages $build python3-venv git ca-certificates ccache debootstrap man-db ;;

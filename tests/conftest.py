@@ -10,7 +10,7 @@ os.environ["CLOCHE_BINARY"] = str(
     ROOT / os.environ.get("CLOCHE_BINARY", "build/release/src/cloche")
 )
 
-pytest.register_assert_rewrite("support", "governed")
+pytest.register_assert_rewrite("support.common", "support.gate")
 
 
 def pytest_runtest_setup(item):

@@ -1,0 +1,36 @@
+"""The double speaks the protocol, and only the binaries that are made for this suite have it."""
+
+import fake_guest_lib
+from fake_guest import BINARIES, Double
+
+import cloche
+from support.common import ROOT, cli_json
+
+
+def test_the_scripts_have_the_protocols_numbers():
+    header = (ROOT / "src/wire/protocol.h").read_text()
+    for enum, prefix, first in [("frame_type", "FRAME_", 1), ("channel_kind", "CHANNEL_", 0)]:
+        words = header.split(f"enum {enum} {{")[1].split("};")[0].split("\n    " + prefix)[1:]
+        names = [word.replace(",", " ").split()[0] for word in words]
+        assert [getattr(fake_guest_lib, name) for name in names] == list(
+            range(first, first + len(names))
+        )
+
+
+def test_a_script_that_behaves_is_taken_for_a_guest(double):
+    script = """
+        start()
+        pour(channel_of[STDOUT], b"hello")
+        until(END, ask(b"value\\n[1]"))
+        finish()
+    """
+    result = cloche.run("unread", **double(script))
+    assert (result.status, result.stdout, result.value, result.notes) == ("ok", "hello", [1], [])
+
+
+def test_the_release_build_has_no_double(tmp_path):
+    mark = b"/double/script.py"
+    assert mark in BINARIES["optimised"].read_bytes()
+    assert mark not in (ROOT / "build/release/src/cloche").read_bytes()
+    (mount,) = Double(tmp_path / "double")("give_away()")["mounts"]
+    assert cli_json("run", "--mount", mount, "-c", "6 * 7")["value"] == 42

@@ -1,9 +1,0 @@
-#!/bin/sh
-# The fault suite: see docs/faults.md. Needs root, Docker and `make test-release`.
-# Arguments are passed on to pytest, which also takes --seed, --rounds and --every-step.
-set -eu
-cd "$(dirname "$0")/../.."
-. tests/suite.sh
-
-run_pass .venv/bin/python -m pytest -q tests/faults "$@"
-finish
