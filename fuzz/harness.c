@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 }
 
 /* The linker puts these in place of the real ones: no input may make a folder or await a disk. */
-int __wrap_store_make_folder_for(const char *path)
+int __wrap_file_make_folder(const char *path)
 {
     return 0;
 }

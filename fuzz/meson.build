@@ -18,7 +18,7 @@ harness = declare_dependency(
   link_args: [
     '-fsanitize=fuzzer',
     '-fprofile-instr-generate',
-    '-Wl,--wrap=store_make_folder_for,--wrap=fsync,--wrap=fdatasync',
+    '-Wl,--wrap=file_make_folder,--wrap=fsync,--wrap=fdatasync',
   ],
 )
 shared = static_library('harness', 'harness.c', 'curl_url.c', dependencies: harness)
@@ -30,8 +30,8 @@ takes_json = [
 ]
 # What a target defines as __wrap_NAME, to keep its parser from the world.
 stand_ins = {
-  'audit': ['stamp_id', 'stamp_now'],
-  'daily': ['stamp_now'],
+  'audit': ['id_new', 'timestamp_now'],
+  'daily': ['timestamp_now'],
   'guard': ['request_header', 'request_refuse'],
   'listen': ['setup_load'],
   'mcp_server': ['errand_accept'],

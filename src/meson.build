@@ -3,20 +3,22 @@ src = include_directories('.')
 # All that the guest shares with the engine. It needs only libc.
 wire_sources = files(
   'base/buffer.c',
-  'base/capabilities.c',
-  'base/command.c',
   'base/error.c',
   'base/fd.c',
+  'base/id.c',
+  'base/map.c',
   'base/memory.c',
-  'base/mountinfo.c',
   'base/path.c',
-  'base/procstat.c',
   'base/scrub.c',
-  'base/stamp.c',
-  'base/store.c',
   'base/text.c',
+  'base/timestamp.c',
   'base/units.c',
-  'base/walk.c',
+  'os/capabilities.c',
+  'os/command.c',
+  'os/locked_file.c',
+  'os/mountinfo.c',
+  'os/procstat.c',
+  'os/walk.c',
   'wire/frame.c',
   'wire/mux.c',
   'wire/usage.c',
@@ -80,7 +82,7 @@ join = shared_module(
   'backend/native/plan.c',
   'backend/native/process.c',
   'base/buffer.c',
-  'base/capabilities.c',
+  'os/capabilities.c',
   'base/fd.c',
   'base/memory.c',
   dependencies: [
@@ -170,11 +172,12 @@ subdir('egress')
 subdir('front')
 subdir('front/mcp')
 subdir('front/rpc')
-subdir('front/serve')
+subdir('front/http')
 subdir('gate')
 subdir('http')
 subdir('json')
 subdir('loop')
+subdir('mcp')
 subdir('sandbox')
 subdir('tools')
 
@@ -195,19 +198,22 @@ cloche = executable(
   'cloche',
   'front/cli/agent.c',
   'front/cli/audit.c',
-  'front/cli/console.c',
+  'front/cli/foreground.c',
   'front/cli/doctor.c',
   'front/cli/flags.c',
   'front/cli/main.c',
   'front/cli/mcp.c',
   'front/cli/rpc.c',
   'front/cli/run.c',
-  'front/cli/trial.c',
-  'front/cli/verify.c',
-  'front/cli/verify_limits.c',
-  'front/cli/verify_seal.c',
+  'front/cli/serve.c',
+  'front/cli/onlooker.c',
+  'front/cli/api_client.c',
+  'front/cli/verify/probe_runner.c',
+  'front/cli/verify/verify.c',
+  'front/cli/verify/limits.c',
+  'front/cli/verify/isolation.c',
   dependencies: engine,
   install: true,
 )
 
-subdir('library')
+subdir('libcloche')

@@ -4,6 +4,7 @@
 #include "audit/file.h"
 #include "audit/verify.h"
 #include "base/fd.h"
+#include "base/timestamp.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -14,15 +15,15 @@ static const struct audit_keyring keyring = {.secret = "key"};
 static struct buffer genuine, genuine_head;
 
 /* Chance and the clock would make each run a different one. */
-struct stamp __wrap_stamp_id(const char *prefix)
+struct id __wrap_id_new(const char *prefix)
 {
-    return genuine.length ? (struct stamp){"log-2222222222222222"}
-                          : (struct stamp){"log-1111111111111111"};
+    return genuine.length ? (struct id){"log-2222222222222222"}
+                          : (struct id){"log-1111111111111111"};
 }
 
-struct stamp __wrap_stamp_now(void)
+struct timestamp __wrap_timestamp_now(void)
 {
-    return (struct stamp){"2030-06-15T12:00:00.000Z"};
+    return (struct timestamp){"2030-06-15T12:00:00.000Z"};
 }
 
 static int append(const char *path)

@@ -1,13 +1,13 @@
 /* A program's requests, with a bar between each and the next. */
 #include "harness.h"
 
-#include "sandbox/reading.h"
+#include "sandbox/run/request_parse.h"
 
 #define TOOL \
     "{\"name\": \"t\", \"input_schema\": {\"properties\": {\"a\": {\"type\": \"integer\"}}}}"
 
 static void read_request(struct span request, const struct gate_settings *settings,
-                         struct reports *reports)
+                         struct program_outputs *reports)
 {
     struct buffer text = {0};
     buffer_add(&text, request);
@@ -21,7 +21,7 @@ static void read_request(struct span request, const struct gate_settings *settin
     if (reading.found != READ_REPORT)
         return;
     require(body ? json_equal(body, reading.body) : !reading.body && reading.problem);
-    reports_add(reports, reading.report, reading.body, reading.problem);
+    program_outputs_add(reports, reading.report, reading.body, reading.problem);
 }
 
 static void require_map_of_text(json_t *map)
@@ -36,7 +36,7 @@ static void require_map_of_text(json_t *map)
 void fuzz(struct span input)
 {
     scoped(gate_settings_free) struct gate_settings settings;
-    scoped(reports_free) struct reports reports = {0};
+    scoped(program_outputs_free) struct program_outputs reports = {0};
     scoped_json tool = parsed(span_of(TOOL));
     struct error err;
     gate_settings_init(&settings);

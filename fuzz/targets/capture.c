@@ -1,7 +1,7 @@
 /* A byte that is the limit, and then a program's output. */
 #include "harness.h"
 
-#include "sandbox/capture.h"
+#include "sandbox/run/capture.h"
 
 static void keep(struct span input, size_t piece, struct buffer *kept)
 {

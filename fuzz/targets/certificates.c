@@ -1,7 +1,7 @@
 /* A file of certificates, which may hold keys too. */
 #include "harness.h"
 
-#include "egress/trust.h"
+#include "egress/gateway/ca_bundle.h"
 
 /* With something in the bundle already, the system's file is not read. */
 static struct trust gather(struct span content)

@@ -7,7 +7,7 @@ void fuzz(struct span input)
 {
     struct span key = span_of("key");
     struct link first = {0}, link, sealed = {0};
-    struct stamp id;
+    struct id id;
     if (chain_read_link(input, &link))
         require(strlen(link.mac) == 64 && holds(input, link.mac));
     require(!chain_follows(key, &first, input));

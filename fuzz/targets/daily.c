@@ -2,16 +2,17 @@
 #include "harness.h"
 
 #include "base/fd.h"
-#include "gate/daily.h"
+#include "base/timestamp.h"
+#include "gate/budget/daily.h"
 
 #include <fcntl.h>
 
 #define TODAY "2030-06-15"
 #define MOST 10
 
-struct stamp __wrap_stamp_now(void)
+struct timestamp __wrap_timestamp_now(void)
 {
-    return (struct stamp){TODAY "T12:00:00.000Z"};
+    return (struct timestamp){TODAY "T12:00:00.000Z"};
 }
 
 /* Returns the calls that are counted afterwards, or -1. */

@@ -1,18 +1,19 @@
 /* A stream of server-sent events, and again as the lines of an MCP server on a pipe. */
 #include "harness.h"
 
-#include "tools/mcp/events.h"
+#include "http/sse.h"
 
 #include <inttypes.h>
 
 #define LIMIT 64
 
-static void note(struct parcel *parcel, struct buffer *transcript)
+static void note(struct message_buffer *parcel, struct buffer *transcript)
 {
     struct error err;
     scoped_json message = NULL;
     require(parcel->text.length <= LIMIT);
-    buffer_add_text(transcript, parcel_open(parcel, &message, &err) < 0 ? err.message : "read");
+    buffer_add_text(transcript,
+                    message_buffer_open(parcel, &message, &err) < 0 ? err.message : "read");
     value_dump(message, transcript);
 }
 
@@ -30,9 +31,10 @@ static void read_events(struct span input, size_t piece, struct buffer *transcri
 
 static void read_lines(struct span input, size_t piece, struct buffer *transcript)
 {
-    scoped(parcel_free) struct parcel parcel = {.limit = LIMIT};
+    scoped(message_buffer_free) struct message_buffer parcel = {.limit = LIMIT};
     while (input.length) {
-        for (struct span bytes = span_take(&input, piece); parcel_add_line(&parcel, &bytes);)
+        for (struct span bytes = span_take(&input, piece);
+             message_buffer_add_line(&parcel, &bytes);)
             note(&parcel, transcript);
     }
 }

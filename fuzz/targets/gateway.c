@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #include "curl_url.h"
-#include "egress/gateway.h"
+#include "egress/gateway/gateway.h"
 #include "http/stream.h"
 
 #define SETTING \

@@ -1,9 +1,9 @@
 /* A request to `cloche serve`, in five lines: method, target, Host, Origin and Authorization. */
 #include "harness.h"
 
-#include "front/serve/guard.h"
-#include "front/serve/routes.h"
-#include "front/serve/target.h"
+#include "front/http/auth.h"
+#include "front/http/routes.h"
+#include "front/http/uri.h"
 
 #include <fnmatch.h>
 

@@ -1,7 +1,7 @@
 /* What a TLS client sends first, and again as the body of a ClientHello and as its extensions. */
 #include "harness.h"
 
-#include "egress/hello.h"
+#include "egress/tls_sni.h"
 
 #define RECORDS 60
 

@@ -1,10 +1,10 @@
 /* A saved journal. */
 #include "harness.h"
 
-#include "gate/journal_format.h"
-#include "gate/journal_merge.h"
-#include "gate/matcher.h"
-#include "gate/summary.h"
+#include "gate/replay/journal_format.h"
+#include "gate/replay/journal_merge.h"
+#include "gate/replay/matcher.h"
+#include "gate/replay/summary.h"
 
 /* Each effect is found by its own fingerprints, until it has been matched. */
 static void match_all(struct journal *journal)

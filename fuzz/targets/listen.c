@@ -1,7 +1,7 @@
 /* The address that `cloche serve` is told to listen on. Nothing listens. */
 #include "harness.h"
 
-#include "front/serve/settings.h"
+#include "front/http/settings.h"
 
 int __wrap_setup_load(const struct arguments *arguments, struct config *config, struct error *err)
 {

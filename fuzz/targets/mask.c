@@ -1,7 +1,7 @@
 /* Two lines that are secrets, and then a response. */
 #include "harness.h"
 
-#include "egress/mask.h"
+#include "egress/gateway/secret_filter.h"
 
 static void pass(struct span input, size_t piece, struct buffer *out)
 {

@@ -1,10 +1,10 @@
 /* A list of the messages that an MCP server sends while it is greeted and its tools are listed. */
 #include "harness.h"
 
-#include "tools/mcp/handshake.h"
-#include "tools/mcp/listing.h"
-#include "tools/mcp/parcel.h"
-#include "tools/mcp/protocol.h"
+#include "mcp/handshake.h"
+#include "mcp/listing.h"
+#include "mcp/message_buffer.h"
+#include "mcp/protocol.h"
 
 struct client {
     struct connection connection;
@@ -84,7 +84,7 @@ static void on_changed(void *owner)
 void fuzz(struct span input)
 {
     static const struct endpoint endpoint = {.name = "server", .url = "unused"};
-    scoped(parcel_free) struct parcel parcel = {.limit = MIB};
+    scoped(message_buffer_free) struct message_buffer parcel = {.limit = MIB};
     struct error err;
     struct client client = {
         .connection = {.tools_changed = on_changed},
@@ -93,8 +93,8 @@ void fuzz(struct span input)
     };
     require(connection_open(&client.connection, uv_default_loop(), &endpoint, &err) == 0);
     handshake_start(&client.handshake, uv_default_loop(), &client.connection, false);
-    parcel_add(&parcel, input);
-    parcel_hand_out(&parcel, wire.client->received, wire.owner);
+    message_buffer_add(&parcel, input);
+    message_buffer_hand_out(&parcel, wire.client->received, wire.owner);
     /* As the real owner does, which would otherwise be greeted again through what is closed. */
     client.endings += client.handshake.timer != NULL;
     handshake_stop(&client.handshake);

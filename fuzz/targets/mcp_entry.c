@@ -1,8 +1,8 @@
 /* An entry of "mcpServers". Nothing that it names is started or reached. */
 #include "harness.h"
 
-#include "tools/mcp/endpoint.h"
-#include "tools/mcp/headers.h"
+#include "mcp/endpoint.h"
+#include "mcp/headers.h"
 
 void fuzz(struct span input)
 {

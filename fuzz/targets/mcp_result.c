@@ -1,7 +1,7 @@
 /* The result of an MCP server's tool. No part of it may pass for one of our tagged values. */
 #include "harness.h"
 
-#include "tools/mcp/content.h"
+#include "mcp/content.h"
 #include "json/tags.h"
 
 static void require_untagged(json_t *value)

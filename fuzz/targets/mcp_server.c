@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #include "front/mcp/catalog.h"
-#include "tools/mcp/protocol.h"
+#include "mcp/protocol.h"
 
 int __wrap_errand_accept(struct ticket *ticket, const struct offer *offer, json_t *params,
                          struct error *err)
@@ -60,20 +60,20 @@ void fuzz(struct span input)
     scoped_json messages = parsed(input);
     scoped_json responses = json_array();
     struct mcp_peer *peer = mcp_peer_new(service, on_send, responses);
-    struct parcel parcel = {.limit = MCP_MESSAGE_MAX};
+    struct message_buffer parcel = {.limit = MCP_MESSAGE_MAX};
     for (size_t i = 0; i < json_array_size(messages); i++) {
         scoped_buffer text = {0};
         value_dump(json_array_get(messages, i), &text);
-        parcel_add(&parcel, buffer_span(&text));
+        message_buffer_add(&parcel, buffer_span(&text));
         mcp_peer_receive(peer, &parcel);
         check(json_array_get(messages, i), responses);
         json_array_clear(responses);
     }
     if (!messages) {
-        parcel_add(&parcel, input);
+        message_buffer_add(&parcel, input);
         mcp_peer_receive(peer, &parcel);
         require(json_object_get(json_array_get(responses, 0), "error"));
     }
-    parcel_free(&parcel);
+    message_buffer_free(&parcel);
     mcp_peer_free(peer);
 }

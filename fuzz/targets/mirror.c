@@ -1,7 +1,7 @@
 /* A header that repeats a tool's name, and again as a name to be put in one. */
 #include "harness.h"
 
-#include "tools/mcp/headers.h"
+#include "mcp/headers.h"
 
 static char *header_for(const json_t *name)
 {

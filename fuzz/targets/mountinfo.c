@@ -3,7 +3,7 @@
 #include "harness.h"
 
 #include "backend/native/cgroup.h"
-#include "base/mountinfo.h"
+#include "os/mountinfo.h"
 
 static struct span table, membership;
 static char *last_tried;

@@ -1,7 +1,7 @@
 /* The options in the body of a request to `cloche serve`. None may widen the operator's. */
 #include "harness.h"
 
-#include "front/serve/narrow.h"
+#include "front/http/narrow.h"
 
 #define OPERATORS \
     "{\"cpu_timeout\": 30, \"allow_hosts\": [\"a.example\", \"b.example\"], " \

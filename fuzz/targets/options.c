@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #include "base/path.h"
-#include "sandbox/options.h"
+#include "sandbox/options/options.h"
 
 static void check_mounts(const struct sandbox_spec *spec)
 {

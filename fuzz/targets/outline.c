@@ -1,7 +1,7 @@
 /* A message that is only outlined. If it can be parsed, the outline agrees with its top level. */
 #include "harness.h"
 
-#include "json/outline.h"
+#include "json/shallow_scan.h"
 
 static json_t *outline_of(struct span input, size_t piece)
 {

@@ -1,7 +1,7 @@
 /* A line that is a pattern, and then a subject. */
 #include "harness.h"
 
-#include "json/pattern.h"
+#include "json/regex/pattern.h"
 
 static enum pattern_result search(const json_t *pattern, const json_t *subject)
 {

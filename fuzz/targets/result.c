@@ -20,17 +20,17 @@ static void check(struct span input, enum stop_reason stop)
 {
     static const struct gate_findings no_findings;
     scoped(options_free) struct options options;
-    scoped(evidence_free) struct evidence evidence;
+    scoped(run_facts_free) struct run_facts facts;
     options_init(&options);
     options.output_bytes = 64;
-    evidence_init(&evidence, &options, string_copy("main.py"));
-    evidence.stop = stop;
-    capture_add(&evidence.runner_text, take_until(&input, '|'));
-    buffer_add(&evidence.changes, take_until(&input, '|'));
-    capture_add(&evidence.output[0], input);
-    bool is_done = evidence_read_runner(&evidence);
+    run_facts_init(&facts, &options, string_copy("main.py"));
+    facts.stop = stop;
+    capture_add(&facts.runner_text, take_until(&input, '|'));
+    buffer_add(&facts.changes, take_until(&input, '|'));
+    capture_add(&facts.output[0], input);
+    bool is_done = run_facts_read_runner(&facts);
 
-    struct result result = result_build(&evidence, &options, NULL, &no_findings);
+    struct result result = result_build(&facts, &options, NULL, &no_findings);
     scoped_json fields = result.fields;
     require_writable(fields);
     require(result.exit_code >= 0 && result.exit_code <= 255);

@@ -1,8 +1,8 @@
 /* A list of a schema and the values to check against it. */
 #include "harness.h"
 
-#include "json/defaults.h"
-#include "json/schema.h"
+#include "json/schema/defaults.h"
+#include "json/schema/schema.h"
 
 static enum schema_verdict check_under(const char *keyword, json_t *argument, const json_t *value)
 {

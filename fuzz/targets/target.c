@@ -1,7 +1,7 @@
 /* The target of a request to `cloche serve`, and again as a segment and a parameter of one. */
 #include "harness.h"
 
-#include "front/serve/target.h"
+#include "front/http/uri.h"
 
 static void check_encoded(const char *text)
 {

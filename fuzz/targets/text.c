@@ -29,8 +29,8 @@ static void check_inert(struct span input)
 {
     scoped_buffer once = {0};
     scoped_buffer twice = {0};
-    text_add_inert(&once, input);
-    text_add_inert(&twice, buffer_span(&once));
+    text_escape_terminal(&once, input);
+    text_escape_terminal(&twice, buffer_span(&once));
     require(is_utf8(buffer_span(&once)) && same_buffers(&once, &twice));
     require(strlen(buffer_data(&once)) == once.length &&
             !strpbrk(buffer_data(&once), "\a\b\r\033"));

@@ -1,7 +1,7 @@
 /* A list of a tool's definition, as a server gives it, and the arguments of a call to it. */
 #include "harness.h"
 
-#include "tools/mcp/headers.h"
+#include "mcp/headers.h"
 #include "tools/stubs.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
  * with a 4. Only one body was ever signed. */
 #include "harness.h"
 
-#include "gate/webhook.h"
+#include "gate/approval/webhook.h"
 #include "http/client.h"
 
 /* Of "id.1.true", with the key "key". */

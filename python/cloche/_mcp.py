@@ -1,4 +1,4 @@
-"""The tools of MCP servers. The clients are in a `cloche` process: see src/tools/mcp/hub.h."""
+"""The tools of MCP servers. The clients are in a `cloche` process: see src/mcp/worker/client.h."""
 
 from __future__ import annotations
 

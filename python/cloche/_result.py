@@ -48,7 +48,7 @@ class Result:
     layers: Record
     #: What this run, those that it resumed and those that have resumed it have done.
     attempt: Attempt = dataclasses.field(repr=False, compare=False)
-    # What a model is told of the calls: see src/gate/summary.h.
+    # What a model is told of the calls: see src/gate/replay/summary.h.
     _summary: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

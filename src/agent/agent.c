@@ -6,10 +6,10 @@
 #include "agent/reply.h"
 #include "agent/scan.h"
 #include "agent/transcript.h"
-#include "gate/budget.h"
-#include "gate/exposure.h"
-#include "gate/summary.h"
+#include "gate/budget/budget.h"
+#include "gate/replay/summary.h"
 #include "loop/timer.h"
+#include "sandbox/options/writable_check.h"
 #include "json/read.h"
 
 #include <stdlib.h>
@@ -39,7 +39,7 @@ struct agent {
 
     /* The step at hand. At most one of `budget`, `question` and `run` is under way. */
     struct options options;
-    struct job job;
+    struct run_spec spec;
     json_t *step;
     struct budget *budget;
     struct charge charge;
@@ -190,10 +190,10 @@ static void run_program(struct agent *agent, const struct language *language, st
     json_object_set_new(agent->step, "code", value_from_text(code));
     if (agent->client->running)
         agent->client->running(agent->owner, code);
-    agent->job.journal.listener = agent->listener;
-    agent->job.journal.owner = agent->listeners_owner;
-    job_set_code(&agent->job, language, code);
-    agent->run = run_once(agent->engine, &agent->options, &agent->job, &client, agent, &err);
+    agent->spec.journal.listener = agent->listener;
+    agent->spec.journal.owner = agent->listeners_owner;
+    run_spec_set_code(&agent->spec, language, code);
+    agent->run = run_once(agent->engine, &agent->options, &agent->spec, &client, agent, &err);
     if (!agent->run)
         on_ran(agent, NULL, &err);
 }
@@ -295,8 +295,8 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
 /* The run is charged with the first turn, so that no model is paid for what could not be run. */
 static void charge_turn(struct agent *agent)
 {
-    struct gate_settings *gate = &agent->job.gate;
-    struct tally *tally = &agent->job.journal.tally;
+    struct gate_settings *gate = &agent->spec.gate;
+    struct tally *tally = &agent->spec.journal.tally;
     agent->charge = (struct charge){.done = on_charged, .owner = agent};
     agent->charge.spending.amounts[MEASURE_MODEL_TURNS] = 1;
     agent->charge.spending.amounts[MEASURE_RUNS] = !tally->amounts[MEASURE_RUNS];
@@ -311,13 +311,13 @@ static int prepare_job(struct agent *agent, struct error *err)
 {
     scoped_buffer journal = agent->journal;
     agent->journal = (struct buffer){0};
-    job_init(&agent->job);
+    run_spec_init(&agent->spec);
     options_init(&agent->options);
-    if (agent->client->prepare(agent->owner, &agent->options, &agent->job.gate, err) < 0 ||
-        exposure_check(&agent->job.gate, &agent->options.spec, err) < 0 ||
+    if (agent->client->prepare(agent->owner, &agent->options, &agent->spec.gate, err) < 0 ||
+        writable_check(&agent->spec.gate, &agent->options.spec, err) < 0 ||
         run_check_options(&agent->options, err) < 0)
         return -1;
-    return journal_load(&agent->job.journal, buffer_span(&journal), err);
+    return journal_load(&agent->spec.journal, buffer_span(&journal), err);
 }
 
 static void agent_free(struct agent *agent)
@@ -330,13 +330,13 @@ static void agent_free(struct agent *agent)
     json_decref(agent->answer);
     buffer_free(&agent->journal);
     options_free(&agent->options);
-    job_free(&agent->job);
+    run_spec_free(&agent->spec);
     free(agent);
 }
 
 static void hand_on_effects(struct agent *agent)
 {
-    struct journal *journal = &agent->job.journal;
+    struct journal *journal = &agent->spec.journal;
     struct error unused;
     journal_load(journal, buffer_span(&agent->journal), &unused);
     const char *status = value_text(json_object_get(agent->answer, "status"));
@@ -374,7 +374,7 @@ static void take_step(void *owner)
 static int open_transcript(struct agent *agent, const json_t *history, struct span question,
                            struct error *err)
 {
-    const struct toolset *tools = &agent->job.gate.tools;
+    const struct toolset *tools = &agent->spec.gate.tools;
     scoped_buffer task = {0};
     prompt_add_task(&task, tools, buffer_span(&agent->settings->instructions));
     transcript_say(agent->messages, "system", buffer_span(&task));
@@ -391,7 +391,7 @@ static int open_transcript(struct agent *agent, const json_t *history, struct sp
 static int take_journal(struct agent *agent, const json_t *history, struct journal *given,
                         struct error *err)
 {
-    struct journal *journal = &agent->job.journal;
+    struct journal *journal = &agent->spec.journal;
     *journal = *given;
     *given = (struct journal){0};
     agent->listener = journal->listener;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "agent/settings.h"
-#include "sandbox/run.h"
+#include "sandbox/run/run.h"
 
 struct agent;
 

@@ -1,7 +1,7 @@
 /* The answer that a program gave. */
 #pragma once
 
-#include "sandbox/result.h"
+#include "sandbox/run/result.h"
 
 /* The argument of final_answer; else a last line of output that starts with "RESULT:"; else the
  * last expression. Returns that, or null, and adds its text, or else all the output, to `text`. */

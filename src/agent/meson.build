@@ -1,10 +1,10 @@
 engine_sources += files(
   'agent.c',
   'answer.c',
-  'dialect.c',
   'finish_reason.c',
   'model.c',
   'prompt.c',
+  'providers.c',
   'quoting.c',
   'reply.c',
   'scan.c',

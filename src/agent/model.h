@@ -4,7 +4,7 @@
  * This provider asks over HTTP, and tries again where that may help. */
 #pragma once
 
-#include "agent/dialect.h"
+#include "agent/providers.h"
 #include "tools/tool.h"
 
 /* The context of model_provider, which borrows it. */

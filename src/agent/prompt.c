@@ -1,8 +1,8 @@
 #include "agent/prompt.h"
 
 #include "agent/transcript.h"
-#include "gate/edit.h"
-#include "gate/summary.h"
+#include "gate/approval/edit.h"
+#include "gate/replay/summary.h"
 #include "tools/stubs.h"
 
 #include <string.h>

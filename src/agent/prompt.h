@@ -1,7 +1,7 @@
 /* What a model is told: its task, and what became of each reply. */
 #pragma once
 
-#include "sandbox/result.h"
+#include "sandbox/run/result.h"
 
 void prompt_add_task(struct buffer *out, const struct toolset *tools, struct span instructions);
 /* Its length is bounded, whatever the program did. */

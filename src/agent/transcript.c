@@ -2,8 +2,8 @@
 
 #include "agent/scan.h"
 #include "base/text.h"
+#include "json/lossless.h"
 #include "json/read.h"
-#include "json/shield.h"
 
 #include <string.h>
 
@@ -78,7 +78,7 @@ void transcript_add_plain(struct buffer *out, const json_t *string)
     if (value_type(string) != VALUE_STRING)
         return;
     for (struct span rest = span_of(json_string_value(string)); rest.length;) {
-        uint32_t character = shield_next_character(&rest);
+        uint32_t character = lossless_next_character(&rest);
         bool is_surrogate = character >= 0xD800 && character <= 0xDFFF;
         text_add_character(out, is_surrogate ? TEXT_REPLACEMENT : character);
     }

@@ -1,7 +1,7 @@
 /* A conversation: a JSON list of messages, each with a role and its content. */
 #pragma once
 
-#include "gate/journal.h"
+#include "gate/replay/journal.h"
 
 /* Joins it to the last message if that has the same role, since some models insist on turns. */
 void transcript_say(json_t *messages, const char *role, struct span text);

@@ -88,12 +88,12 @@ void chain_add_opening(const char *log_id, struct buffer *members)
     buffer_add_format(members, OPENING "%s\"", log_id);
 }
 
-bool chain_read_log_id(struct span first_line, struct stamp *log_id)
+bool chain_read_log_id(struct span first_line, struct id *log_id)
 {
     if (!span_equals(span_take(&first_line, strlen(OPENING)), OPENING) ||
         first_line.length < LOG_ID_LENGTH)
         return false;
-    *log_id = (struct stamp){0};
+    *log_id = (struct id){0};
     memcpy(log_id->text, first_line.data, LOG_ID_LENGTH);
     /* It becomes a file's name. */
     return span_equals(span_take(&first_line, 4), "log-") &&

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/stamp.h"
+#include "base/id.h"
 
 #define AUDIT_VERSION 1
 /* A record's last bytes, from its "seq" on, fit in this many. So do its first, up to a log's id. */
@@ -24,4 +24,4 @@ bool chain_follows(struct span key, const struct link *previous, struct span lin
 
 /* The start of a log's first record, and the id read back from it. */
 void chain_add_opening(const char *log_id, struct buffer *members);
-bool chain_read_log_id(struct span first_line, struct stamp *log_id);
+bool chain_read_log_id(struct span first_line, struct id *log_id);

@@ -1,7 +1,8 @@
 #include "audit/file.h"
 
 #include "base/fd.h"
-#include "base/store.h"
+#include "base/timestamp.h"
+#include "os/locked_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,9 +53,9 @@ static int begin_log(struct audit_file *file, off_t size, struct buffer *own_rec
     bool has_head = head_find(&places, "", &earlier, err) > 0;
     if (size && !(has_head && earlier.link.seq == 0))
         return fail_config(err, 0, "it is not an audit log, or was cut off" MOVE_ASIDE);
-    file->last = (struct head){.log_id = stamp_id("log")};
+    file->last = (struct head){.log_id = id_new("log")};
     chain_add_opening(file->last.log_id.text, own_records);
-    buffer_add_format(own_records, ",\"time\":\"%s\"", stamp_now().text);
+    buffer_add_format(own_records, ",\"time\":\"%s\"", timestamp_now().text);
     if (has_head && earlier.link.seq)
         buffer_add_format(own_records, ",\"follows\":{\"log\":\"%s\",\"last\":%" PRIu64 "}",
                           earlier.log_id.text, earlier.link.seq);
@@ -105,7 +106,7 @@ static int catch_up(struct audit_file *file, struct buffer *own_records, struct 
             return fail(err, errno, "cannot remove its torn last line");
         buffer_add_format(own_records,
                           "{\"v\":%d,\"event\":\"torn\",\"time\":\"%s\",\"bytes\":%jd\n",
-                          AUDIT_VERSION, stamp_now().text, (intmax_t)(status.st_size - whole));
+                          AUDIT_VERSION, timestamp_now().text, (intmax_t)(status.st_size - whole));
     }
     file->size = whole;
     return 0;
@@ -145,7 +146,7 @@ static int with_lock(struct audit_file *file,
                      int (*act)(struct audit_file *file, struct span records, struct error *err),
                      struct span records, struct error *err)
 {
-    if (store_lock(file->fd, LOCK_EX) < 0)
+    if (file_lock(file->fd, LOCK_EX) < 0)
         return fail(err, errno, "cannot lock it");
     int status = act(file, records, err);
     flock(file->fd, LOCK_UN);
@@ -156,7 +157,7 @@ static int append(struct audit_file *file, struct span records, bool durably, st
 {
     if (file->fd < 0 && audit_key_load(file->keyring, true, &file->key, err) < 0)
         return -1;
-    if (file->fd < 0 && (file->fd = store_open(file->path, O_APPEND)) < 0)
+    if (file->fd < 0 && (file->fd = file_open_private(file->path, O_APPEND)) < 0)
         return errno == ESPIPE ? fail_config(err, 0, "it is not a regular file")
                                : fail_config(err, errno, "cannot open it");
     if (with_lock(file, append_locked, records, err) < 0)

@@ -1,7 +1,7 @@
 /* Appending to an audit log that other processes append to as well. These block. */
 #pragma once
 
-#include "audit/head.h"
+#include "audit/checkpoint.h"
 #include "audit/key.h"
 
 #include <sys/types.h>

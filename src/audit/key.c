@@ -1,9 +1,9 @@
 #include "audit/key.h"
 
 #include "base/fd.h"
+#include "base/id.h"
 #include "base/path.h"
-#include "base/stamp.h"
-#include "base/store.h"
+#include "os/locked_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,8 +51,8 @@ static int create_key(const char *path)
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(hex, sizeof hex, random, sizeof random);
     scoped_string line = string_format("%s\n", hex);
-    scoped_string draft = string_format("%s.%s", path, stamp_id("new").text);
-    scoped_fd fd = store_make_folder_for(path) < 0 ? -1 : store_open(draft, O_EXCL);
+    scoped_string draft = string_format("%s.%s", path, id_new("new").text);
+    scoped_fd fd = file_make_folder(path) < 0 ? -1 : file_open_private(draft, O_EXCL);
     if (fd < 0)
         return -1;
     bool made = fd_write_all(fd, span_of(line)) == 0 && fsync(fd) == 0 &&
@@ -60,7 +60,7 @@ static int create_key(const char *path)
     int errnum = errno;
     unlink(draft);
     errno = errnum;
-    return made ? store_sync_folder_of(path) : -1;
+    return made ? file_sync_folder(path) : -1;
 }
 
 static int read_key(const char *path, struct buffer *key, struct error *err)

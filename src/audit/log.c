@@ -2,6 +2,7 @@
 
 #include "audit/file.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 
 #include <stdlib.h>
 
@@ -77,12 +78,13 @@ void audit_log_add(struct audit_log *log, const char *event, json_t *fields, boo
                    struct audit_wait *wait)
 {
     scoped_json record =
-        json_pack("{si ss ss}", "v", AUDIT_VERSION, "event", event, "time", stamp_now().text);
+        json_pack("{si ss ss}", "v", AUDIT_VERSION, "event", event, "time", timestamp_now().text);
     json_object_update_new(record, fields);
     scoped_buffer text = {0};
     value_dump(record, &text);
     /* Still JSON, and now safe to cat. */
-    text_add_inert(&log->gathering.records, (struct span){buffer_data(&text), text.length - 1});
+    text_escape_terminal(&log->gathering.records,
+                         (struct span){buffer_data(&text), text.length - 1});
     buffer_add_byte(&log->gathering.records, '\n');
     log->gathering.durably |= durably;
     if (wait) {

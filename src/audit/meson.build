@@ -1,7 +1,7 @@
 engine_sources += files(
   'chain.c',
+  'checkpoint.c',
   'file.c',
-  'head.c',
   'key.c',
   'log.c',
   'verify.c',

@@ -1,7 +1,7 @@
 #include "audit/verify.h"
 
-#include "audit/head.h"
-#include "base/store.h"
+#include "audit/checkpoint.h"
+#include "os/locked_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -85,8 +85,8 @@ static int take_snapshot(FILE *log, const struct head_places *places, struct ins
 {
     struct stat status;
     char start[CHAIN_EDGE_MAX];
-    struct stamp log_id;
-    if (store_lock(fileno(log), LOCK_SH) < 0 || fstat(fileno(log), &status) < 0)
+    struct id log_id;
+    if (file_lock(fileno(log), LOCK_SH) < 0 || fstat(fileno(log), &status) < 0)
         return -1;
     bool has_id =
         chain_read_log_id((struct span){start, fread(start, 1, sizeof start, log)}, &log_id);

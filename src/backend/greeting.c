@@ -1,8 +1,8 @@
 #include "backend/greeting.h"
 
 #include "backend/kit.h"
-#include "base/command.h"
 #include "base/fd.h"
+#include "os/command.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -120,7 +120,7 @@ static bool is_active(int32_t character)
     return false;
 }
 
-void text_add_inert(struct buffer *out, struct span text)
+void text_escape_terminal(struct buffer *out, struct span text)
 {
     while (text.length) {
         int32_t next = text_next(&text);

@@ -26,7 +26,7 @@ int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
 
 /* Adds `text` such that a terminal shows it, and obeys nothing in it but tabs and newlines.
  * The rest is spelled with the escapes of JSON, so JSON keeps its meaning. */
-void text_add_inert(struct buffer *out, struct span text);
+void text_escape_terminal(struct buffer *out, struct span text);
 
 /* `list` ends with NULL. A NULL list is empty. */
 bool text_is_listed(const char *word, const char *const *list);

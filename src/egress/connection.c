@@ -1,8 +1,8 @@
 #include "egress/connection.h"
 
-#include "egress/forward.h"
-#include "egress/hello.h"
-#include "egress/pump.h"
+#include "egress/gateway/reverse_proxy.h"
+#include "egress/tcp_relay.h"
+#include "egress/tls_sni.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * For this folder alone. */
 #pragma once
 
-#include "egress/logbook.h"
+#include "egress/net_audit.h"
 #include "egress/policy.h"
 #include "http/stream.h"
 #include "wire/mux.h"

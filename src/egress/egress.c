@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "egress/connection.h"
-#include "egress/trust.h"
+#include "egress/gateway/ca_bundle.h"
 
 #include <errno.h>
 #include <stdlib.h>

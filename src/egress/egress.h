@@ -2,7 +2,7 @@
  * decided here; docs/network.md has the rules. */
 #pragma once
 
-#include "egress/logbook.h"
+#include "egress/net_audit.h"
 #include "egress/settings.h"
 #include "wire/mux.h"
 

@@ -1,7 +1,7 @@
 /* What a sandbox may reach. It is read once from the settings, and then only answers questions. */
 #pragma once
 
-#include "egress/gateway.h"
+#include "egress/gateway/gateway.h"
 #include "egress/proxy.h"
 
 /* One port of an entry of allow_hosts. */

@@ -2,8 +2,8 @@
  * address is checked, and libcurl is then given no other. Nothing here does I/O. */
 #pragma once
 
-#include "egress/lookup.h"
 #include "egress/policy.h"
+#include "egress/resolver.h"
 
 struct route {
     struct host_port server;

@@ -166,7 +166,8 @@ int config_load(struct config *config, const char *path, struct error *err)
     if (config_read(config, path, err) < 0)
         return -1;
     const json_t *servers = json_object_get(config->root, "mcpServers");
-    if (json_object_size(servers) && !(config->hub = hub_start(servers, config->folder, err)))
+    if (json_object_size(servers) &&
+        !(config->worker = mcp_worker_start(servers, config->folder, err)))
         return fail_within(err, "%s: mcpServers", path);
     return 0;
 }
@@ -182,7 +183,7 @@ int config_apply_gate(const struct config *config, struct gate_settings *gate, s
 {
     const json_t *commands = json_object_get(config->root, "tools");
     if (toolset_add_commands(&gate->tools, commands, config->folder, err) < 0 ||
-        (config->hub && hub_add_tools(config->hub, &gate->tools, err) < 0))
+        (config->worker && mcp_worker_add_tools(config->worker, &gate->tools, err) < 0))
         return fail_within(err, "%s", config->path);
     if (gate_settings_apply(gate, json_object_get(config->root, "gate"), config->folder, err) < 0)
         return fail_within(err, "%s: gate", config->path);
@@ -191,7 +192,7 @@ int config_apply_gate(const struct config *config, struct gate_settings *gate, s
 
 void config_free(struct config *config)
 {
-    hub_release(config->hub);
+    mcp_worker_release(config->worker);
     json_decref(config->root);
     free(config->folder);
     free(config->path);

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "gate/settings.h"
-#include "sandbox/options.h"
-#include "tools/mcp/hub.h"
+#include "mcp/worker/client.h"
+#include "sandbox/options/options.h"
 
 /* All zeros is a config with nothing in it. */
 struct config {
     char *path;
-    char *folder;    /* where its relative paths start */
-    json_t *root;    /* with ${VAR} expanded */
-    struct hub *hub; /* NULL unless it has MCP servers */
+    char *folder;              /* where its relative paths start */
+    json_t *root;              /* with ${VAR} expanded */
+    struct mcp_worker *worker; /* NULL unless it has MCP servers */
 };
 
 /* Blocks until its MCP servers have started. They last until the config is freed, and each gate

@@ -4,12 +4,12 @@
 
 #include "backend/kit.h"
 #include "base/fd.h"
+#include "base/id.h"
 #include "base/path.h"
-#include "base/stamp.h"
 #include "front/requirements.h"
 #include "front/wheels.h"
 #include "loop/timer.h"
-#include "sandbox/run.h"
+#include "sandbox/run/run.h"
 #include "sandbox/transfer.h"
 
 #include <errno.h>
@@ -29,7 +29,7 @@
 typedef int step(struct install *install, struct error *err);
 
 struct install {
-    struct session *session;
+    struct sandbox *sandbox;
     struct strings names;
     install_callback *done;
     void *owner;
@@ -47,7 +47,7 @@ struct install {
     int wheel, lock;
 
     /* What is under way, and what the last run printed. */
-    struct child *child;
+    struct subprocess *child;
     struct transfer *transfer;
     struct run *run;
     bool run_succeeded;
@@ -115,16 +115,16 @@ static int run_command(struct install *install, const char *const *words,
 {
     static const struct run_client client = {.finished = on_run_finished};
     scoped_json patient = json_pack("{si}", "timeout", TIMEOUT_S);
-    scoped(job_free) struct job job;
-    job_init(&job);
+    scoped(run_spec_free) struct run_spec spec;
+    run_spec_init(&spec);
     for (; *words; words++)
-        strings_add(&job.argv, string_copy(*words));
+        strings_add(&spec.argv, string_copy(*words));
     for (size_t i = 0; more && i < more->count; i++)
-        strings_add(&job.argv, string_copy(more->items[i]));
-    if (gate_settings_finish(&job.gate, err) < 0)
+        strings_add(&spec.argv, string_copy(more->items[i]));
+    if (gate_settings_finish(&spec.gate, err) < 0)
         return -1;
-    install->run = apart ? run_once(install->session->engine, apart, &job, &client, install, err)
-                         : run_in(install->session, patient, &job, &client, install, err);
+    install->run = apart ? run_once(install->sandbox->engine, apart, &spec, &client, install, err)
+                         : run_in(install->sandbox, patient, &spec, &client, install, err);
     return install->run ? 0 : -1;
 }
 
@@ -196,7 +196,7 @@ static int upload(struct install *install, struct error *err)
     if (wheel < 0)
         return fail(err, errno, "cannot read %s", name);
     install->has_uploaded = true;
-    install->transfer = transfer_start(install->session, CHANNEL_UPLOAD, to, &client, install, err);
+    install->transfer = transfer_start(install->sandbox, CHANNEL_UPLOAD, to, &client, install, err);
     install->wheel = install->transfer ? fd_take(&wheel) : -1;
     return install->transfer ? 0 : -1;
 }
@@ -210,7 +210,7 @@ static char *copy_or_null(const char *text)
 static int set_up_installer(const struct install *install, struct options *options,
                             struct error *err)
 {
-    const struct options *theirs = &install->session->options;
+    const struct options *theirs = &install->sandbox->options;
     scoped_string packages =
         string_format("%s:" GUEST_SHARED_PACKAGES ":rw", theirs->packages_path);
     scoped_string wheels = string_format("%s:%s", install->folder, install->inner_folder);
@@ -233,7 +233,7 @@ static int set_up_installer(const struct install *install, struct options *optio
 /* In a sandbox of its own, since no program may ever write to what others will import. */
 static int install_for_all(struct install *install, struct error *err)
 {
-    scoped_string path = path_join(install->session->options.packages_path, ".lock");
+    scoped_string path = path_join(install->sandbox->options.packages_path, ".lock");
     /* Write-only, so that no program can open it on its read-only mount, and hold it. */
     int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
     if (install->lock < 0 && (install->lock = open(path, flags, 0222)) < 0)
@@ -249,12 +249,12 @@ static int install_for_all(struct install *install, struct error *err)
     return set_up_installer(install, &options, err) < 0 ? -1 : run_pip(install, &options, err);
 }
 
-static void on_fetched(void *owner, const struct child_ending *ending)
+static void on_fetched(void *owner, const struct subprocess_exit *ending)
 {
     struct install *install = owner;
     struct error err;
     install->child = NULL;
-    install->next = install->session->options.packages_path ? install_for_all : upload;
+    install->next = install->sandbox->options.packages_path ? install_for_all : upload;
     wheels_list(install->folder, &install->unsent);
     fail_with(&err, "cannot get the wheels", ending->complaint);
     if (strstr(err.message, PIP_NOT_FOUND))
@@ -269,7 +269,7 @@ static void stop(struct install *install, const struct error *why)
     if (install->transfer)
         transfer_cancel(install->transfer);
     if (install->child) {
-        child_abandon(install->child);
+        subprocess_abandon(install->child);
         timer_set(install->timer, 0, take_step);
     }
     install->child = NULL;
@@ -292,7 +292,7 @@ static int fetch(struct install *install, struct error *err)
     strings_add(&words, string_copy(install->folder));
     for (size_t i = 0; i < install->names.count; i++)
         strings_add(&words, string_copy(install->names.items[i]));
-    install->child = wheels_fetch(&install->session->engine->loop, install->host_python, &words,
+    install->child = wheels_fetch(&install->sandbox->engine->loop, install->host_python, &words,
                                   on_fetched, install, err);
     timer_set(install->timer, TIMEOUT_S * 1000, on_fetch_overdue);
     return install->child ? 0 : -1;
@@ -312,48 +312,48 @@ static int begin(struct install *install, struct error *err)
 {
     const char *const words[] = {install->python ? install->python : "python3", PIP_SCRIPT,
                                  "describe", NULL};
-    if (!(install->folder = wheels_make_folder(&install->session->options.spec, err)))
+    if (!(install->folder = wheels_make_folder(&install->sandbox->options.spec, err)))
         return -1;
     install->next = take_description;
     return install->is_foreign ? run_command(install, words, NULL, NULL, err) : fetch(install, err);
 }
 
-static void inspect(void *owner, struct sandbox *sandbox, const struct error *failure)
+static void inspect(void *owner, struct guest *guest, const struct error *failure)
 {
     struct install *install = owner;
     struct error err;
     if (!failure) {
-        const struct instance *instance = sandbox->instance;
+        const struct instance *instance = guest->instance;
         install->python = copy_or_null(instance->python);
         install->is_foreign = instance->python_is_foreign;
         install->host_python =
-            wheels_choose_python(&install->session->options.spec, instance, &err);
+            wheels_choose_python(&install->sandbox->options.spec, instance, &err);
     }
-    session_done(install->session, &install->inspection);
+    sandbox_done(install->sandbox, &install->inspection);
     carry_on(install, failure ? failure : install->host_python ? NULL : &err);
 }
 
-struct install *install_start(struct session *session, const struct strings *names,
+struct install *install_start(struct sandbox *sandbox, const struct strings *names,
                               install_callback *done, void *owner, struct error *err)
 {
     static const struct task_ops ops = {.begin = inspect};
-    if (requirements_check(names, &session->options.allowed_packages, err) < 0)
+    if (requirements_check(names, &sandbox->options.allowed_packages, err) < 0)
         return NULL;
     struct install *install = memory_new(sizeof *install);
     *install = (struct install){
-        .session = session,
+        .sandbox = sandbox,
         .done = done,
         .owner = owner,
         .next = begin,
-        .timer = timer_new(&session->engine->loop, install),
+        .timer = timer_new(&sandbox->engine->loop, install),
         .inspection = {.ops = &ops, .owner = install},
-        .inner_folder = string_format("/tmp/%s", stamp_id(".wheels").text),
+        .inner_folder = string_format("/tmp/%s", id_new(".wheels").text),
         .wheel = -1,
         .lock = -1,
     };
     for (size_t i = 0; i < names->count; i++)
         strings_add(&install->names, string_copy(names->items[i]));
-    session_submit(session, LANE_QUERIES, &install->inspection);
+    sandbox_submit(sandbox, QUEUE_QUERIES, &install->inspection);
     return install;
 }
 

@@ -2,7 +2,7 @@
  * for its caller: wheels are fetched on the host, and pip puts them in place inside. */
 #pragma once
 
-#include "sandbox/session.h"
+#include "sandbox/sandbox.h"
 
 struct install;
 
@@ -11,6 +11,6 @@ typedef void install_callback(void *owner, struct span report, const struct erro
 
 /* Fails unless the session's allow_packages covers every name. Else `done` is called once, and
  * later. The session must not be closed before then. */
-struct install *install_start(struct session *session, const struct strings *names,
+struct install *install_start(struct sandbox *sandbox, const struct strings *names,
                               install_callback *done, void *owner, struct error *err);
 void install_cancel(struct install *install);

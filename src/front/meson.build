@@ -1,9 +1,8 @@
 engine_sources += files(
   'cli/print.c',
-  'cli/setup.c',
+  'cli/load_config.c',
   'config.c',
   'install.c',
   'requirements.c',
-  'signals.c',
   'wheels.c',
 )

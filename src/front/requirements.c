@@ -1,7 +1,7 @@
 #include "front/requirements.h"
 
 #include "gate/policy.h"
-#include "json/pattern.h"
+#include "json/regex/pattern.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "front/wheels.h"
 
 #include "backend/kit.h"
-#include "base/command.h"
 #include "base/path.h"
-#include "base/walk.h"
-#include "gate/exposure.h"
+#include "os/command.h"
+#include "os/walk.h"
+#include "sandbox/options/writable_check.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -42,7 +42,7 @@ static bool host_python_is_writable(const char *python, const struct sandbox_spe
 {
     struct error unused;
     scoped_string real = realpath(python, NULL);
-    return exposure_check_file("", python, spec, &unused) < 0 ||
+    return writable_check_file("", python, spec, &unused) < 0 ||
            installation_is_writable(python, spec) || installation_is_writable(real, spec);
 }
 
@@ -70,7 +70,7 @@ char *wheels_make_folder(const struct sandbox_spec *spec, struct error *err)
     const char *chosen = getenv("TMPDIR");
     scoped_string folder =
         path_join(chosen && chosen[0] == '/' ? chosen : "/tmp", "cloche-wheels-XXXXXX");
-    if (exposure_check_file("the folder for wheels", folder, spec, err) < 0) {
+    if (writable_check_file("the folder for wheels", folder, spec, err) < 0) {
         error_append(err, " (TMPDIR says where it goes)");
         return NULL;
     }
@@ -101,8 +101,8 @@ static struct span script(void)
     return embedded_content(file);
 }
 
-struct child *wheels_fetch(uv_loop_t *loop, const char *python, const struct strings *words,
-                           child_callback *ended, void *owner, struct error *err)
+struct subprocess *wheels_fetch(uv_loop_t *loop, const char *python, const struct strings *words,
+                                subprocess_callback *ended, void *owner, struct error *err)
 {
     scoped_json definition =
         json_pack("{s[ossss]}", "command", value_from_name(span_of(python)), "-I", "-S", "-B", "-");
@@ -111,7 +111,7 @@ struct child *wheels_fetch(uv_loop_t *loop, const char *python, const struct str
     struct host_command *command = host_command_new(definition, "/", err);
     if (!command)
         return NULL;
-    struct child *child = child_start(loop, command, script(), ended, owner, err);
+    struct subprocess *child = subprocess_start(loop, command, script(), ended, owner, err);
     host_command_free(command);
     return child;
 }

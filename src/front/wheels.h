@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "tools/child.h"
+#include "tools/subprocess.h"
 
 #define PIP_NOT_FOUND "No matching distribution" /* its own words */
 
@@ -17,7 +17,7 @@ char *wheels_make_folder(const struct sandbox_spec *spec, struct error *err);
 void wheels_remove_folder(char *folder);
 
 /* `words` are the script's: a mode, the folder and the names. */
-struct child *wheels_fetch(uv_loop_t *loop, const char *python, const struct strings *words,
-                           child_callback *ended, void *owner, struct error *err);
+struct subprocess *wheels_fetch(uv_loop_t *loop, const char *python, const struct strings *words,
+                                subprocess_callback *ended, void *owner, struct error *err);
 /* Adds the names of the wheels that are in the folder. */
 void wheels_list(const char *folder, struct strings *names);

@@ -1,6 +1,6 @@
 #include "gate/call.h"
 
-#include "gate/edit.h"
+#include "gate/approval/edit.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ void reply_add_first_line(struct reply reply, struct buffer *out)
 
 struct call_facts call_facts_of(const struct call *call)
 {
-    const char *tool = call->gate->findings.ledger.entries[call->entry].tool;
+    const char *tool = call->gate->findings.call_list.entries[call->entry].tool;
     return (struct call_facts){call->entry + 1, tool, spelling_shown(&call->args),
                                call->args.abridged};
 }
@@ -27,25 +27,25 @@ void call_take_args(struct call *call, struct intake *intake)
     spelling_free(&call->args);
     call->args = intake->args;
     intake->args = (struct spelling){0};
-    ledger_set_args(&call->gate->findings.ledger, call->entry, spelling_shown(&call->args));
+    call_list_set_args(&call->gate->findings.call_list, call->entry, spelling_shown(&call->args));
 }
 
 struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner)
 {
     struct error err;
-    if (ledger_add(&gate->findings.ledger, intake->name, &err) < 0) {
+    if (call_list_add(&gate->findings.call_list, intake->name, &err) < 0) {
         reply(owner, (struct reply){"ToolError", .body = span_of(err.message)});
         return NULL;
     }
     struct call *call = memory_new(sizeof *call);
     call->gate = gate;
-    call->entry = gate->findings.ledger.count - 1;
+    call->entry = gate->findings.call_list.count - 1;
     call->reply = reply;
     call->owner = owner;
     TAILQ_INSERT_TAIL(&gate->calls, call, siblings);
     call->tool = intake->tool;
     struct span sent = spelling_shown(intake->given.text.length ? &intake->given : &intake->args);
-    if (sent.length <= LEDGER_ARGS_MAX)
+    if (sent.length <= CALL_LIST_ARGS_MAX)
         buffer_add(&call->sent, sent);
     return call;
 }
@@ -78,7 +78,7 @@ static void report_edit(struct call *call, enum call_status status)
     struct gate *gate = call->gate;
     scoped_buffer text = {0};
     value_dump(call->edit, &text);
-    ledger_set_edit(&gate->findings.ledger, call->entry, buffer_span(&text));
+    call_list_set_edit(&gate->findings.call_list, call->entry, buffer_span(&text));
     scoped_json notice = json_pack("{ss sO}", "tool", call->tool->name, "edited", call->edit);
     value_dump(notice, &call->edit_notice);
     scoped_buffer changes = {0};
@@ -97,16 +97,16 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
     if (call->progress >= RECORDED)
         facts.args = (struct span){0};
     bool is_old_trouble = call->match.kind == MATCH_SAME && call->progress < RUNNING;
-    gate->findings.ledger.has_trouble |=
+    gate->findings.call_list.has_trouble |=
         status != CALL_DONE && status != CALL_REPLAYED && !is_old_trouble;
     if (status == CALL_UNKNOWN && call->effect)
         gate_note_call(
             gate, string_format("A call to %s may or may not have taken effect", call->tool->name));
     call->progress = ENDED;
     replay_let_go(call);
-    gate->findings.ledger.entries[call->entry].status = status;
+    gate->findings.call_list.entries[call->entry].status = status;
     if (call_status_is_not_done(status))
-        ledger_set_sent(&gate->findings.ledger, call->entry, buffer_span(&call->sent));
+        call_list_set_sent(&gate->findings.call_list, call->entry, buffer_span(&call->sent));
     if (call->edit)
         report_edit(call, status);
     bool waits = trail_outcome(&gate->trail, facts, status, message, wait) && wait;

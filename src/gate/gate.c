@@ -1,7 +1,7 @@
 #include "base/scrub.h"
 #include "gate/call.h"
-#include "gate/relay.h"
-#include "gate/summary.h"
+#include "gate/remote_gate.h"
+#include "gate/replay/summary.h"
 
 #include <stdlib.h>
 
@@ -176,7 +176,7 @@ const struct gate_findings *gate_findings(const struct gate *gate)
 
 json_t *gate_summarise(const struct gate *gate)
 {
-    return summary_of(gate->journal, &gate->findings.ledger);
+    return summary_of(gate->journal, &gate->findings.call_list);
 }
 
 struct audit_log *gate_audit_log(const struct gate *gate)
@@ -184,7 +184,7 @@ struct audit_log *gate_audit_log(const struct gate *gate)
     return gate->trail.log;
 }
 
-struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
+struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
                       struct journal *journal, struct subject subject,
                       const struct gate_client *client, void *owner)
 {
@@ -228,7 +228,7 @@ void gate_free(struct gate *gate)
     matcher_free(&gate->matcher);
     approvals_free(&gate->approvals);
     redactor_free(&gate->redactor);
-    ledger_free(&gate->findings.ledger);
+    call_list_free(&gate->findings.call_list);
     strings_free(&gate->findings.notes);
     free(gate);
 }

@@ -1,10 +1,10 @@
 /* The gate of one run. Every tool call passes through it: steps.c has the steps. */
 #pragma once
 
-#include "gate/intake.h"
-#include "gate/journal.h"
-#include "gate/trail.h"
-#include "loop/serial.h"
+#include "gate/audit_events.h"
+#include "gate/replay/journal.h"
+#include "gate/validate.h"
+#include "loop/work_queue.h"
 
 /* What the program gets: JSON, or the exception to raise and its message. */
 struct reply {
@@ -32,7 +32,7 @@ struct gate_client {
 };
 
 struct gate_findings {
-    struct ledger ledger;
+    struct call_list call_list;
     struct strings notes;
     bool is_over_budget;
 };
@@ -41,7 +41,7 @@ struct gate;
 
 /* `reader`, `settings`, `journal` and all in `subject` are borrowed. The settings and the journal
  * change as it works. */
-struct gate *gate_new(struct serial *reader, struct gate_settings *settings,
+struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
                       struct journal *journal, struct subject subject,
                       const struct gate_client *client, void *owner);
 /* Takes up the journal as it is now, counts the run against the day's budget, and records its

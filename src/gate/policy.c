@@ -1,7 +1,7 @@
 #include "gate/policy.h"
 
 #include "json/read.h"
-#include "json/schema.h"
+#include "json/schema/schema.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

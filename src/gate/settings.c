@@ -1,7 +1,7 @@
 #include "gate/settings.h"
 
-#include "gate/terminal.h"
-#include "gate/webhook.h"
+#include "gate/approval/terminal.h"
+#include "gate/approval/webhook.h"
 #include "tools/command.h"
 #include "json/read.h"
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "audit/key.h"
-#include "gate/health.h"
+#include "gate/budget/counters.h"
+#include "gate/loop_detect.h"
 #include "gate/policy.h"
-#include "gate/tally.h"
 
 enum callback {
     CALLBACK_APPROVER,

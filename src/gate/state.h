@@ -1,9 +1,9 @@
 /* The inside of a gate, which its calls share. */
 #pragma once
 
-#include "gate/budget.h"
+#include "gate/budget/budget.h"
 #include "gate/gate.h"
-#include "gate/matcher.h"
+#include "gate/replay/matcher.h"
 
 struct gate {
     uv_loop_t *loop;
@@ -15,13 +15,13 @@ struct gate {
 
     struct gate_findings findings;
     json_t *counted_notes; /* each with how many calls it is about */
-    struct stamp resumed;  /* the attempt before, or empty */
+    struct id resumed;     /* the attempt before, or empty */
     struct matcher matcher;
     struct {
         uint64_t matched_ms, active_ms; /* when a call last matched an effect, and last ended */
         bool was_in_vain;               /* a call has waited for nothing */
     } holding;
-    struct serial *reader;
+    struct work_queue *reader;
     struct bound_reading *orphan; /* with the reader, though its call has gone */
     json_t *released;             /* the bindings that the tools' side may forget */
     bool has_been_slow;

@@ -1,7 +1,7 @@
 #include "guest/files.h"
 
 #include "base/fd.h"
-#include "base/walk.h"
+#include "os/walk.h"
 #include "wire/protocol.h"
 
 #include <dirent.h>

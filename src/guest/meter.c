@@ -1,7 +1,7 @@
 #include "guest/meter.h"
 
 #include "base/fd.h"
-#include "base/procstat.h"
+#include "os/procstat.h"
 
 #include <dirent.h>
 #include <fcntl.h>

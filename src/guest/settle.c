@@ -1,10 +1,10 @@
 #include "guest/settle.h"
 
-#include "base/capabilities.h"
-#include "base/command.h"
 #include "base/fd.h"
-#include "base/store.h"
 #include "guest/settle_seed.h"
+#include "os/capabilities.h"
+#include "os/command.h"
+#include "os/locked_file.h"
 #include "wire/greeting.h"
 
 #include <errno.h>
@@ -62,7 +62,7 @@ static int make_link(struct settling *settling, const char *description)
 {
     const char *arrow = strstr(description, " -> ");
     scoped_string path = span_copy((struct span){description, (size_t)(arrow - description)});
-    if (store_make_folder_for(path) < 0 ||
+    if (file_make_folder(path) < 0 ||
         (symlink(arrow + strlen(" -> "), path) < 0 && errno != EEXIST))
         return fail(settling->err, errno, "cannot make the link %s", path);
     return 0;

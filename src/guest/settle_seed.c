@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/walk.h"
+#include "os/walk.h"
 #include "wire/greeting.h"
 #include "wire/protocol.h"
 

@@ -1,7 +1,7 @@
 #include "guest/strays.h"
 
 #include "base/memory.h"
-#include "base/procstat.h"
+#include "os/procstat.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,8 +1,9 @@
 engine_sources += files(
   'client.c',
-  'link.c',
+  'curl_loop.c',
   'retry.c',
   'server.c',
+  'sse.c',
   'stream.c',
   'tunnel.c',
 )

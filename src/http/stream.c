@@ -1,6 +1,6 @@
 /* libcurl's callbacks only fill and empty buffers. The client is told afterwards, by `deliver`, so
  * that it is free to do anything. */
-#include "http/link.h"
+#include "http/curl_loop.h"
 #include "loop/timer.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "http/tunnel.h"
 
-#include "http/link.h"
+#include "http/curl_loop.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "json/value.h"
 
 #include "base/text.h"
-#include "json/shield.h"
+#include "json/lossless.h"
 
 #include <math.h>
 #include <sodium.h>
@@ -46,7 +46,7 @@ void value_dump_line(const json_t *value, struct buffer *out)
 {
     scoped_buffer text = {0};
     value_dump(value, &text);
-    text_add_inert(out, buffer_span(&text));
+    text_escape_terminal(out, buffer_span(&text));
     buffer_add_byte(out, '\n');
 }
 
@@ -115,7 +115,7 @@ size_t value_length(const json_t *string)
 {
     size_t count = 0;
     for (struct span rest = span_of(json_string_value(string)); rest.length; count++)
-        shield_next_character(&rest);
+        lossless_next_character(&rest);
     return count;
 }
 
@@ -134,7 +134,7 @@ void value_add_text(const json_t *value, struct buffer *out)
     const char *rest = value_text(value);
     for (const char *mark; (mark = strstr(rest, SHIELD_MARK));) {
         struct span shielded = {mark, strnlen(mark, SHIELD_MARK_LENGTH + 4)};
-        uint32_t character = shield_next_character(&shielded);
+        uint32_t character = lossless_next_character(&shielded);
         buffer_add(out, (struct span){rest, (size_t)(mark - rest)});
         text_add_character(out, character >> 11 == 0xD800 >> 11 ? TEXT_REPLACEMENT : character);
         rest = shielded.data;
@@ -170,11 +170,12 @@ static json_t *string_from(struct span bytes, bool keep_bad_bytes)
         const char *start = bytes.data;
         int32_t character = text_next(&bytes);
         if (character >= 0 || !keep_bad_bytes) {
-            shield_add_character(&content, character < 0 ? TEXT_REPLACEMENT : (uint32_t)character);
+            lossless_add_character(&content,
+                                   character < 0 ? TEXT_REPLACEMENT : (uint32_t)character);
             continue;
         }
         for (; start < bytes.data; start++)
-            shield_add_character(&content, 0xDC00U + (unsigned char)*start);
+            lossless_add_character(&content, 0xDC00U + (unsigned char)*start);
     }
     return json_stringn_nocheck(buffer_data(&content), content.length);
 }
@@ -201,7 +202,7 @@ char *value_key_to_name(const char *key)
 {
     scoped_buffer name = {0};
     for (struct span rest = span_of(key); rest.length;) {
-        uint32_t character = shield_next_character(&rest);
+        uint32_t character = lossless_next_character(&rest);
         if (character >= 0xDC80 && character <= 0xDCFF)
             buffer_add_byte(&name, (char)(character - 0xDC00));
         else if (character == 0 || (character >= 0xD800 && character <= 0xDFFF))

@@ -1,7 +1,9 @@
 engine_sources += files(
-  'serial.c',
+  'defer.c',
+  'signals.c',
   'thread.c',
   'timer.c',
   'watch.c',
+  'work_queue.c',
   'writer.c',
 )

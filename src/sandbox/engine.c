@@ -29,7 +29,7 @@ int engine_init(struct engine *engine, struct error *err)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    serial_init(&engine->reader, &engine->loop);
+    work_queue_init(&engine->reader, &engine->loop);
     int status = check_room(3);
     status = status < 0 ? status : uv_loop_init(&engine->loop);
     return status < 0 ? fail(err, -status, "cannot make an event loop") : 0;

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "loop/serial.h"
+#include "loop/work_queue.h"
 
 struct engine {
     uv_loop_t loop;
-    struct serial reader;       /* of the programs' costly requests */
+    struct work_queue reader;   /* of the programs' costly requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
-    struct stock *stock;        /* NULL unless a front has opened it */
+    struct pool_manager *stock; /* NULL unless a front has opened it */
 };
 
 int engine_init(struct engine *engine, struct error *err);

@@ -1,57 +1,75 @@
-/* A sandbox from start to removal, and the stream to its guest. It knows nothing of programs:
- * whatever is running in it is its client. */
+/* A sandbox as its user knows it: one set of options, and work that takes turns in it. Runs go one
+ * at a time, and so do file transfers, each in a lane of their own. If the sandbox beneath is lost
+ * or discarded, the next task gets a fresh one. */
 #pragma once
 
-#include "egress/egress.h"
-#include "loop/timer.h"
-#include "loop/writer.h"
-#include "sandbox/stock.h"
-#include "wire/mux.h"
+#include "sandbox/guest.h"
 
-/* All but `started` come while the stream is being read, and must not close the sandbox. */
-struct sandbox_client {
-    /* `failure` is NULL if the sandbox is ready. Either way it must be closed in the end. */
-    void (*started)(void *owner, const struct error *failure);
-    /* These two fail if the guest had no right to say this now, which loses the sandbox. */
+#include <sys/queue.h>
+
+enum task_queue {
+    QUEUE_RUNS,
+    QUEUE_FILES,
+    QUEUE_QUERIES, /* done as soon as they begin, so that they wait for no other work */
+    QUEUE_COUNT,
+};
+
+struct task_ops {
+    /* Its turn has come: with a sandbox, which lasts until sandbox_done, or with a failure. */
+    void (*begin)(void *owner, struct guest *guest, const struct error *failure);
+    /* The session is closing, or the run is interrupted, begun or not. May be NULL. */
+    void (*cancel)(void *owner);
+    /* For a task that has begun, as in guest_client. Each may be NULL. */
     int (*request)(void *owner, struct channel *channel, struct error *err);
     int (*exited)(void *owner, int exit_code, struct error *err);
-    /* The guest has gone, or broke the protocol. After this call the sandbox is killed. */
     void (*lost)(void *owner, const char *reason);
 };
 
-struct sandbox {
-    const struct options *options;
-    struct instance *instance; /* once started */
-    struct mux mux;
-    uv_loop_t *loop;
-    struct egress *egress;   /* NULL if it has no network */
-    bool lacks_certificates; /* until a run has put the host's in */
-    uint64_t heard_ms;       /* the loop's time when the guest last sent anything */
-    /* Private. */
-    const struct backend *backend;
-    const void *host;
-    const struct sandbox_client *client;
+struct task {
+    const struct task_ops *ops;
     void *owner;
-    struct order order;
-    bool is_from_stock, has_own_thread;
-    struct timer *at_once;
-    uv_work_t work;
-    struct error failure;
-    struct writer writer;
-    struct watch *reader; /* NULL unless the stream is up */
-    struct buffer input;
-    bool has_backlog; /* there may be whole frames in `input` */
-    void (*removed)(void *owner);
+    /* Private. */
+    TAILQ_ENTRY(task) others;
+    enum task_queue queue;
+    bool has_begun;
 };
 
-/* Borrows `options`. Returns NULL if the back end or the network is unusable. */
-struct sandbox *sandbox_open(struct engine *engine, const struct options *options,
-                             enum purpose purpose, const struct sandbox_client *client, void *owner,
-                             struct error *err);
-const struct usage *sandbox_measure(struct sandbox *sandbox);
-/* Kills it from the host and closes its channels, without a word to the guest or the client. */
-void sandbox_kill(struct sandbox *sandbox);
-/* Tells the client that it is lost, and kills it. */
-void sandbox_lose(struct sandbox *sandbox, const char *reason);
-/* Kills it now, and removes it in the background. Not before `started`. */
-void sandbox_close(struct sandbox *sandbox, void (*removed)(void *owner));
+struct sandbox {
+    struct engine *engine;
+    struct options options;
+    bool is_persistent; /* else it has one run, and nothing of that need be kept */
+    /* For runs to keep. */
+    enum warm_mode warm_mode;
+    uint64_t turns;
+    bool has_variables;
+    struct strings notes;       /* of a loss that no result has told of yet */
+    struct buffer conversation; /* a saved journal: see job.h */
+    bool has_unfinished_effects;
+    /* Private. */
+    struct guest *guest;
+    enum {
+        SANDBOX_EMPTY,
+        SANDBOX_CHANGING,
+        SANDBOX_READY,
+        SANDBOX_DEAD
+    } state;
+    TAILQ_HEAD(, task) queues[QUEUE_COUNT];
+    struct timer *timer;
+    bool is_closing;
+    void (*closed)(void *owner);
+    void *owner;
+};
+
+/* Takes what `options` holds, and leaves it empty. The first task starts the sandbox. */
+struct sandbox *sandbox_new(struct engine *engine, struct options *options, bool is_persistent);
+/* Set the task's `ops` and `owner` first. It never begins before this returns. */
+void sandbox_submit(struct sandbox *sandbox, enum task_queue queue, struct task *task);
+/* For a task that has finished, or that withdraws before it begins. */
+void sandbox_done(struct sandbox *sandbox, struct task *task);
+/* Cancels the run that is under way, or that waits only for the sandbox to start. */
+void sandbox_interrupt(struct sandbox *sandbox);
+/* Kills the sandbox, and all that is in it, for a caller who tells the user so. Not while its
+ * stream is being read. */
+void sandbox_discard(struct sandbox *sandbox);
+/* Cancels all work and removes the sandbox. Then frees the session, and calls `closed` if set. */
+void sandbox_close(struct sandbox *sandbox, void (*closed)(void *owner), void *owner);

@@ -12,7 +12,7 @@
 
 struct transfer {
     struct task task;
-    struct session *session;
+    struct sandbox *sandbox;
     enum channel_kind kind;
     char *path;
     struct channel *channel; /* while it is open */
@@ -29,7 +29,7 @@ static void finish(void *owner)
     struct transfer *transfer = owner;
     transfer->client->finished(transfer->owner, transfer->has_failed ? &transfer->failure : NULL,
                                transfer->errnum);
-    session_done(transfer->session, &transfer->task);
+    sandbox_done(transfer->sandbox, &transfer->task);
     timer_free(transfer->timer);
     free(transfer->path);
     free(transfer);
@@ -85,7 +85,7 @@ static void explain(const struct transfer *transfer, int errnum, struct error *e
     error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %.300s: %s",
               verb_of(transfer), transfer->path, cause);
     if (errnum == ENOSPC) {
-        scoped_string disks = spec_describe_disks(&transfer->session->options.spec);
+        scoped_string disks = spec_describe_disks(&transfer->sandbox->options.spec);
         error_append(err, " (%s)", disks);
     }
 }
@@ -119,7 +119,7 @@ static void on_drained(struct channel *channel)
     transfer->client->wants_data(transfer->owner);
 }
 
-static void begin(void *owner, struct sandbox *sandbox, const struct error *failure)
+static void begin(void *owner, struct guest *guest, const struct error *failure)
 {
     static const struct channel_ops reading = {.data = on_data, .closed = on_closed};
     static const struct channel_ops writing = {.drained = on_drained, .closed = on_closed};
@@ -129,7 +129,7 @@ static void begin(void *owner, struct sandbox *sandbox, const struct error *fail
         return;
     }
     bool writes = transfer->kind == CHANNEL_UPLOAD;
-    transfer->channel = channel_open(&sandbox->mux, transfer->kind, span_of(transfer->path),
+    transfer->channel = channel_open(&guest->mux, transfer->kind, span_of(transfer->path),
                                      writes ? &writing : &reading, transfer);
     timer_set(transfer->timer, STALL_MS, on_stalled);
     if (writes)
@@ -144,7 +144,7 @@ static bool is_users_place(const struct sandbox_spec *spec, const char *path)
     return is_mounted || path_within(path, "/tmp") || path_within(path, GUEST_HOME);
 }
 
-struct transfer *transfer_start(struct session *session, enum channel_kind kind, const char *path,
+struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind, const char *path,
                                 const struct transfer_client *client, void *owner,
                                 struct error *err)
 {
@@ -156,20 +156,20 @@ struct transfer *transfer_start(struct session *session, enum channel_kind kind,
     scoped_string joined = path_join(GUEST_WORKSPACE, path);
     scoped_string inside = path_normalise(joined);
     if (!path_within(inside, GUEST_WORKSPACE) &&
-        !(path[0] == '/' && is_users_place(&session->options.spec, inside))) {
+        !(path[0] == '/' && is_users_place(&sandbox->options.spec, inside))) {
         error_set(err, ERROR_CONFIG, 0,
                   "'%.200s' is outside the sandbox's workspace, /tmp, home and mounts", path);
         return NULL;
     }
     struct transfer *transfer = memory_new(sizeof *transfer);
     transfer->task = (struct task){.ops = &ops, .owner = transfer};
-    transfer->session = session;
+    transfer->sandbox = sandbox;
     transfer->kind = kind;
     transfer->path = string_copy(inside);
-    transfer->timer = timer_new(&session->engine->loop, transfer);
+    transfer->timer = timer_new(&sandbox->engine->loop, transfer);
     transfer->client = client;
     transfer->owner = owner;
-    session_submit(session, LANE_FILES, &transfer->task);
+    sandbox_submit(sandbox, QUEUE_FILES, &transfer->task);
     return transfer;
 }
 

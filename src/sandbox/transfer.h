@@ -2,7 +2,7 @@
  * outside, and they pass in pieces, so that their size costs the engine no memory. */
 #pragma once
 
-#include "sandbox/session.h"
+#include "sandbox/sandbox.h"
 
 struct transfer;
 
@@ -17,7 +17,7 @@ struct transfer_client {
 
 /* `kind` is CHANNEL_UPLOAD, CHANNEL_DOWNLOAD, CHANNEL_LIST or CHANNEL_LIST_ALL. `path` is within
  * the workspace, or is an absolute one in /tmp, the home or a mount. */
-struct transfer *transfer_start(struct session *session, enum channel_kind kind, const char *path,
+struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind, const char *path,
                                 const struct transfer_client *client, void *owner,
                                 struct error *err);
 /* Empty `bytes` are the end of the file. */

@@ -1,9 +1,9 @@
 #include "tools/command.h"
 
 #include "audit/key.h"
-#include "base/command.h"
 #include "base/path.h"
-#include "tools/child.h"
+#include "os/command.h"
+#include "tools/subprocess.h"
 #include "json/read.h"
 
 #include <errno.h>
@@ -88,7 +88,7 @@ void host_command_files(const struct host_command *command, struct strings *path
     }
 }
 
-static enum tool_outcome judge(const struct child_ending *ending, struct error *err)
+static enum tool_outcome judge(const struct subprocess_exit *ending, struct error *err)
 {
     if (WIFSIGNALED(ending->status)) {
         error_set(err, ERROR_SANDBOX, 0, "was killed by signal %d", WTERMSIG(ending->status));
@@ -112,7 +112,7 @@ static enum tool_outcome judge(const struct child_ending *ending, struct error *
     return TOOL_UNSENDABLE;
 }
 
-static void on_ended(void *owner, const struct child_ending *ending)
+static void on_ended(void *owner, const struct subprocess_exit *ending)
 {
     struct invocation *invocation = owner;
     struct error err;
@@ -143,13 +143,14 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     }
     struct host_command command = *usual;
     command.env = env;
-    invocation->state = child_start(invocation->loop, &command, args, on_ended, invocation, err);
+    invocation->state =
+        subprocess_start(invocation->loop, &command, args, on_ended, invocation, err);
     return invocation->state ? 0 : -1;
 }
 
 static void abandon(struct invocation *invocation)
 {
-    child_abandon(invocation->state);
+    subprocess_abandon(invocation->state);
 }
 
 static void release(void *command)

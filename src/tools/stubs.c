@@ -1,9 +1,9 @@
 #include "tools/stubs.h"
 
 #include "base/text.h"
-#include "tools/hints.h"
-#include "tools/spelling.h"
-#include "json/shield.h"
+#include "tools/python_names.h"
+#include "tools/python_types.h"
+#include "json/lossless.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -76,7 +76,7 @@ static void add_comment(struct span text, struct buffer *out)
     struct span kept = {text.data, MIN(text.length, DESCRIPTION_BYTES)};
     kept.length = text_whole_length(kept);
     shield_remove(kept, &plain);
-    text_add_inert(&inert, buffer_span(&plain));
+    text_escape_terminal(&inert, buffer_span(&plain));
     buffer_add_text(&inert, kept.length < text.length ? "...\n" : "\n");
     for (struct span rest = buffer_span(&inert), line; span_split(&rest, '\n', &line);) {
         if (line.length)

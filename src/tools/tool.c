@@ -1,11 +1,11 @@
 #include "tools/tool.h"
 
 #include "base/text.h"
-#include "tools/spelling.h"
-#include "json/defaults.h"
+#include "tools/python_names.h"
 #include "json/read.h"
-#include "json/schema.h"
-#include "json/schema_patterns.h"
+#include "json/schema/defaults.h"
+#include "json/schema/patterns.h"
+#include "json/schema/schema.h"
 
 #include <math.h>
 #include <stdlib.h>

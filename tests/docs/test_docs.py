@@ -217,7 +217,7 @@ def test_includes_point_down_the_list_of_folders():
     for path in (ROOT / "src").rglob("*.[ch]"):
         own = path.relative_to(ROOT / "src").parts[0]
         allowed = {name for name, rank in ranks.items() if rank >= ranks[own]} - {"guest"}
-        allowed = {"guest", "wire", "base"} if own == "guest" else allowed
+        allowed = {"guest", "wire", "os", "base"} if own == "guest" else allowed
         included = re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
         upward += [(path.name, each) for each in included if each not in allowed]
     assert upward == []

@@ -29,7 +29,7 @@ def encoded(data):
 
 
 def test_the_document_has_every_route_and_no_other(server):
-    table = (ROOT / "src/front/serve/routes.c").read_text()
+    table = (ROOT / "src/front/http/routes.c").read_text()
     rows = re.findall(r'\{"([A-Z]+)", +"(/[^"]*)", +\w+, +ACCESS_(\w+)', table)
     page = {"/", "/page.css", "/page.js", "/icon.svg"}
     access = {"token": "CLIENT", "reviewerToken": "REVIEWER", "tokenreviewerToken": "EITHER"}

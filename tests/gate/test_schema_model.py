@@ -93,7 +93,7 @@ class Maker(random.Random):
 
 
 def test_every_keyword_of_the_checker_is_tried():
-    table = re.findall(r'\{"(\S+)", SHAPE_', (ROOT / "src/json/schema.c").read_text())
+    table = re.findall(r'\{"(\S+)", SHAPE_', (ROOT / "src/json/schema/schema.c").read_text())
     maker = Maker(0)
     assert set(table) - ANNOTATIONS == {
         *maker.assertions(),

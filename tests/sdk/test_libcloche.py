@@ -42,7 +42,7 @@ class Result(ctypes.Structure):
 
 
 Tool = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_void_p)
-lib = ctypes.CDLL(str(BUILD / "src/library/libcloche.so"))
+lib = ctypes.CDLL(str(BUILD / "src/libcloche/libcloche.so"))
 for name, (returned, *taken) in {
     "open": (c_void_p, c_char_p, POINTER(Error)),
     "close": (None, c_void_p),

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "sandbox/capture.h"
+#include "sandbox/run/capture.h"
 
 static void check_kept(const char *text, uint64_t limit, const char *kept, uint64_t dropped)
 {

@@ -1,9 +1,9 @@
 #include "testing.h"
 
 #include "egress/egress.h"
-#include "egress/hello.h"
-#include "egress/mask.h"
+#include "egress/gateway/secret_filter.h"
 #include "egress/proxy.h"
+#include "egress/tls_sni.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -189,7 +189,7 @@ static int ask_for(struct span detail)
                                                                       .has_host_env = true};
     strings_add(&settings.allow_hosts, string_copy("yes.test:443"));
     struct error err;
-    uv_loop_t loop;
+    uv_loop_t loop = {0};
     uv_loop_init(&loop);
     struct egress *egress = egress_new(&loop, &settings, &err);
     scoped_buffer up = {0};

@@ -19,7 +19,7 @@ static void every_character_makes_the_round_trip(void **state)
 static void check_inert(const char *text, const char *expected)
 {
     scoped_buffer shown = {0};
-    text_add_inert(&shown, span_of(text));
+    text_escape_terminal(&shown, span_of(text));
     assert_string_equal(buffer_data(&shown), expected);
 }
 

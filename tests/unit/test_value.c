@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "json/shield.h"
+#include "json/lossless.h"
 #include "json/value.h"
 
 #include <stdlib.h>

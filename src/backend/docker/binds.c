@@ -2,8 +2,8 @@
 
 #include "backend/greeting.h"
 #include "backend/native/shares.h"
-#include "base/mountinfo.h"
 #include "base/path.h"
+#include "os/mountinfo.h"
 
 #include <errno.h>
 #include <stdlib.h>

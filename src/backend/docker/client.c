@@ -1,7 +1,7 @@
 #include "backend/docker/client.h"
 
-#include "base/command.h"
 #include "base/fd.h"
+#include "os/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,7 +33,7 @@ int tether_start(struct tether *tether, struct error *err)
         return fail(err, errno, "cannot make a pipe");
     scoped_fd input = ends[0];
     scoped_fd lifeline = ends[1];
-    struct stamp name = stamp_id("cloche");
+    struct id name = id_new("cloche");
     char *argv[] = {"/bin/sh", "-c", (REMOVE_AT_END_OF_INPUT), name.text, NULL};
     pid_t pid = command_start(argv, (int[]){input, -1, -1}, 3, true);
     if (pid < 0)

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/stamp.h"
+#include "base/id.h"
 
 #include <sys/types.h>
 
@@ -20,7 +20,7 @@ int docker_feed(struct span input, int patience_ms, struct buffer *output, struc
 /* A container's name, with a process that removes the container once the lifeline has closed. That
  * holds if the engine is killed, and whatever has become of the guest. */
 struct tether {
-    struct stamp name;
+    struct id name;
     int lifeline;
     pid_t pid; /* 0 if there is none */
 };

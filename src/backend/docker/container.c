@@ -1,8 +1,8 @@
 #include "backend/docker/container.h"
 
 #include "backend/greeting.h"
-#include "base/command.h"
 #include "base/fd.h"
+#include "os/command.h"
 #include "json/value.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "backend/docker/image.h"
 
 #include "backend/docker/client.h"
-#include "base/command.h"
 #include "base/path.h"
+#include "os/command.h"
 #include "json/read.h"
 
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 
 #include "backend/native/mounts.h"
 #include "base/fd.h"
+#include "base/id.h"
 #include "base/path.h"
-#include "base/stamp.h"
-#include "base/store.h"
-#include "base/walk.h"
+#include "os/locked_file.h"
+#include "os/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,14 +28,14 @@ static int lock(const char *path)
 static int lock_stages(int operation)
 {
     scoped_fd dir = open(STAGES, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return dir < 0 || store_lock(dir, operation) < 0 ? -1 : fd_take(&dir);
+    return dir < 0 || file_lock(dir, operation) < 0 ? -1 : fd_take(&dir);
 }
 
 static int open_stage(struct stage *stage)
 {
     mkdir(STAGES, 0700);
     scoped_fd stages = lock_stages(LOCK_SH);
-    scoped_string path = path_join(STAGES, stamp_id("cloche").text);
+    scoped_string path = path_join(STAGES, id_new("cloche").text);
     if (stages < 0 || mkdir(path, 0700) < 0 || (stage->dir = lock(path)) < 0)
         return -1;
     stage->path = string_copy(path);

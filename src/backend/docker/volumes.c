@@ -5,7 +5,7 @@
 #include "backend/kit.h"
 #include "backend/seccomp/filter.h"
 #include "base/fd.h"
-#include "base/store.h"
+#include "os/locked_file.h"
 #include "wire/protocol.h"
 
 #include <fcntl.h>
@@ -99,7 +99,7 @@ int volumes_fill(const struct kit_volume *kit, const struct image *image, struct
     /* Two that filled one volume at once would pull files from under a running sandbox. The same
      * kit is the same binary, so that is what they lock. */
     scoped_fd binary = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    store_lock(binary, LOCK_EX);
+    file_lock(binary, LOCK_EX);
     scoped(tether_end) struct tether tether = {0};
     scoped_string kit_mount = kit_flag(kit, "");
     scoped_string seed_mount = seed_flag(image, GUEST_WORKSPACE);

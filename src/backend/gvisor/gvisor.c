@@ -7,8 +7,8 @@
 #include "backend/native/identity.h"
 #include "backend/native/shares.h"
 #include "backend/seccomp/filter.h"
-#include "base/command.h"
 #include "base/fd.h"
+#include "os/command.h"
 #include "wire/protocol.h"
 
 #include <errno.h>

@@ -57,9 +57,9 @@ void cgroup_sweep(const struct cgroup_homes *homes)
 static int add_place(struct cgroup *cgroup, const struct cgroup_home *home, int *entry,
                      struct error *err)
 {
-    struct stamp *name = &cgroup->places[cgroup->count].name;
+    struct id *name = &cgroup->places[cgroup->count].name;
     for (int tries = 0; tries < CREATE_TRIES; tries++) {
-        *name = stamp_id("cloche");
+        *name = id_new("cloche");
         if (mkdirat(home->dir, name->text, 0755) < 0)
             break;
         scoped_fd dir = lock(home->dir, name->text);

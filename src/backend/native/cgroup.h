@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "base/stamp.h"
+#include "base/id.h"
 
 #define CGROUP_PLACES_MAX 4
 
@@ -48,7 +48,7 @@ struct cgroup {
     size_t count;
     struct {
         int dir; /* locked for as long as the sandbox lives */
-        struct stamp name;
+        struct id name;
     } places[CGROUP_PLACES_MAX];
 };
 

@@ -1,10 +1,10 @@
 /* Finds where this process may make cgroups, and on version 2 makes such a place ready. */
 #include "backend/native/cgroup.h"
 
-#include "base/command.h"
 #include "base/fd.h"
-#include "base/mountinfo.h"
 #include "base/path.h"
+#include "os/command.h"
+#include "os/mountinfo.h"
 
 #include <errno.h>
 #include <fcntl.h>

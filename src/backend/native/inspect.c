@@ -1,7 +1,7 @@
 #include "backend/native/inspect.h"
 
 #include "base/fd.h"
-#include "base/walk.h"
+#include "os/walk.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 #include "backend/native/layout.h"
 #include "backend/native/pyenv.h"
 #include "backend/native/shares.h"
-#include "base/command.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "os/command.h"
 #include "wire/protocol.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 
 #include "backend/native/landlock.h"
 #include "backend/seccomp/filter.h"
-#include "base/capabilities.h"
+#include "os/capabilities.h"
 
 #include <linux/seccomp.h>
 #include <sys/param.h>

@@ -3,8 +3,8 @@
 #include "backend/kit.h"
 #include "backend/native/layout.h"
 #include "backend/native/shares.h"
-#include "base/command.h"
 #include "base/path.h"
+#include "os/command.h"
 
 #include <errno.h>
 #include <stdlib.h>

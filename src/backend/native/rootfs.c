@@ -4,7 +4,7 @@
 #include "backend/kit.h"
 #include "backend/native/shares.h"
 #include "base/path.h"
-#include "base/walk.h"
+#include "os/walk.h"
 #include "wire/protocol.h"
 
 #include <dirent.h>

@@ -1,7 +1,7 @@
 #include "backend/native/shares.h"
 
 #include "base/path.h"
-#include "base/walk.h"
+#include "os/walk.h"
 
 #include <dirent.h>
 #include <errno.h>

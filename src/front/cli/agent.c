@@ -6,9 +6,9 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "front/cli/commands.h"
-#include "front/cli/console.h"
-#include "front/cli/setup.h"
-#include "front/signals.h"
+#include "front/cli/foreground.h"
+#include "front/cli/load_config.h"
+#include "loop/signals.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -71,7 +71,7 @@ static void show(const char *margin, struct span text)
     scoped_buffer lines = {0};
     while (text.length) {
         buffer_add_text(&lines, margin);
-        text_add_inert(&lines, scan_line(&text));
+        text_escape_terminal(&lines, scan_line(&text));
         buffer_add_byte(&lines, '\n');
     }
     fd_write_all(STDERR_FILENO, buffer_span(&lines));
@@ -155,7 +155,7 @@ static int prepare(void *owner, struct options *options, struct gate_settings *g
 
 static void add_answer(struct buffer *out, const struct inquiry *inquiry)
 {
-    if (setup_switch(inquiry->arguments, "json")) {
+    if (own_flag_is_set(inquiry->arguments, "json")) {
         scoped_json shown = json_copy(inquiry->answer);
         json_object_del(shown, "messages");
         json_object_set(shown, "steps", inquiry->steps);
@@ -163,7 +163,7 @@ static void add_answer(struct buffer *out, const struct inquiry *inquiry)
     } else if (has_status(inquiry->answer, "ok")) {
         scoped_buffer text = {0};
         transcript_add_plain(&text, json_object_get(inquiry->answer, "text"));
-        (isatty(STDOUT_FILENO) ? text_add_inert : buffer_add)(out, buffer_span(&text));
+        (isatty(STDOUT_FILENO) ? text_escape_terminal : buffer_add)(out, buffer_span(&text));
         buffer_add_byte(out, '\n');
     }
 }
@@ -203,7 +203,7 @@ static int inquire(const struct arguments *arguments, struct agent_settings *set
     struct engine engine;
     if (setup_load(arguments, &config, err) < 0 || engine_init(&engine, err) < 0)
         return -1;
-    inquiry.shows_progress = isatty(STDERR_FILENO) || setup_switch(arguments, "progress");
+    inquiry.shows_progress = isatty(STDERR_FILENO) || own_flag_is_set(arguments, "progress");
     settings->endpoint.retrying = inquiry.shows_progress ? on_retrying : NULL;
     inquiry.agent = agent_start(&engine, settings, NULL, question, &(struct journal){0}, &client,
                                 &inquiry, err);

@@ -3,7 +3,7 @@
 #include "backend/traits.h"
 #include "front/cli/commands.h"
 #include "front/cli/print.h"
-#include "front/cli/trial.h"
+#include "front/cli/verify/probe_runner.h"
 
 #include <string.h>
 #include <sys/utsname.h>

@@ -1,7 +1,7 @@
 /* The command line of a subcommand: its own flags, and those of the sandbox options. */
 #pragma once
 
-#include "sandbox/options.h"
+#include "sandbox/options/options.h"
 
 #include <stdio.h>
 

@@ -81,7 +81,7 @@ int main(int argc, char **argv)
     if (exit_code >= 0)
         return exit_code;
     scoped_buffer message = {0};
-    text_add_inert(&message, span_of(err.message));
+    text_escape_terminal(&message, span_of(err.message));
     fprintf(stderr, "cloche: %s\n", buffer_data(&message));
     return EXIT_OWN_FAILURE;
 }

@@ -1,9 +1,9 @@
 /* `cloche mcp`. */
 #include "front/cli/commands.h"
-#include "front/cli/setup.h"
+#include "front/cli/load_config.h"
 #include "front/config.h"
-#include "front/mcp/hub_process.h"
 #include "front/mcp/streams.h"
+#include "mcp/worker/main.h"
 
 #include <errno.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static int apply_gate(void *owner, struct gate_settings *gate, struct error *err
 
 static int serve_from(struct sources *sources, struct error *err)
 {
-    const struct mcp_setup setup = {apply_options, apply_gate, sources, sources->config.hub};
+    const struct mcp_setup setup = {apply_options, apply_gate, sources, sources->config.worker};
     struct engine engine;
     if (engine_init(&engine, err) < 0)
         return -1;
@@ -52,7 +52,7 @@ static int serve_from(struct sources *sources, struct error *err)
 
 static int serve(const struct arguments *arguments, struct error *err)
 {
-    scoped_string path = setup_value(arguments, "config");
+    scoped_string path = own_flag_value(arguments, "config");
     scoped_string cwd = getcwd(NULL, 0);
     if (!cwd)
         return fail_config(err, errno, "cannot find the current folder");
@@ -71,7 +71,7 @@ static int serve_as_hub(struct error *err)
     struct engine engine;
     if (engine_init(&engine, err) < 0)
         return -1;
-    hub_serve(&engine.loop);
+    mcp_worker_serve(&engine.loop);
     engine_run(&engine);
     return 0;
 }

@@ -9,7 +9,7 @@
 void print_line(struct span text)
 {
     scoped_buffer inert = {0};
-    text_add_inert(&inert, text);
+    text_escape_terminal(&inert, text);
     puts(buffer_data(&inert));
     fflush(stdout);
 }

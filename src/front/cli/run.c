@@ -1,8 +1,8 @@
 /* `cloche run` and `cloche exec`. */
 #include "agent/reply.h"
 #include "front/cli/commands.h"
-#include "front/cli/console.h"
-#include "front/cli/setup.h"
+#include "front/cli/foreground.h"
+#include "front/cli/load_config.h"
 
 #include <unistd.h>
 
@@ -31,17 +31,17 @@ struct subcommand {
     const char *usage;
     const struct option *flags;
     bool takes_command;
-    int (*read_job)(const struct arguments *arguments, struct job *job, struct error *err);
+    int (*read_job)(const struct arguments *arguments, struct run_spec *spec, struct error *err);
 };
 
-static void pass_operands(const struct arguments *arguments, size_t first, struct job *job)
+static void pass_operands(const struct arguments *arguments, size_t first, struct run_spec *spec)
 {
     for (size_t i = first; i < arguments->operands.count; i++)
-        strings_add(&job->argv, string_copy(arguments->operands.items[i]));
+        strings_add(&spec->argv, string_copy(arguments->operands.items[i]));
 }
 
 /* `language` may be NULL. */
-static int read_reply(struct span reply, const struct language *language, struct job *job,
+static int read_reply(struct span reply, const struct language *language, struct run_spec *spec,
                       struct error *err)
 {
     scoped_blocks blocks = reply_blocks(reply);
@@ -55,14 +55,14 @@ static int read_reply(struct span reply, const struct language *language, struct
     if (joined < blocks.count)
         fprintf(stderr, "cloche: running the reply's %s only: %zu of its %zu blocks\n",
                 language->names[0], joined, blocks.count);
-    job_set_code(job, language, buffer_span(&program));
+    run_spec_set_code(spec, language, buffer_span(&program));
     return 0;
 }
 
-static int read_program(const struct arguments *arguments, struct job *job, struct error *err)
+static int read_program(const struct arguments *arguments, struct run_spec *spec, struct error *err)
 {
-    scoped_string given = setup_value(arguments, "code");
-    scoped_string name = setup_value(arguments, "language");
+    scoped_string given = own_flag_value(arguments, "code");
+    scoped_string name = own_flag_value(arguments, "language");
     if (!given && !arguments->operands.count)
         return fail_config(err, 0, "run needs a FILE, -c CODE, or - for standard input");
     const char *path = given ? "" : arguments->operands.items[0];
@@ -74,18 +74,18 @@ static int read_program(const struct arguments *arguments, struct job *job, stru
     const struct language *language = name ? language_find(name, err) : NULL;
     if (name && !language)
         return -1;
-    pass_operands(arguments, given ? 0 : 1, job);
-    if (setup_switch(arguments, "reply"))
-        return read_reply(buffer_span(&code), language, job, err);
-    job_set_code(job, language ? language : language_guess(path, buffer_data(&code)),
-                 buffer_span(&code));
+    pass_operands(arguments, given ? 0 : 1, spec);
+    if (own_flag_is_set(arguments, "reply"))
+        return read_reply(buffer_span(&code), language, spec, err);
+    run_spec_set_code(spec, language ? language : language_guess(path, buffer_data(&code)),
+                      buffer_span(&code));
     return 0;
 }
 
-static int read_command(const struct arguments *arguments, struct job *job, struct error *err)
+static int read_command(const struct arguments *arguments, struct run_spec *spec, struct error *err)
 {
-    pass_operands(arguments, 0, job);
-    return job->argv.count ? 0 : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
+    pass_operands(arguments, 0, spec);
+    return spec->argv.count ? 0 : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
 }
 
 static int run_subcommand(const struct subcommand *subcommand, char **argv, struct error *err)
@@ -97,16 +97,16 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
     if (parsed)
         return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
     scoped(config_free) struct config config = {0};
-    scoped(job_free) struct job job;
+    scoped(run_spec_free) struct run_spec spec;
     scoped(options_free) struct options options;
-    job_init(&job);
-    job.streams_input = !isatty(STDIN_FILENO);
+    run_spec_init(&spec);
+    spec.streams_input = !isatty(STDIN_FILENO);
     options_init(&options);
     if (setup_load(&arguments, &config, err) < 0 ||
-        setup_apply(&arguments, &config, &options, &job.gate, err) < 0 ||
-        subcommand->read_job(&arguments, &job, err) < 0)
+        setup_apply(&arguments, &config, &options, &spec.gate, err) < 0 ||
+        subcommand->read_job(&arguments, &spec, err) < 0)
         return -1;
-    return console_run(&options, &job, setup_switch(&arguments, "json"), err);
+    return console_run(&options, &spec, own_flag_is_set(&arguments, "json"), err);
 }
 
 int command_run(char **argv, struct error *err)

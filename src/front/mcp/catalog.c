@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "tools/stubs.h"
-#include "json/schema.h"
+#include "json/schema/schema.h"
 
 #include <stdlib.h>
 #include <string.h>

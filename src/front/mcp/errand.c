@@ -4,7 +4,7 @@
 #include "front/mcp/catalog.h"
 #include "front/mcp/questions.h"
 #include "loop/timer.h"
-#include "tools/mcp/protocol.h"
+#include "mcp/protocol.h"
 #include "json/read.h"
 
 #include <sodium.h>
@@ -183,12 +183,13 @@ static void on_refreshed(struct invocation *invocation, enum tool_outcome outcom
 static void prepare(void *owner)
 {
     struct errand *errand = owner;
-    const struct hub *hub = errand->service->setup->hub;
-    if (!hub || !errand->offer->needs_tools) {
+    const struct mcp_worker *worker = errand->service->setup->worker;
+    if (!worker || !errand->offer->needs_tools) {
         begin(errand);
         return;
     }
-    errand->refresh = (struct invocation){hub_refresher(hub), on_refreshed, .owner = errand};
+    errand->refresh =
+        (struct invocation){mcp_worker_refresher(worker), on_refreshed, .owner = errand};
     invocation_start(&errand->refresh, &errand->service->engine->loop, span_of("{}"));
 }
 

@@ -3,7 +3,7 @@
  * the reply; and an errand that is cancelled goes on until its work has stopped. */
 #pragma once
 
-#include "base/stamp.h"
+#include "base/id.h"
 #include "front/mcp/service.h"
 #include "front/mcp/ticket.h"
 
@@ -31,8 +31,8 @@ struct errand {
 
     /* For its offer to set. */
     void *work;
-    char *news;       /* for the next report of progress */
-    struct stamp run; /* whose result it has */
+    char *news;    /* for the next report of progress */
+    struct id run; /* whose result it has */
 
     /* For questions.c. */
     TAILQ_HEAD(, question) questions;

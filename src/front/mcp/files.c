@@ -88,14 +88,14 @@ static int start(struct handling model, enum channel_kind kind, struct error *er
 {
     static const struct transfer_client client = {on_data, on_wants_data, on_finished};
     struct errand *errand = model.errand;
-    struct session *session = errand->desk->session;
+    struct sandbox *sandbox = errand->desk->sandbox;
     struct handling *handling = errand->work = memory_new(sizeof *handling);
     *handling = model;
-    handling->timer = timer_new(&session->engine->loop, handling);
+    handling->timer = timer_new(&sandbox->engine->loop, handling);
     scoped_string path = errand_text(errand, "path")[0]
                              ? read_name(json_object_get(errand->args, "path"), err)
                              : string_copy(".");
-    handling->transfer = path ? transfer_start(session, kind, path, &client, handling, err) : NULL;
+    handling->transfer = path ? transfer_start(sandbox, kind, path, &client, handling, err) : NULL;
     if (handling->transfer)
         return 0;
     handling_free(handling);

@@ -61,21 +61,21 @@ struct record *history_find_unheard(const struct history *history, struct digest
     return record && record->effects && (presumed_lost || !record->answered_by) ? record : NULL;
 }
 
-void history_absorb(struct history *history, struct record *record, const struct session *session)
+void history_absorb(struct history *history, struct record *record, const struct sandbox *sandbox)
 {
     for (struct record *each = latest(history), *older; each; each = older) {
         older = TAILQ_NEXT(each, others);
-        if (each->unfinished_in == session && !each->is_in_use) {
+        if (each->unfinished_in == sandbox && !each->is_in_use) {
             json_object_update(record->ids, each->ids);
             forget(history, each);
         }
     }
 }
 
-void history_leave_session(struct history *history, const struct session *session)
+void history_leave_session(struct history *history, const struct sandbox *sandbox)
 {
     for (struct record *each = latest(history); each; each = TAILQ_NEXT(each, others)) {
-        if (each->unfinished_in == session)
+        if (each->unfinished_in == sandbox)
             each->unfinished_in = NULL;
     }
 }

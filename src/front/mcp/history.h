@@ -3,8 +3,8 @@
  * effects is told of again in the next result, and after that until one is surely delivered. */
 #pragma once
 
-#include "sandbox/result.h"
-#include "sandbox/session.h"
+#include "sandbox/run/result.h"
+#include "sandbox/sandbox.h"
 #include "json/canonical.h"
 
 #include <sys/queue.h>
@@ -14,9 +14,9 @@
 struct record {
     struct buffer journal; /* empty before the first result */
     char *effects;         /* the calls that are done or may be, as lines of text; or NULL */
-    struct stamp last_id;
+    struct id last_id;
     uint64_t ended_ms;                   /* for its owner to set */
-    const struct session *unfinished_in; /* whose next turn will have its effects too; or NULL */
+    const struct sandbox *unfinished_in; /* whose next turn will have its effects too; or NULL */
     bool is_in_use;                      /* by a run, which keeps it from being forgotten */
     /* Private. */
     TAILQ_ENTRY(record) others;
@@ -42,8 +42,8 @@ struct record *history_find_unheard(const struct history *history, struct digest
                                     bool presumed_lost);
 /* Makes the ids of the records that are unfinished in `session` stand for `record`, which has
  * carried their effects further. */
-void history_absorb(struct history *history, struct record *record, const struct session *session);
-void history_leave_session(struct history *history, const struct session *session);
+void history_absorb(struct history *history, struct record *record, const struct sandbox *sandbox);
+void history_leave_session(struct history *history, const struct sandbox *sandbox);
 /* Ends its use. `result` is NULL if nothing ran. */
 void history_update(struct history *history, struct record *record, struct digest call,
                     const struct result *result);

@@ -4,7 +4,6 @@ engine_sources += files(
   'errand.c',
   'files.c',
   'history.c',
-  'hub_process.c',
   'packages.c',
   'peer.c',
   'programs.c',

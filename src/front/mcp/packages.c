@@ -21,7 +21,7 @@ static int begin(struct errand *errand, struct error *err)
     scoped_strings names = {0};
     if (read_strings(json_object_get(errand->args, "packages"), &names, err) < 0)
         return fail_within(err, "packages");
-    errand->work = install_start(errand->desk->session, &names, on_installed, errand, err);
+    errand->work = install_start(errand->desk->sandbox, &names, on_installed, errand, err);
     return errand->work ? 0 : -1;
 }
 

@@ -2,7 +2,7 @@
 #include "front/mcp/catalog.h"
 #include "front/mcp/errand.h"
 #include "front/mcp/questions.h"
-#include "tools/mcp/protocol.h"
+#include "mcp/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -201,11 +201,11 @@ static void take_batch(struct mcp_peer *peer, json_t *messages)
     batch_release(batch);
 }
 
-void mcp_peer_receive(struct mcp_peer *peer, struct parcel *parcel)
+void mcp_peer_receive(struct mcp_peer *peer, struct message_buffer *parcel)
 {
     struct error err;
     scoped_json message = NULL;
-    if (parcel_open(parcel, &message, &err) < 0) {
+    if (message_buffer_open(parcel, &message, &err) < 0) {
         json_t *id = json_object_get(message, "method") ? json_object_get(message, "id") : NULL;
         error_prefix(&err, "the message cannot be read");
         refuse(peer, NULL, id, MCP_PARSE_ERROR, err.message);

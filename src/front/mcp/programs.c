@@ -3,8 +3,8 @@
 #include "front/mcp/catalog.h"
 #include "front/mcp/questions.h"
 #include "front/mcp/report.h"
-#include "gate/summary.h"
-#include "sandbox/run.h"
+#include "gate/replay/summary.h"
+#include "sandbox/run/run.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -46,12 +46,12 @@ static void on_finished(void *owner, const struct result *result, const struct e
     const struct mcp_service *service = errand->service;
     if (service->overseer)
         service->overseer->finished(service->setup->owner, program->run, result, failure);
-    const struct session *session = errand->desk->session;
+    const struct sandbox *sandbox = errand->desk->sandbox;
     if (result && summary_effects(result->summary))
-        history_absorb(&errand->service->history, record, session);
-    record->unfinished_in = session->has_unfinished_effects ? session : NULL;
+        history_absorb(&errand->service->history, record, sandbox);
+    record->unfinished_in = sandbox->has_unfinished_effects ? sandbox : NULL;
     history_update(&errand->service->history, record, errand->digest, result);
-    if (service->keeps_no_sandbox && session->has_unfinished_effects && !program->note)
+    if (service->keeps_no_sandbox && sandbox->has_unfinished_effects && !program->note)
         program->note = GIVE_ID;
     if (result) {
         errand->run = record->last_id;
@@ -79,22 +79,22 @@ static int find_earlier_attempt(struct program *program, struct error *err)
     return 0;
 }
 
-static int prepare_job(struct program *program, struct job *job, struct error *err)
+static int prepare_job(struct program *program, struct run_spec *spec, struct error *err)
 {
     struct errand *errand = program->errand;
-    struct gate_settings *gate = &job->gate;
+    struct gate_settings *gate = &spec->gate;
     if (service_read_gate(errand->service, gate, err) < 0 || find_earlier_attempt(program, err) < 0)
         return -1;
     if (!gate_settings_callback(gate, CALLBACK_APPROVER))
         gate_settings_set_callback(gate, CALLBACK_APPROVER, "mcp-client", &question_provider,
                                    errand);
-    job->conversation = program->record ? CONVERSATION_RESUMES : CONVERSATION_FOLLOWS;
+    spec->conversation = program->record ? CONVERSATION_RESUMES : CONVERSATION_FOLLOWS;
     if (program->record &&
-        journal_load(&job->journal, buffer_span(&program->record->journal), err) < 0)
+        journal_load(&spec->journal, buffer_span(&program->record->journal), err) < 0)
         return -1;
     const struct mcp_overseer *overseer = errand->service->overseer;
     if (overseer && overseer->add_effects)
-        overseer->add_effects(errand->service->setup->owner, &job->journal);
+        overseer->add_effects(errand->service->setup->owner, &spec->journal);
     return gate_settings_finish(gate, err);
 }
 
@@ -106,14 +106,14 @@ static int start(struct errand *errand, const char *language_name, const char *k
     if (!language)
         return -1;
     scoped_buffer code = {0};
-    scoped(job_free) struct job job;
-    job_init(&job);
+    scoped(run_spec_free) struct run_spec spec;
+    run_spec_init(&spec);
     value_add_text(json_object_get(errand->args, key), &code);
-    job_set_code(&job, language, buffer_span(&code));
+    run_spec_set_code(&spec, language, buffer_span(&code));
     struct program *program = errand->work = memory_new(sizeof *program);
     *program = (struct program){.errand = errand};
-    if (prepare_job(program, &job, err) == 0)
-        program->run = run_in(errand->desk->session, NULL, &job, &client, program, err);
+    if (prepare_job(program, &spec, err) == 0)
+        program->run = run_in(errand->desk->sandbox, NULL, &spec, &client, program, err);
     if (!program->run) {
         free(program);
         return -1;

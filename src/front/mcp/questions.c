@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "loop/timer.h"
-#include "tools/mcp/protocol.h"
+#include "mcp/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +16,7 @@ struct question {
     TAILQ_ENTRY(question) others;
     struct errand *errand;
     struct invocation *invocation;
-    struct stamp key;
+    struct id key;
     json_t *form;
     bool is_sent; /* as a request of ours */
 };
@@ -103,7 +103,7 @@ static json_t *form_for(const json_t *request)
     buffer_add_text(&message, "The program wants to call ");
     value_add_text(json_object_get(request, "summary"), &message);
     buffer_add_text(&message, "\nYou are asked because ");
-    text_add_inert(&message, buffer_span(&reason));
+    text_escape_terminal(&message, buffer_span(&reason));
     buffer_add_byte(&message, '.');
     // clang-format off
     return json_pack("{so s{ss s{s{ss ss}} s[s]}}",
@@ -128,7 +128,7 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     *question = (struct question){
         .errand = errand,
         .invocation = invocation,
-        .key = stamp_id("approval"),
+        .key = id_new("approval"),
         .form = form_for(request),
     };
     TAILQ_INSERT_TAIL(&errand->questions, question, others);

@@ -3,7 +3,7 @@
 #include "agent/prompt.h"
 #include "agent/transcript.h"
 #include "front/mcp/blocks.h"
-#include "gate/summary.h"
+#include "gate/replay/summary.h"
 
 #include <string.h>
 #include <sys/param.h>

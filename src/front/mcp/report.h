@@ -1,7 +1,7 @@
 /* A run's result as a model reads it: a text of bounded length, and the images. */
 #pragma once
 
-#include "sandbox/result.h"
+#include "sandbox/run/result.h"
 
 /* A list of content blocks. `note` may be NULL. */
 json_t *report_content(const struct result *result, const char *note);

@@ -5,10 +5,10 @@
  * input and output, or over HTTP a session or a single request. */
 #pragma once
 
+#include "mcp/message_buffer.h"
+#include "mcp/worker/client.h"
 #include "sandbox/engine.h"
-#include "sandbox/run.h"
-#include "tools/mcp/hub.h"
-#include "tools/mcp/parcel.h"
+#include "sandbox/run/run.h"
 
 /* The limit for a transport's parcels. */
 #define MCP_MESSAGE_MAX (32 * MIB)
@@ -17,8 +17,8 @@
 struct mcp_overseer {
     /* Fails if no sandbox may be opened now. */
     int (*check_room)(void *owner, struct error *err);
-    void (*opened)(void *owner, struct session *session);
-    void (*closing)(void *owner, struct session *session);
+    void (*opened)(void *owner, struct sandbox *sandbox);
+    void (*closing)(void *owner, struct sandbox *sandbox);
     void (*started)(void *owner, struct run *run);
     void (*finished)(void *owner, struct run *run, const struct result *result,
                      const struct error *failure);
@@ -31,7 +31,7 @@ struct mcp_setup {
     int (*apply_options)(void *owner, struct options *options, struct error *err);
     int (*apply_gate)(void *owner, struct gate_settings *gate, struct error *err);
     void *owner;
-    struct hub *hub; /* whose list is refreshed before apply_gate, or NULL */
+    struct mcp_worker *worker; /* whose list is refreshed before apply_gate, or NULL */
 };
 
 struct mcp_service;
@@ -57,6 +57,6 @@ struct mcp_peer *mcp_peer_new(struct mcp_service *service, mcp_sender *send, voi
 /* As if `initialize` had agreed on that revision, which may be NULL, with no elicitation. */
 void mcp_peer_assume(struct mcp_peer *peer, const char *revision);
 /* Opens the parcel, whatever it holds. May send before it returns. */
-void mcp_peer_receive(struct mcp_peer *peer, struct parcel *parcel);
+void mcp_peer_receive(struct mcp_peer *peer, struct message_buffer *parcel);
 /* Cancels its open requests. */
 void mcp_peer_free(struct mcp_peer *peer);

@@ -1,6 +1,6 @@
 #include "front/mcp/errand.h"
-#include "gate/exposure.h"
-#include "sandbox/run.h"
+#include "sandbox/options/writable_check.h"
+#include "sandbox/run/run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,11 +50,11 @@ struct desk *service_desk(struct mcp_service *service, const char *name, bool *i
         return NULL;
     desk = memory_new(sizeof *desk);
     desk->name = string_copy(name);
-    desk->session = session_new(service->engine, &options, true);
+    desk->sandbox = sandbox_new(service->engine, &options, true);
     TAILQ_INIT(&desk->turns);
     LIST_INSERT_HEAD(&service->desks, desk, others);
     if (service->overseer)
-        service->overseer->opened(service->setup->owner, desk->session);
+        service->overseer->opened(service->setup->owner, desk->sandbox);
     *is_new = true;
     return desk;
 }
@@ -69,7 +69,7 @@ static int check_settings(const struct mcp_service *service, struct error *err)
         service->setup->apply_gate(service->setup->owner, &gate, err) < 0 ||
         gate_settings_finish(&gate, err) < 0)
         return -1;
-    return exposure_check(&gate, &options.spec, err);
+    return writable_check(&gate, &options.spec, err);
 }
 
 struct mcp_service *mcp_service_new(struct engine *engine, const struct mcp_setup *setup,
@@ -102,9 +102,9 @@ static void close_desks(struct mcp_service *service)
     for (struct desk *desk; (desk = LIST_FIRST(&service->desks));) {
         LIST_REMOVE(desk, others);
         if (service->overseer)
-            service->overseer->closing(service->setup->owner, desk->session);
-        history_leave_session(&service->history, desk->session);
-        session_close(desk->session, NULL, NULL);
+            service->overseer->closing(service->setup->owner, desk->sandbox);
+        history_leave_session(&service->history, desk->sandbox);
+        sandbox_close(desk->sandbox, NULL, NULL);
         free(desk->name);
         free(desk);
     }

@@ -3,13 +3,13 @@
 
 #include "front/mcp/history.h"
 #include "front/mcp/server.h"
-#include "sandbox/session.h"
+#include "sandbox/sandbox.h"
 
 /* A sandbox, by the name that the client gave it. */
 struct desk {
     LIST_ENTRY(desk) others;
     char *name; /* "" for the one that calls share by default */
-    struct session *session;
+    struct sandbox *sandbox;
     TAILQ_HEAD(, errand) turns; /* the first is under way */
 };
 

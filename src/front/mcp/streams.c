@@ -1,10 +1,10 @@
 #include "front/mcp/streams.h"
 
 #include "base/fd.h"
-#include "front/signals.h"
+#include "loop/signals.h"
 #include "loop/timer.h"
 #include "loop/writer.h"
-#include "sandbox/stock.h"
+#include "sandbox/pool/manager.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ struct streams {
     struct mcp_peer *peer; /* NULL once the client has gone */
     struct watch *input;
     struct buffer unread;
-    struct parcel parcel;
+    struct message_buffer parcel;
     struct writer output;
     struct signals *signals;
     struct timer *farewell;
@@ -51,7 +51,7 @@ static void shut_down(void *owner, int signal_number)
     mcp_peer_free(streams->peer);
     streams->peer = NULL;
     mcp_service_close(streams->service);
-    stock_close(streams->engine);
+    pool_manager_close(streams->engine);
     signals_free(streams->signals);
     timer_set(streams->farewell, FAREWELL_MS, leave);
     writer_flush(&streams->output);
@@ -60,7 +60,8 @@ static void shut_down(void *owner, int signal_number)
 static void take_lines(struct streams *streams)
 {
     struct span rest = buffer_span(&streams->unread);
-    while (streams->output.queue.length <= BACKLOG_MAX && parcel_add_line(&streams->parcel, &rest))
+    while (streams->output.queue.length <= BACKLOG_MAX &&
+           message_buffer_add_line(&streams->parcel, &rest))
         mcp_peer_receive(streams->peer, &streams->parcel);
     buffer_consume(&streams->unread, streams->unread.length - rest.length);
     watch_enable(streams->input, !rest.length);
@@ -93,7 +94,7 @@ void mcp_serve_stdio(struct engine *engine, struct mcp_service *service)
 {
     struct streams streams = {
         .engine = engine, .service = service, .parcel.limit = MCP_MESSAGE_MAX};
-    stock_open(engine, true);
+    pool_manager_open(engine, true);
     streams.peer = mcp_peer_new(service, send_line, &streams);
     streams.input = watch_new(&engine->loop, STDIN_FILENO, UV_READABLE, on_input, &streams);
     streams.signals = signals_new(&engine->loop, shut_down, &streams);
@@ -102,5 +103,5 @@ void mcp_serve_stdio(struct engine *engine, struct mcp_service *service)
     watch_enable(streams.input, true);
     engine_run(engine);
     buffer_free(&streams.unread);
-    parcel_free(&streams.parcel);
+    message_buffer_free(&streams.parcel);
 }

@@ -1,6 +1,6 @@
 #include "front/mcp/ticket.h"
 
-#include "tools/mcp/protocol.h"
+#include "mcp/protocol.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

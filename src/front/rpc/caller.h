@@ -2,7 +2,7 @@
 #pragma once
 
 #include "front/rpc/peer.h"
-#include "sandbox/result.h"
+#include "sandbox/run/result.h"
 #include "tools/tool.h"
 
 /* At the start of such a request's own state. Every call must have ended before the request. */

@@ -3,7 +3,7 @@
 
 #include "front/rpc/message.h"
 #include "loop/writer.h"
-#include "sandbox/session.h"
+#include "sandbox/sandbox.h"
 
 struct peer {
     struct engine *engine;
@@ -67,6 +67,6 @@ int remote_close_pool(struct peer *peer, struct message *message, struct error *
 int remote_file(struct peer *peer, struct message *message, struct error *err);
 
 /* The open sandbox that the message names, or NULL. */
-struct session *remote_session(struct peer *peer, const struct message *message, struct error *err);
+struct sandbox *remote_session(struct peer *peer, const struct message *message, struct error *err);
 void remote_close_all(struct peer *peer);
 void remote_close_pools(struct peer *peer);

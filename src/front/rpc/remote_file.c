@@ -67,12 +67,12 @@ int remote_file(struct peer *peer, struct message *message, struct error *err)
     static const struct exchange_ops ops = {
         .cancel = cancel, .ack = acknowledge, .data = take_data};
     static const struct transfer_client client = {on_data, on_wants_data, on_finished};
-    struct session *session = remote_session(peer, message, err);
-    scoped_string path = session ? read_name(json_object_get(message->header, "path"), err) : NULL;
+    struct sandbox *sandbox = remote_session(peer, message, err);
+    scoped_string path = sandbox ? read_name(json_object_get(message->header, "path"), err) : NULL;
     if (!path)
         return -1;
     struct remote_file *file = exchange_new(peer, message, &ops, sizeof *file);
-    file->transfer = transfer_start(session, kind_of(message->header), path, &client, file, err);
+    file->transfer = transfer_start(sandbox, kind_of(message->header), path, &client, file, err);
     if (file->transfer)
         return 0;
     exchange_end(&file->exchange);

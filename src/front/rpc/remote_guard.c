@@ -2,9 +2,9 @@
  * as "data", and takes each "verdict" back. See docs/ray.md. */
 #include "front/rpc/caller.h"
 #include "front/rpc/request.h"
-#include "gate/exposure.h"
 #include "gate/gate.h"
 #include "loop/timer.h"
+#include "sandbox/options/writable_check.h"
 #include "json/read.h"
 
 #include <stdlib.h>
@@ -24,8 +24,8 @@ struct guard {
         SHUT,
         FINISHING
     } phase;
-    struct stamp id;
-    struct job job;
+    struct id id;
+    struct run_spec spec;
     struct options options;
     struct gate *gate;
     struct question *opening;
@@ -92,7 +92,7 @@ static void guard_free(struct guard *guard)
     }
     if (guard->gate)
         gate_free(guard->gate);
-    job_free(&guard->job);
+    run_spec_free(&guard->spec);
     options_free(&guard->options);
     json_decref(guard->layers);
     timer_free(guard->ending);
@@ -105,11 +105,11 @@ static void on_finished(void *owner, const struct error *failure)
     struct guard *guard = owner;
     const struct gate_findings *findings = gate_findings(guard->gate);
     scoped_buffer journal = {0};
-    journal_save(&guard->job.journal, &journal);
-    json_t *fields = json_pack("{ss so so so so?}", "run", guard->id.text, "summary",
-                               gate_summarise(guard->gate), "calls", ledger_json(&findings->ledger),
-                               "notes", value_from_names(&findings->notes), "unrecorded",
-                               failure ? value_from_text(span_of(failure->message)) : NULL);
+    journal_save(&guard->spec.journal, &journal);
+    json_t *fields = json_pack(
+        "{ss so so so so?}", "run", guard->id.text, "summary", gate_summarise(guard->gate), "calls",
+        call_list_json(&findings->call_list), "notes", value_from_names(&findings->notes),
+        "unrecorded", failure ? value_from_text(span_of(failure->message)) : NULL);
     exchange_send(&guard->caller.exchange, "done", fields, (struct span[]){buffer_span(&journal)},
                   1);
     guard_free(guard);
@@ -153,7 +153,7 @@ static int ask_gate(struct guard *guard, const struct message *message, struct e
     }
     if (!value_is(step, "call") || guard->phase != OPEN)
         return read_refuse(step, "a step that the gate can take now", err);
-    scoped_intake intake = intake_of(&guard->job.gate, value_text(json_object_get(body, "tool")),
+    scoped_intake intake = intake_of(&guard->spec.gate, value_text(json_object_get(body, "tool")),
                                      json_object_get(body, "args") ?: json_null());
     gate_call(guard->gate, &intake, answer, question_new(guard, message));
     return 0;
@@ -176,12 +176,12 @@ static int take_step(struct exchange *exchange, struct message *message, struct 
 /* The other engine may share this one's files, so its mounts must not expose the gate's. */
 static int read_request(struct guard *guard, struct message *message, struct error *err)
 {
-    struct job *job = &guard->job;
-    if (request_read_gate(message->header, &caller_provider, guard, &job->gate, err) < 0 ||
-        request_read_job(message, guard, job, err) < 0 ||
+    struct run_spec *spec = &guard->spec;
+    if (request_read_gate(message->header, &caller_provider, guard, &spec->gate, err) < 0 ||
+        request_read_job(message, guard, spec, err) < 0 ||
         request_read_options(message->header, &guard->options, err) < 0)
         return -1;
-    return exposure_check(&job->gate, &guard->options.spec, err);
+    return writable_check(&spec->gate, &guard->options.spec, err);
 }
 
 int remote_guard(struct peer *peer, struct message *message, struct error *err)
@@ -191,23 +191,23 @@ int remote_guard(struct peer *peer, struct message *message, struct error *err)
     static const struct gate_client client = {on_opened, on_waiting, on_unhealthy, on_finished,
                                               NULL};
     struct guard *guard = exchange_new(peer, message, &ops, sizeof *guard);
-    struct job *job = &guard->job;
+    struct run_spec *spec = &guard->spec;
     guard->ending = timer_new(&peer->engine->loop, guard);
-    job_init(job);
+    run_spec_init(spec);
     options_init(&guard->options);
     if (read_request(guard, message, err) < 0) {
         guard_free(guard);
         return -1;
     }
-    guard->id = stamp_id("run");
+    guard->id = id_new("run");
     struct subject subject = {
         .run = guard->id.text,
-        .language = job->language ? job->language->names[0] : NULL,
-        .code = job_code(job),
-        .argv = &job->argv,
+        .language = spec->language ? spec->language->names[0] : NULL,
+        .code = run_spec_code(spec),
+        .argv = &spec->argv,
         .labels = guard->options.labels,
     };
     guard->gate =
-        gate_new(&peer->engine->reader, &job->gate, &job->journal, subject, &client, guard);
+        gate_new(&peer->engine->reader, &spec->gate, &spec->journal, subject, &client, guard);
     return 0;
 }

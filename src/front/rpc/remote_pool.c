@@ -1,7 +1,7 @@
 /* The pools that an SDK has open. Each is known by the id of the request that opened it. */
 #include "front/rpc/peer.h"
 #include "front/rpc/request.h"
-#include "sandbox/run.h"
+#include "sandbox/run/run.h"
 #include "json/read.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 struct remote_pool {
     LIST_ENTRY(remote_pool) siblings;
     json_int_t id;
-    struct hold *hold;
+    struct pool_reservation *hold;
     struct exchange *opening; /* until the first sandbox is ready */
 };
 
@@ -30,7 +30,7 @@ static void forget(struct remote_pool *pool, const struct error *reason, struct 
         exchange_send_error(pool->opening, reason ? reason : &closed, 0);
         exchange_end(pool->opening);
     }
-    hold_release(pool->hold, closing ? exchange_finish : NULL, closing);
+    pool_reservation_release(pool->hold, closing ? exchange_finish : NULL, closing);
     LIST_REMOVE(pool, siblings);
     free(pool);
 }
@@ -61,7 +61,7 @@ int remote_open_pool(struct peer *peer, struct message *message, struct error *e
         return -1;
     struct remote_pool *pool = memory_new(sizeof *pool);
     pool->id = json_integer_value(id);
-    if (!(pool->hold = stock_hold(peer->engine, &options, size, on_ready, pool, err))) {
+    if (!(pool->hold = pool_reserve(peer->engine, &options, size, on_ready, pool, err))) {
         free(pool);
         return -1;
     }
@@ -73,8 +73,9 @@ int remote_open_pool(struct peer *peer, struct message *message, struct error *e
 int remote_count_pool(struct peer *peer, struct message *message, struct error *err)
 {
     const struct remote_pool *pool = find(peer, json_object_get(message->header, "pool"));
-    peer_send_done(peer, message,
-                   json_pack("{sI}", "ready", (json_int_t)(pool ? hold_count(pool->hold) : 0)));
+    peer_send_done(
+        peer, message,
+        json_pack("{sI}", "ready", (json_int_t)(pool ? pool_reservation_count(pool->hold) : 0)));
     return 0;
 }
 

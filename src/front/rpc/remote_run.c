@@ -1,7 +1,7 @@
 /* A run that an SDK asked for. Its output, its tool calls and its result go back as events. */
 #include "front/rpc/caller.h"
 #include "front/rpc/request.h"
-#include "sandbox/run.h"
+#include "sandbox/run/run.h"
 #include "tools/stubs.h"
 #include "json/read.h"
 
@@ -107,21 +107,21 @@ static struct run *start(struct remote_run *remote, struct message *message, str
     static const struct run_client client = {.output = on_output, .finished = on_finished};
     struct peer *peer = remote->caller.exchange.peer;
     const json_t *header = message->header;
-    scoped(job_free) struct job job;
-    job_init(&job);
-    if (request_read_gate(header, &caller_provider, remote, &job.gate, err) < 0 ||
-        request_read_job(message, remote, &job, err) < 0)
+    scoped(run_spec_free) struct run_spec spec;
+    run_spec_init(&spec);
+    if (request_read_gate(header, &caller_provider, remote, &spec.gate, err) < 0 ||
+        request_read_job(message, remote, &spec, err) < 0)
         return NULL;
     if (value_member(header, "sandbox")) {
-        struct session *session = remote_session(peer, message, err);
+        struct sandbox *sandbox = remote_session(peer, message, err);
         const json_t *own_options = json_object_get(header, "options");
-        return session ? run_in(session, own_options, &job, &client, remote, err) : NULL;
+        return sandbox ? run_in(sandbox, own_options, &spec, &client, remote, err) : NULL;
     }
     scoped(options_free) struct options options;
     options_init(&options);
     if (request_read_options(header, &options, err) < 0)
         return NULL;
-    return run_once(peer->engine, &options, &job, &client, remote, err);
+    return run_once(peer->engine, &options, &spec, &client, remote, err);
 }
 
 int remote_run(struct peer *peer, struct message *message, struct error *err)

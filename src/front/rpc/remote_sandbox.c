@@ -1,22 +1,22 @@
 /* The sandboxes that an SDK has open. Each is known by the id of the request that opened it. */
 #include "front/rpc/peer.h"
 #include "front/rpc/request.h"
-#include "sandbox/run.h"
+#include "sandbox/run/run.h"
 
 #include <stdlib.h>
 
 struct remote_sandbox {
     LIST_ENTRY(remote_sandbox) siblings;
     json_int_t id;
-    struct session *session;
+    struct sandbox *sandbox;
 };
 
 /* A request that needs only a moment of a running sandbox. */
 struct errand {
     struct exchange exchange;
     struct task task;
-    struct session *session;
-    json_t *(*act)(struct session *session, struct sandbox *sandbox);
+    struct sandbox *sandbox;
+    json_t *(*act)(struct sandbox *sandbox, struct guest *guest);
 };
 
 static struct remote_sandbox *find(struct peer *peer, json_int_t id)
@@ -33,22 +33,22 @@ static struct remote_sandbox *named_by(struct peer *peer, const struct message *
     return json_is_integer(id) ? find(peer, json_integer_value(id)) : NULL;
 }
 
-struct session *remote_session(struct peer *peer, const struct message *message, struct error *err)
+struct sandbox *remote_session(struct peer *peer, const struct message *message, struct error *err)
 {
     struct remote_sandbox *remote = named_by(peer, message);
     if (!remote)
         error_set(err, ERROR_SANDBOX, 0, "the sandbox is closed");
-    return remote ? remote->session : NULL;
+    return remote ? remote->sandbox : NULL;
 }
 
 static void forget(struct remote_sandbox *remote, void (*closed)(void *owner), void *owner)
 {
-    session_close(remote->session, closed, owner);
+    sandbox_close(remote->sandbox, closed, owner);
     LIST_REMOVE(remote, siblings);
     free(remote);
 }
 
-static void run_errand(void *owner, struct sandbox *sandbox, const struct error *failure)
+static void run_errand(void *owner, struct guest *guest, const struct error *failure)
 {
     struct errand *errand = owner;
     struct exchange *exchange = &errand->exchange;
@@ -56,31 +56,31 @@ static void run_errand(void *owner, struct sandbox *sandbox, const struct error 
     if (failure)
         exchange_send_error(exchange, failure, 0);
     else
-        exchange_send(exchange, "done", errand->act(errand->session, sandbox), NULL, 0);
-    session_done(errand->session, &errand->task);
-    if (failure && opening && opening->session == errand->session)
+        exchange_send(exchange, "done", errand->act(errand->sandbox, guest), NULL, 0);
+    sandbox_done(errand->sandbox, &errand->task);
+    if (failure && opening && opening->sandbox == errand->sandbox)
         forget(opening, NULL, NULL);
     exchange_end(exchange);
 }
 
-static int send_on_errand(struct peer *peer, const struct message *message, struct session *session,
-                          enum lane lane, json_t *(*act)(struct session *, struct sandbox *))
+static int send_on_errand(struct peer *peer, const struct message *message, struct sandbox *sandbox,
+                          enum task_queue queue, json_t *(*act)(struct sandbox *, struct guest *))
 {
     static const struct task_ops ops = {.begin = run_errand};
-    if (!session)
+    if (!sandbox)
         return -1;
     struct errand *errand = exchange_new(peer, message, NULL, sizeof *errand);
     errand->task = (struct task){.ops = &ops, .owner = errand};
-    errand->session = session;
+    errand->sandbox = sandbox;
     errand->act = act;
-    session_submit(session, lane, &errand->task);
+    sandbox_submit(sandbox, queue, &errand->task);
     return 0;
 }
 
-static json_t *describe(struct session *session, struct sandbox *sandbox)
+static json_t *describe(struct sandbox *sandbox, struct guest *guest)
 {
-    const struct instance *instance = sandbox->instance;
-    const struct sandbox_spec *spec = &session->options.spec;
+    const struct instance *instance = guest->instance;
+    const struct sandbox_spec *spec = &sandbox->options.spec;
     scoped_strings writable = {0};
     for (size_t i = 0; i < spec->mount_count; i++) {
         char *real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
@@ -109,18 +109,18 @@ int remote_open(struct peer *peer, struct message *message, struct error *err)
         return -1;
     struct remote_sandbox *remote = memory_new(sizeof *remote);
     remote->id = id;
-    remote->session = session_new(peer->engine, &options, true);
+    remote->sandbox = sandbox_new(peer->engine, &options, true);
     if (json_is_true(json_object_get(message->header, "again")))
-        strings_add(&remote->session->notes,
+        strings_add(&remote->sandbox->notes,
                     string_copy("The sandbox was lost before this run: its engine ended. It has "
                                 "been opened again, without its variables and its own files."));
     LIST_INSERT_HEAD(&peer->sandboxes, remote, siblings);
-    return send_on_errand(peer, message, remote->session, LANE_RUNS, describe);
+    return send_on_errand(peer, message, remote->sandbox, QUEUE_RUNS, describe);
 }
 
-static json_t *measure(struct session *session, struct sandbox *sandbox)
+static json_t *measure(struct sandbox *sandbox, struct guest *guest)
 {
-    const struct usage *usage = sandbox_measure(sandbox);
+    const struct usage *usage = guest_measure(guest);
     // clang-format off
     return json_pack("{s{sI sI sI sI sI}}", "stats",
         "memory_bytes", (json_int_t)usage->memory_bytes,
@@ -133,31 +133,32 @@ static json_t *measure(struct session *session, struct sandbox *sandbox)
 
 int remote_stats(struct peer *peer, struct message *message, struct error *err)
 {
-    return send_on_errand(peer, message, remote_session(peer, message, err), LANE_QUERIES, measure);
+    return send_on_errand(peer, message, remote_session(peer, message, err), QUEUE_QUERIES,
+                          measure);
 }
 
 int remote_interrupt(struct peer *peer, struct message *message, struct error *err)
 {
-    struct session *session = remote_session(peer, message, err);
-    if (!session)
+    struct sandbox *sandbox = remote_session(peer, message, err);
+    if (!sandbox)
         return -1;
-    session_interrupt(session);
+    sandbox_interrupt(sandbox);
     exchange_finish(exchange_new(peer, message, NULL, sizeof(struct exchange)));
     return 0;
 }
 
-static json_t *discard(struct session *session, struct sandbox *sandbox)
+static json_t *discard(struct sandbox *sandbox, struct guest *guest)
 {
-    session_discard(session);
+    sandbox_discard(sandbox);
     return NULL;
 }
 
 int remote_reset(struct peer *peer, struct message *message, struct error *err)
 {
-    struct session *session = remote_session(peer, message, err);
-    if (session)
-        session_interrupt(session);
-    return send_on_errand(peer, message, session, LANE_RUNS, discard);
+    struct sandbox *sandbox = remote_session(peer, message, err);
+    if (sandbox)
+        sandbox_interrupt(sandbox);
+    return send_on_errand(peer, message, sandbox, QUEUE_RUNS, discard);
 }
 
 int remote_close(struct peer *peer, struct message *message, struct error *err)

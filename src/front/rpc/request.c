@@ -91,8 +91,8 @@ int request_read_journal(const json_t *header, struct span saved, void *exchange
 }
 
 /* The blobs are the code, the standard input, each of "files", and the journal to resume. */
-static int read_blobs(struct message *message, const struct language *language, struct job *job,
-                      struct error *err)
+static int read_blobs(struct message *message, const struct language *language,
+                      struct run_spec *spec, struct error *err)
 {
     const json_t *files = value_member(message->header, "files");
     bool resumes = json_is_true(json_object_get(message->header, "resume"));
@@ -104,11 +104,11 @@ static int read_blobs(struct message *message, const struct language *language, 
         return fail_config(err, 0, "a run needs a blob for its code, its stdin and each file");
     struct span code = message_take_blob(message, 0);
     if (language)
-        job_set_code(job, language, code);
-    buffer_add(&job->input, message_take_blob(message, 1));
+        run_spec_set_code(spec, language, code);
+    buffer_add(&spec->input, message_take_blob(message, 1));
     for (size_t i = 0; i < json_array_size(files); i++) {
         scoped_string path = read_name(json_array_get(files, i), err);
-        if (!path || job_add_file(job, path, message_take_blob(message, 2 + i), err) < 0)
+        if (!path || run_spec_add_file(spec, path, message_take_blob(message, 2 + i), err) < 0)
             return fail_within(err, "files");
     }
     return 0;
@@ -121,18 +121,19 @@ int request_read_options(const json_t *header, struct options *options, struct e
 }
 
 /* With "argv" and no "language", it is a command, and the code is passed over. */
-int request_read_job(struct message *message, void *exchange, struct job *job, struct error *err)
+int request_read_job(struct message *message, void *exchange, struct run_spec *spec,
+                     struct error *err)
 {
     const json_t *argv = value_member(message->header, "argv");
     const char *name = json_string_value(json_object_get(message->header, "language"));
-    if (argv && read_strings(argv, &job->argv, err) < 0)
+    if (argv && read_strings(argv, &spec->argv, err) < 0)
         return fail_within(err, "the command");
     const struct language *language = NULL;
-    if ((name || !job->argv.count) && !(language = language_find(name ?: "python", err)))
+    if ((name || !spec->argv.count) && !(language = language_find(name ?: "python", err)))
         return -1;
-    if (read_blobs(message, language, job, err) < 0)
+    if (read_blobs(message, language, spec, err) < 0)
         return -1;
     if (json_is_true(json_object_get(message->header, "follows")))
-        job->conversation = CONVERSATION_FOLLOWS;
-    return request_read_journal(message->header, message->blobs, exchange, &job->journal, err);
+        spec->conversation = CONVERSATION_FOLLOWS;
+    return request_read_journal(message->header, message->blobs, exchange, &spec->journal, err);
 }

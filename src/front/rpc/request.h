@@ -2,7 +2,7 @@
 #pragma once
 
 #include "front/rpc/message.h"
-#include "sandbox/job.h"
+#include "sandbox/run/spec.h"
 
 /* The SDK's tools and callbacks are given `provider` and `context`. */
 int request_read_gate(const json_t *header, const struct tool_provider *provider, void *context,
@@ -12,4 +12,5 @@ int request_read_options(const json_t *header, struct options *options, struct e
 /* With "resume", `exchange` is told of each change to the journal. */
 int request_read_journal(const json_t *header, struct span saved, void *exchange,
                          struct journal *journal, struct error *err);
-int request_read_job(struct message *message, void *exchange, struct job *job, struct error *err);
+int request_read_job(struct message *message, void *exchange, struct run_spec *spec,
+                     struct error *err);

@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "front/rpc/peer.h"
-#include "front/signals.h"
+#include "loop/signals.h"
 #include "loop/timer.h"
 #include "json/read.h"
 
@@ -138,7 +138,7 @@ static void shut_down(void *owner, int signal_number)
     }
     remote_close_all(&rpc->peer);
     remote_close_pools(&rpc->peer);
-    stock_close(rpc->peer.engine);
+    pool_manager_close(rpc->peer.engine);
     timer_set(rpc->farewell, FAREWELL_MS, on_farewell_over);
     writer_flush(&rpc->peer.writer);
 }
@@ -168,7 +168,7 @@ static void on_caller_gone(void *owner)
 void rpc_serve(struct engine *engine, int caller)
 {
     struct rpc rpc = {.peer.engine = engine};
-    stock_open(engine, false);
+    pool_manager_open(engine, false);
     writer_init(&rpc.peer.writer, &engine->loop, STDOUT_FILENO, leave_when_done, &rpc);
     rpc.input = watch_new(&engine->loop, STDIN_FILENO, UV_READABLE, on_input, &rpc);
     rpc.signals = signals_new(&engine->loop, shut_down, &rpc);

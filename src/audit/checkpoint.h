@@ -1,0 +1,34 @@
+/* A chain cannot show that its end was cut off. So a log has heads: sealed notes of how far it had
+ * reached on disk. One lies beside the log and travels with it. The other is in the key's private
+ * folder, where whoever can change the log cannot swap it for an older one.
+ *
+ * These block, and the caller holds the log's lock. */
+#pragma once
+
+#include "audit/chain.h"
+#include "base/error.h"
+
+struct head_places {
+    const char *log_path;
+    const char *folder; /* may be NULL */
+    struct span key;
+};
+
+struct head {
+    struct id log_id;
+    struct link link;
+};
+
+/* Both for free(). */
+char *head_path_beside(const char *log_path);
+char *head_folder_within(const char *folder);
+/* Finds the furthest head of the log with this id. With an empty id, finds the one beside the log,
+ * whichever log it is for. Returns 1, or 0 if there is none, or fails if one is not genuine. */
+int head_find(const struct head_places *places, const char *log_id, struct head *head,
+              struct error *err);
+/* For a log that is about to get its first record. */
+int head_begin(const struct head_places *places, const char *log_id, struct error *err);
+/* Moves the heads forward, never back. The record must be on disk. If the log `was_moved`
+ * from its path, the head there is left to its successor. */
+int head_advance(const struct head_places *places, const struct head *head, bool was_moved,
+                 struct error *err);

@@ -1,0 +1,66 @@
+#include "egress/gateway/secret_filter.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* Puts stars in `copy`, which stands for the first `length` of `bytes`. Secrets may overlap, so
+ * they are looked for in the original. Returns how far past `length` the stars would go on. */
+static size_t blot_out(const struct strings *secrets, struct span bytes, char *copy, size_t length)
+{
+    size_t end = length;
+    for (size_t i = 0; i < secrets->count; i++) {
+        struct span secret = span_of(secrets->items[i]);
+        for (size_t at = 0; at < length; at++) {
+            const char *found =
+                memmem(bytes.data + at, bytes.length - at, secret.data, secret.length);
+            if (!found || (at = (size_t)(found - bytes.data)) >= length)
+                break;
+            memset(copy + at, '*', MIN(secret.length, length - at));
+            end = MAX(end, at + secret.length);
+        }
+    }
+    return end - length;
+}
+
+/* The longest end of `bytes` that some secret starts with. */
+static size_t doubtful_length(const struct strings *secrets, struct span bytes)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < secrets->count; i++) {
+        const char *secret = secrets->items[i];
+        for (size_t length = MIN(strlen(secret) - 1, bytes.length); length > longest; length--) {
+            if (memcmp(bytes.data + bytes.length - length, secret, length) == 0)
+                longest = length;
+        }
+    }
+    return longest;
+}
+
+void mask_pass(struct mask *mask, struct span bytes, struct buffer *out)
+{
+    buffer_add(&mask->held, bytes);
+    struct span joined = buffer_span(&mask->held);
+    size_t length = joined.length - (bytes.length ? doubtful_length(mask->secrets, joined) : 0);
+    size_t owed = MIN(mask->stars_owed, length);
+    char *copy = memcpy(buffer_reserve(out, length), joined.data, length);
+    memset(copy, '*', owed);
+    size_t overhang = blot_out(mask->secrets, joined, copy, length);
+    mask->stars_owed = MAX(mask->stars_owed - owed, overhang);
+    buffer_commit(out, length);
+    buffer_consume(&mask->held, length);
+    if (!mask->held.length)
+        mask_reset(mask);
+}
+
+void mask_reset(struct mask *mask)
+{
+    buffer_free(&mask->held);
+    mask->stars_owed = 0;
+}
+
+char *mask_text(const struct strings *secrets, struct span text)
+{
+    char *copy = span_copy(text);
+    blot_out(secrets, text, copy, text.length);
+    return copy;
+}

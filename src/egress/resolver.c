@@ -1,0 +1,98 @@
+#include "egress/resolver.h"
+
+#include "base/fd.h"
+#include "loop/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct lookup {
+    int answers;
+    struct watch *watch;
+    lookup_callback *done;
+    void *owner;
+};
+
+/* The thread's own. It shares nothing with the loop but the pipe. */
+struct question {
+    struct host_name name;
+    int answers;
+};
+
+static void *ask(void *owner)
+{
+    struct question *question = owner;
+    struct lookup_answer answer = {0};
+    struct addrinfo *found = NULL;
+    int status = getaddrinfo(question->name.text, NULL,
+                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    for (struct addrinfo *each = found; each && answer.count < LOOKUP_ADDRESSES_MAX;
+         each = each->ai_next)
+        answer.count += address_from_socket(each->ai_addr, &answer.addresses[answer.count]);
+    if (!answer.count)
+        answer.failure = gai_strerror(status ? status : EAI_NONAME);
+    if (found)
+        freeaddrinfo(found);
+    fd_write_all(question->answers, (struct span){(const char *)&answer, sizeof answer});
+    close(question->answers);
+    free(question);
+    return NULL;
+}
+
+static void on_answer(void *owner)
+{
+    struct lookup *lookup = owner;
+    struct lookup_answer answer;
+    if (read(lookup->answers, &answer, sizeof answer) != sizeof answer)
+        answer = (struct lookup_answer){.failure = "the resolver gave no answer"};
+    watch_enable(lookup->watch, false);
+    lookup->done(lookup->owner, &answer);
+}
+
+/* Returns the pipe that the answer will come on, or -1 with errno set. */
+static int start_thread(const struct host_name *name)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    scoped_fd answers = ends[0];
+    struct question *question = memory_new(sizeof *question);
+    *question = (struct question){*name, ends[1]};
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, ask, question);
+    if (errno) {
+        fd_close(&question->answers);
+        free(question);
+        return -1;
+    }
+    pthread_detach(thread);
+    return fd_take(&answers);
+}
+
+struct lookup *lookup_start(uv_loop_t *loop, const struct host_name *name, lookup_callback *done,
+                            void *owner, struct error *err)
+{
+    int answers = start_thread(name);
+    if (answers < 0) {
+        error_set(err, ERROR_SANDBOX, errno, "cannot start a lookup");
+        return NULL;
+    }
+    struct lookup *lookup = memory_new(sizeof *lookup);
+    *lookup = (struct lookup){answers, watch_new(loop, answers, UV_READABLE, on_answer, lookup),
+                              done, owner};
+    watch_enable(lookup->watch, true);
+    return lookup;
+}
+
+void lookup_free(struct lookup *lookup)
+{
+    if (!lookup)
+        return;
+    watch_free(lookup->watch);
+    close(lookup->answers);
+    free(lookup);
+}

@@ -1,0 +1,33 @@
+/* What the operator chose: the server's own flags and tokens, and the options and the gate that
+ * every run starts from. */
+#pragma once
+
+#include "front/cli/load_config.h"
+#include "tools/command.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:8470"
+
+struct settings {
+    char *host, *port;
+    struct strings names; /* by which clients may know the server, besides its addresses */
+    char *token;
+    bool made_token;
+    const char *reviewer_token; /* NULL if nobody can approve */
+    uint64_t max_runs, max_queue, max_sandboxes, max_body_bytes, ready_count;
+    uint64_t idle_ms, drain_ms;
+    struct config config;
+    /* Private. */
+    const struct arguments *arguments;
+    char *cwd;
+};
+
+extern const struct option serve_flags[];
+
+/* Borrows `arguments`. Free the settings whether this fails or not. */
+int settings_read(struct settings *settings, const struct arguments *arguments, struct error *err);
+/* These take what has only been initialised. The gate is left to be finished. */
+int settings_apply_options(const struct settings *settings, struct options *options,
+                           struct error *err);
+int settings_apply_gate(const struct settings *settings, struct gate_settings *gate,
+                        struct error *err);
+void settings_free(struct settings *settings);

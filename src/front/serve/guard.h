@@ -1,7 +1,0 @@
-/* Who may ask: the Host and the Origin, which keep other sites' pages out, and then the token. */
-#pragma once
-
-#include "front/serve/request.h"
-
-/* Returns false if it has refused the request. `path_token` may be NULL. */
-bool guard_admit(struct request *request, const char *path_token);

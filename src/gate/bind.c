@@ -1,0 +1,228 @@
+/* Gets a call's arguments bound and judged: when it arrives, and again after each change. */
+#include "gate/call.h"
+
+#include "gate/approval/edit.h"
+
+#include <stdlib.h>
+
+/* What the tool's side has bound, on its way through the reader. */
+struct bound_reading {
+    struct gate *gate;
+    struct call *call; /* NULL if that has gone */
+    const struct tool *tool;
+    struct work_item chore;
+    struct buffer text;
+    struct intake intake;
+};
+
+static json_t *parse(struct span text)
+{
+    struct error unused;
+    return value_parse(text, &unused);
+}
+
+static json_t *parse_given(const struct call *call)
+{
+    return parse(buffer_span(call->given.length ? &call->given : &call->args.text));
+}
+
+void call_change_free(struct call_change *change)
+{
+    buffer_free(&change->bound);
+    buffer_free(&change->shown);
+    buffer_free(&change->wanted);
+}
+
+/* A secret that a repair has copied from a prompt may not fit its type, and yet name a done effect.
+ */
+static void turn_down(struct call *call, enum call_status status, struct span why)
+{
+    if (status == CALL_INVALID && call->has_placeholder && !call->is_admitted &&
+        replay_if_done(call))
+        return;
+    scoped_string message = span_copy(why);
+    const char *cause = !call->is_admitted            ? ""
+                        : call->change.is_by_reviewer ? "a reviewer changed this call, and then "
+                                                      : "before_call changed this call, and then ";
+    call_turn_down(call, status, "%s%s%s", cause,
+                   cause[0] && status == CALL_INVALID ? "it had " : "", message);
+}
+
+static int finish_change(struct call *call, bool has_changed, struct error *err)
+{
+    scoped(call_change_free) struct call_change change = call->change;
+    call->change = (struct call_change){0};
+    scoped_json bound = parse(buffer_span(&change.bound));
+    scoped_json wanted = parse(buffer_span(&change.wanted));
+    if (change.is_by_reviewer && has_changed) {
+        scoped_json before = parse(buffer_span(&change.shown));
+        scoped_json after = parse(spelling_shown(&call->args));
+        call->edit = call->edit ?: json_object();
+        edit_record(call->edit, bound, wanted, before, after);
+        scoped_json unhooked = parse(buffer_span(&call->before_hook));
+        if (unhooked)
+            edit_hide_hook(call->edit, unhooked, before);
+    } else if (has_changed) {
+        buffer_add(&call->before_hook, buffer_span(&change.shown));
+    }
+    if (!call->tool->binds)
+        return 0;
+    scoped_json merged = parse_given(call);
+    scoped_json rebound = parse(buffer_span(&call->args.text));
+    return edit_check(merged, bound, wanted, rebound, err);
+}
+
+static void take_verdict(struct call *call, const struct intake *intake)
+{
+    struct error err;
+    if (call->is_admitted &&
+        finish_change(call, !digest_equals(call->digest, intake->digest), &err) < 0) {
+        call_turn_down(call, CALL_INVALID, "the change to this call of %s cannot be made: %s",
+                       call->tool->name, err.message);
+        return;
+    }
+    if (!call->is_admitted)
+        call->observation = health_begin(&call->gate->health, call->tool, intake->digest);
+    call->is_admitted = true;
+    call->digest = intake->digest;
+    call->subject = intake->subject;
+    string_replace(&call->asks_because,
+                   intake->asks_because ? string_copy(intake->asks_because) : NULL);
+    call->step = 0;
+    call_proceed(call);
+}
+
+static void start_binding(struct call *call);
+
+static void take(struct call *call, struct intake *intake)
+{
+    fingerprints_add_all(&call->fingerprints, &intake->fingerprints,
+                         call->is_admitted ? FINGERPRINT_EDITED : 0);
+    call->has_placeholder |= intake->has_placeholder;
+    if (intake->args.text.length)
+        call_take_args(call, intake);
+    if (intake->refusal)
+        turn_down(call, intake->refused_as, span_of(intake->refusal));
+    else if (intake->needs_binding)
+        start_binding(call);
+    else
+        take_verdict(call, intake);
+}
+
+static void read_bound(void *owner)
+{
+    struct bound_reading *reading = owner;
+    reading->intake =
+        intake_of_bound(reading->gate->settings, reading->tool, buffer_span(&reading->text));
+    buffer_free(&reading->text);
+}
+
+static void reading_free(struct bound_reading *reading)
+{
+    buffer_free(&reading->text);
+    intake_free(&reading->intake);
+    free(reading);
+}
+
+static void on_read(void *owner)
+{
+    struct bound_reading *reading = owner;
+    struct gate *gate = reading->gate;
+    struct call *call = reading->call;
+    if (call) {
+        call->reading = NULL;
+        buffer_add(&call->given, buffer_span(&call->args.text));
+        take(call, &reading->intake);
+    }
+    reading_free(reading);
+    if (call)
+        return;
+    gate->orphan = NULL;
+    if (gate->status)
+        gate_settle(gate);
+}
+
+static void on_bound(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
+{
+    struct call *call = invocation->owner;
+    struct gate *gate = call->gate;
+    if (outcome != TOOL_RETURNED) {
+        scoped_buffer why = {0};
+        buffer_add_format(&why, "bad arguments for %s: ", call->tool->name);
+        gate_add_complaint(gate, answer, &why);
+        turn_down(call, CALL_INVALID, buffer_span(&why));
+        return;
+    }
+    struct bound_reading *reading = call->reading = memory_new(sizeof *reading);
+    *reading = (struct bound_reading){
+        gate, call, call->tool, .chore = {.run = read_bound, .done = on_read, .owner = reading}};
+    buffer_add(&reading->text, answer);
+    if (work_queue_run_if_quick(&reading->chore, answer.length, &gate->has_been_slow))
+        on_read(reading);
+    else
+        work_queue_add(gate->reader, &reading->chore);
+}
+
+json_t *call_binding_id(const struct call *call)
+{
+    return json_sprintf("%s/%zu", call->gate->subject.run, call->entry + 1);
+}
+
+static void start_binding(struct call *call)
+{
+    struct gate *gate = call->gate;
+    scoped_json about = json_pack("{ss so so}", "tool", call->tool->name, "binding",
+                                  call_binding_id(call), "released", gate->released);
+    gate->released = json_array();
+    call->has_binding = true;
+    call->invocation =
+        (struct invocation){.tool = gate_settings_callback(gate->settings, CALLBACK_BIND),
+                            .done = on_bound,
+                            .owner = call,
+                            .about = about};
+    invocation_start(&call->invocation, gate->loop, buffer_span(&call->args.text));
+}
+
+void call_drop_binding(struct call *call)
+{
+    struct gate *gate = call->gate;
+    struct bound_reading *reading = call->reading;
+    if (call->has_binding)
+        json_array_append_new(gate->released, call_binding_id(call));
+    if (reading && work_queue_withdraw(gate->reader, &reading->chore)) {
+        reading_free(reading);
+    } else if (reading) {
+        reading->call = NULL;
+        gate->orphan = reading;
+    }
+}
+
+void call_admit(struct call *call, struct intake *intake)
+{
+    buffer_free(&call->given);
+    call->given = intake->given.text;
+    intake->given.text = (struct buffer){0};
+    call->has_placeholder = false;
+    take(call, intake);
+}
+
+void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer)
+{
+    scoped_json bound = parse(buffer_span(&call->args.text));
+    if (is_by_reviewer)
+        redact_restore(&call->gate->redactor, wanted, bound);
+    if (canonical_equal(bound, wanted)) {
+        call_proceed(call);
+        return;
+    }
+    struct call_change *change = &call->change;
+    change->is_by_reviewer = is_by_reviewer;
+    buffer_add(&change->bound, buffer_span(&call->args.text));
+    buffer_add(&change->shown, spelling_shown(&call->args));
+    value_dump(wanted, &change->wanted);
+    scoped_json given = parse_given(call);
+    scoped_json merged = edit_merge(given, bound, wanted);
+    scoped_json own = json_deep_copy(merged); /* which gains defaults */
+    scoped_intake intake = intake_of(call->gate->settings, call->tool->name, own);
+    call_admit(call, &intake);
+}

@@ -1,0 +1,305 @@
+#include "gate/budget/budget.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WARNING_SHARE 0.8
+
+struct refund {
+    struct refund *next;
+    struct daily_change change;
+};
+
+struct budget {
+    uv_loop_t *loop;
+    struct limits *limits;
+    struct tally *tally;
+    const char *state_path;
+    TAILQ_HEAD(, charge) charges; /* all that are neither idle nor kept */
+    struct refund *refunds;
+    bool is_stopped, is_advancing;
+    void (*finished)(void *owner);
+    void *owner;
+    /* One of these two may be under way, for `current`, unless that has been released. */
+    struct charge *current;
+    struct invocation callback;
+    struct limit *in_question;
+    uv_work_t work;
+    bool is_working, has_failed;
+    struct daily_change change; /* its tally is the day's, as last seen */
+    struct error failure;
+};
+
+static void advance(struct budget *budget);
+
+static int64_t used_of(const struct budget *budget, const struct limit *limit)
+{
+    return limit_used(limit, limit->is_daily ? &budget->change.tally : budget->tally);
+}
+
+static void leave(struct budget *budget, struct charge *charge)
+{
+    TAILQ_REMOVE(&budget->charges, charge, others);
+    charge->state = CHARGE_IDLE;
+    if (budget->current == charge)
+        budget->current = NULL;
+}
+
+static void wake_parked(struct budget *budget)
+{
+    struct charge *charge;
+    TAILQ_FOREACH(charge, &budget->charges, others)
+    {
+        if (charge->state == CHARGE_PARKED)
+            charge->state = CHARGE_QUEUED;
+    }
+}
+
+static void on_callback(struct invocation *invocation, enum tool_outcome outcome,
+                        struct span answer)
+{
+    struct budget *budget = invocation->owner;
+    struct limit *limit = budget->in_question;
+    struct error unused;
+    scoped_json value = outcome == TOOL_RETURNED ? value_parse(answer, &unused) : NULL;
+    int64_t most;
+    if (limit_read_amount(limit, value, &most, &unused) == 0 && most > limit->most) {
+        limit->most = most;
+        limit->was_warned_of = limit->was_appealed = false;
+        wake_parked(budget);
+    }
+    advance(budget);
+}
+
+static void call_back(struct budget *budget, struct limit *limit, const struct charge *charge,
+                      bool exceeded)
+{
+    scoped_json event = json_pack(
+        "{ss ss? sb so so so ss? sb}", "key", measure_name(limit->measure), "glob", limit->glob,
+        "daily", limit->is_daily, "limit", limit_amount_json(limit, limit->most), "used",
+        limit_amount_json(limit, used_of(budget, limit)), "amount",
+        limit_amount_json(limit, limit_share(limit, &charge->spending)), "tool",
+        charge->spending.tool, "exceeded", exceeded);
+    budget->in_question = limit;
+    invocation_start_json(&budget->callback, budget->loop, event);
+}
+
+static int64_t reserved_of(const struct budget *budget, const struct limit *limit)
+{
+    int64_t reserved = 0;
+    const struct charge *charge;
+    TAILQ_FOREACH(charge, &budget->charges, others)
+    reserved += charge->state >= CHARGE_WARNING ? limit_share(limit, &charge->spending) : 0;
+    return reserved;
+}
+
+static void refuse(struct budget *budget, struct charge *charge, const struct limit *limit)
+{
+    scoped_json most = limit_amount_json(limit, limit->most);
+    scoped_string amount = value_preview(most);
+    struct error why;
+    error_set(&why, ERROR_SANDBOX, 0, "the %s budget for %s%s is %s, and would be exceeded",
+              limit->is_daily ? "day's" : "run's", limit->glob ? "calls to " : "",
+              limit->glob ? limit->glob : measure_name(limit->measure), amount);
+    leave(budget, charge);
+    charge->done(charge->owner, CHARGE_OVER_LIMIT, &why);
+}
+
+static void over_limit(struct budget *budget, struct charge *charge, struct limit *limit)
+{
+    int64_t reserved = reserved_of(budget, limit), share = limit_share(limit, &charge->spending);
+    if (reserved && used_of(budget, limit) - reserved + share <= limit->most) {
+        charge->state = CHARGE_PARKED;
+    } else if (budget->callback.tool && !limit->was_appealed) {
+        limit->was_appealed = true;
+        call_back(budget, limit, charge, true);
+    } else {
+        refuse(budget, charge, limit);
+    }
+}
+
+static void grant(struct budget *budget, struct charge *charge)
+{
+    tally_add(budget->tally, &charge->spending, 1);
+    charge->state = CHARGE_WARNING;
+}
+
+/* Gives one warning that is due. When none is, the charge's owner may go on. */
+static void warn(struct budget *budget, struct charge *charge)
+{
+    for (size_t i = 0; budget->callback.tool && i < budget->limits->count; i++) {
+        struct limit *limit = &budget->limits->items[i];
+        if (!limit->was_warned_of && limit_share(limit, &charge->spending) &&
+            (double)used_of(budget, limit) >= WARNING_SHARE * (double)limit->most) {
+            limit->was_warned_of = true;
+            call_back(budget, limit, charge, false);
+            return;
+        }
+    }
+    charge->state = CHARGE_HELD;
+    charge->done(charge->owner, CHARGE_RESERVED, NULL);
+}
+
+static void queue_refund(struct budget *budget, struct spending spending, const char *day)
+{
+    struct refund *refund = memory_new(sizeof *refund);
+    *refund = (struct refund){budget->refunds, {.spending = spending}};
+    memcpy(refund->change.day, day, sizeof refund->change.day);
+    budget->refunds = refund;
+}
+
+static void apply_change(uv_work_t *work)
+{
+    struct budget *budget = work->data;
+    budget->has_failed = daily_apply(&budget->change, &budget->failure) < 0;
+}
+
+static void settle_change(struct budget *budget, struct charge *charge)
+{
+    const struct daily_change *change = &budget->change;
+    if (budget->has_failed) {
+        leave(budget, charge);
+        charge->done(charge->owner, CHARGE_FAILED, &budget->failure);
+    } else if (change->refuser && !budget->refunds) { /* else, try again after those */
+        over_limit(budget, charge, change->refuser);
+    } else if (!change->refuser) {
+        memcpy(charge->day, change->day, sizeof charge->day);
+        grant(budget, charge);
+    }
+}
+
+static void on_changed(uv_work_t *work, int status)
+{
+    struct budget *budget = work->data;
+    const struct daily_change *change = &budget->change;
+    if (budget->current)
+        settle_change(budget, budget->current);
+    else if (change->limits && !change->refuser && !budget->has_failed)
+        queue_refund(budget, change->spending, change->day);
+    budget->current = NULL;
+    budget->is_working = false;
+    advance(budget);
+}
+
+static void start_change(struct budget *budget, struct daily_change change, struct charge *charge)
+{
+    tally_free(&budget->change.tally);
+    budget->change = change;
+    budget->change.path = budget->state_path;
+    budget->current = charge;
+    budget->is_working = true;
+    uv_queue_work(budget->loop, &budget->work, apply_change, on_changed);
+}
+
+static void consider(struct budget *budget, struct charge *charge)
+{
+    for (size_t i = 0; i < budget->limits->count; i++) {
+        struct limit *limit = &budget->limits->items[i];
+        if (!limit->is_daily && limit_refuses(limit, budget->tally, &charge->spending)) {
+            over_limit(budget, charge, limit);
+            return;
+        }
+    }
+    struct daily_change change = {.spending = charge->spending, .limits = budget->limits};
+    if (budget->state_path)
+        start_change(budget, change, charge);
+    else
+        grant(budget, charge);
+}
+
+static struct charge *first_that_is(const struct budget *budget, unsigned state)
+{
+    struct charge *charge = TAILQ_FIRST(&budget->charges);
+    while (charge && charge->state != state)
+        charge = TAILQ_NEXT(charge, others);
+    return budget->is_stopped ? NULL : charge;
+}
+
+/* Returns false when there is nothing to do. */
+static bool take_step(struct budget *budget)
+{
+    struct charge *charge;
+    struct refund *refund = budget->refunds;
+    if (budget->is_working || budget->callback.is_active)
+        return false;
+    if ((charge = first_that_is(budget, CHARGE_WARNING))) {
+        warn(budget, charge);
+    } else if (refund) {
+        budget->refunds = refund->next;
+        start_change(budget, refund->change, NULL);
+        free(refund);
+    } else if ((charge = first_that_is(budget, CHARGE_QUEUED))) {
+        consider(budget, charge);
+    }
+    return charge || budget->is_working;
+}
+
+static void advance(struct budget *budget)
+{
+    if (budget->is_advancing)
+        return;
+    budget->is_advancing = true;
+    while (take_step(budget))
+        ;
+    budget->is_advancing = false;
+    if (budget->finished && !budget->is_working) {
+        void (*finished)(void *owner) = budget->finished;
+        void *owner = budget->owner;
+        tally_free(&budget->change.tally);
+        free(budget);
+        finished(owner);
+    }
+}
+
+void budget_reserve(struct budget *budget, struct charge *charge)
+{
+    charge->state = CHARGE_QUEUED;
+    TAILQ_INSERT_TAIL(&budget->charges, charge, others);
+    advance(budget);
+}
+
+void budget_keep(struct budget *budget, struct charge *charge)
+{
+    leave(budget, charge);
+    wake_parked(budget);
+    advance(budget);
+}
+
+void budget_release(struct budget *budget, struct charge *charge)
+{
+    if (charge->state == CHARGE_IDLE)
+        return;
+    if (charge->state >= CHARGE_WARNING) {
+        tally_add(budget->tally, &charge->spending, -1);
+        if (budget->state_path)
+            queue_refund(budget, charge->spending, charge->day);
+    }
+    budget_keep(budget, charge);
+}
+
+void budget_stop(struct budget *budget)
+{
+    budget->is_stopped = true;
+    invocation_abandon(&budget->callback);
+}
+
+void budget_finish(struct budget *budget, void (*done)(void *owner), void *owner)
+{
+    budget->finished = done;
+    budget->owner = owner;
+    advance(budget);
+}
+
+struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct tally *tally,
+                          const char *state_path, const struct tool *callback)
+{
+    struct budget *budget = memory_new(sizeof *budget);
+    budget->loop = loop;
+    budget->limits = limits;
+    budget->tally = tally;
+    budget->state_path = state_path;
+    budget->callback = (struct invocation){.tool = callback, .done = on_callback, .owner = budget};
+    budget->work.data = budget;
+    TAILQ_INIT(&budget->charges);
+    return budget;
+}

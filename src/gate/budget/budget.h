@@ -1,0 +1,48 @@
+/* A run's budget. A charge is first reserved, and later kept or given back, so a call that waits
+ * for approval holds its place, and one that is denied costs nothing. Charges are decided one at a
+ * time. One that lacks room only because of others' reservations waits to see what becomes of them.
+ */
+#pragma once
+
+#include "base/timestamp.h"
+#include "gate/budget/daily.h"
+
+#include <sys/queue.h>
+
+enum charge_outcome {
+    CHARGE_RESERVED,
+    CHARGE_OVER_LIMIT,
+    CHARGE_FAILED, /* the day's counts are out of reach */
+};
+
+struct charge {
+    struct spending spending;
+    /* May be called before budget_reserve returns. `why` is set unless it was reserved. */
+    void (*done)(void *owner, enum charge_outcome outcome, const struct error *why);
+    void *owner;
+    /* Private. */
+    TAILQ_ENTRY(charge) others;
+    enum {
+        CHARGE_IDLE,
+        CHARGE_QUEUED,
+        CHARGE_PARKED,
+        CHARGE_WARNING,
+        CHARGE_HELD
+    } state;
+    char day[TIMESTAMP_DAY_LENGTH + 1];
+};
+
+struct budget;
+
+/* All are borrowed. `state_path` is NULL unless a limit is daily. `callback` may be NULL; it is
+ * told of limits that are near or reached, and may raise them in `limits`. */
+struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct tally *tally,
+                          const char *state_path, const struct tool *callback);
+void budget_reserve(struct budget *budget, struct charge *charge);
+void budget_keep(struct budget *budget, struct charge *charge);
+/* Withdraws a charge at any stage short of being kept. Does nothing after that. */
+void budget_release(struct budget *budget, struct charge *charge);
+/* From now on nothing is reserved. */
+void budget_stop(struct budget *budget);
+/* Frees it, once all has been given back, and then calls `done`, perhaps before returning. */
+void budget_finish(struct budget *budget, void (*done)(void *owner), void *owner);

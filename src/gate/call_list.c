@@ -1,0 +1,91 @@
+#include "gate/call_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NAME_KEPT_MAX (1 * KIB)
+#define ALL_KEPT_MAX (4 * MIB)
+
+const char *call_status_name(enum call_status status)
+{
+    static const char *const names[] = {
+        [CALL_UNKNOWN] = "unknown", [CALL_DONE] = "done",         [CALL_FAILED] = "failed",
+        [CALL_INVALID] = "invalid", [CALL_DENIED] = "denied",     [CALL_EXPIRED] = "expired",
+        [CALL_REFUSED] = "refused", [CALL_REPLAYED] = "replayed",
+    };
+    return names[status];
+}
+
+bool call_status_is_not_done(enum call_status status)
+{
+    return status != CALL_UNKNOWN && status != CALL_DONE && status != CALL_REPLAYED;
+}
+
+int call_list_add(struct call_list *call_list, const char *tool, struct error *err)
+{
+    if (call_list->count == CALL_LIST_CALLS_MAX) {
+        call_list->overflowed = true;
+        return fail(err, 0, "a run may make at most %d tool calls", CALL_LIST_CALLS_MAX);
+    }
+    if (!(call_list->count & (call_list->count + 1))) /* doubles at each power of two */
+        call_list->entries =
+            memory_resize(call_list->entries, 2 * call_list->count + 1, sizeof *call_list->entries);
+    call_list->entries[call_list->count++] = (struct call_list_entry){
+        .tool = string_copy(strlen(tool) <= NAME_KEPT_MAX ? tool : "..."),
+    };
+    return 0;
+}
+
+static void keep(char **kept, struct span text, size_t *total)
+{
+    *total -= *kept ? strlen(*kept) : 0;
+    bool fits =
+        text.length && text.length <= CALL_LIST_ARGS_MAX && *total + text.length <= ALL_KEPT_MAX;
+    *total += fits ? text.length : 0;
+    string_replace(kept, fits ? span_copy(text) : NULL);
+}
+
+void call_list_set_args(struct call_list *call_list, size_t index, struct span args)
+{
+    keep(&call_list->entries[index].args, args, &call_list->args_bytes);
+}
+
+void call_list_set_sent(struct call_list *call_list, size_t index, struct span sent)
+{
+    keep(&call_list->entries[index].sent, sent, &call_list->sent_bytes);
+}
+
+void call_list_set_edit(struct call_list *call_list, size_t index, struct span edit)
+{
+    char **kept = &call_list->entries[index].edit;
+    keep(kept, edit, &call_list->edit_bytes);
+    if (!*kept) /* that it was edited must show, however large the edit */
+        keep(kept, span_of("{\"...\":{}}"), &(size_t){0});
+}
+
+json_t *call_list_json(const struct call_list *call_list)
+{
+    json_t *calls = json_array();
+    for (size_t i = 0; i < call_list->count; i++) {
+        const struct call_list_entry *entry = &call_list->entries[i];
+        struct error unused;
+        json_t *args = entry->args ? value_parse(span_of(entry->args), &unused) : NULL;
+        json_t *edit = entry->edit ? value_parse(span_of(entry->edit), &unused) : NULL;
+        json_array_append_new(calls,
+                              json_pack("{ss so? ss so*}", "tool", entry->tool, "args", args,
+                                        "status", call_status_name(entry->status), "edited", edit));
+    }
+    return calls;
+}
+
+void call_list_free(struct call_list *call_list)
+{
+    for (size_t i = 0; i < call_list->count; i++) {
+        free(call_list->entries[i].tool);
+        free(call_list->entries[i].args);
+        free(call_list->entries[i].sent);
+        free(call_list->entries[i].edit);
+    }
+    free(call_list->entries);
+    *call_list = (struct call_list){0};
+}

@@ -1,0 +1,20 @@
+/* Lists of effects, each found by a digest. An effect stays on a list for as long as that list's
+ * test holds for it, so nothing has to take it off. */
+#pragma once
+
+#include "gate/replay/journal.h"
+
+/* All zeros but for `belongs` is an empty index. */
+struct effect_index {
+    bool (*belongs)(const struct effect *effect);
+    void *tree;
+};
+
+/* Adds it at the end. */
+void effect_index_add(struct effect_index *index, struct fingerprint name, struct effect *effect);
+/* Fills `found` with up to `most` from the start of the list, and returns how many. */
+size_t effect_index_find(struct effect_index *index, struct fingerprint name, struct effect **found,
+                         size_t most);
+/* A number that the caller may keep with a name. It starts at zero. */
+uint32_t *effect_index_counter(struct effect_index *index, struct fingerprint name);
+void effect_index_free(struct effect_index *index);

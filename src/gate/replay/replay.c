@@ -1,0 +1,198 @@
+/* The steps that keep an effect from happening twice. */
+#include "gate/call.h"
+
+#include "gate/approval/edit.h"
+
+#include <sys/param.h>
+
+/* A suspected call waits for the earlier effects to arrive beside it: until no call has been at
+ * work for QUIET_MS, and no longer than BUSY_MS after one last arrived. Once that has been in vain,
+ * the next ones wait only a moment for the first, or a long list would outlast the run. */
+#define QUIET_MS 500
+#define BUSY_MS 5000
+#define MOMENT_MS 25
+
+static void on_hold_over(void *owner)
+{
+    struct call *call = owner;
+    call->is_held = false;
+    call->step--;
+    call_proceed(call);
+}
+
+/* The step is taken again after `delay_ms`, or when another call has moved on. */
+static bool hold(struct call *call, uint64_t delay_ms)
+{
+    call->hold = call->hold ?: timer_new(call->gate->loop, call);
+    call->is_held = true;
+    timer_set(call->hold, delay_ms, on_hold_over);
+    return false;
+}
+
+static void wake_held(struct gate *gate)
+{
+    struct call *call;
+    TAILQ_FOREACH(call, &gate->calls, siblings)
+    {
+        if (call->is_held)
+            timer_set(call->hold, 0, on_hold_over);
+    }
+}
+
+void replay_let_go(struct call *call)
+{
+    struct gate *gate = call->gate;
+    if (call->effect) {
+        call->effect->is_busy = false;
+        matcher_note_outcome(&gate->matcher, call->effect);
+    }
+    call->effect = NULL;
+    call->holds_key = false;
+    gate->holding.active_ms = uv_now(gate->loop);
+    wake_held(gate);
+}
+
+static void note_reached(struct gate *gate, struct effect *effect)
+{
+    if (effect->flags & EFFECT_REACHED)
+        return;
+    effect->flags |= EFFECT_REACHED;
+    effect->failures_before = gate->matcher.failures;
+    gate->holding.matched_ms = uv_now(gate->loop);
+    wake_held(gate);
+}
+
+/* The call is listed with what was done, and the program is told if that is not what it sent. */
+static void show_earlier_edit(struct call *call, const struct effect *effect)
+{
+    struct error unused;
+    if (call->edit || !effect->edit.length || digest_equals(call->digest, effect->final))
+        return;
+    scoped_json edit = value_parse(buffer_span(&effect->edit), &unused);
+    scoped_json shown = value_parse(spelling_shown(&call->args), &unused);
+    if (!json_is_object(edit) || !json_is_object(shown))
+        return;
+    scoped_json edited = edit_apply(shown, edit);
+    if (canonical_equal(shown, edited))
+        return;
+    scoped_buffer text = {0};
+    value_dump(edited, &text);
+    call_list_set_args(&call->gate->findings.call_list, call->entry, buffer_span(&text));
+    call->edit = json_incref(edit);
+}
+
+static bool replay(struct call *call, struct effect *effect)
+{
+    note_reached(call->gate, effect);
+    show_earlier_edit(call, effect);
+    effect->has_raised = effect->state != EFFECT_DONE;
+    matcher_note_outcome(&call->gate->matcher, effect);
+    struct span answer =
+        effect->answer.length
+            ? buffer_span(&effect->answer)
+            : span_of("an earlier turn made this call, and its result was not kept");
+    return call_end(call, CALL_REPLAYED,
+                    (struct reply){effect->has_raised ? "ToolError" : NULL, .body = answer});
+}
+
+static bool is_done(struct match match)
+{
+    return match.kind == MATCH_SAME && match.effect->state != EFFECT_UNKNOWN;
+}
+
+bool replay_if_done(struct call *call)
+{
+    struct match match = matcher_find(&call->gate->matcher, &call->fingerprints);
+    return is_done(match) && !replay(call, match.effect);
+}
+
+static bool is_key_held_by_another(const struct call *call)
+{
+    const struct call *other;
+    TAILQ_FOREACH(other, &call->gate->calls, siblings)
+    {
+        if (other->holds_key && digest_equals(other->subject, call->subject))
+            return true;
+    }
+    return false;
+}
+
+bool replay_match(struct call *call)
+{
+    struct gate *gate = call->gate;
+    const struct tool *tool = call->tool;
+    if (tool->read_only || (call->effect && !tool->key))
+        return true;
+    if (call->holds_key)
+        replay_let_go(call);
+    struct match match = call->match = matcher_find(&gate->matcher, &call->fingerprints);
+    if ((tool->key && is_key_held_by_another(call)) || (match.effect && match.effect->is_busy)) {
+        budget_release(gate->budget, &call->charge); /* the other call may be waiting for it */
+        return hold(call, BUSY_MS);
+    }
+    if (is_done(match))
+        return replay(call, match.effect);
+    call->holds_key = tool->key != NULL;
+    if (match.effect)
+        note_reached(gate, match.effect);
+    if (match.effect && match.kind == MATCH_SAME) {
+        call->effect = match.effect;
+        call->effect->is_busy = true;
+    }
+    return true;
+}
+
+static bool is_another_at_work(const struct call *call)
+{
+    const struct call *other;
+    TAILQ_FOREACH(other, &call->gate->calls, siblings)
+    {
+        if (other != call && (other->invocation.is_active || other->reading))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t hold_until_ms(const struct call *call)
+{
+    const struct gate *gate = call->gate;
+    uint64_t since_ms = MAX(call->held_since_ms, gate->holding.matched_ms);
+    if (gate->holding.was_in_vain && since_ms == call->held_since_ms)
+        return since_ms + MOMENT_MS;
+    uint64_t active_ms = is_another_at_work(call) ? uv_now(gate->loop) : gate->holding.active_ms;
+    return MIN(since_ms + BUSY_MS, MAX(since_ms, active_ms) + QUIET_MS);
+}
+
+static bool weigh_unknown(struct call *call)
+{
+    struct effect *alike = matcher_find_alike_unknown(&call->gate->matcher, &call->fingerprints);
+    if (alike && alike->is_busy) /* its retry may yet settle it */
+        return hold(call, BUSY_MS);
+    if (alike)
+        call->match = (struct match){MATCH_ALIKE, alike};
+    return true;
+}
+
+bool replay_weigh_doubt(struct call *call)
+{
+    struct gate *gate = call->gate;
+    struct effect *suspect;
+    if (call->has_placeholder)
+        return call_turn_down(call, CALL_INVALID,
+                              "bad arguments for %s: \"" REDACTED "\" stands for a secret that is "
+                              "not shown, so give the real value",
+                              call->tool->name);
+    if (call->tool->read_only || call->match.kind || call->is_approved)
+        return true;
+    if (!matcher_find_unmatched(&gate->matcher, call->tool->name, &suspect, 1))
+        return weigh_unknown(call);
+    uint64_t now_ms = uv_now(gate->loop);
+    call->held_since_ms = call->held_since_ms ?: now_ms;
+    uint64_t until_ms = hold_until_ms(call);
+    if (now_ms < until_ms)
+        return hold(call, until_ms - now_ms);
+    gate->holding.was_in_vain = true;
+    suspect = matcher_find_alike_unmatched(&gate->matcher, &call->fingerprints) ?: suspect;
+    call->match = (struct match){MATCH_SUSPECTED, suspect};
+    return true;
+}

@@ -1,0 +1,324 @@
+#include "http/curl_loop.h"
+
+#include "loop/timer.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CONNECT_MS 30000L
+
+struct http_link {
+    struct curl curl;
+    uv_loop_t *loop;
+    CURLM *multi;
+    struct timer *timer;
+    struct socket_watch *sockets;
+    LIST_HEAD(, transfer) transfers;
+    struct transfer *next_to_tell;
+    bool is_telling, is_unwanted;
+};
+
+struct socket_watch {
+    uv_poll_t poll;
+    struct socket_watch *next;
+    struct http_link *link;
+    curl_socket_t fd;
+};
+
+static int load_curl(struct curl *curl, struct error *err)
+{
+    void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_NODELETE);
+    if (!library && strstr(dlerror(), strerror(EMFILE)))
+        return fail(err, EMFILE, "cannot load libcurl");
+    if (!library)
+        library = dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_NODELETE);
+    bool loaded = library != NULL;
+#define LOAD(name) loaded = loaded && (curl->name = dlsym(library, "curl_" #name));
+    CURL_FUNCTIONS(LOAD)
+    if (!loaded)
+        return fail(err, 0, "HTTP needs libcurl, which is not installed (libcurl4)");
+    /* It must come before any other call, and does its work only the first time. */
+    CURLcode code = curl->global_init(CURL_GLOBAL_ALL);
+    return code ? fail(err, 0, "libcurl cannot start: %s", curl->easy_strerror(code)) : 0;
+}
+
+static void free_socket(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+static struct socket_watch **find_socket(struct http_link *link, curl_socket_t fd)
+{
+    struct socket_watch **place = &link->sockets;
+    while (*place && (*place)->fd != fd)
+        place = &(*place)->next;
+    return place;
+}
+
+static void drop_socket(struct socket_watch **place)
+{
+    struct socket_watch *watch = *place;
+    if (!watch)
+        return;
+    *place = watch->next;
+    uv_close((uv_handle_t *)&watch->poll, free_socket);
+}
+
+static void stop_watching(struct http_link *link)
+{
+    link->curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    while (link->sockets)
+        drop_socket(&link->sockets);
+}
+
+static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
+{
+    static const CURLcode causes[] = {
+        CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_RESOLVE_HOST,     CURLE_COULDNT_CONNECT,
+        CURLE_SSL_CONNECT_ERROR,     CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE,
+        CURLE_OPERATION_TIMEDOUT,
+    };
+    /* After a kept connection has broken, these may be about a second try. */
+    long sent = -1;
+    transfer->curl->easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &sent);
+    for (size_t i = 0; i < COUNT(causes); i++) {
+        if (result == causes[i])
+            return sent == 0;
+    }
+    return false;
+}
+
+static void take_verdicts(struct http_link *link)
+{
+    int unused;
+    for (const CURLMsg *message; (message = link->curl.multi_info_read(link->multi, &unused));) {
+        void *owner = NULL;
+        link->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        struct transfer *transfer = owner;
+        transfer->is_done = true;
+        transfer->was_unsent = failed_to_connect(transfer, message->data.result);
+        /* libcurl would blame the server. */
+        if (message->data.result == CURLE_COULDNT_CONNECT && transfer->socket_errnum)
+            snprintf(transfer->detail, sizeof transfer->detail, "cannot make a socket: %s",
+                     strerror(transfer->socket_errnum));
+        if (message->data.result != CURLE_OK)
+            transfer->failure = transfer->detail[0]
+                                    ? transfer->detail
+                                    : link->curl.easy_strerror(message->data.result);
+    }
+}
+
+static void drive(struct http_link *link, curl_socket_t fd, int events)
+{
+    int unused;
+    link->curl.multi_socket_action(link->multi, fd, events, &unused);
+    take_verdicts(link);
+    link->is_telling = true;
+    for (struct transfer *each = LIST_FIRST(&link->transfers); each; each = link->next_to_tell) {
+        link->next_to_tell = LIST_NEXT(each, others);
+        if (each->moved)
+            each->moved(each->owner);
+    }
+    link->is_telling = false;
+    if (link->is_unwanted)
+        http_link_free(link);
+}
+
+static void on_ready(uv_poll_t *handle, int status, int events)
+{
+    struct socket_watch *watch = handle->data;
+    /* On an error libuv names no event, though there may be data left to read. */
+    if (status < 0) {
+        events = UV_READABLE | UV_WRITABLE;
+        uv_poll_start(handle, events, on_ready);
+    }
+    drive(watch->link, watch->fd,
+          (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
+              (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
+}
+
+static int on_socket(CURL *easy, curl_socket_t fd, int wanted, void *owner, void *unused)
+{
+    struct http_link *link = owner;
+    struct socket_watch **place = find_socket(link, fd);
+    if (wanted == CURL_POLL_REMOVE) {
+        drop_socket(place);
+        return 0;
+    }
+    if (!*place) {
+        struct socket_watch *watch = memory_new(sizeof *watch);
+        *watch = (struct socket_watch){.link = link, .fd = fd};
+        if (uv_poll_init_socket(link->loop, &watch->poll, fd) < 0) {
+            free(watch);
+            return -1;
+        }
+        *place = watch->poll.data = watch;
+    }
+    int events =
+        (wanted & CURL_POLL_IN ? UV_READABLE : 0) | (wanted & CURL_POLL_OUT ? UV_WRITABLE : 0);
+    return uv_poll_start(&(*place)->poll, events, on_ready) < 0 ? -1 : 0;
+}
+
+static void on_timeout(void *owner)
+{
+    drive(owner, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int on_timer_change(CURLM *multi, long delay_ms, void *owner)
+{
+    struct http_link *link = owner;
+    if (delay_ms < 0)
+        timer_stop(link->timer);
+    else
+        timer_set(link->timer, (uint64_t)delay_ms, on_timeout);
+    return 0;
+}
+
+static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    struct transfer *transfer = owner;
+    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd < 0 && error_kind_of(errno) == ERROR_SANDBOX)
+        transfer->socket_errnum = errno;
+    return fd;
+}
+
+/* libuv must never be left watching a socket that is closed. */
+static int close_socket(void *owner, curl_socket_t fd)
+{
+    drop_socket(find_socket(owner, fd));
+    return close(fd);
+}
+
+struct http_link *http_link_new(uv_loop_t *loop, struct error *err)
+{
+    struct curl curl;
+    if (load_curl(&curl, err) < 0)
+        return NULL;
+    struct http_link *link = memory_new(sizeof *link);
+    *link = (struct http_link){
+        .curl = curl, .loop = loop, .multi = curl.multi_init(), .timer = timer_new(loop, link)};
+    curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl.multi_setopt(link->multi, CURLMOPT_SOCKETDATA, link);
+    curl.multi_setopt(link->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
+    curl.multi_setopt(link->multi, CURLMOPT_TIMERDATA, link);
+    return link;
+}
+
+static int forbid_lookup(void *resolver, void *reserved, void *unused)
+{
+    return 1;
+}
+
+/* With socks4:// and socks5://, libcurl would look the name up itself, and nobody would check the
+ * answer. For free(). */
+static char *proxy_that_resolves(const char *url)
+{
+    size_t length = strlen("socksN");
+    if (strncasecmp(url, "socks4://", length + 3) == 0)
+        return string_format("socks4a%s", url + length);
+    if (strncasecmp(url, "socks5://", length + 3) == 0)
+        return string_format("socks5h%s", url + length);
+    return string_copy(url);
+}
+
+/* Returns false if libcurl refuses an option that says where a request may go. */
+static bool follow_route(struct transfer *transfer, const struct http_route *route)
+{
+    const struct curl *curl = transfer->curl;
+    CURL *easy = transfer->easy;
+    const char *ca_file = route->ca_file ? route->ca_file : getenv("SSL_CERT_FILE");
+    if (ca_file) {
+        curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
+        curl->easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
+    }
+    /* With no folder of certificates beside it, libcurl parses the file only once for a link. */
+    if (route->ca_file)
+        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    if (route->proxy) {
+        scoped_string proxy = proxy_that_resolves(route->proxy);
+        /* A build that has no proxies refuses "" too, and does as it says. */
+        if (curl->easy_setopt(easy, CURLOPT_PROXY, proxy) && proxy[0])
+            return false;
+        curl->easy_setopt(easy, CURLOPT_NOPROXY, "");
+    }
+    if (route->addresses) {
+        transfer->addresses = curl->slist_append(NULL, route->addresses);
+        if (curl->easy_setopt(easy, CURLOPT_RESOLVE, transfer->addresses) ||
+            curl->easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup))
+            return false;
+    }
+    return !curl->easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+}
+
+int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
+                   const struct http_route *route, transfer_callback *moved, void *owner,
+                   struct error *err)
+{
+    const struct curl *curl = &link->curl;
+    *transfer = (struct transfer){
+        .curl = curl, .easy = curl->easy_init(), .link = link, .moved = moved, .owner = owner};
+    if (!transfer->easy)
+        return fail(err, 0, "libcurl cannot start a request");
+    LIST_INSERT_HEAD(&link->transfers, transfer, others);
+    curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
+    curl->easy_setopt(transfer->easy, CURLOPT_URL, url);
+    curl->easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
+    curl->easy_setopt(transfer->easy, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
+    curl->easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->detail);
+    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, link);
+    curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
+    curl->easy_setopt(transfer->easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl->easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Else abandoning a request would hold the event loop until its name lookup had ended. */
+    curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    bool is_routed = follow_route(transfer, route);
+    if (is_routed && curl->multi_add_handle(link->multi, transfer->easy) == CURLM_OK)
+        return 0;
+    transfer_end(transfer);
+    if (!is_routed)
+        return fail(err, 0, "libcurl refuses an option; Cloche needs 7.59 or later, with proxies");
+    return fail(err, 0, "libcurl cannot start a request");
+}
+
+void transfer_let_go(struct transfer *transfer)
+{
+    transfer->moved = NULL;
+    stop_watching(transfer->link);
+}
+
+void transfer_end(struct transfer *transfer)
+{
+    struct http_link *link = transfer->link;
+    if (!transfer->easy)
+        return;
+    if (link->next_to_tell == transfer)
+        link->next_to_tell = LIST_NEXT(transfer, others);
+    LIST_REMOVE(transfer, others);
+    link->curl.multi_remove_handle(link->multi, transfer->easy);
+    link->curl.easy_cleanup(transfer->easy);
+    link->curl.slist_free_all(transfer->addresses);
+    transfer->easy = NULL;
+}
+
+void http_link_free(struct http_link *link)
+{
+    if (!link)
+        return;
+    link->is_unwanted = true;
+    if (link->is_telling)
+        return;
+    stop_watching(link);
+    link->curl.multi_cleanup(link->multi);
+    timer_free(link->timer);
+    free(link);
+}

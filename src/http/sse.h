@@ -1,0 +1,22 @@
+/* Reads a stream of server-sent events, in pieces of any size. */
+#pragma once
+
+#include "mcp/message_buffer.h"
+
+/* Set the limit of `data`, and leave the rest zero. */
+struct events {
+    struct message_buffer data;
+    char *last_id; /* NULL while no whole event has had one */
+    uint64_t retry_ms;
+    /* Private. */
+    struct buffer line; /* its start, unless it is data */
+    char *id;           /* of the event under way, if it has one */
+    bool has_begun, is_in_data, is_after_return;
+};
+
+/* Takes bytes up to the end of an event that has data, and returns whether it came to one. The
+ * caller then opens `data`. */
+bool events_next(struct events *events, struct span *bytes);
+/* Forgets an event that was cut off, for a stream that goes on in another response. */
+void events_restart(struct events *events);
+void events_free(struct events *events);

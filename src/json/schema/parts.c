@@ -1,0 +1,250 @@
+/* The keywords that apply other schemas, to a value's parts or to the value itself. */
+#include "base/text.h"
+#include "json/schema/keywords.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool is_sure(enum schema_verdict verdict)
+{
+    return verdict == SCHEMA_MATCH || verdict == SCHEMA_MISMATCH;
+}
+
+static enum schema_verdict apply_here(const struct test *test, const json_t *schema)
+{
+    return schema_apply(test->checker, schema, test->place);
+}
+
+static enum schema_verdict apply_to_item(const struct test *test, const json_t *schema, size_t i)
+{
+    struct place place = {json_array_get(test->place->value, i), test->place, NULL, i};
+    return schema_apply(test->checker, schema, &place);
+}
+
+static enum schema_verdict apply_to_member(const struct test *test, const json_t *schema,
+                                           const char *key)
+{
+    struct place place = {json_object_get(test->place->value, key), test->place, key, 0};
+    if (place.value)
+        return schema_apply(test->checker, schema, &place);
+    return schema_needs_value(test->checker, schema) ? SCHEMA_DOUBTFUL : SCHEMA_MATCH;
+}
+
+/* Joins the verdicts on each key of `object`. */
+static enum schema_verdict for_each_key(const struct test *test, const json_t *object,
+                                        enum schema_verdict (*judge)(const struct test *test,
+                                                                     const char *key))
+{
+    enum schema_verdict verdict = SCHEMA_MATCH;
+    const char *key;
+    const json_t *unused;
+    json_object_foreach ((json_t *)object, key, unused) {
+        if (!(verdict = schema_and(verdict, judge(test, key))))
+            break;
+    }
+    return verdict;
+}
+
+enum schema_verdict check_items(const struct test *test)
+{
+    bool is_prefix = test->keyword->shape == SHAPE_SCHEMAS;
+    size_t prefix = json_array_size(json_object_get(test->schema, "prefixItems"));
+    bool lacks_one = is_prefix && json_array_size(test->place->value) < prefix;
+    enum schema_verdict verdict =
+        lacks_one && test->checker->is_rule ? SCHEMA_DOUBTFUL : SCHEMA_MATCH;
+    for (size_t i = is_prefix ? 0 : prefix; verdict && i < json_array_size(test->place->value);
+         i++) {
+        const json_t *schema = is_prefix ? json_array_get(test->argument, i) : test->argument;
+        verdict = schema_and(verdict, apply_to_item(test, schema, i));
+    }
+    return verdict;
+}
+
+/* How many of some schemas match, where some may not be sure. */
+struct votes {
+    double sure, possible;
+    enum schema_verdict doubt;
+};
+
+static void vote(struct votes *votes, enum schema_verdict verdict)
+{
+    votes->sure += verdict == SCHEMA_MATCH;
+    votes->possible += verdict != SCHEMA_MISMATCH;
+    if (!is_sure(verdict) && verdict > votes->doubt)
+        votes->doubt = verdict;
+}
+
+static enum schema_verdict count_votes(struct votes votes, double least, double most)
+{
+    if (votes.possible < least || votes.sure > most)
+        return SCHEMA_MISMATCH;
+    return votes.sure >= least && votes.possible <= most ? SCHEMA_MATCH : votes.doubt;
+}
+
+static double count_or(const struct test *test, const char *keyword, double otherwise)
+{
+    const json_t *count = json_object_get(test->schema, keyword);
+    return schema_has_shape(count, SHAPE_COUNT) ? value_number(count) : otherwise;
+}
+
+enum schema_verdict check_contains(const struct test *test)
+{
+    struct votes votes = {0};
+    for (size_t i = 0; i < json_array_size(test->place->value); i++)
+        vote(&votes, apply_to_item(test, test->argument, i));
+    enum schema_verdict verdict = count_votes(votes, count_or(test, "minContains", 1),
+                                              count_or(test, "maxContains", INFINITY));
+    return verdict ? verdict : schema_mismatch(test, "%.0f items match \"contains\"", votes.sure);
+}
+
+/* A rule may have one alternative for text and one for a list. A value is in no doubt then. */
+static bool has_branch_for_value(const struct test *test)
+{
+    const json_t *value = test->place->value, *branch;
+    for (size_t i = 0; test->checker->is_rule && (branch = json_array_get(test->argument, i));
+         i++) {
+        const json_t *names = json_object_get(branch, "type");
+        if (names ? schema_type_is_among(value, names)
+                  : schema_constrained_types(branch) &&
+                        schema_speaks_of(test->checker, branch, value))
+            return true;
+    }
+    return false;
+}
+
+enum schema_verdict check_alternatives(const struct test *test)
+{
+    bool just_one = strcmp(test->keyword->name, "oneOf") == 0;
+    bool has_own_branch = has_branch_for_value(test);
+    struct votes votes = {0};
+    scoped_buffer reasons = {0};
+    for (size_t i = 0; i < json_array_size(test->argument) && (just_one || votes.sure < 1); i++) {
+        const json_t *branch = json_array_get(test->argument, i);
+        if (has_own_branch && !schema_speaks_of(test->checker, branch, test->place->value))
+            continue;
+        enum schema_verdict verdict = apply_here(test, branch);
+        vote(&votes, verdict);
+        if (!verdict)
+            buffer_add_format(&reasons, "%s%s", reasons.length ? "; or " : "",
+                              test->checker->mismatch.message);
+    }
+    enum schema_verdict verdict = count_votes(votes, 1, just_one ? 1 : INFINITY);
+    if (!verdict && votes.sure > 1)
+        return schema_mismatch(test, "it matches more than one of \"oneOf\"");
+    if (!verdict)
+        error_set(&test->checker->mismatch, ERROR_CONFIG, 0, "%s", buffer_data(&reasons));
+    return verdict;
+}
+
+static enum schema_verdict judge_property(const struct test *test, const char *key)
+{
+    return apply_to_member(test, json_object_get(test->argument, key), key);
+}
+
+enum schema_verdict check_properties(const struct test *test)
+{
+    return for_each_key(test, test->argument, judge_property);
+}
+
+static enum schema_verdict judge_by_patterns(const struct test *test, const char *key)
+{
+    enum schema_verdict verdict = SCHEMA_MATCH;
+    const char *pattern;
+    const json_t *schema;
+    json_object_foreach ((json_t *)test->argument, pattern, schema) {
+        enum schema_verdict applies = schema_search(test, pattern, key);
+        if (applies && verdict)
+            verdict = schema_and(verdict,
+                                 is_sure(applies) ? apply_to_member(test, schema, key) : applies);
+    }
+    return verdict;
+}
+
+enum schema_verdict check_pattern_properties(const struct test *test)
+{
+    return for_each_key(test, test->place->value, judge_by_patterns);
+}
+
+static enum schema_verdict refuse_key(const struct test *test, const json_t *known, const char *key)
+{
+    struct suggestion suggestion = {.word = key};
+    const char *name;
+    const json_t *unused;
+    json_object_foreach ((json_t *)known, name, unused)
+        suggestion_consider(&suggestion, name);
+    schema_mismatch(test, "'%.100s' is not expected", key);
+    suggestion_offer(&suggestion, "", &test->checker->mismatch);
+    return SCHEMA_MISMATCH;
+}
+
+static enum schema_verdict judge_if_additional(const struct test *test, const char *key)
+{
+    const json_t *known = json_object_get(test->schema, "properties"), *unused;
+    if (json_object_get(known, key))
+        return SCHEMA_MATCH;
+    const char *pattern;
+    json_object_foreach (json_object_get(test->schema, "patternProperties"), pattern, unused) {
+        enum schema_verdict covered = schema_search(test, pattern, key);
+        if (covered)
+            return covered;
+    }
+    return json_is_false(test->argument) ? refuse_key(test, known, key)
+                                         : apply_to_member(test, test->argument, key);
+}
+
+enum schema_verdict check_additional_properties(const struct test *test)
+{
+    return for_each_key(test, test->place->value, judge_if_additional);
+}
+
+static enum schema_verdict judge_name(const struct test *test, const char *key)
+{
+    scoped_json name = json_string(key);
+    return schema_apply(test->checker, test->argument, &(struct place){name, test->place, key, 0});
+}
+
+enum schema_verdict check_property_names(const struct test *test)
+{
+    return for_each_key(test, test->place->value, judge_name);
+}
+
+static enum schema_verdict judge_dependent(const struct test *test, const char *key)
+{
+    bool applies = json_object_get(test->place->value, key);
+    return applies ? apply_here(test, json_object_get(test->argument, key)) : SCHEMA_MATCH;
+}
+
+enum schema_verdict check_dependent_schemas(const struct test *test)
+{
+    return for_each_key(test, test->argument, judge_dependent);
+}
+
+enum schema_verdict check_all(const struct test *test)
+{
+    enum schema_verdict verdict = SCHEMA_MATCH;
+    for (size_t i = 0; verdict && i < json_array_size(test->argument); i++)
+        verdict = schema_and(verdict, apply_here(test, json_array_get(test->argument, i)));
+    return verdict;
+}
+
+enum schema_verdict check_not(const struct test *test)
+{
+    enum schema_verdict verdict = apply_here(test, test->argument);
+    if (verdict == SCHEMA_MATCH)
+        return schema_mismatch(test, "it matches what \"not\" rules out");
+    return verdict == SCHEMA_MISMATCH ? SCHEMA_MATCH : verdict;
+}
+
+enum schema_verdict check_condition(const struct test *test)
+{
+    enum schema_verdict holds = apply_here(test, test->argument);
+    if (!is_sure(holds))
+        return holds;
+    return apply_here(test, json_object_get(test->schema, holds ? "then" : "else"));
+}
+
+enum schema_verdict check_reference(const struct test *test)
+{
+    const json_t *schema = schema_resolve(test->checker->root, test->argument);
+    return schema ? apply_here(test, schema) : SCHEMA_UNCHECKED;
+}

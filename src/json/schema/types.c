@@ -1,0 +1,119 @@
+/* Which types a schema is about. */
+#include "json/schema/keywords.h"
+
+#define ALL_TYPES (~0U)
+/* Alternatives and references can lead in circles. */
+#define HOPS_MAX 4
+
+unsigned schema_named_types(const json_t *names)
+{
+    unsigned types = 0;
+    for (enum value_type type = VALUE_NULL; type <= VALUE_OBJECT; type++) {
+        bool is_named = value_is(names, value_type_name(type));
+        for (size_t i = 0; i < json_array_size(names); i++)
+            is_named |= value_is(json_array_get(names, i), value_type_name(type));
+        types |= is_named ? TYPE_BIT(type) : 0;
+    }
+    return types;
+}
+
+static unsigned types_of_choices(const json_t *schema)
+{
+    const json_t *only = json_object_get(schema, "const"), *list = json_object_get(schema, "enum");
+    unsigned types = only ? TYPE_BIT(schema_type_of(only)) : 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        types |= TYPE_BIT(schema_type_of(json_array_get(list, i)));
+    return types;
+}
+
+unsigned schema_constrained_types(const json_t *schema)
+{
+    unsigned types = types_of_choices(schema);
+    const char *name;
+    const json_t *unused;
+    json_object_foreach ((json_t *)schema, name, unused) {
+        const struct keyword *keyword = schema_keyword(name);
+        if (keyword && keyword->applies_to != VALUE_NULL)
+            types |= TYPE_BIT(keyword->applies_to);
+    }
+    return types == TYPE_BIT(VALUE_NULL) ? 0 : types;
+}
+
+bool schema_speaks_of(struct checker *checker, const json_t *schema, const json_t *value)
+{
+    const json_t *names = json_object_get(schema, "type");
+    checker->work += json_array_size(json_object_get(schema, "enum"));
+    unsigned types = schema_constrained_types(schema);
+    if (!types)
+        return true;
+    return names ? schema_type_is_among(value, names) : types & TYPE_BIT(schema_type_of(value));
+}
+
+static const json_t *alternatives_of(const json_t *schema)
+{
+    const json_t *all = json_object_get(schema, "allOf");
+    return json_object_get(schema, "anyOf")
+               ?: json_object_get(schema, "oneOf") ?: json_array_size(all) == 1 ? all : NULL;
+}
+
+/* With `as_judged`, the types that a rule will see, to which a decimal is a number. */
+static unsigned allowed_types(const json_t *root, const json_t *schema, bool as_judged, int hops)
+{
+    const json_t *names = json_object_get(schema, "type"), *branches = alternatives_of(schema);
+    const json_t *referred = schema_resolve(root, json_object_get(schema, "$ref"));
+    if (as_judged && value_is(json_object_get(schema, "format"), "decimal"))
+        return TYPE_BIT(VALUE_NUMBER) |
+               (allowed_types(root, schema, false, hops) & TYPE_BIT(VALUE_NULL));
+    if (names)
+        return schema_named_types(names);
+    if (hops == HOPS_MAX || (!referred && !json_array_size(branches)))
+        return types_of_choices(schema) ?: ALL_TYPES;
+    unsigned types = referred ? allowed_types(root, referred, as_judged, hops + 1) : 0;
+    for (size_t i = 0; !referred && i < json_array_size(branches); i++)
+        types |= allowed_types(root, json_array_get(branches, i), as_judged, hops + 1);
+    return types;
+}
+
+unsigned schema_judged_types(const json_t *root, const json_t *schema)
+{
+    return allowed_types(root, schema, true, 0);
+}
+
+bool schema_has_type(const json_t *root, const json_t *schema, const json_t *value)
+{
+    return allowed_types(root, schema, false, 0) & TYPE_BIT(schema_type_of(value));
+}
+
+static const json_t *only_branch(const json_t *root, const json_t *branches, enum value_type type)
+{
+    const json_t *found = NULL;
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        if (!(allowed_types(root, json_array_get(branches, i), false, 0) & TYPE_BIT(type)))
+            continue;
+        if (found)
+            return NULL;
+        found = json_array_get(branches, i);
+    }
+    return found;
+}
+
+const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type)
+{
+    for (int hops = 0; hops < HOPS_MAX; hops++) {
+        if (json_object_get(schema, "properties") || json_object_get(schema, "format"))
+            break;
+        schema = schema_resolve(root, json_object_get(schema, "$ref"))
+                     ?: only_branch(root, alternatives_of(schema), type) ?: schema;
+    }
+    return schema;
+}
+
+bool schema_lacks_member(const json_t *schema, const char *name)
+{
+    const json_t *known = json_object_get(schema, "properties");
+    const json_t *others = json_object_get(schema, "additionalProperties");
+    if (!known || json_object_get(known, name) || json_object_get(schema, "patternProperties"))
+        return false;
+    return json_is_false(others) || (!others && json_object_size(known) &&
+                                     !alternatives_of(schema) && !json_object_get(schema, "allOf"));
+}

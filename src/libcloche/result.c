@@ -1,0 +1,63 @@
+#include "libcloche/result.h"
+
+#include <stdlib.h>
+
+/* The first two are the first blobs of the event, in order. */
+enum part {
+    PART_STDOUT,
+    PART_STDERR,
+    PART_STATUS,
+    PART_VALUE,
+    PART_FIELDS,
+    PART_COUNT,
+};
+
+struct held_result {
+    struct cloche_result shown; /* points into the parts */
+    struct buffer parts[PART_COUNT];
+    struct attempt *attempt;
+};
+
+static struct cloche_bytes bytes_of(const struct buffer *part)
+{
+    return (struct cloche_bytes){buffer_data(part), part->length};
+}
+
+struct cloche_result *result_new(struct message *event, struct attempt *attempt)
+{
+    const json_t *fields = json_object_get(event->header, "result");
+    struct held_result *held = memory_new(sizeof *held);
+    struct buffer *parts = held->parts;
+    for (enum part part = PART_STDOUT; part <= PART_STDERR; part++)
+        buffer_add(&parts[part], message_take_blob(event, part));
+    attempt_update(attempt, event->blobs, true);
+    held->attempt = attempt_share(attempt);
+    value_add_text(json_object_get(fields, "status"), &parts[PART_STATUS]);
+    value_dump(json_object_get(fields, "value"), &parts[PART_VALUE]);
+    value_dump(fields, &parts[PART_FIELDS]);
+    held->shown = (struct cloche_result){
+        .status = buffer_data(&parts[PART_STATUS]),
+        .exit_code = (int)json_integer_value(json_object_get(fields, "exit_code")),
+        .out = bytes_of(&parts[PART_STDOUT]),
+        .err = bytes_of(&parts[PART_STDERR]),
+        .value = buffer_data(&parts[PART_VALUE]),
+        .json = buffer_data(&parts[PART_FIELDS]),
+    };
+    return &held->shown;
+}
+
+struct attempt *result_attempt(const struct cloche_result *result)
+{
+    return ((const struct held_result *)result)->attempt;
+}
+
+void cloche_result_free(struct cloche_result *result)
+{
+    struct held_result *held = (struct held_result *)result;
+    if (!held)
+        return;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        buffer_free(&held->parts[part]);
+    attempt_release(held->attempt);
+    free(held);
+}

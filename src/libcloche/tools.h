@@ -1,0 +1,21 @@
+/* The caller's functions, as tools. */
+#pragma once
+
+#include "cloche.h"
+#include "libcloche/connection.h"
+
+/* All zeros to begin with. */
+struct tools {
+    json_t *definitions;
+    struct function {
+        cloche_tool *run;
+        void *context;
+    } * functions; /* one for each definition */
+};
+
+void tools_add(struct tools *tools, json_t *definition, struct function function);
+void tools_drop_last(struct tools *tools);
+/* Runs the tool that a "call" event names, and sends the reply. */
+int tools_serve(const struct tools *tools, struct connection *connection,
+                const struct message *event, struct error *err);
+void tools_free(struct tools *tools);

@@ -1,0 +1,31 @@
+/* Work that would stall the loop, and takes too much memory to be done side by side. Chores run
+ * on another thread, one at a time, in the order in which they came. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+struct work_item {
+    void (*run)(void *owner);  /* on the other thread */
+    void (*done)(void *owner); /* on the loop's */
+    void *owner;
+    TAILQ_ENTRY(work_item) others;
+};
+
+struct work_queue {
+    uv_loop_t *loop;
+    uv_work_t work;
+    struct work_item *running;
+    TAILQ_HEAD(, work_item) waiting;
+};
+
+void work_queue_init(struct work_queue *serial, uv_loop_t *loop);
+/* `chore` is borrowed until it is done or withdrawn. */
+void work_queue_add(struct work_queue *serial, struct work_item *chore);
+/* Runs a chore on `size` bytes of input here, if that is likely to be quick, and returns whether it
+ * did. Its `done` is not called. One that proves slow sets `*has_been_slow`, and from then on none
+ * is likely to be quick: a short input can take long against a schema's pattern. */
+bool work_queue_run_if_quick(const struct work_item *chore, uint64_t size, bool *has_been_slow);
+/* Returns false if it has begun, and so will still be done. */
+bool work_queue_withdraw(struct work_queue *serial, struct work_item *chore);

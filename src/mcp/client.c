@@ -1,0 +1,389 @@
+#include "mcp/client.h"
+
+#include "loop/timer.h"
+#include "mcp/content.h"
+#include "mcp/protocol.h"
+
+#include <stdlib.h>
+
+#define PATIENCE_MS 2000
+#define ATTEMPTS_MAX 10
+
+static void dispatch(void *owner);
+
+static char *sentence(const struct client *client, const char *what, struct span complaint)
+{
+    return string_format("the MCP server '%s' %s%s%.*s", client->endpoint.name, what,
+                         complaint.length ? ": " : "", (int)complaint.length, complaint.data);
+}
+
+static void warn(void *owner, const char *what)
+{
+    struct client *client = owner;
+    scoped_string message = sentence(client, what, span_of(""));
+    client->tells->warn(client->owner, message);
+}
+
+static void settle(struct client *client)
+{
+    bool was_busy = client->is_busy;
+    client->is_busy = false;
+    if (was_busy)
+        client->tells->settled(client->owner);
+}
+
+/* Calls */
+
+static void enqueue(struct client_call *call)
+{
+    call->is_unsent = true;
+    TAILQ_INSERT_TAIL(&call->client->unsent, call, others);
+    timer_set(call->client->dispatcher, 0, dispatch);
+}
+
+static void dequeue(struct client_call *call)
+{
+    if (call->is_unsent)
+        TAILQ_REMOVE(&call->client->unsent, call, others);
+    call->is_unsent = false;
+}
+
+void client_abandon(struct client_call *call)
+{
+    dequeue(call);
+    request_withdraw(&call->request);
+    timer_free(call->timer);
+    call->timer = NULL;
+}
+
+static void fail_call(struct client_call *call, enum tool_outcome outcome, const char *why)
+{
+    scoped_string message = sentence(call->client, why, span_of(""));
+    client_abandon(call);
+    call->done(call->owner, outcome, span_of(message));
+}
+
+/* For a request that did not reach the tool. One that came before it did, if that left a state. */
+static void refuse_call(struct client_call *call, const char *why)
+{
+    fail_call(call, json_object_get(call->params, "requestState") ? TOOL_LOST : TOOL_NOT_DONE, why);
+}
+
+static void deliver(struct client_call *call, const json_t *result)
+{
+    scoped_buffer answer = {0};
+    enum tool_outcome outcome = content_add_answer(result, &answer);
+    client_abandon(call);
+    call->done(call->owner, outcome, buffer_span(&answer));
+}
+
+/* A server may hand back its state and ask to be called again. It may ask for nothing else, since
+ * we declare no capability. */
+static void take_result(struct client_call *call, const json_t *result)
+{
+    const json_t *type = value_member(result, "resultType");
+    json_t *state = value_member(result, "requestState");
+    if (!type || value_is(type, "complete")) {
+        deliver(call, result);
+    } else if (!value_is(type, "input_required")) {
+        fail_call(call, TOOL_LOST, "sent a result of an unknown type");
+    } else if (!state || json_object_size(json_object_get(result, "inputRequests"))) {
+        fail_call(call, TOOL_RAISED, "asks for input, which Cloche does not give to servers");
+    } else if (call->attempts == ATTEMPTS_MAX) {
+        fail_call(call, TOOL_LOST, "keeps asking to be called again");
+    } else {
+        json_object_set(call->params, "requestState", state);
+        enqueue(call);
+    }
+}
+
+static void go_down(struct client *client, const char *why, struct span complaint);
+
+static void on_session_over(void *owner)
+{
+    go_down(owner, "has forgotten its session", span_of(""));
+}
+
+/* The other calls of the old session are about to hear the same, and are waited for. */
+static void try_in_new_session(struct client *client, struct client_call *call)
+{
+    client->state = CLIENT_IN_DOUBT;
+    timer_set(client->deadline, connection_is_idle(&client->connection) ? 0 : PATIENCE_MS,
+              on_session_over);
+    enqueue(call);
+}
+
+static void on_answer(void *owner, const struct answer *answer)
+{
+    struct client_call *call = owner;
+    struct client *client = call->client;
+    if (answer->result) {
+        take_result(call, answer->result);
+    } else if (answer->fate == FATE_MISSED && call->attempts == 1) {
+        try_in_new_session(client, call);
+    } else {
+        client->stale_at_ms = 0; /* the tool may be gone, or have changed */
+        if (answer->fate == FATE_UNKNOWN)
+            fail_call(call, TOOL_LOST, answer->why);
+        else
+            refuse_call(call, answer->why);
+    }
+}
+
+static void on_hung(void *owner)
+{
+    go_down(owner, "has hung, and is stopped", span_of(""));
+}
+
+static void become_ready(struct client *client)
+{
+    client->state = CLIENT_READY;
+    timer_stop(client->deadline);
+    timer_set(client->dispatcher, 0, dispatch);
+}
+
+static void on_sign_of_life(void *owner, const struct answer *answer)
+{
+    become_ready(owner);
+}
+
+static void doubt(struct client *client)
+{
+    struct error unused;
+    const char *method = mcp_is_modern(client->connection.revision) ? "server/discover" : "ping";
+    client->state = CLIENT_IN_DOUBT;
+    client->sign_of_life = (struct request){.done = on_sign_of_life, .owner = client};
+    connection_ask(&client->connection, &client->sign_of_life, method, json_object(), &unused);
+    timer_set(client->deadline, PATIENCE_MS, on_hung);
+}
+
+/* A server that has answered anything meanwhile is only slow. */
+static void on_call_overdue(void *owner)
+{
+    struct client_call *call = owner;
+    struct client *client = call->client;
+    if (client->state == CLIENT_READY && call->answers_before == client->connection.answers)
+        doubt(client);
+    scoped_string why = string_format("did not answer within its timeout of %g s",
+                                      (double)client->endpoint.timeout_ms / 1000);
+    if (call->is_unsent)
+        refuse_call(call, why);
+    else
+        fail_call(call, TOOL_LOST, why);
+}
+
+static void send_call(struct client *client, struct client_call *call)
+{
+    struct error err;
+    const char *name = value_text(json_object_get(call->params, "name"));
+    const json_t *tool = json_object_get(client->tools, name);
+    dequeue(call);
+    if (!call->attempts++)
+        timer_set(call->timer, client->endpoint.timeout_ms, on_call_overdue);
+    call->answers_before = client->connection.answers;
+    call->request = (struct request){
+        .done = on_answer,
+        .owner = call,
+        .schema = json_object_get(tool, "input_schema"),
+        .has_effects = !json_is_true(json_object_get(tool, "read_only")),
+    };
+    if (connection_ask(&client->connection, &call->request, "tools/call", json_copy(call->params),
+                       &err) < 0)
+        refuse_call(call, err.message);
+}
+
+void client_call(struct client *client, struct client_call *call)
+{
+    call->client = client;
+    call->timer = timer_new(client->loop, call);
+    enqueue(call);
+}
+
+/* The list */
+
+static void on_tools_changed(void *owner)
+{
+    ((struct client *)owner)->stale_at_ms = 0;
+}
+
+static void on_listed(void *owner, json_t *tools, uint64_t fresh_ms, const char *failure)
+{
+    struct client *client = owner;
+    struct error err;
+    timer_stop(client->listing_deadline);
+    if (tools && !client->tools && endpoint_check_tools(&client->endpoint, tools, &err) < 0)
+        failure = err.message;
+    if (failure && !client->tools) {
+        go_down(client, failure, span_of(""));
+        return;
+    }
+    if (tools) {
+        json_decref(client->tools);
+        client->tools = json_incref(tools);
+    }
+    /* It stays zero if the list has changed again meanwhile. */
+    if (client->stale_at_ms)
+        client->stale_at_ms = tools ? uv_now(client->loop) + fresh_ms : 0;
+    settle(client);
+}
+
+static void on_listing_overdue(void *owner)
+{
+    struct client *client = owner;
+    listing_stop(&client->listing);
+    on_listed(client, NULL, 0, "did not list its tools within its start_timeout");
+}
+
+static void on_listing_slow(void *owner)
+{
+    struct client *client = owner;
+    timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_overdue);
+    settle(client);
+}
+
+static void list_tools(struct client *client)
+{
+    client->is_busy = true;
+    client->stale_at_ms = UINT64_MAX;
+    if (client->tools)
+        timer_set(client->listing_deadline, PATIENCE_MS, on_listing_slow);
+    else
+        timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_overdue);
+    /* Servers that use the older revisions tell of changes whether they have said so or not. */
+    if (client->tells_of_changes || !mcp_is_modern(client->connection.revision))
+        connection_listen(&client->connection);
+    listing_start(&client->listing, &client->connection);
+}
+
+void client_refresh(struct client *client)
+{
+    if (client->state == CLIENT_READY && client->has_tools && !client->listing.tools &&
+        uv_now(client->loop) >= client->stale_at_ms)
+        list_tools(client);
+}
+
+/* The server's life */
+
+static void disconnect(struct client *client, const char *why)
+{
+    client->state = CLIENT_DOWN;
+    handshake_stop(&client->handshake);
+    listing_stop(&client->listing);
+    request_forget(&client->sign_of_life);
+    timer_stop(client->deadline);
+    timer_stop(client->listing_deadline);
+    connection_close(&client->connection, why);
+}
+
+static void go_down(struct client *client, const char *why, struct span complaint)
+{
+    bool was_starting = client->state == CLIENT_STARTING;
+    scoped_string message = sentence(client, why, complaint);
+    disconnect(client, why);
+    if (client->tools)
+        client->tells->warn(client->owner, message);
+    else
+        string_replace(&client->failure, string_copy(message));
+    for (struct client_call *call; was_starting && (call = TAILQ_FIRST(&client->unsent));)
+        refuse_call(call, why);
+    client->skips_probe &= !was_starting;
+    timer_set(client->dispatcher, 0, dispatch);
+    settle(client);
+}
+
+static void on_greeted(void *owner, const json_t *capabilities, const char *failure)
+{
+    struct client *client = owner;
+    const json_t *tools = json_object_get(capabilities, "tools");
+    if (failure) {
+        go_down(client, failure, span_of(""));
+        return;
+    }
+    become_ready(client);
+    client->has_tools = tools != NULL;
+    client->tells_of_changes = json_is_true(json_object_get(tools, "listChanged"));
+    scoped_json none = json_object();
+    if (client->has_tools)
+        list_tools(client);
+    else
+        on_listed(client, none, 0, NULL);
+}
+
+static void on_start_overdue(void *owner)
+{
+    struct client *client = owner;
+    scoped_string why = string_format("did not answer within its start_timeout of %g s",
+                                      (double)client->endpoint.start_timeout_ms / 1000);
+    go_down(client, why, span_of(""));
+}
+
+static void start(void *owner)
+{
+    struct client *client = owner;
+    struct error err;
+    client->state = CLIENT_STARTING;
+    if (connection_open(&client->connection, client->loop, &client->endpoint, &err) < 0) {
+        error_prefix(&err, "is out of reach");
+        go_down(client, err.message, span_of(""));
+        return;
+    }
+    timer_set(client->deadline, client->endpoint.start_timeout_ms, on_start_overdue);
+    handshake_start(&client->handshake, client->loop, &client->connection, client->skips_probe);
+}
+
+static void on_lost(void *owner, const char *why, struct span complaint)
+{
+    struct client *client = owner;
+    if (client->state != CLIENT_STARTING || client->skips_probe) {
+        go_down(client, why, complaint);
+        return;
+    }
+    disconnect(client, why);
+    client->skips_probe = true;
+    start(client);
+}
+
+static void dispatch(void *owner)
+{
+    struct client *client = owner;
+    if (client->state == CLIENT_DOWN && !TAILQ_EMPTY(&client->unsent))
+        start(client);
+    for (struct client_call *call;
+         client->state == CLIENT_READY && (call = TAILQ_FIRST(&client->unsent));)
+        send_call(client, call);
+}
+
+struct client *client_new(uv_loop_t *loop, struct endpoint *endpoint,
+                          const struct client_owner *tells, void *owner)
+{
+    struct client *client = memory_new(sizeof *client);
+    *client = (struct client){
+        .endpoint = *endpoint,
+        .is_busy = true,
+        .loop = loop,
+        .tells = tells,
+        .owner = owner,
+        .connection = {.tools_changed = on_tools_changed, .lost = on_lost, .owner = client},
+        .handshake = {.done = on_greeted, .owner = client},
+        .listing = {&client->endpoint, on_listed, warn, .owner = client},
+        .deadline = timer_new(loop, client),
+        .listing_deadline = timer_new(loop, client),
+        .dispatcher = timer_new(loop, client),
+    };
+    *endpoint = (struct endpoint){0};
+    TAILQ_INIT(&client->unsent);
+    timer_set(client->deadline, 0, start);
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    disconnect(client, "is being stopped");
+    timer_free(client->deadline);
+    timer_free(client->listing_deadline);
+    timer_free(client->dispatcher);
+    endpoint_free(&client->endpoint);
+    json_decref(client->tools);
+    free(client->failure);
+    free(client);
+}

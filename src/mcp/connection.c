@@ -1,0 +1,184 @@
+#include "mcp/connection.h"
+
+#include "mcp/failure.h"
+#include "mcp/protocol.h"
+
+static int send_message(struct connection *connection, struct envelope envelope, struct error *err)
+{
+    envelope.revision = connection->revision;
+    return connection->transport->ops->send(connection->transport, &envelope, err);
+}
+
+/* Takes ownership of `message`. */
+static void send_unanswered(struct connection *connection, json_t *message)
+{
+    struct error unused;
+    send_message(connection, (struct envelope){.message = message}, &unused);
+    json_decref(message);
+}
+
+void connection_notify(struct connection *connection, const char *method)
+{
+    send_unanswered(connection, mcp_request(NULL, method, NULL));
+}
+
+int connection_ask(struct connection *connection, struct request *request, const char *method,
+                   json_t *params, struct error *err)
+{
+    if (mcp_is_modern(connection->revision))
+        json_object_set_new(params, "_meta",
+                            json_pack("{ss so s{}}", MCP_META "protocolVersion",
+                                      connection->revision, MCP_META "clientInfo", mcp_identity(),
+                                      MCP_META "clientCapabilities"));
+    request->id = ++connection->last_id;
+    scoped_json message = mcp_request(json_integer(request->id), method, params);
+    struct envelope envelope = {message, .schema = request->schema,
+                                .has_effects = request->has_effects};
+    if (send_message(connection, envelope, err) < 0)
+        return -1;
+    request->connection = connection;
+    LIST_INSERT_HEAD(&connection->requests, request, others);
+    return 0;
+}
+
+bool connection_is_idle(const struct connection *connection)
+{
+    return LIST_EMPTY(&connection->requests);
+}
+
+void request_forget(struct request *request)
+{
+    if (request->connection)
+        LIST_REMOVE(request, others);
+    request->connection = NULL;
+}
+
+void request_withdraw(struct request *request)
+{
+    struct transport *transport = request->connection ? request->connection->transport : NULL;
+    request_forget(request);
+    if (transport)
+        transport->ops->withdraw(transport, request->id);
+}
+
+static void settle(struct connection *connection, json_int_t id, const struct answer *answer)
+{
+    struct request *request = LIST_FIRST(&connection->requests);
+    while (request && request->id != id)
+        request = LIST_NEXT(request, others);
+    if (!request)
+        return;
+    request_forget(request);
+    request->done(request->owner, answer);
+}
+
+static void take_answer(struct connection *connection, json_t *message, const struct error *damage)
+{
+    json_t *result = value_member(message, "result"), *error = value_member(message, "error");
+    struct answer answer = {.fate = FATE_UNKNOWN};
+    scoped_string why = NULL;
+    if (damage) {
+        why = string_format("sent an answer that cannot be read: %s", damage->message);
+    } else if (json_is_object(error) && !result) {
+        why = failure_describe(error);
+        answer.fate = failure_code_is_refusal(error) ? FATE_REFUSED : FATE_UNKNOWN;
+        answer.error = error;
+    } else if (json_is_object(result) && !error) {
+        answer.result = result;
+    } else {
+        why = string_copy("sent an answer that is neither a result nor an error");
+    }
+    answer.why = why;
+    connection->answers++;
+    settle(connection, json_integer_value(json_object_get(message, "id")), &answer);
+}
+
+/* We declare no capability, so there is nothing that a server may ask for but a sign of life. */
+static void answer_server(struct connection *connection, json_t *id, const json_t *method)
+{
+    send_unanswered(connection, value_is(method, "ping")
+                                    ? mcp_result(json_incref(id), json_object())
+                                    : mcp_error(json_incref(id), MCP_METHOD_NOT_FOUND,
+                                                "this client serves no such request", NULL));
+}
+
+/* From MCP_MODERN on, this is how a server may end a subscription. */
+static void take_cancellation(struct connection *connection, const json_t *params)
+{
+    json_int_t id = json_integer_value(json_object_get(params, "requestId"));
+    if (id == connection->subscription.id)
+        settle(connection, id, &(struct answer){.fate = FATE_REFUSED});
+}
+
+static void on_received(void *owner, json_t *message, const struct error *damage)
+{
+    struct connection *connection = owner;
+    json_t *id = json_object_get(message, "id"), *method = json_object_get(message, "method");
+    if (!mcp_is_message(message))
+        return;
+    if (!method)
+        take_answer(connection, message, damage);
+    else if (mcp_is_id(id))
+        answer_server(connection, id, method);
+    else if (value_is(method, "notifications/tools/list_changed"))
+        connection->tools_changed(connection->owner);
+    else if (value_is(method, "notifications/cancelled"))
+        take_cancellation(connection, json_object_get(message, "params"));
+}
+
+static void on_unanswered(void *owner, json_int_t id, enum fate fate, const char *why)
+{
+    settle(owner, id, &(struct answer){.fate = fate, .why = why});
+}
+
+static void on_lost(void *owner, const char *why, struct span complaint)
+{
+    struct connection *connection = owner;
+    connection->lost(connection->owner, why, complaint);
+}
+
+/* From now on a change could be missed. */
+static void on_subscription_over(void *owner, const struct answer *answer)
+{
+    struct connection *connection = owner;
+    connection->tools_changed(connection->owner);
+}
+
+void connection_listen(struct connection *connection)
+{
+    struct error unused;
+    if (!mcp_is_modern(connection->revision)) {
+        connection->transport->ops->listen(connection->transport);
+    } else if (!connection->subscription.connection) {
+        connection->subscription =
+            (struct request){.done = on_subscription_over, .owner = connection};
+        connection_ask(connection, &connection->subscription, "subscriptions/listen",
+                       json_pack("{s{sb}}", "notifications", "toolsListChanged", true), &unused);
+    }
+}
+
+int connection_open(struct connection *connection, uv_loop_t *loop, const struct endpoint *endpoint,
+                    struct error *err)
+{
+    static const struct transport_client client = {on_received, on_unanswered, on_lost};
+    const struct transport_ops *ops = endpoint->url ? &http_transport : &stdio_transport;
+    connection->revision = NULL;
+    connection->transport = ops->open(loop, endpoint, err);
+    if (!connection->transport)
+        return -1;
+    *connection->transport = (struct transport){ops, &client, connection};
+    return 0;
+}
+
+void connection_close(struct connection *connection, const char *why)
+{
+    struct transport *transport = connection->transport;
+    if (!transport)
+        return;
+    /* Some servers do not exit while a request is open. */
+    request_withdraw(&connection->subscription);
+    connection->transport = NULL;
+    transport->ops->close(transport);
+    for (struct request *request; (request = LIST_FIRST(&connection->requests));)
+        on_unanswered(connection, request->id, FATE_UNKNOWN, why);
+}

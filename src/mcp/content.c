@@ -1,0 +1,77 @@
+#include "mcp/content.h"
+
+#include "base/text.h"
+#include "mcp/failure.h"
+#include "json/tags.h"
+
+#include <string.h>
+
+#define MESSAGE_BYTES (4 * KIB)
+
+static json_t *text_of(const json_t *block)
+{
+    json_t *text = json_object_get(block, "text");
+    bool is_text = value_is(json_object_get(block, "type"), "text");
+    return is_text && value_type(text) == VALUE_STRING ? text : NULL;
+}
+
+/* As JSON. One block at a time is a tree, since their texts together may spell any number. */
+static void add_block(const json_t *block, struct buffer *out)
+{
+    struct error unused;
+    scoped_buffer plain = {0};
+    const json_t *text = text_of(block);
+    const char *start = value_text(text) + strspn(value_text(text), " \t\r\n");
+    if (*start == '{' || *start == '[')
+        value_add_text(text, &plain);
+    scoped_json spelled = plain.length ? value_parse(buffer_span(&plain), &unused) : NULL;
+    value_dump(spelled ? spelled : text ? text : block, out);
+}
+
+static void add_blocks(const json_t *blocks, struct buffer *out)
+{
+    size_t count = json_array_size(blocks);
+    buffer_add_text(out, count > 1 ? "[" : count ? "" : "null");
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(out, i ? "," : "");
+        add_block(json_array_get(blocks, i), out);
+    }
+    buffer_add_text(out, count > 1 ? "]" : "");
+}
+
+static enum tool_outcome add_complaint(const json_t *result, struct buffer *out)
+{
+    const json_t *blocks = json_object_get(result, "content");
+    const json_t *structured = value_member(result, "structuredContent");
+    scoped_buffer text = {0};
+    for (size_t i = 0; i < json_array_size(blocks); i++) {
+        buffer_add_text(&text, text.length ? "\n" : "");
+        value_add_text(text_of(json_array_get(blocks, i)), &text);
+    }
+    if (!text.length && structured)
+        value_dump(structured, &text);
+    struct span rest = text.length ? buffer_span(&text) : span_of("the tool failed");
+    struct span kept = span_take(&rest, MESSAGE_BYTES);
+    buffer_add(out, (struct span){kept.data, text_whole_length(kept)});
+    buffer_add_text(out, rest.length ? "..." : "");
+    return failure_leaves_doubt(buffer_data(&text)) ? TOOL_LOST : TOOL_RAISED;
+}
+
+enum tool_outcome content_add_answer(const json_t *result, struct buffer *answer)
+{
+    const json_t *structured = value_member(result, "structuredContent");
+    const json_t *blocks = value_member(result, "content");
+    if (json_is_true(json_object_get(result, "isError")))
+        return add_complaint(result, answer);
+    if (!structured && blocks && !json_is_array(blocks)) {
+        buffer_add_text(answer, "the tool ran, but the content of its result is not a list");
+        return TOOL_UNSENDABLE;
+    }
+    scoped_buffer plain = {0};
+    if (structured)
+        value_dump(structured, &plain);
+    else
+        add_blocks(blocks, &plain);
+    tags_escape(buffer_span(&plain), answer);
+    return TOOL_RETURNED;
+}

@@ -1,0 +1,16 @@
+engine_sources += files(
+  'client.c',
+  'connection.c',
+  'content.c',
+  'endpoint.c',
+  'failure.c',
+  'handshake.c',
+  'headers.c',
+  'http.c',
+  'listing.c',
+  'message_buffer.c',
+  'protocol.c',
+  'stdio.c',
+  'worker/client.c',
+  'worker/main.c',
+)

@@ -1,0 +1,49 @@
+/* Carries messages to one MCP server and back: by its standard streams, or by Streamable HTTP. */
+#pragma once
+
+#include "mcp/endpoint.h"
+
+/* What a transport knows of a request that will get no answer. */
+enum fate {
+    FATE_UNKNOWN,
+    FATE_REFUSED, /* it was not carried out */
+    FATE_MISSED,  /* the same, and a new connection may do better */
+};
+
+/* These come from the loop, and may close the transport. Each `why` has the server as its subject,
+ * as in "exited with 1". */
+struct transport_client {
+    /* With `damage`, the message is only an outline, or NULL. */
+    void (*received)(void *owner, json_t *message, const struct error *damage);
+    void (*unanswered)(void *owner, json_int_t id, enum fate fate, const char *why);
+    /* `complaint` is the end of the server's standard error, and is not for programs to see. */
+    void (*lost)(void *owner, const char *why, struct span complaint);
+};
+
+struct envelope {
+    const json_t *message;
+    const char *revision; /* NULL until one is chosen */
+    const json_t *schema; /* of the tool that it calls */
+    bool has_effects;
+};
+
+/* At the start of each kind's own state. */
+struct transport {
+    const struct transport_ops *ops;
+    const struct transport_client *client; /* NULL once it is closed */
+    void *owner;
+};
+
+struct transport_ops {
+    /* `endpoint` lasts until the transport is closed. */
+    struct transport *(*open)(uv_loop_t *loop, const struct endpoint *endpoint, struct error *err);
+    int (*send)(struct transport *transport, const struct envelope *envelope, struct error *err);
+    /* Tells the server that the answer is not wanted any more. */
+    void (*withdraw)(struct transport *transport, json_int_t id);
+    /* Before MCP_MODERN: makes sure that the server has a way to send notifications. */
+    void (*listen)(struct transport *transport);
+    /* Takes its leave of the server within a few seconds, and then frees itself. */
+    void (*close)(struct transport *transport);
+};
+
+extern const struct transport_ops stdio_transport, http_transport;

@@ -1,0 +1,12 @@
+/* `cloche mcp --hub`: the process that holds the clients of "mcpServers". mcp/worker/client.h has
+ * its protocol, and python/cloche/_mcp.py speaks it too.
+ *
+ *     start {"servers": map, "folder": path}    starts the servers, and then is as list
+ *     list {}                                   the definitions of all their tools
+ *     call {"name": name, "arguments": map}     what came of the call */
+#pragma once
+
+#include <uv.h>
+
+/* Serves until standard input ends, and until the servers have. */
+void mcp_worker_serve(uv_loop_t *loop);

@@ -1,0 +1,132 @@
+#include "sandbox/options/environment.h"
+
+#include "backend/kit.h"
+#include "base/path.h"
+#include "egress/egress.h"
+#include "egress/gateway/ca_bundle.h"
+#include "wire/protocol.h"
+
+#include <string.h>
+
+static const char *const fixed_variables[] = {
+    ("HOME=" GUEST_HOME),        ("TMPDIR=" GUEST_TMPDIR), "USER=sandbox",
+    "LOGNAME=sandbox",           "LANG=C.UTF-8",           "MPLBACKEND=module://_cloche_plots",
+    "PYTHONUNBUFFERED=1",        /* what was printed survives a kill */
+    "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ is left in a host folder */
+};
+
+/* These libraries would each start a thread for every core of the host. */
+static const char *const thread_variables[] = {
+    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",    "POLARS_MAX_THREADS", "PYTHON_CPU_COUNT",
+};
+
+/* Takes ownership of `assignment`. */
+static void set_variable(struct strings *env, char *assignment)
+{
+    size_t name_length = strcspn(assignment, "=") + 1;
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], assignment, name_length) == 0) {
+            string_replace(&env->items[i], assignment);
+            return;
+        }
+    }
+    strings_add(env, assignment);
+}
+
+/* NULL unless `assignment` begins with `prefix`. */
+static const char *value_of(const char *assignment, const char *prefix)
+{
+    return strncmp(assignment, prefix, strlen(prefix)) == 0 ? assignment + strlen(prefix) : NULL;
+}
+
+static void set_path(struct strings *env, const char *python, const char *system_path)
+{
+    scoped_string bin = path_parent(python ? python : "/usr/local/bin/python3");
+    set_variable(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
+                                    "/bin:" KIT_BIN ":%s:%s:" KIT_FOLDER "/last-resort",
+                                    bin, system_path));
+}
+
+static void set_given(struct strings *env, const char *assignment)
+{
+    const char *modules = value_of(assignment, "PYTHONPATH=");
+    set_variable(env, modules ? string_format("PYTHONPATH=" KIT_PYTHON ":%s", modules)
+                              : string_copy(assignment));
+}
+
+/* The image's own home and TMPDIR would be read-only here. */
+static void set_from_image(struct strings *env, const struct instance *instance)
+{
+    for (size_t i = 0; i < instance->env.count; i++) {
+        const char *assignment = instance->env.items[i], *path = value_of(assignment, "PATH=");
+        if (path)
+            set_path(env, instance->python, path);
+        else if (!value_of(assignment, "HOME=") && !value_of(assignment, "TMPDIR="))
+            set_given(env, assignment);
+    }
+}
+
+static void set_for_network(struct strings *env, const struct network_settings *network)
+{
+    enum network_mode mode = network_mode_of(network);
+    if (mode != NETWORK_NONE)
+        strings_add(env, string_format("CLOCHE_NETWORK=%s", network_mode_name(mode)));
+    for (const char *const *name = trust_variables; *name && egress_shares_trust(network); name++)
+        strings_add(env, string_format("%s=" GUEST_CERTIFICATES, *name));
+}
+
+static void set_preload(struct strings *env, const struct strings *modules)
+{
+    scoped_buffer list = {0};
+    for (size_t i = 0; i < modules->count; i++)
+        buffer_add_format(&list, "%s%s", i ? "," : "", modules->items[i]);
+    if (modules->count)
+        strings_add(env, string_format("CLOCHE_PRELOAD=%s", buffer_data(&list)));
+}
+
+void environment_init(struct environment *environment, const struct options *options)
+{
+    *environment = (struct environment){0};
+    struct strings *ours = &environment->ours;
+    strings_add(ours, string_copy("PYTHONPATH=" KIT_PYTHON));
+    for (size_t i = 0; i < COUNT(fixed_variables); i++)
+        strings_add(ours, string_copy(fixed_variables[i]));
+    unsigned cores = spec_core_count(&options->spec);
+    for (size_t i = 0; i < COUNT(thread_variables); i++)
+        strings_add(ours, string_format("%s=%u", thread_variables[i], cores));
+    set_for_network(ours, &options->network);
+    set_preload(ours, &options->preload);
+    for (size_t i = 0; i < options->env.count; i++)
+        strings_add(&environment->given, string_copy(options->env.items[i]));
+}
+
+void environment_build(const struct environment *environment, const struct instance *instance,
+                       struct strings *env)
+{
+    const char *python = instance->python;
+    set_path(env, python, GUEST_SYSTEM_PATH);
+    strings_add(env, string_format("CLOCHE_PYTHON=%s", python ? python : "python3"));
+    for (size_t i = 0; i < environment->ours.count; i++)
+        strings_add(env, string_copy(environment->ours.items[i]));
+    set_from_image(env, instance);
+    for (size_t i = 0; i < environment->given.count; i++)
+        set_given(env, environment->given.items[i]);
+}
+
+bool environment_redirects_python(const struct environment *environment)
+{
+    for (size_t i = 0; i < environment->given.count; i++) {
+        const char *assignment = environment->given.items[i];
+        if (value_of(assignment, "PYTHON") || value_of(assignment, "LD_") ||
+            value_of(assignment, "HOME="))
+            return true;
+    }
+    return false;
+}
+
+void environment_free(struct environment *environment)
+{
+    strings_free(&environment->ours);
+    strings_free(&environment->given);
+}

@@ -1,0 +1,103 @@
+#include "sandbox/options/mounts.h"
+
+#include "backend/kit.h"
+#include "base/path.h"
+#include "os/locked_file.h"
+#include "wire/protocol.h"
+#include "json/read.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Cuts ":ro" or ":rw" off the end, and returns whether the mount is writable. */
+static bool take_mode(char *text, bool by_default)
+{
+    char *mode = strrchr(text, ':');
+    if (!mode || (strcmp(mode, ":ro") != 0 && strcmp(mode, ":rw") != 0))
+        return by_default;
+    *mode = '\0';
+    return mode[2] == 'w';
+}
+
+/* Kept in the order of their guest paths, which puts a folder before what is within it. */
+static void add_mount(struct sandbox_spec *spec, struct mount_spec mount)
+{
+    size_t at = 0;
+    while (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) < 0)
+        at++;
+    if (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) == 0) {
+        free(spec->mounts[at].host);
+        free(spec->mounts[at].guest);
+    } else {
+        spec->mounts = memory_resize(spec->mounts, spec->mount_count + 1, sizeof mount);
+        memmove(spec->mounts + at + 1, spec->mounts + at,
+                (spec->mount_count++ - at) * sizeof mount);
+    }
+    spec->mounts[at] = mount;
+}
+
+int option_apply_workspace(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string text = read_name(setting.value, err);
+    if (!text)
+        return -1;
+    bool writable = take_mode(text, true);
+    /* The slash makes it an error for this to be anything but a folder. */
+    scoped_string folder = path_expand(setting.base, text);
+    add_mount(&options->spec, (struct mount_spec){string_format("%s/", folder),
+                                                  string_copy(GUEST_WORKSPACE), writable});
+    return 0;
+}
+
+/* Read-only, so that no program can leave code in it for other sandboxes to import. */
+int option_apply_packages_dir(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string folder = read_path(setting.value, setting.base, err);
+    if (!folder)
+        return -1;
+    scoped_string within = string_format("%s/", folder);
+    if (file_make_folder(within) < 0)
+        return fail_config(err, errno, "cannot make %s", folder);
+    add_mount(&options->spec,
+              (struct mount_spec){string_copy(within), string_copy(GUEST_SHARED_PACKAGES), false});
+    string_replace(&options->packages_path, string_copy(folder));
+    return 0;
+}
+
+static bool is_reserved(const char *guest)
+{
+    return path_within(guest, "/proc") || path_within(guest, "/dev") ||
+           path_within(guest, KIT_FOLDER) || path_within(KIT_FOLDER, guest) ||
+           path_within(GUEST_HOME, guest);
+}
+
+static int apply_mount(struct options *options, struct setting setting, struct error *err)
+{
+    scoped_string text = read_name(setting.value, err);
+    if (!text)
+        return -1;
+    bool writable = take_mode(text, false);
+    char *colon = strrchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/')
+        return read_refuse(setting.value, "HOST:GUEST or HOST:GUEST:rw, with GUEST absolute", err);
+    *colon = '\0';
+    scoped_string guest = path_normalise(colon + 1);
+    if (is_reserved(guest))
+        return fail_config(err, 0, "a mount at %s would cover the sandbox's own files", guest);
+    add_mount(&options->spec,
+              (struct mount_spec){path_expand(setting.base, text), string_copy(guest), writable});
+    return 0;
+}
+
+int option_apply_mounts(struct options *options, struct setting setting, struct error *err)
+{
+    if (read_type(setting.value, VALUE_ARRAY, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(setting.value); i++) {
+        struct setting item = {json_array_get(setting.value, i), setting.base};
+        if (apply_mount(options, item, err) < 0)
+            return -1;
+    }
+    return 0;
+}

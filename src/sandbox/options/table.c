@@ -1,0 +1,267 @@
+/* Each sandbox option: its names, its help, and how its value is read. */
+#include "base/path.h"
+#include "sandbox/options/mounts.h"
+#include "sandbox/options/options.h"
+#include "wire/protocol.h"
+#include "json/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PIDS_MAX 1000000
+
+static int apply_backend(struct options *options, struct setting setting, struct error *err)
+{
+    const char *name = json_string_value(setting.value);
+    for (enum backend_id id = 0; name && id < BACKEND_COUNT; id++) {
+        if (strcmp(name, backend_get(id)->name) == 0) {
+            options->backend = id;
+            options->names_backend = true;
+            return 0;
+        }
+    }
+    return read_refuse(setting.value, "\"native\", \"docker\" or \"gvisor\"", err);
+}
+
+static int apply_image(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->spec.image, read_name(setting.value, err));
+    const char *image = options->spec.image;
+    if (image && (image[0] == '-' || strpbrk(image, " \t\n")))
+        return read_refuse(setting.value, "the name of an image", err);
+    return image ? 0 : -1;
+}
+
+static int apply_rootfs(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->spec.rootfs, read_path(setting.value, setting.base, err));
+    return options->spec.rootfs ? 0 : -1;
+}
+
+static int apply_allow_packages(struct options *options, struct setting setting, struct error *err)
+{
+    return read_strings(setting.value, &options->allowed_packages, err);
+}
+
+static int apply_preload(struct options *options, struct setting setting, struct error *err)
+{
+    size_t i = options->preload.count;
+    if (read_strings(setting.value, &options->preload, err) < 0)
+        return -1;
+    for (; i < options->preload.count; i++) {
+        const char *name = options->preload.items[i];
+        if (!name[0] || strpbrk(name, ", /"))
+            return fail_config(err, 0, "'%.100s' is not the name of a module", name);
+    }
+    return 0;
+}
+
+static int apply_templates(struct options *options, struct setting setting, struct error *err)
+{
+    const char *word = json_is_string(setting.value) ? json_string_value(setting.value) : "";
+    options->uses_templates = json_is_true(setting.value) || strcmp(word, "true") == 0;
+    if (options->uses_templates || json_is_false(setting.value) || strcmp(word, "false") == 0)
+        return 0;
+    return read_refuse(setting.value, "true or false", err);
+}
+
+static int apply_network(struct options *options, struct setting setting, struct error *err)
+{
+    const char *name = json_string_value(setting.value);
+    for (enum network_mode mode = NETWORK_NONE; name && mode <= NETWORK_FULL; mode++) {
+        if (strcmp(name, network_mode_name(mode)) == 0) {
+            options->network.mode = mode;
+            return 0;
+        }
+    }
+    return read_refuse(setting.value, "\"none\", \"restricted\" or \"full\"", err);
+}
+
+static int apply_allow_hosts(struct options *options, struct setting setting, struct error *err)
+{
+    return read_strings(setting.value, &options->network.allow_hosts, err);
+}
+
+/* What is given may hold a secret, so it is not shown. */
+static int merge_map(json_t **map, struct setting setting, struct error *err)
+{
+    if (value_type(setting.value) != VALUE_OBJECT)
+        return fail_config(err, 0, "it must be a map, with names as its keys");
+    *map = *map ? *map : json_object();
+    return json_object_update(*map, (json_t *)setting.value);
+}
+
+static int apply_extra_hosts(struct options *options, struct setting setting, struct error *err)
+{
+    return merge_map(&options->network.extra_hosts, setting, err);
+}
+
+static int apply_gateways(struct options *options, struct setting setting, struct error *err)
+{
+    return merge_map(&options->network.gateways, setting, err);
+}
+
+static int apply_connections(struct options *options, struct setting setting, struct error *err)
+{
+    return read_count(setting.value, 1, CONNECTIONS_MAX, &options->network.connection_limit, err);
+}
+
+static int apply_host_env(struct options *options, struct setting setting, struct error *err)
+{
+    options->network.has_host_env = true;
+    return read_variables(setting.value, &options->network.host_env, err);
+}
+
+/* Only the folders that hold the program will be in the sandbox, so ".." would lead nowhere. */
+static char *path_without_parents(const char *path)
+{
+    scoped_string folder = path_parent(path);
+    scoped_string real = strstr(path, "/../") ? realpath(folder, NULL) : NULL;
+    return real ? path_join(real, basename(path)) : string_copy(path);
+}
+
+static int read_program(struct setting setting, char **program, struct error *err)
+{
+    scoped_string name = read_name(setting.value, err);
+    if (!name)
+        return -1;
+    scoped_string path = strchr(name, '/') ? path_expand(setting.base, name) : NULL;
+    string_replace(program, path ? path_without_parents(path) : string_copy(name));
+    return 0;
+}
+
+static int apply_python(struct options *options, struct setting setting, struct error *err)
+{
+    return read_program(setting, &options->spec.python, err);
+}
+
+static int apply_node(struct options *options, struct setting setting, struct error *err)
+{
+    return read_program(setting, &options->spec.node, err);
+}
+
+static int apply_log_file(struct options *options, struct setting setting, struct error *err)
+{
+    string_replace(&options->log_path, read_path(setting.value, setting.base, err));
+    return options->log_path ? 0 : -1;
+}
+
+static int apply_timeout(struct options *options, struct setting setting, struct error *err)
+{
+    return read_duration(setting.value, &options->timeout_ms, err);
+}
+
+static int apply_cpu_timeout(struct options *options, struct setting setting, struct error *err)
+{
+    return read_duration(setting.value, &options->cpu_timeout_ms, err);
+}
+
+static int apply_memory(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 4 * MIB, &options->spec.memory_bytes, err);
+}
+
+static int apply_disk(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 16 * KIB, &options->spec.disk_bytes, err);
+}
+
+static int apply_cpu(struct options *options, struct setting setting, struct error *err)
+{
+    return read_number(setting.value, 0.01, 4096, &options->spec.cpu_cores, err);
+}
+
+static int apply_pids(struct options *options, struct setting setting, struct error *err)
+{
+    return read_count(setting.value, 1, PIDS_MAX, &options->spec.pids, err);
+}
+
+static int apply_output(struct options *options, struct setting setting, struct error *err)
+{
+    return read_size(setting.value, 0, &options->output_bytes, err);
+}
+
+static int apply_strict(struct options *options, struct setting setting, struct error *err)
+{
+    options->spec.strict = json_is_true(setting.value);
+    return read_type(setting.value, VALUE_BOOLEAN, err);
+}
+
+static int apply_env(struct options *options, struct setting setting, struct error *err)
+{
+    return read_variables(setting.value, &options->env, err);
+}
+
+static int apply_labels(struct options *options, struct setting setting, struct error *err)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)setting.value, key, value) {
+        if (read_type(value, VALUE_STRING, err) < 0)
+            return fail_within(err, "%.100s", key);
+        json_object_set(options->labels, key, value);
+    }
+    return read_type(setting.value, VALUE_OBJECT, err);
+}
+
+// clang-format off
+const struct option option_table[] = {
+    {"timeout", "timeout", OPTION_SINGLE, "TIME", "60",
+     "stop the run after this long: 30, 90s, 2m", apply_timeout},
+    {"cpu_timeout", "cpu-timeout", OPTION_SINGLE, "TIME", NULL,
+     "stop the run after this much CPU time", apply_cpu_timeout},
+    {"memory_limit", "memory-limit", OPTION_SINGLE, "SIZE", "1G",
+     "memory, files included: 512m, 1.5GiB", apply_memory},
+    {"disk_limit", "disk-limit", OPTION_SINGLE, "SIZE", NULL,
+     "the sandbox's own files (default half the memory)", apply_disk},
+    {"cpu_limit", "cpu-limit", OPTION_SINGLE, "CORES", "1",
+     "cores, or a fraction of one", apply_cpu},
+    {"pids_limit", "pids-limit", OPTION_SINGLE, "COUNT", "256",
+     "processes and threads", apply_pids},
+    {"output_limit", "output-limit", OPTION_SINGLE, "SIZE", "1M",
+     "kept in the result, for each stream", apply_output},
+    {"workspace", "workspace", OPTION_SINGLE, "DIR[:ro]", NULL,
+     "use a host folder as /workspace", option_apply_workspace},
+    {"mounts", "mount", OPTION_LIST, "HOST:GUEST[:rw]", NULL,
+     "show a host folder or file; read-only unless :rw", option_apply_mounts},
+    {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
+     "set a variable for the program", apply_env},
+    {"labels", "label", OPTION_MAP, "NAME=VALUE", NULL,
+     "for approvers and the audit log", apply_labels},
+    {"python", "python", OPTION_SINGLE, "PATH", NULL,
+     "the interpreter (default python3 on PATH)", apply_python},
+    {"node", "node", OPTION_SINGLE, "PATH", NULL,
+     "for JavaScript (default node on PATH)", apply_node},
+    {"preload", "preload", OPTION_LIST, "MODULE", NULL,
+     "import this before a Python program comes", apply_preload},
+    {"templates", "templates", OPTION_SINGLE, "true|false", "true",
+     "fork interpreters from a ready one", apply_templates},
+    {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
+     "packages that were installed for later sandboxes", option_apply_packages_dir},
+    {"allow_packages", "allow-package", OPTION_LIST, "GLOB", NULL,
+     "what a model or an MCP client may install", apply_allow_packages},
+    {"log_file", "log-file", OPTION_SINGLE, "FILE", NULL,
+     "keep what ran and what it printed, as JSON Lines", apply_log_file},
+    {"backend", "backend", OPTION_SINGLE, "NAME", NULL,
+     "native, docker or gvisor (default native; docker for an image)", apply_backend},
+    {"image", "image", OPTION_SINGLE, "NAME", NULL,
+     "a container image, in place of the host's software", apply_image},
+    {"rootfs", "rootfs", OPTION_SINGLE, "DIR", NULL,
+     "an unpacked image, likewise", apply_rootfs},
+    {"network", "network", OPTION_SINGLE, "MODE", NULL,
+     "none, restricted, or full: any public host (default none)", apply_network},
+    {"allow_hosts", "allow-host", OPTION_LIST, "NAME[:PORT]", NULL,
+     "let the program reach a host, or *.NAME", apply_allow_hosts},
+    {"extra_hosts", "extra-host", OPTION_MAP, "NAME=IP", NULL,
+     "a host's address, which may be private", apply_extra_hosts},
+    {"gateways", "gateway", OPTION_MAP, "NAME=URL|JSON", NULL,
+     "serve http://NAME/ from a URL, adding secret headers", apply_gateways},
+    {"connection_limit", "connection-limit", OPTION_SINGLE, "COUNT", "128",
+     "connections open at once", apply_connections},
+    {"host_env", "host-env", OPTION_MAP, "NAME=VALUE", NULL,
+     "read proxies, CAs and secrets from these variables alone", apply_host_env},
+    {"strict", "strict", OPTION_SWITCH, NULL, NULL,
+     "refuse to run if a limit has no cgroup behind it", apply_strict},
+    {0},
+};
+// clang-format on

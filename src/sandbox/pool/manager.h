@@ -1,0 +1,27 @@
+/* Sandboxes that are ready before they are asked for. An engine that has opened its stock keeps a
+ * few for options that repeat, and as many as a hold asks for. docs/pools.md has the rules. */
+#pragma once
+
+#include "sandbox/engine.h"
+#include "sandbox/pool/pool.h"
+
+/* With `for_turns`, open sandboxes come from it unasked too, and not only under a hold. */
+void pool_manager_open(struct engine *engine, bool for_turns);
+/* Ends every hold. Until this has been called, the engine's loop cannot end. */
+void pool_manager_close(struct engine *engine);
+
+/* Returns false if the sandbox is to be started in the plain way. */
+bool pool_manager_checkout(struct engine *engine, const struct options *options,
+                           enum warm_mode warm_mode, struct order *order);
+
+struct pool_reservation;
+
+/* Keeps `count` ready for Python programs with these options, which it finishes and only borrows.
+ * `ready` is called once, later, when the first is there or cannot be made. It may be NULL. */
+struct pool_reservation *pool_reserve(struct engine *engine, struct options *options, size_t count,
+                                      void (*ready)(void *owner, const struct error *failure),
+                                      void *owner, struct error *err);
+size_t pool_reservation_count(const struct pool_reservation *hold);
+/* Calls `released`, unless it is NULL, when what was kept for it alone has been removed. */
+void pool_reservation_release(struct pool_reservation *hold, void (*released)(void *owner),
+                              void *owner);

@@ -1,0 +1,52 @@
+#include "sandbox/run/conversation.h"
+
+#include "gate/replay/journal_merge.h"
+#include "gate/replay/summary.h"
+
+void conversation_begin_turn(const struct sandbox *sandbox, struct run_spec *spec)
+{
+    struct journal *journal = &spec->journal;
+    if (!spec->conversation && journal->run.text[0] && sandbox->conversation.length)
+        spec->conversation = CONVERSATION_RESUMES;
+    if (spec->conversation && sandbox->conversation.length) {
+        struct journal latest = {.listener = journal->listener, .owner = journal->owner};
+        struct error unused;
+        journal_load(&latest, buffer_span(&sandbox->conversation), &unused);
+        if (spec->conversation == CONVERSATION_RESUMES) {
+            journal_merge(journal, &latest);
+            journal->origin = latest.origin;
+            journal_free(&latest);
+        } else {
+            journal_free(journal);
+            *journal = latest;
+        }
+    }
+    if (spec->conversation == CONVERSATION_FOLLOWS)
+        journal_begin_question(journal);
+}
+
+static bool has_reached_an_effect(const struct journal *journal)
+{
+    for (size_t i = 0; i < journal->count; i++) {
+        if (journal->effects[i]->flags & EFFECT_REACHED)
+            return true;
+    }
+    return false;
+}
+
+void conversation_end_turn(struct sandbox *sandbox, struct run_spec *spec,
+                           const struct result *result)
+{
+    if (spec->conversation == CONVERSATION_NONE)
+        return;
+    bool went_well = summary_went_well(result->summary, result->status ?: "");
+    /* A turn that had nothing to do with them need not list them again. */
+    if (went_well && spec->conversation == CONVERSATION_FOLLOWS &&
+        !has_reached_an_effect(&spec->journal))
+        summary_leave_out_effects(result->summary);
+    journal_end_question(&spec->journal, went_well);
+    scoped_json left = summary_of(&spec->journal, NULL);
+    sandbox->has_unfinished_effects = summary_effects(left);
+    buffer_free(&sandbox->conversation);
+    journal_save(&spec->journal, &sandbox->conversation);
+}

@@ -1,0 +1,189 @@
+#include "sandbox/run/state.h"
+
+#include <signal.h>
+
+/* On this signal a runner writes its stack. One that lasts then ends the turn; any other dies. */
+#define STACK_SIGNAL SIGXCPU
+#define INTERRUPT_MS 100
+#define INTERRUPTS_MAX 8
+/* How long the guest has to end the turn and send what is left, before the host kills it. An open
+ * sandbox has more to lose by that. */
+#define SWEEP_PATIENT_MS 5000
+#define SWEEP_AFTER_STOP_MS 600
+/* How long a fresh sandbox outlasts its program, for what that sent to reach the servers. */
+#define DELIVERY_MS 2000
+
+static bool has_lasting_runner(const struct run *run)
+{
+    return run->sandbox->is_persistent && run_spec_uses_runner(&run->spec);
+}
+
+static bool was_cut_short(const struct run *run)
+{
+    return run->facts.stop != STOP_NONE && run->facts.stop != STOP_ANSWERED;
+}
+
+void turn_close(struct run *run)
+{
+    if (run->phase == RUNNING)
+        run->facts.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
+    deadlines_stop(&run->clock);
+    guest_requests_stop(run->guest_requests);
+    if (was_cut_short(run))
+        gate_close(run->gate);
+    else
+        gate_wind_down(run->gate);
+}
+
+static void on_sweep_overdue(void *owner)
+{
+    struct run *run = owner;
+    strings_add(&run->facts.notes,
+                string_copy("The sandbox was slow to end and was killed from outside; the last "
+                            "output and the list of files may be incomplete."));
+    run->spoils_sandbox = true;
+    run_finish_soon(run);
+}
+
+/* In an open sandbox, a turn that ends of its own accord may leave processes running. */
+static uint32_t what_to_kill(const struct run *run)
+{
+    /* A runner that has said it is done takes longer to exit than its program took to run. */
+    bool is_spent = run->facts.runner_lives && !run->options.spec.mount_count;
+    if (!run->sandbox->is_persistent)
+        return SWEEP_ALL | (is_spent ? SWEEP_UNAWAITED : 0);
+    bool lost_runner = has_lasting_runner(run) && !run->facts.runner_lives;
+    return (was_cut_short(run) || lost_runner ? SWEEP_NEW : 0) |
+           (run->facts.runner_lives ? 0 : SWEEP_FIRST);
+}
+
+/* Has the guest end the turn, and send what is left. */
+static void turn_sweep(void *owner)
+{
+    struct run *run = owner;
+    turn_close(run);
+    run->phase = SWEEPING;
+    bool went_well = run->facts.runner_lives && !run->facts.exit_code && !run->facts.stop;
+    if (!went_well || !run->guest->instance->counts_the_dead)
+        guest_measure(run->guest); /* while there are processes, and their files, to count */
+    mux_control_number(&run->guest->mux, FRAME_SWEEP, what_to_kill(run) | SWEEP_ENDS_TURN);
+    streams_drain(&run->streams, &run->guest->mux);
+    bool is_patient = run->sandbox->is_persistent || !was_cut_short(run);
+    timer_set(run->deadline, is_patient ? SWEEP_PATIENT_MS : SWEEP_AFTER_STOP_MS, on_sweep_overdue);
+}
+
+/* A lasting runner is asked several times, and what it may be waiting for is killed. */
+static void interrupt(void *owner)
+{
+    struct run *run = owner;
+    struct mux *mux = &run->guest->mux;
+    mux_control_number(mux, FRAME_SIGNAL, STACK_SIGNAL);
+    if (has_lasting_runner(run) && was_cut_short(run))
+        mux_control_number(mux, FRAME_SWEEP, SWEEP_NEW);
+    /* A program with a fraction of a core needs longer for the same clean-up. */
+    double cores = run->options.spec.cpu_cores;
+    bool again =
+        has_lasting_runner(run) && ++run->interrupts * (cores < 1 ? cores : 1) < INTERRUPTS_MAX;
+    timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : turn_sweep);
+}
+
+void turn_stop(void *owner, enum stop_reason reason)
+{
+    struct run *run = owner;
+    if (run->phase > RUNNING || run->facts.stop)
+        return;
+    run->facts.stop = reason;
+    if (run->phase < RUNNING) {
+        run_finish_soon(run);
+        return;
+    }
+    bool out_of_time = reason == STOP_TIMEOUT || reason == STOP_CPU_TIMEOUT;
+    if (!has_lasting_runner(run) && !(out_of_time && run_spec_uses_runner(&run->spec))) {
+        turn_sweep(run);
+        return;
+    }
+    turn_close(run);
+    run->phase = INTERRUPTING;
+    /* After final_answer the runner is on its way out already, through the program's `finally`. */
+    timer_set(run->deadline, reason == STOP_ANSWERED ? INTERRUPT_MS : 0, interrupt);
+}
+
+int turn_exited(void *owner, int exit_code, struct error *err)
+{
+    struct run *run = owner;
+    struct run_facts *facts = &run->facts;
+    if (run->phase < RUNNING || (facts->exit_code >= 0 && !facts->runner_lives))
+        return fail(err, 0, "it reported the exit of a program that was not running");
+    if (!facts->runner_lives)
+        facts->exit_code = exit_code;
+    facts->runner_lives = false;
+    if (run->phase < SWEEPING)
+        turn_sweep(run);
+    return 0;
+}
+
+/* A runner that dies says nothing, and the guest reports its exit. */
+static void on_runner_left(void *owner)
+{
+    struct run *run = owner;
+    if (run->phase >= SWEEPING)
+        return;
+    if (run_facts_read_runner(&run->facts))
+        turn_sweep(run);
+}
+
+static void on_output(void *owner, int stream, struct span bytes)
+{
+    struct run *run = owner;
+    if (run->client->output)
+        run->client->output(run->owner, stream, bytes);
+}
+
+static void on_wants_input(void *owner)
+{
+    struct run *run = owner;
+    run->client->wants_input(run->owner);
+}
+
+static void on_drained(void *owner)
+{
+    struct run *run = owner;
+    struct egress *egress = run->guest->egress;
+    if (!egress || run->sandbox->is_persistent || was_cut_short(run) || run->phase != SWEEPING) {
+        run_finish_soon(run);
+        return;
+    }
+    timer_set(run->deadline, DELIVERY_MS, run_finish_soon);
+    egress_await_delivery(egress, run_finish_soon, run);
+}
+
+static void answer_for_network(struct run *run)
+{
+    scoped_json fields =
+        json_pack("{ss sO}", "run", run->facts.id.text, "labels", run->options.labels);
+    egress_begin_run(run->guest->egress, (struct witness){gate_audit_log(run->gate), fields});
+}
+
+void turn_start(struct run *run)
+{
+    static const struct streams_client client = {on_output, on_wants_input, on_runner_left,
+                                                 on_drained};
+    struct guest *guest = run->guest;
+    run->phase = RUNNING;
+    run->started_ns = uv_hrtime();
+    run->streams.client = &client;
+    for (size_t i = 0; i < run->sandbox->notes.count; i++)
+        strings_add(&run->facts.notes, string_copy(run->sandbox->notes.items[i]));
+    /* What a cold runner has imported while it waited is not this run's doing. */
+    if (run->sandbox->is_persistent || run->options.preload.count)
+        run->facts.usage_before = *guest_measure(guest);
+    strings_free(&guest->instance->refused_calls);
+    if (guest->egress)
+        answer_for_network(run);
+    streams_open(&run->streams, &guest->mux, &run->spec);
+    mux_control(&guest->mux, FRAME_START, buffer_span(&run->command));
+    timer_stop(run->deadline);
+    run->clock = (struct deadlines){
+        .guest = guest, .options = &run->options, .expired = turn_stop, .owner = run};
+    deadlines_start(&run->clock, run->facts.usage_before.cpu_us);
+}

@@ -1,0 +1,174 @@
+#include "base/fd.h"
+#include "sandbox/run/conversation.h"
+#include "sandbox/run/log.h"
+#include "sandbox/run/state.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#define TOOLS_GRACE_MS 3000
+#include <stdlib.h>
+
+static void run_free(struct run *run)
+{
+    gate_free(run->gate);
+    guest_requests_free(run->guest_requests);
+    timer_free(run->deadline);
+    json_decref(run->result.fields);
+    json_decref(run->options.labels);
+    run_facts_free(&run->facts);
+    buffer_free(&run->command);
+    run_spec_free(&run->spec);
+    free(run);
+}
+
+static void add_last_note(struct run *run, const char *note)
+{
+    json_array_append_new(json_object_get(run->result.fields, "notes"),
+                          value_from_text(span_of(note)));
+}
+
+static void note_unrecorded(struct run *run, const struct error *failure)
+{
+    if (!failure || run->has_failed)
+        return;
+    scoped_string note = string_format("This run is not fully recorded: %s.", failure->message);
+    add_last_note(run, note);
+}
+
+static void on_logged(void *owner, const struct error *failure)
+{
+    struct run *run = owner;
+    struct sandbox *sandbox = run->sandbox;
+    note_unrecorded(run, failure);
+    scoped_buffer journal = {0};
+    journal_save(&run->spec.journal, &journal);
+    scoped_json summary = gate_summarise(run->gate);
+    run->result.summary = summary;
+    run->result.journal = buffer_span(&journal);
+    if (run->guest)
+        conversation_end_turn(sandbox, &run->spec, &run->result);
+    run->client->finished(run->owner, run->has_failed ? NULL : &run->result,
+                          run->has_failed ? &run->failure : NULL);
+    sandbox_done(sandbox, &run->task);
+    run_free(run);
+    if (!sandbox->is_persistent)
+        sandbox_close(sandbox, NULL, NULL);
+}
+
+static json_t *log_fields(const struct run *run)
+{
+    static const char *const kept[] = {"status", "exit_code", "dropped_bytes",
+                                       "files",  "notes",     "usage"};
+    const struct result *result = &run->result;
+    json_t *fields = gate_describe_run(run->gate);
+    for (size_t i = 0; i < COUNT(kept); i++)
+        json_object_set(fields, kept[i], json_object_get(result->fields, kept[i]));
+    json_object_set_new(fields, "stdout", gate_redact(run->gate, result->output[0]));
+    json_object_set_new(fields, "stderr", gate_redact(run->gate, result->output[1]));
+    return fields;
+}
+
+void run_report(void *owner, const struct error *failure)
+{
+    struct run *run = owner;
+    note_unrecorded(run, failure);
+    if (run->options.log_path && !run->has_failed)
+        run_log_add(&run->sandbox->engine->loop, run->options.log_path, log_fields(run), on_logged,
+                    run);
+    else
+        on_logged(run, NULL);
+}
+
+/* What has not lasted in an open sandbox, or NULL. */
+static const char *describe_loss(const struct run *run)
+{
+    const struct run_facts *facts = &run->facts;
+    if (run->spoils_sandbox)
+        return "The variables and the sandbox's own files are gone; the next run starts afresh.";
+    if (!run_spec_uses_runner(&run->spec) || !run->started_ns)
+        return NULL;
+    if (!facts->runner_lives)
+        return "The interpreter had to end, so the variables are gone; the files remain.";
+    if (facts->runner_is_new && run->sandbox->has_variables)
+        return "The interpreter had ended before this run, so the earlier variables are gone; "
+               "the files remain.";
+    return NULL;
+}
+
+/* Whoever cancels a run may never read its result, so the next must tell of a loss too. */
+static void pass_on_loss(struct run *run, const char *loss)
+{
+    struct strings *notes = &run->sandbox->notes;
+    if (!run->is_withdrawn && run->started_ns)
+        strings_free(notes);
+    else if (run->is_withdrawn && loss && !notes->count)
+        strings_add(notes, string_format("An earlier run was cancelled. %s", loss));
+}
+
+static void on_bridge_settled(void *owner)
+{
+    struct run *run = owner;
+    gate_finish(run->gate, run->result.status, run->result.exit_code);
+}
+
+static void finish(void *owner)
+{
+    struct run *run = owner;
+    struct guest *guest = run->guest;
+    gate_close(run->gate);
+    if (run->upload)
+        channel_close(run->upload, ECANCELED);
+    const char *loss = run->sandbox->is_persistent ? describe_loss(run) : NULL;
+    bool had_state = run->sandbox->has_variables || run->spoils_sandbox;
+    if (run_spec_uses_runner(&run->spec) && run->started_ns)
+        run->sandbox->has_variables = run->facts.runner_lives && !run->spoils_sandbox;
+    /* A failure has no notes, so the next result must tell of the loss. */
+    if ((run->spoils_sandbox && !run->has_failed) || !run->sandbox->is_persistent)
+        sandbox_discard(run->sandbox);
+    if (run->has_failed) {
+        gate_finish(run->gate, "not_run", -1);
+        return;
+    }
+    if (run->started_ns && guest->egress)
+        run->facts.network_refusals = egress_end_run(guest->egress, &run->facts.notes);
+    pass_on_loss(run, had_state ? loss : NULL);
+    fd_take_shortage();
+    if (run->started_ns)
+        guest_measure(guest);
+    if (fd_take_shortage())
+        strings_add(&run->facts.notes,
+                    string_copy("Too many open files on the host: the run could not be measured, "
+                                "so its usage, and any kill for memory, may be missing."));
+    run->result = result_build(&run->facts, &run->options, run->started_ns ? guest->instance : NULL,
+                               gate_findings(run->gate));
+    json_object_set_new(run->result.fields, "layers",
+                        guest ? json_copy(guest->instance->layers) : json_object());
+    if (loss)
+        add_last_note(run, loss);
+    guest_requests_settle(run->guest_requests, on_bridge_settled);
+}
+
+void run_finish_now(void *owner)
+{
+    struct run *run = owner;
+    timer_set(run->deadline, 0, finish);
+}
+
+/* A program may crash while other calls are in flight. What comes of them spares a repair from
+ * asking a person about each. */
+static uint64_t grace_ms(const struct run *run)
+{
+    uint64_t used_ms = MIN(deadlines_elapsed_ms(&run->clock), run->options.timeout_ms);
+    return MIN(TOOLS_GRACE_MS, run->options.timeout_ms - used_ms);
+}
+
+void run_finish_soon(void *owner)
+{
+    struct run *run = owner;
+    if (run->phase == FINISHING)
+        return;
+    turn_close(run);
+    run->phase = FINISHING;
+    timer_set(run->deadline, gate_await_tools(run->gate) ? grace_ms(run) : 0, finish);
+}

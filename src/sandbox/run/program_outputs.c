@@ -1,0 +1,71 @@
+#include "sandbox/run/program_outputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DISPLAYS_MAX 100
+#define DISPLAY_BYTES_MAX (64 * MIB)
+#define FORMS_MAX 16
+
+static bool is_error(const json_t *body)
+{
+    static const char *const keys[] = {"type", "message", "traceback"};
+    bool valid = json_object_size(body) == COUNT(keys);
+    for (size_t i = 0; i < COUNT(keys); i++)
+        valid &= value_type(json_object_get(body, keys[i])) == VALUE_STRING;
+    return valid;
+}
+
+/* A display is a map from MIME types to text. */
+static void add_display(struct program_outputs *reports, json_t *body)
+{
+    size_t bytes = reports->display_bytes;
+    bool valid = json_object_size(body) && json_object_size(body) <= FORMS_MAX;
+    const char *type;
+    const json_t *content;
+    json_object_foreach (body, type, content) {
+        valid &= value_type(content) == VALUE_STRING;
+        bytes += strlen(type) + json_string_length(content);
+    }
+    if (!valid || bytes > DISPLAY_BYTES_MAX || json_array_size(reports->displays) == DISPLAYS_MAX) {
+        reports->dropped_displays++;
+        return;
+    }
+    if (!reports->displays)
+        reports->displays = json_array();
+    json_array_append(reports->displays, body);
+    reports->display_bytes = bytes;
+}
+
+void program_outputs_add(struct program_outputs *reports, enum report_kind kind, json_t *body,
+                         const char *problem)
+{
+    if (kind == REPORT_DISPLAY) {
+        add_display(reports, body);
+    } else if (kind == REPORT_ERROR) {
+        json_decref(reports->error);
+        reports->error = is_error(body) ? json_incref(body) : NULL;
+    } else {
+        json_decref(reports->value);
+        reports->value = json_incref(body);
+        string_replace(&reports->value_problem, problem ? string_copy(problem) : NULL);
+    }
+}
+
+void program_outputs_add_notes(const struct program_outputs *reports, struct strings *notes)
+{
+    if (reports->value_problem)
+        strings_add(notes, string_format("The value was dropped: %s.", reports->value_problem));
+    if (reports->dropped_displays)
+        strings_add(notes, string_format("%zu displays were dropped: a run keeps %d, and %zu MiB.",
+                                         reports->dropped_displays, DISPLAYS_MAX,
+                                         DISPLAY_BYTES_MAX / MIB));
+}
+
+void program_outputs_free(struct program_outputs *reports)
+{
+    json_decref(reports->value);
+    json_decref(reports->error);
+    json_decref(reports->displays);
+    free(reports->value_problem);
+}

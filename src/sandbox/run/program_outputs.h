@@ -1,0 +1,25 @@
+/* What a program says of itself: its value, its error, and what it displays. None of it is trusted,
+ * and its memory is bounded. */
+#pragma once
+
+#include "json/value.h"
+
+enum report_kind {
+    REPORT_VALUE,  /* of the last expression */
+    REPORT_ANSWER, /* from final_answer, which ends the run */
+    REPORT_ERROR,
+    REPORT_DISPLAY,
+};
+
+/* All zeros to begin with. */
+struct program_outputs {
+    json_t *value, *error, *displays;
+    char *value_problem; /* why the value could not be read */
+    size_t display_bytes, dropped_displays;
+};
+
+/* `body` is borrowed. If it could not be read it is NULL, and `problem` says why. */
+void program_outputs_add(struct program_outputs *reports, enum report_kind kind, json_t *body,
+                         const char *problem);
+void program_outputs_add_notes(const struct program_outputs *reports, struct strings *notes);
+void program_outputs_free(struct program_outputs *reports);

@@ -1,0 +1,260 @@
+#include "sandbox/run/result.h"
+
+#include "base/units.h"
+#include "wire/protocol.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define EXIT_TIMEOUT 124
+#define EXIT_NOT_RUN 126
+#define EXIT_SIGNAL(number) (128 + (number))
+#define RUNNER_TEXT_MAX (64 * KIB)
+#define RUNNER_DONE "\ndone "
+#define REFUSALS_NAMED_MAX 12
+
+struct case_file {
+    struct run_facts *facts;
+    const struct options *options;
+    const struct instance *instance;
+    struct usage usage; /* this run's share */
+    const struct gate_findings *findings;
+    bool failed;
+};
+
+#define note(file, ...) strings_add(&(file)->facts->notes, string_format(__VA_ARGS__))
+
+static int exit_code_of(const struct run_facts *facts)
+{
+    switch (facts->stop) {
+    case STOP_ANSWERED:
+        return 0;
+    case STOP_TIMEOUT:
+    case STOP_CPU_TIMEOUT:
+        return EXIT_TIMEOUT;
+    case STOP_CANCELLED:
+        return EXIT_SIGNAL(facts->cancel_signal);
+    case STOP_UNHEALTHY:
+        return EXIT_SIGNAL(SIGKILL);
+    case STOP_NOT_ADMITTED:
+        return EXIT_NOT_RUN;
+    default:
+        return facts->exit_code < 0 ? EXIT_SIGNAL(SIGKILL) : facts->exit_code;
+    }
+}
+
+/* A program can exit with any code, so only what the host saw makes a status other than these two.
+ */
+static const char *status_of(const struct case_file *file)
+{
+    enum stop_reason stop = file->facts->stop;
+    if (stop == STOP_CANCELLED)
+        return "cancelled";
+    if (stop == STOP_UNHEALTHY)
+        return "unhealthy";
+    if (file->findings->is_over_budget)
+        return "budget";
+    if (stop == STOP_TIMEOUT || stop == STOP_CPU_TIMEOUT)
+        return "timeout";
+    if (!file->failed)
+        return "ok";
+    return file->usage.memory_kills ? "memory" : "error";
+}
+
+/* Python's faulthandler lists the innermost frame first. */
+static unsigned long stuck_line(const struct run_facts *facts)
+{
+    scoped_string marker = string_format("\"%s\", line ", facts->source_name);
+    const char *found = strstr(buffer_data(&facts->runner_text.kept), marker);
+    return found ? strtoul(found + strlen(marker), NULL, 10) : 0;
+}
+
+static void note_timeout(const struct case_file *file)
+{
+    enum stop_reason stop = file->facts->stop;
+    if (stop != STOP_TIMEOUT && stop != STOP_CPU_TIMEOUT)
+        return;
+    bool by_cpu = stop == STOP_CPU_TIMEOUT;
+    uint64_t limit_ms = by_cpu ? file->options->cpu_timeout_ms : file->options->timeout_ms;
+    unsigned long line = stuck_line(file->facts);
+    scoped_string where = line ? string_format(", at line %lu", line) : string_copy("");
+    note(file, "The program was stopped by its %s of %g s%s.", by_cpu ? "cpu_timeout" : "timeout",
+         (double)limit_ms / 1000, where);
+}
+
+/* A temporary file is often gone again before the host can see that it filled the disk. */
+static bool says_disk_full(const json_t *error)
+{
+    const char *message = json_string_value(json_object_get(error, "message"));
+    return message && strncmp(message, "[Errno 28]", strlen("[Errno 28]")) == 0;
+}
+
+static void note_limits(const struct case_file *file)
+{
+    const struct usage *usage = &file->usage;
+    const struct sandbox_spec *spec = &file->options->spec;
+    bool main_died = exit_code_of(file->facts) == EXIT_SIGNAL(SIGKILL);
+    if (usage->memory_kills)
+        note(file,
+             "%s was killed for running out of memory: memory_limit is %s, and the peak was %s.",
+             main_died ? "The program" : "A child process",
+             units_format_bytes(spec->memory_bytes).text,
+             units_format_bytes(usage->peak_memory_bytes).text);
+    if (usage->pids_limit_hits)
+        note(file, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
+             spec->pids);
+    scoped_string disks = spec_describe_disks(spec);
+    if (usage->disk_limit_hits || says_disk_full(file->facts->reports.error))
+        note(file, "The disk was full: %s.", disks);
+}
+
+/* Libraries probe for calls all the time, so a refusal is news only if the run failed. */
+static void note_refused_calls(const struct case_file *file)
+{
+    const struct strings *names = &file->instance->refused_calls;
+    const char *probed = file->facts->probed_call;
+    scoped_buffer list = {0};
+    size_t count = 0;
+    for (size_t i = 0; file->failed && i < names->count; i++) {
+        if (!(probed && strcmp(names->items[i], probed) == 0) && ++count <= REFUSALS_NAMED_MAX)
+            buffer_add_format(&list, "%s%s", list.length ? ", " : "", names->items[i]);
+    }
+    if (count)
+        note(file, "The sandbox refused the system call%s %s%s.", count > 1 ? "s" : "",
+             buffer_data(&list), count > REFUSALS_NAMED_MAX ? " and others" : "");
+}
+
+static uint64_t finish_output(const struct case_file *file)
+{
+    uint64_t total = 0;
+    for (int i = 0; i < 2; i++) {
+        struct capture *capture = &file->facts->output[i];
+        uint64_t dropped = capture_finish(capture);
+        if (dropped)
+            note(file,
+                 "%" PRIu64 " bytes of %s were dropped after the first %zu: output_limit is %s.",
+                 dropped, i ? "stderr" : "stdout", capture->cut_at,
+                 units_format_bytes(capture->limit).text);
+        total += dropped;
+    }
+    return total;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool is_beneath_workspace(const char *name)
+{
+    scoped_string enclosed = string_format("/%s/", name);
+    return !strstr(enclosed, "//") && !strstr(enclosed, "/../");
+}
+
+static json_t *changed_files(const struct run_facts *facts)
+{
+    scoped_strings names = {0};
+    struct span rest = buffer_span(&facts->changes), name;
+    while (names.count < CHANGES_MAX && span_split(&rest, '\0', &name)) {
+        if (is_beneath_workspace(name.data))
+            strings_add(&names, span_copy(name));
+    }
+    if (names.count)
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    return value_from_names(&names);
+}
+
+static void add_notes(json_t *list, const struct strings *notes)
+{
+    for (size_t i = 0; i < notes->count; i++)
+        json_array_append_new(list, value_from_text(span_of(notes->items[i])));
+}
+
+static struct usage usage_since(struct usage now, struct usage before)
+{
+    now.cpu_us -= MIN(before.cpu_us, now.cpu_us);
+    now.memory_kills -= before.memory_kills;
+    now.pids_limit_hits -= before.pids_limit_hits;
+    now.disk_limit_hits -= before.disk_limit_hits;
+    return now;
+}
+
+struct result result_build(struct run_facts *facts, const struct options *options,
+                           const struct instance *instance, const struct gate_findings *findings)
+{
+    int exit_code = exit_code_of(facts);
+    static const struct instance unused;
+    instance = instance ? instance : &unused;
+    struct usage usage = usage_since(instance->usage, facts->usage_before);
+    struct case_file file = {facts, options, instance, usage, findings, exit_code != 0};
+    note_timeout(&file);
+    note_limits(&file);
+    note_refused_calls(&file);
+    program_outputs_add_notes(&facts->reports, &facts->notes);
+    if (findings->call_list.overflowed)
+        note(&file, "Tool calls after the first %d were refused.", CALL_LIST_CALLS_MAX);
+    uint64_t dropped = finish_output(&file);
+    json_t *notes = json_array();
+    add_notes(notes, &findings->notes);
+    add_notes(notes, &facts->notes);
+    add_notes(notes, &instance->notes);
+
+    // clang-format off
+    json_t *fields = json_pack("{ss ss si sI sO? sO? so so so so s{sI sI sI}}",
+        "id", facts->id.text,
+        "status", status_of(&file),
+        "exit_code", exit_code,
+        "dropped_bytes", (json_int_t)dropped,
+        "value", facts->reports.value,
+        "error", facts->reports.error,
+        "displays", facts->reports.displays ? json_copy(facts->reports.displays) : json_array(),
+        "files", changed_files(facts),
+        "calls", call_list_json(&findings->call_list),
+        "notes", notes,
+        "usage",
+            "wall_ms", (json_int_t)facts->wall_ms,
+            "cpu_ms", (json_int_t)(usage.cpu_us / 1000),
+            "peak_memory_bytes", (json_int_t)usage.peak_memory_bytes);
+    // clang-format on
+    return (struct result){
+        .fields = fields,
+        .output = {buffer_span(&facts->output[0].kept), buffer_span(&facts->output[1].kept)},
+        .status = status_of(&file),
+        .exit_code = exit_code,
+        .has_answer = facts->stop == STOP_ANSWERED,
+        .network_refusals = facts->network_refusals,
+    };
+}
+
+void run_facts_init(struct run_facts *facts, const struct options *options, char *source_name)
+{
+    *facts = (struct run_facts){.id = id_new("run"), .source_name = source_name, .exit_code = -1};
+    facts->output[0].limit = facts->output[1].limit = options->output_bytes;
+    facts->runner_text.limit = RUNNER_TEXT_MAX;
+}
+
+/* It says "new" first if this is its first turn, and "done" and an exit code last. */
+bool run_facts_read_runner(struct run_facts *facts)
+{
+    capture_finish(&facts->runner_text);
+    const char *text = buffer_data(&facts->runner_text.kept), *done = strstr(text, RUNNER_DONE);
+    facts->runner_is_new = strncmp(text, "new\n", 4) == 0;
+    facts->runner_lives = done != NULL;
+    if (done)
+        facts->exit_code = (int)(strtoul(done + strlen(RUNNER_DONE), NULL, 10) & 0xFF);
+    return done != NULL;
+}
+
+void run_facts_free(struct run_facts *facts)
+{
+    free(facts->source_name);
+    strings_free(&facts->notes);
+    capture_free(&facts->output[0]);
+    capture_free(&facts->output[1]);
+    capture_free(&facts->runner_text);
+    program_outputs_free(&facts->reports);
+    buffer_free(&facts->changes);
+}

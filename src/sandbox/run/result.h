@@ -1,0 +1,59 @@
+/* Turns the evidence about a run into its result. */
+#pragma once
+
+#include "gate/gate.h"
+#include "sandbox/options/options.h"
+#include "sandbox/run/capture.h"
+#include "sandbox/run/program_outputs.h"
+
+/* Why the host ended a run. The first reason stands. */
+enum stop_reason {
+    STOP_NONE,
+    STOP_ANSWERED,
+    STOP_TIMEOUT,
+    STOP_CPU_TIMEOUT,
+    STOP_CANCELLED,
+    STOP_UNHEALTHY,
+    STOP_NOT_ADMITTED, /* by the day's budget of runs */
+};
+
+struct run_facts {
+    struct id id;
+    enum stop_reason stop;
+    int cancel_signal;
+    uint64_t wall_ms;
+    struct usage usage_before;
+    char *source_name;       /* the program's, in a traceback */
+    const char *probed_call; /* as in struct language */
+    struct strings notes;
+    uint64_t network_refusals;
+    /* The rest is the sandbox's own word. */
+    int exit_code; /* -1 if none was reported */
+    struct capture output[2];
+    struct program_outputs reports;
+    struct capture runner_text; /* its stack when it was interrupted, and what a lasting one says */
+    bool runner_is_new, runner_lives;
+    struct buffer changes; /* paths, each ending with NUL */
+};
+
+/* Takes ownership of `source_name`. */
+void run_facts_init(struct run_facts *facts, const struct options *options, char *source_name);
+/* When a lasting runner has hung up: returns whether it saw its turn to the end. */
+bool run_facts_read_runner(struct run_facts *facts);
+void run_facts_free(struct run_facts *facts);
+
+struct result {
+    json_t *fields; /* all but stdout, stderr and layers */
+    struct span output[2];
+    struct span journal; /* for a later run to resume from */
+    json_t *summary;     /* of the calls, as in gate/replay/summary.h */
+    const char *status;
+    int exit_code;
+    bool has_answer; /* the value came from final_answer */
+    uint64_t network_refusals;
+};
+
+/* `instance` is NULL if the program never started. The output stays with `evidence`. Release
+ * `fields` with json_decref. */
+struct result result_build(struct run_facts *facts, const struct options *options,
+                           const struct instance *instance, const struct gate_findings *findings);

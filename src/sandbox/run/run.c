@@ -1,0 +1,272 @@
+#include "base/path.h"
+#include "sandbox/options/writable_check.h"
+#include "sandbox/run/conversation.h"
+#include "sandbox/run/log.h"
+#include "sandbox/run/state.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#define PREPARE_MS 60000
+
+static void give_up(struct run *run, const struct error *failure)
+{
+    run->has_failed = true;
+    run->failure = *failure;
+    run_finish_soon(run);
+}
+
+static void upload_next(struct run *run);
+
+static void on_uploaded(struct channel *channel, int errnum)
+{
+    struct run *run = channel->owner;
+    run->upload = NULL;
+    if (run->phase != PREPARING)
+        return;
+    if (!errnum) {
+        run->uploaded++;
+        upload_next(run);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_CONFIG, errnum, "cannot put %s in the sandbox",
+              run->spec.uploads[run->uploaded].path);
+    scoped_string disks = spec_describe_disks(&run->options.spec);
+    if (errnum == ENOSPC)
+        error_append(&err, " (%s)", disks);
+    if (errnum == ENOSPC && run->sandbox->is_persistent)
+        error_append(&err, "; to make room, use Python or give exec a list, which need no file");
+    give_up(run, &err);
+}
+
+static void upload_next(struct run *run)
+{
+    static const struct channel_ops ops = {.closed = on_uploaded};
+    if (run->uploaded == run->spec.upload_count) {
+        run->guest->lacks_certificates = false;
+        turn_start(run);
+        return;
+    }
+    struct upload *upload = &run->spec.uploads[run->uploaded];
+    run->upload = channel_open(&run->guest->mux, CHANNEL_UPLOAD, span_of(upload->path), &ops, run);
+    channel_send(run->upload, buffer_span(&upload->content));
+    channel_end(run->upload);
+    if (buffer_data(&upload->content) !=
+        run_spec_code(&run->spec).data) /* which reviewers are shown */
+        buffer_free(&upload->content);
+}
+
+static void on_gate_opened(void *owner, const struct error *failure)
+{
+    struct run *run = owner;
+    if (failure)
+        give_up(run, failure);
+    else if (gate_findings(run->gate)->is_over_budget)
+        turn_stop(run, STOP_NOT_ADMITTED);
+    else
+        upload_next(run);
+}
+
+static void on_waiting(void *owner, bool is_waiting)
+{
+    struct run *run = owner;
+    deadlines_pause(&run->clock, is_waiting);
+}
+
+static void stop_as_unhealthy(void *owner)
+{
+    struct run *run = owner;
+    run->facts.stop = STOP_NONE;
+    turn_stop(run, STOP_UNHEALTHY);
+}
+
+/* The reason stands from now, though the gate must not be called back into. */
+static void on_unhealthy(void *owner)
+{
+    struct run *run = owner;
+    run->facts.stop = STOP_UNHEALTHY;
+    timer_set(run->deadline, 0, stop_as_unhealthy);
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    struct run *run = owner;
+    struct error err;
+    error_set(&err, ERROR_SANDBOX, 0, "the sandbox was lost before the program started: %s",
+              reason);
+    strings_add(&run->facts.notes, string_format("The sandbox was lost: %s.", reason));
+    run->spoils_sandbox = true;
+    if (run->phase < RUNNING)
+        give_up(run, &err);
+    else
+        run_finish_soon(run);
+}
+
+/* A guest that is only slow keeps its sandbox. One that is silent would hold up each later run. */
+static void on_preparing_overdue(void *owner)
+{
+    struct run *run = owner;
+    scoped_string reason =
+        string_format("it did not take the run's files within %d s", PREPARE_MS / 1000);
+    if (run->upload && uv_now(run->guest->loop) - run->guest->heard_ms > PREPARE_MS / 2) {
+        guest_lose(run->guest, reason);
+        return;
+    }
+    if (run->upload)
+        strings_add(&run->facts.notes, string_format("The sandbox was too slow: %s.", reason));
+    turn_stop(run, STOP_TIMEOUT);
+}
+
+static void begin(void *owner, struct guest *guest, const struct error *failure)
+{
+    struct run *run = owner;
+    struct error err;
+    if (run->phase != QUEUED)
+        return;
+    if (failure ||
+        run_spec_command(&run->spec, &run->options, guest->instance, &run->command, &err) < 0) {
+        give_up(run, failure ? failure : &err);
+        return;
+    }
+    run->guest = guest;
+    if (guest->lacks_certificates)
+        run_spec_add_upload(&run->spec, GUEST_CERTIFICATES, egress_certificates(guest->egress));
+    run->phase = PREPARING;
+    timer_set(run->deadline, PREPARE_MS, on_preparing_overdue);
+    conversation_begin_turn(run->sandbox, &run->spec);
+    gate_open(run->gate, guest->instance->layers);
+}
+
+static void stop_as_cancelled(struct run *run, int signal_number)
+{
+    if (!run->facts.stop)
+        run->facts.cancel_signal = signal_number;
+    turn_stop(run, STOP_CANCELLED);
+}
+
+static void cancel(void *owner)
+{
+    stop_as_cancelled(owner, SIGINT);
+}
+
+/* Before its program starts, a request can come only from what an earlier run left behind. */
+static int on_request(void *owner, struct channel *channel, struct error *err)
+{
+    struct run *run = owner;
+    if (run->phase >= RUNNING)
+        return guest_requests_accept(run->guest_requests, channel, err);
+    channel_close(channel, EPERM);
+    return 0;
+}
+
+static void on_report(void *owner, enum report_kind kind, json_t *body, const char *problem)
+{
+    struct run *run = owner;
+    if (kind == REPORT_ERROR)
+        guest_measure(run->guest); /* the runner waits, so what it ran into is still there */
+    program_outputs_add(&run->facts.reports, kind, body, problem);
+    if (kind == REPORT_ANSWER)
+        turn_stop(run, STOP_ANSWERED);
+}
+
+static struct gate *make_gate(struct run *run)
+{
+    static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
+                                              run_finish_now};
+    struct run_spec *spec = &run->spec;
+    struct subject subject = {
+        .run = run->facts.id.text,
+        .language = spec->language ? spec->language->names[0] : NULL,
+        .code = run_spec_code(spec),
+        .argv = &spec->argv,
+        .labels = run->options.labels,
+    };
+    return gate_new(&run->sandbox->engine->reader, &spec->gate, &spec->journal, subject, &client,
+                    run);
+}
+
+/* What one program could write there, every later sandbox would import. */
+static int check_packages(const char *folder, const struct sandbox_spec *spec, struct error *err)
+{
+    scoped_string real = realpath(folder, NULL);
+    for (size_t i = 0; real && i < spec->mount_count; i++) {
+        scoped_string shared =
+            spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
+        if (shared && path_within(shared, real))
+            return fail_config(err, 0, "the writable mount of %s is within the packages_dir %s",
+                               shared, folder);
+    }
+    return writable_check_file("the packages_dir", folder, spec, err);
+}
+
+int run_check_options(const struct options *options, struct error *err)
+{
+    const struct sandbox_spec *spec = &options->spec;
+    if (options_check(options, err) < 0 ||
+        (options->packages_path && check_packages(options->packages_path, spec, err) < 0) ||
+        writable_check_file("the log_file", options->log_path, spec, err) < 0)
+        return -1;
+    return options->log_path ? run_log_check(options->log_path, err) : 0;
+}
+
+struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct run_spec *spec,
+                   const struct run_client *client, void *owner, struct error *err)
+{
+    static const struct task_ops ops = {begin, cancel, on_request, turn_exited, on_lost};
+    struct options options;
+    if (writable_check(&spec->gate, &sandbox->options.spec, err) < 0 ||
+        run_check_options(&sandbox->options, err) < 0 ||
+        options_for_run(&options, &sandbox->options, own_options, err) < 0)
+        return NULL;
+    struct run *run = memory_new(sizeof *run);
+    run->client = client;
+    run->owner = owner;
+    run->task = (struct task){.ops = &ops, .owner = run};
+    run->sandbox = sandbox;
+    run->options = options;
+    run->spec = *spec;
+    *spec = (struct run_spec){0};
+    run->spec.turn = sandbox->is_persistent ? ++sandbox->turns : 0;
+    run->spec.discards_output &= !options.log_path;
+    /* A lasting runner is sent its code, so that a full disk cannot lock its user out. */
+    run->uploaded = sandbox->is_persistent && run_spec_uses_runner(&run->spec);
+    run_facts_init(&run->facts, &options, run_spec_source_name(&run->spec));
+    run->facts.probed_call = run->spec.language ? run->spec.language->probed_call : NULL;
+    run->gate = make_gate(run);
+    run->guest_requests =
+        guest_requests_new(run->gate, &run->spec.gate, &sandbox->engine->reader, on_report, run);
+    run->streams = (struct streams){.facts = &run->facts, .owner = run};
+    run->deadline = timer_new(&sandbox->engine->loop, run);
+    sandbox_submit(sandbox, QUEUE_RUNS, &run->task);
+    return run;
+}
+
+struct run *run_once(struct engine *engine, struct options *options, struct run_spec *spec,
+                     const struct run_client *client, void *owner, struct error *err)
+{
+    struct sandbox *sandbox = sandbox_new(engine, options, false);
+    if (run_spec_uses_runner(spec))
+        sandbox->warm_mode = WARM_FOR_PYTHON;
+    struct run *run = run_in(sandbox, NULL, spec, client, owner, err);
+    if (!run)
+        sandbox_close(sandbox, NULL, NULL);
+    return run;
+}
+
+void run_write_input(struct run *run, struct span bytes)
+{
+    streams_write_input(&run->streams, bytes);
+}
+
+void run_hold_output(struct run *run, bool held)
+{
+    streams_hold_output(&run->streams, held);
+}
+
+void run_cancel(struct run *run, int signal_number)
+{
+    run->is_withdrawn = true;
+    stop_as_cancelled(run, signal_number);
+}

@@ -1,0 +1,142 @@
+#include "sandbox/run/spec.h"
+
+#include "backend/kit.h"
+#include "base/path.h"
+#include "wire/protocol.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+void run_spec_add_upload(struct run_spec *spec, const char *path, struct span content)
+{
+    spec->uploads = memory_resize(spec->uploads, spec->upload_count + 1, sizeof *spec->uploads);
+    struct upload *upload = &spec->uploads[spec->upload_count++];
+    *upload = (struct upload){.path = string_copy(path)};
+    buffer_add(&upload->content, content);
+}
+
+void run_spec_init(struct run_spec *spec)
+{
+    *spec = (struct run_spec){0};
+    gate_settings_init(&spec->gate);
+}
+
+void run_spec_set_code(struct run_spec *spec, const struct language *language, struct span code)
+{
+    spec->language = language;
+    run_spec_add_upload(spec, language->source_path, code);
+}
+
+int run_spec_add_file(struct run_spec *spec, const char *name, struct span content,
+                      struct error *err)
+{
+    if (strlen(name) >= PATH_MAX)
+        return fail_config(err, 0, "'%.100s...' is too long for a path", name);
+    scoped_string joined = path_join(GUEST_WORKSPACE, name);
+    scoped_string path = path_normalise(joined);
+    if (!path_within(path, GUEST_WORKSPACE) || strcmp(path, GUEST_WORKSPACE) == 0)
+        return fail_config(err, 0, "'%s' is not a file within the workspace", name);
+    run_spec_add_upload(spec, path, content);
+    return 0;
+}
+
+struct span run_spec_code(const struct run_spec *spec)
+{
+    return spec->language ? buffer_span(&spec->uploads[0].content) : span_of("");
+}
+
+char *run_spec_source_name(const struct run_spec *spec)
+{
+    if (spec->turn)
+        return string_format("<turn %" PRIu64 ">", spec->turn);
+    return string_copy(spec->language ? spec->language->source_path : "");
+}
+
+bool run_spec_uses_runner(const struct run_spec *spec)
+{
+    return spec->language && !spec->language->command[0];
+}
+
+static void add_strings(struct buffer *out, const struct strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        buffer_add(out, (struct span){list->items[i], strlen(list->items[i]) + 1});
+}
+
+static int write_command(uint32_t flags, const struct strings *argv,
+                         const struct environment *environment, const struct instance *instance,
+                         struct buffer *command, struct error *err)
+{
+    scoped_strings env = {0};
+    environment_build(environment, instance, &env);
+    buffer_add_u32(command, flags);
+    buffer_add_u32(command, (uint32_t)argv->count);
+    add_strings(command, argv);
+    add_strings(command, &env);
+    if (command->length > FRAME_PAYLOAD_MAX)
+        return fail_config(err, 0, "the command and env take %zu bytes, over the limit of %zu",
+                           command->length, FRAME_PAYLOAD_MAX);
+    return 0;
+}
+
+/* A runner is told its arguments once it has connected. */
+int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environment *environment,
+                            const struct instance *instance, struct buffer *command,
+                            struct error *err)
+{
+    if (!instance->python)
+        return fail_config(err, 0, "%s", instance->why_no_python);
+    scoped_strings argv = {0};
+    strings_add(&argv, string_copy(instance->python));
+    strings_add(&argv, string_copy(for_turns ? KIT_PYTHON "/_cloche_turns.py"
+                                             : KIT_PYTHON "/_cloche_runner.py"));
+    return write_command(flags | START_RUNNER, &argv, environment, instance, command, err);
+}
+
+int run_spec_command(const struct run_spec *spec, const struct options *options,
+                     const struct instance *instance, struct buffer *command, struct error *err)
+{
+    scoped(environment_free) struct environment environment;
+    environment_init(&environment, options);
+    uint32_t flags = spec->turn ? START_TURN : 0;
+    if (run_spec_uses_runner(spec))
+        return run_spec_runner_command(flags, spec->turn, &environment, instance, command, err);
+    scoped_strings argv = {0};
+    if (spec->language) {
+        for (const char *const *word = spec->language->command; *word; word++)
+            strings_add(&argv, string_copy(*word));
+        strings_add(&argv, string_copy(spec->language->source_path));
+    }
+    for (size_t i = 0; i < spec->argv.count; i++)
+        strings_add(&argv, string_copy(spec->argv.items[i]));
+    return write_command(flags, &argv, &environment, instance, command, err);
+}
+
+void run_spec_brief_runner(const struct run_spec *spec, struct buffer *brief)
+{
+    scoped_json tools = toolset_describe(&spec->gate.tools);
+    scoped_string name = run_spec_source_name(spec);
+    value_dump(tools, brief);
+    buffer_add_byte(brief, 0);
+    buffer_add(brief, (struct span){name, strlen(name) + 1});
+    if (spec->turn)
+        buffer_add(brief, run_spec_code(spec));
+    else
+        add_strings(brief, &spec->argv);
+}
+
+void run_spec_free(struct run_spec *spec)
+{
+    for (size_t i = 0; i < spec->upload_count; i++) {
+        free(spec->uploads[i].path);
+        buffer_free(&spec->uploads[i].content);
+    }
+    free(spec->uploads);
+    strings_free(&spec->argv);
+    buffer_free(&spec->input);
+    gate_settings_free(&spec->gate);
+    journal_free(&spec->journal);
+    *spec = (struct run_spec){0};
+}

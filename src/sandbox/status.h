@@ -1,0 +1,21 @@
+/* A look at work that is under way, which changes nothing. */
+#pragma once
+
+#include "sandbox/run/run.h"
+
+struct run_status {
+    const char *id;
+    struct sandbox *sandbox;
+    json_t *labels;
+    const struct gate *gate;
+    uint64_t wall_ms; /* since its program started */
+    bool has_started;
+};
+
+/* All of it is the run's, and lasts until its client has heard that it has finished. */
+struct run_status run_status_of(const struct run *run);
+/* Measures its sandbox. NULL if there is none just now. */
+const struct usage *sandbox_usage(struct sandbox *sandbox);
+/* The same as a map, or JSON's null. */
+json_t *sandbox_describe_usage(struct sandbox *sandbox);
+bool sandbox_is_busy(const struct sandbox *sandbox);

@@ -1,0 +1,177 @@
+#include "tools/python_types.h"
+
+#include "json/schema/schema.h"
+
+#include <string.h>
+
+#define DEPTH_MAX 8
+#define HINT_BYTES (2 * KIB)
+#define LITERAL_BYTES 100
+
+struct hint {
+    const json_t *root;
+    struct buffer *out;
+    size_t end; /* the length of `out` past which no more is spelled out */
+    int depth;
+};
+
+static void add_schema(struct hint *hint, const json_t *schema);
+
+void hint_add_string(const char *text, struct buffer *out)
+{
+    scoped_json string = json_string(text);
+    value_dump(string, out);
+}
+
+bool hint_add_literal(const json_t *value, struct buffer *out)
+{
+    if (!value || json_is_array(value) || json_is_object(value) ||
+        json_string_length(value) > LITERAL_BYTES)
+        return false;
+    if (json_is_null(value) || json_is_boolean(value))
+        buffer_add_text(out, json_is_null(value) ? "None" : json_is_true(value) ? "True" : "False");
+    else
+        value_dump(value, out);
+    return true;
+}
+
+bool hint_is_required(const json_t *schema, const char *property)
+{
+    size_t i;
+    const json_t *name;
+    json_array_foreach (json_object_get(schema, "required"), i, name) {
+        if (value_is(name, property))
+            return true;
+    }
+    return false;
+}
+
+/* Goes before each item of a list. Returns false if there is no room for that one. */
+static bool add_separator(struct hint *hint, size_t index, const char *separator)
+{
+    bool has_room = hint->out->length < hint->end;
+    buffer_add_format(hint->out, "%s%s", index ? separator : "", has_room ? "" : "...");
+    return has_room;
+}
+
+static void add_each(struct hint *hint, const json_t *schemas, const char *separator)
+{
+    for (size_t i = 0; i < json_array_size(schemas) && add_separator(hint, i, separator); i++)
+        add_schema(hint, json_array_get(schemas, i));
+}
+
+static void add_choices(struct hint *hint, const json_t *choices)
+{
+    buffer_add_text(hint->out, "Literal[");
+    for (size_t i = 0; i < json_array_size(choices) && add_separator(hint, i, ", "); i++) {
+        if (!hint_add_literal(json_array_get(choices, i), hint->out))
+            buffer_add_text(hint->out, "...");
+    }
+    buffer_add_byte(hint->out, ']');
+}
+
+static void add_list(struct hint *hint, const json_t *schema)
+{
+    const json_t *fixed = json_object_get(schema, "prefixItems");
+    buffer_add_text(hint->out, json_array_size(fixed) ? "tuple[" : "list[");
+    if (json_array_size(fixed))
+        add_each(hint, fixed, ", ");
+    else
+        add_schema(hint, json_object_get(schema, "items"));
+    buffer_add_byte(hint->out, ']');
+}
+
+static void add_record(struct hint *hint, const json_t *schema)
+{
+    size_t count = 0;
+    const char *name;
+    const json_t *field;
+    buffer_add_byte(hint->out, '{');
+    json_object_foreach (json_object_get(schema, "properties"), name, field) {
+        if (strlen(name) > LITERAL_BYTES)
+            continue;
+        if (!add_separator(hint, count++, ", "))
+            break;
+        bool is_required = hint_is_required(schema, name);
+        hint_add_string(name, hint->out);
+        buffer_add_text(hint->out, is_required ? ": " : ": NotRequired[");
+        add_schema(hint, field);
+        buffer_add_text(hint->out, is_required ? "" : "]");
+    }
+    buffer_add_byte(hint->out, '}');
+}
+
+static void add_map(struct hint *hint, const json_t *schema)
+{
+    buffer_add_text(hint->out, "dict[str, ");
+    add_schema(hint, json_object_get(schema, "additionalProperties"));
+    buffer_add_byte(hint->out, ']');
+}
+
+static const char *scalar_name(const json_t *schema, const json_t *type)
+{
+    static const char *const names[][2] = {
+        {"null", "None"},    {"boolean", "bool"}, {"integer", "int"},
+        {"number", "float"}, {"string", "str"},
+    };
+    if (value_is(type, "string") && value_is(json_object_get(schema, "format"), "binary"))
+        return "bytes";
+    for (size_t i = 0; i < COUNT(names); i++) {
+        if (value_is(type, names[i][0]))
+            return names[i][1];
+    }
+    return "Any";
+}
+
+static void add_type(struct hint *hint, const json_t *schema, const json_t *type)
+{
+    bool has_fields = json_object_size(json_object_get(schema, "properties"));
+    if (value_is(type, "array"))
+        add_list(hint, schema);
+    else if (has_fields && (!type || value_is(type, "object")))
+        add_record(hint, schema);
+    else if (value_is(type, "object"))
+        add_map(hint, schema);
+    else
+        buffer_add_text(hint->out, scalar_name(schema, type));
+}
+
+/* The schemas of which a value is one, or NULL. */
+static const json_t *alternatives_of(const json_t *schema)
+{
+    const json_t *any = json_object_get(schema, "anyOf"), *all = json_object_get(schema, "allOf");
+    const json_t *list = any ? any : json_object_get(schema, "oneOf");
+    return json_array_size(list) ? list : json_array_size(all) == 1 ? all : NULL;
+}
+
+static void add_shape(struct hint *hint, const json_t *schema)
+{
+    const json_t *type = json_object_get(schema, "type");
+    const json_t *reference = json_object_get(schema, "$ref");
+    scoped_json only = json_pack("[O*]", json_object_get(schema, "const"));
+    const json_t *choices = json_array_size(only) ? only : json_object_get(schema, "enum");
+    if (json_array_size(choices)) {
+        add_choices(hint, choices);
+    } else if (reference) {
+        add_schema(hint, schema_resolve(hint->root, reference));
+    } else if (!type && alternatives_of(schema)) {
+        add_each(hint, alternatives_of(schema), " | ");
+    } else if (json_array_size(type)) {
+        for (size_t i = 0; i < json_array_size(type) && add_separator(hint, i, " | "); i++)
+            add_type(hint, schema, json_array_get(type, i));
+    } else {
+        add_type(hint, schema, type);
+    }
+}
+
+static void add_schema(struct hint *hint, const json_t *schema)
+{
+    hint->depth++;
+    add_shape(hint, hint->depth > DEPTH_MAX ? NULL : schema);
+    hint->depth--;
+}
+
+void hint_add(const json_t *root, const json_t *schema, struct buffer *out)
+{
+    add_schema(&(struct hint){root, out, .end = out->length + HINT_BYTES}, schema);
+}
