@@ -1,4 +1,4 @@
-"""Measures each row beside its baseline and its peers, and writes docs/performance.md."""
+"""Measures each row beside its baseline and its peers, and writes docs/evidence/performance.md."""
 
 from __future__ import annotations
 
@@ -179,7 +179,7 @@ def _arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = _arguments()
     is_trial = arguments.scale < 1 or arguments.no_peers
-    folder = work.VENVS / "trial" if is_trial else work.ROOT / "docs"
+    folder = work.VENVS / "trial" if is_trial else work.ROOT / "docs/evidence"
     has_failed = False
     for row in (row for row in ROWS if row.name in arguments.rows):
         start = time.monotonic()

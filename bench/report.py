@@ -115,7 +115,7 @@ def write(folder: Path, row: Row, measured: Measured) -> None:
     store.write_text(json.dumps(kept, indent=2) + "\n")
 
     results = [(each, Measured(**kept[each.name])) for each in ROWS if each.name in kept]
-    page = (work.ROOT / "docs" / PAGE).read_text()
+    page = (work.ROOT / "docs/evidence" / PAGE).read_text()
     page = _between_markers(page, "targets", _targets(results))
     (folder / PAGE).write_text(_between_markers(page, "peers", _peers(results)))
     chart.draw(folder / _CHART, [(each, figures.ratio) for each, figures in results])

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Builds the fuzzers and runs each from its seeds: run.sh [long] [TARGET...]. See docs/fuzzing.md.
+# Builds the fuzzers and runs each from its seeds: run.sh [long] [TARGET...].
+# See docs/evidence/fuzzing.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export LC_ALL=C UBSAN_OPTIONS=print_stacktrace=1 TIMEFORMAT='%U %S'

@@ -11,7 +11,7 @@ cloche-rpc - be the engine of an SDK
 # DESCRIPTION
 
 Speaks lines of JSON on standard input and output, and ends every sandbox when its input ends. The
-Python SDK and libcloche start it themselves. To write another SDK, see docs/protocols.md in
+Python SDK and libcloche start it themselves. To write another SDK, see docs/internals/protocols.md in
 Cloche's source.
 
 # OPTIONS

@@ -122,8 +122,9 @@ class Agent:
 
     `model` is "openai:NAME", "anthropic:NAME" or "ollama:NAME"; any name with the `base_url` of an
     OpenAI-compatible server; a function from messages to text; or a LangChain chat model.
-    `sandbox` has the sandbox options. docs/agent.md has the other settings, and a wrong one raises
-    ConfigError here. An agent keeps nothing between questions, and serves any number at once.
+    `sandbox` has the sandbox options. docs/reference/agent.md has the other settings, and a wrong
+    one raises ConfigError here. An agent keeps nothing between questions, and serves any number at
+    once.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The connection to `cloche rpc`, of which each process has one. See docs/protocols.md."""
+"""A process's one connection to `cloche rpc`. See docs/internals/protocols.md."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ class Gate:
 
     A rule is a glob, or `{"tool": glob, "when": schema}`. Deny beats ask, and ask beats allow.
     `approver(request)`, `before_call(call)`, `after_call(call, result)` and `on_budget(event)` may
-    be plain or async. A wrong setting raises ConfigError here. docs/gate.md has them all.
+    be plain or async. A wrong setting raises ConfigError here. docs/reference/gate.md has them all.
     """
 
     def __init__(

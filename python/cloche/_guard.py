@@ -16,7 +16,7 @@ from ._gated import Resumable
 from ._result import Result
 from ._run import Content, Run
 
-#: A word and a body. docs/protocols.md lists them.
+#: A word and a body. docs/internals/protocols.md lists them.
 Verdict = tuple[str, str]
 Respond = Callable[[Verdict], None]
 

@@ -222,7 +222,7 @@ def mcp_tools(servers: Mapping[str, Any]) -> McpTools:
     """Start the servers of an `mcpServers` map, and return their tools, named `server.tool`.
 
     Pass the result as `tools`, or as one item of it, and each run has the tools of that moment.
-    A server that cannot be started or reached raises ConfigError. docs/mcp.md has the keys.
+    A server that cannot be started or reached raises ConfigError. See docs/reference/mcp.md.
     """
     if not isinstance(servers, Mapping):
         raise ConfigError(f"servers must be a map by name, not {type(servers).__name__}")

@@ -139,7 +139,7 @@ def _as_text(form: Any) -> Any:
 
 
 def as_json(fields: dict[str, Any]) -> dict[str, Any]:
-    """What JSON cannot say gets the tags of docs/tools.md."""
+    """What JSON cannot say gets the tags of docs/reference/tools.md."""
     plain: dict[str, Any] = json.loads(_values.encode(fields))
     return plain
 

@@ -74,7 +74,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
 
     With `stateful`, Python variables last between blocks. `tools` or `gate` are host functions for
     the code to call, `container_kwargs` are the Docker SDK's keywords, and `options` the sandbox's.
-    Whatever would weaken the sandbox raises ConfigError. docs/adapters.md has the details.
+    Whatever would weaken the sandbox raises ConfigError. See docs/reference/adapters.md.
     """
 
     component_config_schema = ClocheCodeExecutorConfig

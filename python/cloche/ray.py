@@ -1,4 +1,4 @@
-"""A pool that spans a Ray cluster: `pip install cloche[ray]`. See docs/ray.md."""
+"""A pool that spans a Ray cluster: `pip install cloche[ray]`. See docs/reference/ray.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-/* Finds the code in a model's reply. docs/agent.md has the rules. */
+/* Finds the code in a model's reply. docs/reference/agent.md has the rules. */
 #pragma once
 
 #include "base/buffer.h"

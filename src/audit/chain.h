@@ -1,4 +1,4 @@
-/* The audit log's format, as docs/audit.md gives it. No I/O. */
+/* The audit log's format, as docs/reference/audit.md gives it. No I/O. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
 /* Where the back ends really differ. `cloche doctor --json` gives this table to the tests, which
- * hold both the sandboxes and docs/backends.md to it. */
+ * hold both the sandboxes and docs/reference/backends.md to it. */
 #pragma once
 
 #include "backend/backend.h"

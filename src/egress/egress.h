@@ -1,5 +1,5 @@
 /* The host's end of a sandbox's network. The guest asks about names and for connections, and all is
- * decided here; docs/network.md has the rules. */
+ * decided here; docs/reference/network.md has the rules. */
 #pragma once
 
 #include "egress/net_audit.h"

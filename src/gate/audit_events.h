@@ -1,5 +1,5 @@
-/* What a run puts in the audit log; docs/audit.md lists the records. With no log, nothing is
- * written, and the functions that take a `wait` return false: there is nothing to wait for. */
+/* What a run puts in the audit log; docs/reference/audit.md lists the records. With no log, nothing
+ * is written, and the functions that take a `wait` return false: there is nothing to wait for. */
 #pragma once
 
 #include "audit/log.h"

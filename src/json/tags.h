@@ -1,5 +1,6 @@
 /* Between plain JSON and ours, where a real key spelled like the tag "$cloche" has one more "$"
- * (docs/tools.md). Both take text with no spaces between its tokens, as value_dump writes it. */
+ * (docs/reference/tools.md). Both take text with no spaces between its tokens, as value_dump writes
+ * it. */
 #pragma once
 
 #include "base/buffer.h"

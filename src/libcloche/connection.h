@@ -1,4 +1,5 @@
-/* An engine of our own, and the socket to it. Requests take turns. See docs/protocols.md. */
+/* An engine of our own, and the socket to it. Requests take turns. See docs/internals/protocols.md.
+ */
 #pragma once
 
 #include "front/rpc/message.h"

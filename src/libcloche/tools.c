@@ -4,7 +4,7 @@
 
 struct cloche_call {
     const char *tool, *key;
-    const char *outcome; /* as docs/protocols.md spells it */
+    const char *outcome; /* as docs/internals/protocols.md spells it */
     char *answer;
 };
 

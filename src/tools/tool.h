@@ -19,7 +19,7 @@ enum tool_outcome {
     TOOL_TIMED_OUT,  /* the same, because it was abandoned at its timeout */
 };
 
-/* As docs/protocols.md spells them. */
+/* As docs/internals/protocols.md spells them. */
 const char *tool_outcome_name(enum tool_outcome outcome);
 bool tool_outcome_named(struct span name, enum tool_outcome *outcome);
 
@@ -29,7 +29,7 @@ struct invocation {
     void (*done)(struct invocation *invocation, enum tool_outcome outcome, struct span answer);
     void *owner;
     /* May be NULL, and is read only while it starts. For a tool that takes them, the call's "key",
-     * "run" and "labels". For one that binds, what docs/protocols.md lists. */
+     * "run" and "labels". For one that binds, what docs/internals/protocols.md lists. */
     json_t *about;
     void *state; /* the provider's */
     uv_loop_t *loop;

@@ -1,5 +1,5 @@
-/* What the engine and the guest say to each other. docs/protocols.md tells the whole story.
- * Both ends come from one build, so there is no version to agree on. */
+/* What the engine and the guest say to each other. docs/internals/protocols.md tells the whole
+ * story. Both ends come from one build, so there is no version to agree on. */
 #pragma once
 
 #include "base/memory.h"

@@ -172,7 +172,7 @@ def test_the_manuals_table_is_the_engines(tmp_path):
     nothing = {"env": {"PATH": str(tmp_path)}}
     plain = cli_json("doctor", **nothing)["backends"]
     columns = [*plain.values(), cli_json("doctor", "--image=a", **nothing)["backends"]["gvisor"]]
-    page = (ROOT / "docs/backends.md").read_text()
+    page = (ROOT / "docs/reference/backends.md").read_text()
     rows = dict(re.findall(r"^\| .*`(\w+)`\) ((?:\| (?:yes|no) ){4})\|$", page, re.M))
     assert rows == {
         name: "".join(f"| {'yes' if column['traits'][name] else 'no'} " for column in columns)

@@ -90,7 +90,7 @@ def test_an_example_prints_what_it_shows(example, tmp_path, world):
     example.check(tmp_path, **world)
 
 
-@manual.runs("docs/library.md", "$ cc main.c")
+@manual.runs("docs/reference/library.md", "$ cc main.c")
 def test_the_c_example(example, tmp_path):
     build = ROOT / "build/release"
     subprocess.run(
@@ -106,7 +106,7 @@ def test_the_c_example(example, tmp_path):
     )
 
 
-@manual.runs("docs/mcp.md", '"command": "cloche"')
+@manual.runs("docs/reference/mcp.md", '"command": "cloche"')
 def test_the_entry_for_an_mcp_client(example):
     entry = json.loads(example.text)["mcpServers"]["cloche"]
     assert [entry["command"], entry["args"][0]] == ["cloche", "mcp"]
@@ -192,9 +192,8 @@ def whole_manual():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [
-        each.name for each in ROOT.glob("docs/*.md") if f"(docs/{each.name})" not in readme
-    ] == []
+    pages = [str(each.relative_to(ROOT)) for each in ROOT.glob("docs/**/*.md")]
+    assert [each for each in pages if f"({each})" not in readme] == []
 
 
 def test_each_make_target_that_is_named_exists():
@@ -211,7 +210,9 @@ def test_contributing_lists_every_target_that_checks_something():
 
 
 def test_includes_point_down_the_list_of_folders():
-    rows = re.findall(r"^\| (`src/.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (`src/.*?) \|", (ROOT / "docs/internals/architecture.md").read_text(), re.M
+    )
     ranks = {name: n for n, row in enumerate(rows) for name in re.findall(r"src/(\w+)", row)}
     upward = []
     for path in (ROOT / "src").rglob("*.[ch]"):

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md on `cloche serve`, `cloche mcp` and other MCP servers."""
+"""The limits of docs/reference/limits.md on `cloche serve`, `cloche mcp` and other MCP servers."""
 
 import contextlib
 import http.client

@@ -178,7 +178,7 @@ def test_first_users_who_race_agree_on_one_key(tmp_path, home):
 
 
 def test_the_verifier_in_the_docs_agrees(log, home, monkeypatch):
-    program = manual.find("docs/audit.md", "def unseal").text
+    program = manual.find("docs/reference/audit.md", "def unseal").text
     monkeypatch.setenv("CLOCHE_AUDIT_KEY", (home / "audit.key").read_text().strip())
     lines = log.read_bytes().splitlines(keepends=True)
     torn = [*lines, b'{"v":1']

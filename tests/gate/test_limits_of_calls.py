@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md on tool calls and their records, at each one's edge."""
+"""The limits of docs/reference/limits.md on tool calls and their records, at each one's edge."""
 
 import json
 import threading

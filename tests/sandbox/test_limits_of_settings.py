@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md on settings, files and a model's reply."""
+"""The limits of docs/reference/limits.md on settings, files and a model's reply."""
 
 import json
 import os

@@ -17,7 +17,7 @@ from sides import Outcome, Record
 
 pytestmark = pytest.mark.once
 
-PAGE = ROOT / "docs/compatibility.md"
+PAGE = ROOT / "docs/evidence/compatibility.md"
 PASSED = Outcome("passed", "")
 REFUSED = Outcome("failed", "PermissionError: [Errno 1] Operation not permitted")
 MEMFD = "test.test_os.MemfdCreateTests.test_memfd_create"

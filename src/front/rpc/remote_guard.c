@@ -1,5 +1,5 @@
 /* The gate of a run whose sandbox is in another engine. The SDK carries that run's questions here
- * as "data", and takes each "verdict" back. See docs/ray.md. */
+ * as "data", and takes each "verdict" back. See docs/reference/ray.md. */
 #include "front/rpc/caller.h"
 #include "front/rpc/request.h"
 #include "gate/gate.h"

@@ -1,4 +1,5 @@
-/* `cloche rpc`: the engine, spoken to over standard input and output. See docs/protocols.md. */
+/* `cloche rpc`: the engine, spoken to over standard input and output. See
+ * docs/internals/protocols.md. */
 #pragma once
 
 #include "sandbox/engine.h"

@@ -1,5 +1,5 @@
 /* The approver that asks a web service. The request and the answer are both signed, in the form
- * of the Standard Webhooks specification. docs/gate.md has the exchange. */
+ * of the Standard Webhooks specification. docs/reference/gate.md has the exchange. */
 #pragma once
 
 #include "tools/tool.h"

@@ -1,5 +1,5 @@
 /* JSON Schema, draft 2020-12, less remote references, "format" and the unevaluated* keywords.
- * The tagged values of docs/tools.md count as what they stand for. */
+ * The tagged values of docs/reference/tools.md count as what they stand for. */
 #pragma once
 
 #include "json/value.h"

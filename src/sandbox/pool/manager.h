@@ -1,5 +1,6 @@
 /* Sandboxes that are ready before they are asked for. An engine that has opened its stock keeps a
- * few for options that repeat, and as many as a hold asks for. docs/pools.md has the rules. */
+ * few for options that repeat, and as many as a hold asks for. docs/reference/pools.md has the
+ * rules. */
 #pragma once
 
 #include "sandbox/engine.h"

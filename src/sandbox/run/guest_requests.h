@@ -1,5 +1,6 @@
 /* The host's end of the program's requests. Each has a channel to itself, so no reply can go to the
- * wrong thread or process. A request is a verb, a newline and JSON; see docs/protocols.md. */
+ * wrong thread or process. A request is a verb, a newline and JSON; see
+ * docs/internals/protocols.md. */
 #pragma once
 
 #include "gate/gate.h"

@@ -1,6 +1,6 @@
 """Run CPython's and numpy's own suites outside and inside the sandbox, and compare each test.
 
-docs/compatibility.md has the method. What each side did is kept in build/compat.
+docs/evidence/compatibility.md has the method. What each side did is kept in build/compat.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The kinds of difference that the sandbox makes on purpose. docs/compatibility.md has each."""
+"""The differences that the sandbox makes on purpose. See docs/evidence/compatibility.md."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The fault suite: see docs/faults.md. Needs root, Docker and `make test-release`.
+# The fault suite: see docs/evidence/faults.md. Needs root, Docker and `make test-release`.
 # Arguments are passed on to pytest, which also takes --seed, --rounds and --every-step.
 set -eu
 cd "$(dirname "$0")/../../.."
