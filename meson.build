@@ -43,7 +43,11 @@ else
   subdir('man')
   install_data('packaging/apparmor-profile')
 endif
-install_subdir('python/cloche', install_dir: sdk_folder, exclude_directories: '__pycache__')
+bytecode_folders = []
+foreach package : ['', '_tools', '_transport', 'integrations', 'integrations/_ray']
+  bytecode_folders += package / '__pycache__'
+endforeach
+install_subdir('python/cloche', install_dir: sdk_folder, exclude_directories: bytecode_folders)
 
 if get_option('tests')
   subdir('tests/unit')

@@ -25,8 +25,8 @@ BINARY = os.environ.setdefault("CLOCHE_BINARY", str(ROOT / "build/release/src/cl
 sys.path.insert(0, str(ROOT / "python"))
 
 import cloche  # noqa: E402
-from cloche._engine import shared_engine  # noqa: E402
 from cloche._toolkit import describe_tools  # noqa: E402
+from cloche._transport._engine import shared_engine  # noqa: E402
 
 MB = 1_000_000
 # Caches and page faults make large inputs somewhat dearer. Quadratic work would give 100.

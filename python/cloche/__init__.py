@@ -3,19 +3,19 @@
 from ._agent import Agent, Answer, Chat, ModelError, Step
 from ._approval import ApprovalQueue, ApprovalRequest, Decision, WebhookApprover
 from ._attempt import Attempt
-from ._call import Call
 from ._errors import ConfigError, Error, FileError, NotDone, SandboxError
+from ._extract_code import CodeBlock, extract_code
 from ._gate import BudgetEvent, Gate, ToolCall
 from ._job import Job
-from ._langchain import from_langchain
-from ._mcp import McpTools, mcp_tools
 from ._pool import AsyncPool, Pool
-from ._reply import CodeBlock, extract_code
 from ._result import Result
 from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
 from ._toolkit import sandbox_tools
-from ._tools import Tool, tool
+from ._tools._call import Call
+from ._tools._langchain import from_langchain
+from ._tools._mcp import McpTools, mcp_tools
+from ._tools._tool import Tool, tool
 
 __version__ = "0.1.0"
 __all__ = [

@@ -10,16 +10,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from ._attempt import Attempt
-from ._engine import Event, shared_engine
 from ._errors import ConfigError, Error
 from ._gate import Gate, Settle
-from ._gated import GatedRequest, Resumable, attempt_to
+from ._gated_request import GatedRequest, Resumable, attempt_to
 from ._model import Messages, answer_from, model_function
-from ._request import Request
 from ._result import Record, Result, as_json, revived
 from ._run import as_bytes, gate_for, with_interpreters
-from ._settings import current_folder, plain_copy
-from ._tools import Function
+from ._tools._tool import Function
+from ._transport._engine import Event, shared_engine
+from ._transport._request import Request
+from ._transport._settings import current_folder, plain_copy
 
 _VARIABLES = [
     f"{provider}_{what}"

@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, Union
 
-from ._engine import Engine, Event
 from ._errors import ConfigError
-from ._request import Request
 from ._run import Content, as_bytes
+from ._transport._engine import Engine, Event
+from ._transport._request import Request
 
 Path = Union[str, bytes, "os.PathLike[str]"]
 

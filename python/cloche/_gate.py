@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
 
 from ._approval import ApprovalRequest, Decision, WebhookApprover
-from ._engine import Event, shared_engine
 from ._errors import ConfigError
-from ._langchain import from_langchain, is_langchain_tool
-from ._mcp import McpTools
-from ._settings import current_folder, plain_copy
-from ._tools import Function, Tool, tool
+from ._tools._langchain import from_langchain, is_langchain_tool
+from ._tools._mcp import McpTools
+from ._tools._tool import Function, Tool, tool
+from ._transport._engine import Event, shared_engine
+from ._transport._settings import current_folder, plain_copy
 
 Rule = Union[str, Mapping[str, Any]]
 Approver = Union[Callable[[ApprovalRequest], object], WebhookApprover, Mapping[str, Any], str]

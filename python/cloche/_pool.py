@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import SandboxError
 from ._gate import Gate
-from ._hold import Hold, check_trial
 from ._job import AHEAD, Job, Outcome, Work, as_job, check_jobs
-from ._map_runs import MapRuns
+from ._pool_core import PoolCore, check_trial
+from ._pool_map import MapRuns
 from ._result import Result
 from ._run import Content, gate_for
 from ._sandbox import AsyncSandbox, Sandbox
-from ._tools import Function
+from ._tools._tool import Function
 
 if TYPE_CHECKING:
     import asyncio
 
 
-class _Holder(abc.ABC):
+class _PoolBase(abc.ABC):
     def __init__(
         self,
         size: int | None = None,
@@ -34,15 +34,15 @@ class _Holder(abc.ABC):
         gate: Gate | None = None,
         **options: Any,
     ) -> None:
-        self._hold = Hold(size, preload, gate_for(tools, gate), options)
-        self.size = self._hold.size
+        self._core = PoolCore(size, preload, gate_for(tools, gate), options)
+        self.size = self._core.size
         self._begin()
 
     @abc.abstractmethod
     def _begin(self) -> None: ...
 
 
-class Pool(_Holder):
+class Pool(_PoolBase):
     """Keeps fresh sandboxes ready. Each run gets one of its own, which is gone afterwards.
 
     `size` is how many run at once, by default one for each core. `preload` names modules to have
@@ -52,9 +52,9 @@ class Pool(_Holder):
     def _begin(self) -> None:
         self._slots = threading.Semaphore(self.size)
         try:
-            if opening := self._hold.opening():
+            if opening := self._core.opening():
                 opening.wait()
-            if trial := self._hold.trial():
+            if trial := self._core.trial():
                 check_trial(trial.wait())
         except BaseException:
             self.close()
@@ -69,13 +69,13 @@ class Pool(_Holder):
     @property
     def ready(self) -> int:
         """How many sandboxes are waiting."""
-        self._hold.renew()
-        return int(self._hold.about("count_pool").wait()["ready"])
+        self._core.renew()
+        return int(self._core.about("count_pool").wait()["ready"])
 
     def run(self, code: Content, **keywords: Any) -> Result:
         """As `cloche.run`. Options other than the timeouts and labels cost it the ready sandbox."""
         with self._slots:
-            return self._hold.run(Job(code, **keywords)).wait()
+            return self._core.run(Job(code, **keywords)).wait()
 
     def map(self, jobs: Iterable[Work], *, return_exceptions: bool = False) -> Iterator[Any]:
         """Give the result of each job, in order. Jobs are taken only a little ahead of that.
@@ -84,7 +84,7 @@ class Pool(_Holder):
         Closing the iterator cancels the runs that are under way.
         """
         check_jobs(jobs)
-        return self._results(MapRuns(self._hold, self._slots, iter(jobs)), return_exceptions)
+        return self._results(MapRuns(self._core, self._slots, iter(jobs)), return_exceptions)
 
     @staticmethod
     def _results(mapping: MapRuns, return_exceptions: bool) -> Iterator[Outcome]:
@@ -100,16 +100,16 @@ class Pool(_Holder):
 
     def sandbox(self, **keywords: Any) -> Sandbox:
         """Open a sandbox with the pool's options. It does not count towards `size`."""
-        return Sandbox(**self._hold.for_sandbox(keywords))
+        return Sandbox(**self._core.for_sandbox(keywords))
 
     def close(self) -> None:
         """Remove the sandboxes that are waiting. Runs and open sandboxes go on."""
-        if closing := self._hold.closing():
+        if closing := self._core.closing():
             with contextlib.suppress(SandboxError):  # they have ended with their engine
                 closing.wait()
 
 
-class AsyncPool(_Holder):
+class AsyncPool(_PoolBase):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
 
     def _begin(self) -> None:
@@ -117,9 +117,9 @@ class AsyncPool(_Holder):
 
     async def __aenter__(self) -> AsyncPool:
         try:
-            if opening := self._hold.opening():
+            if opening := self._core.opening():
                 await opening.wait_async()
-            if trial := self._hold.trial():
+            if trial := self._core.trial():
                 check_trial(await trial.wait_async())
         except BaseException:
             await self.close()
@@ -134,7 +134,7 @@ class AsyncPool(_Holder):
 
         self._slots = self._slots or asyncio.Semaphore(self.size)
         async with self._slots:
-            return await self._hold.run(Job(code, **keywords)).wait_async()
+            return await self._core.run(Job(code, **keywords)).wait_async()
 
     async def map(
         self, jobs: Iterable[Work] | AsyncIterable[Work], *, return_exceptions: bool = False
@@ -165,10 +165,10 @@ class AsyncPool(_Holder):
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def sandbox(self, **keywords: Any) -> AsyncSandbox:
-        return AsyncSandbox(**self._hold.for_sandbox(keywords))
+        return AsyncSandbox(**self._core.for_sandbox(keywords))
 
     async def close(self) -> None:
-        if closing := self._hold.closing():
+        if closing := self._core.closing():
             with contextlib.suppress(SandboxError):
                 await closing.wait_async()
 

@@ -9,13 +9,13 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Union
 
-from ._engine import Engine, Event, shared_engine
 from ._errors import ConfigError
 from ._gate import Gate
-from ._gated import GatedRequest, Resumable, attempt_to
+from ._gated_request import GatedRequest, Resumable, attempt_to
 from ._result import Result
-from ._settings import current_folder
-from ._tools import Function
+from ._tools._tool import Function
+from ._transport._engine import Engine, Event, shared_engine
+from ._transport._settings import current_folder
 
 Content = Union[str, bytes]
 OutputCallback = Callable[[str, str], object]

@@ -9,10 +9,10 @@ from typing import IO, Any
 from ._errors import SandboxError
 from ._files import Path
 from ._gate import Gate
-from ._handle import Handle
 from ._result import Record, Result
 from ._run import Content
-from ._tools import Function
+from ._sandbox_core import SandboxCore
+from ._tools._tool import Function
 
 _READ_LIMIT = 1 << 30
 
@@ -26,8 +26,8 @@ class Sandbox:
     def __init__(
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
-        self._handle = Handle(tools, gate, options)
-        self._handle.opening().result().raise_if_error()
+        self._core = SandboxCore(tools, gate, options)
+        self._core.opening().result().raise_if_error()
 
     def __enter__(self) -> Sandbox:
         return self
@@ -39,45 +39,45 @@ class Sandbox:
         """Run one turn. It takes what `cloche.run` does, but of the options only `timeout`,
         `cpu_timeout` and `labels`. With `resume="previous"` it repeats no effect of the earlier
         turns that had that too."""
-        return self._handle.run(code, keywords).wait()
+        return self._core.run(code, keywords).wait()
 
     def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
         """Run an installed program, given as a list. A string goes to the shell."""
-        return self._handle.exec(command, keywords).wait()
+        return self._core.exec(command, keywords).wait()
 
     def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
         """Write text, bytes, or all of an open file. Folders are made as needed."""
-        self._handle.write(path, data).wait()
+        self._core.write(path, data).wait()
 
     def read_file(
         self, path: Path, *, limit: int = _READ_LIMIT, into: IO[bytes] | None = None
     ) -> bytes:
         """Return a file's bytes or, with `into`, write them there. Raises past `limit` bytes."""
-        return bytes(self._handle.read(path, limit, into).wait())
+        return bytes(self._core.read(path, limit, into).wait())
 
     def list_files(self, path: Path = ".", *, recursive: bool = False) -> list[str]:
         """Return the names in a folder or, if `recursive`, the paths of the files beneath it."""
-        return list(self._handle.list(path, recursive).wait())
+        return list(self._core.list(path, recursive).wait())
 
     def install(self, *packages: str | Sequence[str]) -> Result:
         """Install packages from wheels that the host fetches. The next turn can import them."""
-        return self._handle.install(packages)
+        return self._core.install(packages)
 
     def stats(self) -> Record:
         """Return `memory_bytes`, `peak_memory_bytes`, `disk_bytes`, `cpu_ms` and `processes`."""
-        return Record(self._handle.plain("stats").wait()["stats"])
+        return Record(self._core.plain("stats").wait()["stats"])
 
     def cancel(self) -> None:
         """Interrupt the turn that is running, if one is."""
-        self._handle.plain("interrupt").wait()
+        self._core.plain("interrupt").wait()
 
     def reset(self) -> None:
         """Start afresh, with no variables, processes or files but those of the host's folders."""
-        self._handle.plain("reset").wait()
+        self._core.plain("reset").wait()
 
     def close(self) -> None:
         """End all that is in the sandbox, and remove it. Closing twice does no harm."""
-        if closing := self._handle.close():
+        if closing := self._core.close():
             with contextlib.suppress(SandboxError):  # it has ended with its engine
                 closing.wait()
 
@@ -88,16 +88,16 @@ class AsyncSandbox:
     def __init__(
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
-        self._handle = Handle(tools, gate, options)
+        self._core = SandboxCore(tools, gate, options)
 
-    async def _opened(self) -> Handle:
+    async def _opened(self) -> SandboxCore:
         import asyncio
 
-        opening = self._handle.opening()
+        opening = self._core.opening()
         if not opening.done():
             await asyncio.wrap_future(opening)
         opening.result().raise_if_error()
-        return self._handle
+        return self._core
 
     async def __aenter__(self) -> AsyncSandbox:
         await self._opened()
@@ -138,6 +138,6 @@ class AsyncSandbox:
         await (await self._opened()).plain("reset").wait_async()
 
     async def close(self) -> None:
-        if closing := self._handle.close():
+        if closing := self._core.close():
             with contextlib.suppress(SandboxError):
                 await closing.wait_async()

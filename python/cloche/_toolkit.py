@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from ._engine import shared_engine
 from ._errors import ConfigError, Error
 from ._gate import Gate
 from ._install import check_names
-from ._request import Request
 from ._result import shorten
 from ._sandbox import Sandbox
+from ._transport._engine import shared_engine
+from ._transport._request import Request
 
 _READ_MAX = 16 << 20
 _SHOWN_MAX = 20_000
@@ -111,12 +111,12 @@ def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
         Args:
             packages: Their names, each with a version if need be.
         """
-        check_allowed(packages, box._handle._options.get("allow_packages") or ())
+        check_allowed(packages, box._core._options.get("allow_packages") or ())
         box.install(packages)
         return f"installed {', '.join(packages)}"
 
     summary, _, arguments = (run_code.__doc__ or "").partition("\n\n")
-    stubs = describe_tools(box._handle._gate).rstrip().replace("\n", "\n        ")
+    stubs = describe_tools(box._core._gate).rstrip().replace("\n", "\n        ")
     run_code.__doc__ = f"{summary}{stubs}\n\n{arguments}"
     functions = (run_code, run_shell, read_file, write_file, list_files, install_packages)
     return [_telling_failures(each) for each in functions]

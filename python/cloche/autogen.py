@@ -22,17 +22,17 @@ from autogen_ext.code_executors._common import CommandLineCodeResult, build_pyth
 from autogen_ext.tools.code_execution import PythonCodeExecutionTool
 from pydantic import BaseModel, SecretStr
 
-from ._adapting import add_line, merged_output
-from ._containers import Container, Volume, hosts_file, read_container
 from ._errors import ConfigError
 from ._gate import Gate
-from ._logs import Log
 from ._result import Record, Result, shorten, show
 from ._run import gate_for
 from ._sandbox import AsyncSandbox
-from ._settings import plain_copy
 from ._toolkit import describe_tools
-from ._tools import Function
+from ._tools._tool import Function
+from ._transport._settings import plain_copy
+from .integrations._autogen_log import Log
+from .integrations._common import add_line, merged_output
+from .integrations._docker_kwargs import Container, Volume, hosts_file, read_container
 
 __all__ = ["ClocheCodeExecutor", "ClocheCodeExecutorConfig"]
 

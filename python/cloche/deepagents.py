@@ -9,9 +9,9 @@ from typing import Any
 from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
 from deepagents.backends.sandbox import BaseSandbox
 
-from ._adapting import merged_output
 from ._errors import ConfigError
 from ._sandbox import Sandbox
+from .integrations._common import merged_output
 
 __all__ = ["ClocheSandbox"]
 

@@ -16,18 +16,18 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.tools import StructuredTool
 
-from ._adapting import GateOrSettings, gate_with
 from ._agent import Agent, Answer
 from ._approval import ApprovalRequest, Decision
-from ._bare_names import served_as, under_both_names
 from ._errors import ConfigError
 from ._gate import Gate
-from ._langchain import from_langchain, is_langchain_tool
-from ._mcp import McpTools, mcp_tools
 from ._model import text_of
 from ._sandbox import Sandbox
 from ._toolkit import describe_tools, sandbox_tools
-from ._tools import Tool, tool
+from ._tools._langchain import from_langchain, is_langchain_tool
+from ._tools._mcp import McpTools, mcp_tools
+from ._tools._tool import Tool, tool
+from .integrations._common import GateOrSettings, gate_with
+from .integrations._mcp_names import served_as, under_both_names
 
 __all__ = ["CodeActionAgent", "build_agent"]
 

@@ -16,24 +16,24 @@ from typing import Any
 import ray
 from tqdm.auto import tqdm
 
-from . import _ray_node
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate
-from ._guard import shared_paths
 from ._job import AHEAD, Job, Work, as_job, check_jobs
-from ._ray_mail import PostOffice
-from ._ray_node import Lost, Order
-from ._ray_run import NodeRun, Plan, outcome_of
-from ._ray_sandbox import RemoteSandbox
 from ._result import Result
 from ._run import Content, gate_for
-from ._settings import plain_copy
-from ._tools import Function
+from ._tools._tool import Function
+from ._transport._settings import plain_copy
+from .integrations._ray import _node
+from .integrations._ray._channel import DriverChannel
+from .integrations._ray._driver import NodeRun, Plan, outcome_of
+from .integrations._ray._node import Lost, RunRequest
+from .integrations._ray._remote_gate import shared_paths
+from .integrations._ray._sandbox import RemoteSandbox
 
 __all__ = ["Pool", "RemoteSandbox"]
 
 # Only the driver may try again: it has the journal of what has been done.
-_serve: Any = ray.remote(max_retries=0)(_ray_node.serve)
+_serve: Any = ray.remote(max_retries=0)(_node.serve)
 
 
 def _check_count(name: str, count: object, least: int) -> None:
@@ -87,7 +87,7 @@ class Pool:
         except (TypeError, ValueError) as error:
             raise ConfigError(f"ray_options: {error}") from None
         self._settings = json.dumps(self._options)
-        self._post: PostOffice | None = PostOffice()
+        self._post: DriverChannel | None = DriverChannel()
         outcome_of(self._task.remote(self._settings, None).future())
 
     def __enter__(self) -> Pool:
@@ -122,12 +122,12 @@ class Pool:
         """Take no more runs. Those under way, and open sandboxes, go on."""
         self._post = None
 
-    def _open_post(self) -> PostOffice:
+    def _open_post(self) -> DriverChannel:
         if not (post := self._post):
             raise SandboxError("the pool is closed")
         return post
 
-    def _carry(self, order: Order) -> tuple[Future[Any], Callable[[], object]]:
+    def _carry(self, order: RunRequest) -> tuple[Future[Any], Callable[[], object]]:
         reply = self._task.remote(self._settings, order)
         # Ray's gentle cancel cannot wake a thread that waits. The worker's end ends its sandbox.
         return reply.future(), lambda: ray.cancel(reply, force=True)

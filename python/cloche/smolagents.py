@@ -11,14 +11,14 @@ from typing import Any
 from smolagents import FinalAnswerTool
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
-from ._adapting import GateOrSettings, add_line, gate_with, merged_output
 from ._errors import ConfigError
 from ._gate import Gate
-from ._langchain import from_langchain
-from ._resolve import parameters_of
 from ._result import Result, shorten
 from ._sandbox import Sandbox
-from ._tools import Tool, tool
+from ._tools._langchain import from_langchain
+from ._tools._resolve import parameters_of
+from ._tools._tool import Tool, tool
+from .integrations._common import GateOrSettings, add_line, gate_with, merged_output
 
 __all__ = ["ClocheExecutor"]
 

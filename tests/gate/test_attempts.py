@@ -12,7 +12,7 @@ import threading
 import pytest
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import ROOT, SDK_ENV
 from support.gate import Shop, governed, statuses
 from support.mock_llm import program

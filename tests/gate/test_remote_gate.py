@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 import cloche
-from cloche._engine import Event
-from cloche._guard import Guard, StandIn, joined, outline_of
+from cloche._transport._engine import Event
+from cloche.integrations._ray._remote_gate import GateProxy, GateServer, joined, outline_of
 
 
 @cloche.tool
@@ -23,7 +23,7 @@ def respond(answer, verdict):
 
 def relayed(code, gate, resume=None):
     inbox = queue.SimpleQueue()
-    guard = Guard(code, gate, resume, {})
+    guard = GateServer(code, gate, resume, {})
     guard.start(inbox.put, None)
 
     def ask(step, body):
@@ -32,7 +32,7 @@ def relayed(code, gate, resume=None):
         return answer
 
     with ThreadPoolExecutor(1) as thread:
-        program = thread.submit(cloche.run, code, gate=StandIn(outline_of(gate), ask))
+        program = thread.submit(cloche.run, code, gate=GateProxy(outline_of(gate), ask))
         program.add_done_callback(inbox.put)
         while (item := inbox.get()) is not program:
             guard.handle(item) if isinstance(item, Event) else guard.ask(*item)
@@ -69,4 +69,4 @@ def test_its_effects_are_replayed():
 @pytest.mark.parametrize("answer", [lambda: 1 / 0, lambda: ["perhaps", ""], lambda: True])
 def test_no_program_starts_unless_its_gate_says_so(answer):
     with pytest.raises(cloche.SandboxError):
-        cloche.run("1", gate=StandIn({}, lambda step, body: answer()))
+        cloche.run("1", gate=GateProxy({}, lambda step, body: answer()))

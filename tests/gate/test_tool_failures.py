@@ -22,7 +22,7 @@ import requests
 import urllib3
 
 import cloche
-from cloche._failures import outcome_of
+from cloche._tools._failures import outcome_of
 from support.common import run
 from support.unreliable_server import ANSWERS, outcome_against
 

@@ -13,7 +13,7 @@ import pytest
 
 import cloche
 from boundary.test_parent_death import Host
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import wait_until
 from support.isolation import descendants
 

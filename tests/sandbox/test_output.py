@@ -47,7 +47,7 @@ def test_host_memory_stays_flat_however_much_is_printed(on_output):
         for size in ("20M", "1000M"):
             result = cloche.run(f"head -c {{size}} /dev/zero", language="sh", on_output={on_output})
             assert result.status == "ok", result.notes
-            for pid in (os.getpid(), cloche._engine.shared_engine().pid):
+            for pid in (os.getpid(), cloche._transport._engine.shared_engine().pid):
                 print(re.search(r"VmHWM:\\s*(\\d+)", open(f"/proc/{{pid}}/status").read())[1])
     """
     peaks_kib = subprocess.check_output([sys.executable, "-c", script], env=SDK_ENV).split()

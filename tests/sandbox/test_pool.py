@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import SDK_ENV, wait_until
 from support.forked import IS_FORKED, templates
 from support.isolation import descendants, is_running
@@ -183,7 +183,7 @@ print(any(cloche.run(IS_FORKED, templates=False).value for _ in range(10)))
 
 def test_a_pool_outlasts_its_engine_and_works_in_a_fork_of_the_caller():
     script = """
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 with cloche.Pool(1) as pool:
     engine = shared_engine()
     os.kill(engine.pid, 9)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import wait_until
 
 pytestmark = [pytest.mark.also_unprivileged, pytest.mark.also_forked]

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cloche
-from cloche._outbox import Outbox
+from cloche._transport._writer import PipeWriter
 
 
 def test_a_thread_local_of_a_tool_reaches_no_other_run(box):
@@ -31,7 +31,7 @@ def test_a_context_variable_that_a_call_sets_reaches_no_other_call():
 
 def test_short_and_long_messages_stay_whole_and_in_order_behind_a_full_pipe():
     ours, theirs = os.pipe()
-    outbox = Outbox(theirs)
+    outbox = PipeWriter(theirs)
     sizes = [1, 3000, 1, 1, 300_000, 1, 5000] * 30
 
     def send(sender):

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import SDK_ENV, run, run_ok
 
 
@@ -65,7 +65,7 @@ def test_runs_leave_no_descriptors_in_the_engine():
         import cloche, os, time
         def descriptors_after(runs):
             for _ in range(runs): cloche.run("echo", language="sh")
-            return len(os.listdir(f"/proc/{cloche._engine.shared_engine().pid}/fd"))
+            return len(os.listdir(f"/proc/{cloche._transport._engine.shared_engine().pid}/fd"))
         at_first = descriptors_after(1)
         descriptors_after(20)
         while descriptors_after(0) > at_first: time.sleep(0.01)
@@ -77,8 +77,8 @@ def test_the_engine_outlives_the_thread_that_started_it():
     script = """
         import cloche, threading
         first = threading.Thread(target=cloche.run, args=["1"]); first.start(); first.join()
-        pid = cloche._engine.shared_engine().pid
-        print(cloche.run("2").value, cloche._engine.shared_engine().pid == pid)
+        pid = cloche._transport._engine.shared_engine().pid
+        print(cloche.run("2").value, cloche._transport._engine.shared_engine().pid == pid)
     """
     assert script_output(script) == "2 True\n"
 

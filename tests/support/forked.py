@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 
 IS_FORKED = "__import__('sys').modules['_cloche_entry'].__file__.endswith('template.py')"
 _NOT_OPTIONS = {"tools", "gate", "resume", "language", "stdin", "files", "on_output"}

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 
-from cloche._failures import outcome_of
+from cloche._tools._failures import outcome_of
 
 _HEAD = b"HTTP/1.1 %d X\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 _BODY = b'{"error": {"message": "no"}}'

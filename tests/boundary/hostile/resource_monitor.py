@@ -11,7 +11,7 @@ from unittest import mock
 from fake_guest import BINARIES
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 
 FIGURES = {}
 

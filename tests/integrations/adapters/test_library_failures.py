@@ -14,7 +14,7 @@ import pytest
 import sqlalchemy
 import stripe
 
-from cloche._failures import outcome_of
+from cloche._tools._failures import outcome_of
 from support.unreliable_server import ANSWERS, outcome_against
 
 

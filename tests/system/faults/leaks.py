@@ -9,8 +9,8 @@ import signal
 import threading
 import time
 
-from cloche._engine import shared_engine
-from cloche._request import Request
+from cloche._transport._engine import shared_engine
+from cloche._transport._request import Request
 from support.common import cli
 from support.isolation import Cgroups, command_line, descendants
 

@@ -18,7 +18,7 @@ from supervisor import supervising
 from workloads import CommandEffectCounter, EffectCounter, McpEffectCounter, Workload, assert_works
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support import mock_network
 from support.common import BINARY, SDK_ENV
 from support.isolation import result_behind, with_read_only_cgroups
@@ -307,7 +307,7 @@ def test_the_command_at_each_limit(tally):
 
 BLINDED = """
 import cloche, resource, sys
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 def blind():
     resource.prlimit(shared_engine().pid, resource.RLIMIT_NOFILE, (3, most))

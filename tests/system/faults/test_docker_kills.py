@@ -14,7 +14,7 @@ from load import Load
 from workloads import EffectCounter, assert_works
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support import dockerd, images
 from support.gate import script
 

@@ -11,7 +11,7 @@ from load import Load, one_of
 from workloads import CommandEffectCounter, EffectCounter, McpEffectCounter
 
 import cloche
-from cloche._engine import shared_engine
+from cloche._transport._engine import shared_engine
 from support.common import BINARY, wait_until
 from support.gate import configure, script
 
@@ -94,7 +94,7 @@ def test_an_open_sandbox_says_once_that_its_engine_was_lost():
     with cloche.Sandbox() as box:
         box.run("n = 1; open('f', 'w').close()")
         leaks.kill(shared_engine().pid)
-        wait_until(lambda: not box._handle._engine.is_alive)
+        wait_until(lambda: not box._core._engine.is_alive)
         assert box.list_files() == []
         result = box.run("n")
         assert result.error.type == "NameError"

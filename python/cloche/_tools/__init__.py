@@ -1,0 +1,1 @@
+"""Python functions as tools: their schemas, arguments, execution and return values."""

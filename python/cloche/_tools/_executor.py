@@ -1,0 +1,241 @@
+"""Runs the caller's functions for the engine: in parallel, and in the caller's context."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+import os
+import queue
+import re
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .. import _values
+from ._call import Call
+from ._failures import outcome_of
+from ._tool import Bound, Outcome, RawTool, Tool
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
+HandOver = Callable[[Callable[[], None]], None]
+
+_LINGER_S = 0.05
+_SECRET_LENGTH_LEAST = 8
+# The parameters of a statement in SQLAlchemy's errors, and the input in Pydantic's.
+_QUOTED_DATA = re.compile(r"\n\[parameters: .*|, input_value=.*(?=, input_type=)")
+
+
+class _SpareLoop:
+    """An event loop for the async functions of callers that have none to lend."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: AbstractEventLoop | None = None
+
+    def get(self) -> AbstractEventLoop:
+        import asyncio
+
+        with self._lock:
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                run = self._loop.run_forever
+                threading.Thread(target=run, name="cloche-loop", daemon=True).start()
+            return self._loop
+
+
+_spare_loop = _SpareLoop().get
+
+
+class _Threads:
+    """Starting a thread costs more than the rest of a call, so one waits briefly for the next.
+
+    It serves one context, and so one run: what a tool leaves in a thread-local reaches no other.
+    """
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        # By the id of a context, which the thread keeps alive. Whoever pops an inbox owns it.
+        self._idle: dict[int, queue.SimpleQueue[Callable[[], None]]] = {}
+        self._lock = threading.Lock()
+
+    def run(self, context: contextvars.Context, work: Callable[[], None]) -> None:
+        with self._lock:
+            inbox = self._idle.pop(id(context), None)
+        if not inbox:
+            inbox = queue.SimpleQueue()
+            threading.Thread(
+                target=self._serve, args=[context, inbox], name="cloche-call", daemon=True
+            ).start()
+        inbox.put(work)
+
+    def _serve(self, context: contextvars.Context, inbox: queue.SimpleQueue[Any]) -> None:
+        key = id(context)
+        while True:
+            try:
+                work = inbox.get(timeout=_LINGER_S)
+            except queue.Empty:
+                with self._lock:
+                    if self._idle.get(key) is inbox:
+                        del self._idle[key]
+                        return
+                continue
+            context.copy().run(work)
+            del work
+            with self._lock:
+                if self._idle.setdefault(key, inbox) is not inbox:
+                    return
+
+
+_in_a_thread = _Threads().run
+
+
+def _message(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def describe(error: BaseException) -> str:
+    """Return the type and the message, which tell nothing of the host's code."""
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        return type(error).__name__
+
+
+def _describe_failure(tool: Tool, error: BaseException) -> str:
+    """Leave out the data that libraries quote, and what the caller bound to the tool."""
+    text = _QUOTED_DATA.sub("", describe(error))
+    function = tool.function
+    while isinstance(function, functools.partial):
+        for value in (*function.args, *function.keywords.values()):
+            if isinstance(value, str) and len(value.strip()) >= _SECRET_LENGTH_LEAST:
+                text = text.replace(value.strip(), "[redacted]")
+        function = function.func
+    return text
+
+
+async def _await(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except SystemExit as error:  # which would stop the loop
+        raise RuntimeError(describe(error)) from None
+
+
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
+def _fulfil(future: Future[T], function: Callable[[], T]) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
+    try:
+        future.set_result(function())
+    except Exception as error:
+        future.set_exception(error)
+    except BaseException as error:  # such as KeyboardInterrupt, which is the caller's to see
+        future.set_exception(ConnectionAbortedError(f"it was interrupted by {describe(error)}"))
+        raise
+
+
+class Invocation:
+    """One call. It has a thread of its own, which waits on the event loop for an async function.
+
+    For an inline tool, `hand_over` passes work to the thread that waits for the run.
+    """
+
+    def __init__(self, loop: AbstractEventLoop | None, hand_over: HandOver | None = None) -> None:
+        self._loop = loop
+        self._hand_over = hand_over
+        self._future: Future[Any] | None = None
+        self._abandoned = False
+
+    def start(self, context: contextvars.Context, work: Callable[[], None]) -> None:
+        _in_a_thread(context, work)
+
+    def abandon(self) -> None:
+        """Cancel an async function. A plain one cannot be stopped, and runs to its end."""
+        self._abandoned = True
+        if self._future:
+            self._future.cancel()
+
+    def settle(self, returned: Any) -> Any:
+        """Return what a function returned, or what it comes to if that is awaitable or a future."""
+        if inspect.isawaitable(returned):
+            import asyncio
+
+            returned = asyncio.run_coroutine_threadsafe(
+                _await(returned), self._loop or _spare_loop()
+            )
+        if not isinstance(returned, Future):
+            return returned
+        return self._cancel_if_abandoned(returned).result()
+
+    def _cancel_if_abandoned(self, future: Future[Any]) -> Future[Any]:
+        self._future = future
+        if self._abandoned:
+            future.cancel()
+        return future
+
+    def run_callback(self, callback: Callable[[Any, Any], object], message: bytes) -> Outcome:
+        try:
+            return "returned", _values.encode(callback(_values.decode(message), self.settle))
+        except BaseException as error:
+            return "raised", _message(describe(error))
+
+    def _on_tools_thread(self, function: Callable[[], T]) -> T:
+        if not self._hand_over:
+            return function()
+        future: Future[T] = self._cancel_if_abandoned(Future())
+        self._hand_over(functools.partial(_fulfil, future, function))
+        return future.result()
+
+    def bind(self, tool: Tool, arguments: bytes, keep: Callable[[Bound], None]) -> Outcome:
+        def work() -> bytes:
+            keep(bound := tool._bind(_values.decode(arguments)))
+            return bound.encode()
+
+        try:
+            return "returned", self._on_tools_thread(work)
+        except BaseException as error:
+            return "rejected", _message(str(error) or describe(error))
+
+    def run_tool(self, tool: Tool, arguments: bytes, call: Call | None) -> Outcome:
+        """For a tool whose arguments the engine has bound."""
+        if isinstance(tool.function, RawTool):
+            return tool.function.forward(arguments, self._cancel_if_abandoned(Future()))
+        try:
+            bound = tool._bind(_values.decode(arguments))
+        except Exception as error:
+            return "rejected", _message(f"bad arguments for {tool.name}: {error}")
+        return self.run_bound(tool, bound, call)
+
+    def run_bound(self, tool: Tool, bound: Bound, call: Call | None) -> Outcome:
+        try:
+            result = self.settle(self._on_tools_thread(functools.partial(bound.invoke, call)))
+            if isinstance(result, Iterator):
+                result = self._on_tools_thread(functools.partial(list, result))
+            elif isinstance(result, AsyncIterator):
+                result = self.settle(_collect(result))
+        except BaseException as error:
+            return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
+        try:
+            return "returned", self._on_tools_thread(functools.partial(tool._encode_result, result))
+        except Exception as error:
+            return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")
+
+    def _outcome_of(self, tool: Tool, error: BaseException) -> str:
+        # A tool that was cancelled under our feet stopped at a point that nobody knows.
+        if self._future is not None and self._future.cancelled():
+            return "lost"
+        return "raised" if tool.read_only else outcome_of(error)

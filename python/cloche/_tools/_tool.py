@@ -1,0 +1,182 @@
+"""Host functions as tools."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypedDict, overload
+
+from .._errors import ConfigError
+from . import _returns
+from ._binding import Binder, Signature
+from ._binding import Bound as Bound
+from ._pydantic import Schema
+from ._schema import SchemaWriter
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Function = Callable[..., Any]
+Outcome = tuple[str, bytes]
+
+
+class RawTool(abc.ABC):
+    """A tool's function that is served elsewhere, and so takes and gives JSON as it is."""
+
+    #: What its tool's definition has besides the keywords of `tool`.
+    traits: Mapping[str, Any]
+
+    @abc.abstractmethod
+    def forward(self, arguments: bytes, abandoned: Future[None]) -> Outcome:
+        """Make the call, and give it up if `abandoned` is cancelled."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tool:
+    """A function that a program may call, and what the gate knows of it. Made by `tool`."""
+
+    function: Function
+    name: str
+    description: str
+    input_schema: Mapping[str, Any] | None = None
+    read_only: bool = False
+    irreversible: bool = False
+    cost: float = 1
+    timeout: float | str | None = None
+    key: Sequence[str] | None = None
+    idempotent: bool = False
+    inline: bool = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function directly. No gate is involved."""
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+        if instance is None:
+            return self
+        return dataclasses.replace(self, function=types.MethodType(self.function, instance))
+
+    @functools.cached_property
+    def _binder(self) -> Binder:
+        if isinstance(self.function, Binder):
+            return self.function
+        try:
+            return Signature(self.function, self.input_schema)
+        except ConfigError as error:
+            raise ConfigError(f"tool {self.name!r}: {error}") from error
+
+    @functools.cached_property
+    def _encode_result(self) -> Callable[[Any], bytes]:
+        """Encodes a result as the return hint describes it. Raises if it cannot be sent."""
+        return _returns.encoder(self._binder.return_hint())
+
+    def _describe_result(self) -> Schema | None:
+        """What the return hint says, for a model to read."""
+        writer = SchemaWriter(for_result=True)
+        return writer.finish(writer.write(self._binder.return_hint())) or None
+
+    @functools.cached_property
+    def _definition(self) -> dict[str, Any]:
+        """The tool as the engine takes it."""
+        traits = ("name", "description", "read_only", "irreversible", "cost", "timeout")
+        own = {trait: getattr(self, trait) for trait in traits}
+        if self.input_schema is not None:
+            own["input_schema"] = self.input_schema
+        if self.key is not None:
+            own["key"] = list(self.key)
+        if self.idempotent:
+            own["idempotent"] = True
+        if isinstance(self.function, RawTool):
+            return {**self.function.traits, **own}
+        return {**self._binder.definition(), **own, "output_schema": self._describe_result()}
+
+    def _bind(self, arguments: Mapping[str, Any]) -> Bound:
+        """Apply a call's defaults, conversions and validators. Raises if one does not fit."""
+        return self._binder.bind(arguments)
+
+
+class _Traits(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    input_schema: Mapping[str, Any] | None
+    read_only: bool
+    irreversible: bool
+    cost: float
+    timeout: float | str | None
+    key: Sequence[str] | None
+    idempotent: bool
+    inline: bool
+
+
+def _key_names(key: Any) -> tuple[str, ...] | None:
+    names = [key] if isinstance(key, str) else key
+    if names is None:
+        return None
+    if not isinstance(names, Sequence) or not all(isinstance(each, str) for each in names):
+        raise ConfigError(f"key must be a list of the names of arguments, not {key!r:.80}")
+    return tuple(names)
+
+
+def _narrowed(whole: Tool, partial: functools.partial[Any]) -> Tool:
+    """A partial of a tool is still that tool, with its signature and its protections."""
+    if isinstance(whole.function, (RawTool, Binder)):
+        raise ConfigError(
+            f"tool {whole.name!r}: functools.partial needs a Python function;"
+            " write one that calls this tool"
+        )
+    function = functools.partial(whole.function, *partial.args, **partial.keywords)
+    return dataclasses.replace(whole, function=function)
+
+
+def _from_function(function: Function, name: str | None) -> Tool:
+    if hasattr(function, "args_schema"):
+        raise ConfigError("for a LangChain tool, give these keywords to cloche.from_langchain")
+    if hasattr(function, "forward") and hasattr(function, "inputs"):
+        raise ConfigError("for a smolagents tool, give these keywords to ClocheExecutor(tools=...)")
+    if not callable(function):
+        raise ConfigError(f"a tool must be a function, not {function!r:.80}")
+    if isinstance(function, functools.partial) and isinstance(inner := function.func, Tool):
+        return _narrowed(inner, function)
+    origin = function.func if isinstance(function, functools.partial) else function
+    chosen = getattr(origin, "__name__", "<lambda>") if name is None else name
+    if chosen == "<lambda>":
+        raise ConfigError(f"{function!r:.80} has no name; pass it as cloche.tool(f, name=...)")
+    return Tool(function, chosen, inspect.getdoc(origin) or "")
+
+
+def _decorate(target: Function, traits: Mapping[str, Any]) -> Tool:
+    base = target if isinstance(target, Tool) else _from_function(target, traits.get("name"))
+    given = {trait: value for trait, value in traits.items() if value is not None}
+    given.update({trait: traits[trait] for trait in ("key", "timeout") if trait in traits})
+    if given.get("irreversible"):
+        given.setdefault("read_only", False)
+    return dataclasses.replace(base, **{**given, "key": _key_names(given.get("key", base.key))})
+
+
+@overload
+def tool(function: Function, /, **traits: Unpack[_Traits]) -> Tool: ...
+
+
+@overload
+def tool(**traits: Unpack[_Traits]) -> Callable[[Function], Tool]: ...
+
+
+def tool(
+    function: Function | None = None, /, **traits: Unpack[_Traits]
+) -> Tool | Callable[[Function], Tool]:
+    """Make a plain or async function a tool. Works as a decorator, with or without arguments.
+
+    The keywords are `name`, `description`, `input_schema`, `read_only`, `irreversible`, `cost`,
+    `timeout`, `key`, `idempotent` and `inline`. The first three default to the function's name,
+    docstring and hints. Given a Tool, it returns a copy in which only the keywords given differ.
+    """
+    for unknown in traits.keys() - _Traits.__annotations__.keys():
+        raise TypeError(f"tool() got an unexpected keyword argument {unknown!r}")
+    if function is None:
+        return lambda target: _decorate(target, traits)
+    return _decorate(function, traits)

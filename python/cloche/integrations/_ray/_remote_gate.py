@@ -1,0 +1,150 @@
+"""A gate in one engine and its run in another: both ends, less the way between them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from ..._errors import ConfigError
+from ..._gate import Gate, Settle
+from ..._gated_request import Resumable
+from ..._result import Result
+from ..._run import Content, Run
+from ..._transport._engine import Event, shared_engine
+
+#: A word and a body. docs/internals/protocols.md lists them.
+Verdict = tuple[str, str]
+Respond = Callable[[Verdict], None]
+
+_SHARED = ("workspace", "mounts", "rootfs")
+_NO_PROGRAM: dict[str, Any] = {
+    "status": "lost",
+    "exit_code": -1,
+    "dropped_bytes": 0,
+    "value": None,
+    "error": None,
+    "displays": [],
+    "files": [],
+    "usage": {},
+    "layers": {},
+}
+
+
+def shared_paths(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that show host files. Only an absolute path means the same everywhere."""
+    shared = {key: options[key] for key in _SHARED if options.get(key) is not None}
+    for key, given in shared.items():
+        for path in given if isinstance(given, (list, tuple)) else [given]:
+            if isinstance(path, (str, os.PathLike)) and not os.path.isabs(path):
+                raise ConfigError(f"{key}: {os.fspath(path)!r} is on each node; make it absolute")
+    return shared
+
+
+def _has_network(options: Mapping[str, Any]) -> bool:
+    is_implied = options.get("allow_hosts") or options.get("gateways")
+    return bool(is_implied) or options.get("network") not in (None, "none")
+
+
+def outline_of(gate: Gate) -> dict[str, Any]:
+    """Return all that the run's engine learns of a gate: no rule, secret or function."""
+    tools = [{**each, "defaults": None} for each in gate._request()["tools"]]
+    return {"tools": tools, "gate": {"redact": gate._settings.get("redact")}}
+
+
+class GateProxy(Gate):
+    """The run's end: it shows the program the tools, and passes every question on."""
+
+    def __init__(self, outline: Mapping[str, Any], ask: Callable[[str, str], Future[Any]]) -> None:
+        super().__init__()
+        self._outline = outline
+        self._ask = ask
+
+    def _request(self) -> dict[str, Any]:
+        return {**self._outline, "callbacks": ["relay"]}
+
+    def _call_back(self, name: str, message: Any, settle: Settle) -> object:
+        return settle(self._ask(*message))
+
+
+class GateServer(Run):
+    """The gate's end. One thread asks the questions and handles the events.
+
+    It concludes with a Result that has only the gate's part, and that a later run can resume.
+    """
+
+    def __init__(
+        self,
+        code: Content,
+        gate: Gate,
+        resume: Resumable | None,
+        options: Mapping[str, Any],
+        argv: Sequence[Any] | None = None,
+    ) -> None:
+        if "audit" in gate._settings and _has_network(options):
+            raise ConfigError(
+                "a node's connections cannot be put in the audit log, so a run on a cluster "
+                "can have audit or a network, but not both"
+            )
+        known = {key: options.get(key) for key in ("language", "labels")} | shared_paths(options)
+        super().__init__(shared_engine(), {"argv": argv}, code, gate, resume=resume, **known)
+        self._header["op"] = "guard"
+        self.was_opened = False
+        self._tickets = itertools.count()
+        self._unanswered: dict[int, Respond] = {}
+        self._watcher: Respond | None = None
+        self._news = self._told = "working"
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unanswered)
+
+    def ask(self, step: str, body: str, respond: Respond) -> None:
+        if step == "watch":
+            self._watcher = respond
+            self._tell_watcher()
+            return
+        self.was_opened = True
+        ticket = next(self._tickets)
+        self._unanswered[ticket] = respond
+        self._send("data", body.encode(), step=step, ticket=ticket)
+
+    def finish(self, status: str, exit_code: int) -> None:
+        self._send("data", step="finish", status=status, exit_code=exit_code)
+
+    def _take(self, event: Event) -> list[object]:
+        if event.name == "verdict":
+            respond = self._unanswered.pop(event.header["ticket"])
+            respond((event.header["word"], event.blobs[0].decode(errors="replace")))
+        elif event.name == "news" and self._news != "unhealthy":
+            self._news = event.header["word"]
+            self._tell_watcher()
+        return []
+
+    def _tell_watcher(self) -> None:
+        if self._watcher and self._news != self._told:
+            watcher, self._watcher, self._told = self._watcher, None, self._news
+            watcher((self._news, ""))
+
+    def conclude(self, event: Event) -> Result:
+        header = event.header
+        notes = header["notes"]
+        if header["unrecorded"]:
+            notes.append(f"This run is not fully recorded: {header['unrecorded']}.")
+        fields = {**_NO_PROGRAM, "id": header["run"], "calls": header["calls"], "notes": notes}
+        return self._result_in(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
+
+
+def joined(program: Result, gate: Result) -> Result:
+    """Return one result from the two engines' parts."""
+    return dataclasses.replace(
+        program,
+        id=gate.id,
+        calls=gate.calls,
+        notes=gate.notes + program.notes,
+        attempt=gate.attempt,
+        _summary=gate._summary,
+    )
