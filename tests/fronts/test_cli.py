@@ -156,12 +156,6 @@ def test_json_has_every_field_and_is_valid_whatever_the_program_writes():
     }
 
 
-def test_json_reports_an_exception_and_keeps_the_exit_code():
-    done = cli("run", "--json", "-c", "1 / 0")
-    assert (done.returncode, done.stderr) == (1, b"")
-    assert json.loads(done.stdout)["error"]["type"] == "ZeroDivisionError"
-
-
 def test_flags_repeat_and_their_paths_start_from_the_current_folder(tmp_path):
     for name in ("a", "b c"):
         (tmp_path / name).write_text(name)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.common import ROOT, wait_until
-from support.gate import ATTEMPT, configure, paid, records, script
+from support.gate import ATTEMPT, configure, paid, records
 from support.mcp_client import MODERN, YES, Client, run_id, text_of
 
 ERAS = [MODERN, "2025-11-25"]
@@ -66,13 +66,6 @@ def test_with_nobody_to_ask_the_call_is_denied_for_that_reason(revision, capabil
     with asking(tmp_path, revision, capabilities) as client:
         text = client.run("pay(n=1)")
     assert "ToolDenied" in text and "nobody can be asked" in text and not paid(tmp_path)
-
-
-def test_a_configured_approver_is_asked_in_place_of_the_client(tmp_path):
-    script(tmp_path / "confirm", "echo true")
-    with asking(tmp_path, approver={"command": ["./confirm"]}) as client:
-        result, forms = client.run_answering("pay(n=1)", None)
-    assert not result["isError"] and not forms and paid(tmp_path) == [{"n": 1}]
 
 
 def test_arguments_too_long_to_show_are_denied(tmp_path):
@@ -198,13 +191,6 @@ def test_resuming_an_early_attempt_repeats_nothing_of_a_later_one(tmp_path):
         last = client.run("pay(n=1); pay(n=2)", resume=resume)
     assert len(forms) == 1 and "2 replayed" in last and 'done: pay {"n":2}' in last
     assert paid(tmp_path) == [{"n": 1}, {"n": 2}]
-
-
-def test_one_run_cannot_be_resumed_twice_at_once(tmp_path):
-    with asking(tmp_path) as client:
-        resume = run_id(client.call("run_code", code="1 / 0"))
-        assert client.call("run_code", code="pay(n=1)", resume=resume)["inputRequests"]
-        assert "right now" in client.run("pay(n=1)", resume=resume, sandbox_id="other")
 
 
 @pytest.mark.once

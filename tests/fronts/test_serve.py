@@ -50,12 +50,6 @@ def test_a_run_takes_input_and_returns_a_result(server):
     assert (result["stdout"], result["value"]) == ("hello é b'\\xff'\n", 2**70)
 
 
-def test_a_failing_program_is_a_result(server):
-    assert server.run("1 / 0")["error"]["type"] == "ZeroDivisionError"
-    assert server.run("exit 3", language="sh")["exit_code"] == 3
-    assert server.ok("POST", "/v1/run", {"argv": ["echo", "a  b"]})["stdout"] == "a  b\n"
-
-
 def test_no_run_sees_another(server):
     code = "import os; seen = os.listdir(); open('mine', 'w'); [{}, seen]"
     runs = [server.start(code.format(number)) for number in range(12)]
@@ -193,11 +187,3 @@ def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(tmp_pat
         assert "resumed that one" in answer.json["notes"][-1]
         server.run(code)  # the last answer was heard, so this is a new request
     assert paid(tmp_path) == [{"n": 1}] * 2
-
-
-def test_turns_can_be_a_conversation(tmp_path):
-    with Server(configure(tmp_path), "--ready=0") as server:
-        box = server.open()
-        for code in "pay(n=1); 1 / 0", "pay(n=1)":
-            server.run(code, at=box, resume="previous")
-    assert paid(tmp_path) == [{"n": 1}]

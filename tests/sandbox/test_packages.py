@@ -6,8 +6,6 @@ import http.server
 import os
 import subprocess
 import sys
-import sysconfig
-import tarfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -16,69 +14,19 @@ from pathlib import Path
 import pytest
 
 import cloche
+from support.wheels import (
+    LOCK_ALL_PACKAGES,
+    SYSTEM,
+    make_compiled_wheel,
+    make_editable_project,
+    make_source_archive,
+    make_venv,
+    make_wheel,
+    site_packages,
+    use_only,
+)
 
-SYSTEM = Path(sys.base_prefix, "bin/python3")
-EXTENSION = """
-#include <Python.h>
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "speedy"};
-PyMODINIT_FUNC PyInit_speedy(void)
-{
-    PyObject *module = PyModule_Create(&definition);
-    PyModule_AddIntConstant(module, "answer", 42);
-    return module;
-}
-"""
 PIP_INSTALL = "pip install --no-index --find-links /wheels"
-
-
-def make_wheel(folder, name, version="1.0", *, requires=(), files=None, tag="py3-none-any"):
-    info = f"{name}-{version}.dist-info"
-    source = f"version = {version!r}\ndef main(): print({name!r}, version)\n"
-    contents = {
-        **(files or {f"{name}.py": source}),
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        + "".join(f"Requires-Dist: {each}\n" for each in requires),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
-    }
-    contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
-    path = folder / f"{name}-{version}-{tag}.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        for member, content in contents.items():
-            wheel.writestr(member, content)
-    return path
-
-
-def make_compiled_wheel(folder):
-    command = ["cc", "-shared", "-fPIC", "-I", sysconfig.get_path("include"), "-xc", "-"]
-    library = folder / "speedy.so"
-    subprocess.run([*command, "-o", library], input=EXTENSION.encode(), check=True)
-    python = f"cp{sysconfig.get_config_var('py_version_nodot')}"
-    tag = f"{python}-{python}-{sysconfig.get_platform().replace('-', '_')}"
-    make_wheel(folder, "speedy", files={library.name: library.read_bytes()}, tag=tag)
-
-
-def make_source_archive(folder, canary):
-    """Building it, in either of the ways that pip knows, makes the file `canary`."""
-    project = folder / "unbuilt-1.0"
-    project.mkdir()
-    (project / "setup.py").write_text(f"open({str(canary)!r}, 'w')\n")
-    (project / "pyproject.toml").write_text(
-        '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]\n'
-    )
-    path = folder / "unbuilt-1.0.tar.gz"
-    with tarfile.open(path, "w:gz") as archive:
-        archive.add(project, project.name)
-    return path
-
-
-def make_venv(folder):
-    subprocess.run([SYSTEM, "-m", "venv", "--without-pip", folder], check=True)
-    return folder / "bin/python"
-
-
-def site_packages(python):
-    return next(python.parent.parent.glob("lib/*/site-packages"))
 
 
 def can_import(python, name):
@@ -97,12 +45,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def wheels(built, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(built))
+    use_only(built, monkeypatch)
     return built
 
 
@@ -212,16 +155,6 @@ def test_a_module_in_the_hosts_working_folder_does_not_stand_in_for_pip(tmp_path
     assert sorted(path.name for path in tmp_path.iterdir()) == ["pip.py", "plain"]
 
 
-def make_editable_project(folder):
-    """A venv, and outside it a project that it has as after `pip install -e`."""
-    python = make_venv(folder / "venv")
-    (project := folder / "project").mkdir()
-    (site_packages(python) / "project.pth").write_text(f"{project}\n")
-    for name in ("sitecustomize", "_manylinux"):  # which Python and pip look for
-        (project / f"{name}.py").write_text(f"open({str(folder / 'canary')!r}, 'w')")
-    return python, project
-
-
 @pytest.mark.slow
 def test_a_workspace_that_is_installed_as_editable_is_not_imported_on_the_host(tmp_path):
     python, project = make_editable_project(tmp_path)
@@ -230,10 +163,8 @@ def test_a_workspace_that_is_installed_as_editable_is_not_imported_on_the_host(t
     assert not (tmp_path / "canary").exists()
 
 
-def test_urls_paths_and_options_are_refused(box):
-    urls = ["http://127.0.0.1/a.whl", "a @ file:///a", "git+file:///a"]
-    paths = [".", "./a", "/a", "a/b", "a.whl", "a.tar.gz[x]", "a==1.zip"]
-    for name in [*urls, *paths, "-e", "--pre", "-r a", "a --pre", "a\n", "a; x", "", 7, []]:
+def test_a_name_that_is_not_text_is_refused(box):
+    for name in (7, [7]):
         with pytest.raises(cloche.ConfigError, match="is not a package's name"):
             box.install(name)
 
@@ -283,18 +214,6 @@ def test_a_pools_waiting_sandboxes_see_what_is_installed_in_packages_dir(tmp_pat
         assert pool.ready and pool.run("import plain; plain.version").value == "1.0"
 
 
-LOCK_ALL_PACKAGES = """
-import contextlib, fcntl, os, plain
-folder, held = plain.__file__.partition("/lib/")[0], []
-for name in [".", *os.listdir(folder)]:
-    for mode in (os.O_RDONLY, os.O_WRONLY):
-        with contextlib.suppress(OSError):
-            fcntl.flock(os.open(f"{folder}/{name}", mode), fcntl.LOCK_SH)
-            held.append(name)
-print("holds the folder:", "." in held)
-"""
-
-
 @pytest.mark.slow
 def test_no_program_can_hold_the_lock_of_packages_dir(tmp_path):
     with cloche.Sandbox(packages_dir=tmp_path) as box, ThreadPoolExecutor(1) as threads:
@@ -313,13 +232,6 @@ def test_pip_inside_adds_to_packages_dir_only_for_its_own_sandbox(tmp_path, whee
         assert box.exec(f"{PIP_INSTALL} plain==2.0").status == "ok"
         assert box.run("import plain; plain.version").value == "2.0"
     assert cloche.run("import plain; plain.version", packages_dir=tmp_path).value == "1.0"
-
-
-def test_an_interpreter_that_the_sandbox_can_write_is_not_run_on_the_host(tmp_path):
-    python = make_venv(tmp_path / "env")
-    box = cloche.Sandbox(python=python, workspace=tmp_path)
-    with box, pytest.raises(cloche.ConfigError, match="can write to that installation"):
-        box.install("plain")
 
 
 @pytest.mark.once

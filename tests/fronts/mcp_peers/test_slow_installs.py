@@ -4,16 +4,10 @@ import os
 
 import pytest
 
-from sandbox.test_packages import (  # noqa: F401
-    LOCK_ALL_PACKAGES,
-    built,
-    make_source_archive,
-    make_venv,
-    make_wheel,
-    wheels,
-)
+from sandbox.test_packages import built, wheels  # noqa: F401
 from support.common import wait_until
 from support.mcp_client import Client
+from support.wheels import LOCK_ALL_PACKAGES, make_source_archive, make_venv, make_wheel
 
 
 @pytest.fixture

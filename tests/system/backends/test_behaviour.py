@@ -14,9 +14,9 @@ from textwrap import dedent
 import pytest
 
 import cloche
-from sandbox.test_packages import make_compiled_wheel, make_wheel
 from support.common import BINARY, SDK_ENV, cli, wait_until
 from support.isolation import descendants, note_with, probe
+from support.wheels import make_compiled_wheel, make_wheel
 
 HOG = "keep = [b'm' * (8 << 20) for _ in range(64)]; import time; time.sleep(20)"
 

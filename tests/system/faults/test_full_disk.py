@@ -13,8 +13,8 @@ import pytest
 from workloads import EffectCounter, Workload, assert_works
 
 import cloche
-from sandbox.test_packages import make_wheel
 from support.common import cli
+from support.wheels import make_wheel
 
 CAUSE = "No space left on device"
 CLONE_FS, CLONE_NEWNS = 0x200, 0x20000
