@@ -23,7 +23,7 @@ def call(argument: str, refusal: str, schema: dict[str, Any] | None = None) -> W
     whole = {"properties": {"of": SELF}, "$defs": {"it": schema or {}}}
     tool = cloche.tool(length, name="size", input_schema=whole)
     text = f"""b'{{"tool": "size", "args": {{"of": ' + {argument} + b'}}}}'"""
-    code = f"{refusal!r} in str(__import__('_cloche_link').request(b'call', {text}))"
+    code = f"{refusal!r} in str(__import__('_cloche_ipc').request(b'call', {text}))"
     return lambda: run(code, True, tools=[tool])
 
 

@@ -129,7 +129,7 @@ def replayed_calls(n: int, folder: Path) -> Work:
 
 def verified_log(n: int, folder: Path) -> Work:
     log = folder / "audit.jsonl"
-    refused = f"for _ in range({n}): __import__('_cloche_link').request(b'call', CALL)"
+    refused = f"for _ in range({n}): __import__('_cloche_ipc').request(b'call', CALL)"
     call = json.dumps({"tool": "none", "args": {"padding": "x" * 2000}}).encode()
     run(f"CALL = {call!r}\n{refused}", None, gate=cloche.Gate(audit=log))
 

@@ -5,7 +5,7 @@ counted = static_library(
   wire_sources,
   engine_sources,
   '../src/front/cli/flags.c',
-  '../src/guest/dns.c',
+  '../src/guest/network/dns.c',
   c_args: counters,
   include_directories: src,
   dependencies: libraries,

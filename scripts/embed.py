@@ -1,4 +1,4 @@
-"""Write the C file that embeds lists of files, as src/backend/kit.h declares them.
+"""Write the C file that embeds lists of files, as src/jail/assets.h declares them.
 
 Usage: embed.py OUTPUT [LIST NAME PATH]...
 """
@@ -21,7 +21,7 @@ def definition(symbol: str, path: str) -> str:
 
 
 def main(output: str, *words: str) -> None:
-    lines = ['#include "backend/kit.h"']
+    lines = ['#include "jail/assets.h"']
     symbols: dict[str, str] = {}
     triples = [words[i : i + 3] for i in range(0, len(words), 3)]
     for table, files in groupby(triples, key=lambda triple: triple[0]):

@@ -41,8 +41,8 @@ guest = sanitized ? executable('sanitized-guest', guest_sources, link_with: wire
 
 tool = executable(
   'tool',
-  'guest/tool.c',
-  'guest/tool_main.c',
+  'guest/tool/tool.c',
+  'guest/tool/main.c',
   link_args: '-s',
   override_options: 'b_sanitize=none',
 )
@@ -57,8 +57,8 @@ statx_shim = shared_module(
 
 filter_generator = executable(
   'generate-filters',
-  'backend/seccomp/generate.c',
-  'backend/seccomp/table.c',
+  'jail/seccomp/generate.c',
+  'jail/seccomp/table.c',
   c_args: common_args,
   include_directories: src,
   dependencies: dependency('libseccomp', version: '>= 2.5.0', native: true),
@@ -71,16 +71,16 @@ filters = custom_target(
   capture: true,
 )
 
-join = shared_module(
-  'join',
+forkserver = shared_module(
+  'forkserver',
   filters,
-  'backend/native/child.c',
-  'backend/native/join.c',
-  'backend/native/mounts.c',
-  'backend/native/landlock.c',
-  'backend/native/lockdown.c',
-  'backend/native/plan.c',
-  'backend/native/process.c',
+  'jail/child.c',
+  'jail/forkserver/server.c',
+  'jail/mount/apply.c',
+  'jail/landlock.c',
+  'jail/lockdown.c',
+  'jail/mount/plan.c',
+  'jail/process.c',
   'base/buffer.c',
   'os/capabilities.c',
   'base/fd.c',
@@ -96,39 +96,39 @@ join = shared_module(
 
 # Each is a list's name, the file's name in it, and the file.
 embedded = [
-  ['kit_guest', 'cloche-guest', guest],
-  ['kit_static_guest', 'cloche-guest', static_guest],
-  ['kit_statx_shim', 'statx.so', statx_shim],
-  ['kit_join', 'join.so', join],
-  ['kit_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
-  ['kit_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
-  ['kit_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
-  ['kit_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],
-  ['kit_runners', 'bin/tool', tool],
-  ['kit_runners', 'bin/pip3', files('../runners/bin/pip')],
-  ['kit_runners', 'last-resort/python', files('../runners/bin/python')],
+  ['asset_guest', 'cloche-guest', guest],
+  ['asset_static_guest', 'cloche-guest', static_guest],
+  ['asset_statx_shim', 'statx.so', statx_shim],
+  ['asset_forkserver', 'forkserver.so', forkserver],
+  ['asset_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
+  ['asset_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
+  ['asset_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
+  ['asset_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],
+  ['asset_runners', 'bin/tool', tool],
+  ['asset_runners', 'bin/pip3', files('../runners/bin/pip')],
+  ['asset_runners', 'last-resort/python', files('../runners/bin/python')],
 ]
 foreach name : [
   'bin/pip',
   'node/runner.js',
   'python/_cloche_display.py',
-  'python/_cloche_link.py',
+  'python/_cloche_ipc.py',
   'python/_cloche_packages.py',
   'python/_cloche_plots.py',
   'python/_cloche_report.py',
   'python/_cloche_runner.py',
   'python/_cloche_template.py',
-  'python/_cloche_turns.py',
+  'python/_cloche_repl.py',
   'python/cloche_tools.py',
   'python/sitecustomize.py',
 ]
-  embedded += [['kit_runners', name, files('../runners' / name)]]
+  embedded += [['asset_runners', name, files('../runners' / name)]]
 endforeach
 embed_command = [find_program('python3', native: true), files('../scripts/embed.py'), '@OUTPUT@']
 foreach entry : embedded
   embed_command += entry
 endforeach
-kit = custom_target(output: 'kit.c', command: embed_command)
+assets = custom_target(output: 'assets.c', command: embed_command)
 
 # Linked from their archives where those are installed: the command then starts sooner, and runs
 # on a host that has none of them.
@@ -175,9 +175,11 @@ subdir('front/rpc')
 subdir('front/http')
 subdir('gate')
 subdir('http')
+subdir('jail')
 subdir('json')
 subdir('loop')
 subdir('mcp')
+subdir('runtime')
 subdir('sandbox')
 subdir('tools')
 
@@ -187,7 +189,7 @@ engine = declare_dependency(
   link_with: static_library(
     'engine',
     filters,
-    kit,
+    assets,
     engine_sources,
     link_with: wire,
     dependencies: libraries,

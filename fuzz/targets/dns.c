@@ -1,7 +1,7 @@
 /* A datagram to the guest's name server. The C library's resolver must agree on its answers. */
 #include "harness.h"
 
-#include "guest/dns.h"
+#include "guest/network/dns.h"
 
 #include <arpa/nameser.h>
 

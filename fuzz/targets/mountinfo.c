@@ -2,7 +2,7 @@
  * be found, however the kernel escapes it. No file is opened. */
 #include "harness.h"
 
-#include "backend/native/cgroup.h"
+#include "jail/cgroup/cgroup.h"
 #include "os/mountinfo.h"
 
 static struct span table, membership;
@@ -22,9 +22,9 @@ int __wrap_faccessat(int dir, const char *path, int use, int flags)
 
 static void find_cgroups(void)
 {
-    struct cgroup_homes homes;
+    struct cgroup_parents homes;
     string_replace(&last_tried, NULL);
-    cgroup_homes_of(&homes, 1, "");
+    cgroup_parents_of(&homes, 1, "");
 }
 
 static void check_name(const char *name)

@@ -9,7 +9,7 @@ import sys
 import warnings
 import weakref
 
-import _cloche_link
+import _cloche_ipc
 import _cloche_report
 
 TYPE_CHECKING = False
@@ -94,7 +94,7 @@ def show(value: object, *, even_if_plain: bool = False) -> None:
     if forms or (even_if_plain and not _is_figure(value)):
         forms.setdefault("text/plain", _cloche_report.safely(repr, value)[:_PLAIN_MAX])
         texts = {str(kind): _as_text(str(kind), form) for kind, form in forms.items()}
-        _cloche_link.request(b"display", json.dumps(texts).encode())
+        _cloche_ipc.request(b"display", json.dumps(texts).encode())
 
 
 def open_figures() -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-import _cloche_link
+import _cloche_ipc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class StandardImports:
 
     def __enter__(self) -> None:
         self._path = sys.path
-        sys.path = [*_cloche_link.STANDARD_PATH, *sys.path]
+        sys.path = [*_cloche_ipc.STANDARD_PATH, *sys.path]
         self._hidden = {name: sys.modules.pop(name) for name in _NEEDED if _is_programs(name)}
 
     def __exit__(self, *unused: object) -> None:
@@ -52,7 +52,7 @@ def _encode(value: object) -> bytes:
 
 
 def send_value(value: object) -> None:
-    _cloche_link.request(b"value", _encode(value))
+    _cloche_ipc.request(b"value", _encode(value))
 
 
 def flush_open_files() -> None:
@@ -102,7 +102,7 @@ def send_answer(value: object) -> NoReturn:
             print(f"cloche: cannot show a result: {error!r}", file=sys.stderr)
         answer = _encode(value)
     flush_open_files()
-    _cloche_link.request(b"answer", answer)
+    _cloche_ipc.request(b"answer", answer)
     after_answer()
 
 
@@ -167,4 +167,4 @@ def send_error(error: BaseException) -> None:
         "message": safely(str, error),
         "traceback": "".join(lines),
     }
-    _cloche_link.request(b"error", _encode({key: _shorten(text) for key, text in report.items()}))
+    _cloche_ipc.request(b"error", _encode({key: _shorten(text) for key, text in report.items()}))

@@ -10,7 +10,7 @@ import faulthandler
 import os
 import sys
 
-import _cloche_link
+import _cloche_ipc
 import _cloche_report  # now, since a program that fails may leave no way to import it
 import cloche_tools
 
@@ -29,12 +29,12 @@ _TREE_DEPTH_SCALE = 3  # Python lets source nest this much deeper than a tree th
 
 def check_in(link: _socket.socket | None = None) -> tuple[_socket.socket, bytes]:
     """Take the standard streams from the guest. Return the link to the host, and its brief."""
-    link = link or _cloche_link.connect(_cloche_link.RUNNER)
+    link = link or _cloche_ipc.connect(_cloche_ipc.RUNNER)
     _, passed, _, _ = link.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
     for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
         os.dup2(fd, number)
         os.close(fd)
-    tools, _, brief = _cloche_link.read_all(link).partition(b"\0")
+    tools, _, brief = _cloche_ipc.read_all(link).partition(b"\0")
     cloche_tools._refresh(tools)
     _forget_absent_folders()
     return link, brief

@@ -1,6 +1,6 @@
 """A template: it does its imports, and each new sandbox has a fork of it as its runner.
 
-It never sees a program. src/backend/native/join.c makes the sandboxes and the forks.
+It never sees a program. src/jail/forkserver/server.c makes the sandboxes and the forks.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ import gc
 import os
 import sys
 
-import _cloche_link
+import _cloche_ipc
+import _cloche_repl
 import _cloche_report
 import _cloche_runner
-import _cloche_turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Fork:
         link.close()
 
     def run_once(self) -> NoReturn:
-        link = _cloche_link.connect(_cloche_link.RUNNER)
+        link = _cloche_ipc.connect(_cloche_ipc.RUNNER)
         if _stays_idle(link):
             self.rehearse()
         try:
@@ -161,7 +161,7 @@ def main() -> NoReturn:
     after_fork()
     _reseed()
     if for_turns:
-        _cloche_turns.main(fork.on_arrival)
+        _cloche_repl.main(fork.on_arrival)
     fork.run_once()
 
 

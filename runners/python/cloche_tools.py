@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 
-import _cloche_link
+import _cloche_ipc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _EXCEPTIONS = {
 
 
 def _ask_for_tools() -> bytes:
-    status, listing = _cloche_link.request(b"list")
+    status, listing = _cloche_ipc.request(b"list")
     return listing if status == "ok" else b"[]"
 
 
@@ -101,7 +101,7 @@ class _Tool:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             call = _encode_call(self.__name__, args, kwargs)
-            return _decode_reply(*_cloche_link.request(b"call", call))
+            return _decode_reply(*_cloche_ipc.request(b"call", call))
         except ToolError as error:
             error.__traceback__ = None  # so that it starts at the program's own line
             raise
@@ -110,7 +110,7 @@ class _Tool:
         """Make the call without blocking the event loop."""
         try:
             call = _encode_call(self.__name__, args, kwargs)
-            return _decode_reply(*await _cloche_link.request_async(b"call", call))
+            return _decode_reply(*await _cloche_ipc.request_async(b"call", call))
         except ToolError as error:
             error.__traceback__ = None
             raise

@@ -2,68 +2,10 @@
  * kill what it started. Everything else is written once, above this interface. */
 #pragma once
 
-#include "base/error.h"
-#include "wire/usage.h"
+#include "backend/instance.h"
+#include "jail/spec.h"
 
-#include <jansson.h>
-#include <stdbool.h>
 #include <uv.h>
-
-struct mount_spec {
-    char *host;  /* absolute; may lead through links */
-    char *guest; /* absolute and normalised */
-    bool writable;
-};
-
-struct sandbox_spec {
-    uint64_t memory_bytes, disk_bytes, pids;
-    double cpu_cores;
-    struct mount_spec *mounts; /* a folder comes before what is mounted within it */
-    size_t mount_count;
-    char *python;         /* a path, a name on PATH, or NULL for python3 if there is one */
-    char *node;           /* likewise */
-    char *image, *rootfs; /* one or neither, in place of the host's software */
-    json_t *labels;       /* borrowed */
-    bool strict;
-    bool under_gvisor;
-    bool runs_probe;  /* KIT_GUEST must be there, and no other software need be */
-    bool has_network; /* the guest will answer DNS, and listen on low ports of the loopback */
-};
-
-/* Whole cores, for sizing pools of threads and processes. */
-unsigned spec_core_count(const struct sandbox_spec *spec);
-/* The copy owns its labels, which spec_free leaves to the caller. */
-struct sandbox_spec spec_copy(const struct sandbox_spec *spec);
-void spec_free(struct sandbox_spec *spec);
-bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
-/* What may be full when a write inside finds no room. The caller frees it. */
-char *spec_describe_disks(const struct sandbox_spec *spec);
-/* The files and folders that go with its disk_bytes. */
-uint64_t spec_inode_count(const struct sandbox_spec *spec);
-/* What the host must allow, which under gVisor includes that kernel's own needs. */
-struct sandbox_spec spec_seen_from_host(const struct sandbox_spec *spec);
-
-/* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
-struct instance {
-    int to_guest, from_guest;  /* non-blocking */
-    const char *end_of_stream; /* what that means, if more than that the guest has ended */
-    char *python;              /* the interpreter's path inside, or NULL */
-    char *why_no_python;
-    bool python_is_writable; /* through a mount, so it must not be run on the host */
-    bool python_is_foreign;  /* it is an image's, and the host has none like it */
-    struct strings env;      /* the image's */
-    json_t *layers;
-    struct strings notes;         /* on what this host could not provide */
-    struct strings refused_calls; /* each system call's name, once */
-    struct usage usage;           /* as of the last measure */
-    bool counts_the_dead;         /* a measure misses nothing of processes that have ended */
-    struct usage *reported; /* where the guest's own figures go, or NULL if it may send none */
-};
-
-/* Frees what the fields hold, and closes the stream. */
-void instance_clear(struct instance *instance);
-/* For one whose limits rest on a measurement that has failed. The caller must kill it. */
-void instance_note_unmeasured(struct instance *instance, int errnum);
 
 /* An interpreter that has done its imports, and whose forks become the runners of new sandboxes. */
 struct template;
@@ -113,5 +55,5 @@ enum backend_id {
 const struct backend *backend_get(enum backend_id id);
 /* Passes on what `start` or `fork` has returned, unless descriptors have lacked on this thread
  * since fd_take_shortage. A part may then be missing, or `err` may name the wrong cause. */
-struct instance *backend_vet(const struct backend *backend, struct instance *instance,
-                             struct error *err);
+struct instance *backend_check_fd_shortage(const struct backend *backend, struct instance *instance,
+                                           struct error *err);

@@ -36,4 +36,5 @@ struct strings {
 
 /* Takes ownership of `text`. */
 void strings_add(struct strings *list, char *text);
+#define strings_add_format(list, ...) strings_add(list, string_format(__VA_ARGS__))
 void strings_free(struct strings *list);

@@ -2,12 +2,12 @@
  * only `tidy` is left. */
 #include "front/install.h"
 
-#include "backend/kit.h"
 #include "base/fd.h"
 #include "base/id.h"
 #include "base/path.h"
 #include "front/requirements.h"
 #include "front/wheels.h"
+#include "jail/assets.h"
 #include "loop/timer.h"
 #include "sandbox/run/run.h"
 #include "sandbox/transfer.h"
@@ -24,7 +24,7 @@
 #define LOCK_RETRY_MS 100
 #define PIECE_BYTES (64 * KIB)
 #define COMPLAINT_BYTES KIB
-#define PIP_SCRIPT KIT_FOLDER "/python/_cloche_pip.py"
+#define PIP_SCRIPT ASSET_FOLDER "/python/_cloche_pip.py"
 
 typedef int step(struct install *install, struct error *err);
 

@@ -1,7 +1,7 @@
 #include "front/wheels.h"
 
-#include "backend/kit.h"
 #include "base/path.h"
+#include "jail/assets.h"
 #include "os/command.h"
 #include "os/walk.h"
 #include "sandbox/options/writable_check.h"
@@ -95,7 +95,7 @@ void wheels_remove_folder(char *folder)
 
 static struct span script(void)
 {
-    const struct embedded_file *file = kit_runners;
+    const struct embedded_file *file = asset_runners;
     while (strcmp(file->name, SCRIPT) != 0)
         file++;
     return embedded_content(file);

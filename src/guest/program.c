@@ -60,9 +60,9 @@ int program_start(struct program *program, struct span command)
     for (struct span item; span_split(&command, '\0', &item);)
         strings_add(argv.count < count ? &argv : &variables, span_copy(item));
     if (flags & START_TURN)
-        roll_take(&program->before);
+        process_snapshot_take(&program->before);
     /* Every turn adds to the runner's session, which outlives the runner. */
-    roll_forget_session(&program->before, program->runner);
+    process_snapshot_forget_session(&program->before, program->runner);
     program_reap(program);
     if (flags & START_RUNNER && program->runner) {
         program->pid = program->runner;
@@ -110,17 +110,18 @@ static int kill_all(struct program *program, bool waits)
     return waits ? reap(program, -1, 0) : -1;
 }
 
-int program_sweep(struct program *program, uint32_t flags)
+int program_cleanup(struct program *program, uint32_t flags)
 {
     /* With no /proc, old cannot be told from new. Rather too much is ended than too little. */
-    if (flags & SWEEP_ALL || (flags & SWEEP_NEW && !strays_kill(&program->before, program->runner)))
-        return kill_all(program, !(flags & SWEEP_UNAWAITED));
-    if (!(flags & SWEEP_FIRST) || !program->pid)
+    if (flags & CLEANUP_ALL ||
+        (flags & CLEANUP_NEW && !process_cleanup_kill_new(&program->before, program->runner)))
+        return kill_all(program, !(flags & CLEANUP_NO_WAIT));
+    if (!(flags & CLEANUP_FIRST) || !program->pid)
         return program_reap(program);
     kill(program->pid, SIGKILL);
     int exit_code = reap(program, program->pid, 0);
     /* It may have started one more while the others were being killed. */
-    if (flags & SWEEP_NEW)
-        strays_kill(&program->before, program->runner);
+    if (flags & CLEANUP_NEW)
+        process_cleanup_kill_new(&program->before, program->runner);
     return exit_code;
 }

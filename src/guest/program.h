@@ -2,17 +2,17 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "guest/strays.h"
+#include "guest/process_cleanup.h"
 
 #include <sys/types.h>
 
 #define PROGRAM_STDIO 3
 
 struct program {
-    pid_t pid;                /* its first process, or 0 */
-    pid_t runner;             /* the one that waits for a run, or lasts between turns; or 0 */
-    struct roll before;       /* the processes when this turn began */
-    int stdio[PROGRAM_STDIO]; /* its ends of the pipes, until they are handed over */
+    pid_t pid;                      /* its first process, or 0 */
+    pid_t runner;                   /* the one that waits for a run, or lasts between turns; or 0 */
+    struct process_snapshot before; /* the processes when this turn began */
+    int stdio[PROGRAM_STDIO];       /* its ends of the pipes, until they are handed over */
 };
 
 /* Makes the pipe for the program's descriptor `number`, and returns the guest's end of it. */
@@ -26,4 +26,4 @@ int program_start(struct program *program, struct span command);
 /* Reaps all that has ended. */
 int program_reap(struct program *program);
 /* Kills what `flags` say, and waits for it. */
-int program_sweep(struct program *program, uint32_t flags);
+int program_cleanup(struct program *program, uint32_t flags);

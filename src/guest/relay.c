@@ -1,7 +1,7 @@
 #include "guest/relay.h"
 
 #include "base/fd.h"
-#include "guest/sinks.h"
+#include "guest/pipe_drain.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -48,7 +48,7 @@ static bool wants_to_write(const struct relay *relay)
 
 static void let_go(struct relay *relay)
 {
-    sinks_add(relay->sinks, fd_take(&relay->fd));
+    pipe_drain_add(relay->sinks, fd_take(&relay->fd));
     relay_close(relay, 0);
 }
 

@@ -114,8 +114,8 @@ static void start_instance(uv_work_t *work)
     if (guest->is_from_stock)
         order_fill(&guest->order, err);
     else
-        guest->order.instance =
-            backend_vet(backend, backend->start(guest->host, &guest->options->spec, err), err);
+        guest->order.instance = backend_check_fd_shortage(
+            backend, backend->start(guest->host, &guest->options->spec, err), err);
     guest->instance = guest->order.instance;
 }
 

@@ -1,6 +1,6 @@
 #include "sandbox/language.h"
 
-#include "backend/kit.h"
+#include "jail/assets.h"
 #include "wire/protocol.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static const struct language languages[] = {
     {{"sh", "dash"}, GUEST_HOME "/main.sh", {"sh"}, NULL},
     {{"javascript", "js", "node", "nodejs", "mjs", "cjs"},
      GUEST_HOME "/main.js",
-     {"node", KIT_FOLDER "/node/runner.js"},
+     {"node", ASSET_FOLDER "/node/runner.js"},
      "io_uring_setup"},
     {{"c"}, GUEST_HOME "/main.c", {"sh", "-c", COMPILE_AND_RUN}, NULL},
 };

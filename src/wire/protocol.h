@@ -15,7 +15,7 @@ enum frame_type {
     FRAME_START,   /* u32 start_flags, u32 argument count, then arguments and variables, each ending
                       with NUL */
     FRAME_SIGNAL,  /* u32: a signal for the program's first process */
-    FRAME_SWEEP,   /* u32 sweep_flags */
+    FRAME_CLEANUP, /* u32 cleanup_flags */
     FRAME_ADOPT,   /* u32: this child, which the host has put in, is the runner */
     FRAME_NETWORK, /* empty: start answering DNS */
     /* Guest to engine, on channel 0. */
@@ -29,12 +29,12 @@ enum start_flags {
     START_AHEAD = 4,  /* with that: no run has begun, and it is to wait for one */
 };
 
-enum sweep_flags {
-    SWEEP_ALL = 1,        /* kill every other process */
-    SWEEP_NEW = 2,        /* kill what this turn started, but not a lasting runner */
-    SWEEP_FIRST = 4,      /* kill the program's first process */
-    SWEEP_ENDS_TURN = 8,  /* send what is in the output pipes, and close their channels */
-    SWEEP_UNAWAITED = 16, /* with SWEEP_ALL: do not wait for them to be gone */
+enum cleanup_flags {
+    CLEANUP_ALL = 1,       /* kill every other process */
+    CLEANUP_NEW = 2,       /* kill what this turn started, but not a lasting runner */
+    CLEANUP_FIRST = 4,     /* kill the program's first process */
+    CLEANUP_ENDS_TURN = 8, /* send what is in the output pipes, and close their channels */
+    CLEANUP_NO_WAIT = 16,  /* with CLEANUP_ALL: do not wait for them to be gone */
 };
 
 enum channel_kind {

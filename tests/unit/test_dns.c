@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "guest/dns.h"
+#include "guest/network/dns.h"
 
 /* Asks for the address of three labels of 63 bytes and a last one. */
 static bool read_long_query(size_t last_bytes, struct dns_query *query)

@@ -1,8 +1,8 @@
 #include "backend/docker/binds.h"
 
-#include "backend/greeting.h"
-#include "backend/native/shares.h"
+#include "backend/handshake.h"
 #include "base/path.h"
+#include "jail/mount/bind_mounts.h"
 #include "os/mountinfo.h"
 
 #include <errno.h>
@@ -49,9 +49,10 @@ static int refuse_inner_mounts(const char *folder, struct error *err)
 }
 
 /* Where `path` is on the host, if it is within a mount before `end`; else NULL. For free(). */
-static char *place_on_host(const struct plan *plan, const struct step *end, const char *path)
+static char *place_on_host(const struct mount_plan *plan, const struct mount_step *end,
+                           const char *path)
 {
-    for (const struct step *outer = end; outer != plan->steps;) {
+    for (const struct mount_step *outer = end; outer != plan->steps;) {
         outer--;
         if (outer->kind == STEP_BIND && path_within(path, outer->path))
             return string_format("%s%s", outer->source, path + strlen(outer->path));
@@ -60,8 +61,8 @@ static char *place_on_host(const struct plan *plan, const struct step *end, cons
 }
 
 /* The daemon would make a missing mount point in the caller's folder, as root. */
-static int require_mount_point(const struct plan *plan, const struct step *end, const char *path,
-                               struct error *err)
+static int require_mount_point(const struct mount_plan *plan, const struct mount_step *end,
+                               const char *path, struct error *err)
 {
     scoped_string place = place_on_host(plan, end, path);
     scoped_string real = place ? realpath(place, NULL) : NULL;
@@ -75,8 +76,8 @@ static int require_mount_point(const struct plan *plan, const struct step *end, 
 }
 
 /* runsc cannot mount over a socket or FIFO, and passes none on unless it is told to. */
-static void add_cover(const struct plan *plan, const struct step *step, bool under_gvisor,
-                      struct strings *flags)
+static void add_cover(const struct mount_plan *plan, const struct mount_step *step,
+                      bool under_gvisor, struct strings *flags)
 {
     scoped_string place = place_on_host(plan, step, step->path);
     struct stat status;
@@ -86,15 +87,15 @@ static void add_cover(const struct plan *plan, const struct step *step, bool und
         strings_add(flags, binds_flag("type=bind,readonly", "/dev/null", step->path));
 }
 
-static int add_bind(struct binds *binds, const struct step *step, struct strings *flags,
+static int add_bind(struct binds *binds, const struct mount_step *step, struct strings *flags,
                     struct error *err)
 {
     bool writable = step->flags & STEP_WRITABLE;
     if (require_mount_point(&binds->plan, step, step->path, err) < 0 ||
         (!writable && step->tree < 0 && refuse_inner_mounts(step->source, err) < 0))
         return -1;
-    scoped_string source =
-        step->tree < 0 ? string_copy(step->source) : stage_add(&binds->stage, step->tree, err);
+    scoped_string source = step->tree < 0 ? string_copy(step->source)
+                                          : idmap_mounts_add(&binds->stage, step->tree, err);
     if (!source)
         return -1;
     strings_add(flags,
@@ -102,24 +103,25 @@ static int add_bind(struct binds *binds, const struct step *step, struct strings
     return 0;
 }
 
-static bool is_mounted_over(const struct plan *plan, const struct step *cover)
+static bool is_mounted_over(const struct mount_plan *plan, const struct mount_step *cover)
 {
-    for (const struct step *later = cover + 1; later < plan->steps + plan->count; later++) {
+    for (const struct mount_step *later = cover + 1; later < plan->steps + plan->count; later++) {
         if (later->kind == STEP_BIND && path_within(cover->path, later->path))
             return true;
     }
     return false;
 }
 
-int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struct identity *user,
-               struct strings *flags, struct strings *errands, struct error *err)
+int binds_make(struct binds *binds, const struct sandbox_spec *spec,
+               const struct sandbox_user *user, struct strings *flags, struct strings *setup_steps,
+               struct error *err)
 {
-    struct plan *plan = &binds->plan;
-    if (shares_plan(plan, spec, err) < 0 || identity_open_binds(user, plan, err) < 0)
+    struct mount_plan *plan = &binds->plan;
+    if (bind_mounts_plan(plan, spec, err) < 0 || uid_map_open_binds(user, plan, err) < 0)
         return -1;
     binds->before = memory_resize(NULL, spec->mount_count + 1, sizeof *binds->before);
     struct stat *before = binds->before;
-    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind == STEP_HIDE && !is_mounted_over(plan, step))
             add_cover(plan, step, spec->under_gvisor, flags);
         if (step->kind != STEP_BIND)
@@ -128,14 +130,14 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struc
             return fail_config(err, errno, "cannot mount %s", step->source);
         if (add_bind(binds, step, flags, err) < 0)
             return -1;
-        words_add(errands, ERRAND_STAT "=%s", step->path);
+        strings_add_format(setup_steps, SETUP_STAT "=%s", step->path);
     }
     return 0;
 }
 
 int binds_admit_volumes(const struct binds *binds, const struct strings *volumes, struct error *err)
 {
-    const struct plan *plan = &binds->plan;
+    const struct mount_plan *plan = &binds->plan;
     for (size_t i = 0; plan->count && i < volumes->count; i++) {
         if (require_mount_point(plan, plan->steps + plan->count, volumes->items[i], err) < 0)
             return fail_within(err, "the image's VOLUME");
@@ -164,12 +166,12 @@ static bool is_same_file(const char *seen, const struct stat *before, const char
 
 int binds_check(const struct binds *binds, const struct strings *facts, struct error *err)
 {
-    const struct plan *plan = &binds->plan;
+    const struct mount_plan *plan = &binds->plan;
     size_t index = 0;
-    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind != STEP_BIND)
             continue;
-        const char *seen = greeting_fact(facts, ERRAND_STAT, index);
+        const char *seen = handshake_field(facts, SETUP_STAT, index);
         if (!is_same_file(seen, &binds->before[index++], step->source))
             return fail(err, 0, "the daemon has another file than ours at %s", step->source);
     }
@@ -178,7 +180,7 @@ int binds_check(const struct binds *binds, const struct strings *facts, struct e
 
 void binds_free(struct binds *binds)
 {
-    plan_free(&binds->plan);
-    stage_clear(&binds->stage);
+    mount_plan_free(&binds->plan);
+    idmap_mounts_clear(&binds->stage);
     free(binds->before);
 }

@@ -2,20 +2,21 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "backend/docker/stage.h"
-#include "backend/native/identity.h"
+#include "backend/docker/idmap_mounts.h"
+#include "jail/uid_map.h"
 
 #include <sys/stat.h>
 
 struct binds {
-    struct plan plan;
-    struct stage stage;
+    struct mount_plan plan;
+    struct idmap_mounts stage;
     struct stat *before; /* for each of the spec's mounts */
 };
 
 /* Adds the flags, and the errands whose answers binds_check needs. */
-int binds_make(struct binds *binds, const struct sandbox_spec *spec, const struct identity *user,
-               struct strings *flags, struct strings *errands, struct error *err);
+int binds_make(struct binds *binds, const struct sandbox_spec *spec,
+               const struct sandbox_user *user, struct strings *flags, struct strings *setup_steps,
+               struct error *err);
 /* Fails if the daemon would have to make a place for one of an image's volumes within a mount. */
 int binds_admit_volumes(const struct binds *binds, const struct strings *volumes,
                         struct error *err);

@@ -26,7 +26,7 @@ int docker_feed(struct span input, int patience_ms, struct buffer *output, struc
     return command_feed(argv.items, input, patience_ms, output ? output : &unwanted, err);
 }
 
-int tether_start(struct tether *tether, struct error *err)
+int reaper_start(struct reaper *reaper, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -38,20 +38,20 @@ int tether_start(struct tether *tether, struct error *err)
     pid_t pid = command_start(argv, (int[]){input, -1, -1}, 3, true);
     if (pid < 0)
         return fail(err, errno, "cannot run %s", argv[0]);
-    *tether = (struct tether){name, fd_take(&lifeline), pid};
+    *reaper = (struct reaper){name, fd_take(&lifeline), pid};
     return 0;
 }
 
-void tether_cut(struct tether *tether)
+void reaper_cut(struct reaper *reaper)
 {
-    if (tether->pid)
-        fd_close(&tether->lifeline);
+    if (reaper->pid)
+        fd_close(&reaper->lifeline);
 }
 
-void tether_end(struct tether *tether)
+void reaper_end(struct reaper *reaper)
 {
-    tether_cut(tether);
-    if (tether->pid)
-        command_wait(tether->pid, DOCKER_PATIENCE_MS);
-    tether->pid = 0;
+    reaper_cut(reaper);
+    if (reaper->pid)
+        command_wait(reaper->pid, DOCKER_PATIENCE_MS);
+    reaper->pid = 0;
 }

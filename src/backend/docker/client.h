@@ -19,14 +19,14 @@ int docker_feed(struct span input, int patience_ms, struct buffer *output, struc
 
 /* A container's name, with a process that removes the container once the lifeline has closed. That
  * holds if the engine is killed, and whatever has become of the guest. */
-struct tether {
+struct reaper {
     struct id name;
     int lifeline;
     pid_t pid; /* 0 if there is none */
 };
 
-int tether_start(struct tether *tether, struct error *err);
+int reaper_start(struct reaper *reaper, struct error *err);
 /* Starts the removal, and does not wait. */
-void tether_cut(struct tether *tether);
+void reaper_cut(struct reaper *reaper);
 /* Removes, and waits unless the daemon is away. Takes one that is all zeros. */
-void tether_end(struct tether *tether);
+void reaper_end(struct reaper *reaper);

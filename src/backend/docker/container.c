@@ -1,6 +1,6 @@
 #include "backend/docker/container.h"
 
-#include "backend/greeting.h"
+#include "backend/handshake.h"
 #include "base/fd.h"
 #include "os/command.h"
 #include "json/value.h"
@@ -40,18 +40,18 @@ static int start_client(struct container *container, const struct strings *words
         return -1;
     container->stream = ends[0];
     scoped_fd stream = ends[1];
-    scoped_fd complaints = -1;
+    scoped_fd stderr_fd = -1;
     scoped_fd kills = -1;
     if (fcntl(container->stream, F_SETFL, O_NONBLOCK) < 0 ||
-        make_pipe(&container->complaints, &complaints) < 0 ||
+        make_pipe(&container->stderr_fd, &stderr_fd) < 0 ||
         make_pipe(&container->kills, &kills) < 0)
         return -1;
     scoped_strings argv = {0};
-    const char *shell[] = {"/bin/sh", "-c", SCRIPT, container->tether.name.text};
+    const char *shell[] = {"/bin/sh", "-c", SCRIPT, container->reaper.name.text};
     for (size_t i = 0; i < COUNT(shell) + words->count; i++)
         strings_add(&argv,
                     string_copy(i < COUNT(shell) ? shell[i] : words->items[i - COUNT(shell)]));
-    pid_t pid = command_start(argv.items, (int[]){stream, stream, complaints, kills}, 4, true);
+    pid_t pid = command_start(argv.items, (int[]){stream, stream, stderr_fd, kills}, 4, true);
     container->client = pid < 0 ? 0 : pid;
     return pid < 0 ? -1 : 0;
 }
@@ -59,18 +59,18 @@ static int start_client(struct container *container, const struct strings *words
 int container_start(struct container *container, const struct strings *words, struct strings *facts,
                     struct error *err)
 {
-    container->stream = container->complaints = container->kills = -1;
-    if (tether_start(&container->tether, err) < 0)
+    container->stream = container->stderr_fd = container->kills = -1;
+    if (reaper_start(&container->reaper, err) < 0)
         return -1;
     if (start_client(container, words) < 0)
         return fail(err, errno, "cannot run docker");
-    return greeting_read(container->stream, container->complaints, facts, err);
+    return handshake_read(container->stream, container->stderr_fd, facts, err);
 }
 
 json_t *container_inspect(const struct container *container, struct error *err)
 {
     scoped_buffer text = {0};
-    const char *name = container->tether.name.text;
+    const char *name = container->reaper.name.text;
     if (docker_call(&text, err, "container", "inspect", "--format={{json .}}", name) < 0)
         return NULL;
     return value_parse(buffer_span(&text), err);
@@ -85,17 +85,17 @@ uint64_t container_memory_kills(struct container *container)
 
 void container_kill(struct container *container)
 {
-    tether_cut(&container->tether);
+    reaper_cut(&container->reaper);
 }
 
 void container_remove(struct container *container)
 {
-    if (!container->tether.pid)
+    if (!container->reaper.pid)
         return;
     fd_close(&container->kills);
-    fd_close(&container->complaints);
+    fd_close(&container->stderr_fd);
     fd_close(&container->stream);
-    tether_end(&container->tether);
+    reaper_end(&container->reaper);
     if (container->client)
         command_wait(container->client, DOCKER_PATIENCE_MS);
     *container = (struct container){0};

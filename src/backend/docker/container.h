@@ -6,9 +6,9 @@
 
 /* All zeros to begin with. */
 struct container {
-    struct tether tether;
+    struct reaper reaper;
     pid_t client; /* 0 if there is none */
-    int stream, complaints, kills;
+    int stream, stderr_fd, kills;
 };
 
 /* `words` follow `docker run`. Blocks until the guest has greeted. Call container_remove even

@@ -2,14 +2,14 @@
 
 #include "backend/docker/binds.h"
 #include "backend/docker/container.h"
-#include "backend/docker/gauge.h"
 #include "backend/docker/hardening.h"
+#include "backend/docker/usage.h"
 #include "backend/docker/volumes.h"
-#include "backend/greeting.h"
-#include "backend/kit.h"
-#include "backend/native/process.h"
-#include "backend/native/shares.h"
+#include "backend/handshake.h"
 #include "base/fd.h"
+#include "jail/assets.h"
+#include "jail/mount/bind_mounts.h"
+#include "jail/process.h"
 #include "wire/protocol.h"
 #include "json/value.h"
 
@@ -27,30 +27,30 @@
 #define STARTS_AT_ONCE 8
 
 struct docker_host {
-    struct kit_volume kit;
+    struct asset_volume kit;
     uv_sem_t *starts;
 };
 
 struct docker {
     struct instance instance;
     struct container container;
-    struct gauge gauge;
+    struct container_usage gauge;
     struct process guest; /* if the daemon is on this host */
 };
 
 /* What is known while a sandbox starts. */
 struct order {
-    const struct kit_volume *kit;
+    const struct asset_volume *kit;
     const struct sandbox_spec *spec;
     struct image image;
-    struct identity user;
-    struct strings flags, errands, facts;
+    struct sandbox_user user;
+    struct strings flags, setup_steps, facts;
 };
 
 static void order_reset(struct order *order)
 {
     strings_free(&order->flags);
-    strings_free(&order->errands);
+    strings_free(&order->setup_steps);
     strings_free(&order->facts);
 }
 
@@ -64,15 +64,15 @@ static void order_begin(struct order *order)
 {
     order_reset(order);
     hardening_add(&order->flags, order->spec);
-    volumes_mount(order->kit, &order->image, &order->flags, &order->errands);
+    volumes_mount(order->kit, &order->image, &order->flags, &order->setup_steps);
 }
 
 /* The volumes are most often there, so they are filled only after a start has failed. */
 static int run_order(struct order *order, struct container *container, struct error *err)
 {
     strings_add(&order->flags, string_copy(order->image.id));
-    for (size_t i = 0; i < order->errands.count; i++)
-        strings_add(&order->flags, string_copy(order->errands.items[i]));
+    for (size_t i = 0; i < order->setup_steps.count; i++)
+        strings_add(&order->flags, string_copy(order->setup_steps.items[i]));
     if (container_start(container, &order->flags, &order->facts, err) == 0)
         return 0;
     container_remove(container);
@@ -82,7 +82,7 @@ static int run_order(struct order *order, struct container *container, struct er
     return container_start(container, &order->flags, &order->facts, err);
 }
 
-static void read_ids(const char *text, struct identity *user)
+static void read_ids(const char *text, struct sandbox_user *user)
 {
     char *rest;
     user->uid = (uid_t)strtoul(text, &rest, 10);
@@ -96,7 +96,7 @@ static int ask_for_ids(struct order *order, struct error *err)
     order_begin(order);
     if (run_order(order, &container, err) < 0)
         return -1;
-    const char *ids = greeting_fact(&order->facts, GREETING_UID, 0);
+    const char *ids = handshake_field(&order->facts, HANDSHAKE_UID, 0);
     read_ids(ids ? ids : "0", &order->user);
     return 0;
 }
@@ -105,16 +105,16 @@ static int ask_for_ids(struct order *order, struct error *err)
 static int choose_user(struct order *order, struct error *err)
 {
     const char *named = order->image.user;
-    struct identity *user = &order->user;
+    struct sandbox_user *user = &order->user;
     if (order->spec->mount_count && geteuid() != 0) {
-        *user = (struct identity){.uid = geteuid(), .gid = getegid()};
+        *user = (struct sandbox_user){.uid = geteuid(), .gid = getegid()};
         return 0;
     }
     if (!named[strspn(named, "0123456789:")])
         read_ids(named, user);
     else if (strcmp(named, "root") != 0 && ask_for_ids(order, err) < 0)
         return -1;
-    *user = (struct identity){
+    *user = (struct sandbox_user){
         .uid = user->uid ? user->uid : NOBODY,
         .gid = user->uid && user->gid ? user->gid : NOBODY,
         .is_dedicated = true,
@@ -123,23 +123,23 @@ static int choose_user(struct order *order, struct error *err)
     return 0;
 }
 
-static void add_errands(struct strings *errands, const struct sandbox_spec *spec)
+static void add_errands(struct strings *setup_steps, const struct sandbox_spec *spec)
 {
-    words_add(errands, ERRAND_FOLDER "=" GUEST_TMPDIR);
+    strings_add_format(setup_steps, SETUP_FOLDER "=" GUEST_TMPDIR);
     if (!spec_mounts_at(spec, GUEST_WORKSPACE))
-        words_add(errands, ERRAND_SEED "=" KIT_SEED);
-    greeting_ask_python(errands, spec);
-    words_add(errands, ERRAND_METER "=%" PRIu64, spec->pids);
+        strings_add_format(setup_steps, SETUP_SEED "=" ASSET_SEED);
+    handshake_ask_python(setup_steps, spec);
+    strings_add_format(setup_steps, SETUP_METER "=%" PRIu64, spec->pids);
     if (!spec->under_gvisor)
-        words_add(errands, ERRAND_CGROUP "=/sys/fs/cgroup");
-    words_add(errands, ERRAND_FILTER "=" KIT_FILTER);
+        strings_add_format(setup_steps, SETUP_CGROUP "=/sys/fs/cgroup");
+    strings_add_format(setup_steps, SETUP_FILTER "=" ASSET_FILTER);
 }
 
-static json_t *describe_layers(const struct order *order, const struct gauge *gauge)
+static json_t *describe_layers(const struct order *order, const struct container_usage *gauge)
 {
     bool under_gvisor = order->spec->under_gvisor;
-    const char *version = greeting_fact(&order->facts, ERRAND_CGROUP, 0);
-    const char *cgroup = cgroup_homes_layer(&gauge->cgroups, CONTROLLER_MEMORY);
+    const char *version = handshake_field(&order->facts, SETUP_CGROUP, 0);
+    const char *cgroup = cgroup_parents_layer(&gauge->cgroups, CONTROLLER_MEMORY);
     if (!cgroup)
         cgroup = !version || version[0] == '0' ? "cgroup"
                  : version[0] == '1'           ? cgroup_v1.layer
@@ -192,18 +192,18 @@ static int build(struct docker *docker, struct order *order, struct error *err)
         return -1;
     order_begin(order);
     hardening_add_folders(&order->flags, spec, &order->image, &order->user);
-    if (binds_make(&binds, spec, &order->user, &order->flags, &order->errands, err) < 0 ||
+    if (binds_make(&binds, spec, &order->user, &order->flags, &order->setup_steps, err) < 0 ||
         binds_admit_volumes(&binds, &order->image.volumes, err) < 0)
         return -1;
-    add_errands(&order->errands, spec);
+    add_errands(&order->setup_steps, spec);
     if (run_order(order, &docker->container, err) < 0 ||
         binds_check(&binds, &order->facts, err) < 0 ||
-        greeting_apply(&order->facts, spec, instance, err) < 0)
+        handshake_apply(&order->facts, spec, instance, err) < 0)
         return -1;
     scoped_json facts = container_inspect(&docker->container, err);
     if (!facts || hardening_check(facts, &instance->notes, err) < 0)
         return -1;
-    gauge_start(&docker->gauge, facts);
+    container_usage_start(&docker->gauge, facts);
     hold_guest(&docker->guest, facts);
     instance->to_guest = fd_take(&docker->container.stream);
     if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -219,14 +219,14 @@ static void docker_destroy(struct instance *instance)
     container_remove(&docker->container);
     process_kill(&docker->guest);
     fd_close(&docker->guest.pidfd);
-    gauge_free(&docker->gauge);
+    container_usage_free(&docker->gauge);
     free(docker);
 }
 
 static struct instance *docker_start(const void *shared, const struct sandbox_spec *spec,
                                      struct error *err)
 {
-    if (shares_check_search_path(spec, "docker", err) < 0)
+    if (bind_mounts_check_search_path(spec, "docker", err) < 0)
         return NULL;
     const struct docker_host *host = shared;
     struct docker *docker = memory_new(sizeof *docker);
@@ -254,8 +254,8 @@ static void *docker_prepare(struct error *err)
     struct docker_host *host = memory_new(sizeof *host);
     host->starts = memory_new(sizeof *host->starts);
     uv_sem_init(host->starts, STARTS_AT_ONCE);
-    kit_volume_init(&host->kit);
-    stage_sweep();
+    asset_volume_init(&host->kit);
+    idmap_mounts_sweep();
     return host;
 }
 
@@ -271,7 +271,7 @@ static void docker_release(void *shared)
 static void docker_measure(struct instance *instance)
 {
     struct docker *docker = (struct docker *)instance;
-    instance->usage = gauge_read(&docker->gauge);
+    instance->usage = container_usage_read(&docker->gauge);
     instance->usage.memory_kills =
         MAX(instance->usage.memory_kills, container_memory_kills(&docker->container));
 }

@@ -2,8 +2,8 @@
 
 #include "backend/docker/binds.h"
 #include "backend/docker/client.h"
-#include "backend/greeting.h"
-#include "backend/kit.h"
+#include "backend/handshake.h"
+#include "jail/assets.h"
 #include "wire/protocol.h"
 #include "json/value.h"
 
@@ -26,14 +26,14 @@ static const char *const fixed_flags[] = {
     "--no-healthcheck",  /* which would run the image's commands outside our filter */
     "--init=false",
     "--workdir=/",
-    ("--hostname=" IDENTITY_HOSTNAME),
+    ("--hostname=" SANDBOX_HOSTNAME),
     /* Or the container would learn the host's resolvers. The guest answers here, if anything does.
      */
     "--dns=127.0.0.1",
     "--dns-search=.",
     "--dns-option=ndots:1",
-    ("--add-host=" IDENTITY_HOSTNAME ":127.0.0.1"),
-    ("--entrypoint=" KIT_GUEST),
+    ("--add-host=" SANDBOX_HOSTNAME ":127.0.0.1"),
+    ("--entrypoint=" ASSET_GUEST),
 };
 
 /* The docker command fills these from its own settings, passwords included, unless they are set. */
@@ -49,16 +49,16 @@ static const struct {
 static void add_limits(struct strings *flags, const struct sandbox_spec *spec)
 {
     struct sandbox_spec outer = spec_seen_from_host(spec);
-    words_add(flags, "--memory=%" PRIu64, outer.memory_bytes);
-    words_add(flags, "--memory-swap=%" PRIu64, outer.memory_bytes);
-    words_add(flags, "--cpu-period=%d", CPU_PERIOD_US);
-    words_add(flags, "--cpu-quota=%.0f", spec->cpu_cores * CPU_PERIOD_US);
+    strings_add_format(flags, "--memory=%" PRIu64, outer.memory_bytes);
+    strings_add_format(flags, "--memory-swap=%" PRIu64, outer.memory_bytes);
+    strings_add_format(flags, "--cpu-period=%d", CPU_PERIOD_US);
+    strings_add_format(flags, "--cpu-quota=%.0f", spec->cpu_cores * CPU_PERIOD_US);
     /* One more, for the guest. */
-    words_add(flags, "--pids-limit=%" PRIu64, outer.pids + 1);
+    strings_add_format(flags, "--pids-limit=%" PRIu64, outer.pids + 1);
     if (spec->under_gvisor)
-        words_add(flags, "--ulimit=nproc=%" PRIu64, spec->pids + 1);
+        strings_add_format(flags, "--ulimit=nproc=%" PRIu64, spec->pids + 1);
     else /* /dev/mqueue is open to all, and its quota is shared by all that have the uid */
-        words_add(flags, "--ulimit=msgqueue=0");
+        strings_add_format(flags, "--ulimit=msgqueue=0");
 }
 
 static void add_labels(struct strings *flags, json_t *labels)
@@ -69,9 +69,9 @@ static void add_labels(struct strings *flags, json_t *labels)
         scoped_string name = value_key_to_name(key);
         scoped_string text = value_to_name(value);
         if (name && name[0] && text)
-            words_add(flags, "--label=%s=%s", name, text);
+            strings_add_format(flags, "--label=%s=%s", name, text);
     }
-    words_add(flags, "--label=" DOCKER_LABEL "=sandbox");
+    strings_add_format(flags, "--label=" DOCKER_LABEL "=sandbox");
 }
 
 void hardening_add(struct strings *flags, const struct sandbox_spec *spec)
@@ -79,11 +79,11 @@ void hardening_add(struct strings *flags, const struct sandbox_spec *spec)
     for (size_t i = 0; i < COUNT(fixed_flags); i++)
         strings_add(flags, string_copy(fixed_flags[i]));
     for (size_t i = 0; i < COUNT(proxy_variables); i++)
-        words_add(flags, "--env=%s=", proxy_variables[i]);
+        strings_add_format(flags, "--env=%s=", proxy_variables[i]);
     if (spec->under_gvisor)
-        words_add(flags, "--runtime=runsc");
+        strings_add_format(flags, "--runtime=runsc");
     else if (spec->has_network)
-        words_add(flags, "--sysctl=net.ipv4.ip_unprivileged_port_start=0");
+        strings_add_format(flags, "--sysctl=net.ipv4.ip_unprivileged_port_start=0");
     add_limits(flags, spec);
     add_labels(flags, spec->labels);
 }
@@ -94,20 +94,20 @@ static bool is_ours(const char *path)
         if (strcmp(writable_folders[i].path, path) == 0)
             return true;
     }
-    return strcmp(path, KIT_FOLDER) == 0 || strcmp(path, KIT_SEED) == 0;
+    return strcmp(path, ASSET_FOLDER) == 0 || strcmp(path, ASSET_SEED) == 0;
 }
 
 void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spec,
-                           const struct image *image, const struct identity *user)
+                           const struct image *image, const struct sandbox_user *user)
 {
-    words_add(flags, "--user=%u:%u", user->uid, user->gid);
+    strings_add_format(flags, "--user=%u:%u", user->uid, user->gid);
     for (size_t i = 0; i < COUNT(writable_folders); i++) {
         if (!spec_mounts_at(spec, writable_folders[i].path))
-            words_add(flags,
-                      "--tmpfs=%s:%s,nosuid,nodev,mode=755,uid=%u,gid=%u,size=%" PRIu64
-                      ",nr_inodes=%" PRIu64,
-                      writable_folders[i].path, writable_folders[i].running, user->uid, user->gid,
-                      spec->disk_bytes, spec_inode_count(spec));
+            strings_add_format(flags,
+                               "--tmpfs=%s:%s,nosuid,nodev,mode=755,uid=%u,gid=%u,size=%" PRIu64
+                               ",nr_inodes=%" PRIu64,
+                               writable_folders[i].path, writable_folders[i].running, user->uid,
+                               user->gid, spec->disk_bytes, spec_inode_count(spec));
     }
     /* A VOLUME of the image would be a folder on the daemon's disk, writable and with no limit. */
     for (size_t i = 0; i < image->volumes.count; i++) {

@@ -3,13 +3,13 @@
 
 #include "backend/backend.h"
 #include "backend/docker/image.h"
-#include "backend/native/identity.h"
+#include "jail/uid_map.h"
 
 /* All but the user and the mounts. */
 void hardening_add(struct strings *flags, const struct sandbox_spec *spec);
 /* The user, and the folders that it can write. */
 void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spec,
-                           const struct image *image, const struct identity *user);
+                           const struct image *image, const struct sandbox_user *user);
 /* A daemon drops, with only a warning, a limit that its kernel cannot keep.
  * `facts` are those of `docker container inspect`. */
 int hardening_check(const json_t *facts, struct strings *notes, struct error *err);

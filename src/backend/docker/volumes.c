@@ -1,10 +1,10 @@
 #include "backend/docker/volumes.h"
 
 #include "backend/docker/client.h"
-#include "backend/greeting.h"
-#include "backend/kit.h"
-#include "backend/seccomp/filter.h"
+#include "backend/handshake.h"
 #include "base/fd.h"
+#include "jail/assets.h"
+#include "jail/seccomp/filter.h"
 #include "os/locked_file.h"
 #include "wire/protocol.h"
 
@@ -14,7 +14,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define KIT_MARK KIT_FOLDER "/.complete"
+#define ASSET_MARK ASSET_FOLDER "/.complete"
 #define NAME_HEX_DIGITS 24
 #define TAR_BLOCK 512
 
@@ -45,15 +45,15 @@ static void archive_end(struct buffer *archive)
     buffer_add(archive, (struct span){zeros, sizeof zeros});
 }
 
-void kit_volume_init(struct kit_volume *kit)
+void asset_volume_init(struct asset_volume *kit)
 {
     struct buffer *archive = &kit->archive;
-    for (const struct embedded_file *file = kit_runners; file->name; file++)
-        archive_add(archive, file->name, kit_content_for_image(file));
-    archive_add(archive, basename(KIT_FILTER), filter_bytes(0));
-    archive_add(archive, basename(KIT_STATX_SHIM), embedded_content(kit_statx_shim));
-    archive_add(archive, basename(KIT_GUEST), embedded_content(kit_static_guest));
-    archive_add(archive, basename(KIT_MARK), span_of(""));
+    for (const struct embedded_file *file = asset_runners; file->name; file++)
+        archive_add(archive, file->name, asset_content_for_image(file));
+    archive_add(archive, basename(ASSET_FILTER), filter_bytes(0));
+    archive_add(archive, basename(ASSET_STATX_SHIM), embedded_content(asset_statx_shim));
+    archive_add(archive, basename(ASSET_GUEST), embedded_content(asset_static_guest));
+    archive_add(archive, basename(ASSET_MARK), span_of(""));
     archive_end(archive);
     unsigned char hash[crypto_generichash_BYTES];
     char hex[2 * sizeof hash + 1];
@@ -64,10 +64,10 @@ void kit_volume_init(struct kit_volume *kit)
 }
 
 /* Without volume-nocopy, an image could fill the empty volume with a guest of its own. */
-static char *kit_flag(const struct kit_volume *kit, const char *mode)
+static char *kit_flag(const struct asset_volume *kit, const char *mode)
 {
     return string_format("--mount=type=volume,volume-label=" DOCKER_LABEL "=kit,volume-nocopy,"
-                         "src=%s,dst=" KIT_FOLDER "%s",
+                         "src=%s,dst=" ASSET_FOLDER "%s",
                          kit->name, mode);
 }
 
@@ -78,13 +78,13 @@ static char *seed_flag(const struct image *image, const char *place)
                          NAME_HEX_DIGITS, image->id, place);
 }
 
-void volumes_mount(const struct kit_volume *kit, const struct image *image, struct strings *flags,
-                   struct strings *errands)
+void volumes_mount(const struct asset_volume *kit, const struct image *image, struct strings *flags,
+                   struct strings *setup_steps)
 {
     strings_add(flags, kit_flag(kit, ",readonly"));
-    strings_add(flags, seed_flag(image, KIT_SEED ",readonly,volume-nocopy"));
-    words_add(errands, ERRAND_REQUIRE "=" KIT_MARK);
-    words_add(errands, ERRAND_REQUIRE "=" KIT_SEED "/" SEED_MARK);
+    strings_add(flags, seed_flag(image, ASSET_SEED ",readonly,volume-nocopy"));
+    strings_add_format(setup_steps, SETUP_REQUIRE "=" ASSET_MARK);
+    strings_add_format(setup_steps, SETUP_REQUIRE "=" ASSET_SEED "/" SEED_MARK);
 }
 
 static int unpack(const char *container, const char *folder, struct span archive, struct error *err)
@@ -94,24 +94,24 @@ static int unpack(const char *container, const char *folder, struct span archive
     return docker_feed(archive, DOCKER_PATIENCE_MS, NULL, err, words);
 }
 
-int volumes_fill(const struct kit_volume *kit, const struct image *image, struct error *err)
+int volumes_fill(const struct asset_volume *kit, const struct image *image, struct error *err)
 {
     /* Two that filled one volume at once would pull files from under a running sandbox. The same
      * kit is the same binary, so that is what they lock. */
     scoped_fd binary = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     file_lock(binary, LOCK_EX);
-    scoped(tether_end) struct tether tether = {0};
+    scoped(reaper_end) struct reaper reaper = {0};
     scoped_string kit_mount = kit_flag(kit, "");
     scoped_string seed_mount = seed_flag(image, GUEST_WORKSPACE);
-    const char *name = tether.name.text;
+    const char *name = reaper.name.text;
     /* It is never started. Making it is what copies the image's files to an empty volume. */
-    if (tether_start(&tether, err) < 0 ||
+    if (reaper_start(&reaper, err) < 0 ||
         docker_call(NULL, err, "create", "--name", name, ("--label=" DOCKER_LABEL "=filler"),
                     "--network=none", kit_mount, seed_mount, "--entrypoint=none", image->id) < 0)
         return -1;
-    scoped_string kit_mark = string_format("%s:" KIT_MARK, name);
+    scoped_string kit_mark = string_format("%s:" ASSET_MARK, name);
     if (docker_call(NULL, err, "cp", kit_mark, "-") < 0 &&
-        unpack(name, KIT_FOLDER, buffer_span(&kit->archive), err) < 0)
+        unpack(name, ASSET_FOLDER, buffer_span(&kit->archive), err) < 0)
         return -1;
     scoped_buffer mark = {0};
     archive_add(&mark, SEED_MARK, span_of(""));

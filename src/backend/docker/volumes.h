@@ -5,14 +5,14 @@
 #include "backend/docker/image.h"
 #include "base/buffer.h"
 
-struct kit_volume {
+struct asset_volume {
     struct buffer archive;
     char name[64];
 };
 
-void kit_volume_init(struct kit_volume *kit);
+void asset_volume_init(struct asset_volume *kit);
 /* Adds what mounts the two, and the errands that fail unless both have been filled. */
-void volumes_mount(const struct kit_volume *kit, const struct image *image, struct strings *flags,
-                   struct strings *errands);
+void volumes_mount(const struct asset_volume *kit, const struct image *image, struct strings *flags,
+                   struct strings *setup_steps);
 /* Fills whichever is not complete. Blocks. */
-int volumes_fill(const struct kit_volume *kit, const struct image *image, struct error *err);
+int volumes_fill(const struct asset_volume *kit, const struct image *image, struct error *err);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "backend/native/plan.h"
+#include "jail/mount/plan.h"
 
 #define BUNDLE_FOLDER "/bundle"
 
 /* The sandbox's writable folders are gVisor's own, so a link within one is an errand. */
-void bundle_add_links(const struct plan *root, struct strings *errands);
+void bundle_add_links(const struct mount_plan *root, struct strings *setup_steps);
 /* Adds it to `plan`, taking the steps of `root` for its root. `argv` is its first process. */
-void bundle_plan(struct plan *plan, struct plan *root, const struct strings *argv,
+void bundle_plan(struct mount_plan *plan, struct mount_plan *root, const struct strings *argv,
                  const struct sandbox_spec *spec, uint64_t descriptors);

@@ -1,13 +1,13 @@
 #include "backend/gvisor/gvisor.h"
 
-#include "backend/greeting.h"
 #include "backend/gvisor/bundle.h"
-#include "backend/kit.h"
+#include "backend/handshake.h"
 #include "backend/native/cell.h"
-#include "backend/native/identity.h"
-#include "backend/native/shares.h"
-#include "backend/seccomp/filter.h"
 #include "base/fd.h"
+#include "jail/assets.h"
+#include "jail/mount/bind_mounts.h"
+#include "jail/seccomp/filter.h"
+#include "jail/uid_map.h"
 #include "os/command.h"
 #include "wire/protocol.h"
 
@@ -23,45 +23,45 @@ struct gvisor {
     struct cell cell;
     struct usage reported;
     uint64_t boot_cpu_us;
-    int complaints; /* the end of runsc's standard error that is read */
+    int stderr_fd; /* the end of runsc's standard error that is read */
 };
 
 static void plan_runsc(struct launch *launch, const char *runsc)
 {
     // clang-format off
     static const char *const command[] = {
-        GUEST_KEEPS, RUNSC, "--rootless", "--network=none", "--ignore-cgroups", "--root=/tmp/state",
+        GUEST_SUPERVISE, RUNSC, "--rootless", "--network=none", "--ignore-cgroups", "--root=/tmp/state",
         "run", ("--bundle=" BUNDLE_FOLDER), "sandbox",
     };
     // clang-format on
     for (size_t i = 0; i < COUNT(command); i++)
         strings_add(&launch->argv, string_copy(command[i]));
-    plan_add(&launch->plan, STEP_BIND, RUNSC, runsc, STEP_ROOT_OPENS);
-    plan_add(&launch->plan, STEP_BIND, "/dev/null", "/dev/null", STEP_DEVICE);
-    plan_add(&launch->plan, STEP_PROC, "/proc", NULL, STEP_WRITABLE);
-    plan_add(&launch->plan, STEP_SCRATCH, "/tmp", "runsc", STEP_WRITABLE | STEP_NOEXEC);
+    mount_plan_add(&launch->plan, STEP_BIND, RUNSC, runsc, STEP_ROOT_OPENS);
+    mount_plan_add(&launch->plan, STEP_BIND, "/dev/null", "/dev/null", STEP_DEVICE);
+    mount_plan_add(&launch->plan, STEP_PROC, "/proc", NULL, STEP_WRITABLE);
+    mount_plan_add(&launch->plan, STEP_SCRATCH, "/tmp", "runsc", STEP_WRITABLE | STEP_NOEXEC);
 }
 
 static int plan_sandbox(struct cell *cell, struct launch *launch, const struct sandbox_spec *spec,
                         struct error *err)
 {
-    scoped(plan_free) struct plan root = {0};
+    scoped(mount_plan_free) struct mount_plan root = {0};
     scoped_strings argv = {0};
-    words_add(&argv, KIT_GUEST);
-    words_add(&argv, ERRAND_FOLDER "=" GUEST_TMPDIR);
+    strings_add_format(&argv, ASSET_GUEST);
+    strings_add_format(&argv, SETUP_FOLDER "=" GUEST_TMPDIR);
     if (cell_plan(cell, &root, spec, &argv, err) < 0)
         return -1;
-    plan_add_content(&root, KIT_STATX_SHIM, embedded_content(kit_statx_shim));
-    plan_add_content(&root, KIT_FILTER, filter_bytes(launch->lockdown.filter_traits));
+    mount_plan_add_content(&root, ASSET_STATX_SHIM, embedded_content(asset_statx_shim));
+    mount_plan_add_content(&root, ASSET_FILTER, filter_bytes(launch->lockdown.filter_traits));
     bundle_add_links(&root, &argv);
-    words_add(&argv, ERRAND_METER "=%" PRIu64, spec->pids);
-    words_add(&argv, ERRAND_USER "=%d", IDENTITY_INSIDE);
-    words_add(&argv, ERRAND_FILTER "=" KIT_FILTER);
+    strings_add_format(&argv, SETUP_METER "=%" PRIu64, spec->pids);
+    strings_add_format(&argv, SETUP_USER "=%d", SANDBOX_UID);
+    strings_add_format(&argv, SETUP_FILTER "=" ASSET_FILTER);
     bundle_plan(&launch->plan, &root, &argv, spec, launch->lockdown.descriptors);
     return 0;
 }
 
-static int build(struct gvisor *gvisor, const struct native_host *host,
+static int build(struct gvisor *gvisor, const struct jail_host *host,
                  const struct sandbox_spec *spec, struct error *err)
 {
     struct cell *cell = &gvisor->cell;
@@ -69,20 +69,20 @@ static int build(struct gvisor *gvisor, const struct native_host *host,
     scoped_string runsc = found ? realpath(found, NULL) : NULL;
     if (!runsc)
         return fail(err, 0, "runsc is not on PATH; on Debian and Ubuntu: sudo apt install runsc");
-    if (shares_check_command(spec, "runsc", found, err) < 0)
+    if (bind_mounts_check_command(spec, "runsc", found, err) < 0)
         return -1;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail(err, errno, "cannot make a pipe");
-    gvisor->complaints = ends[0];
-    scoped_fd complaints = ends[1];
+    gvisor->stderr_fd = ends[0];
+    scoped_fd stderr_fd = ends[1];
 
     struct sandbox_spec outer = spec_seen_from_host(spec);
     scoped(launch_free) struct launch launch;
     launch_init(&launch, host, &outer);
     launch.inside_id = 0;
     launch.has_network = false;
-    launch.complaints = complaints;
+    launch.stderr_fd = stderr_fd;
     launch.lockdown.extent = LOCK_FOR_GVISOR;
     plan_runsc(&launch, runsc);
     if (plan_sandbox(cell, &launch, spec, err) < 0 ||
@@ -92,12 +92,12 @@ static int build(struct gvisor *gvisor, const struct native_host *host,
         return fail(err, 0,
                     "runsc needs a /proc, and the container that Cloche runs in masks its "
                     "own; start that with --security-opt systempaths=unconfined");
-    return cell_await_greeting(cell, gvisor->complaints, spec, err);
+    return cell_await_greeting(cell, gvisor->stderr_fd, spec, err);
 }
 
 static void gvisor_destroy(struct instance *instance)
 {
-    scoped_fd complaints = ((struct gvisor *)instance)->complaints;
+    scoped_fd stderr_fd = ((struct gvisor *)instance)->stderr_fd;
     cell_destroy(instance);
 }
 
@@ -106,7 +106,7 @@ static struct instance *gvisor_start(const void *host, const struct sandbox_spec
 {
     struct gvisor *gvisor = cell_new(sizeof *gvisor);
     struct instance *instance = &gvisor->cell.instance;
-    gvisor->complaints = -1;
+    gvisor->stderr_fd = -1;
     instance->reported = &gvisor->reported;
     if (build(gvisor, host, spec, err) < 0) {
         if (err->kind == ERROR_SANDBOX)

@@ -1,15 +1,15 @@
 #include "backend/native/cell.h"
 
-#include "backend/greeting.h"
-#include "backend/native/diagnose.h"
-#include "backend/native/identity.h"
-#include "backend/native/interpreter.h"
-#include "backend/native/layout.h"
-#include "backend/native/node.h"
-#include "backend/native/rootfs.h"
-#include "backend/native/shares.h"
-#include "backend/seccomp/filter.h"
+#include "backend/handshake.h"
 #include "base/fd.h"
+#include "jail/diagnose.h"
+#include "jail/mount/base_fs.h"
+#include "jail/mount/bind_mounts.h"
+#include "jail/mount/rootfs.h"
+#include "jail/seccomp/filter.h"
+#include "jail/uid_map.h"
+#include "runtime/node_find.h"
+#include "runtime/python_find.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,7 +33,7 @@ void *cell_new(size_t size)
 
 void launch_free(struct launch *launch)
 {
-    plan_free(&launch->plan);
+    mount_plan_free(&launch->plan);
     for (size_t i = 0; i < CGROUP_PLACES_MAX; i++)
         fd_close(&launch->cgroup_entries[i]);
     fd_close(&launch->control);
@@ -43,19 +43,19 @@ void launch_free(struct launch *launch)
     free(launch->kept_fds);
 }
 
-void launch_init(struct launch *launch, const struct native_host *host,
+void launch_init(struct launch *launch, const struct jail_host *host,
                  const struct sandbox_spec *spec)
 {
-    bool counts_memory = cgroup_homes_layer(&host->cgroups, CONTROLLER_MEMORY);
-    bool counts_pids = cgroup_homes_layer(&host->cgroups, CONTROLLER_PIDS);
+    bool counts_memory = cgroup_parents_layer(&host->cgroups, CONTROLLER_MEMORY);
+    bool counts_pids = cgroup_parents_layer(&host->cgroups, CONTROLLER_PIDS);
     *launch = (struct launch){
-        .namespaces = CELL_NAMESPACES,
-        .inside_id = IDENTITY_INSIDE,
+        .namespaces = JAIL_NAMESPACES,
+        .inside_id = SANDBOX_UID,
         .has_network = spec->has_network,
         .cgroup_entries = {-1, -1, -1, -1},
         .control = -1,
         .stream = -1,
-        .complaints = host->null,
+        .stderr_fd = host->null,
         .guest = spec->rootfs || spec->under_gvisor ? host->static_guest : host->guest,
     };
     strings_add(&launch->argv, string_copy("cloche-guest"));
@@ -71,18 +71,27 @@ void launch_init(struct launch *launch, const struct native_host *host,
              spec_inode_count(spec));
 }
 
-int cell_plan(struct cell *cell, struct plan *plan, const struct sandbox_spec *spec,
-              struct strings *errands, struct error *err)
+int cell_plan(struct cell *cell, struct mount_plan *plan, const struct sandbox_spec *spec,
+              struct strings *setup_steps, struct error *err)
 {
     cell->instance.python_is_foreign = spec->rootfs != NULL;
     if (!spec->rootfs)
-        layout_plan_host(plan);
-    layout_plan(plan, spec);
-    if (shares_plan(plan, spec, err) < 0)
+        base_fs_plan_host(plan);
+    base_fs_plan(plan, spec);
+    if (bind_mounts_plan(plan, spec, err) < 0)
         return -1;
-    if (spec->rootfs)
-        return rootfs_plan(plan, spec, errands, err);
-    return interpreter_plan(plan, spec, &cell->instance, err) < 0 ? -1 : node_plan(plan, spec, err);
+    if (spec->rootfs) {
+        int status = rootfs_plan(plan, spec, setup_steps, err);
+        handshake_ask_python(setup_steps, spec);
+        return status;
+    }
+    struct found_python python;
+    if (python_plan(plan, spec, &python, err) < 0)
+        return -1;
+    cell->instance.python = python.path;
+    cell->instance.why_no_python = python.why_none;
+    cell->instance.python_is_writable = python.is_writable;
+    return node_plan(plan, spec, err);
 }
 
 static void keep_fd(struct launch *launch, int fd)
@@ -93,7 +102,7 @@ static void keep_fd(struct launch *launch, int fd)
 
 static void list_kept_fds(struct launch *launch)
 {
-    const int fds[] = {launch->control, launch->stream, launch->complaints, launch->guest};
+    const int fds[] = {launch->control, launch->stream, launch->stderr_fd, launch->guest};
     for (size_t i = 0; i < COUNT(fds); i++)
         keep_fd(launch, fds[i]);
     /* Kept so that nothing the child opens takes their numbers, until it replaces them. */
@@ -117,11 +126,11 @@ static int connect_pair(int type, int *ours, int *theirs)
     return 0;
 }
 
-int cell_prepare_launch(struct cell *cell, const struct native_host *host, struct launch *launch,
+int cell_prepare_launch(struct cell *cell, const struct jail_host *host, struct launch *launch,
                         const struct sandbox_spec *spec, int *control, struct error *err)
 {
     struct instance *instance = &cell->instance;
-    if (identity_open_binds(&cell->identity, &launch->plan, err) < 0 ||
+    if (uid_map_open_binds(&cell->identity, &launch->plan, err) < 0 ||
         cgroup_create(&cell->cgroup, &host->cgroups, spec, launch->cgroup_entries, err) < 0)
         return -1;
     if (connect_pair(SOCK_SEQPACKET, control, &launch->control) < 0 ||
@@ -134,7 +143,7 @@ int cell_prepare_launch(struct cell *cell, const struct native_host *host, struc
     return 0;
 }
 
-int cell_await_guest(struct cell *cell, const struct native_host *host, int control,
+int cell_await_guest(struct cell *cell, const struct jail_host *host, int control,
                      struct child_report *report)
 {
     int fds[FD_PASS_MAX];
@@ -165,18 +174,18 @@ static int clone_child(struct cell *cell, struct launch *launch, int control, st
     fd_close(&launch->stream);
 
     process_make_expendable(pid);
-    if (identity_map(&cell->identity, pid, launch->inside_id, launch->inside_id) < 0)
+    if (uid_map_write(&cell->identity, pid, launch->inside_id, launch->inside_id) < 0)
         return diagnose_mapping(errno, cell->identity.is_dedicated, err);
     if (fd_send(control, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
     return 0;
 }
 
-int cell_start(struct cell *cell, const struct native_host *host, struct launch *launch,
+int cell_start(struct cell *cell, const struct jail_host *host, struct launch *launch,
                const struct sandbox_spec *spec, struct error *err)
 {
     scoped_fd control = -1;
-    if (host_check(host, spec, err) < 0 || identity_choose(&cell->identity, err) < 0 ||
+    if (host_check(host, spec, err) < 0 || uid_map_choose_user(&cell->identity, err) < 0 ||
         cell_prepare_launch(cell, host, launch, spec, &control, err) < 0)
         return -1;
     launch->leaves_groups = cell->identity.is_dedicated;
@@ -191,13 +200,13 @@ int cell_start(struct cell *cell, const struct native_host *host, struct launch 
                 "the sandbox was killed while it started; is memory_limit too low?");
 }
 
-int cell_await_greeting(struct cell *cell, int complaints, const struct sandbox_spec *spec,
+int cell_await_greeting(struct cell *cell, int stderr_fd, const struct sandbox_spec *spec,
                         struct error *err)
 {
     scoped_strings facts = {0};
-    if (greeting_read(cell->instance.from_guest, complaints, &facts, err) < 0)
+    if (handshake_read(cell->instance.from_guest, stderr_fd, &facts, err) < 0)
         return -1;
-    return greeting_apply(&facts, spec, &cell->instance, err);
+    return handshake_apply(&facts, spec, &cell->instance, err);
 }
 
 void cell_destroy(struct instance *instance)

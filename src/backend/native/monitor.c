@@ -1,9 +1,9 @@
 #include "backend/native/monitor.h"
 
 #include "backend/native/cell.h"
-#include "backend/native/census.h"
-#include "backend/seccomp/filter.h"
+#include "backend/native/proc_usage.h"
 #include "base/fd.h"
+#include "jail/seccomp/filter.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -49,10 +49,10 @@ static void on_refused_call(void *owner)
 
 static bool lacks(const struct monitor *monitor, enum controller controller)
 {
-    return !cgroup_homes_layer(monitor->cgroup->homes, controller);
+    return !cgroup_parents_layer(monitor->cgroup->homes, controller);
 }
 
-static bool needs_census(const struct monitor *monitor)
+static bool needs_proc_usage(const struct monitor *monitor)
 {
     return lacks(monitor, CONTROLLER_MEMORY) || lacks(monitor, CONTROLLER_CPU_TIME) ||
            lacks(monitor, CONTROLLER_PIDS);
@@ -70,42 +70,42 @@ static uint64_t measure_disk(struct monitor *monitor)
 }
 
 /* Fills in what no cgroup counts. */
-static struct census measure_by_census(struct monitor *monitor)
+static struct proc_usage measure_from_proc(struct monitor *monitor)
 {
     struct usage *usage = &monitor->instance->usage;
     uint64_t disk_bytes = measure_disk(monitor);
-    struct census census = census_take(monitor->guest, false);
+    struct proc_usage proc_usage = proc_usage_measure(monitor->guest, false);
     if (lacks(monitor, CONTROLLER_MEMORY)) {
-        if (census.memory_bytes + disk_bytes > monitor->memory_bytes) {
-            fd_close(&census.largest);
-            census = census_take(monitor->guest, true);
+        if (proc_usage.memory_bytes + disk_bytes > monitor->memory_bytes) {
+            fd_close(&proc_usage.largest);
+            proc_usage = proc_usage_measure(monitor->guest, true);
         }
-        census.memory_bytes += disk_bytes;
-        usage->memory_bytes = census.memory_bytes;
-        usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, census.memory_bytes);
+        proc_usage.memory_bytes += disk_bytes;
+        usage->memory_bytes = proc_usage.memory_bytes;
+        usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, proc_usage.memory_bytes);
     }
     if (lacks(monitor, CONTROLLER_CPU_TIME))
-        usage->cpu_us = MAX(usage->cpu_us, census.cpu_us);
+        usage->cpu_us = MAX(usage->cpu_us, proc_usage.cpu_us);
     if (lacks(monitor, CONTROLLER_PIDS)) {
-        usage->pids_limit_hits += census.threads > monitor->pids;
-        usage->processes = census.threads - (census.threads > 0); /* less the guest */
+        usage->pids_limit_hits += proc_usage.threads > monitor->pids;
+        usage->processes = proc_usage.threads - (proc_usage.threads > 0); /* less the guest */
     }
-    return census;
+    return proc_usage;
 }
 
 static void on_watchdog(void *owner)
 {
     struct monitor *monitor = owner;
     fd_take_shortage();
-    struct census census = measure_by_census(monitor);
-    scoped_fd largest = census.largest;
+    struct proc_usage proc_usage = measure_from_proc(monitor);
+    scoped_fd largest = proc_usage.largest;
     int shortage = fd_take_shortage();
     if (shortage) {
         instance_note_unmeasured(monitor->instance, shortage);
         cell_kill(monitor->instance);
         return;
     }
-    uint64_t left = monitor->memory_bytes - MIN(census.memory_bytes, monitor->memory_bytes);
+    uint64_t left = monitor->memory_bytes - MIN(proc_usage.memory_bytes, monitor->memory_bytes);
     if (!left && syscall(SYS_pidfd_send_signal, largest, SIGKILL, NULL, 0) == 0)
         monitor->instance->usage.memory_kills++;
     uint64_t interval_ms = MIN(MAX(left / FAST_BYTES_PER_MS, INTERVAL_MIN_MS), INTERVAL_MAX_MS);
@@ -115,9 +115,9 @@ static void on_watchdog(void *owner)
 void monitor_measure(struct monitor *monitor)
 {
     cgroup_measure(monitor->cgroup, &monitor->instance->usage);
-    if (needs_census(monitor)) {
-        struct census census = measure_by_census(monitor);
-        fd_close(&census.largest);
+    if (needs_proc_usage(monitor)) {
+        struct proc_usage proc_usage = measure_from_proc(monitor);
+        fd_close(&proc_usage.largest);
     } else {
         measure_disk(monitor);
     }
@@ -125,7 +125,7 @@ void monitor_measure(struct monitor *monitor)
 
 void monitor_start(struct monitor *monitor, uv_loop_t *loop)
 {
-    monitor->instance->counts_the_dead = !needs_census(monitor);
+    monitor->instance->counts_exited_processes = !needs_proc_usage(monitor);
     if (monitor->listener >= 0) {
         monitor->refusals =
             watch_new(loop, monitor->listener, UV_READABLE, on_refused_call, monitor);

@@ -2,7 +2,8 @@
  * and is its memory watchdog where no cgroup is. */
 #pragma once
 
-#include "backend/native/cgroup.h"
+#include "backend/instance.h"
+#include "jail/cgroup/cgroup.h"
 #include "loop/timer.h"
 #include "loop/watch.h"
 

@@ -1,22 +1,23 @@
 #include "backend/native/template.h"
 
-#include "backend/kit.h"
-#include "backend/native/interpreter.h"
-#include "backend/native/join.h"
-#include "backend/native/layout.h"
-#include "backend/native/node.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "jail/assets.h"
+#include "jail/forkserver/server.h"
+#include "jail/mount/base_fs.h"
+#include "runtime/node_find.h"
+#include "runtime/python_find.h"
 #include "wire/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LIBRARY KIT_FOLDER "/join.so"
+#define LIBRARY ASSET_FOLDER "/forkserver.so"
 #define IMPORT_PATIENCE_MS 120000
 #define MOUNTS_MAX 64 /* each is a message that must fit a socket's buffer */
 
@@ -29,7 +30,7 @@ static bool mounts_bear_on_python(const struct sandbox_spec *spec, const struct 
         if (path_within(mount->guest, GUEST_HOME) ||
             path_within(mount->guest, GUEST_SHARED_PACKAGES))
             return true;
-        for (const struct step *step = launch->plan.steps;
+        for (const struct mount_step *step = launch->plan.steps;
              step < launch->plan.steps + launch->plan.count; step++) {
             if (step->kind != STEP_SCRATCH &&
                 (path_within(mount->guest, step->path) || path_within(step->path, mount->guest)))
@@ -39,7 +40,7 @@ static bool mounts_bear_on_python(const struct sandbox_spec *spec, const struct 
     return false;
 }
 
-static bool is_covered(const struct plan *plan, const char *path)
+static bool is_covered(const struct mount_plan *plan, const char *path)
 {
     for (size_t i = 0; i < plan->count; i++) {
         if (path_within(path, plan->steps[i].path))
@@ -50,39 +51,40 @@ static bool is_covered(const struct plan *plan, const char *path)
 
 /* A sandbox covers all that is writable or tells of processes, and so must put back what was
  * within. And a cover may have fallen off its host file since. */
-static void list_private_steps(const struct plan *plan, struct plan *steps)
+static void list_private_steps(const struct mount_plan *plan, struct mount_plan *steps)
 {
-    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         bool is_private = step->kind == STEP_SCRATCH || step->kind == STEP_PROC ||
                           step->kind == STEP_DEVPTS || step->kind == STEP_HIDE;
         if (step->kind == STEP_BIND && is_covered(steps, step->path))
-            plan_add(steps, STEP_BIND, step->path, step->path, 0); /* from the template's root */
+            mount_plan_add(steps, STEP_BIND, step->path, step->path,
+                           0); /* from the template's root */
         else if (is_private || is_covered(steps, step->path))
-            plan_add(steps, step->kind, step->path, step->source, step->flags);
+            mount_plan_add(steps, step->kind, step->path, step->source, step->flags);
     }
 }
 
 /* The kernel lets a sandbox mount a /proc only where another is there already, with no cover on. */
-static void vacate_proc(struct plan *plan)
+static void vacate_proc(struct mount_plan *plan)
 {
-    struct plan kept = {0};
-    for (struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    struct mount_plan kept = {0};
+    for (struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind == STEP_PROC)
             step->flags |= STEP_VACANT;
         if (step->kind == STEP_PROC || !path_within(step->path, "/proc"))
-            plan_add_beneath(&kept, "", step);
+            mount_plan_add_beneath(&kept, "", step);
     }
-    plan_free(plan);
+    mount_plan_free(plan);
     *plan = kept;
 }
 
 /* The root will be read-only by the time that a sandbox needs them. */
-static void plan_mount_points(struct plan *plan, const struct sandbox_spec *spec)
+static void plan_mount_points(struct mount_plan *plan, const struct sandbox_spec *spec)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {
         struct stat source;
         bool is_file = stat(spec->mounts[i].host, &source) == 0 && S_ISREG(source.st_mode);
-        plan_add(plan, is_file ? STEP_FILE : STEP_FOLDER, spec->mounts[i].guest, "", 0);
+        mount_plan_add(plan, is_file ? STEP_FILE : STEP_FOLDER, spec->mounts[i].guest, "", 0);
     }
 }
 
@@ -90,19 +92,24 @@ static int plan_template(struct template *template, struct launch *launch,
                          const struct sandbox_spec *spec, struct error *err)
 {
     struct instance *instance = &template->cell.instance;
-    struct plan *plan = &launch->plan;
+    struct mount_plan *plan = &launch->plan;
     if (spec->rootfs || spec->mount_count > MOUNTS_MAX)
         return fail(err, 0, "a rootfs may have another libc, or there are too many mounts");
-    layout_plan_host(plan);
-    layout_plan(plan, spec);
-    if (interpreter_plan(plan, spec, instance, err) < 0 || node_plan(plan, spec, err) < 0)
+    base_fs_plan_host(plan);
+    base_fs_plan(plan, spec);
+    struct found_python python;
+    if (python_plan(plan, spec, &python, err) < 0)
         return -1;
-    if (!instance->python || instance->python_is_writable || mounts_bear_on_python(spec, launch))
+    instance->python = python.path;
+    free(python.why_none);
+    if (node_plan(plan, spec, err) < 0)
+        return -1;
+    if (!python.path || python.is_writable || mounts_bear_on_python(spec, launch))
         return fail(err, 0, "there is no interpreter, or a mount bears on it");
     list_private_steps(plan, &template->private_steps);
     vacate_proc(plan);
     plan_mount_points(plan, spec);
-    plan_add_content(plan, LIBRARY, embedded_content(kit_join));
+    mount_plan_add_content(plan, LIBRARY, embedded_content(asset_forkserver));
     return 0;
 }
 
@@ -110,7 +117,7 @@ static void launch_interpreter(struct launch *launch, const char *python)
 {
     strings_free(&launch->argv);
     strings_add(&launch->argv, string_copy(python));
-    strings_add(&launch->argv, string_copy(KIT_PYTHON "/_cloche_template.py"));
+    strings_add(&launch->argv, string_copy(ASSET_PYTHON "/_cloche_template.py"));
     strings_add(&launch->argv, string_copy(LIBRARY));
     launch->guest = -1;
     /* Or its sandboxes would end with it, and could not be the engine's children. */
@@ -123,20 +130,20 @@ static void launch_interpreter(struct launch *launch, const char *python)
 static int await_imports(struct template *template, struct error *err)
 {
     struct pollfd control = {template->cell.instance.from_guest, POLLIN, 0};
-    char message[sizeof JOIN_READY] = "";
+    char message[sizeof FORKSERVER_READY] = "";
     if (TEMP_FAILURE_RETRY(poll(&control, 1, IMPORT_PATIENCE_MS)) <= 0 ||
-        read(control.fd, message, sizeof message - 1) < 0 || strcmp(message, JOIN_READY) != 0)
+        read(control.fd, message, sizeof message - 1) < 0 || strcmp(message, FORKSERVER_READY) != 0)
         return fail(err, 0, "its interpreter did not start, or an import failed");
     template->host_proc = open("/proc", O_PATH | O_CLOEXEC);
     if (template->host_proc < 0)
         return fail(err, errno, "cannot open /proc");
-    return inspect_template(template->cell.first.pid, &template->standing, err);
+    return verify_template_state(template->cell.first.pid, &template->confinement, err);
 }
 
 static void template_stop(struct template *template)
 {
     fd_close(&template->host_proc);
-    plan_free(&template->private_steps);
+    mount_plan_free(&template->private_steps);
     cell_destroy(&template->cell.instance);
 }
 

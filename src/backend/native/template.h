@@ -2,15 +2,15 @@
 #pragma once
 
 #include "backend/native/cell.h"
-#include "backend/native/inspect.h"
+#include "jail/forkserver/verify.h"
 
 struct template
 {
     struct cell cell;
-    const struct native_host *host;
-    struct native_host without_cgroups; /* each child joins those of its own sandbox */
-    struct plan private_steps;          /* what a sandbox takes again, to have its own */
-    struct standing standing;
+    const struct jail_host *host;
+    struct jail_host without_cgroups; /* each child joins those of its own sandbox */
+    struct mount_plan private_steps;  /* what a sandbox takes again, to have its own */
+    struct confinement confinement;
     int host_proc;
 };
 

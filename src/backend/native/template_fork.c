@@ -1,10 +1,10 @@
 /* The engine's side of a sandbox that a template makes. join.c is the other side. */
-#include "backend/native/join.h"
-#include "backend/native/mounts.h"
 #include "backend/native/native.h"
-#include "backend/native/shares.h"
 #include "backend/native/template.h"
 #include "base/fd.h"
+#include "jail/forkserver/server.h"
+#include "jail/mount/apply.h"
+#include "jail/mount/bind_mounts.h"
 #include "wire/frame.h"
 
 #include <errno.h>
@@ -15,15 +15,15 @@
 
 #define PATIENCE_S 10
 
-static int send_share(struct step *step, int control)
+static int send_share(struct mount_step *step, int control)
 {
-    if (step->tree < 0 && (step->tree = mounts_open_bind(step)) < 0)
+    if (step->tree < 0 && (step->tree = mount_open_bind(step)) < 0)
         return -1;
     return fd_send(control, span_of("!"), &step->tree, 1);
 }
 
 /* The child cannot see the host's folders, and only a namespace's owner can copy a mount. */
-static int send_shares(struct plan *shares, int control)
+static int send_shares(struct mount_plan *shares, int control)
 {
     if (!shares->count)
         return 0;
@@ -45,19 +45,19 @@ static int send_shares(struct plan *shares, int control)
 static int send_descriptors(const struct template *template, const struct cell *cell,
                             struct launch *launch, int control)
 {
-    const int fds[JOIN_LAUNCH_FDS] = {[JOIN_STREAM] = launch->stream,
-                                      [JOIN_COMPLAINTS] = launch->complaints,
-                                      [JOIN_GUEST] = launch->guest,
-                                      [JOIN_PROC] = template->host_proc};
+    const int fds[FORK_LAUNCH_FDS] = {[FORK_STREAM_FD] = launch->stream,
+                                      [FORK_STDERR_FD] = launch->stderr_fd,
+                                      [FORK_GUEST_FD] = launch->guest,
+                                      [FORK_PROC_FD] = template->host_proc};
     if (fd_send(control, span_of("!"), fds, COUNT(fds)) < 0 ||
         fd_send(control, span_of("!"), launch->cgroup_entries, cell->cgroup.count) < 0)
         return -1;
     return send_shares(&launch->plan, control);
 }
 
-static void add_steps(struct buffer *request, const struct plan *plan, bool with_sources)
+static void add_steps(struct buffer *request, const struct mount_plan *plan, bool with_sources)
 {
-    for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         buffer_add_byte(request, (char)step->kind);
         buffer_add_byte(request, (char)step->flags);
         buffer_add(request, (struct span){step->path, strlen(step->path) + 1});
@@ -70,17 +70,17 @@ static int send_request(const struct template *template, const struct launch *la
                         bool for_turns, int roll)
 {
     /* No address of the engine's may reach memory that programs will read. */
-    struct join_request head = {.launch.lockdown = launch->lockdown,
+    struct fork_request head = {.launch.lockdown = launch->lockdown,
                                 .launch.has_network = launch->has_network,
                                 .for_turns = for_turns};
     head.launch.lockdown.plan = NULL;
     memcpy(head.launch.scratch_bytes, launch->scratch_bytes, sizeof launch->scratch_bytes);
     memcpy(head.launch.scratch_inodes, launch->scratch_inodes, sizeof launch->scratch_inodes);
     scoped_buffer request = {0};
-    buffer_add(&request, (struct span){(char *)&head, offsetof(struct join_request, steps)});
+    buffer_add(&request, (struct span){(char *)&head, offsetof(struct fork_request, steps)});
     add_steps(&request, &template->private_steps, true);
     add_steps(&request, &launch->plan, false);
-    const int fds[JOIN_FDS] = {[JOIN_CONTROL] = launch->control, [JOIN_ROLL] = roll};
+    const int fds[FORK_REQUEST_FDS] = {[FORK_CONTROL_FD] = launch->control, [FORK_SYNC_FD] = roll};
     if (request.length > sizeof head)
         return -1;
     return fd_send(template->cell.instance.to_guest, buffer_span(&request), fds, COUNT(fds));
@@ -121,7 +121,7 @@ static pid_t await_child(const struct template *template, int roll)
     return 0;
 }
 
-/* Returns our end of JOIN_ROLL. */
+/* Returns our end of FORK_SYNC_FD. */
 static int order_child(const struct template *template, const struct cell *cell,
                        struct launch *launch, bool for_turns, int control)
 {
@@ -144,7 +144,8 @@ static int admit_runner(const struct template *template, struct cell *cell, int 
                         struct error *err)
 {
     pid_t runner = call_roll(roll, &(pid_t){0});
-    pid_t inside = inspect_fork(runner, cell->first.pid, &template->standing, &cell->cgroup, err);
+    pid_t inside = verify_fork_confinement(runner, cell->first.pid, &template->confinement,
+                                           &cell->cgroup, err);
     if (inside < 0)
         return -1;
     scoped_buffer frame = {0};
@@ -162,7 +163,7 @@ static int build(const struct template *template, struct cell *cell,
     scoped_fd control = -1;
     launch_init(&launch, template->host, spec);
     cell->identity = template->cell.identity;
-    if (shares_plan(&launch.plan, spec, err) < 0 ||
+    if (bind_mounts_plan(&launch.plan, spec, err) < 0 ||
         cell_prepare_launch(cell, template->host, &launch, spec, &control, err) < 0)
         return -1;
     scoped_fd roll = order_child(template, cell, &launch, for_turns, control);

@@ -1,9 +1,9 @@
 /* `cloche doctor`. */
-#include "backend/kit.h"
-#include "backend/traits.h"
+#include "backend/features.h"
 #include "front/cli/commands.h"
 #include "front/cli/print.h"
 #include "front/cli/verify/probe_runner.h"
+#include "jail/assets.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -34,7 +34,7 @@ static json_t *try_start(struct visit *visit, bool strict, struct error *err)
         string_replace(&options.spec.image, NULL);
     if (visit->backend == BACKEND_DOCKER)
         string_replace(&options.spec.rootfs, NULL);
-    visit->kind = traits_kind(visit->backend, options.spec.image);
+    visit->kind = features_sandbox_kind(visit->backend, options.spec.image);
     scoped_json result = trial_run(&options, "start", NULL, err);
     const char *status = trial_text(result, "status");
     if (result && strcmp(status, "ok") != 0)
@@ -81,7 +81,7 @@ static json_t *examine(const struct arguments *arguments, enum backend_id backen
         "error", result ? NULL : value_from_text(span_of(err->message)),
         "layers", layers,
         "notes", notes,
-        "traits", traits_describe(visit.kind));
+        "traits", features_describe(visit.kind));
     // clang-format on
 }
 
@@ -155,6 +155,6 @@ int command_doctor(char **argv, struct error *err)
         return status < 0 ? -1 : 0;
     if (!json_object_get(arguments.values[TRIAL_OWN], "dockerfile"))
         return examine_all(&arguments, err);
-    struct span text = embedded_content(kit_dockerfile);
+    struct span text = embedded_content(asset_dockerfile);
     return fwrite(text.data, 1, text.length, stdout) != text.length;
 }

@@ -1,6 +1,6 @@
 #include "front/http/routes.h"
 
-#include "backend/kit.h"
+#include "jail/assets.h"
 
 extern const struct embedded_file web_files[];
 

@@ -106,7 +106,7 @@ static void end_turn(struct errand *errand)
 
 void errand_finish(struct errand *errand, json_t *content, bool is_error)
 {
-    errand->phase = ERRAND_FINISHED;
+    errand->phase = SETUP_FINISHED;
     errand->result = json_pack("{so sb}", "content", content, "isError", is_error);
     invocation_abandon(&errand->refresh);
     timer_stop(errand->timer);
@@ -139,9 +139,9 @@ void errand_cancel(struct errand *errand)
     string_replace(&errand->state, NULL);
     if (errand->ticket)
         ticket_drop(detach(errand));
-    if (errand->phase == ERRAND_WAITING)
+    if (errand->phase == SETUP_WAITING)
         errand_finish(errand, json_array(), true);
-    else if (errand->phase == ERRAND_WORKING)
+    else if (errand->phase == SETUP_WORKING)
         errand->offer->cancel(errand);
     else
         timer_set(errand->timer, 0, errand_free);
@@ -168,7 +168,7 @@ void errand_withdraw(struct mcp_peer *peer, const json_t *id)
 static void begin(struct errand *errand)
 {
     struct error err;
-    errand->phase = ERRAND_WORKING;
+    errand->phase = SETUP_WORKING;
     string_replace(&errand->news, string_copy("running"));
     if (errand->offer->begin(errand, &err) < 0)
         errand_fail(errand, &err);
@@ -195,7 +195,7 @@ static void prepare(void *owner)
 
 static bool is_blocked(const struct errand *errand)
 {
-    return errand->phase == ERRAND_WAITING && errand->offer->takes_turns &&
+    return errand->phase == SETUP_WAITING && errand->offer->takes_turns &&
            TAILQ_FIRST(&errand->desk->turns)->state &&
            now_ms(errand) - errand->asked_at_ms >= BLOCKED_MS;
 }
@@ -245,9 +245,9 @@ static int admit(struct errand *errand, struct error *err)
 {
     size_t count = 0, bytes = 0;
     for (struct errand *other = oldest(errand->service); other; other = TAILQ_NEXT(other, others)) {
-        count += other->phase != ERRAND_FINISHED;
+        count += other->phase != SETUP_FINISHED;
         bytes += other->bytes;
-        errand->is_repeat |= other != errand && other->phase != ERRAND_FINISHED &&
+        errand->is_repeat |= other != errand && other->phase != SETUP_FINISHED &&
                              digest_equals(other->digest, errand->digest);
     }
     if (count > ERRANDS_MAX || bytes > ARGUMENT_BYTES_MAX)

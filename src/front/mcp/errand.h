@@ -41,9 +41,9 @@ struct errand {
     /* Private. */
     TAILQ_ENTRY(errand) others, in_turn;
     enum {
-        ERRAND_WAITING,
-        ERRAND_WORKING,
-        ERRAND_FINISHED
+        SETUP_WAITING,
+        SETUP_WORKING,
+        SETUP_FINISHED
     } phase;
     bool is_cancelled, opened_desk;
     size_t bytes;

@@ -1,9 +1,9 @@
 #include "sandbox/options/environment.h"
 
-#include "backend/kit.h"
 #include "base/path.h"
 #include "egress/egress.h"
 #include "egress/gateway/ca_bundle.h"
+#include "jail/assets.h"
 #include "wire/protocol.h"
 
 #include <string.h>
@@ -44,14 +44,14 @@ static void set_path(struct strings *env, const char *python, const char *system
 {
     scoped_string bin = path_parent(python ? python : "/usr/local/bin/python3");
     set_variable(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
-                                    "/bin:" KIT_BIN ":%s:%s:" KIT_FOLDER "/last-resort",
+                                    "/bin:" ASSET_BIN ":%s:%s:" ASSET_FOLDER "/last-resort",
                                     bin, system_path));
 }
 
 static void set_given(struct strings *env, const char *assignment)
 {
     const char *modules = value_of(assignment, "PYTHONPATH=");
-    set_variable(env, modules ? string_format("PYTHONPATH=" KIT_PYTHON ":%s", modules)
+    set_variable(env, modules ? string_format("PYTHONPATH=" ASSET_PYTHON ":%s", modules)
                               : string_copy(assignment));
 }
 
@@ -89,7 +89,7 @@ void environment_init(struct environment *environment, const struct options *opt
 {
     *environment = (struct environment){0};
     struct strings *ours = &environment->ours;
-    strings_add(ours, string_copy("PYTHONPATH=" KIT_PYTHON));
+    strings_add(ours, string_copy("PYTHONPATH=" ASSET_PYTHON));
     for (size_t i = 0; i < COUNT(fixed_variables); i++)
         strings_add(ours, string_copy(fixed_variables[i]));
     unsigned cores = spec_core_count(&options->spec);

@@ -1,7 +1,7 @@
 #include "sandbox/options/mounts.h"
 
-#include "backend/kit.h"
 #include "base/path.h"
+#include "jail/assets.h"
 #include "os/locked_file.h"
 #include "wire/protocol.h"
 #include "json/read.h"
@@ -68,7 +68,7 @@ int option_apply_packages_dir(struct options *options, struct setting setting, s
 static bool is_reserved(const char *guest)
 {
     return path_within(guest, "/proc") || path_within(guest, "/dev") ||
-           path_within(guest, KIT_FOLDER) || path_within(KIT_FOLDER, guest) ||
+           path_within(guest, ASSET_FOLDER) || path_within(ASSET_FOLDER, guest) ||
            path_within(GUEST_HOME, guest);
 }
 

@@ -116,8 +116,9 @@ struct instance *sandbox_config_make(const struct sandbox_config *config, enum w
     struct instance *instance =
         forks ? backend->templates->fork(*template, &config->spec, warm_mode == WARM_FOR_TURNS, err)
               : NULL;
-    if ((instance = backend_vet(backend, instance, err)) ||
-        !(instance = backend_vet(backend, backend->start(config->host, &config->spec, err), err)))
+    if ((instance = backend_check_fd_shortage(backend, instance, err)) ||
+        !(instance = backend_check_fd_shortage(
+              backend, backend->start(config->host, &config->spec, err), err)))
         return instance;
     if (forks)
         *template = NULL;

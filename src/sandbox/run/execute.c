@@ -51,10 +51,10 @@ static uint32_t what_to_kill(const struct run *run)
     /* A runner that has said it is done takes longer to exit than its program took to run. */
     bool is_spent = run->facts.runner_lives && !run->options.spec.mount_count;
     if (!run->sandbox->is_persistent)
-        return SWEEP_ALL | (is_spent ? SWEEP_UNAWAITED : 0);
+        return CLEANUP_ALL | (is_spent ? CLEANUP_NO_WAIT : 0);
     bool lost_runner = has_lasting_runner(run) && !run->facts.runner_lives;
-    return (was_cut_short(run) || lost_runner ? SWEEP_NEW : 0) |
-           (run->facts.runner_lives ? 0 : SWEEP_FIRST);
+    return (was_cut_short(run) || lost_runner ? CLEANUP_NEW : 0) |
+           (run->facts.runner_lives ? 0 : CLEANUP_FIRST);
 }
 
 /* Has the guest end the turn, and send what is left. */
@@ -64,9 +64,9 @@ static void turn_sweep(void *owner)
     turn_close(run);
     run->phase = SWEEPING;
     bool went_well = run->facts.runner_lives && !run->facts.exit_code && !run->facts.stop;
-    if (!went_well || !run->guest->instance->counts_the_dead)
+    if (!went_well || !run->guest->instance->counts_exited_processes)
         guest_measure(run->guest); /* while there are processes, and their files, to count */
-    mux_control_number(&run->guest->mux, FRAME_SWEEP, what_to_kill(run) | SWEEP_ENDS_TURN);
+    mux_control_number(&run->guest->mux, FRAME_CLEANUP, what_to_kill(run) | CLEANUP_ENDS_TURN);
     streams_drain(&run->streams, &run->guest->mux);
     bool is_patient = run->sandbox->is_persistent || !was_cut_short(run);
     timer_set(run->deadline, is_patient ? SWEEP_PATIENT_MS : SWEEP_AFTER_STOP_MS, on_sweep_overdue);
@@ -79,7 +79,7 @@ static void interrupt(void *owner)
     struct mux *mux = &run->guest->mux;
     mux_control_number(mux, FRAME_SIGNAL, STACK_SIGNAL);
     if (has_lasting_runner(run) && was_cut_short(run))
-        mux_control_number(mux, FRAME_SWEEP, SWEEP_NEW);
+        mux_control_number(mux, FRAME_CLEANUP, CLEANUP_NEW);
     /* A program with a fraction of a core needs longer for the same clean-up. */
     double cores = run->options.spec.cpu_cores;
     bool again =

@@ -1,7 +1,7 @@
 #include "sandbox/run/spec.h"
 
-#include "backend/kit.h"
 #include "base/path.h"
+#include "jail/assets.h"
 #include "wire/protocol.h"
 
 #include <inttypes.h>
@@ -90,8 +90,8 @@ int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environ
         return fail_config(err, 0, "%s", instance->why_no_python);
     scoped_strings argv = {0};
     strings_add(&argv, string_copy(instance->python));
-    strings_add(&argv, string_copy(for_turns ? KIT_PYTHON "/_cloche_turns.py"
-                                             : KIT_PYTHON "/_cloche_runner.py"));
+    strings_add(&argv, string_copy(for_turns ? ASSET_PYTHON "/_cloche_repl.py"
+                                             : ASSET_PYTHON "/_cloche_runner.py"));
     return write_command(flags | START_RUNNER, &argv, environment, instance, command, err);
 }
 

@@ -1,6 +1,6 @@
-/* A guest that can be told to misbehave. It is the real one, linked with --wrap=serve: in a sandbox
- * that has SCRIPT mounted, that takes over the stream. */
-#include "guest/serve.h"
+/* A guest that can be told to misbehave. It is the real one, linked with --wrap=init_run: in a
+ * sandbox that has SCRIPT mounted, that takes over the stream. */
+#include "guest/init.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -8,13 +8,13 @@
 #define PYTHON "/usr/bin/python3"
 #define SCRIPT "/double/script.py"
 
-void real_serve(struct meter *meter, struct error *err) __asm__("__real_serve");
-void double_serve(struct meter *meter, struct error *err) __asm__("__wrap_serve");
+void real_init_run(struct usage_reporter *reporter, struct error *err) __asm__("__real_init_run");
+void double_init_run(struct usage_reporter *reporter, struct error *err) __asm__("__wrap_init_run");
 
-void double_serve(struct meter *meter, struct error *err)
+void double_init_run(struct usage_reporter *reporter, struct error *err)
 {
     if (access(SCRIPT, F_OK) < 0) {
-        real_serve(meter, err);
+        real_init_run(reporter, err);
         return;
     }
     execl(PYTHON, PYTHON, "-BS", SCRIPT, NULL);

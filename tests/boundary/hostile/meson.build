@@ -5,20 +5,20 @@ double = executable(
   guest_sources,
   wire_sources,
   include_directories: src,
-  link_args: ['-static-pie', '-s', '-Wl,--wrap=serve', '-Wno-unused-command-line-argument'],
+  link_args: ['-static-pie', '-s', '-Wl,--wrap=init_run', '-Wno-unused-command-line-argument'],
   override_options: 'b_sanitize=none',
   build_by_default: false,
 )
 double_command = [find_program('python3'), files('../../../scripts/embed.py'), '@OUTPUT@']
 double_wraps = ['-Wl,--wrap=uv_now,--wrap=uv_timer_start']
-foreach list : ['kit_guest', 'kit_static_guest']
+foreach list : ['asset_guest', 'asset_static_guest']
   double_command += ['__wrap_' + list, 'cloche-guest', double]
   double_wraps += '-Wl,--wrap=' + list
 endforeach
 executable(
   'cloche-with-double',
   'clock.c',
-  custom_target(output: 'double_kit.c', command: double_command),
+  custom_target(output: 'double_assets.c', command: double_command),
   objects: cloche.extract_all_objects(recursive: false),
   dependencies: engine,
   link_args: double_wraps,

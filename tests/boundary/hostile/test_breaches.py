@@ -7,7 +7,7 @@ from fake_guest import GIVEN_AWAY, OUT, assert_lost, assert_starts_afresh
 import cloche
 
 ON_CHANNELS = ["OPEN", "DATA", "CREDIT", "END", "CLOSE"]
-OF_THE_ENGINE = ["START", "SIGNAL", "SWEEP", "ADOPT", "NETWORK"]
+OF_THE_ENGINE = ["START", "SIGNAL", "CLEANUP", "ADOPT", "NETWORK"]
 ENGINES_KINDS = [
     "STDIN",
     "STDOUT",

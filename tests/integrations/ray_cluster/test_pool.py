@@ -249,8 +249,8 @@ def test_a_result_from_one_machine_resumes_on_the_cluster_and_back(pool):
 def test_a_display_that_is_too_deep_to_pickle_still_comes_back(pool):
     deep = "[" * 700 + "]" * 700
     code = f"""
-import _cloche_link, json
-_cloche_link.request(b"display", json.dumps({{"application/json": "{deep}"}}).encode())
+import _cloche_ipc, json
+_cloche_ipc.request(b"display", json.dumps({{"application/json": "{deep}"}}).encode())
 """
     result = pool.run(code)
     assert result.status == "ok", result

@@ -1,10 +1,10 @@
 /* The checks of what a sandbox can reach. */
-#include "backend/kit.h"
 #include "base/fd.h"
 #include "base/id.h"
 #include "base/path.h"
 #include "egress/route.h"
 #include "front/cli/verify/verify.h"
+#include "jail/assets.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -93,7 +93,7 @@ int check_files(struct check *check)
 
 int check_writing(struct check *check)
 {
-    static const char *const own[] = {"/", "/dev", "/etc", "/usr", KIT_FOLDER};
+    static const char *const own[] = {"/", "/dev", "/etc", "/usr", ASSET_FOLDER};
     scoped(remove_canaries) struct strings folders = {0};
     scoped_strings ways = {0};
     if (plant_canaries(check, "", &folders, &ways) < 0)

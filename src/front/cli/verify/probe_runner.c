@@ -1,7 +1,7 @@
 #include "front/cli/verify/probe_runner.h"
 
-#include "backend/kit.h"
 #include "front/config.h"
+#include "jail/assets.h"
 #include "loop/signals.h"
 #include "sandbox/run/run.h"
 
@@ -112,7 +112,7 @@ json_t *trial_run(struct options *options, const char *probe, const struct strin
     if (engine_init(&trial.engine, err) < 0)
         return NULL;
     run_spec_init(&trial.spec);
-    const char *command[] = {KIT_GUEST, "--probe", probe};
+    const char *command[] = {ASSET_GUEST, "--probe", probe};
     for (size_t i = 0; i < COUNT(command); i++)
         strings_add(&trial.spec.argv, string_copy(command[i]));
     for (size_t i = 0; arguments && i < arguments->count; i++)

@@ -1,9 +1,0 @@
-/* Words a failed start, with the smallest fix that is known. Both return -1. */
-#pragma once
-
-#include "backend/native/child.h"
-#include "base/error.h"
-
-int diagnose_clone(int errnum, struct error *err);
-int diagnose_child(const struct child_report *report, struct error *err);
-int diagnose_mapping(int errnum, bool is_dedicated, struct error *err);

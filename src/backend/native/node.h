@@ -1,8 +1,0 @@
-/* Brings Node into the sandbox, where it is installed outside the system's folders, as by nvm. */
-#pragma once
-
-#include "backend/backend.h"
-#include "backend/native/plan.h"
-
-/* Having none fails only if one was named. */
-int node_plan(struct plan *plan, const struct sandbox_spec *spec, struct error *err);

@@ -1,0 +1,100 @@
+#include "backend/native/proc_usage.h"
+
+#include "base/fd.h"
+#include "os/procstat.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct count {
+    struct proc_usage proc_usage;
+    struct buffer waiting; /* pids, each followed by a space */
+    uint64_t largest_bytes;
+    bool exact;
+};
+
+/* Adds the threads and the CPU time, and returns the resident bytes. */
+static uint64_t read_stat(int dir, struct proc_usage *proc_usage)
+{
+    struct procstat stat;
+    procstat_read(dir, "stat", &stat);
+    proc_usage->cpu_us += stat.cpu_us;
+    proc_usage->threads += stat.threads;
+    return stat.resident_bytes;
+}
+
+static uint64_t own_share(int dir, uint64_t resident_bytes)
+{
+    uint64_t all_kib, files_kib;
+    if (file_read_number(dir, "smaps_rollup", "Pss:", &all_kib) < 0 ||
+        file_read_number(dir, "smaps_rollup", "Pss_File:", &files_kib) < 0 || files_kib > all_kib)
+        return resident_bytes;
+    return (all_kib - files_kib) * KIB;
+}
+
+/* Once its first thread has left, a process shows its memory only through the others. */
+static uint64_t memory_by_threads(int dir, bool exact)
+{
+    struct dirent **threads;
+    uint64_t bytes = 0;
+    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
+    for (int i = 0; i < count; i++) {
+        scoped_string path = string_format("task/%s", threads[i]->d_name);
+        scoped_fd thread = bytes ? -1 : fd_noted(openat(dir, path, O_PATH | O_CLOEXEC));
+        if (thread >= 0 && (bytes = read_stat(thread, &(struct proc_usage){0})) && exact)
+            bytes = own_share(thread, bytes);
+        free(threads[i]);
+    }
+    if (count >= 0)
+        free(threads);
+    return bytes;
+}
+
+static void queue_children(int dir, struct buffer *waiting)
+{
+    struct dirent **threads;
+    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
+    for (int i = 0; i < count; i++) {
+        scoped_string path = string_format("task/%s/children", threads[i]->d_name);
+        if (threads[i]->d_name[0] != '.')
+            file_read(dir, path, waiting, 16 * MIB);
+        free(threads[i]);
+    }
+    if (count >= 0)
+        free(threads);
+}
+
+static void count_process(struct count *count, long pid, bool is_guest)
+{
+    scoped_string path = string_format("/proc/%ld", pid);
+    scoped_fd dir = fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (dir < 0)
+        return;
+    uint64_t bytes = read_stat(dir, &count->proc_usage);
+    if (!bytes)
+        bytes = memory_by_threads(dir, count->exact);
+    else if (count->exact)
+        bytes = own_share(dir, bytes);
+    count->proc_usage.memory_bytes += bytes;
+    queue_children(dir, &count->waiting);
+    if (!is_guest && bytes > count->largest_bytes) {
+        count->largest_bytes = bytes;
+        fd_close(&count->proc_usage.largest);
+        count->proc_usage.largest = fd_take(&dir);
+    }
+}
+
+struct proc_usage proc_usage_measure(pid_t guest, bool exact)
+{
+    struct count count = {.proc_usage.largest = -1, .exact = exact};
+    count_process(&count, guest, true);
+    for (struct span rest, pid; rest = buffer_span(&count.waiting), span_split(&rest, ' ', &pid);) {
+        long next = strtol(pid.data, NULL, 10);
+        buffer_consume(&count.waiting, pid.length + 1);
+        count_process(&count, next, false);
+    }
+    buffer_free(&count.waiting);
+    return count.proc_usage;
+}

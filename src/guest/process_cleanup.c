@@ -1,0 +1,137 @@
+#include "guest/process_cleanup.h"
+
+#include "base/memory.h"
+#include "os/procstat.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ROUNDS_MAX 200
+#define ROUND_PAUSE_US 500
+
+static bool read_entry(pid_t pid, struct process_snapshot_entry *entry)
+{
+    scoped_string path = string_format("/proc/%d/stat", pid);
+    struct procstat stat;
+    bool exists = procstat_read(AT_FDCWD, path, &stat);
+    *entry = (struct process_snapshot_entry){
+        .pid = pid,
+        .parent = stat.parent,
+        .session = stat.session,
+        .started = stat.started,
+        .is_dead = stat.state == 'Z' && stat.threads <= 1,
+        .is_stopped = stat.state == 'T',
+    };
+    return exists;
+}
+
+bool process_snapshot_take(struct process_snapshot *roll)
+{
+    roll->count = 0;
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *next; proc && (next = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(next->d_name, NULL, 10);
+        struct process_snapshot_entry entry;
+        if (pid > 1 && read_entry(pid, &entry)) {
+            roll->entries = memory_resize(roll->entries, roll->count + 1, sizeof entry);
+            roll->entries[roll->count++] = entry;
+        }
+    }
+    return proc && closedir(proc) == 0;
+}
+
+void process_snapshot_forget_session(struct process_snapshot *roll, pid_t session)
+{
+    for (size_t i = 0; i < roll->count; i++) {
+        if (roll->entries[i].session == session)
+            roll->entries[i].session = -1;
+    }
+}
+
+static void roll_free(struct process_snapshot *roll)
+{
+    free(roll->entries);
+    *roll = (struct process_snapshot){0};
+}
+
+static const struct process_snapshot_entry *find(const struct process_snapshot *roll, pid_t pid)
+{
+    for (size_t i = 0; i < roll->count; i++) {
+        if (roll->entries[i].pid == pid)
+            return &roll->entries[i];
+    }
+    return NULL;
+}
+
+/* Each command and each runner leads a session, which also holds its orphans. */
+static bool is_old(const struct process_snapshot *before,
+                   const struct process_snapshot_entry *process)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        const struct process_snapshot_entry *old = &before->entries[i];
+        if ((old->pid == process->pid && old->started == process->started) ||
+            old->session == process->session)
+            return true;
+    }
+    return false;
+}
+
+static bool is_stray(const struct process_snapshot *before, const struct process_snapshot *now,
+                     const struct process_snapshot_entry *process, pid_t runner)
+{
+    if (process->is_dead || process->pid == runner)
+        return false;
+    /* The count guards against a cycle, which a roll taken over time could hold. */
+    for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
+        if (is_old(before, process))
+            return false;
+        process = find(now, process->parent);
+    }
+    return true;
+}
+
+/* Returns whether there were any. */
+static bool kill_round(const struct process_snapshot *before, pid_t runner)
+{
+    scoped(roll_free) struct process_snapshot now = {0};
+    bool found = false;
+    process_snapshot_take(&now);
+    for (size_t i = 0; i < now.count; i++) {
+        if (is_stray(before, &now, &now.entries[i], runner)) {
+            kill(now.entries[i].pid, SIGKILL);
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Waits for it, so that a sweep that follows at once finds it stopped too. */
+static void stop_again(pid_t pid)
+{
+    struct process_snapshot_entry entry;
+    kill(pid, SIGSTOP);
+    for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
+        if (!read_entry(pid, &entry) || entry.is_stopped || entry.is_dead)
+            return;
+    }
+}
+
+bool process_cleanup_kill_new(const struct process_snapshot *before, pid_t runner)
+{
+    scoped(roll_free) struct process_snapshot found = {0};
+    if (!process_snapshot_take(&found))
+        return false;
+    /* All stand still meanwhile, or one that forks and exits would keep ahead of every roll. */
+    kill(-1, SIGSTOP);
+    for (int round = 0; round < ROUNDS_MAX && kill_round(before, runner); round++)
+        usleep(ROUND_PAUSE_US);
+    kill(-1, SIGCONT);
+    for (size_t i = 0; i < found.count; i++) {
+        if (found.entries[i].is_stopped)
+            stop_again(found.entries[i].pid);
+    }
+    return true;
+}

@@ -1,0 +1,25 @@
+/* Tells the processes that a turn started from those that were there before it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct process_snapshot {
+    struct process_snapshot_entry {
+        pid_t pid, parent, session;
+        unsigned long long started;
+        bool is_dead, is_stopped;
+    } * entries;
+    size_t count;
+};
+
+/* Replaces `roll` with every process but the guest. Returns false if there is no /proc. */
+bool process_snapshot_take(struct process_snapshot *roll);
+/* Being in this session will not make a process count as old. */
+void process_snapshot_forget_session(struct process_snapshot *roll, pid_t session);
+
+/* Kills each process that is not on `before`, and does not come from one that is. `runner` is
+ * spared, but what it has started since is not. The others are paused for that moment. Returns
+ * false if there is no /proc. */
+bool process_cleanup_kill_new(const struct process_snapshot *before, pid_t runner);

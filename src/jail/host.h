@@ -1,0 +1,18 @@
+/* What this host offers to native sandboxes, found out once for each engine. */
+#pragma once
+
+#include "jail/cgroup/cgroup.h"
+
+struct jail_host {
+    struct cgroup_parents cgroups;
+    int landlock_abi;
+    int guest, static_guest; /* as in kit.h, sealed in memory */
+    int null;
+};
+
+struct jail_host *host_new(struct error *err);
+void host_free(struct jail_host *host);
+
+/* Fails if the limits cannot be enforced as well as `spec` demands. */
+int host_check(const struct jail_host *host, const struct sandbox_spec *spec, struct error *err);
+json_t *host_layers(const struct jail_host *host, bool has_proc);

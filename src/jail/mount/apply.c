@@ -1,0 +1,311 @@
+#include "jail/mount/apply.h"
+
+#include "base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/mount.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* glibc has wrappers for these calls only since 2.36, in a header that clashes with the kernel's.
+ */
+#define DETACH 2 /* MNT_DETACH */
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+static int set_attributes(int tree, unsigned flags, struct mount_attr attributes)
+{
+    return (int)syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | flags, &attributes,
+                        sizeof attributes);
+}
+
+int mount_attach(int tree, int dir, const char *path)
+{
+    return (int)syscall(SYS_move_mount, tree, "", dir, path,
+                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+static int open_without_links(int dir, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+static int copy_tree(int dir, const char *path, unsigned step_flags)
+{
+    scoped_fd source = open_without_links(dir, path);
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
+    scoped_fd tree = source < 0 ? -1 : (int)syscall(SYS_open_tree, source, "", flags);
+    struct mount_attr attributes = {
+        .attr_set = (step_flags & STEP_DEVICE ? MOUNT_ATTR_NOSUID : INERT) |
+                    (step_flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
+                    (step_flags & STEP_NOEXEC ? MOUNT_ATTR_NOEXEC : 0U),
+        .propagation = MS_PRIVATE,
+    };
+    return tree < 0 || set_attributes(tree, AT_RECURSIVE, attributes) < 0 ? -1 : fd_take(&tree);
+}
+
+int mount_open_bind(const struct mount_step *step)
+{
+    return copy_tree(AT_FDCWD, step->source, step->flags);
+}
+
+int mount_map_ids(int tree, int user_namespace)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP,
+                                    .userns_fd = (unsigned)user_namespace};
+    /* One mount beneath it that cannot be mapped need not stop the folder itself. */
+    if (set_attributes(tree, AT_RECURSIVE, attributes) == 0)
+        return 0;
+    return set_attributes(tree, 0, attributes);
+}
+
+/* `settings` are keys and values in turn, up to a NULL. */
+static int new_mount(const char *type, const char *const *settings, unsigned attributes)
+{
+    scoped_fd context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    for (; *settings; settings += 2) {
+        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, settings[0], settings[1], 0) < 0)
+            return -1;
+    }
+    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int mount_make_private(void)
+{
+    return (int)syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
+}
+
+/* A mount must be attached somewhere before others can go on it or be copied from it. */
+static int idmap_mounts_tmpfs(const char *const *settings, const char *place, dev_t *device)
+{
+    scoped_fd fd = new_mount("tmpfs", settings, INERT);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || mount_attach(fd, AT_FDCWD, place) < 0)
+        return -1;
+    *device = status.st_dev;
+    return fd_take(&fd);
+}
+
+static int idmap_mounts_scratch(struct root *root, const char *bytes, const char *inodes,
+                                const char *place)
+{
+    const char *settings[] = {"size", bytes, "nr_inodes", inodes, NULL};
+    *root = (struct root){.fd = -1, .last.fd = -1};
+    return root->scratch = idmap_mounts_tmpfs(settings, place, &root->scratch_device);
+}
+
+int mount_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
+{
+    /* Every host has these two folders, and all that was needed from them is open by now. */
+    if (idmap_mounts_scratch(root, scratch_bytes, scratch_inodes, "/dev") < 0)
+        return -1;
+    root->fd = idmap_mounts_tmpfs((const char *[]){"mode", "0755", NULL}, "/proc", &root->device);
+    return root->fd < 0 ? -1 : 0;
+}
+
+int mount_begin_over(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
+{
+    /* A step will cover it there. */
+    if (idmap_mounts_scratch(root, scratch_bytes, scratch_inodes, "/tmp") < 0)
+        return -1;
+    root->device = root->scratch_device; /* the copy is read-only */
+    root->fd = open_without_links(AT_FDCWD, "/");
+    return root->fd < 0 ? -1 : 0;
+}
+
+static void leave_folder(struct root *root)
+{
+    fd_close(&root->last.fd);
+}
+
+static int open_place(struct root *root, char *path, mode_t type);
+
+/* Makes `root->last` the folder that `path` is in. Returns the rest of `path`, or NULL. */
+static const char *enter_parent(struct root *root, char *path)
+{
+    char *slash = strrchr(path, '/');
+    struct span parent = {path, (size_t)(slash - path)}, last = root->last.path;
+    if (root->last.fd >= 0 && last.length == parent.length &&
+        memcmp(last.data, parent.data, parent.length) == 0)
+        return slash + 1;
+    *slash = '\0';
+    scoped_fd dir =
+        slash == path ? open_without_links(root->fd, ".") : open_place(root, path, S_IFDIR);
+    *slash = '/';
+    struct stat status;
+    if (dir < 0 || fstat(dir, &status) < 0)
+        return NULL;
+    leave_folder(root);
+    bool is_ours = status.st_dev == root->device || status.st_dev == root->scratch_device;
+    root->last = (struct folder){fd_take(&dir), is_ours, parent};
+    return slash + 1;
+}
+
+static int make_place(const struct folder *folder, const char *name, mode_t type)
+{
+    errno = EXDEV;
+    if (!folder->is_ours)
+        return -1;
+    return type == S_IFDIR ? mkdirat(folder->fd, name, 0755)
+                           : mknodat(folder->fd, name, S_IFREG | 0444, 0);
+}
+
+/* Opens a folder or file in the new root, and makes it if need be. A shared folder may hold links
+ * that a program made, so none is followed. */
+static int open_place(struct root *root, char *path, mode_t type)
+{
+    int place = open_without_links(root->fd, path + 1);
+    if (place >= 0 || errno != ENOENT)
+        return place;
+    const char *name = enter_parent(root, path);
+    if (!name || make_place(&root->last, name, type) < 0)
+        return -1;
+    return open_without_links(root->last.fd, name);
+}
+
+/* Takes ownership of `fd`, which may be the -1 of a call that failed. */
+static int put_tree(struct root *root, char *path, int fd)
+{
+    scoped_fd tree = fd;
+    struct stat status;
+    const char *name = tree < 0 || fstat(tree, &status) < 0 ? NULL : enter_parent(root, path);
+    if (!name)
+        return -1;
+    /* What we have just made is no link. */
+    if (make_place(&root->last, name, status.st_mode & S_IFMT) == 0)
+        return mount_attach(tree, root->last.fd, name);
+    scoped_fd place = open_place(root, path, status.st_mode & S_IFMT);
+    return place < 0 ? -1 : mount_attach(tree, place, "");
+}
+
+static int put_file(struct root *root, struct mount_step *step)
+{
+    const char *name = enter_parent(root, step->path);
+    scoped_fd fd = !name ? -1
+                         : openat(root->last.fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                  step->source ? 0444 : 0555);
+    return fd < 0 ? -1 : fd_write_all(fd, step->source ? span_of(step->source) : step->content);
+}
+
+static int put_link(struct root *root, struct mount_step *step)
+{
+    const char *name = enter_parent(root, step->path);
+    if (!name)
+        return -1;
+    /* A host folder has its own links already. */
+    if (!root->last.is_ours || symlinkat(step->source, root->last.fd, name) == 0)
+        return 0;
+    return errno == EEXIST ? 0 : -1;
+}
+
+/* In a user namespace a new /proc must keep times of access as the host's does, which is covered by
+ * now. So each way is tried, the usual one first. */
+static int new_proc(unsigned attributes)
+{
+    static const unsigned ways[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
+                                    MOUNT_ATTR_STRICTATIME};
+    int proc = -1;
+    for (size_t i = 0; i < 2 * COUNT(ways); i++) {
+        unsigned times = ways[i / 2] | (i % 2 ? MOUNT_ATTR_NODIRATIME : 0U);
+        proc = new_mount("proc", (const char *[]){NULL}, attributes | times);
+        if (proc >= 0 || errno != EPERM)
+            break;
+    }
+    return proc;
+}
+
+static int put_proc(struct root *root, struct mount_step *step)
+{
+    unsigned writing = step->flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY;
+    int proc = new_proc(INERT | MOUNT_ATTR_NOEXEC | writing);
+    /* Where a container masks parts of its /proc, the kernel refuses a fresh one. Go without. */
+    if (proc < 0 && errno == EPERM)
+        return 0;
+    root->has_proc = true;
+    return put_tree(root, step->path, proc);
+}
+
+/* It is that of a pid namespace whose one process mounts it and ends. */
+static int put_vacant_proc(struct root *root, struct mount_step *step)
+{
+    long pid = syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        _exit(put_proc(root, step) < 0 ? errno : 0);
+    int status;
+    if (pid < 0 || waitpid((pid_t)pid, &status, 0) < 0)
+        return -1;
+    leave_folder(root);
+    errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    return errno ? -1 : 0;
+}
+
+/* A device on a mount that allows none cannot be opened, and is no socket either. */
+static int new_cover(const struct root *root, mode_t mode)
+{
+    if (S_ISDIR(mode))
+        return new_mount("tmpfs", (const char *[]){"mode", "0", NULL}, INERT | MOUNT_ATTR_RDONLY);
+    return copy_tree(root->fd, "dev/null", 0);
+}
+
+static int hide(struct root *root, const struct mount_step *step)
+{
+    leave_folder(root); /* which this may cover */
+    scoped_fd place = open_without_links(root->fd, step->path + 1);
+    /* What is closed to this process is closed to the program, which has fewer rights. */
+    if (place < 0)
+        return errno == ENOENT || errno == ELOOP || errno == EACCES ? 0 : -1;
+    struct stat status;
+    scoped_fd cover = fstat(place, &status) < 0 ? -1 : new_cover(root, status.st_mode);
+    return cover < 0 ? -1 : mount_attach(cover, place, "");
+}
+
+int mount_take_step(struct root *root, struct mount_step *step)
+{
+    static const char *const devpts[] = {"ptmxmode", "0666", "mode", "0600", "max", "32", NULL};
+    scoped_fd folder = -1;
+    switch (step->kind) {
+    case STEP_FOLDER:
+        return (folder = open_place(root, step->path, S_IFDIR)) < 0 ? -1 : 0;
+    case STEP_FILE:
+        return put_file(root, step);
+    case STEP_LINK:
+        return put_link(root, step);
+    case STEP_BIND:
+        return put_tree(root, step->path, fd_take(&step->tree));
+    case STEP_SCRATCH:
+        if (mkdirat(root->scratch, step->source, 0755) < 0)
+            return -1;
+        return put_tree(root, step->path, copy_tree(root->scratch, step->source, step->flags));
+    case STEP_PROC:
+        return step->flags & STEP_VACANT ? put_vacant_proc(root, step) : put_proc(root, step);
+    case STEP_DEVPTS:
+        return put_tree(root, step->path,
+                        new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
+    case STEP_HIDE:
+        return hide(root, step);
+    }
+    __builtin_unreachable();
+}
+
+int mount_enter(const struct root *root)
+{
+    if (set_attributes(root->fd, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY}) < 0)
+        return -1;
+    /* This stacks the old root on top of the new one, from where it is detached. */
+    if (fchdir(root->fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        syscall(SYS_umount2, ".", DETACH) < 0)
+        return -1;
+    return chdir("/");
+}

@@ -1,0 +1,5 @@
+engine_sources += files(
+  'node_find.c',
+  'pyenv.c',
+  'python_find.c',
+)
