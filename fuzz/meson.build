@@ -25,14 +25,14 @@ shared = static_library('harness', 'harness.c', 'curl_url.c', dependencies: harn
 tree_mutator = static_library('tree_mutator', 'tree_mutator.c', dependencies: harness)
 
 takes_json = [
-  'config', 'dialect', 'mcp_client', 'mcp_entry', 'mcp_result', 'mcp_server', 'model', 'narrow',
-  'options', 'schema', 'tool',
+  'config', 'mcp_client', 'mcp_entry', 'mcp_result', 'mcp_server', 'model', 'narrow',
+  'options', 'providers', 'schema', 'tool',
 ]
 # What a target defines as __wrap_NAME, to keep its parser from the world.
 stand_ins = {
   'audit': ['id_new', 'timestamp_now'],
   'daily': ['timestamp_now'],
-  'guard': ['request_header', 'request_refuse'],
+  'auth': ['request_header', 'request_refuse'],
   'listen': ['setup_load'],
   'mcp_server': ['errand_accept'],
   'mountinfo': ['file_read', 'faccessat'],

@@ -25,10 +25,10 @@ void fuzz(struct span input)
     scoped_buffer ports = {0};
     network_add_ports(&policy, &wanted.host, &ports);
     require((ports.length > 0) == entry_covers(settings.allow_hosts.items[0], wanted.host.text));
-    require(!network_permit(&policy, &wanted).is_granted);
+    require(!network_decide(&policy, &wanted).is_granted);
     struct span rest = buffer_span(&ports);
     for (uint32_t port; span_take_u32(&rest, &port);) {
         wanted.port = (uint16_t)port;
-        require(network_permit(&policy, &wanted).is_listed);
+        require(network_decide(&policy, &wanted).is_listed);
     }
 }

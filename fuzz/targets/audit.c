@@ -36,7 +36,7 @@ static int append(const char *path)
 static void write_genuine(void)
 {
     scoped_string path = scratch_path("genuine");
-    scoped_string head = head_path_beside(path);
+    scoped_string head = checkpoint_path_beside(path);
     require(append(path) == 0 && file_read(AT_FDCWD, path, &genuine, MIB) == 0);
     require(file_read(AT_FDCWD, head, &genuine_head, MIB) == 0);
 }

@@ -18,13 +18,13 @@ struct timestamp __wrap_timestamp_now(void)
 /* Returns the calls that are counted afterwards, or -1. */
 static int64_t spend(const char *path)
 {
-    struct limit limit = {MEASURE_CALLS, .is_daily = true, .most = MOST};
+    struct limit limit = {METRIC_CALLS, .is_daily = true, .most = MOST};
     struct limits limits = {&limit, 1};
-    struct daily_change change = {path, {{[MEASURE_CALLS] = 1}, "tool"}, .limits = &limits};
+    struct daily_change change = {path, {{[METRIC_CALLS] = 1}, "tool"}, .limits = &limits};
     struct error err;
-    bool has_spent = daily_apply(&change, &err) == 0 && !change.refuser;
-    int64_t calls = change.tally.amounts[MEASURE_CALLS];
-    tally_free(&change.tally);
+    bool has_spent = daily_apply(&change, &err) == 0 && !change.exceeded;
+    int64_t calls = change.counters.amounts[METRIC_CALLS];
+    budget_counters_free(&change.counters);
     return has_spent ? calls : -1;
 }
 

@@ -21,11 +21,11 @@ static struct transport *open_wire(uv_loop_t *loop, const struct endpoint *endpo
     return &wire;
 }
 
-static int send_nowhere(struct transport *transport, const struct envelope *envelope,
+static int send_nowhere(struct transport *transport, const struct outgoing_message *outgoing,
                         struct error *err)
 {
-    require(mcp_is_message(envelope->message));
-    require_writable(envelope->message);
+    require(mcp_is_message(outgoing->message));
+    require_writable(outgoing->message);
     return 0;
 }
 
@@ -94,7 +94,7 @@ void fuzz(struct span input)
     require(connection_open(&client.connection, uv_default_loop(), &endpoint, &err) == 0);
     handshake_start(&client.handshake, uv_default_loop(), &client.connection, false);
     message_buffer_add(&parcel, input);
-    message_buffer_hand_out(&parcel, wire.client->received, wire.owner);
+    message_buffer_dispatch(&parcel, wire.client->received, wire.owner);
     /* As the real owner does, which would otherwise be greeted again through what is closed. */
     client.endings += client.handshake.timer != NULL;
     handshake_stop(&client.handshake);

@@ -15,9 +15,9 @@ void fuzz(struct span input)
         require(err.kind == ERROR_CONFIG && (!strstr(err.message, KEY) || holds(input, KEY)));
         return;
     }
-    const struct endpoint *endpoint = &settings.endpoint;
+    const struct model_endpoint *endpoint = &settings.endpoint;
     require(!strncmp(endpoint->url, "http://", 7) || !strncmp(endpoint->url, "https://", 8));
-    require(strstr(endpoint->url, endpoint->dialect->path) && !strpbrk(endpoint->url, " \t\r\n"));
+    require(strstr(endpoint->url, endpoint->provider->path) && !strpbrk(endpoint->url, " \t\r\n"));
     require(!endpoint->key || !strpbrk(endpoint->key, " \t\r\n"));
     require(json_string_length(json_object_get(endpoint->params, "model")));
     require(!json_object_get(endpoint->params, "messages") && settings.model.timeout_ms);

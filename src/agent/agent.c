@@ -60,7 +60,7 @@ static bool is_over(const struct agent *agent)
 }
 
 /* From a timer, so that nothing is begun or freed within another's callback. */
-static void carry_on(struct agent *agent)
+static void resume_output(struct agent *agent)
 {
     timer_set(agent->timer, 0, take_step);
 }
@@ -93,7 +93,7 @@ static void report_step(struct agent *agent, const char *status, struct span tex
     json_object_set_new(agent->step, "status", json_string(status));
     json_object_set_new(agent->step, "text", value_from_text(text));
     agent->client->stepped(agent->owner, agent->step, result);
-    carry_on(agent);
+    resume_output(agent);
 }
 
 /* A program may be put right. A verdict of the gate or the caller is not to be worked around. */
@@ -166,7 +166,7 @@ static void on_ran(void *owner, const struct result *result, const struct error 
     agent->run = NULL;
     if (failure) {
         give_up(agent, failure);
-        carry_on(agent);
+        resume_output(agent);
         return;
     }
     json_decref(agent->summary);
@@ -237,7 +237,7 @@ static void model_failed(struct agent *agent, struct span why)
     buffer_add_text(&text, "the model could not be asked: ");
     transcript_add_short(&text, why, TEXT_SHOWN);
     end(agent, "model_error", NULL, buffer_span(&text));
-    carry_on(agent);
+    resume_output(agent);
 }
 
 static void on_replied(struct invocation *question, enum tool_outcome outcome, struct span said)
@@ -267,7 +267,7 @@ static void on_budget_settled(void *owner)
     struct agent *agent = owner;
     agent->budget = NULL;
     if (is_over(agent)) {
-        carry_on(agent);
+        resume_output(agent);
         return;
     }
     agent->turns++;
@@ -296,11 +296,11 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
 static void charge_turn(struct agent *agent)
 {
     struct gate_settings *gate = &agent->spec.gate;
-    struct tally *tally = &agent->spec.journal.tally;
+    struct budget_counters *counters = &agent->spec.journal.counters;
     agent->charge = (struct charge){.done = on_charged, .owner = agent};
-    agent->charge.spending.amounts[MEASURE_MODEL_TURNS] = 1;
-    agent->charge.spending.amounts[MEASURE_RUNS] = !tally->amounts[MEASURE_RUNS];
-    agent->budget = budget_new(&agent->engine->loop, &gate->limits, tally,
+    agent->charge.spending.amounts[METRIC_MODEL_TURNS] = 1;
+    agent->charge.spending.amounts[METRIC_RUNS] = !counters->amounts[METRIC_RUNS];
+    agent->budget = budget_new(&agent->engine->loop, &gate->limits, counters,
                                limits_have_daily(&gate->limits) ? gate->state_path : NULL,
                                gate_settings_callback(gate, CALLBACK_ON_BUDGET));
     budget_reserve(agent->budget, &agent->charge);
@@ -418,7 +418,7 @@ struct agent *agent_start(struct engine *engine, const struct agent_settings *se
         agent_free(agent);
         return NULL;
     }
-    carry_on(agent);
+    resume_output(agent);
     return agent;
 }
 
@@ -433,6 +433,6 @@ void agent_cancel(struct agent *agent, int signal_number)
         budget_finish(agent->budget, on_budget_settled, agent);
     } else {
         invocation_abandon(&agent->question);
-        carry_on(agent);
+        resume_output(agent);
     }
 }

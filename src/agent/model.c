@@ -17,7 +17,7 @@
 
 struct query {
     struct invocation *invocation;
-    const struct endpoint *endpoint;
+    const struct model_endpoint *endpoint;
     struct buffer body;
     struct http_post *post;
     struct timer *timer;
@@ -72,20 +72,20 @@ static void add_without_key(struct buffer *out, struct span text, const char *ke
     buffer_add(out, text);
 }
 
-static void describe_failure(const struct endpoint *endpoint, long status, const json_t *response,
-                             struct span body, struct error *why)
+static void describe_failure(const struct model_endpoint *endpoint, long status,
+                             const json_t *response, struct span body, struct error *why)
 {
     scoped_buffer complaint = {0};
     scoped_buffer shown = {0};
-    transcript_add_plain(&complaint, dialect_complaint(response));
+    transcript_add_plain(&complaint, provider_error_message(response));
     transcript_add_short(&shown, complaint.length ? buffer_span(&complaint) : body, COMPLAINT_MAX);
     error_set(why, ERROR_SANDBOX, 0, "its server answered HTTP %ld%s%s%s", status,
               status == 200 ? ", but not with a chat reply" : "", shown.length ? ": " : "",
               buffer_data(&shown));
     if ((status == 401 || status == 403) && !endpoint->key)
-        error_append(why, " (no key was sent; set %s)", endpoint->dialect->key_variable);
+        error_append(why, " (no key was sent; set %s)", endpoint->provider->key_variable);
     else if (status == 401)
-        error_append(why, " (check api_key, or %s)", endpoint->dialect->key_variable);
+        error_append(why, " (check api_key, or %s)", endpoint->provider->key_variable);
     else if (status == 404 || status / 100 == 3)
         error_append(why, " (check the model's name and base_url)");
 }
@@ -93,7 +93,7 @@ static void describe_failure(const struct endpoint *endpoint, long status, const
 static void on_response(void *owner, const struct http_response *response, const char *failure)
 {
     struct query *query = owner;
-    const struct endpoint *endpoint = query->endpoint;
+    const struct model_endpoint *endpoint = query->endpoint;
     struct error why;
     query->post = NULL;
     if (!response) {
@@ -104,7 +104,7 @@ static void on_response(void *owner, const struct http_response *response, const
     scoped_buffer body = {0};
     add_without_key(&body, buffer_span(&response->body), endpoint->key);
     scoped_json parsed = value_parse(buffer_span(&body), &why);
-    scoped_json answer = response->status == 200 ? endpoint->dialect->read(parsed) : NULL;
+    scoped_json answer = response->status == 200 ? endpoint->provider->read(parsed) : NULL;
     if (answer) {
         scoped_buffer text = {0};
         value_dump(answer, &text);
@@ -117,14 +117,14 @@ static void on_response(void *owner, const struct http_response *response, const
 
 static int send_request(struct query *query, struct error *err)
 {
-    const struct endpoint *endpoint = query->endpoint;
-    const struct dialect *dialect = endpoint->dialect;
+    const struct model_endpoint *endpoint = query->endpoint;
+    const struct provider *provider = endpoint->provider;
     scoped_strings headers = {0};
     strings_add(&headers, string_copy("Content-Type: application/json"));
     if (endpoint->key)
-        strings_add(&headers, string_format("%s %s", dialect->key_header, endpoint->key));
-    if (dialect->fixed_header)
-        strings_add(&headers, string_copy(dialect->fixed_header));
+        strings_add(&headers, string_format("%s %s", provider->key_header, endpoint->key));
+    if (provider->fixed_header)
+        strings_add(&headers, string_copy(provider->fixed_header));
     struct http_request request = {.url = endpoint->url,
                                    .headers = &headers,
                                    .body = buffer_span(&query->body),
@@ -142,7 +142,7 @@ static void send_again(void *owner)
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
 {
-    const struct endpoint *endpoint = invocation->tool->context;
+    const struct model_endpoint *endpoint = invocation->tool->context;
     scoped_json messages = value_parse(args, err);
     if (!messages)
         return -1;
@@ -151,7 +151,7 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     query->endpoint = endpoint;
     query->timer = timer_new(invocation->loop, query);
     query->deadline_ms = uv_now(invocation->loop) + invocation->tool->timeout_ms;
-    scoped_json body = endpoint->dialect->write(messages);
+    scoped_json body = endpoint->provider->write(messages);
     json_object_update(body, endpoint->params);
     value_dump(body, &query->body);
     if (send_request(query, err) == 0)

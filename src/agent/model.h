@@ -8,8 +8,8 @@
 #include "tools/tool.h"
 
 /* The context of model_provider, which borrows it. */
-struct endpoint {
-    const struct dialect *dialect;
+struct model_endpoint {
+    const struct provider *provider;
     char *url;
     char *key;      /* may be NULL */
     json_t *params; /* for every request's body, with the model's name */

@@ -68,7 +68,7 @@ static json_t *read_anthropic(const json_t *response)
     .path = "/chat/completions", .key_header = "Authorization: Bearer", .write = write_openai, \
     .read = read_openai
 
-const struct dialect dialects[] = {
+const struct provider providers[] = {
     {
         .name = "openai",
         .default_url = "https://api.openai.com/v1",
@@ -103,7 +103,7 @@ const struct dialect dialects[] = {
     {0},
 };
 
-const json_t *dialect_complaint(const json_t *response)
+const json_t *provider_error_message(const json_t *response)
 {
     const json_t *error = json_object_get(response, "error");
     const json_t *places[] = {json_object_get(error, "message"), error,

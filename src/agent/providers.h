@@ -3,7 +3,7 @@
 
 #include "json/value.h"
 
-struct dialect {
+struct provider {
     const char *name; /* the prefix of a model's name */
     const char *default_url, *url_variable, *key_variable;
     const char *path, *key_header, *fixed_header;
@@ -17,7 +17,7 @@ struct dialect {
 };
 
 /* Ends with an entry whose name is NULL. The first also serves for a model with no prefix. */
-extern const struct dialect dialects[];
+extern const struct provider providers[];
 
 /* What a failure's body says of itself, in any of them, or NULL. */
-const json_t *dialect_complaint(const json_t *response);
+const json_t *provider_error_message(const json_t *response);

@@ -47,20 +47,20 @@ static int read_or_inherit(const json_t *map, const char *key, const json_t *var
 }
 
 /* Removes a known prefix from `name`, which may well have a colon of its own. */
-static const struct dialect *take_dialect(struct span *name)
+static const struct provider *take_dialect(struct span *name)
 {
     struct span rest = *name, prefix;
     bool has_prefix = span_split(&rest, ':', &prefix);
-    for (const struct dialect *dialect = dialects; has_prefix && dialect->name; dialect++) {
-        if (span_equals(prefix, dialect->name)) {
+    for (const struct provider *provider = providers; has_prefix && provider->name; provider++) {
+        if (span_equals(prefix, provider->name)) {
             *name = rest;
-            return dialect;
+            return provider;
         }
     }
     return NULL;
 }
 
-static int set_url(struct endpoint *endpoint, const char *base_url, struct error *err)
+static int set_url(struct model_endpoint *endpoint, const char *base_url, struct error *err)
 {
     struct span query = span_of(base_url), base = scan_until(&query, "?"), path = base;
     if (!scan_starts(base, "http://") && !scan_starts(base, "https://"))
@@ -70,13 +70,13 @@ static int set_url(struct endpoint *endpoint, const char *base_url, struct error
     if (!scan_past(&path, "://"))
         return fail_config(err, 0, "base_url names no host");
     bool lacks_version =
-        endpoint->dialect->urls_lack_version ? !scan_ends(base, "/v1") : !scan_past(&path, "/");
+        endpoint->provider->urls_lack_version ? !scan_ends(base, "/v1") : !scan_past(&path, "/");
     endpoint->url = string_format("%.*s%s%s%s", (int)base.length, base.data,
-                                  lacks_version ? "/v1" : "", endpoint->dialect->path, query.data);
+                                  lacks_version ? "/v1" : "", endpoint->provider->path, query.data);
     return 0;
 }
 
-static int read_params(struct endpoint *endpoint, const json_t *map, struct span name,
+static int read_params(struct model_endpoint *endpoint, const json_t *map, struct span name,
                        struct error *err)
 {
     json_t *params = value_member(map, "params");
@@ -90,23 +90,23 @@ static int read_params(struct endpoint *endpoint, const json_t *map, struct span
     endpoint->params = params ? json_copy(params) : json_object();
     json_object_set_new(endpoint->params, "model", value_from_text(name));
     if (max_tokens)
-        json_object_set_new(endpoint->params, endpoint->dialect->max_tokens_key,
+        json_object_set_new(endpoint->params, endpoint->provider->max_tokens_key,
                             json_integer((json_int_t)max_tokens));
     return 0;
 }
 
-static int read_endpoint(struct endpoint *endpoint, const json_t *map, const json_t *variables,
-                         struct error *err)
+static int read_endpoint(struct model_endpoint *endpoint, const json_t *map,
+                         const json_t *variables, struct error *err)
 {
     scoped_string model = read_name(json_object_get(map, "model"), err);
     if (!model)
         return fail_within(err, "model");
     struct span name = span_of(model);
-    const struct dialect *named = take_dialect(&name), *dialect = named ? named : dialects;
+    const struct provider *named = take_dialect(&name), *provider = named ? named : providers;
     scoped_string url = NULL;
-    *endpoint = (struct endpoint){.dialect = dialect, .max_retries = DEFAULT_MAX_RETRIES};
-    if (read_or_inherit(map, "base_url", variables, dialect->url_variable, &url, err) < 0 ||
-        read_or_inherit(map, "api_key", variables, dialect->key_variable, &endpoint->key, err) <
+    *endpoint = (struct model_endpoint){.provider = provider, .max_retries = DEFAULT_MAX_RETRIES};
+    if (read_or_inherit(map, "base_url", variables, provider->url_variable, &url, err) < 0 ||
+        read_or_inherit(map, "api_key", variables, provider->key_variable, &endpoint->key, err) <
             0 ||
         read_optional_count(map, "max_retries", 0, ATTEMPTS_MAX, &endpoint->max_retries, err) < 0)
         return -1;
@@ -115,10 +115,10 @@ static int read_endpoint(struct endpoint *endpoint, const json_t *map, const jso
                            "the model '%.100s' must be openai:NAME, anthropic:NAME or ollama:NAME, "
                            "or have the base_url of an OpenAI-compatible server",
                            model);
-    if (!url && dialect->needs_key && !endpoint->key)
+    if (!url && provider->needs_key && !endpoint->key)
         return fail_config(err, 0, "the model %.100s needs a key: set %s", model,
-                           dialect->key_variable);
-    if (set_url(endpoint, url ? url : dialect->default_url, err) < 0)
+                           provider->key_variable);
+    if (set_url(endpoint, url ? url : provider->default_url, err) < 0)
         return -1;
     return read_params(endpoint, map, name, err);
 }

@@ -6,7 +6,7 @@
 /* It points into itself, so it must stay where it was read. */
 struct agent_settings {
     struct tool model;
-    struct endpoint endpoint; /* unless the model is the caller's own */
+    struct model_endpoint endpoint; /* unless the model is the caller's own */
     struct buffer instructions;
     uint64_t max_repairs;
 };

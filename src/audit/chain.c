@@ -25,15 +25,16 @@ static void compute_mac(struct span key, const char *previous, struct span seale
     sodium_bin2hex(hex, MAC_DIGITS + 1, mac, sizeof mac);
 }
 
-void chain_seal(struct span key, struct link *link, struct span members, struct buffer *out)
+void chain_seal(struct span key, struct chain_position *position, struct span members,
+                struct buffer *out)
 {
     size_t start = out->length;
     buffer_add(out, members);
-    buffer_add_format(out, BEFORE_SEQ "%" PRIu64, ++link->seq);
+    buffer_add_format(out, BEFORE_SEQ "%" PRIu64, ++position->seq);
     struct span sealed = buffer_span(out);
     span_take(&sealed, start);
-    compute_mac(key, link->mac, sealed, link->mac);
-    buffer_add_format(out, BEFORE_MAC "%s" AFTER_MAC "\n", link->mac);
+    compute_mac(key, position->mac, sealed, position->mac);
+    buffer_add_format(out, BEFORE_MAC "%s" AFTER_MAC "\n", position->mac);
 }
 
 static struct span take_last(struct span *span, size_t length)
@@ -57,7 +58,7 @@ static bool is_hex(struct span text)
     return true;
 }
 
-bool chain_read_link(struct span line, struct link *link)
+bool chain_read_position(struct span line, struct chain_position *position)
 {
     if (!drop_ending(&line, AFTER_MAC))
         return false;
@@ -67,16 +68,16 @@ bool chain_read_link(struct span line, struct link *link)
     size_t digits = 0;
     while (digits < line.length && isdigit((unsigned char)line.data[line.length - 1 - digits]))
         digits++;
-    *link = (struct link){.seq = strtoull(take_last(&line, digits).data, NULL, 10)};
-    memcpy(link->mac, mac.data, MAC_DIGITS);
+    *position = (struct chain_position){.seq = strtoull(take_last(&line, digits).data, NULL, 10)};
+    memcpy(position->mac, mac.data, MAC_DIGITS);
     return digits && drop_ending(&line, BEFORE_SEQ);
 }
 
-bool chain_follows(struct span key, const struct link *previous, struct span line)
+bool chain_follows(struct span key, const struct chain_position *previous, struct span line)
 {
-    struct link claimed;
+    struct chain_position claimed;
     char expected[MAC_DIGITS + 1];
-    if (!chain_read_link(line, &claimed))
+    if (!chain_read_position(line, &claimed))
         return false;
     take_last(&line, SEAL_LENGTH);
     compute_mac(key, previous->mac, line, expected);

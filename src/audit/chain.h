@@ -9,18 +9,19 @@
 #define CHAIN_EDGE_MAX 128
 
 /* A place in a chain: the record that has this number and seal. All zeros is before the first. */
-struct link {
+struct chain_position {
     uint64_t seq;
     char mac[65];
 };
 
 /* Adds the line for a record to `out`, and moves `link` on to it. `members` is a JSON object that
  * is not empty, less its closing brace. */
-void chain_seal(struct span key, struct link *link, struct span members, struct buffer *out);
+void chain_seal(struct span key, struct chain_position *position, struct span members,
+                struct buffer *out);
 /* Reads the number and seal from the end of a line, which has no newline. */
-bool chain_read_link(struct span line, struct link *link);
+bool chain_read_position(struct span line, struct chain_position *position);
 /* Whether the line's seal is the right one to follow `previous`. */
-bool chain_follows(struct span key, const struct link *previous, struct span line);
+bool chain_follows(struct span key, const struct chain_position *previous, struct span line);
 
 /* The start of a log's first record, and the id read back from it. */
 void chain_add_opening(const char *log_id, struct buffer *members);

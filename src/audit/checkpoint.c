@@ -14,24 +14,26 @@
 /* Padded to one size, so that a single write replaces it whole. */
 #define HEAD_BYTES 256
 
-char *head_path_beside(const char *log_path)
+char *checkpoint_path_beside(const char *log_path)
 {
     return string_format("%s.head", log_path);
 }
 
-char *head_folder_within(const char *folder)
+char *checkpoint_folder_within(const char *folder)
 {
     return string_format("%s/heads", folder);
 }
 
-static char *private_path(const struct head_places *places, const char *log_id)
+static char *private_path(const struct checkpoint_paths *paths, const char *log_id)
 {
-    scoped_string heads = places->folder && log_id[0] ? head_folder_within(places->folder) : NULL;
+    scoped_string heads =
+        paths->folder && log_id[0] ? checkpoint_folder_within(paths->folder) : NULL;
     return heads ? string_format("%s/%s", heads, log_id) : NULL;
 }
 
 /* A head is sealed as a chain of one record. */
-static int read_head(const char *path, struct span key, struct head *head, struct error *err)
+static int read_head(const char *path, struct span key, struct checkpoint *checkpoint,
+                     struct error *err)
 {
     scoped_buffer content = {0};
     if (file_read(AT_FDCWD, path, &content, HEAD_BYTES) < 0)
@@ -42,24 +44,26 @@ static int read_head(const char *path, struct span key, struct head *head, struc
         return 0;
     struct span rest = buffer_span(&content), line = {0};
     span_split(&rest, '\n', &line);
-    scoped_json note = chain_follows(key, &(struct link){0}, line) ? value_parse(line, err) : NULL;
+    scoped_json note =
+        chain_follows(key, &(struct chain_position){0}, line) ? value_parse(line, err) : NULL;
     const char *log_id, *mac;
     json_int_t seq;
     if (!note || json_unpack(note, "{ss sI ss}", "head", &log_id, "last", &seq, "of", &mac) < 0)
         return fail_config(err, 0, "%s was changed, or was sealed with another key", path);
-    head->link.seq = (uint64_t)seq;
-    snprintf(head->log_id.text, sizeof head->log_id.text, "%s", log_id);
-    snprintf(head->link.mac, sizeof head->link.mac, "%s", mac);
+    checkpoint->position.seq = (uint64_t)seq;
+    snprintf(checkpoint->log_id.text, sizeof checkpoint->log_id.text, "%s", log_id);
+    snprintf(checkpoint->position.mac, sizeof checkpoint->position.mac, "%s", mac);
     return 1;
 }
 
-static int write_head(const char *path, struct span key, const struct head *head, bool durably)
+static int write_head(const char *path, struct span key, const struct checkpoint *checkpoint,
+                      bool durably)
 {
     scoped_string members =
         string_format("{\"v\":%d,\"head\":\"%s\",\"last\":%" PRIu64 ",\"of\":\"%s\"", AUDIT_VERSION,
-                      head->log_id.text, head->link.seq, head->link.mac);
+                      checkpoint->log_id.text, checkpoint->position.seq, checkpoint->position.mac);
     scoped_buffer content = {0};
-    chain_seal(key, &(struct link){0}, span_of(members), &content);
+    chain_seal(key, &(struct chain_position){0}, span_of(members), &content);
     buffer_add_format(&content, "%*s\n", (int)(HEAD_BYTES - 1 - content.length), "");
     scoped_fd fd = file_open_private(path, O_NOFOLLOW);
     if (fd < 0 || fd_write_all(fd, buffer_span(&content)) < 0)
@@ -67,21 +71,21 @@ static int write_head(const char *path, struct span key, const struct head *head
     return durably ? fdatasync(fd) : 0;
 }
 
-int head_find(const struct head_places *places, const char *log_id, struct head *head,
-              struct error *err)
+int checkpoint_find(const struct checkpoint_paths *paths, const char *log_id,
+                    struct checkpoint *checkpoint, struct error *err)
 {
-    scoped_string beside = head_path_beside(places->log_path);
-    scoped_string private = private_path(places, log_id);
-    const char *paths[] = {beside, private};
+    scoped_string beside = checkpoint_path_beside(paths->log_path);
+    scoped_string private = private_path(paths, log_id);
+    const char *files[] = {beside, private};
     int found = 0;
-    for (size_t i = 0; i < COUNT(paths) && paths[i]; i++) {
-        struct head candidate;
-        int status = read_head(paths[i], places->key, &candidate, err);
+    for (size_t i = 0; i < COUNT(files) && files[i]; i++) {
+        struct checkpoint candidate;
+        int status = read_head(files[i], paths->key, &candidate, err);
         if (status < 0)
             return -1;
         if (status && (!log_id[0] || strcmp(candidate.log_id.text, log_id) == 0) &&
-            (!found || candidate.link.seq > head->link.seq)) {
-            *head = candidate;
+            (!found || candidate.position.seq > checkpoint->position.seq)) {
+            *checkpoint = candidate;
             found = 1;
         }
     }
@@ -89,50 +93,52 @@ int head_find(const struct head_places *places, const char *log_id, struct head 
 }
 
 /* With the key in a variable, a user need have no folder that can be written. */
-static void write_private_head(const struct head_places *places, const struct head *head)
+static void write_private_head(const struct checkpoint_paths *paths,
+                               const struct checkpoint *checkpoint)
 {
-    scoped_string path = private_path(places, head->log_id.text);
+    scoped_string path = private_path(paths, checkpoint->log_id.text);
     if (path && file_make_folder(path) == 0)
-        write_head(path, places->key, head, false);
+        write_head(path, paths->key, checkpoint, false);
 }
 
 /* Each try at a first record that finds the disk full would leave one. */
-static void remove_unused_head(const struct head_places *places)
+static void remove_unused_head(const struct checkpoint_paths *paths)
 {
-    struct head beside, furthest;
+    struct checkpoint beside, furthest;
     struct error unused;
-    if (head_find(places, "", &beside, &unused) <= 0 ||
-        head_find(places, beside.log_id.text, &furthest, &unused) <= 0 || furthest.link.seq)
+    if (checkpoint_find(paths, "", &beside, &unused) <= 0 ||
+        checkpoint_find(paths, beside.log_id.text, &furthest, &unused) <= 0 ||
+        furthest.position.seq)
         return;
-    scoped_string path = private_path(places, beside.log_id.text);
+    scoped_string path = private_path(paths, beside.log_id.text);
     if (path)
         unlink(path);
 }
 
-int head_begin(const struct head_places *places, const char *log_id, struct error *err)
+int checkpoint_begin(const struct checkpoint_paths *paths, const char *log_id, struct error *err)
 {
-    remove_unused_head(places);
-    struct head head = {0};
-    snprintf(head.log_id.text, sizeof head.log_id.text, "%s", log_id);
-    scoped_string beside = head_path_beside(places->log_path);
-    if (write_head(beside, places->key, &head, true) < 0 || file_sync_folder(beside) < 0)
+    remove_unused_head(paths);
+    struct checkpoint checkpoint = {0};
+    snprintf(checkpoint.log_id.text, sizeof checkpoint.log_id.text, "%s", log_id);
+    scoped_string beside = checkpoint_path_beside(paths->log_path);
+    if (write_head(beside, paths->key, &checkpoint, true) < 0 || file_sync_folder(beside) < 0)
         return fail_config(err, errno, "cannot write %s", beside);
-    write_private_head(places, &head);
+    write_private_head(paths, &checkpoint);
     return 0;
 }
 
-int head_advance(const struct head_places *places, const struct head *head, bool was_moved,
-                 struct error *err)
+int checkpoint_advance(const struct checkpoint_paths *paths, const struct checkpoint *checkpoint,
+                       bool was_moved, struct error *err)
 {
-    struct head known;
-    int found = head_find(places, head->log_id.text, &known, err);
-    if (found < 0 || (found && known.link.seq >= head->link.seq))
+    struct checkpoint known;
+    int found = checkpoint_find(paths, checkpoint->log_id.text, &known, err);
+    if (found < 0 || (found && known.position.seq >= checkpoint->position.seq))
         return found < 0 ? -1 : 0;
-    write_private_head(places, head);
+    write_private_head(paths, checkpoint);
     if (was_moved)
         return 0;
-    scoped_string beside = head_path_beside(places->log_path);
-    if (write_head(beside, places->key, head, false) < 0)
+    scoped_string beside = checkpoint_path_beside(paths->log_path);
+    if (write_head(beside, paths->key, checkpoint, false) < 0)
         return fail(err, errno, "cannot write %s", beside);
     return 0;
 }

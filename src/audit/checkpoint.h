@@ -8,27 +8,27 @@
 #include "audit/chain.h"
 #include "base/error.h"
 
-struct head_places {
+struct checkpoint_paths {
     const char *log_path;
     const char *folder; /* may be NULL */
     struct span key;
 };
 
-struct head {
+struct checkpoint {
     struct id log_id;
-    struct link link;
+    struct chain_position position;
 };
 
 /* Both for free(). */
-char *head_path_beside(const char *log_path);
-char *head_folder_within(const char *folder);
+char *checkpoint_path_beside(const char *log_path);
+char *checkpoint_folder_within(const char *folder);
 /* Finds the furthest head of the log with this id. With an empty id, finds the one beside the log,
  * whichever log it is for. Returns 1, or 0 if there is none, or fails if one is not genuine. */
-int head_find(const struct head_places *places, const char *log_id, struct head *head,
-              struct error *err);
+int checkpoint_find(const struct checkpoint_paths *paths, const char *log_id,
+                    struct checkpoint *checkpoint, struct error *err);
 /* For a log that is about to get its first record. */
-int head_begin(const struct head_places *places, const char *log_id, struct error *err);
+int checkpoint_begin(const struct checkpoint_paths *paths, const char *log_id, struct error *err);
 /* Moves the heads forward, never back. The record must be on disk. If the log `was_moved`
  * from its path, the head there is left to its successor. */
-int head_advance(const struct head_places *places, const struct head *head, bool was_moved,
-                 struct error *err);
+int checkpoint_advance(const struct checkpoint_paths *paths, const struct checkpoint *checkpoint,
+                       bool was_moved, struct error *err);

@@ -15,9 +15,9 @@
 
 #define MOVE_ASIDE "; see `cloche audit verify`, and move it aside to start a new one"
 
-static struct head_places places_of(const struct audit_file *file)
+static struct checkpoint_paths places_of(const struct audit_file *file)
 {
-    return (struct head_places){file->path, file->keyring->folder, buffer_span(&file->key)};
+    return (struct checkpoint_paths){file->path, file->keyring->folder, buffer_span(&file->key)};
 }
 
 /* Reads the `size` bytes before `end`, or as many as there are. */
@@ -48,19 +48,19 @@ static off_t size_of_whole_lines(int fd, off_t size)
 static int begin_log(struct audit_file *file, off_t size, struct buffer *own_records,
                      struct error *err)
 {
-    struct head_places places = places_of(file);
-    struct head earlier;
-    bool has_head = head_find(&places, "", &earlier, err) > 0;
-    if (size && !(has_head && earlier.link.seq == 0))
+    struct checkpoint_paths paths = places_of(file);
+    struct checkpoint earlier;
+    bool has_head = checkpoint_find(&paths, "", &earlier, err) > 0;
+    if (size && !(has_head && earlier.position.seq == 0))
         return fail_config(err, 0, "it is not an audit log, or was cut off" MOVE_ASIDE);
-    file->last = (struct head){.log_id = id_new("log")};
+    file->last = (struct checkpoint){.log_id = id_new("log")};
     chain_add_opening(file->last.log_id.text, own_records);
     buffer_add_format(own_records, ",\"time\":\"%s\"", timestamp_now().text);
-    if (has_head && earlier.link.seq)
+    if (has_head && earlier.position.seq)
         buffer_add_format(own_records, ",\"follows\":{\"log\":\"%s\",\"last\":%" PRIu64 "}",
-                          earlier.log_id.text, earlier.link.seq);
+                          earlier.log_id.text, earlier.position.seq);
     buffer_add_byte(own_records, '\n');
-    return head_begin(&places, file->last.log_id.text, err);
+    return checkpoint_begin(&paths, file->last.log_id.text, err);
 }
 
 /* Appending to a log that was cut would move its heads, and so wipe out the evidence. */
@@ -69,17 +69,18 @@ static int continue_log(struct audit_file *file, off_t size, struct error *err)
     char first[CHAIN_EDGE_MAX], last[CHAIN_EDGE_MAX];
     struct span start = read_before(file->fd, MIN(size, CHAIN_EDGE_MAX), first, sizeof first);
     if (!chain_read_log_id(start, &file->last.log_id) ||
-        !chain_read_link(read_before(file->fd, size - 1, last, sizeof last), &file->last.link))
+        !chain_read_position(read_before(file->fd, size - 1, last, sizeof last),
+                             &file->last.position))
         return fail_config(err, 0, "it is not an audit log of version %d, or is damaged" MOVE_ASIDE,
                            AUDIT_VERSION);
-    struct head_places places = places_of(file);
-    struct head head;
-    int found = head_find(&places, file->last.log_id.text, &head, err);
+    struct checkpoint_paths paths = places_of(file);
+    struct checkpoint checkpoint;
+    int found = checkpoint_find(&paths, file->last.log_id.text, &checkpoint, err);
     if (found <= 0)
         return found < 0 ? -1 : fail_config(err, 0, "its .head file is missing" MOVE_ASIDE);
-    const struct link *ours = &file->last.link;
-    if (head.link.seq > ours->seq ||
-        (head.link.seq == ours->seq && strcmp(head.link.mac, ours->mac) != 0))
+    const struct chain_position *ours = &file->last.position;
+    if (checkpoint.position.seq > ours->seq ||
+        (checkpoint.position.seq == ours->seq && strcmp(checkpoint.position.mac, ours->mac) != 0))
         return fail_config(err, 0, "its end was cut off or changed" MOVE_ASIDE);
     return 0;
 }
@@ -119,27 +120,27 @@ static int append_locked(struct audit_file *file, struct span records, struct er
     if (catch_up(file, &unsealed, err) < 0)
         return -1;
     buffer_add(&unsealed, records);
-    struct link link = file->last.link;
+    struct chain_position position = file->last.position;
     for (struct span rest = buffer_span(&unsealed), members; span_split(&rest, '\n', &members);)
-        chain_seal(buffer_span(&file->key), &link, members, &lines);
+        chain_seal(buffer_span(&file->key), &position, members, &lines);
     if (fd_write_all(file->fd, buffer_span(&lines)) < 0) {
         error_set(err, ERROR_SANDBOX, errno, "cannot write to it");
         if (ftruncate(file->fd, file->size) < 0)
             error_append(err, ", and its last line is torn");
         return -1;
     }
-    file->last.link = link;
+    file->last.position = position;
     file->size += (off_t)lines.length;
     return 0;
 }
 
 static int advance_locked(struct audit_file *file, struct span unused, struct error *err)
 {
-    struct head_places places = places_of(file);
+    struct checkpoint_paths paths = places_of(file);
     struct stat held, named;
     bool was_moved =
         fstat(file->fd, &held) < 0 || stat(file->path, &named) < 0 || held.st_ino != named.st_ino;
-    return head_advance(&places, &file->last, was_moved, err);
+    return checkpoint_advance(&paths, &file->last, was_moved, err);
 }
 
 static int with_lock(struct audit_file *file,

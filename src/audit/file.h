@@ -12,7 +12,7 @@ struct audit_file {
     int fd; /* -1 until the first append */
     /* Private. */
     struct buffer key;
-    struct head last; /* the log's last record, while its size is `size` */
+    struct checkpoint last; /* the log's last record, while its size is `size` */
     off_t size;
 };
 

@@ -89,7 +89,7 @@ void audit_log_add(struct audit_log *log, const char *event, json_t *fields, boo
     log->gathering.durably |= durably;
     if (wait) {
         wait->batch = log->gathering_number;
-        TAILQ_INSERT_TAIL(&log->waits, wait, others);
+        TAILQ_INSERT_TAIL(&log->waits, wait, link);
     }
     start_batch(log);
 }
@@ -97,7 +97,7 @@ void audit_log_add(struct audit_log *log, const char *event, json_t *fields, boo
 void audit_log_forget(struct audit_log *log, struct audit_wait *wait)
 {
     if (wait->batch)
-        TAILQ_REMOVE(&log->waits, wait, others);
+        TAILQ_REMOVE(&log->waits, wait, link);
     wait->batch = 0;
 }
 

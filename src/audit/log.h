@@ -15,7 +15,7 @@ struct audit_wait {
     void (*done)(void *owner, const struct error *failure);
     void *owner;
     /* Private. */
-    TAILQ_ENTRY(audit_wait) others;
+    TAILQ_ENTRY(audit_wait) link;
     uint64_t batch; /* 0 when it is not waiting */
 };
 

@@ -13,9 +13,9 @@
 
 struct inspection {
     struct span key;
-    struct link last;
-    int has_head; /* as head_find returns */
-    struct head head;
+    struct chain_position last;
+    int has_head; /* as checkpoint_find returns */
+    struct checkpoint checkpoint;
     struct error head_fault;
 };
 
@@ -28,21 +28,21 @@ static void close_file(FILE **file)
 static int check_record(struct inspection *inspection, struct span line, struct error *fault)
 {
     uint64_t number = inspection->last.seq + 1;
-    struct link link;
-    if (!chain_read_link(line, &link))
+    struct chain_position position;
+    if (!chain_read_position(line, &position))
         return fail(fault, 0, "record %" PRIu64 " is damaged, or is not a record", number);
-    if (link.seq != number)
+    if (position.seq != number)
         return fail(fault, 0,
                     "record %" PRIu64 " is missing or out of order: line %" PRIu64
                     " holds record %" PRIu64,
-                    number, number, link.seq);
+                    number, number, position.seq);
     if (!chain_follows(inspection->key, &inspection->last, line))
         return fail(fault, 0, "record %" PRIu64 " was edited%s", number,
                     number == 1 ? ", or this is not the key that sealed it" : "");
-    if (inspection->has_head > 0 && inspection->head.link.seq == number &&
-        strcmp(inspection->head.link.mac, link.mac) != 0)
+    if (inspection->has_head > 0 && inspection->checkpoint.position.seq == number &&
+        strcmp(inspection->checkpoint.position.mac, position.mac) != 0)
         return fail(fault, 0, "record %" PRIu64 " is not the one that was written", number);
-    inspection->last = link;
+    inspection->last = position;
     return 0;
 }
 
@@ -56,9 +56,9 @@ static int check_end(const struct inspection *inspection, bool is_torn, struct e
         return fail(fault, 0,
                     "its .head file is missing, so records after %" PRIu64 " may have been cut off",
                     count);
-    if (inspection->has_head && inspection->head.link.seq > count)
+    if (inspection->has_head && inspection->checkpoint.position.seq > count)
         return fail(fault, 0, "record %" PRIu64 " was cut off: the log had reached %" PRIu64,
-                    count + 1, inspection->head.link.seq);
+                    count + 1, inspection->checkpoint.position.seq);
     return 0;
 }
 
@@ -80,8 +80,8 @@ static int check_lines(FILE *log, off_t size, struct inspection *inspection,
 }
 
 /* The size and the heads are taken at one moment, so that a log in use can be checked. */
-static int take_snapshot(FILE *log, const struct head_places *places, struct inspection *inspection,
-                         off_t *size)
+static int take_snapshot(FILE *log, const struct checkpoint_paths *paths,
+                         struct inspection *inspection, off_t *size)
 {
     struct stat status;
     char start[CHAIN_EDGE_MAX];
@@ -92,8 +92,8 @@ static int take_snapshot(FILE *log, const struct head_places *places, struct ins
         chain_read_log_id((struct span){start, fread(start, 1, sizeof start, log)}, &log_id);
     if (ferror(log))
         return -1;
-    inspection->has_head =
-        head_find(places, has_id ? log_id.text : "", &inspection->head, &inspection->head_fault);
+    inspection->has_head = checkpoint_find(paths, has_id ? log_id.text : "",
+                                           &inspection->checkpoint, &inspection->head_fault);
     *size = status.st_size;
     flock(fileno(log), LOCK_UN);
     return fseek(log, 0, SEEK_SET);
@@ -109,9 +109,9 @@ int audit_verify(const char *path, const struct audit_keyring *keyring,
     if (audit_key_load(keyring, false, &key, err) < 0)
         return -1;
     struct inspection inspection = {.key = buffer_span(&key)};
-    struct head_places places = {path, keyring->folder, inspection.key};
+    struct checkpoint_paths paths = {path, keyring->folder, inspection.key};
     off_t size;
-    if (take_snapshot(log, &places, &inspection, &size) < 0)
+    if (take_snapshot(log, &paths, &inspection, &size) < 0)
         return fail_config(err, errno, "cannot read %s", path);
     *findings = (struct audit_findings){0};
     findings->is_sound = check_lines(log, size, &inspection, findings) == 0;

@@ -18,19 +18,19 @@ enum stage {
 };
 
 struct connection {
-    LIST_ENTRY(connection) others;
+    LIST_ENTRY(connection) link;
     struct connections *all;
     uint64_t number, began_ms;
     struct host_port wanted;
-    struct permit permit;
+    struct egress_decision decision;
     enum stage stage;
-    struct pump pump;
-    struct witness witness;
+    struct tcp_relay relay;
+    struct audit_context context;
     struct audit_wait record;
     struct route route;
-    struct lookup *lookup;
+    struct dns_request *lookup;
     struct http_tunnel *tunnel;
-    struct forward *forward;
+    struct reverse_proxy *reverse_proxy;
     struct gateway open_gateway; /* adds nothing and limits nothing, for plain HTTP to a proxy */
     struct address_text peer;
     const char *status; /* "refused" or "failed", with a reason; else NULL */
@@ -44,14 +44,14 @@ static void judge(struct connection *connection, const char *status, const char 
         return;
     connection->status = status;
     connection->reason = string_copy(reason);
-    logbook_note(connection->all->logbook, "The connection to %s:%u %s%s: %s.",
-                 connection->wanted.host.text, connection->wanted.port,
-                 strcmp(status, "refused") == 0 ? "was " : "", status, reason);
+    net_audit_note(connection->all->audit, "The connection to %s:%u %s%s: %s.",
+                   connection->wanted.host.text, connection->wanted.port,
+                   strcmp(status, "refused") == 0 ? "was " : "", status, reason);
 }
 
 static json_t *identify(const struct connection *connection)
 {
-    const struct gateway *gateway = connection->permit.gateway;
+    const struct gateway *gateway = connection->decision.gateway;
     const struct host_port *server = gateway ? &gateway->url.server : NULL;
     return json_pack("{sI ss si so*}", "connection", (json_int_t)connection->number, "host",
                      connection->wanted.host.text, "port", connection->wanted.port, "gateway",
@@ -60,7 +60,7 @@ static json_t *identify(const struct connection *connection)
 
 static json_t *describe(const struct connection *connection)
 {
-    const struct pump *pump = &connection->pump;
+    const struct tcp_relay *relay = &connection->relay;
     json_t *fields = identify(connection);
     // clang-format off
     json_object_update_new(fields, json_pack("{ss so* ss* sb sI sI sI}",
@@ -68,12 +68,12 @@ static json_t *describe(const struct connection *connection)
         "reason", connection->reason ? value_from_text(span_of(connection->reason)) : NULL,
         "address", connection->peer.text[0] ? connection->peer.text : NULL,
         "proxied", connection->route.proxy != NULL,
-        "bytes_sent", (json_int_t)pump->bytes_sent,
-        "bytes_received", (json_int_t)pump->bytes_received,
+        "bytes_sent", (json_int_t)relay->bytes_sent,
+        "bytes_received", (json_int_t)relay->bytes_received,
         "ms", (json_int_t)(uv_now(connection->all->loop) - connection->began_ms)));
     // clang-format on
-    if (connection->forward) {
-        struct forward_counts counts = forward_counts(connection->forward);
+    if (connection->reverse_proxy) {
+        struct reverse_proxy_counts counts = reverse_proxy_counts(connection->reverse_proxy);
         json_object_update_new(fields, json_pack("{sI sI}", "requests", (json_int_t)counts.requests,
                                                  "requests_refused", (json_int_t)counts.refused));
     }
@@ -84,18 +84,18 @@ static void finish(struct connection *connection)
 {
     struct connections *all = connection->all;
     if (connection->stage == GREETING)
-        logbook_record_refusal(all->logbook, describe(connection));
+        net_audit_record_refusal(all->audit, describe(connection));
     else
-        logbook_record(all->logbook, connection->witness, describe(connection));
-    audit_log_forget(connection->witness.log, &connection->record);
-    witness_free(&connection->witness);
-    pump_finish(&connection->pump);
-    lookup_free(connection->lookup);
+        net_audit_record(all->audit, connection->context, describe(connection));
+    audit_log_forget(connection->context.log, &connection->record);
+    audit_context_free(&connection->context);
+    tcp_relay_finish(&connection->relay);
+    resolver_free(connection->lookup);
     http_tunnel_free(connection->tunnel);
-    forward_free(connection->forward);
+    reverse_proxy_free(connection->reverse_proxy);
     free(connection->route.addresses);
     free(connection->reason);
-    LIST_REMOVE(connection, others);
+    LIST_REMOVE(connection, link);
     free(connection);
     all->count--;
     all->changed(all->owner);
@@ -110,7 +110,7 @@ static void refuse(struct connection *connection, const char *reason)
 static void judge_failed(void *owner, const char *reason)
 {
     struct connection *connection = owner;
-    connection->pump.ends_in_reset = true;
+    connection->relay.ends_in_reset = true;
     if (!connection->route.proxy) {
         judge(connection, "failed", reason);
         return;
@@ -130,7 +130,7 @@ static void give_up(struct connection *connection, const char *reason)
 /* For one that the program, or its sandbox, has left. */
 static void let_go(struct connection *connection)
 {
-    if (connection->pump.was_reset && !connection->forward)
+    if (connection->relay.was_reset && !connection->reverse_proxy)
         judge(connection, "failed", "the server reset it");
     if (connection->stage == LOOKING_UP || connection->stage == CONNECTING)
         judge_failed(connection, "the program gave up before the server was reached");
@@ -143,9 +143,9 @@ static void on_request_refused(void *owner, const struct http_exchange *request,
 {
     struct connection *connection = owner;
     size_t length = strcspn(request->target, "?");
-    logbook_note(connection->all->logbook, "%.20s http://%s%.*s was refused: %s.", request->method,
-                 connection->wanted.host.text, length < 100 ? (int)length : 100, request->target,
-                 reason);
+    net_audit_note(connection->all->audit, "%.20s http://%s%.*s was refused: %s.", request->method,
+                   connection->wanted.host.text, length < 100 ? (int)length : 100, request->target,
+                   reason);
 }
 
 static void on_tunnel_opened(void *owner, const char *failure)
@@ -162,31 +162,32 @@ static void on_tunnel_opened(void *owner, const char *failure)
     if (address_from_socket((struct sockaddr *)&peer, &address))
         connection->peer = address_format(&address);
     connection->stage = CARRYING;
-    pump_start(&connection->pump, connection->all->loop, fd, connection->tunnel);
+    tcp_relay_start(&connection->relay, connection->all->loop, fd, connection->tunnel);
 }
 
 static void start_forward(struct connection *connection, struct http_route way)
 {
-    static const struct forward_client client = {on_request_refused, judge_failed};
-    const struct gateway *gateway = connection->permit.gateway;
+    static const struct reverse_proxy_client client = {on_request_refused, judge_failed};
+    const struct gateway *gateway = connection->decision.gateway;
     struct connections *all = connection->all;
     uv_loop_t *loop = all->loop;
     struct error err;
-    if (!all->link && !(all->link = http_link_new(loop, &err))) {
+    if (!all->curl_loop && !(all->curl_loop = curl_loop_new(loop, &err))) {
         give_up(connection, err.message);
         return;
     }
     connection->open_gateway = (struct gateway){.inside = connection->wanted,
                                                 .url = {.server = connection->wanted, .path = ""}};
-    struct forward_plan plan = {gateway ? gateway : &connection->open_gateway, &connection->route,
-                                way, all->link};
-    connection->forward = forward_new(loop, plan, &client, connection, &err);
-    if (!connection->forward) {
+    struct reverse_proxy_plan plan = {gateway ? gateway : &connection->open_gateway,
+                                      &connection->route, way, all->curl_loop};
+    connection->reverse_proxy = reverse_proxy_new(loop, plan, &client, connection, &err);
+    if (!connection->reverse_proxy) {
         give_up(connection, err.message);
         return;
     }
     connection->stage = CARRYING;
-    pump_start(&connection->pump, loop, forward_socket(connection->forward), NULL);
+    tcp_relay_start(&connection->relay, loop, reverse_proxy_socket(connection->reverse_proxy),
+                    NULL);
 }
 
 static void start_connecting(struct connection *connection)
@@ -197,7 +198,7 @@ static void start_connecting(struct connection *connection)
     struct error err;
     connection->stage = CONNECTING;
     /* Proxies seldom open a tunnel to port 80, and want to be sent the requests themselves. */
-    if (connection->permit.gateway || (route->proxy && route->is_plain_http)) {
+    if (connection->decision.gateway || (route->proxy && route->is_plain_http)) {
         start_forward(connection, way);
         return;
     }
@@ -208,7 +209,7 @@ static void start_connecting(struct connection *connection)
         give_up(connection, err.message);
 }
 
-static void on_looked_up(void *owner, const struct lookup_answer *answer)
+static void on_looked_up(void *owner, const struct dns_answer *answer)
 {
     struct connection *connection = owner;
     struct route *route = &connection->route;
@@ -222,7 +223,7 @@ static void on_looked_up(void *owner, const struct lookup_answer *answer)
         finish(connection);
     } else if (route_take_answer(route, connection->all->policy, answer, &err) < 0) {
         refuse(connection, err.message);
-    } else if (connection->pump.is_over) {
+    } else if (connection->relay.is_over) {
         let_go(connection);
     } else {
         start_connecting(connection);
@@ -238,47 +239,47 @@ static void on_recorded(void *owner, const struct error *failure)
         refuse(connection, failure->message);
         return;
     }
-    if (connection->pump.is_over) {
+    if (connection->relay.is_over) {
         let_go(connection);
         return;
     }
-    connection->route = route_plan(all->policy, &connection->wanted, connection->permit);
+    connection->route = route_plan(all->policy, &connection->wanted, connection->decision);
     if (!connection->route.needs_lookup) {
         start_connecting(connection);
         return;
     }
     connection->stage = LOOKING_UP;
     connection->lookup =
-        lookup_start(all->loop, &connection->route.host, on_looked_up, connection, &err);
+        resolver_start(all->loop, &connection->route.host, on_looked_up, connection, &err);
     if (!connection->lookup)
         give_up(connection, err.message);
 }
 
 static void admit(struct connection *connection)
 {
-    if (!logbook_admit(connection->all->logbook)) {
+    if (!net_audit_admit(connection->all->audit)) {
         scoped_string reason = string_format(
-            "a run may have at most %d connections in the audit log", LOGBOOK_CONNECTIONS_MAX);
+            "a run may have at most %d connections in the audit log", NET_AUDIT_CONNECTIONS_MAX);
         refuse(connection, reason);
         return;
     }
     connection->stage = RECORDING;
-    connection->witness = witness_share(connection->all->logbook->witness);
+    connection->context = audit_context_share(connection->all->audit->context);
     connection->record = (struct audit_wait){.done = on_recorded, .owner = connection};
-    if (!witness_record(connection->witness, "connect", identify(connection), false,
-                        &connection->record))
+    if (!audit_context_record(connection->context, "connect", identify(connection), false,
+                              &connection->record))
         on_recorded(connection, NULL);
 }
 
 static void check_server_name(struct connection *connection)
 {
-    const struct pump *pump = &connection->pump;
+    const struct tcp_relay *relay = &connection->relay;
     struct host_name name;
-    enum hello_verdict verdict = hello_read(buffer_span(&pump->waiting), &name);
-    if (verdict == HELLO_UNFINISHED) {
-        if (pump->program_has_ended)
+    enum tls_sni_result verdict = tls_sni_read(buffer_span(&relay->waiting), &name);
+    if (verdict == TLS_SNI_UNFINISHED) {
+        if (relay->program_has_ended)
             let_go(connection);
-    } else if (verdict != HELLO_NAMED) {
+    } else if (verdict != TLS_SNI_NAMED) {
         refuse(connection, "port 443 carries only TLS that gives the server's name");
     } else if (strcmp(name.text, connection->wanted.host.text) != 0) {
         scoped_string reason = string_format("its TLS server name is %s", name.text);
@@ -295,7 +296,7 @@ static void on_pump_changed(void *owner)
     struct connection *connection = owner;
     if (connection->stage == GREETING)
         check_server_name(connection);
-    else if (connection->stage >= CONNECTING && connection->pump.is_over)
+    else if (connection->stage >= CONNECTING && connection->relay.is_over)
         let_go(connection);
     else
         connection->all->changed(connection->all->owner);
@@ -308,8 +309,8 @@ static bool make_room(struct connections *all)
     struct connection *each, *oldest = NULL;
     if (all->count <= all->policy->connection_limit)
         return true;
-    for (each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, others))
-        oldest = pump_has_delivered(&each->pump) ? each : oldest;
+    for (each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link))
+        oldest = tcp_relay_has_delivered(&each->relay) ? each : oldest;
     if (oldest)
         let_go(oldest);
     return oldest != NULL;
@@ -324,28 +325,28 @@ void connections_accept(struct connections *all, struct channel *channel,
         .number = ++all->numbered,
         .began_ms = uv_now(all->loop),
         .wanted = *wanted,
-        .permit = network_permit(all->policy, wanted),
+        .decision = network_decide(all->policy, wanted),
     };
-    LIST_INSERT_HEAD(&all->open, connection, others);
+    LIST_INSERT_HEAD(&all->open, connection, link);
     all->count++;
-    pump_init(&connection->pump, channel, on_pump_changed, connection);
-    logbook_arrive(all->logbook, &wanted->host);
-    if (!connection->permit.is_granted) {
+    tcp_relay_init(&connection->relay, channel, on_pump_changed, connection);
+    net_audit_arrive(all->audit, &wanted->host);
+    if (!connection->decision.is_granted) {
         refuse(connection, "it is not in allow_hosts");
     } else if (!make_room(all)) {
         scoped_string reason = string_format("the connection_limit of %" PRIu64 " was reached",
                                              all->policy->connection_limit);
         refuse(connection, reason);
-    } else if (wanted->port != PORT_HTTPS || connection->permit.gateway) {
+    } else if (wanted->port != PORT_HTTPS || connection->decision.gateway) {
         admit(connection);
     }
 }
 
 bool connections_have_delivered(const struct connections *all)
 {
-    for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, others)) {
-        if (!pump_has_delivered(&each->pump) ||
-            (each->forward && !forward_is_answering(each->forward)))
+    for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link)) {
+        if (!tcp_relay_has_delivered(&each->relay) ||
+            (each->reverse_proxy && !reverse_proxy_is_answering(each->reverse_proxy)))
             return false;
     }
     return true;
@@ -354,9 +355,9 @@ bool connections_have_delivered(const struct connections *all)
 void connections_close(struct connections *all)
 {
     for (struct connection *each = LIST_FIRST(&all->open), *next; each; each = next) {
-        next = LIST_NEXT(each, others);
+        next = LIST_NEXT(each, link);
         let_go(each);
     }
-    http_link_free(all->link);
-    all->link = NULL;
+    curl_loop_free(all->curl_loop);
+    all->curl_loop = NULL;
 }

@@ -11,7 +11,7 @@
 struct connections {
     uv_loop_t *loop;
     const struct network_policy *policy;
-    struct logbook *logbook;
+    struct net_audit *audit;
     const char *ca_file; /* or NULL */
     /* One of them has moved on, or gone. Must not call back into them, but to ask. */
     void (*changed)(void *owner);
@@ -19,7 +19,7 @@ struct connections {
     /* Private. */
     LIST_HEAD(, connection) open; /* newest first */
     /* For all requests, since each link takes the time and memory to parse every certificate. */
-    struct http_link *link;
+    struct curl_loop *curl_loop;
     uint64_t count, numbered;
 };
 

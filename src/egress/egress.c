@@ -11,10 +11,10 @@
 struct egress {
     const struct network_settings *settings;
     struct network_policy policy;
-    struct trust trust;
+    struct ca_bundle ca;
     int bundle; /* the same certificates as a file, which is how every libcurl takes them */
     char *bundle_path;
-    struct logbook logbook;
+    struct net_audit audit;
     struct connections connections;
     void (*delivered)(void *owner), (*freed)(void *owner);
     void *owner;
@@ -26,7 +26,7 @@ int egress_check(const struct network_settings *settings, struct error *err)
     return network_policy_read(&policy, settings, err);
 }
 
-bool egress_shares_trust(const struct network_settings *settings)
+bool egress_needs_certificates(const struct network_settings *settings)
 {
     return settings->mode == NETWORK_FULL || settings->allow_hosts.count;
 }
@@ -50,7 +50,7 @@ struct egress *egress_new(uv_loop_t *loop, const struct network_settings *settin
     egress->connections = (struct connections){
         .loop = loop,
         .policy = &egress->policy,
-        .logbook = &egress->logbook,
+        .audit = &egress->audit,
         .changed = check_delivery,
         .owner = egress,
     };
@@ -63,12 +63,12 @@ struct egress *egress_new(uv_loop_t *loop, const struct network_settings *settin
 
 int egress_prepare(struct egress *egress, struct error *err)
 {
-    struct trust *trust = &egress->trust;
-    trust_gather(trust, egress->settings);
-    for (size_t i = 0; i < trust->notes.count; i++)
-        logbook_note(&egress->logbook, "%s", trust->notes.items[i]);
+    struct ca_bundle *ca = &egress->ca;
+    ca_bundle_gather(ca, egress->settings);
+    for (size_t i = 0; i < ca->notes.count; i++)
+        net_audit_note(&egress->audit, "%s", ca->notes.items[i]);
     egress->bundle = memfd_create("certificates", MFD_CLOEXEC);
-    if (egress->bundle < 0 || fd_write_all(egress->bundle, buffer_span(&trust->bundle)) < 0)
+    if (egress->bundle < 0 || fd_write_all(egress->bundle, buffer_span(&ca->bundle)) < 0)
         return fail(err, errno, "cannot keep the host's certificates");
     egress->bundle_path = string_format("/proc/self/fd/%d", egress->bundle);
     egress->connections.ca_file = egress->bundle_path;
@@ -77,22 +77,22 @@ int egress_prepare(struct egress *egress, struct error *err)
 
 struct span egress_certificates(const struct egress *egress)
 {
-    return buffer_span(&egress->trust.bundle);
+    return buffer_span(&egress->ca.bundle);
 }
 
 static void refuse_name(struct egress *egress, const struct host_name *name)
 {
     const char *host = name ? name->text : NULL;
     if (name)
-        logbook_note(&egress->logbook,
-                     "The host %s was refused. To allow it, add it to allow_hosts (--allow-host).",
-                     host);
+        net_audit_note(
+            &egress->audit,
+            "The host %s was refused. To allow it, add it to allow_hosts (--allow-host).", host);
     else
-        logbook_note(&egress->logbook, "A lookup was refused: it was not for a host's name.");
-    logbook_record_refusal(&egress->logbook,
-                           json_pack("{ss? ss ss si si}", "host", host, "status", "refused",
-                                     "reason", "it is not in allow_hosts", "bytes_sent", 0,
-                                     "bytes_received", 0));
+        net_audit_note(&egress->audit, "A lookup was refused: it was not for a host's name.");
+    net_audit_record_refusal(&egress->audit,
+                             json_pack("{ss? ss ss si si}", "host", host, "status", "refused",
+                                       "reason", "it is not in allow_hosts", "bytes_sent", 0,
+                                       "bytes_received", 0));
 }
 
 /* The answer comes from the policy alone. No resolver hears of a name until it is connected to. */
@@ -104,7 +104,7 @@ static void answer_lookup(struct egress *egress, struct channel *channel, struct
     if (is_name)
         network_add_ports(&egress->policy, &name, &ports);
     if (ports.length)
-        logbook_expect(&egress->logbook, &name, buffer_span(&ports));
+        net_audit_expect(&egress->audit, &name, buffer_span(&ports));
     else
         refuse_name(egress, is_name ? &name : NULL);
     channel_send(channel, buffer_span(&ports));
@@ -128,9 +128,9 @@ int egress_accept(struct egress *egress, struct channel *channel, uint32_t kind,
     return 0;
 }
 
-void egress_begin_run(struct egress *egress, struct witness witness)
+void egress_begin_run(struct egress *egress, struct audit_context context)
 {
-    logbook_begin_run(&egress->logbook, witness);
+    net_audit_begin_run(&egress->audit, context);
 }
 
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner)
@@ -142,9 +142,9 @@ void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner)
 
 uint64_t egress_end_run(struct egress *egress, struct strings *notes)
 {
-    uint64_t refused = egress->logbook.refused;
-    egress->logbook.refused = 0;
-    logbook_end_run(&egress->logbook, notes);
+    uint64_t refused = egress->audit.refused;
+    egress->audit.refused = 0;
+    net_audit_end_run(&egress->audit, notes);
     return refused;
 }
 
@@ -159,7 +159,7 @@ static void on_logbook_closed(void *owner)
     struct egress *egress = owner;
     egress->freed(egress->owner);
     network_policy_free(&egress->policy);
-    trust_free(&egress->trust);
+    ca_bundle_free(&egress->ca);
     fd_close(&egress->bundle);
     free(egress->bundle_path);
     free(egress);
@@ -169,5 +169,5 @@ void egress_free(struct egress *egress, void (*freed)(void *owner), void *owner)
 {
     egress->freed = freed;
     egress->owner = owner;
-    logbook_close(&egress->logbook, on_logbook_closed, egress);
+    net_audit_close(&egress->audit, on_logbook_closed, egress);
 }

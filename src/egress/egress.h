@@ -11,7 +11,7 @@ struct egress;
 /* Whether the settings are well formed, and the variables that they name are set. */
 int egress_check(const struct network_settings *settings, struct error *err);
 /* Whether programs make TLS connections of their own, and so need the host's certificates. */
-bool egress_shares_trust(const struct network_settings *settings);
+bool egress_needs_certificates(const struct network_settings *settings);
 
 /* Borrows `settings`, whose mode is not "none". */
 struct egress *egress_new(uv_loop_t *loop, const struct network_settings *settings,
@@ -25,7 +25,7 @@ int egress_accept(struct egress *egress, struct channel *channel, uint32_t kind,
                   struct error *err);
 
 /* New connections are recorded as this run's, until the next begins. Shares `witness`. */
-void egress_begin_run(struct egress *egress, struct witness witness);
+void egress_begin_run(struct egress *egress, struct audit_context context);
 /* For when every process has ended. Calls `delivered`, perhaps at once, when what they sent has
  * been passed on. That may be never, and is not after egress_stop. */
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner);

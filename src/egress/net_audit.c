@@ -14,42 +14,42 @@
 struct entry {
     struct audit_wait wait;
     struct audit_log *log;
-    struct logbook *logbook;
+    struct net_audit *audit;
 };
 
-struct witness witness_share(struct witness witness)
+struct audit_context audit_context_share(struct audit_context context)
 {
-    return (struct witness){audit_log_share(witness.log), json_incref(witness.run)};
+    return (struct audit_context){audit_log_share(context.log), json_incref(context.run)};
 }
 
-bool witness_record(struct witness witness, const char *event, json_t *fields, bool durably,
-                    struct audit_wait *wait)
+bool audit_context_record(struct audit_context context, const char *event, json_t *fields,
+                          bool durably, struct audit_wait *wait)
 {
-    if (!witness.log) {
+    if (!context.log) {
         json_decref(fields);
         return false;
     }
-    json_t *record = json_copy(witness.run);
+    json_t *record = json_copy(context.run);
     json_object_update_new(record, fields);
-    audit_log_add(witness.log, event, record, durably, wait);
+    audit_log_add(context.log, event, record, durably, wait);
     return true;
 }
 
-void witness_free(struct witness *witness)
+void audit_context_free(struct audit_context *context)
 {
-    audit_log_free(witness->log);
-    json_decref(witness->run);
-    *witness = (struct witness){0};
+    audit_log_free(context->log);
+    json_decref(context->run);
+    *context = (struct audit_context){0};
 }
 
-void logbook_note(struct logbook *logbook, const char *format, ...)
+void net_audit_note(struct net_audit *audit, const char *format, ...)
 {
     char note[NOTE_LENGTH_MAX];
     va_list args;
     va_start(args, format);
     vsnprintf(note, sizeof note, format, args);
     va_end(args);
-    struct strings *notes = &logbook->notes;
+    struct strings *notes = &audit->notes;
     for (size_t i = 0; i < notes->count; i++) {
         if (strcmp(notes->items[i], note) == 0)
             return;
@@ -61,129 +61,129 @@ void logbook_note(struct logbook *logbook, const char *format, ...)
 }
 
 /* The first word on a name stands, unless the next is that it was connected to. */
-static void set_name(struct logbook *logbook, const struct host_name *name, json_t *state)
+static void set_name(struct net_audit *audit, const struct host_name *name, json_t *state)
 {
-    if (!logbook->names)
-        logbook->names = json_object();
-    bool is_known = json_object_get(logbook->names, name->text) != NULL;
-    if (is_known ? json_is_true(state) : json_object_size(logbook->names) < NAMES_MAX)
-        json_object_set(logbook->names, name->text, state);
+    if (!audit->names)
+        audit->names = json_object();
+    bool is_known = json_object_get(audit->names, name->text) != NULL;
+    if (is_known ? json_is_true(state) : json_object_size(audit->names) < NAMES_MAX)
+        json_object_set(audit->names, name->text, state);
 }
 
-void logbook_expect(struct logbook *logbook, const struct host_name *name, struct span ports)
+void net_audit_expect(struct net_audit *audit, const struct host_name *name, struct span ports)
 {
     scoped_buffer list = {0};
     for (uint32_t port; span_take_u32(&ports, &port);)
         buffer_add_format(&list, "%s%u", list.length ? " or " : "", port);
     scoped_json text = json_string(buffer_data(&list));
-    set_name(logbook, name, text);
+    set_name(audit, name, text);
 }
 
-void logbook_arrive(struct logbook *logbook, const struct host_name *name)
+void net_audit_arrive(struct net_audit *audit, const struct host_name *name)
 {
-    set_name(logbook, name, json_true());
+    set_name(audit, name, json_true());
 }
 
-static void note_unused_names(struct logbook *logbook)
+static void note_unused_names(struct net_audit *audit)
 {
     const char *name;
     const json_t *ports;
-    json_object_foreach (logbook->names, name, ports) {
+    json_object_foreach (audit->names, name, ports) {
         if (json_is_string(ports))
-            logbook_note(logbook,
-                         "%s was looked up, but no connection came on port %s, where it can be "
-                         "reached. For another port, add %s:PORT to allow_hosts.",
-                         name, json_string_value(ports), name);
+            net_audit_note(audit,
+                           "%s was looked up, but no connection came on port %s, where it can be "
+                           "reached. For another port, add %s:PORT to allow_hosts.",
+                           name, json_string_value(ports), name);
     }
-    json_object_clear(logbook->names);
+    json_object_clear(audit->names);
 }
 
-static void close_if_written(struct logbook *logbook)
+static void close_if_written(struct net_audit *audit)
 {
-    if (logbook->closed && !logbook->unwritten)
-        logbook->closed(logbook->owner);
+    if (audit->closed && !audit->unwritten)
+        audit->closed(audit->owner);
 }
 
 static void on_written(void *owner, const struct error *failure)
 {
     struct entry *entry = owner;
-    struct logbook *logbook = entry->logbook;
-    if (failure && !logbook->closed)
-        logbook_note(logbook, "A connection is not recorded: %s.", failure->message);
+    struct net_audit *audit = entry->audit;
+    if (failure && !audit->closed)
+        net_audit_note(audit, "A connection is not recorded: %s.", failure->message);
     audit_log_free(entry->log);
     free(entry);
-    logbook->unwritten--;
-    close_if_written(logbook);
+    audit->unwritten--;
+    close_if_written(audit);
 }
 
 /* Within a run, the record of its end sees to it that this one is synced. */
-static void add_entry(struct logbook *logbook, struct witness witness, const char *event,
+static void add_entry(struct net_audit *audit, struct audit_context context, const char *event,
                       json_t *fields)
 {
     struct entry *entry = memory_new(sizeof *entry);
     *entry =
-        (struct entry){{.done = on_written, .owner = entry}, audit_log_share(witness.log), logbook};
-    bool is_covered = logbook->is_in_run && witness.log == logbook->witness.log;
-    if (witness_record(witness, event, fields, !is_covered, &entry->wait))
-        logbook->unwritten++;
+        (struct entry){{.done = on_written, .owner = entry}, audit_log_share(context.log), audit};
+    bool is_covered = audit->is_in_run && context.log == audit->context.log;
+    if (audit_context_record(context, event, fields, !is_covered, &entry->wait))
+        audit->unwritten++;
     else
         free(entry);
 }
 
-bool logbook_admit(struct logbook *logbook)
+bool net_audit_admit(struct net_audit *audit)
 {
-    return !logbook->witness.log || ++logbook->admissions <= LOGBOOK_CONNECTIONS_MAX;
+    return !audit->context.log || ++audit->admissions <= NET_AUDIT_CONNECTIONS_MAX;
 }
 
-void logbook_record(struct logbook *logbook, struct witness witness, json_t *fields)
+void net_audit_record(struct net_audit *audit, struct audit_context context, json_t *fields)
 {
-    logbook->refused += value_is(json_object_get(fields, "status"), "refused");
-    add_entry(logbook, witness, "connection", fields);
+    audit->refused += value_is(json_object_get(fields, "status"), "refused");
+    add_entry(audit, context, "connection", fields);
 }
 
-void logbook_record_refusal(struct logbook *logbook, json_t *fields)
+void net_audit_record_refusal(struct net_audit *audit, json_t *fields)
 {
-    logbook->refused += value_is(json_object_get(fields, "status"), "refused");
-    if (++logbook->refusals <= REFUSALS_MAX)
-        add_entry(logbook, logbook->witness, "connection", fields);
+    audit->refused += value_is(json_object_get(fields, "status"), "refused");
+    if (++audit->refusals <= REFUSALS_MAX)
+        add_entry(audit, audit->context, "connection", fields);
     else
         json_decref(fields);
 }
 
-static void sum_up_refusals(struct logbook *logbook)
+static void sum_up_refusals(struct net_audit *audit)
 {
-    if (logbook->refusals > REFUSALS_MAX)
-        add_entry(logbook, logbook->witness, "refusals",
-                  json_pack("{sI}", "count", (json_int_t)(logbook->refusals - REFUSALS_MAX)));
-    logbook->refusals = 0;
+    if (audit->refusals > REFUSALS_MAX)
+        add_entry(audit, audit->context, "refusals",
+                  json_pack("{sI}", "count", (json_int_t)(audit->refusals - REFUSALS_MAX)));
+    audit->refusals = 0;
 }
 
-void logbook_begin_run(struct logbook *logbook, struct witness witness)
+void net_audit_begin_run(struct net_audit *audit, struct audit_context context)
 {
-    sum_up_refusals(logbook);
-    witness_free(&logbook->witness);
-    logbook->witness = witness_share(witness);
-    logbook->admissions = 0;
-    logbook->is_in_run = true;
+    sum_up_refusals(audit);
+    audit_context_free(&audit->context);
+    audit->context = audit_context_share(context);
+    audit->admissions = 0;
+    audit->is_in_run = true;
 }
 
-void logbook_end_run(struct logbook *logbook, struct strings *notes)
+void net_audit_end_run(struct net_audit *audit, struct strings *notes)
 {
-    sum_up_refusals(logbook);
-    note_unused_names(logbook);
-    for (size_t i = 0; i < logbook->notes.count; i++)
-        strings_add(notes, string_copy(logbook->notes.items[i]));
-    strings_free(&logbook->notes);
-    logbook->is_in_run = false;
+    sum_up_refusals(audit);
+    note_unused_names(audit);
+    for (size_t i = 0; i < audit->notes.count; i++)
+        strings_add(notes, string_copy(audit->notes.items[i]));
+    strings_free(&audit->notes);
+    audit->is_in_run = false;
 }
 
-void logbook_close(struct logbook *logbook, void (*closed)(void *owner), void *owner)
+void net_audit_close(struct net_audit *audit, void (*closed)(void *owner), void *owner)
 {
-    sum_up_refusals(logbook);
-    witness_free(&logbook->witness);
-    strings_free(&logbook->notes);
-    json_decref(logbook->names);
-    logbook->closed = closed;
-    logbook->owner = owner;
-    close_if_written(logbook);
+    sum_up_refusals(audit);
+    audit_context_free(&audit->context);
+    strings_free(&audit->notes);
+    json_decref(audit->names);
+    audit->closed = closed;
+    audit->owner = owner;
+    close_if_written(audit);
 }

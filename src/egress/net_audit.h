@@ -6,24 +6,24 @@
 #include "egress/host.h"
 
 /* The connections that one run, with its later background work, may put in an audit log. */
-#define LOGBOOK_CONNECTIONS_MAX 100000
+#define NET_AUDIT_CONNECTIONS_MAX 100000
 
 /* The run that answers for a connection. All zeros, or one with no log, records nothing. */
-struct witness {
+struct audit_context {
     struct audit_log *log;
     json_t *run; /* the fields that each of its records has */
 };
 
-struct witness witness_share(struct witness witness);
+struct audit_context audit_context_share(struct audit_context context);
 /* Takes ownership of `fields`. Returns false, and never tells `wait`, if there is no log. */
-bool witness_record(struct witness witness, const char *event, json_t *fields, bool durably,
-                    struct audit_wait *wait);
-void witness_free(struct witness *witness);
+bool audit_context_record(struct audit_context context, const char *event, json_t *fields,
+                          bool durably, struct audit_wait *wait);
+void audit_context_free(struct audit_context *context);
 
 /* All zeros is an empty one. */
-struct logbook {
-    struct witness witness; /* the latest run */
-    uint64_t refused;       /* lookups and connections, since it was last set to 0 */
+struct net_audit {
+    struct audit_context context; /* the latest run */
+    uint64_t refused;             /* lookups and connections, since it was last set to 0 */
     /* Private. */
     bool is_in_run;
     struct strings notes;
@@ -35,20 +35,20 @@ struct logbook {
 };
 
 /* Shares `witness`. */
-void logbook_begin_run(struct logbook *logbook, struct witness witness);
+void net_audit_begin_run(struct net_audit *audit, struct audit_context context);
 /* Moves the notes so far to `notes`. */
-void logbook_end_run(struct logbook *logbook, struct strings *notes);
+void net_audit_end_run(struct net_audit *audit, struct strings *notes);
 
-void logbook_note(struct logbook *logbook, const char *format, ...) printf_like(2);
+void net_audit_note(struct net_audit *audit, const char *format, ...) printf_like(2);
 /* A connection to another port never leaves the guest. These two let a note tell of it. */
-void logbook_expect(struct logbook *logbook, const struct host_name *name, struct span ports);
-void logbook_arrive(struct logbook *logbook, const struct host_name *name);
+void net_audit_expect(struct net_audit *audit, const struct host_name *name, struct span ports);
+void net_audit_arrive(struct net_audit *audit, const struct host_name *name);
 
 /* Counts a connection that is about to be admitted. False if the log may take no more of them. */
-bool logbook_admit(struct logbook *logbook);
+bool net_audit_admit(struct net_audit *audit);
 /* The last record of a connection that was admitted. Takes ownership of `fields`. */
-void logbook_record(struct logbook *logbook, struct witness witness, json_t *fields);
+void net_audit_record(struct net_audit *audit, struct audit_context context, json_t *fields);
 /* The same, for one that was not. */
-void logbook_record_refusal(struct logbook *logbook, json_t *fields);
+void net_audit_record_refusal(struct net_audit *audit, json_t *fields);
 /* Calls `closed`, perhaps at once, when all is written. The logbook then holds nothing. */
-void logbook_close(struct logbook *logbook, void (*closed)(void *owner), void *owner);
+void net_audit_close(struct net_audit *audit, void (*closed)(void *owner), void *owner);

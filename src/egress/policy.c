@@ -5,18 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void allow(struct network_policy *policy, struct allowance allowance, uint16_t port)
+static void allow(struct network_policy *policy, struct allow_rule rule, uint16_t port)
 {
-    allowance.place.port = port;
-    policy->allowances =
-        memory_resize(policy->allowances, policy->allowance_count + 1, sizeof allowance);
-    policy->allowances[policy->allowance_count++] = allowance;
+    rule.place.port = port;
+    policy->allow_rules =
+        memory_resize(policy->allow_rules, policy->allow_rule_count + 1, sizeof rule);
+    policy->allow_rules[policy->allow_rule_count++] = rule;
 }
 
 static int read_allowance(struct network_policy *policy, const char *text, bool is_full,
                           struct error *err)
 {
-    struct allowance allowance = {0};
+    struct allow_rule rule = {0};
     struct span host = span_of(text);
     uint16_t port = 0;
     if (strstr(text, "://"))
@@ -24,16 +24,16 @@ static int read_allowance(struct network_policy *policy, const char *text, bool 
     if (!host_take_port(&host, &port))
         return fail_config(err, 0, "a port is a number from 1 to 65535");
     if (span_equals(host, "*"))
-        allowance.scope = ALLOW_ANY;
+        rule.scope = ALLOW_ANY;
     else if (strncmp(text, "*.", 2) == 0 && span_take(&host, 2).length)
-        allowance.scope = ALLOW_BENEATH;
-    if (allowance.scope == ALLOW_ANY && !is_full)
+        rule.scope = ALLOW_BENEATH;
+    if (rule.scope == ALLOW_ANY && !is_full)
         return fail_config(err, 0, "to allow any public host, set network to \"full\"");
-    if (allowance.scope != ALLOW_ANY && host_name_read(host, &allowance.place.host, err) < 0)
+    if (rule.scope != ALLOW_ANY && host_name_read(host, &rule.place.host, err) < 0)
         return -1;
-    allow(policy, allowance, port ? port : PORT_HTTP);
+    allow(policy, rule, port ? port : PORT_HTTP);
     if (!port)
-        allow(policy, allowance, PORT_HTTPS);
+        allow(policy, rule, PORT_HTTPS);
     return 0;
 }
 
@@ -83,7 +83,7 @@ static int read_gateways(struct network_policy *policy, const struct network_set
         struct gateway *gateway = &policy->gateways[policy->gateway_count++];
         if (gateway_read(gateway, name, value, settings, err) < 0)
             return fail_within(err, "gateways: '%.300s'", name);
-        if (network_permit(policy, &gateway->inside).gateway != gateway)
+        if (network_decide(policy, &gateway->inside).gateway != gateway)
             return fail_config(err, 0, "gateways: '%.300s' is given twice", name);
     }
     return 0;
@@ -99,9 +99,9 @@ int network_policy_read(struct network_policy *policy, const struct network_sett
         return -1;
     if (network_mode_of(settings) != NETWORK_NONE)
         return proxies_read(&policy->proxies, settings, err);
-    if (policy->allowance_count || policy->gateway_count)
+    if (policy->allow_rule_count || policy->gateway_count)
         return fail_config(err, 0, "network is \"none\", so %s cannot be reached; leave one out",
-                           policy->allowance_count ? "allow_hosts" : "gateways");
+                           policy->allow_rule_count ? "allow_hosts" : "gateways");
     return 0;
 }
 
@@ -111,33 +111,34 @@ void network_policy_free(struct network_policy *policy)
         gateway_free(&policy->gateways[i]);
     free(policy->gateways);
     free(policy->extra_hosts);
-    free(policy->allowances);
+    free(policy->allow_rules);
 }
 
-static bool covers(const struct allowance *allowance, const struct host_name *name)
+static bool covers(const struct allow_rule *rule, const struct host_name *name)
 {
-    const char *given = allowance->place.host.text;
-    if (allowance->scope == ALLOW_NAME)
+    const char *given = rule->place.host.text;
+    if (rule->scope == ALLOW_NAME)
         return strcmp(name->text, given) == 0;
-    return allowance->scope == ALLOW_ANY || host_name_is_beneath(name->text, given);
+    return rule->scope == ALLOW_ANY || host_name_is_beneath(name->text, given);
 }
 
-struct permit network_permit(const struct network_policy *policy, const struct host_port *wanted)
+struct egress_decision network_decide(const struct network_policy *policy,
+                                      const struct host_port *wanted)
 {
     for (size_t i = 0; i < policy->gateway_count; i++) {
         const struct host_port *inside = &policy->gateways[i].inside;
         if (inside->port == wanted->port && strcmp(inside->host.text, wanted->host.text) == 0)
-            return (struct permit){true, true, &policy->gateways[i]};
+            return (struct egress_decision){true, true, &policy->gateways[i]};
     }
-    struct permit permit = {0};
-    for (size_t i = 0; i < policy->allowance_count; i++) {
-        const struct allowance *allowance = &policy->allowances[i];
-        if (allowance->place.port == wanted->port && covers(allowance, &wanted->host)) {
-            permit.is_granted = true;
-            permit.is_listed |= allowance->scope != ALLOW_ANY;
+    struct egress_decision decision = {0};
+    for (size_t i = 0; i < policy->allow_rule_count; i++) {
+        const struct allow_rule *rule = &policy->allow_rules[i];
+        if (rule->place.port == wanted->port && covers(rule, &wanted->host)) {
+            decision.is_granted = true;
+            decision.is_listed |= rule->scope != ALLOW_ANY;
         }
     }
-    return permit;
+    return decision;
 }
 
 static void add_once(struct buffer *ports, uint16_t port)
@@ -157,9 +158,9 @@ void network_add_ports(const struct network_policy *policy, const struct host_na
         if (strcmp(policy->gateways[i].inside.host.text, name->text) == 0)
             add_once(ports, policy->gateways[i].inside.port);
     }
-    for (size_t i = 0; i < policy->allowance_count; i++) {
-        if (covers(&policy->allowances[i], name))
-            add_once(ports, policy->allowances[i].place.port);
+    for (size_t i = 0; i < policy->allow_rule_count; i++) {
+        if (covers(&policy->allow_rules[i], name))
+            add_once(ports, policy->allow_rules[i].place.port);
     }
 }
 

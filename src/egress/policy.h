@@ -5,7 +5,7 @@
 #include "egress/proxy.h"
 
 /* One port of an entry of allow_hosts. */
-struct allowance {
+struct allow_rule {
     enum {
         ALLOW_NAME,
         ALLOW_BENEATH, /* *.name */
@@ -21,15 +21,15 @@ struct extra_host {
 };
 
 struct network_policy {
-    struct allowance *allowances;
+    struct allow_rule *allow_rules;
     struct extra_host *extra_hosts;
     struct gateway *gateways;
-    size_t allowance_count, extra_host_count, gateway_count;
+    size_t allow_rule_count, extra_host_count, gateway_count;
     struct proxies proxies;
     uint64_t connection_limit;
 };
 
-struct permit {
+struct egress_decision {
     bool is_granted;
     bool is_listed;                /* by more than "any host" */
     const struct gateway *gateway; /* or NULL */
@@ -40,7 +40,8 @@ int network_policy_read(struct network_policy *policy, const struct network_sett
                         struct error *err);
 void network_policy_free(struct network_policy *policy);
 
-struct permit network_permit(const struct network_policy *policy, const struct host_port *wanted);
+struct egress_decision network_decide(const struct network_policy *policy,
+                                      const struct host_port *wanted);
 /* Adds each port on which `name` may be reached, once, as a u32. */
 void network_add_ports(const struct network_policy *policy, const struct host_name *name,
                        struct buffer *ports);

@@ -10,10 +10,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct lookup {
+struct dns_request {
     int answers;
     struct watch *watch;
-    lookup_callback *done;
+    dns_callback *done;
     void *owner;
 };
 
@@ -26,11 +26,11 @@ struct question {
 static void *ask(void *owner)
 {
     struct question *question = owner;
-    struct lookup_answer answer = {0};
+    struct dns_answer answer = {0};
     struct addrinfo *found = NULL;
     int status = getaddrinfo(question->name.text, NULL,
                              &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    for (struct addrinfo *each = found; each && answer.count < LOOKUP_ADDRESSES_MAX;
+    for (struct addrinfo *each = found; each && answer.count < DNS_ADDRESSES_MAX;
          each = each->ai_next)
         answer.count += address_from_socket(each->ai_addr, &answer.addresses[answer.count]);
     if (!answer.count)
@@ -45,10 +45,10 @@ static void *ask(void *owner)
 
 static void on_answer(void *owner)
 {
-    struct lookup *lookup = owner;
-    struct lookup_answer answer;
+    struct dns_request *lookup = owner;
+    struct dns_answer answer;
     if (read(lookup->answers, &answer, sizeof answer) != sizeof answer)
-        answer = (struct lookup_answer){.failure = "the resolver gave no answer"};
+        answer = (struct dns_answer){.failure = "the resolver gave no answer"};
     watch_enable(lookup->watch, false);
     lookup->done(lookup->owner, &answer);
 }
@@ -73,22 +73,22 @@ static int start_thread(const struct host_name *name)
     return fd_take(&answers);
 }
 
-struct lookup *lookup_start(uv_loop_t *loop, const struct host_name *name, lookup_callback *done,
-                            void *owner, struct error *err)
+struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name,
+                                   dns_callback *done, void *owner, struct error *err)
 {
     int answers = start_thread(name);
     if (answers < 0) {
         error_set(err, ERROR_SANDBOX, errno, "cannot start a lookup");
         return NULL;
     }
-    struct lookup *lookup = memory_new(sizeof *lookup);
-    *lookup = (struct lookup){answers, watch_new(loop, answers, UV_READABLE, on_answer, lookup),
-                              done, owner};
+    struct dns_request *lookup = memory_new(sizeof *lookup);
+    *lookup = (struct dns_request){
+        answers, watch_new(loop, answers, UV_READABLE, on_answer, lookup), done, owner};
     watch_enable(lookup->watch, true);
     return lookup;
 }
 
-void lookup_free(struct lookup *lookup)
+void resolver_free(struct dns_request *lookup)
 {
     if (!lookup)
         return;

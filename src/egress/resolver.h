@@ -7,19 +7,19 @@
 
 #include <uv.h>
 
-#define LOOKUP_ADDRESSES_MAX 16
+#define DNS_ADDRESSES_MAX 16
 
-struct lookup_answer {
+struct dns_answer {
     const char *failure; /* a string that lasts, or NULL */
     size_t count;
-    struct address addresses[LOOKUP_ADDRESSES_MAX];
+    struct address addresses[DNS_ADDRESSES_MAX];
 };
 
-struct lookup;
+struct dns_request;
 /* Comes once, from the loop. The lookup must still be freed, which may be done here. */
-typedef void lookup_callback(void *owner, const struct lookup_answer *answer);
+typedef void dns_callback(void *owner, const struct dns_answer *answer);
 
-struct lookup *lookup_start(uv_loop_t *loop, const struct host_name *name, lookup_callback *done,
-                            void *owner, struct error *err);
+struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name,
+                                   dns_callback *done, void *owner, struct error *err);
 /* Takes NULL. The thread of one that is under way ends by itself. */
-void lookup_free(struct lookup *lookup);
+void resolver_free(struct dns_request *lookup);

@@ -31,9 +31,9 @@ static bool plan_for_address(struct route *route, const struct proxies *proxies)
 }
 
 struct route route_plan(const struct network_policy *policy, const struct host_port *wanted,
-                        struct permit permit)
+                        struct egress_decision decision)
 {
-    const struct url *url = permit.gateway ? &permit.gateway->url : NULL;
+    const struct url *url = decision.gateway ? &decision.gateway->url : NULL;
     struct route route = {
         .server = url ? url->server : *wanted,
         .is_plain_http = url ? !url->is_secure : wanted->port == PORT_HTTP,
@@ -47,12 +47,12 @@ struct route route_plan(const struct network_policy *policy, const struct host_p
     if (known && !route.proxy)
         pin(&route, known, 1);
     /* Behind a proxy there may be no resolver. It is trusted with the names that the user gave. */
-    route.needs_lookup = !known && !(route.proxy && permit.is_listed);
+    route.needs_lookup = !known && !(route.proxy && decision.is_listed);
     return route;
 }
 
 int route_take_answer(struct route *route, const struct network_policy *policy,
-                      const struct lookup_answer *answer, struct error *err)
+                      const struct dns_answer *answer, struct error *err)
 {
     const struct address_range *extra = network_extra_host(policy, &route->host);
     for (size_t i = 0; i < answer->count; i++) {

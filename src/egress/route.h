@@ -16,7 +16,7 @@ struct route {
 
 /* `wanted` is what the program asked for, and `permit` is granted. */
 struct route route_plan(const struct network_policy *policy, const struct host_port *wanted,
-                        struct permit permit);
+                        struct egress_decision decision);
 /* Fails if any of the addresses may not be reached. */
 int route_take_answer(struct route *route, const struct network_policy *policy,
-                      const struct lookup_answer *answer, struct error *err);
+                      const struct dns_answer *answer, struct error *err);

@@ -5,7 +5,7 @@
 
 enum network_mode network_mode_of(const struct network_settings *settings)
 {
-    if (settings->mode != NETWORK_UNSAID)
+    if (settings->mode != NETWORK_UNSET)
         return settings->mode;
     bool names_a_host = settings->allow_hosts.count || json_object_size(settings->gateways);
     return names_a_host ? NETWORK_RESTRICTED : NETWORK_NONE;

@@ -5,7 +5,7 @@
 #include "json/value.h"
 
 enum network_mode {
-    NETWORK_UNSAID,
+    NETWORK_UNSET,
     NETWORK_NONE,
     NETWORK_RESTRICTED,
     NETWORK_FULL,
@@ -20,7 +20,7 @@ struct network_settings {
     struct strings host_env; /* NAME=VALUE, in place of the engine's environment */
 };
 
-/* Never NETWORK_UNSAID. */
+/* Never NETWORK_UNSET. */
 enum network_mode network_mode_of(const struct network_settings *settings);
 const char *network_mode_name(enum network_mode mode);
 /* A variable of the host. NULL if it is unset or empty. */

@@ -5,107 +5,107 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-static bool has_unsent(const struct pump *pump)
+static bool has_unsent(const struct tcp_relay *relay)
 {
-    return pump->sending.length || pump->waiting.length;
+    return relay->sending.length || relay->waiting.length;
 }
 
 /* What is being sent stays where it is, as a tunnel requires. */
-static void send_some(struct pump *pump)
+static void send_some(struct tcp_relay *relay)
 {
-    while (has_unsent(pump)) {
-        if (!pump->sending.length) {
-            struct buffer emptied = pump->sending;
-            pump->sending = pump->waiting;
-            pump->waiting = emptied;
+    while (has_unsent(relay)) {
+        if (!relay->sending.length) {
+            struct buffer emptied = relay->sending;
+            relay->sending = relay->waiting;
+            relay->waiting = emptied;
         }
-        struct span bytes = buffer_span(&pump->sending);
-        ssize_t sent = pump->tunnel ? http_tunnel_write(pump->tunnel, bytes)
-                                    : write(pump->fd, bytes.data, bytes.length);
+        struct span bytes = buffer_span(&relay->sending);
+        ssize_t sent = relay->tunnel ? http_tunnel_write(relay->tunnel, bytes)
+                                     : write(relay->fd, bytes.data, bytes.length);
         if (!sent || (sent < 0 && errno == EAGAIN))
             return;
         /* The server may have said why before it stopped listening, so reading goes on. */
-        pump->server_is_deaf |= sent < 0;
+        relay->server_stopped_reading |= sent < 0;
         size_t done = sent < 0 ? bytes.length : (size_t)sent;
-        pump->bytes_sent += sent < 0 ? 0 : done;
-        buffer_consume(&pump->sending, done);
-        if (pump->channel)
-            channel_consumed(pump->channel, done);
+        relay->bytes_sent += sent < 0 ? 0 : done;
+        buffer_consume(&relay->sending, done);
+        if (relay->channel)
+            channel_consumed(relay->channel, done);
     }
-    if (pump->program_has_ended && !pump->has_shut_down)
-        shutdown(pump->fd, SHUT_WR);
-    pump->has_shut_down = pump->program_has_ended;
+    if (relay->program_has_ended && !relay->has_shut_down)
+        shutdown(relay->fd, SHUT_WR);
+    relay->has_shut_down = relay->program_has_ended;
 }
 
-static bool wants_to_receive(const struct pump *pump)
+static bool wants_to_receive(const struct tcp_relay *relay)
 {
-    return pump->channel && pump->channel->credit && !pump->server_has_ended;
+    return relay->channel && relay->channel->credit && !relay->server_has_ended;
 }
 
-static void end_receiving(struct pump *pump, bool has_failed)
+static void end_receiving(struct tcp_relay *relay, bool has_failed)
 {
-    pump->server_has_ended = true;
-    pump->was_reset = has_failed && !pump->program_has_ended;
-    pump->is_over = has_failed || pump->ends_in_reset;
-    if (!pump->is_over)
-        channel_end(pump->channel);
+    relay->server_has_ended = true;
+    relay->was_reset = has_failed && !relay->program_has_ended;
+    relay->is_over = has_failed || relay->ends_in_reset;
+    if (!relay->is_over)
+        channel_end(relay->channel);
 }
 
-static void receive_some(struct pump *pump)
+static void receive_some(struct tcp_relay *relay)
 {
     char bytes[CHANNEL_WINDOW / 2];
-    while (wants_to_receive(pump)) {
-        size_t most = MIN(sizeof bytes, pump->channel->credit);
-        ssize_t got = pump->tunnel ? http_tunnel_read(pump->tunnel, bytes, most)
-                                   : read(pump->fd, bytes, most);
+    while (wants_to_receive(relay)) {
+        size_t most = MIN(sizeof bytes, relay->channel->credit);
+        ssize_t got = relay->tunnel ? http_tunnel_read(relay->tunnel, bytes, most)
+                                    : read(relay->fd, bytes, most);
         if (got < 0 && errno == EAGAIN)
             return;
         if (got <= 0) {
-            end_receiving(pump, got < 0 || pump->server_is_deaf);
+            end_receiving(relay, got < 0 || relay->server_stopped_reading);
             return;
         }
-        pump->bytes_received += (size_t)got;
-        channel_send(pump->channel, (struct span){bytes, (size_t)got});
+        relay->bytes_received += (size_t)got;
+        channel_send(relay->channel, (struct span){bytes, (size_t)got});
     }
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events);
 
-static void move(struct pump *pump)
+static void move(struct tcp_relay *relay)
 {
-    if (pump->poll) {
-        send_some(pump);
-        receive_some(pump);
+    if (relay->poll) {
+        send_some(relay);
+        receive_some(relay);
         int events =
-            (wants_to_receive(pump) ? UV_READABLE : 0) | (has_unsent(pump) ? UV_WRITABLE : 0);
-        if (events != pump->events)
-            uv_poll_start(pump->poll, pump->events = events, on_ready);
+            (wants_to_receive(relay) ? UV_READABLE : 0) | (has_unsent(relay) ? UV_WRITABLE : 0);
+        if (events != relay->events)
+            uv_poll_start(relay->poll, relay->events = events, on_ready);
     }
-    pump->is_over |= pump->is_abandoned || (!pump->channel && !has_unsent(pump)) ||
-                     (pump->server_is_deaf && pump->server_has_ended);
-    pump->changed(pump->owner);
+    relay->is_over |= relay->is_abandoned || (!relay->channel && !has_unsent(relay)) ||
+                      (relay->server_stopped_reading && relay->server_has_ended);
+    relay->changed(relay->owner);
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events)
 {
-    struct pump *pump = handle->data;
+    struct tcp_relay *relay = handle->data;
     if (status < 0)
-        pump->events = 0; /* libuv has stopped watching */
-    move(pump);
+        relay->events = 0; /* libuv has stopped watching */
+    move(relay);
 }
 
 static void on_data(struct channel *channel, struct span bytes)
 {
-    struct pump *pump = channel->owner;
-    buffer_add(&pump->waiting, bytes);
-    move(pump);
+    struct tcp_relay *relay = channel->owner;
+    buffer_add(&relay->waiting, bytes);
+    move(relay);
 }
 
 static void on_end(struct channel *channel)
 {
-    struct pump *pump = channel->owner;
-    pump->program_has_ended = true;
-    move(pump);
+    struct tcp_relay *relay = channel->owner;
+    relay->program_has_ended = true;
+    move(relay);
 }
 
 static void on_credit(struct channel *channel)
@@ -115,39 +115,40 @@ static void on_credit(struct channel *channel)
 
 static void on_closed(struct channel *channel, int errnum)
 {
-    struct pump *pump = channel->owner;
-    pump->channel = NULL;
-    pump->program_has_ended = true;
-    pump->is_abandoned = errnum != 0;
-    move(pump);
+    struct tcp_relay *relay = channel->owner;
+    relay->channel = NULL;
+    relay->program_has_ended = true;
+    relay->is_abandoned = errnum != 0;
+    move(relay);
 }
 
-void pump_init(struct pump *pump, struct channel *channel, pump_callback *changed, void *owner)
+void tcp_relay_init(struct tcp_relay *relay, struct channel *channel, tcp_relay_callback *changed,
+                    void *owner)
 {
     static const struct channel_ops ops = {on_data, on_end, on_credit, on_closed};
-    *pump = (struct pump){.channel = channel, .changed = changed, .owner = owner};
+    *relay = (struct tcp_relay){.channel = channel, .changed = changed, .owner = owner};
     channel->ops = &ops;
-    channel->owner = pump;
+    channel->owner = relay;
 }
 
-void pump_start(struct pump *pump, uv_loop_t *loop, int fd, struct http_tunnel *tunnel)
+void tcp_relay_start(struct tcp_relay *relay, uv_loop_t *loop, int fd, struct http_tunnel *tunnel)
 {
     uv_poll_t *poll = memory_new(sizeof *poll);
     if (uv_poll_init_socket(loop, poll, fd) == 0) {
-        poll->data = pump;
-        pump->poll = poll;
+        poll->data = relay;
+        relay->poll = poll;
     } else {
         free(poll);
-        pump->is_over = pump->was_reset = true;
+        relay->is_over = relay->was_reset = true;
     }
-    pump->fd = fd;
-    pump->tunnel = tunnel;
-    move(pump);
+    relay->fd = fd;
+    relay->tunnel = tunnel;
+    move(relay);
 }
 
-bool pump_has_delivered(const struct pump *pump)
+bool tcp_relay_has_delivered(const struct tcp_relay *relay)
 {
-    return pump->has_shut_down;
+    return relay->has_shut_down;
 }
 
 static void free_poll(uv_handle_t *handle)
@@ -155,12 +156,12 @@ static void free_poll(uv_handle_t *handle)
     free(handle);
 }
 
-void pump_finish(struct pump *pump)
+void tcp_relay_finish(struct tcp_relay *relay)
 {
-    if (pump->channel)
-        channel_close(pump->channel, ECONNRESET);
-    if (pump->poll)
-        uv_close((uv_handle_t *)pump->poll, free_poll);
-    buffer_free(&pump->waiting);
-    buffer_free(&pump->sending);
+    if (relay->channel)
+        channel_close(relay->channel, ECONNRESET);
+    if (relay->poll)
+        uv_close((uv_handle_t *)relay->poll, free_poll);
+    buffer_free(&relay->waiting);
+    buffer_free(&relay->sending);
 }

@@ -6,9 +6,9 @@
 #include "wire/mux.h"
 
 /* Something has changed. The pump may be finished in here. */
-typedef void pump_callback(void *owner);
+typedef void tcp_relay_callback(void *owner);
 
-struct pump {
+struct tcp_relay {
     struct buffer waiting; /* from the program */
     uint64_t bytes_sent, bytes_received;
     bool program_has_ended; /* it will send no more */
@@ -22,16 +22,17 @@ struct pump {
     struct http_tunnel *tunnel;
     uv_poll_t *poll;
     int fd, events;
-    bool server_has_ended, server_is_deaf, has_shut_down;
-    pump_callback *changed;
+    bool server_has_ended, server_stopped_reading, has_shut_down;
+    tcp_relay_callback *changed;
     void *owner;
 };
 
-/* Takes the channel. What it brings waits until pump_start. */
-void pump_init(struct pump *pump, struct channel *channel, pump_callback *changed, void *owner);
+/* Takes the channel. What it brings waits until tcp_relay_start. */
+void tcp_relay_init(struct tcp_relay *relay, struct channel *channel, tcp_relay_callback *changed,
+                    void *owner);
 /* Borrows the non-blocking socket, and the tunnel that it belongs to, if there is one. */
-void pump_start(struct pump *pump, uv_loop_t *loop, int fd, struct http_tunnel *tunnel);
+void tcp_relay_start(struct tcp_relay *relay, uv_loop_t *loop, int fd, struct http_tunnel *tunnel);
 /* Whether the program has ended its side, and all that it sent has been passed on. */
-bool pump_has_delivered(const struct pump *pump);
+bool tcp_relay_has_delivered(const struct tcp_relay *relay);
 /* If the program's side is still open, it is reset. */
-void pump_finish(struct pump *pump);
+void tcp_relay_finish(struct tcp_relay *relay);

@@ -35,52 +35,52 @@ static bool read_only_name(struct span extension, struct host_name *name)
            type == 0 && take_vector(&list, 2, &text) && !list.length && host_name_parse(text, name);
 }
 
-static enum hello_verdict read_message(struct span hello, struct host_name *name)
+static enum tls_sni_result read_message(struct span hello, struct host_name *name)
 {
     struct span session, ciphers, compressions, extensions = {0};
     span_take(&hello, 2 + RANDOM_BYTES);
     if (!take_vector(&hello, 1, &session) || !take_vector(&hello, 2, &ciphers) ||
         !take_vector(&hello, 1, &compressions) ||
         (hello.length && !take_vector(&hello, 2, &extensions)) || hello.length)
-        return HELLO_MALFORMED;
-    enum hello_verdict verdict = HELLO_NAMELESS;
+        return TLS_SNI_MALFORMED;
+    enum tls_sni_result verdict = TLS_SNI_NAMELESS;
     while (extensions.length) {
         size_t type;
         struct span extension;
         if (!take_number(&extensions, 2, &type) || !take_vector(&extensions, 2, &extension))
-            return HELLO_MALFORMED;
+            return TLS_SNI_MALFORMED;
         if (type != EXTENSION_SERVER_NAME)
             continue;
-        if (verdict == HELLO_NAMED || !read_only_name(extension, name))
-            return HELLO_MALFORMED;
-        verdict = HELLO_NAMED;
+        if (verdict == TLS_SNI_NAMED || !read_only_name(extension, name))
+            return TLS_SNI_MALFORMED;
+        verdict = TLS_SNI_NAMED;
     }
     return verdict;
 }
 
 /* A message may be split between records at any byte. */
-enum hello_verdict hello_read(struct span bytes, struct host_name *name)
+enum tls_sni_result tls_sni_read(struct span bytes, struct host_name *name)
 {
     scoped_buffer joined = {0};
     for (int records = 0; records < RECORDS_MAX; records++) {
         size_t type, version, length;
         if (take_number(&bytes, 1, &type) && type != RECORD_HANDSHAKE)
-            return HELLO_MALFORMED;
+            return TLS_SNI_MALFORMED;
         if (!take_number(&bytes, 2, &version) || !take_number(&bytes, 2, &length))
-            return HELLO_UNFINISHED;
+            return TLS_SNI_UNFINISHED;
         if (!length || length > RECORD_MAX)
-            return HELLO_MALFORMED;
+            return TLS_SNI_MALFORMED;
         if (bytes.length < length)
-            return HELLO_UNFINISHED;
+            return TLS_SNI_UNFINISHED;
         buffer_add(&joined, span_take(&bytes, length));
 
         struct span message = buffer_span(&joined);
         if (!take_number(&message, 1, &type) || !take_number(&message, 3, &length))
             continue;
         if (type != MESSAGE_HELLO || length > MESSAGE_MAX || message.length > length)
-            return HELLO_MALFORMED;
+            return TLS_SNI_MALFORMED;
         if (message.length == length)
             return read_message(message, name);
     }
-    return HELLO_MALFORMED;
+    return TLS_SNI_MALFORMED;
 }

@@ -101,7 +101,7 @@ static int check_shape(const json_t *root, struct error *err)
     if (read_type(root, VALUE_OBJECT, err) < 0)
         return -1;
     if (version && value_number(version) != CONFIG_VERSION) {
-        read_complain(version, "1, the only version that this Cloche reads", err);
+        read_set_error(version, "1, the only version that this Cloche reads", err);
         if (value_is(version, "1"))
             error_append(err, "; write it without quotes");
         return fail_within(err, "version");

@@ -67,7 +67,7 @@ static void take_step(void *owner)
 }
 
 /* `failure` may be NULL. */
-static void carry_on(struct install *install, const struct error *failure)
+static void advance(struct install *install, const struct error *failure)
 {
     if (failure && !install->has_failed)
         install->failure = *failure;
@@ -106,7 +106,7 @@ static void on_run_finished(void *owner, const struct result *result, const stru
     }
     if (result && !install->run_succeeded && !result->output[1].length)
         buffer_add_format(&install->output[1], "its status is %s", result->status);
-    carry_on(install, was_tidying ? NULL : failure);
+    advance(install, was_tidying ? NULL : failure);
 }
 
 /* `words` ends with NULL, and `more` may be NULL. With `apart`, it has a sandbox to itself. */
@@ -134,7 +134,7 @@ static int tidy(struct install *install, struct error *err)
     const char *const words[] = {"rm", "-rf", install->inner_folder, NULL};
     install->next = finish;
     if (!install->has_uploaded || run_command(install, words, NULL, NULL, &unused) < 0)
-        carry_on(install, NULL);
+        advance(install, NULL);
     return 0;
 }
 
@@ -179,7 +179,7 @@ static void on_uploaded(void *owner, const struct error *failure, int errnum)
     struct install *install = owner;
     install->transfer = NULL;
     fd_close(&install->wheel);
-    carry_on(install, failure);
+    advance(install, failure);
 }
 
 static int upload(struct install *install, struct error *err)
@@ -256,10 +256,10 @@ static void on_fetched(void *owner, const struct subprocess_exit *ending)
     install->child = NULL;
     install->next = install->sandbox->options.packages_path ? install_for_all : upload;
     wheels_list(install->folder, &install->unsent);
-    fail_with(&err, "cannot get the wheels", ending->complaint);
+    fail_with(&err, "cannot get the wheels", ending->stderr_tail);
     if (strstr(err.message, PIP_NOT_FOUND))
         error_append(&err, "\nCheck the name; only wheels can be used, and not source archives.");
-    carry_on(install, ending->status ? &err : NULL);
+    advance(install, ending->status ? &err : NULL);
 }
 
 static void stop(struct install *install, const struct error *why)
@@ -330,7 +330,7 @@ static void inspect(void *owner, struct guest *guest, const struct error *failur
             wheels_choose_python(&install->sandbox->options.spec, instance, &err);
     }
     sandbox_done(install->sandbox, &install->inspection);
-    carry_on(install, failure ? failure : install->host_python ? NULL : &err);
+    advance(install, failure ? failure : install->host_python ? NULL : &err);
 }
 
 struct install *install_start(struct sandbox *sandbox, const struct strings *names,

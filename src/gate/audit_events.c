@@ -44,136 +44,138 @@ static json_t *abridge(struct span text, json_t *args)
     return json_incref(abridged);
 }
 
-json_t *trail_abridge(struct span text, json_t *args)
+json_t *audit_events_abridge(struct span text, json_t *args)
 {
     return text.length > CALL_ARGS_MAX ? abridge(text, args) : NULL;
 }
 
-static json_t *recorded_args(struct trail *trail, struct call_facts call)
+static json_t *recorded_args(struct audit_events *audit, struct call_facts call)
 {
     if (call.abridged)
         return json_incref(call.abridged);
     struct span text = call.args;
     struct error unused;
     scoped_json args = value_parse(text, &unused);
-    if (trail->argument_bytes + text.length > RUN_ARGS_MAX)
+    if (audit->argument_bytes + text.length > RUN_ARGS_MAX)
         return abridge(text, args);
-    trail->argument_bytes += text.length;
+    audit->argument_bytes += text.length;
     return json_incref(args);
 }
 
 /* Takes ownership of `fields`. */
-static bool add(struct trail *trail, const char *event, json_t *fields, bool durably,
+static bool add(struct audit_events *audit, const char *event, json_t *fields, bool durably,
                 struct audit_wait *wait)
 {
     json_t *record =
-        json_pack("{ss sO}", "run", trail->subject->run, "labels", trail->subject->labels);
+        json_pack("{ss sO}", "run", audit->subject->run, "labels", audit->subject->labels);
     json_object_update_new(record, fields);
-    audit_log_add(trail->log, event, record, durably, wait);
+    audit_log_add(audit->log, event, record, durably, wait);
     return true;
 }
 
-static json_t *call_fields(struct trail *trail, struct call_facts call)
+static json_t *call_fields(struct audit_events *audit, struct call_facts call)
 {
     return json_pack("{sI ss so*}", "call", (json_int_t)call.number, "tool", call.tool, "args",
-                     call.args.length ? recorded_args(trail, call) : NULL);
+                     call.args.length ? recorded_args(audit, call) : NULL);
 }
 
-static json_t *message_of(const struct trail *trail, struct span message)
+static json_t *message_of(const struct audit_events *audit, struct span message)
 {
-    return message.length ? redact_text(trail->redactor, message, MESSAGE_MAX) : NULL;
+    return message.length ? redact_text(audit->redactor, message, MESSAGE_MAX) : NULL;
 }
 
-json_t *trail_code(const struct trail *trail)
+json_t *audit_events_code(const struct audit_events *audit)
 {
-    return redact_text(trail->redactor, trail->subject->code, CODE_MAX);
+    return redact_text(audit->redactor, audit->subject->code, CODE_MAX);
 }
 
-json_t *trail_argv(const struct trail *trail)
+json_t *audit_events_argv(const struct audit_events *audit)
 {
-    const struct strings *argv = trail->subject->argv;
+    const struct strings *argv = audit->subject->argv;
     json_t *words = value_from_names(argv);
-    for (size_t i = 0; trail->redactor->secrets.count && i < argv->count; i++) {
+    for (size_t i = 0; audit->redactor->secrets.count && i < argv->count; i++) {
         struct span word = span_of(argv->items[i]);
-        json_array_set_new(words, i, redact_text(trail->redactor, word, word.length));
+        json_array_set_new(words, i, redact_text(audit->redactor, word, word.length));
     }
     return words;
 }
 
 /* The program may spell out a secret that it goes on to pass. Where there are any to look for, its
  * text and its command line wait for the last record, by when they are known. */
-static bool holds_code_back(const struct trail *trail)
+static bool holds_code_back(const struct audit_events *audit)
 {
-    return trail->redactor->globs->count > 0;
+    return audit->redactor->globs->count > 0;
 }
 
-bool trail_start(struct trail *trail, json_t *layers, const char *resumed, struct audit_wait *wait)
+bool audit_events_start(struct audit_events *audit, json_t *layers, const char *resumed,
+                        struct audit_wait *wait)
 {
-    if (!trail->log)
+    if (!audit->log)
         return false;
-    const struct subject *subject = trail->subject;
-    json_t *argv = holds_code_back(trail) ? NULL : trail_argv(trail);
+    const struct run_info *subject = audit->subject;
+    json_t *argv = holds_code_back(audit) ? NULL : audit_events_argv(audit);
     json_t *fields = json_pack("{ss? so* so so* sO ss*}", "language", subject->language, "code",
-                               holds_code_back(trail) ? NULL : trail_code(trail), "code_sha256",
-                               sha256_of(subject->code), "argv", argv, "layers", layers, "resumes",
-                               resumed[0] ? resumed : NULL);
-    return add(trail, "start", fields, false, wait);
+                               holds_code_back(audit) ? NULL : audit_events_code(audit),
+                               "code_sha256", sha256_of(subject->code), "argv", argv, "layers",
+                               layers, "resumes", resumed[0] ? resumed : NULL);
+    return add(audit, "start", fields, false, wait);
 }
 
-void trail_health(struct trail *trail, struct call_facts call, const char *symptom,
-                  const char *treatment)
+void audit_events_health(struct audit_events *audit, struct call_facts call,
+                         const char *loop_signal, const char *action)
 {
-    if (trail->log)
-        add(trail, "health",
+    if (audit->log)
+        add(audit, "health",
             json_pack("{sI ss ss ss}", "call", (json_int_t)call.number, "tool", call.tool,
-                      "symptom", symptom, "action", treatment),
+                      "symptom", loop_signal, "action", action),
             false, NULL);
 }
 
-void trail_decision(struct trail *trail, struct call_facts call, const char *request,
-                    const struct decision *decision)
+void audit_events_decision(struct audit_events *audit, struct call_facts call, const char *request,
+                           const struct decision *decision)
 {
     static const char *const verdicts[] = {"approved", "denied", "expired", "failed", "not_asked"};
-    if (!trail->log)
+    if (!audit->log)
         return;
     scoped_string reason = decision->reason ? value_key_to_name(decision->reason) : NULL;
-    json_t *fields = call_fields(trail, call);
+    json_t *fields = call_fields(audit, call);
     json_object_update_new(
         fields, json_pack("{ss? ss ss? so? sb sb}", "request", request[0] ? request : NULL,
                           "decision", verdicts[decision->verdict], "reviewer", decision->reviewer,
-                          "reason", message_of(trail, span_of(reason ? reason : "")), "edited",
+                          "reason", message_of(audit, span_of(reason ? reason : "")), "edited",
                           decision->args != NULL, "remember", decision->remember));
-    add(trail, "decision", fields, false, NULL);
+    add(audit, "decision", fields, false, NULL);
 }
 
-bool trail_call(struct trail *trail, struct call_facts call, bool has_effects,
-                struct audit_wait *wait)
+bool audit_events_call(struct audit_events *audit, struct call_facts call, bool has_effects,
+                       struct audit_wait *wait)
 {
-    if (!trail->log)
+    if (!audit->log)
         return false;
-    json_t *fields = call_fields(trail, call);
+    json_t *fields = call_fields(audit, call);
     json_object_set_new(fields, "read_only", json_boolean(!has_effects));
-    return add(trail, "call", fields, has_effects, wait);
+    return add(audit, "call", fields, has_effects, wait);
 }
 
-bool trail_outcome(struct trail *trail, struct call_facts call, enum call_status status,
-                   struct span message, struct audit_wait *wait)
+bool audit_events_outcome(struct audit_events *audit, struct call_facts call,
+                          enum call_status status, struct span message, struct audit_wait *wait)
 {
-    if (!trail->log)
+    if (!audit->log)
         return false;
-    json_t *fields = call_fields(trail, call);
+    json_t *fields = call_fields(audit, call);
     json_object_update_new(fields, json_pack("{ss so*}", "status", call_status_name(status),
-                                             "message", message_of(trail, message)));
-    return add(trail, "outcome", fields, false, wait);
+                                             "message", message_of(audit, message)));
+    return add(audit, "outcome", fields, false, wait);
 }
 
-bool trail_end(struct trail *trail, const char *status, int exit_code, struct audit_wait *wait)
+bool audit_events_end(struct audit_events *audit, const char *status, int exit_code,
+                      struct audit_wait *wait)
 {
-    if (!trail->log)
+    if (!audit->log)
         return false;
     json_t *fields = json_pack("{ss si}", "status", status, "exit_code", exit_code);
-    if (holds_code_back(trail))
-        json_object_update_new(
-            fields, json_pack("{so so}", "code", trail_code(trail), "argv", trail_argv(trail)));
-    return add(trail, "end", fields, true, wait);
+    if (holds_code_back(audit))
+        json_object_update_new(fields, json_pack("{so so}", "code", audit_events_code(audit),
+                                                 "argv", audit_events_argv(audit)));
+    return add(audit, "end", fields, true, wait);
 }

@@ -8,7 +8,7 @@
 #include "gate/redact.h"
 
 /* The run, as reviewers and the log are told of it. All is borrowed. */
-struct subject {
+struct run_info {
     const char *run;
     const char *language; /* NULL for a command */
     struct span code;
@@ -16,9 +16,9 @@ struct subject {
     json_t *labels;
 };
 
-struct trail {
+struct audit_events {
     struct audit_log *log; /* may be NULL */
-    const struct subject *subject;
+    const struct run_info *subject;
     const struct redactor *redactor;
     size_t argument_bytes; /* recorded so far */
 };
@@ -28,29 +28,31 @@ struct call_facts {
     size_t number;
     const char *tool;
     struct span args;
-    json_t *abridged; /* as from trail_abridge */
+    json_t *abridged; /* as from audit_events_abridge */
 };
 
 /* What is recorded in place of arguments that are too long for any record, or else NULL. `text` is
  * their JSON. */
-json_t *trail_abridge(struct span text, json_t *args);
+json_t *audit_events_abridge(struct span text, json_t *args);
 
 /* The program's text, less the secrets seen so far, and cut if it is very long. */
-json_t *trail_code(const struct trail *trail);
+json_t *audit_events_code(const struct audit_events *audit);
 /* Its command line, less those secrets too. */
-json_t *trail_argv(const struct trail *trail);
+json_t *audit_events_argv(const struct audit_events *audit);
 
 /* `resumed` is the id of the attempt before, or empty. */
-bool trail_start(struct trail *trail, json_t *layers, const char *resumed, struct audit_wait *wait);
-void trail_health(struct trail *trail, struct call_facts call, const char *symptom,
-                  const char *treatment);
+bool audit_events_start(struct audit_events *audit, json_t *layers, const char *resumed,
+                        struct audit_wait *wait);
+void audit_events_health(struct audit_events *audit, struct call_facts call,
+                         const char *loop_signal, const char *action);
 /* `request` is the id of the request, or empty if nobody was asked. */
-void trail_decision(struct trail *trail, struct call_facts call, const char *request,
-                    const struct decision *decision);
+void audit_events_decision(struct audit_events *audit, struct call_facts call, const char *request,
+                           const struct decision *decision);
 /* Before the tool runs. */
-bool trail_call(struct trail *trail, struct call_facts call, bool has_effects,
-                struct audit_wait *wait);
-/* Leave `call.args` empty if trail_call has recorded them. `wait` may be NULL. */
-bool trail_outcome(struct trail *trail, struct call_facts call, enum call_status status,
-                   struct span message, struct audit_wait *wait);
-bool trail_end(struct trail *trail, const char *status, int exit_code, struct audit_wait *wait);
+bool audit_events_call(struct audit_events *audit, struct call_facts call, bool has_effects,
+                       struct audit_wait *wait);
+/* Leave `call.args` empty if audit_events_call has recorded them. `wait` may be NULL. */
+bool audit_events_outcome(struct audit_events *audit, struct call_facts call,
+                          enum call_status status, struct span message, struct audit_wait *wait);
+bool audit_events_end(struct audit_events *audit, const char *status, int exit_code,
+                      struct audit_wait *wait);

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 
 /* What the tool's side has bound, on its way through the reader. */
-struct bound_reading {
+struct validation_job {
     struct gate *gate;
     struct call *call; /* NULL if that has gone */
     const struct tool *tool;
     struct work_item chore;
     struct buffer text;
-    struct intake intake;
+    struct validated_call validated;
 };
 
 static json_t *parse(struct span text)
@@ -44,8 +44,8 @@ static void turn_down(struct call *call, enum call_status status, struct span wh
     const char *cause = !call->is_admitted            ? ""
                         : call->change.is_by_reviewer ? "a reviewer changed this call, and then "
                                                       : "before_call changed this call, and then ";
-    call_turn_down(call, status, "%s%s%s", cause,
-                   cause[0] && status == CALL_INVALID ? "it had " : "", message);
+    call_reject(call, status, "%s%s%s", cause, cause[0] && status == CALL_INVALID ? "it had " : "",
+                message);
 }
 
 static int finish_change(struct call *call, bool has_changed, struct error *err)
@@ -56,7 +56,7 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
     scoped_json wanted = parse(buffer_span(&change.wanted));
     if (change.is_by_reviewer && has_changed) {
         scoped_json before = parse(buffer_span(&change.shown));
-        scoped_json after = parse(spelling_shown(&call->args));
+        scoped_json after = parse(call_args_shown(&call->args));
         call->edit = call->edit ?: json_object();
         edit_record(call->edit, bound, wanted, before, after);
         scoped_json unhooked = parse(buffer_span(&call->before_hook));
@@ -72,67 +72,68 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
     return edit_check(merged, bound, wanted, rebound, err);
 }
 
-static void take_verdict(struct call *call, const struct intake *intake)
+static void take_verdict(struct call *call, const struct validated_call *validated)
 {
     struct error err;
     if (call->is_admitted &&
-        finish_change(call, !digest_equals(call->digest, intake->digest), &err) < 0) {
-        call_turn_down(call, CALL_INVALID, "the change to this call of %s cannot be made: %s",
-                       call->tool->name, err.message);
+        finish_change(call, !digest_equals(call->digest, validated->digest), &err) < 0) {
+        call_reject(call, CALL_INVALID, "the change to this call of %s cannot be made: %s",
+                    call->tool->name, err.message);
         return;
     }
     if (!call->is_admitted)
-        call->observation = health_begin(&call->gate->health, call->tool, intake->digest);
+        call->observation =
+            loop_detector_begin(&call->gate->loop_detector, call->tool, validated->digest);
     call->is_admitted = true;
-    call->digest = intake->digest;
-    call->subject = intake->subject;
+    call->digest = validated->digest;
+    call->subject = validated->subject;
     string_replace(&call->asks_because,
-                   intake->asks_because ? string_copy(intake->asks_because) : NULL);
+                   validated->asks_because ? string_copy(validated->asks_because) : NULL);
     call->step = 0;
     call_proceed(call);
 }
 
 static void start_binding(struct call *call);
 
-static void take(struct call *call, struct intake *intake)
+static void take(struct call *call, struct validated_call *validated)
 {
-    fingerprints_add_all(&call->fingerprints, &intake->fingerprints,
+    fingerprints_add_all(&call->fingerprints, &validated->fingerprints,
                          call->is_admitted ? FINGERPRINT_EDITED : 0);
-    call->has_placeholder |= intake->has_placeholder;
-    if (intake->args.text.length)
-        call_take_args(call, intake);
-    if (intake->refusal)
-        turn_down(call, intake->refused_as, span_of(intake->refusal));
-    else if (intake->needs_binding)
+    call->has_placeholder |= validated->has_placeholder;
+    if (validated->args.text.length)
+        call_take_args(call, validated);
+    if (validated->refusal)
+        turn_down(call, validated->refused_as, span_of(validated->refusal));
+    else if (validated->needs_binding)
         start_binding(call);
     else
-        take_verdict(call, intake);
+        take_verdict(call, validated);
 }
 
 static void read_bound(void *owner)
 {
-    struct bound_reading *reading = owner;
-    reading->intake =
-        intake_of_bound(reading->gate->settings, reading->tool, buffer_span(&reading->text));
+    struct validation_job *reading = owner;
+    reading->validated =
+        validate_bound_call(reading->gate->settings, reading->tool, buffer_span(&reading->text));
     buffer_free(&reading->text);
 }
 
-static void reading_free(struct bound_reading *reading)
+static void reading_free(struct validation_job *reading)
 {
     buffer_free(&reading->text);
-    intake_free(&reading->intake);
+    validated_call_free(&reading->validated);
     free(reading);
 }
 
 static void on_read(void *owner)
 {
-    struct bound_reading *reading = owner;
+    struct validation_job *reading = owner;
     struct gate *gate = reading->gate;
     struct call *call = reading->call;
     if (call) {
         call->reading = NULL;
         buffer_add(&call->given, buffer_span(&call->args.text));
-        take(call, &reading->intake);
+        take(call, &reading->validated);
     }
     reading_free(reading);
     if (call)
@@ -149,12 +150,12 @@ static void on_bound(struct invocation *invocation, enum tool_outcome outcome, s
     if (outcome != TOOL_RETURNED) {
         scoped_buffer why = {0};
         buffer_add_format(&why, "bad arguments for %s: ", call->tool->name);
-        gate_add_complaint(gate, answer, &why);
+        gate_add_error_text(gate, answer, &why);
         turn_down(call, CALL_INVALID, buffer_span(&why));
         return;
     }
-    struct bound_reading *reading = call->reading = memory_new(sizeof *reading);
-    *reading = (struct bound_reading){
+    struct validation_job *reading = call->reading = memory_new(sizeof *reading);
+    *reading = (struct validation_job){
         gate, call, call->tool, .chore = {.run = read_bound, .done = on_read, .owner = reading}};
     buffer_add(&reading->text, answer);
     if (work_queue_run_if_quick(&reading->chore, answer.length, &gate->has_been_slow))
@@ -186,7 +187,7 @@ static void start_binding(struct call *call)
 void call_drop_binding(struct call *call)
 {
     struct gate *gate = call->gate;
-    struct bound_reading *reading = call->reading;
+    struct validation_job *reading = call->reading;
     if (call->has_binding)
         json_array_append_new(gate->released, call_binding_id(call));
     if (reading && work_queue_withdraw(gate->reader, &reading->chore)) {
@@ -197,13 +198,13 @@ void call_drop_binding(struct call *call)
     }
 }
 
-void call_admit(struct call *call, struct intake *intake)
+void call_bind(struct call *call, struct validated_call *validated)
 {
     buffer_free(&call->given);
-    call->given = intake->given.text;
-    intake->given.text = (struct buffer){0};
+    call->given = validated->given.text;
+    validated->given.text = (struct buffer){0};
     call->has_placeholder = false;
-    take(call, intake);
+    take(call, validated);
 }
 
 void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer)
@@ -218,11 +219,11 @@ void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer)
     struct call_change *change = &call->change;
     change->is_by_reviewer = is_by_reviewer;
     buffer_add(&change->bound, buffer_span(&call->args.text));
-    buffer_add(&change->shown, spelling_shown(&call->args));
+    buffer_add(&change->shown, call_args_shown(&call->args));
     value_dump(wanted, &change->wanted);
     scoped_json given = parse_given(call);
     scoped_json merged = edit_merge(given, bound, wanted);
     scoped_json own = json_deep_copy(merged); /* which gains defaults */
-    scoped_intake intake = intake_of(call->gate->settings, call->tool->name, own);
-    call_admit(call, &intake);
+    scoped_validated_call validated = validate_call(call->gate->settings, call->tool->name, own);
+    call_bind(call, &validated);
 }

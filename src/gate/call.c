@@ -17,23 +17,24 @@ void reply_add_first_line(struct reply reply, struct buffer *out)
 struct call_facts call_facts_of(const struct call *call)
 {
     const char *tool = call->gate->findings.call_list.entries[call->entry].tool;
-    return (struct call_facts){call->entry + 1, tool, spelling_shown(&call->args),
+    return (struct call_facts){call->entry + 1, tool, call_args_shown(&call->args),
                                call->args.abridged};
 }
 
-void call_take_args(struct call *call, struct intake *intake)
+void call_take_args(struct call *call, struct validated_call *validated)
 {
-    redactor_learn(&call->gate->redactor, &intake->secrets);
-    spelling_free(&call->args);
-    call->args = intake->args;
-    intake->args = (struct spelling){0};
-    call_list_set_args(&call->gate->findings.call_list, call->entry, spelling_shown(&call->args));
+    redactor_learn(&call->gate->redactor, &validated->secrets);
+    call_args_free(&call->args);
+    call->args = validated->args;
+    validated->args = (struct call_args){0};
+    call_list_set_args(&call->gate->findings.call_list, call->entry, call_args_shown(&call->args));
 }
 
-struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner)
+struct call *call_new(struct gate *gate, struct validated_call *validated, reply_callback *reply,
+                      void *owner)
 {
     struct error err;
-    if (call_list_add(&gate->findings.call_list, intake->name, &err) < 0) {
+    if (call_list_add(&gate->findings.call_list, validated->name, &err) < 0) {
         reply(owner, (struct reply){"ToolError", .body = span_of(err.message)});
         return NULL;
     }
@@ -43,8 +44,9 @@ struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *
     call->reply = reply;
     call->owner = owner;
     TAILQ_INSERT_TAIL(&gate->calls, call, siblings);
-    call->tool = intake->tool;
-    struct span sent = spelling_shown(intake->given.text.length ? &intake->given : &intake->args);
+    call->tool = validated->tool;
+    struct span sent =
+        call_args_shown(validated->given.text.length ? &validated->given : &validated->args);
     if (sent.length <= CALL_LIST_ARGS_MAX)
         buffer_add(&call->sent, sent);
     return call;
@@ -58,7 +60,7 @@ static void call_free(struct call *call)
         gate->client->idle(gate->owner);
     call_drop_binding(call);
     timer_free(call->hold);
-    spelling_free(&call->args);
+    call_args_free(&call->args);
     buffer_free(&call->given);
     buffer_free(&call->sent);
     buffer_free(&call->before_hook);
@@ -103,13 +105,13 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
         gate_note_call(
             gate, string_format("A call to %s may or may not have taken effect", call->tool->name));
     call->progress = ENDED;
-    replay_let_go(call);
+    replay_release(call);
     gate->findings.call_list.entries[call->entry].status = status;
     if (call_status_is_not_done(status))
         call_list_set_sent(&gate->findings.call_list, call->entry, buffer_span(&call->sent));
     if (call->edit)
         report_edit(call, status);
-    bool waits = trail_outcome(&gate->trail, facts, status, message, wait) && wait;
+    bool waits = audit_events_outcome(&gate->audit, facts, status, message, wait) && wait;
     budget_release(gate->budget, &call->charge);
     return waits;
 }
@@ -143,7 +145,7 @@ bool call_end(struct call *call, enum call_status status, struct reply reply)
     return false;
 }
 
-bool call_turn_down(struct call *call, enum call_status status, const char *format, ...)
+bool call_reject(struct call *call, enum call_status status, const char *format, ...)
 {
     char message[MESSAGE_MAX];
     va_list args;
@@ -156,15 +158,15 @@ bool call_turn_down(struct call *call, enum call_status status, const char *form
     return call_end(call, status, (struct reply){exception, .body = span_of(message)});
 }
 
-void call_cut_short(struct call *call)
+void call_abort(struct call *call)
 {
     struct gate *gate = call->gate;
     invocation_abandon(&call->invocation);
-    audit_log_forget(gate->trail.log, &call->record);
+    audit_log_forget(gate->audit.log, &call->record);
     enum call_status status = call->progress == HAS_RUN   ? CALL_DONE
                               : call->progress == RUNNING ? CALL_UNKNOWN
                                                           : CALL_REFUSED;
-    if (approvals_withdraw(&call->petition))
+    if (approvals_withdraw(&call->approval))
         status = CALL_EXPIRED;
     if (call->progress != ENDED)
         record_outcome(call, status, span_of("the run ended first"), NULL);

@@ -18,13 +18,13 @@ struct call {
     size_t entry; /* in the ledger */
     size_t step;
     const struct tool *tool;
-    struct buffer sent;   /* the program's own arguments, redacted; empty if they are long */
-    struct buffer given;  /* what `args` were bound from; empty if that changed nothing */
-    struct spelling args; /* bound, from the first step on */
+    struct buffer sent;    /* the program's own arguments, redacted; empty if they are long */
+    struct buffer given;   /* what `args` were bound from; empty if that changed nothing */
+    struct call_args args; /* bound, from the first step on */
     struct digest digest, subject; /* as in intake.h; with a key, the subject is its digest */
     struct fingerprints fingerprints;
     bool has_placeholder, has_binding, is_admitted;
-    struct bound_reading *reading;
+    struct validation_job *reading;
     struct call_change change;
     struct buffer before_hook; /* the arguments as shown; empty unless the hook changed them */
     json_t *edit;              /* a reviewer's, as in edit.h, or NULL */
@@ -45,7 +45,7 @@ struct call {
     const struct effect *approved_despite; /* the match that the reviewer was told of */
     struct observation observation;
     struct charge charge;
-    struct petition petition;
+    struct approval_request approval;
     struct audit_wait record;
     struct invocation invocation;
     enum {
@@ -63,14 +63,15 @@ struct call {
 };
 
 /* Enters a call in the ledger. If that is full, replies and returns NULL. */
-struct call *call_new(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner);
+struct call *call_new(struct gate *gate, struct validated_call *validated, reply_callback *reply,
+                      void *owner);
 /* Moves the arguments out of `intake`. */
-void call_take_args(struct call *call, struct intake *intake);
+void call_take_args(struct call *call, struct validated_call *validated);
 struct call_facts call_facts_of(const struct call *call);
 
 /* Each of these ends the call or takes it through the steps, now or later. It may be gone by the
  * time that they return. */
-void call_admit(struct call *call, struct intake *intake);
+void call_bind(struct call *call, struct validated_call *validated);
 void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer);
 void call_proceed(struct call *call);
 
@@ -81,7 +82,7 @@ void call_change_free(struct call_change *change);
 /* A step returns true to go on. Else it has ended the call, or will call call_proceed later, and
  * the call may be gone already. */
 bool replay_match(struct call *call);
-bool replay_weigh_doubt(struct call *call);
+bool replay_check_ambiguous(struct call *call);
 bool call_seek_approval(struct call *call);
 
 /* For a call that cannot run: replays it if it is a done effect, and returns whether it did. */
@@ -91,17 +92,17 @@ char *replay_explain(struct call *call);
 /* What a program can do about such a call, if it is denied. */
 const char *replay_advice(const struct call *call);
 /* When a call ends, or is to be matched again. */
-void replay_let_go(struct call *call);
+void replay_release(struct call *call);
 
 /* These record the outcome and reply. They return false, for a step to return: the call is gone. */
 bool call_end(struct call *call, enum call_status status, struct reply reply);
-bool call_turn_down(struct call *call, enum call_status status, const char *format, ...)
+bool call_reject(struct call *call, enum call_status status, const char *format, ...)
     printf_like(3);
 /* Ends a call where it stands, with no reply. */
-void call_cut_short(struct call *call);
+void call_abort(struct call *call);
 
 /* `result` is empty before the call. Returns false if there is no such hook. */
 bool call_start_hook(struct call *call, enum callback which, struct span result,
                      void (*done)(struct invocation *, enum tool_outcome, struct span));
 /* The last step: runs the tool and after_call, and then ends the call. Returns false. */
-bool call_perform(struct call *call);
+bool call_dispatch(struct call *call);

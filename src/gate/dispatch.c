@@ -68,7 +68,7 @@ static bool had_no_effect(const struct tool *tool, enum tool_outcome outcome)
 static void take_failure(struct call *call, enum tool_outcome outcome, struct span complaint)
 {
     scoped_buffer message = {0};
-    gate_add_complaint(call->gate, complaint, &message);
+    gate_add_error_text(call->gate, complaint, &message);
     if (outcome == TOOL_UNSENDABLE) {
         call->progress = HAS_RUN;
         deliver(call, false, buffer_span(&message));
@@ -91,8 +91,8 @@ static void on_tool_done(struct invocation *invocation, enum tool_outcome outcom
 {
     struct call *call = invocation->owner;
     struct gate *gate = call->gate;
-    health_end(&gate->health, call->observation, outcome != TOOL_RETURNED, answer,
-               uv_now(gate->loop) - call->started_ms);
+    loop_detector_end(&gate->loop_detector, call->observation, outcome != TOOL_RETURNED, answer,
+                      uv_now(gate->loop) - call->started_ms);
     if (outcome == TOOL_RETURNED)
         take_result(call, answer);
     else
@@ -152,7 +152,7 @@ static void begin_effect(struct call *call)
 
 static json_t *describe_for_tool(const struct call *call)
 {
-    const struct subject *subject = &call->gate->subject;
+    const struct run_info *subject = &call->gate->subject;
     json_t *about = call->tool->binds ? json_pack("{so}", "binding", call_binding_id(call)) : NULL;
     if (!call->tool->takes_call)
         return about;
@@ -164,7 +164,7 @@ static json_t *describe_for_tool(const struct call *call)
     return about;
 }
 
-bool call_perform(struct call *call)
+bool call_dispatch(struct call *call)
 {
     struct gate *gate = call->gate;
     call->progress = RUNNING;

@@ -36,7 +36,7 @@ static void add_counted_notes(struct gate *gate)
     json_object_clear(gate->counted_notes);
 }
 
-void gate_add_complaint(const struct gate *gate, struct span complaint, struct buffer *out)
+void gate_add_error_text(const struct gate *gate, struct span complaint, struct buffer *out)
 {
     scoped_buffer redacted = {0};
     if (gate->redactor.secrets.count) {
@@ -74,7 +74,7 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
         gate_note_over_budget(gate, "The run", why);
     gate->has_started = true;
     gate->record = (struct audit_wait){.done = on_start_recorded, .owner = gate};
-    if (!trail_start(&gate->trail, gate->layers, gate->resumed.text, &gate->record))
+    if (!audit_events_start(&gate->audit, gate->layers, gate->resumed.text, &gate->record))
         on_start_recorded(gate, NULL);
 }
 
@@ -83,14 +83,14 @@ void gate_open(struct gate *gate, json_t *layers)
     gate->resumed = gate->journal->run;
     journal_begin_attempt(gate->journal, gate->subject.run);
     matcher_init(&gate->matcher, gate->journal, &gate->settings->tools);
-    if (relay_is_set(gate)) {
-        relay_open(gate, layers);
+    if (remote_gate_is_set(gate)) {
+        remote_gate_open(gate, layers);
         return;
     }
     gate->layers = layers;
     gate->charge = (struct charge){.done = on_run_charged, .owner = gate};
     /* A run and its resumed runs count as one. */
-    gate->charge.spending.amounts[MEASURE_RUNS] = !gate->journal->tally.amounts[MEASURE_RUNS];
+    gate->charge.spending.amounts[METRIC_RUNS] = !gate->journal->counters.amounts[METRIC_RUNS];
     budget_reserve(gate->budget, &gate->charge);
 }
 
@@ -102,15 +102,15 @@ static struct call *first_without_effect(const struct gate *gate)
     return call;
 }
 
-void gate_wind_down(struct gate *gate)
+void gate_drain(struct gate *gate)
 {
     gate->is_halted = gate->approvals.is_stopped = true;
     invocation_abandon(&gate->relay);
     budget_stop(gate->budget);
     budget_release(gate->budget, &gate->charge);
-    audit_log_forget(gate->trail.log, &gate->record);
+    audit_log_forget(gate->audit.log, &gate->record);
     for (struct call *call; (call = first_without_effect(gate));)
-        call_cut_short(call);
+        call_abort(call);
 }
 
 bool gate_await_tools(struct gate *gate)
@@ -121,9 +121,9 @@ bool gate_await_tools(struct gate *gate)
 void gate_close(struct gate *gate)
 {
     gate->awaits_tools = false;
-    gate_wind_down(gate);
+    gate_drain(gate);
     for (struct call *call; (call = TAILQ_FIRST(&gate->calls));)
-        call_cut_short(call);
+        call_abort(call);
     add_counted_notes(gate);
 }
 
@@ -139,7 +139,7 @@ static void on_budget_settled(void *owner)
     gate->budget = NULL;
     gate->record = (struct audit_wait){.done = on_end_recorded, .owner = gate};
     if (!gate->has_started ||
-        !trail_end(&gate->trail, gate->status, gate->exit_code, &gate->record))
+        !audit_events_end(&gate->audit, gate->status, gate->exit_code, &gate->record))
         on_end_recorded(gate, NULL);
 }
 
@@ -158,10 +158,10 @@ void gate_finish(struct gate *gate, const char *status, int exit_code)
 
 json_t *gate_describe_run(const struct gate *gate)
 {
-    const struct subject *subject = &gate->subject;
+    const struct run_info *subject = &gate->subject;
     return json_pack("{ss sO ss? so so}", "run", subject->run, "labels", subject->labels,
-                     "language", subject->language, "argv", trail_argv(&gate->trail), "code",
-                     trail_code(&gate->trail));
+                     "language", subject->language, "argv", audit_events_argv(&gate->audit), "code",
+                     audit_events_code(&gate->audit));
 }
 
 json_t *gate_redact(const struct gate *gate, struct span text)
@@ -181,11 +181,11 @@ json_t *gate_summarise(const struct gate *gate)
 
 struct audit_log *gate_audit_log(const struct gate *gate)
 {
-    return gate->trail.log;
+    return gate->audit.log;
 }
 
 struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct subject subject,
+                      struct journal *journal, struct run_info subject,
                       const struct gate_client *client, void *owner)
 {
     uv_loop_t *loop = reader->loop;
@@ -202,10 +202,10 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
         .reader = reader,
         .released = json_array(),
         .redactor = {.globs = &settings->redact},
-        .trail = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
+        .audit = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
                   .subject = &gate->subject,
                   .redactor = &gate->redactor},
-        .budget = budget_new(loop, &settings->limits, &journal->tally,
+        .budget = budget_new(loop, &settings->limits, &journal->counters,
                              limits_have_daily(&settings->limits) ? settings->state_path : NULL,
                              gate_settings_callback(settings, CALLBACK_ON_BUDGET)),
         .approvals = {.loop = loop,
@@ -222,7 +222,7 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
 
 void gate_free(struct gate *gate)
 {
-    audit_log_free(gate->trail.log);
+    audit_log_free(gate->audit.log);
     json_decref(gate->counted_notes);
     json_decref(gate->released);
     matcher_free(&gate->matcher);

@@ -42,16 +42,17 @@ struct gate;
 /* `reader`, `settings`, `journal` and all in `subject` are borrowed. The settings and the journal
  * change as it works. */
 struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct subject subject,
+                      struct journal *journal, struct run_info subject,
                       const struct gate_client *client, void *owner);
 /* Takes up the journal as it is now, counts the run against the day's budget, and records its
  * start. */
 void gate_open(struct gate *gate, json_t *layers);
 /* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
- * gate's own settings, and is good only for intake_free afterwards. */
-void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner);
+ * gate's own settings, and is good only for validated_call_free afterwards. */
+void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,
+               void *owner);
 /* Starts nothing more, and abandons every call but those whose tools are making an effect. */
-void gate_wind_down(struct gate *gate);
+void gate_drain(struct gate *gate);
 /* After that: returns whether any is left, and then the client's `idle` is called when none is. */
 bool gate_await_tools(struct gate *gate);
 /* Abandons all that is under way. From here on nothing more is run, and the findings are final. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define REPEATS 3
-#define PERIOD_MAX (HEALTH_HISTORY / REPEATS)
+#define PERIOD_MAX (LOOP_HISTORY / REPEATS)
 #define FAILING_WINDOW 10
 /* A program that waits this long between calls meant to, and so did a tool that takes this long. */
 #define PAUSE_NS 8000000
@@ -15,63 +15,65 @@
 static const char *const symptom_names[] = {"stuck", "loop", "empty", "failing", NULL};
 static const char *const treatment_names[] = {"log", "ask", "stop"};
 
-const char *symptom_name(enum symptom symptom)
+const char *loop_signal_name(enum loop_signal loop_signal)
 {
-    return symptom_names[symptom];
+    return symptom_names[loop_signal];
 }
 
-const char *treatment_name(enum treatment treatment)
+const char *loop_action_name(enum loop_action action)
 {
-    return treatment_names[treatment];
+    return treatment_names[action];
 }
 
-const char *symptom_description(enum symptom symptom)
+const char *loop_signal_description(enum loop_signal loop_signal)
 {
     static const char *const descriptions[] = {
-        [SYMPTOM_STUCK] = "is stuck: the same call gave the same result 3 times, with no pause",
-        [SYMPTOM_LOOP] =
+        [LOOP_SIGNAL_STUCK] = "is stuck: the same call gave the same result 3 times, with no pause",
+        [LOOP_SIGNAL_LOOP] =
             "is in a loop: the same calls gave the same results 3 times, with no pause",
-        [SYMPTOM_EMPTY] = "is empty: it returned nothing 3 times in a row",
-        [SYMPTOM_FAILING] = "is failing: 5 of its last 10 calls failed",
+        [LOOP_SIGNAL_EMPTY] = "is empty: it returned nothing 3 times in a row",
+        [LOOP_SIGNAL_FAILING] = "is failing: 5 of its last 10 calls failed",
     };
-    return descriptions[symptom];
+    return descriptions[loop_signal];
 }
 
-static int read_treatment(const json_t *value, enum treatment *treatment, struct error *err)
+static int read_treatment(const json_t *value, enum loop_action *action, struct error *err)
 {
-    for (*treatment = 0; json_is_string(value) && *treatment <= TREATMENT_STOP; ++*treatment) {
-        if (strcmp(json_string_value(value), treatment_names[*treatment]) == 0)
+    for (*action = 0; json_is_string(value) && *action <= LOOP_ACTION_STOP; ++*action) {
+        if (strcmp(json_string_value(value), treatment_names[*action]) == 0)
             return 0;
     }
     return read_refuse(value, "\"log\", \"ask\" or \"stop\"", err);
 }
 
-int health_read_treatments(const json_t *map, enum treatment treatments[SYMPTOM_COUNT],
-                           struct error *err)
+int loop_actions_read(const json_t *map, enum loop_action loop_actions[LOOP_SIGNAL_COUNT],
+                      struct error *err)
 {
     if (read_type(map, VALUE_OBJECT, err) < 0 || value_check_keys(map, symptom_names, err) < 0)
         return -1;
-    for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {
-        const json_t *value = value_member(map, symptom_names[symptom]);
-        if (value && read_treatment(value, &treatments[symptom], err) < 0)
-            return fail_within(err, "%s", symptom_names[symptom]);
+    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT; loop_signal++) {
+        const json_t *value = value_member(map, symptom_names[loop_signal]);
+        if (value && read_treatment(value, &loop_actions[loop_signal], err) < 0)
+            return fail_within(err, "%s", symptom_names[loop_signal]);
     }
     return 0;
 }
 
-struct observation health_begin(struct health *health, const struct tool *tool, struct digest call)
+struct observation loop_detector_begin(struct loop_detector *loop_detector, const struct tool *tool,
+                                       struct digest call)
 {
-    bool after_pause = uv_hrtime() - health->last_activity_ns >= PAUSE_NS;
+    bool after_pause = uv_hrtime() - loop_detector->last_activity_ns >= PAUSE_NS;
     return (struct observation){.tool = tool, .call = call, .after_pause = after_pause};
 }
 
 /* Whether the last calls are one round of `period` calls over and over, and `next` starts another.
  * A poller pauses in every round. One hiccup of the host does not make a program one. */
-static bool repeats(const struct health *health, size_t period, const struct observation *next)
+static bool repeats(const struct loop_detector *loop_detector, size_t period,
+                    const struct observation *next)
 {
-    const struct observation *recent = health->recent;
+    const struct observation *recent = loop_detector->recent;
     size_t length = REPEATS * period, pauses = next->after_pause;
-    if (health->count < length || !digest_equals(next->call, recent[period - 1].call))
+    if (loop_detector->count < length || !digest_equals(next->call, recent[period - 1].call))
         return false;
     for (size_t i = 0; i + 1 < length; i++)
         pauses += recent[i].after_pause;
@@ -83,49 +85,50 @@ static bool repeats(const struct health *health, size_t period, const struct obs
     return pauses < REPEATS - 1;
 }
 
-static bool loops(const struct health *health, const struct observation *next)
+static bool loops(const struct loop_detector *loop_detector, const struct observation *next)
 {
     for (size_t period = 2; period <= PERIOD_MAX; period++) {
-        if (repeats(health, period, next))
-            return !repeats(health, 1, next);
+        if (repeats(loop_detector, period, next))
+            return !repeats(loop_detector, 1, next);
     }
     return false;
 }
 
-static bool stays_empty(const struct health *health, const struct observation *next)
+static bool stays_empty(const struct loop_detector *loop_detector, const struct observation *next)
 {
     size_t pauses = next->after_pause;
     for (size_t i = 0; i < REPEATS; i++) {
-        const struct observation *past = &health->recent[i];
-        if (i == health->count || past->tool != next->tool || !past->is_empty)
+        const struct observation *past = &loop_detector->recent[i];
+        if (i == loop_detector->count || past->tool != next->tool || !past->is_empty)
             return false;
         pauses += i + 1 < REPEATS && past->after_pause;
     }
     return pauses < REPEATS - 1;
 }
 
-static bool keeps_failing(const struct health *health, const struct observation *next)
+static bool keeps_failing(const struct loop_detector *loop_detector, const struct observation *next)
 {
     size_t seen = 0, failures = 0;
-    for (size_t i = 0; i < health->count && seen < FAILING_WINDOW; i++) {
-        bool is_same_tool = health->recent[i].tool == next->tool;
+    for (size_t i = 0; i < loop_detector->count && seen < FAILING_WINDOW; i++) {
+        bool is_same_tool = loop_detector->recent[i].tool == next->tool;
         seen += is_same_tool;
-        failures += is_same_tool && health->recent[i].has_failed;
+        failures += is_same_tool && loop_detector->recent[i].has_failed;
     }
     return failures >= FAILING_WINDOW / 2;
 }
 
-bool health_shows(const struct health *health, enum symptom symptom, const struct observation *next)
+bool loop_detector_shows(const struct loop_detector *loop_detector, enum loop_signal loop_signal,
+                         const struct observation *next)
 {
-    switch (symptom) {
-    case SYMPTOM_STUCK:
-        return repeats(health, 1, next);
-    case SYMPTOM_LOOP:
-        return loops(health, next);
-    case SYMPTOM_EMPTY:
-        return stays_empty(health, next);
+    switch (loop_signal) {
+    case LOOP_SIGNAL_STUCK:
+        return repeats(loop_detector, 1, next);
+    case LOOP_SIGNAL_LOOP:
+        return loops(loop_detector, next);
+    case LOOP_SIGNAL_EMPTY:
+        return stays_empty(loop_detector, next);
     default:
-        return keeps_failing(health, next);
+        return keeps_failing(loop_detector, next);
     }
 }
 
@@ -140,20 +143,21 @@ static bool is_empty(const struct tool *tool, struct span answer)
            !(json_string_length(value) + json_array_size(value) + json_object_size(value));
 }
 
-void health_end(struct health *health, struct observation observation, bool has_failed,
-                struct span answer, uint64_t duration_ms)
+void loop_detector_end(struct loop_detector *loop_detector, struct observation observation,
+                       bool has_failed, struct span answer, uint64_t duration_ms)
 {
     observation.result = digest_of(answer);
     observation.has_failed = has_failed;
     observation.is_empty = !has_failed && is_empty(observation.tool, answer);
     observation.after_pause |= duration_ms >= LONG_POLL_MS;
-    memmove(health->recent + 1, health->recent, (HEALTH_HISTORY - 1) * sizeof observation);
-    health->recent[0] = observation;
-    health->count += health->count < HEALTH_HISTORY;
-    health->last_activity_ns = uv_hrtime();
+    memmove(loop_detector->recent + 1, loop_detector->recent,
+            (LOOP_HISTORY - 1) * sizeof observation);
+    loop_detector->recent[0] = observation;
+    loop_detector->count += loop_detector->count < LOOP_HISTORY;
+    loop_detector->last_activity_ns = uv_hrtime();
 }
 
-void health_forget(struct health *health)
+void loop_detector_forget(struct loop_detector *loop_detector)
 {
-    health->count = 0;
+    loop_detector->count = 0;
 }

@@ -6,20 +6,20 @@
 #include "tools/tool.h"
 #include "json/canonical.h"
 
-#define HEALTH_HISTORY 20
+#define LOOP_HISTORY 20
 
-enum symptom {
-    SYMPTOM_STUCK,
-    SYMPTOM_LOOP,
-    SYMPTOM_EMPTY,
-    SYMPTOM_FAILING,
-    SYMPTOM_COUNT,
+enum loop_signal {
+    LOOP_SIGNAL_STUCK,
+    LOOP_SIGNAL_LOOP,
+    LOOP_SIGNAL_EMPTY,
+    LOOP_SIGNAL_FAILING,
+    LOOP_SIGNAL_COUNT,
 };
 
-enum treatment {
-    TREATMENT_LOG,
-    TREATMENT_ASK,
-    TREATMENT_STOP,
+enum loop_action {
+    LOOP_ACTION_LOG,
+    LOOP_ACTION_ASK,
+    LOOP_ACTION_STOP,
 };
 
 struct observation {
@@ -29,25 +29,26 @@ struct observation {
 };
 
 /* All zeros to begin with. */
-struct health {
-    struct observation recent[HEALTH_HISTORY]; /* newest first */
+struct loop_detector {
+    struct observation recent[LOOP_HISTORY]; /* newest first */
     size_t count;
     uint64_t last_activity_ns;
 };
 
-const char *symptom_name(enum symptom symptom);
-const char *symptom_description(enum symptom symptom);
-const char *treatment_name(enum treatment treatment);
+const char *loop_signal_name(enum loop_signal loop_signal);
+const char *loop_signal_description(enum loop_signal loop_signal);
+const char *loop_action_name(enum loop_action action);
 /* Reads the "health" setting. */
-int health_read_treatments(const json_t *map, enum treatment treatments[SYMPTOM_COUNT],
-                           struct error *err);
+int loop_actions_read(const json_t *map, enum loop_action loop_actions[LOOP_SIGNAL_COUNT],
+                      struct error *err);
 
 /* For a call that has just arrived. */
-struct observation health_begin(struct health *health, const struct tool *tool, struct digest call);
-bool health_shows(const struct health *health, enum symptom symptom,
-                  const struct observation *next);
+struct observation loop_detector_begin(struct loop_detector *loop_detector, const struct tool *tool,
+                                       struct digest call);
+bool loop_detector_shows(const struct loop_detector *loop_detector, enum loop_signal loop_signal,
+                         const struct observation *next);
 /* `answer` is the result, or the message if it `has_failed`. */
-void health_end(struct health *health, struct observation observation, bool has_failed,
-                struct span answer, uint64_t duration_ms);
+void loop_detector_end(struct loop_detector *loop_detector, struct observation observation,
+                       bool has_failed, struct span answer, uint64_t duration_ms);
 /* After a person has said to go on. */
-void health_forget(struct health *health);
+void loop_detector_forget(struct loop_detector *loop_detector);

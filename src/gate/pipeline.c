@@ -11,10 +11,10 @@ static void on_before_hook(struct invocation *invocation, enum tool_outcome outc
     scoped_json args = outcome == TOOL_RETURNED ? value_parse(answer, &err) : NULL;
     if (!args) {
         scoped_buffer why = {0};
-        gate_add_complaint(call->gate, outcome == TOOL_RETURNED ? span_of(err.message) : answer,
-                           &why);
-        call_turn_down(call, CALL_DENIED, "%s was stopped by before_call: %s", call->tool->name,
-                       buffer_data(&why));
+        gate_add_error_text(call->gate, outcome == TOOL_RETURNED ? span_of(err.message) : answer,
+                            &why);
+        call_reject(call, CALL_DENIED, "%s was stopped by before_call: %s", call->tool->name,
+                    buffer_data(&why));
         return;
     }
     call_change_args(call, args, false);
@@ -34,22 +34,23 @@ static bool check_health(struct call *call)
     if (call->has_had_health_check)
         return true;
     call->has_had_health_check = true;
-    for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT && !gate->is_halted; symptom++) {
-        enum treatment treatment = gate->settings->treatments[symptom];
-        if (!health_shows(&gate->health, symptom, &call->observation))
+    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT && !gate->is_halted;
+         loop_signal++) {
+        enum loop_action action = gate->settings->loop_actions[loop_signal];
+        if (!loop_detector_shows(&gate->loop_detector, loop_signal, &call->observation))
             continue;
         scoped_string finding =
-            string_format("%s %s", call->tool->name, symptom_description(symptom));
-        if (!gate->has_noted[symptom] || treatment != TREATMENT_LOG)
-            trail_health(&gate->trail, call_facts_of(call), symptom_name(symptom),
-                         treatment_name(treatment));
-        if (!gate->has_noted[symptom])
+            string_format("%s %s", call->tool->name, loop_signal_description(loop_signal));
+        if (!gate->has_noted[loop_signal] || action != LOOP_ACTION_LOG)
+            audit_events_health(&gate->audit, call_facts_of(call), loop_signal_name(loop_signal),
+                                loop_action_name(action));
+        if (!gate->has_noted[loop_signal])
             strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
-        gate->has_noted[symptom] = true;
-        call->seems_unhealthy |= treatment == TREATMENT_ASK;
-        if (treatment == TREATMENT_ASK)
+        gate->has_noted[loop_signal] = true;
+        call->seems_unhealthy |= action == LOOP_ACTION_ASK;
+        if (action == LOOP_ACTION_ASK)
             string_replace(&call->objection, string_copy(finding));
-        gate->is_halted = treatment == TREATMENT_STOP;
+        gate->is_halted = action == LOOP_ACTION_STOP;
         if (gate->is_halted)
             gate->client->unhealthy(gate->owner);
     }
@@ -66,8 +67,8 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
             strings_add(&call->gate->findings.notes,
                         string_format("Calls were refused: %s.", why->message));
         call->gate->has_noted_state = true;
-        call_turn_down(call, CALL_REFUSED, "%s was refused: the day's budget cannot be checked",
-                       call->tool->name);
+        call_reject(call, CALL_REFUSED, "%s was refused: the day's budget cannot be checked",
+                    call->tool->name);
     } else {
         scoped_string what = string_format("A call to %s", call->tool->name);
         gate_note_over_budget(call->gate, what, why);
@@ -82,9 +83,9 @@ static bool reserve_budget(struct call *call)
     if (call->charge.state == CHARGE_HELD)
         return true;
     call->charge = (struct charge){
-        .spending.amounts = {[MEASURE_CALLS] = 1,
-                             [MEASURE_COST] = tool->cost,
-                             [MEASURE_IRREVERSIBLE] = tool->irreversible},
+        .spending.amounts = {[METRIC_CALLS] = 1,
+                             [METRIC_COST] = tool->cost,
+                             [METRIC_IRREVERSIBLE] = tool->irreversible},
         .spending.tool = tool->name,
         .done = on_charged,
         .owner = call,
@@ -97,8 +98,8 @@ static void on_call_recorded(void *owner, const struct error *failure)
 {
     struct call *call = owner;
     if (failure)
-        call_turn_down(call, CALL_REFUSED, "%s was refused: the audit log cannot be written",
-                       call->tool->name);
+        call_reject(call, CALL_REFUSED, "%s was refused: the audit log cannot be written",
+                    call->tool->name);
     else
         call_proceed(call);
 }
@@ -107,18 +108,19 @@ static bool record_call(struct call *call)
 {
     call->progress = RECORDED;
     call->record = (struct audit_wait){.done = on_call_recorded, .owner = call};
-    return !trail_call(&call->gate->trail, call_facts_of(call), !call->tool->read_only,
-                       &call->record);
+    return !audit_events_call(&call->gate->audit, call_facts_of(call), !call->tool->read_only,
+                              &call->record);
 }
 
-void gate_call(struct gate *gate, struct intake *intake, reply_callback *reply, void *owner)
+void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,
+               void *owner)
 {
-    struct call *call = call_new(gate, intake, reply, owner);
-    if (call && relay_is_set(gate)) {
-        call_take_args(call, intake);
-        relay_call(call, intake->name);
+    struct call *call = call_new(gate, validated, reply, owner);
+    if (call && remote_gate_is_set(gate)) {
+        call_take_args(call, validated);
+        remote_gate_call(call, validated->name);
     } else if (call) {
-        call_admit(call, intake);
+        call_bind(call, validated);
     }
 }
 
@@ -127,8 +129,8 @@ void call_proceed(struct call *call)
     /* The tool is known, and the bound arguments have passed its schema and the policy. A change to
      * them starts this over, and then a step that need be taken only once lets the call by. */
     static bool (*const steps[])(struct call * call) = {
-        replay_match,   run_before_hook,    replay_weigh_doubt, check_health,
-        reserve_budget, call_seek_approval, record_call,        call_perform,
+        replay_match,       run_before_hook, replay_check_ambiguous, check_health, reserve_budget,
+        call_seek_approval, record_call,     call_dispatch,
     };
     /* A halted gate is about to close, and will then cut the call short. */
     while (!call->gate->is_halted && steps[call->step++](call))

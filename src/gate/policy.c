@@ -52,7 +52,7 @@ static int check_workable(const struct rule_entry *rule, const struct toolset *t
     return has_failed ? -1 : 0;
 }
 
-int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
+int policy_add(struct policy *policy, enum policy_action action, const json_t *rules,
                const struct toolset *tools, struct error *err)
 {
     if (read_type(rules, VALUE_ARRAY, err) < 0)
@@ -60,7 +60,7 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
     size_t i;
     json_t *given;
     json_array_foreach (rules, i, given) {
-        struct rule_entry rule = {.ruling = ruling, .given = given};
+        struct rule_entry rule = {.action = action, .given = given};
         if (read_rule(&rule, given, err) < 0 || glob_check(rule.glob, tools, err) < 0 ||
             check_workable(&rule, tools, err) < 0)
             return -1;
@@ -74,7 +74,7 @@ int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
 /* A rule that guards covers SERVER.TOOL as TOOL too. */
 static bool names(const struct rule_entry *rule, const struct tool *tool)
 {
-    const char *dot = rule->ruling != RULING_ALLOW ? strchr(tool->name, '.') : NULL;
+    const char *dot = rule->action != POLICY_ALLOW ? strchr(tool->name, '.') : NULL;
     return glob_matches(rule->glob, tool->name) || (dot && glob_matches(rule->glob, dot + 1));
 }
 
@@ -98,31 +98,31 @@ static bool rule_matches(const struct rule_entry *rule, const struct tool *tool,
     if (!is_about(rule, tool, args))
         return false;
     enum schema_verdict verdict = schema_check_rule(rule->when, args);
-    return rule->ruling == RULING_ALLOW ? verdict == SCHEMA_MATCH : verdict != SCHEMA_MISMATCH;
+    return rule->action == POLICY_ALLOW ? verdict == SCHEMA_MATCH : verdict != SCHEMA_MISMATCH;
 }
 
-enum ruling policy_judge(const struct policy *policy, const struct tool *tool, const json_t *args,
-                         char **reason)
+enum policy_action policy_judge(const struct policy *policy, const struct tool *tool,
+                                const json_t *args, char **reason)
 {
     const struct rule_entry *strongest = NULL;
     for (const struct rule_entry *rule = policy->rules;
          rule && rule < policy->rules + policy->count; rule++) {
-        if ((!strongest || rule->ruling > strongest->ruling) && rule_matches(rule, tool, args))
+        if ((!strongest || rule->action > strongest->action) && rule_matches(rule, tool, args))
             strongest = rule;
     }
-    enum ruling by_default = tool->irreversible || tool->asks ? RULING_ASK : RULING_ALLOW;
-    enum ruling ruling = strongest ? strongest->ruling : by_default;
-    if (ruling != RULING_ALLOW && !strongest)
+    enum policy_action by_default = tool->irreversible || tool->asks ? POLICY_ASK : POLICY_ALLOW;
+    enum policy_action action = strongest ? strongest->action : by_default;
+    if (action != POLICY_ALLOW && !strongest)
         *reason = string_copy(tool->asks ? "the tool is not marked read-only"
                                          : "the tool is irreversible");
-    else if (ruling != RULING_ALLOW && schema_check_rule(strongest->when, args) != SCHEMA_MATCH)
+    else if (action != POLICY_ALLOW && schema_check_rule(strongest->when, args) != SCHEMA_MATCH)
         *reason = string_format("the %s rule '%s' may match these arguments: a value that it "
                                 "speaks of is absent, of another type, or cannot be checked",
-                                ruling == RULING_ASK ? "ask" : "deny", strongest->glob);
-    else if (ruling != RULING_ALLOW)
-        *reason = string_format("the %s rule '%s' matches%s", ruling == RULING_ASK ? "ask" : "deny",
+                                action == POLICY_ASK ? "ask" : "deny", strongest->glob);
+    else if (action != POLICY_ALLOW)
+        *reason = string_format("the %s rule '%s' matches%s", action == POLICY_ASK ? "ask" : "deny",
                                 strongest->glob, strongest->when ? " these arguments" : "");
-    return ruling;
+    return action;
 }
 
 void policy_free(struct policy *policy)

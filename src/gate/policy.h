@@ -4,15 +4,15 @@
 #include "tools/tool.h"
 
 /* A later one beats an earlier one. */
-enum ruling {
-    RULING_ALLOW,
-    RULING_ASK,
-    RULING_DENY,
+enum policy_action {
+    POLICY_ALLOW,
+    POLICY_ASK,
+    POLICY_DENY,
 };
 
 struct policy {
     struct rule_entry {
-        enum ruling ruling;
+        enum policy_action action;
         json_t *given; /* a glob, or a map with "tool" and "when" */
         const char *glob;
         const json_t *when;
@@ -24,9 +24,9 @@ bool glob_matches(const char *glob, const char *name);
 /* Fails for a plain name that is no tool's, which would leave the tool that was meant unguarded. */
 int glob_check(const char *glob, const struct toolset *tools, struct error *err);
 
-int policy_add(struct policy *policy, enum ruling ruling, const json_t *rules,
+int policy_add(struct policy *policy, enum policy_action action, const json_t *rules,
                const struct toolset *tools, struct error *err);
 /* `*reason` gets a phrase for free(), unless the call is allowed. */
-enum ruling policy_judge(const struct policy *policy, const struct tool *tool, const json_t *args,
-                         char **reason);
+enum policy_action policy_judge(const struct policy *policy, const struct tool *tool,
+                                const json_t *args, char **reason);
 void policy_free(struct policy *policy);

@@ -31,7 +31,7 @@ static json_t *read_answer(enum tool_outcome outcome, struct span answer, struct
     return json_incref(json_array_get(pair, 0));
 }
 
-bool relay_is_set(const struct gate *gate)
+bool remote_gate_is_set(const struct gate *gate)
 {
     return gate_settings_callback(gate->settings, CALLBACK_RELAY) != NULL;
 }
@@ -48,7 +48,7 @@ static void on_opened(struct invocation *invocation, enum tool_outcome outcome, 
     gate->client->opened(gate->owner, has_failed ? &failure : NULL);
 }
 
-void relay_open(struct gate *gate, json_t *layers)
+void remote_gate_open(struct gate *gate, json_t *layers)
 {
     scoped_buffer body = {0};
     value_dump(layers, &body);
@@ -86,7 +86,7 @@ static void on_answered(struct invocation *invocation, enum tool_outcome outcome
     call_end(call, CALL_UNKNOWN, (struct reply){exception, buffer_span(&body), edit});
 }
 
-void relay_call(struct call *call, const char *name)
+void remote_gate_call(struct call *call, const char *name)
 {
     struct gate *gate = call->gate;
     if (!gate->relay.is_active)

@@ -4,7 +4,7 @@
 
 #include "gate/call.h"
 
-bool relay_is_set(const struct gate *gate);
+bool remote_gate_is_set(const struct gate *gate);
 /* In place of gate_open, and of the steps of a call. */
-void relay_open(struct gate *gate, json_t *layers);
-void relay_call(struct call *call, const char *name);
+void remote_gate_open(struct gate *gate, json_t *layers);
+void remote_gate_call(struct call *call, const char *name);

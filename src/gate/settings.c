@@ -41,17 +41,17 @@ const struct tool *gate_settings_callback(const struct gate_settings *settings, 
 
 static int apply_allow(struct gate_settings *settings, struct given given, struct error *err)
 {
-    return policy_add(&settings->policy, RULING_ALLOW, given.value, &settings->tools, err);
+    return policy_add(&settings->policy, POLICY_ALLOW, given.value, &settings->tools, err);
 }
 
 static int apply_ask(struct gate_settings *settings, struct given given, struct error *err)
 {
-    return policy_add(&settings->policy, RULING_ASK, given.value, &settings->tools, err);
+    return policy_add(&settings->policy, POLICY_ASK, given.value, &settings->tools, err);
 }
 
 static int apply_deny(struct gate_settings *settings, struct given given, struct error *err)
 {
-    return policy_add(&settings->policy, RULING_DENY, given.value, &settings->tools, err);
+    return policy_add(&settings->policy, POLICY_DENY, given.value, &settings->tools, err);
 }
 
 /* `context` is NULL if it could not be made. */
@@ -120,7 +120,7 @@ static int apply_budget(struct gate_settings *settings, struct given given, stru
 
 static int apply_health(struct gate_settings *settings, struct given given, struct error *err)
 {
-    return health_read_treatments(given.value, settings->treatments, err);
+    return loop_actions_read(given.value, settings->loop_actions, err);
 }
 
 static int apply_redact(struct gate_settings *settings, struct given given, struct error *err)
@@ -206,13 +206,13 @@ bool gate_settings_may_ask(const struct gate_settings *settings)
 {
     bool may_ask = false;
     for (size_t i = 0; i < settings->policy.count; i++)
-        may_ask |= settings->policy.rules[i].ruling == RULING_ASK;
+        may_ask |= settings->policy.rules[i].action == POLICY_ASK;
     for (size_t i = 0; i < settings->tools.count; i++) {
         const struct tool *tool = &settings->tools.items[i];
         may_ask |= tool->irreversible || tool->asks || tool->key;
     }
-    for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++)
-        may_ask |= settings->treatments[symptom] == TREATMENT_ASK;
+    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT; loop_signal++)
+        may_ask |= settings->loop_actions[loop_signal] == LOOP_ACTION_ASK;
     return may_ask;
 }
 

@@ -23,7 +23,7 @@ struct gate_settings {
     uint64_t approval_timeout_ms, max_pending;
     uint64_t max_denials; /* 0 if it is not set */
     struct limits limits;
-    enum treatment treatments[SYMPTOM_COUNT];
+    enum loop_action loop_actions[LOOP_SIGNAL_COUNT];
     struct strings redact;
     char *audit_path, *state_path;
     struct audit_keyring keyring;

@@ -9,7 +9,7 @@ struct gate {
     uv_loop_t *loop;
     struct gate_settings *settings;
     struct journal *journal;
-    struct subject subject;
+    struct run_info subject;
     const struct gate_client *client;
     void *owner;
 
@@ -22,18 +22,18 @@ struct gate {
         bool was_in_vain;               /* a call has waited for nothing */
     } holding;
     struct work_queue *reader;
-    struct bound_reading *orphan; /* with the reader, though its call has gone */
-    json_t *released;             /* the bindings that the tools' side may forget */
+    struct validation_job *orphan; /* with the reader, though its call has gone */
+    json_t *released;              /* the bindings that the tools' side may forget */
     bool has_been_slow;
     struct redactor redactor;
-    struct trail trail;
+    struct audit_events audit;
     struct budget *budget;
     struct approvals approvals;
-    struct health health;
-    bool has_noted[SYMPTOM_COUNT], has_noted_state;
+    struct loop_detector loop_detector;
+    bool has_noted[LOOP_SIGNAL_COUNT], has_noted_state;
     TAILQ_HEAD(, call) calls;
     bool awaits_tools;
-    bool is_halted; /* by a health check, or from gate_wind_down on */
+    bool is_halted; /* by a health check, or from gate_drain on */
 
     /* For the run's own start and end. */
     struct charge charge;
@@ -50,6 +50,6 @@ void gate_note_over_budget(struct gate *gate, const char *what, const struct err
  * sentence share a note. */
 void gate_note_call(struct gate *gate, char *note);
 /* Adds a tool's or a hook's complaint, less the secrets that it may quote. */
-void gate_add_complaint(const struct gate *gate, struct span complaint, struct buffer *out);
+void gate_add_error_text(const struct gate *gate, struct span complaint, struct buffer *out);
 /* The rest of gate_finish, once no other thread has any of the gate. */
 void gate_settle(struct gate *gate);

@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct span spelling_shown(const struct spelling *args)
+struct span call_args_shown(const struct call_args *args)
 {
     return buffer_span(args->redacted.length ? &args->redacted : &args->text);
 }
 
-void spelling_free(struct spelling *args)
+void call_args_free(struct call_args *args)
 {
     buffer_free(&args->text);
     buffer_free(&args->redacted);
@@ -22,17 +22,18 @@ void spelling_free(struct spelling *args)
     args->abridged = NULL;
 }
 
-static void spell(struct intake *intake, const struct gate_settings *settings, json_t *args)
+static void spell(struct validated_call *validated, const struct gate_settings *settings,
+                  json_t *args)
 {
-    struct redactor redactor = {.globs = &settings->redact, .secrets = intake->secrets};
+    struct redactor redactor = {.globs = &settings->redact, .secrets = validated->secrets};
     scoped_json shown = redact_args(&redactor, args);
-    intake->secrets = redactor.secrets;
-    intake->has_placeholder |= redactor.has_met_placeholder;
-    value_dump(args, &intake->args.text);
+    validated->secrets = redactor.secrets;
+    validated->has_placeholder |= redactor.has_met_placeholder;
+    value_dump(args, &validated->args.text);
     if (shown != args)
-        value_dump(shown, &intake->args.redacted);
+        value_dump(shown, &validated->args.redacted);
     if (settings->audit_path)
-        intake->args.abridged = trail_abridge(spelling_shown(&intake->args), shown);
+        validated->args.abridged = audit_events_abridge(call_args_shown(&validated->args), shown);
 }
 
 /* Any tag, if `kind` is NULL. */
@@ -63,24 +64,25 @@ static int check(const struct tool *tool, const json_t *args, struct error *err)
     return schema_check(tool->schema, args, err) <= SCHEMA_DOUBTFUL ? -1 : 0;
 }
 
-static struct digest add_fingerprints(struct intake *intake, const struct gate_settings *settings,
-                                      unsigned kind, json_t *args)
+static struct digest add_fingerprints(struct validated_call *validated,
+                                      const struct gate_settings *settings, unsigned kind,
+                                      json_t *args)
 {
-    struct digest digest = fingerprint_digest(intake->name, args);
-    fingerprints_add(&intake->fingerprints, kind, digest);
+    struct digest digest = fingerprint_digest(validated->name, args);
+    fingerprints_add(&validated->fingerprints, kind, digest);
     if (settings->redact.count) {
         scoped(redactor_free) struct redactor redactor = {.globs = &settings->redact};
         scoped_json shown = redact_args(&redactor, args);
-        fingerprints_add(&intake->fingerprints, kind | FINGERPRINT_REDACTED,
-                         fingerprint_digest(intake->name, shown));
+        fingerprints_add(&validated->fingerprints, kind | FINGERPRINT_REDACTED,
+                         fingerprint_digest(validated->name, shown));
     }
     return digest;
 }
 
 /* To a repair, an argument whose default is null is the same whether it is spelled out or not. */
-static void add_without_nulls(struct intake *intake, const json_t *args)
+static void add_without_nulls(struct validated_call *validated, const json_t *args)
 {
-    const json_t *parameters = json_object_get(intake->tool->schema, "properties"), *value;
+    const json_t *parameters = json_object_get(validated->tool->schema, "properties"), *value;
     scoped_json fewer = NULL;
     const char *name;
     json_object_foreach ((json_t *)args, name, value) {
@@ -91,36 +93,39 @@ static void add_without_nulls(struct intake *intake, const json_t *args)
         }
     }
     if (fewer)
-        fingerprints_add(&intake->fingerprints, FINGERPRINT_BOUND,
-                         fingerprint_digest(intake->name, fewer));
+        fingerprints_add(&validated->fingerprints, FINGERPRINT_BOUND,
+                         fingerprint_digest(validated->name, fewer));
 }
 
 /* `intake->digest` is that of `args`. */
-static void judge(struct intake *intake, const struct gate_settings *settings, json_t *args)
+static void judge(struct validated_call *validated, const struct gate_settings *settings,
+                  json_t *args)
 {
-    const struct tool *tool = intake->tool;
-    if (policy_judge(&settings->policy, tool, args, &intake->asks_because) == RULING_DENY) {
-        intake->refusal = string_format("%s was denied: %s", tool->name, intake->asks_because);
-        intake->refused_as = CALL_DENIED;
+    const struct tool *tool = validated->tool;
+    if (policy_judge(&settings->policy, tool, args, &validated->asks_because) == POLICY_DENY) {
+        validated->refusal =
+            string_format("%s was denied: %s", tool->name, validated->asks_because);
+        validated->refused_as = CALL_DENIED;
         return;
     }
-    add_without_nulls(intake, args);
+    add_without_nulls(validated, args);
     if (tool->key) {
-        intake->subject = identity_key(tool, args);
-        fingerprints_add(&intake->fingerprints, FINGERPRINT_KEY, intake->subject);
+        validated->subject = identity_key(tool, args);
+        fingerprints_add(&validated->fingerprints, FINGERPRINT_KEY, validated->subject);
         return;
     }
-    intake->subject = intake->asks_because ? identity_subject(tool, args) : intake->digest;
+    validated->subject = validated->asks_because ? identity_subject(tool, args) : validated->digest;
     if (!tool->read_only)
-        identity_add_likeness(tool, args, &intake->fingerprints);
+        identity_add_likeness(tool, args, &validated->fingerprints);
 }
 
-static void take_bound(struct intake *intake, const struct gate_settings *settings, json_t *args)
+static void take_bound(struct validated_call *validated, const struct gate_settings *settings,
+                       json_t *args)
 {
     scoped_json with_text = decimal_replace_with_text(args);
-    spell(intake, settings, with_text);
-    intake->digest = add_fingerprints(intake, settings, FINGERPRINT_BOUND, args);
-    judge(intake, settings, args);
+    spell(validated, settings, with_text);
+    validated->digest = add_fingerprints(validated, settings, FINGERPRINT_BOUND, args);
+    judge(validated, settings, args);
 }
 
 static bool fill_defaults(const struct tool *tool, json_t *args)
@@ -132,69 +137,71 @@ static bool fill_defaults(const struct tool *tool, json_t *args)
     return has_changed || json_object_size(args) != size;
 }
 
-static void bind_here(struct intake *intake, const struct gate_settings *settings, json_t *args)
+static void bind_here(struct validated_call *validated, const struct gate_settings *settings,
+                      json_t *args)
 {
-    if (fill_defaults(intake->tool, args)) {
-        intake->given = intake->args;
-        intake->args = (struct spelling){0};
-        take_bound(intake, settings, args);
+    if (fill_defaults(validated->tool, args)) {
+        validated->given = validated->args;
+        validated->args = (struct call_args){0};
+        take_bound(validated, settings, args);
         return;
     }
-    for (size_t i = 0, count = intake->fingerprints.count; i < count; i++) {
-        struct fingerprint given = intake->fingerprints.items[i];
-        fingerprints_add(&intake->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
+    for (size_t i = 0, count = validated->fingerprints.count; i < count; i++) {
+        struct fingerprint given = validated->fingerprints.items[i];
+        fingerprints_add(&validated->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
     }
-    judge(intake, settings, args);
+    judge(validated, settings, args);
 }
 
-static void refuse_arguments(struct intake *intake, const struct error *why)
+static void refuse_arguments(struct validated_call *validated, const struct error *why)
 {
-    intake->refusal = string_format("bad arguments for %s: %s", intake->name, why->message);
+    validated->refusal = string_format("bad arguments for %s: %s", validated->name, why->message);
 }
 
-struct intake intake_of(const struct gate_settings *settings, const char *name, json_t *args)
+struct validated_call validate_call(const struct gate_settings *settings, const char *name,
+                                    json_t *args)
 {
-    struct intake intake = {.name = string_copy(name), .refused_as = CALL_INVALID};
+    struct validated_call validated = {.name = string_copy(name), .refused_as = CALL_INVALID};
     struct error err;
-    spell(&intake, settings, args);
+    spell(&validated, settings, args);
     if (gate_settings_callback(settings, CALLBACK_RELAY))
-        return intake;
-    if (!(intake.tool = toolset_find(&settings->tools, name, &err))) {
-        intake.refusal = string_copy(err.message);
-        return intake;
+        return validated;
+    if (!(validated.tool = toolset_find(&settings->tools, name, &err))) {
+        validated.refusal = string_copy(err.message);
+        return validated;
     }
-    intake.digest = add_fingerprints(&intake, settings, FINGERPRINT_GIVEN, args);
-    if (check(intake.tool, args, &err) < 0)
-        refuse_arguments(&intake, &err);
-    else if (intake.tool->binds)
-        intake.needs_binding = true;
+    validated.digest = add_fingerprints(&validated, settings, FINGERPRINT_GIVEN, args);
+    if (check(validated.tool, args, &err) < 0)
+        refuse_arguments(&validated, &err);
+    else if (validated.tool->binds)
+        validated.needs_binding = true;
     else
-        bind_here(&intake, settings, args);
-    return intake;
+        bind_here(&validated, settings, args);
+    return validated;
 }
 
-struct intake intake_of_bound(const struct gate_settings *settings, const struct tool *tool,
-                              struct span bound)
+struct validated_call validate_bound_call(const struct gate_settings *settings,
+                                          const struct tool *tool, struct span bound)
 {
-    struct intake intake = {
+    struct validated_call validated = {
         .name = string_copy(tool->name), .tool = tool, .refused_as = CALL_INVALID};
     struct error err;
     scoped_json args = value_parse(bound, &err);
     if (args && read_type(args, VALUE_OBJECT, &err) == 0)
-        take_bound(&intake, settings, args);
+        take_bound(&validated, settings, args);
     else
-        refuse_arguments(&intake, &err);
-    return intake;
+        refuse_arguments(&validated, &err);
+    return validated;
 }
 
-void intake_free(struct intake *intake)
+void validated_call_free(struct validated_call *validated)
 {
-    free(intake->name);
-    spelling_free(&intake->args);
-    spelling_free(&intake->given);
-    strings_free(&intake->secrets);
-    fingerprints_free(&intake->fingerprints);
-    free(intake->refusal);
-    free(intake->asks_because);
-    *intake = (struct intake){0};
+    free(validated->name);
+    call_args_free(&validated->args);
+    call_args_free(&validated->given);
+    strings_free(&validated->secrets);
+    fingerprints_free(&validated->fingerprints);
+    free(validated->refusal);
+    free(validated->asks_because);
+    *validated = (struct validated_call){0};
 }

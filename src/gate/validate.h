@@ -10,17 +10,17 @@
 
 /* Text, since a tree can take seventy times the memory, and a call can wait for long. The tool gets
  * the arguments as they were checked, and not as they were spelled. */
-struct spelling {
+struct call_args {
     struct buffer text;
     struct buffer redacted; /* empty if there is nothing to hide */
-    json_t *abridged;       /* as from trail_abridge */
+    json_t *abridged;       /* as from audit_events_abridge */
 };
 
-struct intake {
+struct validated_call {
     char *name;
     const struct tool *tool; /* NULL if there is none of that name, or the gate only relays */
-    struct spelling args;
-    struct spelling given; /* empty unless binding has changed them here */
+    struct call_args args;
+    struct call_args given; /* empty unless binding has changed them here */
     struct strings secrets;
     struct fingerprints fingerprints;
     bool has_placeholder; /* a secret argument is the text that stands for one */
@@ -32,15 +32,16 @@ struct intake {
     struct digest subject; /* the same for calls that differ only in an amount */
 };
 
-#define scoped_intake scoped(intake_free) struct intake
+#define scoped_validated_call scoped(validated_call_free) struct validated_call
 
 /* May change `args`. */
-struct intake intake_of(const struct gate_settings *settings, const char *name, json_t *args);
+struct validated_call validate_call(const struct gate_settings *settings, const char *name,
+                                    json_t *args);
 /* Of the JSON that the tool's side has bound. */
-struct intake intake_of_bound(const struct gate_settings *settings, const struct tool *tool,
-                              struct span bound);
-void intake_free(struct intake *intake);
+struct validated_call validate_bound_call(const struct gate_settings *settings,
+                                          const struct tool *tool, struct span bound);
+void validated_call_free(struct validated_call *validated);
 
 /* What may be shown or recorded. */
-struct span spelling_shown(const struct spelling *args);
-void spelling_free(struct spelling *args);
+struct span call_args_shown(const struct call_args *args);
+void call_args_free(struct call_args *args);

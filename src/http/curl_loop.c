@@ -11,7 +11,7 @@
 
 #define CONNECT_MS 30000L
 
-struct http_link {
+struct curl_loop {
     struct curl curl;
     uv_loop_t *loop;
     CURLM *multi;
@@ -25,7 +25,7 @@ struct http_link {
 struct socket_watch {
     uv_poll_t poll;
     struct socket_watch *next;
-    struct http_link *link;
+    struct curl_loop *curl_loop;
     curl_socket_t fd;
 };
 
@@ -51,9 +51,9 @@ static void free_socket(uv_handle_t *handle)
     free(handle->data);
 }
 
-static struct socket_watch **find_socket(struct http_link *link, curl_socket_t fd)
+static struct socket_watch **find_socket(struct curl_loop *curl_loop, curl_socket_t fd)
 {
-    struct socket_watch **place = &link->sockets;
+    struct socket_watch **place = &curl_loop->sockets;
     while (*place && (*place)->fd != fd)
         place = &(*place)->next;
     return place;
@@ -68,11 +68,11 @@ static void drop_socket(struct socket_watch **place)
     uv_close((uv_handle_t *)&watch->poll, free_socket);
 }
 
-static void stop_watching(struct http_link *link)
+static void stop_watching(struct curl_loop *curl_loop)
 {
-    link->curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, NULL);
-    while (link->sockets)
-        drop_socket(&link->sockets);
+    curl_loop->curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    while (curl_loop->sockets)
+        drop_socket(&curl_loop->sockets);
 }
 
 static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
@@ -92,12 +92,13 @@ static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
     return false;
 }
 
-static void take_verdicts(struct http_link *link)
+static void take_verdicts(struct curl_loop *curl_loop)
 {
     int unused;
-    for (const CURLMsg *message; (message = link->curl.multi_info_read(link->multi, &unused));) {
+    for (const CURLMsg *message;
+         (message = curl_loop->curl.multi_info_read(curl_loop->multi, &unused));) {
         void *owner = NULL;
-        link->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        curl_loop->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
         struct transfer *transfer = owner;
         transfer->is_done = true;
         transfer->was_unsent = failed_to_connect(transfer, message->data.result);
@@ -108,24 +109,25 @@ static void take_verdicts(struct http_link *link)
         if (message->data.result != CURLE_OK)
             transfer->failure = transfer->detail[0]
                                     ? transfer->detail
-                                    : link->curl.easy_strerror(message->data.result);
+                                    : curl_loop->curl.easy_strerror(message->data.result);
     }
 }
 
-static void drive(struct http_link *link, curl_socket_t fd, int events)
+static void drive(struct curl_loop *curl_loop, curl_socket_t fd, int events)
 {
     int unused;
-    link->curl.multi_socket_action(link->multi, fd, events, &unused);
-    take_verdicts(link);
-    link->is_telling = true;
-    for (struct transfer *each = LIST_FIRST(&link->transfers); each; each = link->next_to_tell) {
-        link->next_to_tell = LIST_NEXT(each, others);
+    curl_loop->curl.multi_socket_action(curl_loop->multi, fd, events, &unused);
+    take_verdicts(curl_loop);
+    curl_loop->is_telling = true;
+    for (struct transfer *each = LIST_FIRST(&curl_loop->transfers); each;
+         each = curl_loop->next_to_tell) {
+        curl_loop->next_to_tell = LIST_NEXT(each, link);
         if (each->moved)
             each->moved(each->owner);
     }
-    link->is_telling = false;
-    if (link->is_unwanted)
-        http_link_free(link);
+    curl_loop->is_telling = false;
+    if (curl_loop->is_unwanted)
+        curl_loop_free(curl_loop);
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events)
@@ -136,23 +138,23 @@ static void on_ready(uv_poll_t *handle, int status, int events)
         events = UV_READABLE | UV_WRITABLE;
         uv_poll_start(handle, events, on_ready);
     }
-    drive(watch->link, watch->fd,
+    drive(watch->curl_loop, watch->fd,
           (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
               (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 
 static int on_socket(CURL *easy, curl_socket_t fd, int wanted, void *owner, void *unused)
 {
-    struct http_link *link = owner;
-    struct socket_watch **place = find_socket(link, fd);
+    struct curl_loop *curl_loop = owner;
+    struct socket_watch **place = find_socket(curl_loop, fd);
     if (wanted == CURL_POLL_REMOVE) {
         drop_socket(place);
         return 0;
     }
     if (!*place) {
         struct socket_watch *watch = memory_new(sizeof *watch);
-        *watch = (struct socket_watch){.link = link, .fd = fd};
-        if (uv_poll_init_socket(link->loop, &watch->poll, fd) < 0) {
+        *watch = (struct socket_watch){.curl_loop = curl_loop, .fd = fd};
+        if (uv_poll_init_socket(curl_loop->loop, &watch->poll, fd) < 0) {
             free(watch);
             return -1;
         }
@@ -170,11 +172,11 @@ static void on_timeout(void *owner)
 
 static int on_timer_change(CURLM *multi, long delay_ms, void *owner)
 {
-    struct http_link *link = owner;
+    struct curl_loop *curl_loop = owner;
     if (delay_ms < 0)
-        timer_stop(link->timer);
+        timer_stop(curl_loop->timer);
     else
-        timer_set(link->timer, (uint64_t)delay_ms, on_timeout);
+        timer_set(curl_loop->timer, (uint64_t)delay_ms, on_timeout);
     return 0;
 }
 
@@ -194,19 +196,21 @@ static int close_socket(void *owner, curl_socket_t fd)
     return close(fd);
 }
 
-struct http_link *http_link_new(uv_loop_t *loop, struct error *err)
+struct curl_loop *curl_loop_new(uv_loop_t *loop, struct error *err)
 {
     struct curl curl;
     if (load_curl(&curl, err) < 0)
         return NULL;
-    struct http_link *link = memory_new(sizeof *link);
-    *link = (struct http_link){
-        .curl = curl, .loop = loop, .multi = curl.multi_init(), .timer = timer_new(loop, link)};
-    curl.multi_setopt(link->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-    curl.multi_setopt(link->multi, CURLMOPT_SOCKETDATA, link);
-    curl.multi_setopt(link->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
-    curl.multi_setopt(link->multi, CURLMOPT_TIMERDATA, link);
-    return link;
+    struct curl_loop *curl_loop = memory_new(sizeof *curl_loop);
+    *curl_loop = (struct curl_loop){.curl = curl,
+                                    .loop = loop,
+                                    .multi = curl.multi_init(),
+                                    .timer = timer_new(loop, curl_loop)};
+    curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETDATA, curl_loop);
+    curl.multi_setopt(curl_loop->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
+    curl.multi_setopt(curl_loop->multi, CURLMOPT_TIMERDATA, curl_loop);
+    return curl_loop;
 }
 
 static int forbid_lookup(void *resolver, void *reserved, void *unused)
@@ -255,16 +259,19 @@ static bool follow_route(struct transfer *transfer, const struct http_route *rou
     return !curl->easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 }
 
-int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
+int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err)
 {
-    const struct curl *curl = &link->curl;
-    *transfer = (struct transfer){
-        .curl = curl, .easy = curl->easy_init(), .link = link, .moved = moved, .owner = owner};
+    const struct curl *curl = &curl_loop->curl;
+    *transfer = (struct transfer){.curl = curl,
+                                  .easy = curl->easy_init(),
+                                  .curl_loop = curl_loop,
+                                  .moved = moved,
+                                  .owner = owner};
     if (!transfer->easy)
         return fail(err, 0, "libcurl cannot start a request");
-    LIST_INSERT_HEAD(&link->transfers, transfer, others);
+    LIST_INSERT_HEAD(&curl_loop->transfers, transfer, link);
     curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
     curl->easy_setopt(transfer->easy, CURLOPT_URL, url);
     curl->easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
@@ -273,7 +280,7 @@ int transfer_begin(struct transfer *transfer, struct http_link *link, const char
     curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, link);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, curl_loop);
     curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
     curl->easy_setopt(transfer->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl->easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -282,7 +289,7 @@ int transfer_begin(struct transfer *transfer, struct http_link *link, const char
     curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     bool is_routed = follow_route(transfer, route);
-    if (is_routed && curl->multi_add_handle(link->multi, transfer->easy) == CURLM_OK)
+    if (is_routed && curl->multi_add_handle(curl_loop->multi, transfer->easy) == CURLM_OK)
         return 0;
     transfer_end(transfer);
     if (!is_routed)
@@ -290,35 +297,35 @@ int transfer_begin(struct transfer *transfer, struct http_link *link, const char
     return fail(err, 0, "libcurl cannot start a request");
 }
 
-void transfer_let_go(struct transfer *transfer)
+void transfer_stop_watching(struct transfer *transfer)
 {
     transfer->moved = NULL;
-    stop_watching(transfer->link);
+    stop_watching(transfer->curl_loop);
 }
 
 void transfer_end(struct transfer *transfer)
 {
-    struct http_link *link = transfer->link;
+    struct curl_loop *curl_loop = transfer->curl_loop;
     if (!transfer->easy)
         return;
-    if (link->next_to_tell == transfer)
-        link->next_to_tell = LIST_NEXT(transfer, others);
-    LIST_REMOVE(transfer, others);
-    link->curl.multi_remove_handle(link->multi, transfer->easy);
-    link->curl.easy_cleanup(transfer->easy);
-    link->curl.slist_free_all(transfer->addresses);
+    if (curl_loop->next_to_tell == transfer)
+        curl_loop->next_to_tell = LIST_NEXT(transfer, link);
+    LIST_REMOVE(transfer, link);
+    curl_loop->curl.multi_remove_handle(curl_loop->multi, transfer->easy);
+    curl_loop->curl.easy_cleanup(transfer->easy);
+    curl_loop->curl.slist_free_all(transfer->addresses);
     transfer->easy = NULL;
 }
 
-void http_link_free(struct http_link *link)
+void curl_loop_free(struct curl_loop *curl_loop)
 {
-    if (!link)
+    if (!curl_loop)
         return;
-    link->is_unwanted = true;
-    if (link->is_telling)
+    curl_loop->is_unwanted = true;
+    if (curl_loop->is_telling)
         return;
-    stop_watching(link);
-    link->curl.multi_cleanup(link->multi);
-    timer_free(link->timer);
-    free(link);
+    stop_watching(curl_loop);
+    curl_loop->curl.multi_cleanup(curl_loop->multi);
+    timer_free(curl_loop->timer);
+    free(curl_loop);
 }

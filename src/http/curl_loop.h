@@ -34,8 +34,8 @@ struct transfer {
     const char *failure; /* once it is done, unless it went well */
     bool was_unsent;     /* it failed before there was a connection to send on */
     /* Private. */
-    LIST_ENTRY(transfer) others;
-    struct http_link *link;
+    LIST_ENTRY(transfer) link;
+    struct curl_loop *curl_loop;
     struct curl_slist *addresses;
     int socket_errnum;
     char detail[CURL_ERROR_SIZE];
@@ -44,10 +44,10 @@ struct transfer {
 };
 
 /* Makes `easy`, for the caller to set further options on. It starts on the loop's next turn. */
-int transfer_begin(struct transfer *transfer, struct http_link *link, const char *url,
+int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err);
 /* For a link's only transfer: stops watching its sockets, so that the caller can. */
-void transfer_let_go(struct transfer *transfer);
+void transfer_stop_watching(struct transfer *transfer);
 /* Its connection is kept if it can serve another. Takes one that has not begun, or has ended. */
 void transfer_end(struct transfer *transfer);

@@ -32,7 +32,7 @@ struct mhd {
 
 struct exchange {
     struct http_exchange shown; /* first, so that one is the other */
-    LIST_ENTRY(exchange) others;
+    LIST_ENTRY(exchange) link;
     struct http_server *server;
     struct MHD_Connection *connection;
     struct MHD_Response *response;
@@ -43,7 +43,7 @@ struct exchange {
 };
 
 struct peer {
-    LIST_ENTRY(peer) others;
+    LIST_ENTRY(peer) link;
     int fd;
     bool has_ended;
 };
@@ -83,20 +83,20 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
     struct http_server *server = owner;
     struct peer *peer = *state;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        LIST_REMOVE(peer, others);
+        LIST_REMOVE(peer, link);
         free(peer);
         return;
     }
     peer = *state = memory_new(sizeof *peer);
     peer->fd = socket_of(server, connection);
-    LIST_INSERT_HEAD(&server->peers, peer, others);
+    LIST_INSERT_HEAD(&server->peers, peer, link);
 }
 
 /* libmicrohttpd waits for edges, and misses an end that came together with the last bytes.
  * Shutting down a side that has ended already makes a new edge. */
 static void point_out_ends(struct http_server *server)
 {
-    for (struct peer *peer = LIST_FIRST(&server->peers); peer; peer = LIST_NEXT(peer, others)) {
+    for (struct peer *peer = LIST_FIRST(&server->peers); peer; peer = LIST_NEXT(peer, link)) {
         if (!peer->has_ended && recv(peer->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0) {
             peer->has_ended = true;
             shutdown(peer->fd, SHUT_RD);
@@ -139,7 +139,7 @@ static void *on_target(void *owner, const char *target, struct MHD_Connection *c
         .server = owner,
         .connection = connection,
     };
-    LIST_INSERT_HEAD(&exchange->server->exchanges, exchange, others);
+    LIST_INSERT_HEAD(&exchange->server->exchanges, exchange, link);
     return exchange;
 }
 
@@ -224,7 +224,7 @@ static void exchange_free(struct exchange *exchange)
         exchange->server->client->done(&exchange->shown);
     if (exchange->response)
         exchange->server->mhd.destroy_response(exchange->response);
-    LIST_REMOVE(exchange, others);
+    LIST_REMOVE(exchange, link);
     free(exchange->shown.method);
     free(exchange->shown.target);
     strings_free(&exchange->shown.names);
@@ -296,15 +296,14 @@ void http_server_free(struct http_server *server)
         return;
     struct exchange *exchange, *next;
     /* It aborts if it is stopped with a connection suspended. */
-    for (exchange = LIST_FIRST(&server->exchanges); exchange;
-         exchange = LIST_NEXT(exchange, others))
+    for (exchange = LIST_FIRST(&server->exchanges); exchange; exchange = LIST_NEXT(exchange, link))
         resume(exchange);
     watch_free(server->watch);
     timer_free(server->timer);
     server->mhd.stop_daemon(server->daemon);
     /* It does not tell of a request whose head was cut short. */
     for (exchange = LIST_FIRST(&server->exchanges); exchange; exchange = next) {
-        next = LIST_NEXT(exchange, others);
+        next = LIST_NEXT(exchange, link);
         exchange_free(exchange);
     }
     free(server);

@@ -7,7 +7,7 @@
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* The value, if the line is that field. */
-static const char *field(const struct events *events, const char *start)
+static const char *field(const struct sse_parser *events, const char *start)
 {
     const char *line = buffer_data(&events->line);
     if (strncmp(line, start, strlen(start)) != 0)
@@ -16,7 +16,7 @@ static const char *field(const struct events *events, const char *start)
 }
 
 /* Returns whether the line was blank, and so ended an event with data. */
-static bool end_line(struct events *events)
+static bool end_line(struct sse_parser *events)
 {
     bool is_blank = !events->line.length;
     const char *id = field(events, "id:"), *retry = field(events, "retry:");
@@ -45,7 +45,7 @@ static struct span take_rest_of_line(struct span *bytes)
     return span_take(bytes, length);
 }
 
-static void add_to_line(struct events *events, struct span byte)
+static void add_to_line(struct sse_parser *events, struct span byte)
 {
     buffer_add(&events->line, byte);
     if (!events->has_begun && span_equals(buffer_span(&events->line), BYTE_ORDER_MARK)) {
@@ -55,7 +55,7 @@ static void add_to_line(struct events *events, struct span byte)
     events->is_in_data = span_equals(buffer_span(&events->line), "data:");
 }
 
-bool events_next(struct events *events, struct span *bytes)
+bool sse_parser_next(struct sse_parser *events, struct span *bytes)
 {
     while (bytes->length) {
         char byte = bytes->data[0];
@@ -76,7 +76,7 @@ bool events_next(struct events *events, struct span *bytes)
     return false;
 }
 
-void events_restart(struct events *events)
+void sse_parser_restart(struct sse_parser *events)
 {
     message_buffer_free(&events->data);
     buffer_free(&events->line);
@@ -84,8 +84,8 @@ void events_restart(struct events *events)
     events->has_begun = events->is_in_data = events->is_after_return = false;
 }
 
-void events_free(struct events *events)
+void sse_parser_free(struct sse_parser *events)
 {
-    events_restart(events);
+    sse_parser_restart(events);
     string_replace(&events->last_id, NULL);
 }

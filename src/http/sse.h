@@ -4,7 +4,7 @@
 #include "mcp/message_buffer.h"
 
 /* Set the limit of `data`, and leave the rest zero. */
-struct events {
+struct sse_parser {
     struct message_buffer data;
     char *last_id; /* NULL while no whole event has had one */
     uint64_t retry_ms;
@@ -16,7 +16,7 @@ struct events {
 
 /* Takes bytes up to the end of an event that has data, and returns whether it came to one. The
  * caller then opens `data`. */
-bool events_next(struct events *events, struct span *bytes);
+bool sse_parser_next(struct sse_parser *events, struct span *bytes);
 /* Forgets an event that was cut off, for a stream that goes on in another response. */
-void events_restart(struct events *events);
-void events_free(struct events *events);
+void sse_parser_restart(struct sse_parser *events);
+void sse_parser_free(struct sse_parser *events);

@@ -11,7 +11,7 @@
 
 struct http_stream {
     struct transfer transfer;
-    struct http_link *own_link;
+    struct curl_loop *own_link;
     struct curl_slist *headers;
     struct timer *resume;
     struct buffer unsent;
@@ -31,7 +31,7 @@ void http_stream_close(struct http_stream *stream)
     }
     if (stream->is_delivering)
         return;
-    http_link_free(stream->own_link);
+    curl_loop_free(stream->own_link);
     timer_free(stream->resume);
     buffer_free(&stream->unsent);
     buffer_free(&stream->response.headers);
@@ -184,14 +184,14 @@ struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_r
 {
     struct http_stream *stream = memory_new(sizeof *stream);
     *stream = (struct http_stream){
-        .own_link = request->link ? NULL : http_link_new(loop, err),
+        .own_link = request->curl_loop ? NULL : curl_loop_new(loop, err),
         .resume = timer_new(loop, stream),
         .client = client,
         .owner = owner,
     };
-    struct http_link *link = request->link ? request->link : stream->own_link;
-    if (!link || transfer_begin(&stream->transfer, link, request->url, &request->route, deliver,
-                                stream, err) < 0) {
+    struct curl_loop *curl_loop = request->curl_loop ? request->curl_loop : stream->own_link;
+    if (!curl_loop || transfer_begin(&stream->transfer, curl_loop, request->url, &request->route,
+                                     deliver, stream, err) < 0) {
         http_stream_close(stream);
         return NULL;
     }

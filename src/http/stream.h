@@ -17,10 +17,10 @@ struct http_route {
 };
 
 /* What any number of streams share: open connections, and the parsed certificates. */
-struct http_link;
-struct http_link *http_link_new(uv_loop_t *loop, struct error *err);
+struct curl_loop;
+struct curl_loop *curl_loop_new(uv_loop_t *loop, struct error *err);
 /* After its last stream has gone. Takes NULL. */
-void http_link_free(struct http_link *link);
+void curl_loop_free(struct curl_loop *curl_loop);
 
 /* All but `link` is copied. Only `method` and `url` must be set. */
 struct http_stream_request {
@@ -30,7 +30,7 @@ struct http_stream_request {
     bool streams_body;   /* it comes by http_stream_write instead, */
     int64_t body_length; /* and has this length, or HTTP_LENGTH_UNKNOWN */
     struct http_route route;
-    struct http_link *link;
+    struct curl_loop *curl_loop;
     bool may_be_repeated; /* though its method is one with effects */
 };
 

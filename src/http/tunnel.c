@@ -8,7 +8,7 @@
 #define READ_MAX 65536L
 
 struct http_tunnel {
-    struct http_link *link;
+    struct curl_loop *curl_loop;
     struct transfer transfer;
     curl_socket_t socket;
     tunnel_callback *opened;
@@ -21,7 +21,7 @@ static void on_moved(void *owner)
     struct transfer *transfer = &tunnel->transfer;
     if (!transfer->is_done)
         return;
-    transfer_let_go(transfer);
+    transfer_stop_watching(transfer);
     transfer->curl->easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &tunnel->socket);
     tunnel->opened(tunnel->owner, transfer->failure);
 }
@@ -32,10 +32,11 @@ struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t
 {
     scoped_string url = string_format("http://%s:%u", host, port);
     struct http_tunnel *tunnel = memory_new(sizeof *tunnel);
-    struct http_link *link = http_link_new(loop, err);
-    *tunnel = (struct http_tunnel){.link = link, .socket = -1, .opened = opened, .owner = owner};
+    struct curl_loop *curl_loop = curl_loop_new(loop, err);
+    *tunnel = (struct http_tunnel){
+        .curl_loop = curl_loop, .socket = -1, .opened = opened, .owner = owner};
     struct transfer *transfer = &tunnel->transfer;
-    if (!link || transfer_begin(transfer, link, url, route, on_moved, tunnel, err) < 0) {
+    if (!curl_loop || transfer_begin(transfer, curl_loop, url, route, on_moved, tunnel, err) < 0) {
         http_tunnel_free(tunnel);
         return NULL;
     }
@@ -50,7 +51,7 @@ void http_tunnel_free(struct http_tunnel *tunnel)
     if (!tunnel)
         return;
     transfer_end(&tunnel->transfer);
-    http_link_free(tunnel->link);
+    curl_loop_free(tunnel->curl_loop);
     free(tunnel);
 }
 

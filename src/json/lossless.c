@@ -53,7 +53,7 @@ static int32_t peek_escape(const struct scan *scan, size_t ahead)
 
 static bool needs_shield(uint32_t character)
 {
-    return character == 0 || character == SHIELD_CHARACTER ||
+    return character == 0 || character == LOSSLESS_CHARACTER ||
            (character >= 0xD800 && character <= 0xDFFF);
 }
 
@@ -81,9 +81,9 @@ static void scan_string(struct scan *scan)
     for (char next; (next = peek(scan, 0)) && next != '"';) {
         if (next == '\\')
             scan_escape(scan);
-        else if (next == SHIELD_MARK[0] && peek(scan, 1) == SHIELD_MARK[1] &&
-                 peek(scan, 2) == SHIELD_MARK[2])
-            replace_character(scan, SHIELD_MARK_LENGTH, SHIELD_CHARACTER);
+        else if (next == LOSSLESS_MARK[0] && peek(scan, 1) == LOSSLESS_MARK[1] &&
+                 peek(scan, 2) == LOSSLESS_MARK[2])
+            replace_character(scan, LOSSLESS_MARK_LENGTH, LOSSLESS_CHARACTER);
         else
             scan->at++;
     }
@@ -126,14 +126,14 @@ static void scan_number(struct scan *scan)
     if (peek(scan, 0) == ':' || (end == integer_end && digits <= SMALL_DIGITS_MAX))
         return;
     copy_until(scan, start, 0);
-    buffer_add_text(scan->out, "\"" SHIELD_NUMBER);
+    buffer_add_text(scan->out, "\"" LOSSLESS_NUMBER);
     copy_until(scan, end, 0);
     buffer_add_byte(scan->out, '"');
 }
 
-int shield_text(struct span text, struct buffer *shielded, struct error *err)
+int lossless_escape(struct span text, struct buffer *escaped, struct error *err)
 {
-    struct scan scan = {.text = text, .out = shielded};
+    struct scan scan = {.text = text, .out = escaped};
     long depth = 0, values = 0;
     if (text.length && memchr(text.data, '\0', text.length))
         return fail_config(err, 0, "JSON holds a raw NUL byte");
@@ -159,15 +159,15 @@ int shield_text(struct span text, struct buffer *shielded, struct error *err)
     return 0;
 }
 
-void shield_remove(struct span shielded, struct buffer *text)
+void lossless_unescape(struct span escaped, struct buffer *text)
 {
     const char *mark;
-    while ((mark = memmem(shielded.data, shielded.length, SHIELD_MARK, SHIELD_MARK_LENGTH))) {
-        struct span before = span_take(&shielded, (size_t)(mark - shielded.data));
-        span_take(&shielded, SHIELD_MARK_LENGTH);
+    while ((mark = memmem(escaped.data, escaped.length, LOSSLESS_MARK, LOSSLESS_MARK_LENGTH))) {
+        struct span before = span_take(&escaped, (size_t)(mark - escaped.data));
+        span_take(&escaped, LOSSLESS_MARK_LENGTH);
         struct span number;
-        if (before.length && shielded.length && shielded.data[0] == '#' &&
-            span_split(&shielded, '"', &number)) {
+        if (before.length && escaped.length && escaped.data[0] == '#' &&
+            span_split(&escaped, '"', &number)) {
             before.length--; /* the opening quote */
             span_take(&number, 1);
             buffer_add(text, before);
@@ -177,13 +177,13 @@ void shield_remove(struct span shielded, struct buffer *text)
             buffer_add_text(text, "\\u");
         }
     }
-    buffer_add(text, shielded);
+    buffer_add(text, escaped);
 }
 
 void lossless_add_character(struct buffer *content, uint32_t character)
 {
     if (needs_shield(character))
-        buffer_add_format(content, SHIELD_MARK "%04x", character);
+        buffer_add_format(content, LOSSLESS_MARK "%04x", character);
     else
         text_add_character(content, character);
 }
@@ -191,7 +191,7 @@ void lossless_add_character(struct buffer *content, uint32_t character)
 uint32_t lossless_next_character(struct span *content)
 {
     int32_t character = text_next(content);
-    if (character == SHIELD_CHARACTER)
+    if (character == LOSSLESS_CHARACTER)
         character = parse_hex4(span_take(content, 4));
     return character < 0 ? TEXT_REPLACEMENT : (uint32_t)character;
 }

@@ -12,7 +12,7 @@
 #define BYTES_MAX 0x1p50
 #define SECONDS_MAX (366.0 * 24 * 3600)
 
-void read_complain(const json_t *value, const char *wanted, struct error *err)
+void read_set_error(const json_t *value, const char *wanted, struct error *err)
 {
     scoped_string given = value_preview(value);
     error_set(err, ERROR_CONFIG, 0, "%s is not %s", given, wanted);
@@ -79,7 +79,7 @@ char *read_name(const json_t *value, struct error *err)
     if (name && name[0])
         return name;
     free(name);
-    read_complain(value, "a name or path", err);
+    read_set_error(value, "a name or path", err);
     return NULL;
 }
 

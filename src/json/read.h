@@ -33,5 +33,5 @@ struct typed_key {
 int read_shape(const json_t *object, const struct typed_key *typed, const char *const *others,
                struct error *err);
 /* Says that `value` is not `wanted`. */
-void read_complain(const json_t *value, const char *wanted, struct error *err);
-#define read_refuse(value, wanted, err) (read_complain(value, wanted, err), -1)
+void read_set_error(const json_t *value, const char *wanted, struct error *err);
+#define read_refuse(value, wanted, err) (read_set_error(value, wanted, err), -1)

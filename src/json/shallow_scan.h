@@ -5,12 +5,12 @@
 #include "json/value.h"
 
 /* All zeros to begin with. Its memory is bounded. */
-struct outline {
+struct shallow_scan {
     struct buffer text, string;
     size_t depth;
     bool is_in_string, is_escaped;
 };
 
-void outline_add(struct outline *outline, struct span bytes);
+void shallow_scan_add(struct shallow_scan *scan, struct span bytes);
 /* Returns NULL if even the top level is malformed. Leaves the outline empty. */
-json_t *outline_finish(struct outline *outline);
+json_t *shallow_scan_finish(struct shallow_scan *scan);

@@ -12,15 +12,15 @@
 
 json_t *value_parse(struct span text, struct error *err)
 {
-    scoped_buffer shielded = {0};
-    if (shield_text(text, &shielded, err) < 0)
+    scoped_buffer escaped = {0};
+    if (lossless_escape(text, &escaped, err) < 0)
         return NULL;
     json_error_t problem;
-    json_t *value = json_loadb(buffer_data(&shielded), shielded.length,
+    json_t *value = json_loadb(buffer_data(&escaped), escaped.length,
                                JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     if (!value) {
         scoped_buffer reason = {0};
-        shield_remove(span_of(problem.text), &reason);
+        lossless_unescape(span_of(problem.text), &reason);
         error_set(err, ERROR_CONFIG, 0, "malformed JSON on line %d: %s", problem.line,
                   buffer_data(&reason));
     }
@@ -35,11 +35,11 @@ static int collect(const char *bytes, size_t length, void *buffer)
 
 void value_dump(const json_t *value, struct buffer *out)
 {
-    scoped_buffer shielded = {0};
+    scoped_buffer escaped = {0};
     size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15);
-    if (json_dump_callback(value ? value : json_null(), collect, &shielded, flags) < 0)
+    if (json_dump_callback(value ? value : json_null(), collect, &escaped, flags) < 0)
         abort(); /* only memory can be lacking */
-    shield_remove(buffer_span(&shielded), out);
+    lossless_unescape(buffer_span(&escaped), out);
 }
 
 void value_dump_line(const json_t *value, struct buffer *out)
@@ -66,8 +66,8 @@ char *value_preview(const json_t *value)
 static const char *number_text(const json_t *value)
 {
     const char *text = json_string_value(value);
-    size_t length = strlen(SHIELD_NUMBER);
-    return text && strncmp(text, SHIELD_NUMBER, length) == 0 ? text + length : NULL;
+    size_t length = strlen(LOSSLESS_NUMBER);
+    return text && strncmp(text, LOSSLESS_NUMBER, length) == 0 ? text + length : NULL;
 }
 
 enum value_type value_type(const json_t *value)
@@ -132,12 +132,12 @@ const char *value_text(const json_t *value)
 void value_add_text(const json_t *value, struct buffer *out)
 {
     const char *rest = value_text(value);
-    for (const char *mark; (mark = strstr(rest, SHIELD_MARK));) {
-        struct span shielded = {mark, strnlen(mark, SHIELD_MARK_LENGTH + 4)};
-        uint32_t character = lossless_next_character(&shielded);
+    for (const char *mark; (mark = strstr(rest, LOSSLESS_MARK));) {
+        struct span escaped = {mark, strnlen(mark, LOSSLESS_MARK_LENGTH + 4)};
+        uint32_t character = lossless_next_character(&escaped);
         buffer_add(out, (struct span){rest, (size_t)(mark - rest)});
         text_add_character(out, character >> 11 == 0xD800 >> 11 ? TEXT_REPLACEMENT : character);
-        rest = shielded.data;
+        rest = escaped.data;
     }
     buffer_add_text(out, rest);
 }

@@ -44,12 +44,12 @@ void defer(uv_loop_t *loop, struct deferred *deferred, void (*callback)(void *ow
     }
     defer_cancel(deferred);
     *deferred = (struct deferred){.queue = queue, .callback = callback, .owner = owner};
-    TAILQ_INSERT_TAIL(&queue->pending, deferred, others);
+    TAILQ_INSERT_TAIL(&queue->pending, deferred, link);
 }
 
 void defer_cancel(struct deferred *deferred)
 {
     if (deferred->queue)
-        TAILQ_REMOVE(&deferred->queue->pending, deferred, others);
+        TAILQ_REMOVE(&deferred->queue->pending, deferred, link);
     deferred->queue = NULL;
 }

@@ -7,7 +7,7 @@
 
 /* Kept in its owner's state. All zeros is one that is not pending. */
 struct deferred {
-    TAILQ_ENTRY(deferred) others;
+    TAILQ_ENTRY(deferred) link;
     struct deferred_queue *queue; /* NULL unless it is pending */
     void (*callback)(void *owner);
     void *owner;

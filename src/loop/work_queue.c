@@ -8,42 +8,42 @@
 #define QUICK_BYTES_MAX (64 * KIB)
 #define QUICK_CPU_MS 20
 
-static void start_next(struct work_queue *serial);
+static void start_next(struct work_queue *queue);
 
 static void run_chore(uv_work_t *work)
 {
-    const struct work_item *chore = ((struct work_queue *)work->data)->running;
-    chore->run(chore->owner);
+    const struct work_item *item = ((struct work_queue *)work->data)->running;
+    item->run(item->owner);
 }
 
 static void on_ran(uv_work_t *work, int status)
 {
-    struct work_queue *serial = work->data;
-    const struct work_item *chore = serial->running;
-    serial->running = NULL;
-    chore->done(chore->owner);
-    start_next(serial);
+    struct work_queue *queue = work->data;
+    const struct work_item *item = queue->running;
+    queue->running = NULL;
+    item->done(item->owner);
+    start_next(queue);
 }
 
-static void start_next(struct work_queue *serial)
+static void start_next(struct work_queue *queue)
 {
-    if (serial->running || TAILQ_EMPTY(&serial->waiting))
+    if (queue->running || TAILQ_EMPTY(&queue->waiting))
         return;
-    serial->running = TAILQ_FIRST(&serial->waiting);
-    TAILQ_REMOVE(&serial->waiting, serial->running, others);
-    thread_queue_work(serial->loop, &serial->work, true, run_chore, on_ran);
+    queue->running = TAILQ_FIRST(&queue->waiting);
+    TAILQ_REMOVE(&queue->waiting, queue->running, link);
+    thread_queue_work(queue->loop, &queue->work, true, run_chore, on_ran);
 }
 
-void work_queue_init(struct work_queue *serial, uv_loop_t *loop)
+void work_queue_init(struct work_queue *queue, uv_loop_t *loop)
 {
-    *serial = (struct work_queue){.loop = loop, .work.data = serial};
-    TAILQ_INIT(&serial->waiting);
+    *queue = (struct work_queue){.loop = loop, .work.data = queue};
+    TAILQ_INIT(&queue->waiting);
 }
 
-void work_queue_add(struct work_queue *serial, struct work_item *chore)
+void work_queue_add(struct work_queue *queue, struct work_item *item)
 {
-    TAILQ_INSERT_TAIL(&serial->waiting, chore, others);
-    start_next(serial);
+    TAILQ_INSERT_TAIL(&queue->waiting, item, link);
+    start_next(queue);
 }
 
 static int64_t thread_cpu_ms(void)
@@ -53,20 +53,20 @@ static int64_t thread_cpu_ms(void)
     return used.tv_sec * 1000 + used.tv_nsec / 1000000;
 }
 
-bool work_queue_run_if_quick(const struct work_item *chore, uint64_t size, bool *has_been_slow)
+bool work_queue_run_if_quick(const struct work_item *item, uint64_t size, bool *has_been_slow)
 {
     if (size > QUICK_BYTES_MAX || *has_been_slow)
         return false;
     int64_t began_ms = thread_cpu_ms();
-    chore->run(chore->owner);
+    item->run(item->owner);
     *has_been_slow = thread_cpu_ms() - began_ms > QUICK_CPU_MS;
     return true;
 }
 
-bool work_queue_withdraw(struct work_queue *serial, struct work_item *chore)
+bool work_queue_withdraw(struct work_queue *queue, struct work_item *item)
 {
-    if (serial->running == chore)
+    if (queue->running == item)
         return false;
-    TAILQ_REMOVE(&serial->waiting, chore, others);
+    TAILQ_REMOVE(&queue->waiting, item, link);
     return true;
 }

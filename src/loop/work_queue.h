@@ -10,7 +10,7 @@ struct work_item {
     void (*run)(void *owner);  /* on the other thread */
     void (*done)(void *owner); /* on the loop's */
     void *owner;
-    TAILQ_ENTRY(work_item) others;
+    TAILQ_ENTRY(work_item) link;
 };
 
 struct work_queue {
@@ -20,12 +20,12 @@ struct work_queue {
     TAILQ_HEAD(, work_item) waiting;
 };
 
-void work_queue_init(struct work_queue *serial, uv_loop_t *loop);
+void work_queue_init(struct work_queue *queue, uv_loop_t *loop);
 /* `chore` is borrowed until it is done or withdrawn. */
-void work_queue_add(struct work_queue *serial, struct work_item *chore);
+void work_queue_add(struct work_queue *queue, struct work_item *item);
 /* Runs a chore on `size` bytes of input here, if that is likely to be quick, and returns whether it
  * did. Its `done` is not called. One that proves slow sets `*has_been_slow`, and from then on none
  * is likely to be quick: a short input can take long against a schema's pattern. */
-bool work_queue_run_if_quick(const struct work_item *chore, uint64_t size, bool *has_been_slow);
+bool work_queue_run_if_quick(const struct work_item *item, uint64_t size, bool *has_been_slow);
 /* Returns false if it has begun, and so will still be done. */
-bool work_queue_withdraw(struct work_queue *serial, struct work_item *chore);
+bool work_queue_withdraw(struct work_queue *queue, struct work_item *item);

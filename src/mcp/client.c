@@ -11,10 +11,10 @@
 
 static void dispatch(void *owner);
 
-static char *sentence(const struct client *client, const char *what, struct span complaint)
+static char *sentence(const struct client *client, const char *what, struct span stderr_tail)
 {
     return string_format("the MCP server '%s' %s%s%.*s", client->endpoint.name, what,
-                         complaint.length ? ": " : "", (int)complaint.length, complaint.data);
+                         stderr_tail.length ? ": " : "", (int)stderr_tail.length, stderr_tail.data);
 }
 
 static void warn(void *owner, const char *what)
@@ -37,14 +37,14 @@ static void settle(struct client *client)
 static void enqueue(struct client_call *call)
 {
     call->is_unsent = true;
-    TAILQ_INSERT_TAIL(&call->client->unsent, call, others);
+    TAILQ_INSERT_TAIL(&call->client->unsent, call, link);
     timer_set(call->client->dispatcher, 0, dispatch);
 }
 
 static void dequeue(struct client_call *call)
 {
     if (call->is_unsent)
-        TAILQ_REMOVE(&call->client->unsent, call, others);
+        TAILQ_REMOVE(&call->client->unsent, call, link);
     call->is_unsent = false;
 }
 
@@ -97,7 +97,7 @@ static void take_result(struct client_call *call, const json_t *result)
     }
 }
 
-static void go_down(struct client *client, const char *why, struct span complaint);
+static void go_down(struct client *client, const char *why, struct span stderr_tail);
 
 static void on_session_over(void *owner)
 {
@@ -275,10 +275,10 @@ static void disconnect(struct client *client, const char *why)
     connection_close(&client->connection, why);
 }
 
-static void go_down(struct client *client, const char *why, struct span complaint)
+static void go_down(struct client *client, const char *why, struct span stderr_tail)
 {
     bool was_starting = client->state == CLIENT_STARTING;
-    scoped_string message = sentence(client, why, complaint);
+    scoped_string message = sentence(client, why, stderr_tail);
     disconnect(client, why);
     if (client->tools)
         client->tells->warn(client->owner, message);
@@ -331,11 +331,11 @@ static void start(void *owner)
     handshake_start(&client->handshake, client->loop, &client->connection, client->skips_probe);
 }
 
-static void on_lost(void *owner, const char *why, struct span complaint)
+static void on_lost(void *owner, const char *why, struct span stderr_tail)
 {
     struct client *client = owner;
     if (client->state != CLIENT_STARTING || client->skips_probe) {
-        go_down(client, why, complaint);
+        go_down(client, why, stderr_tail);
         return;
     }
     disconnect(client, why);

@@ -44,7 +44,7 @@ struct client_call {
     void (*done)(void *owner, enum tool_outcome outcome, struct span answer);
     void *owner;
     /* Private. */
-    TAILQ_ENTRY(client_call) others;
+    TAILQ_ENTRY(client_call) link;
     struct client *client;
     struct request request;
     struct timer *timer; /* NULL unless it is under way */

@@ -3,17 +3,18 @@
 #include "mcp/failure.h"
 #include "mcp/protocol.h"
 
-static int send_message(struct connection *connection, struct envelope envelope, struct error *err)
+static int send_message(struct connection *connection, struct outgoing_message outgoing,
+                        struct error *err)
 {
-    envelope.revision = connection->revision;
-    return connection->transport->ops->send(connection->transport, &envelope, err);
+    outgoing.revision = connection->revision;
+    return connection->transport->ops->send(connection->transport, &outgoing, err);
 }
 
 /* Takes ownership of `message`. */
 static void send_unanswered(struct connection *connection, json_t *message)
 {
     struct error unused;
-    send_message(connection, (struct envelope){.message = message}, &unused);
+    send_message(connection, (struct outgoing_message){.message = message}, &unused);
     json_decref(message);
 }
 
@@ -32,12 +33,12 @@ int connection_ask(struct connection *connection, struct request *request, const
                                       MCP_META "clientCapabilities"));
     request->id = ++connection->last_id;
     scoped_json message = mcp_request(json_integer(request->id), method, params);
-    struct envelope envelope = {message, .schema = request->schema,
-                                .has_effects = request->has_effects};
-    if (send_message(connection, envelope, err) < 0)
+    struct outgoing_message outgoing = {message, .schema = request->schema,
+                                        .has_effects = request->has_effects};
+    if (send_message(connection, outgoing, err) < 0)
         return -1;
     request->connection = connection;
-    LIST_INSERT_HEAD(&connection->requests, request, others);
+    LIST_INSERT_HEAD(&connection->requests, request, link);
     return 0;
 }
 
@@ -49,7 +50,7 @@ bool connection_is_idle(const struct connection *connection)
 void request_forget(struct request *request)
 {
     if (request->connection)
-        LIST_REMOVE(request, others);
+        LIST_REMOVE(request, link);
     request->connection = NULL;
 }
 
@@ -65,7 +66,7 @@ static void settle(struct connection *connection, json_int_t id, const struct an
 {
     struct request *request = LIST_FIRST(&connection->requests);
     while (request && request->id != id)
-        request = LIST_NEXT(request, others);
+        request = LIST_NEXT(request, link);
     if (!request)
         return;
     request_forget(request);
@@ -126,15 +127,15 @@ static void on_received(void *owner, json_t *message, const struct error *damage
         take_cancellation(connection, json_object_get(message, "params"));
 }
 
-static void on_unanswered(void *owner, json_int_t id, enum fate fate, const char *why)
+static void on_unanswered(void *owner, json_int_t id, enum request_fate fate, const char *why)
 {
     settle(owner, id, &(struct answer){.fate = fate, .why = why});
 }
 
-static void on_lost(void *owner, const char *why, struct span complaint)
+static void on_lost(void *owner, const char *why, struct span stderr_tail)
 {
     struct connection *connection = owner;
-    connection->lost(connection->owner, why, complaint);
+    connection->lost(connection->owner, why, stderr_tail);
 }
 
 /* From now on a change could be missed. */

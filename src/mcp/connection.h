@@ -7,7 +7,7 @@
 
 struct answer {
     json_t *result; /* or else: */
-    enum fate fate;
+    enum request_fate fate;
     const char *why;     /* with the server as its subject */
     const json_t *error; /* the server's own, if it sent one */
 };
@@ -15,10 +15,11 @@ struct answer {
 struct request {
     void (*done)(void *owner, const struct answer *answer);
     void *owner;
-    const json_t *schema; /* as in struct envelope, and needed only while it is being sent */
+    const json_t
+        *schema; /* as in struct outgoing_message, and needed only while it is being sent */
     bool has_effects;
     /* Private. */
-    LIST_ENTRY(request) others;
+    LIST_ENTRY(request) link;
     struct connection *connection; /* NULL unless it awaits its answer */
     json_int_t id;
 };
@@ -27,7 +28,7 @@ struct request {
 struct connection {
     void (*tools_changed)(void *owner);
     /* The owner then closes it. */
-    void (*lost)(void *owner, const char *why, struct span complaint);
+    void (*lost)(void *owner, const char *why, struct span stderr_tail);
     void *owner;
     const char *revision; /* that requests are sent in, or NULL */
     uint64_t answers;     /* how many have come */

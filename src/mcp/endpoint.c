@@ -84,7 +84,7 @@ static int check_transport(const json_t *entry, const char *key, bool has_url, s
         fits |= has_url && value_is(given, by_url[i]);
     if (fits)
         return 0;
-    read_complain(
+    read_set_error(
         given, has_url ? "\"http\", which a url takes" : "\"stdio\", which a command takes", err);
     if (value_is(given, "sse"))
         error_append(err, "; the old HTTP+SSE transport is not spoken");

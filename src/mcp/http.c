@@ -21,19 +21,19 @@
 
 /* One HTTP request. */
 struct trip {
-    TAILQ_ENTRY(trip) others;
+    TAILQ_ENTRY(trip) link;
     struct http *http;
     const char *method;
     struct strings headers;
     struct buffer body;
     json_int_t id; /* of the request that awaits its answer, or 0 */
     bool may_be_repeated, has_session, is_over;
-    struct http_link *link;
+    struct curl_loop *curl_loop;
     struct http_stream *stream;
     struct timer *timer;
     long status;
     bool has_events;
-    struct events events; /* its data takes a plain body too */
+    struct sse_parser events; /* its data takes a plain body too */
 };
 
 struct http {
@@ -46,7 +46,7 @@ struct http {
     size_t trip_count;
     struct trip *listening;
     struct trip *barrier; /* what must arrive before anything else is sent */
-    struct http_link *spare_links[SPARE_LINKS_MAX];
+    struct curl_loop *spare_links[SPARE_LINKS_MAX];
     size_t spare_count;
 };
 
@@ -55,7 +55,7 @@ static void depart(void *owner);
 static void http_free(struct http *http)
 {
     while (http->spare_count)
-        http_link_free(http->spare_links[--http->spare_count]);
+        curl_loop_free(http->spare_links[--http->spare_count]);
     free(http->session);
     free(http);
 }
@@ -64,14 +64,14 @@ static void trip_free(void *owner)
 {
     struct trip *trip = owner;
     struct http *http = trip->http;
-    if (trip->link && http->spare_count < SPARE_LINKS_MAX)
-        http->spare_links[http->spare_count++] = trip->link;
+    if (trip->curl_loop && http->spare_count < SPARE_LINKS_MAX)
+        http->spare_links[http->spare_count++] = trip->curl_loop;
     else
-        http_link_free(trip->link);
-    TAILQ_REMOVE(&http->trips, trip, others);
+        curl_loop_free(trip->curl_loop);
+    TAILQ_REMOVE(&http->trips, trip, link);
     strings_free(&trip->headers);
     buffer_free(&trip->body);
-    events_free(&trip->events);
+    sse_parser_free(&trip->events);
     timer_free(trip->timer);
     free(trip);
     if (!--http->trip_count && !http->transport.client)
@@ -80,7 +80,7 @@ static void trip_free(void *owner)
 
 static void lift_barrier(struct http *http)
 {
-    for (struct trip *trip = http->barrier; (trip = TAILQ_NEXT(trip, others));) {
+    for (struct trip *trip = http->barrier; (trip = TAILQ_NEXT(trip, link));) {
         if (!trip->is_over)
             timer_set(trip->timer, 0, depart);
     }
@@ -103,7 +103,7 @@ static void trip_end(void *owner)
         lift_barrier(http);
 }
 
-static void trip_fail(struct trip *trip, enum fate fate, const char *why)
+static void trip_fail(struct trip *trip, enum request_fate fate, const char *why)
 {
     const struct transport *transport = &trip->http->transport;
     trip_end(trip);
@@ -162,7 +162,7 @@ static void take_message(void *owner, json_t *message, const struct error *damag
 
 static void deliver(struct trip *trip)
 {
-    message_buffer_hand_out(&trip->events.data, take_message, trip);
+    message_buffer_dispatch(&trip->events.data, take_message, trip);
 }
 
 static void on_head(void *owner, const struct http_response *response)
@@ -183,7 +183,7 @@ static void on_data(void *owner, struct span bytes)
     struct trip *trip = owner;
     if (!trip->has_events)
         message_buffer_add(&trip->events.data, bytes);
-    while (trip->has_events && !trip->is_over && events_next(&trip->events, &bytes))
+    while (trip->has_events && !trip->is_over && sse_parser_next(&trip->events, &bytes))
         deliver(trip);
 }
 
@@ -209,7 +209,7 @@ static void resume_later(struct trip *trip)
     strings_add(&trip->headers, string_format("Last-Event-ID: %s", trip->events.last_id));
     trip->method = "GET";
     trip->status = 0;
-    events_restart(&trip->events);
+    sse_parser_restart(&trip->events);
     timer_set(trip->timer, MAX(trip->events.retry_ms, RETRY_MS_LEAST), depart);
 }
 
@@ -249,16 +249,16 @@ static int open_stream(struct trip *trip, struct error *err)
         .head = on_head, .data = on_data, .done = on_done};
     struct http *http = trip->http;
     /* The others get a new connection anyway, which would only add to a spare link's. */
-    if (!trip->link && trip->may_be_repeated && http->spare_count)
-        trip->link = http->spare_links[--http->spare_count];
-    if (!trip->link && !(trip->link = http_link_new(http->loop, err)))
+    if (!trip->curl_loop && trip->may_be_repeated && http->spare_count)
+        trip->curl_loop = http->spare_links[--http->spare_count];
+    if (!trip->curl_loop && !(trip->curl_loop = curl_loop_new(http->loop, err)))
         return -1;
     struct http_stream_request request = {
         .method = trip->method,
         .url = http->endpoint->url,
         .headers = &trip->headers,
         .body = buffer_span(&trip->body),
-        .link = trip->link,
+        .curl_loop = trip->curl_loop,
         .may_be_repeated = trip->may_be_repeated,
     };
     trip->stream = http_stream_open(http->loop, &request, &client, trip, err);
@@ -288,28 +288,28 @@ static struct trip *trip_new(struct http *http, const char *method, const char *
         .events.data.limit = TOOL_VALUE_MAX,
     };
     add_common_headers(trip, revision);
-    TAILQ_INSERT_TAIL(&http->trips, trip, others);
+    TAILQ_INSERT_TAIL(&http->trips, trip, link);
     http->trip_count++;
     if (!http->barrier)
         timer_set(trip->timer, 0, depart);
     return trip;
 }
 
-static int http_send(struct transport *transport, const struct envelope *envelope,
+static int http_send(struct transport *transport, const struct outgoing_message *outgoing,
                      struct error *err)
 {
     struct http *http = (struct http *)transport;
-    const json_t *message = envelope->message, *method = json_object_get(message, "method");
+    const json_t *message = outgoing->message, *method = json_object_get(message, "method");
     if (http->trip_count >= TRIPS_MAX)
         return fail(err, 0, "has %d requests under way, which is the limit", TRIPS_MAX);
-    http->revision = envelope->revision;
-    struct trip *trip = trip_new(http, "POST", envelope->revision);
+    http->revision = outgoing->revision;
+    struct trip *trip = trip_new(http, "POST", outgoing->revision);
     trip->id = method ? json_integer_value(json_object_get(message, "id")) : 0;
-    trip->may_be_repeated = !envelope->has_effects;
+    trip->may_be_repeated = !outgoing->has_effects;
     value_dump(message, &trip->body);
     strings_add(&trip->headers, string_copy("Content-Type: application/json"));
-    if (method && mcp_is_modern(envelope->revision))
-        headers_add_mirrors(message, envelope->schema, &trip->headers);
+    if (method && mcp_is_modern(outgoing->revision))
+        headers_add_mirrors(message, outgoing->schema, &trip->headers);
     if (value_is(method, "notifications/initialized"))
         http->barrier = trip;
     return 0;
@@ -320,13 +320,14 @@ static void http_withdraw(struct transport *transport, json_int_t id)
     struct http *http = (struct http *)transport;
     struct trip *trip = TAILQ_FIRST(&http->trips);
     while (trip && trip->id != id)
-        trip = TAILQ_NEXT(trip, others);
+        trip = TAILQ_NEXT(trip, link);
     if (trip)
         trip_end(trip);
     struct error unused;
     scoped_json message = mcp_cancellation(json_integer(id));
     if (!mcp_is_modern(http->revision))
-        http_send(transport, &(struct envelope){message, .revision = http->revision}, &unused);
+        http_send(transport, &(struct outgoing_message){message, .revision = http->revision},
+                  &unused);
 }
 
 static void http_listen(struct transport *transport)
@@ -350,7 +351,7 @@ static void http_close(struct transport *transport)
 {
     struct http *http = (struct http *)transport;
     transport->client = NULL;
-    for (struct trip *trip = TAILQ_FIRST(&http->trips); trip; trip = TAILQ_NEXT(trip, others))
+    for (struct trip *trip = TAILQ_FIRST(&http->trips); trip; trip = TAILQ_NEXT(trip, link))
         trip_end(trip);
     /* At once, while the endpoint is still there. */
     if (http->session)

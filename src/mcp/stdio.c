@@ -81,7 +81,7 @@ static void on_output(void *owner, struct span bytes)
     while (transport->client && bytes.length) {
         skip_noise(stdio, &bytes);
         if (message_buffer_add_line(&stdio->parcel, &bytes))
-            message_buffer_hand_out(&stdio->parcel, take_message, &stdio->transport);
+            message_buffer_dispatch(&stdio->parcel, take_message, &stdio->transport);
     }
 }
 
@@ -95,7 +95,7 @@ static void on_ended(void *owner, const struct subprocess_exit *ending)
                             ? string_format("was killed by signal %d", WTERMSIG(ending->status))
                             : string_format("exited with %d", WEXITSTATUS(ending->status));
     if (transport->client)
-        transport->client->lost(transport->owner, why, ending->complaint);
+        transport->client->lost(transport->owner, why, ending->stderr_tail);
     else
         stdio_free(stdio);
 }
@@ -114,14 +114,14 @@ static struct transport *stdio_open(uv_loop_t *loop, const struct endpoint *endp
     return NULL;
 }
 
-static int stdio_send(struct transport *transport, const struct envelope *envelope,
+static int stdio_send(struct transport *transport, const struct outgoing_message *outgoing,
                       struct error *err)
 {
     struct stdio *stdio = (struct stdio *)transport;
     if (!stdio->child || subprocess_unread(stdio->child) > UNREAD_MAX)
         return fail(err, 0, "does not read what it is sent");
     scoped_buffer line = {0};
-    value_dump(envelope->message, &line);
+    value_dump(outgoing->message, &line);
     subprocess_write_line(stdio->child, buffer_span(&line));
     return 0;
 }
@@ -130,7 +130,7 @@ static void stdio_withdraw(struct transport *transport, json_int_t id)
 {
     struct error unused;
     scoped_json message = mcp_cancellation(json_integer(id));
-    stdio_send(transport, &(struct envelope){.message = message}, &unused);
+    stdio_send(transport, &(struct outgoing_message){.message = message}, &unused);
 }
 
 static void stdio_listen(struct transport *transport)

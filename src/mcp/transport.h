@@ -4,7 +4,7 @@
 #include "mcp/endpoint.h"
 
 /* What a transport knows of a request that will get no answer. */
-enum fate {
+enum request_fate {
     FATE_UNKNOWN,
     FATE_REFUSED, /* it was not carried out */
     FATE_MISSED,  /* the same, and a new connection may do better */
@@ -15,12 +15,12 @@ enum fate {
 struct transport_client {
     /* With `damage`, the message is only an outline, or NULL. */
     void (*received)(void *owner, json_t *message, const struct error *damage);
-    void (*unanswered)(void *owner, json_int_t id, enum fate fate, const char *why);
+    void (*unanswered)(void *owner, json_int_t id, enum request_fate fate, const char *why);
     /* `complaint` is the end of the server's standard error, and is not for programs to see. */
-    void (*lost)(void *owner, const char *why, struct span complaint);
+    void (*lost)(void *owner, const char *why, struct span stderr_tail);
 };
 
-struct envelope {
+struct outgoing_message {
     const json_t *message;
     const char *revision; /* NULL until one is chosen */
     const json_t *schema; /* of the tool that it calls */
@@ -37,7 +37,8 @@ struct transport {
 struct transport_ops {
     /* `endpoint` lasts until the transport is closed. */
     struct transport *(*open)(uv_loop_t *loop, const struct endpoint *endpoint, struct error *err);
-    int (*send)(struct transport *transport, const struct envelope *envelope, struct error *err);
+    int (*send)(struct transport *transport, const struct outgoing_message *outgoing,
+                struct error *err);
     /* Tells the server that the answer is not wanted any more. */
     void (*withdraw)(struct transport *transport, json_int_t id);
     /* Before MCP_MODERN: makes sure that the server has a way to send notifications. */

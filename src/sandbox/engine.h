@@ -8,7 +8,7 @@ struct engine {
     uv_loop_t loop;
     struct work_queue reader;   /* of the programs' costly requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
-    struct pool_manager *stock; /* NULL unless a front has opened it */
+    struct pool_manager *pools; /* NULL unless a front has opened it */
 };
 
 int engine_init(struct engine *engine, struct error *err);

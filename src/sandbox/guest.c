@@ -111,12 +111,12 @@ static void start_instance(uv_work_t *work)
         return;
     const struct backend *backend = guest->backend;
     struct error *err = &guest->failure;
-    if (guest->is_from_stock)
-        order_fill(&guest->order, err);
+    if (guest->is_from_pool)
+        pool_checkout_fill(&guest->checkout, err);
     else
-        guest->order.instance = backend_check_fd_shortage(
+        guest->checkout.instance = backend_check_fd_shortage(
             backend, backend->start(guest->host, &guest->options->spec, err), err);
-    guest->instance = guest->order.instance;
+    guest->instance = guest->checkout.instance;
 }
 
 static void start_network(struct guest *guest)
@@ -124,7 +124,7 @@ static void start_network(struct guest *guest)
     const struct network_settings *settings = &guest->options->network;
     json_object_set_new(guest->instance->layers, "network",
                         json_string(network_mode_name(network_mode_of(settings))));
-    guest->lacks_certificates = egress_shares_trust(settings);
+    guest->lacks_certificates = egress_needs_certificates(settings);
     mux_control(&guest->mux, FRAME_NETWORK, (struct span){0});
 }
 
@@ -133,8 +133,8 @@ static void on_started(uv_work_t *work, int status)
     static const struct mux_ops ops = {on_opened, on_control, on_wrote};
     struct guest *guest = work->data;
     struct instance *instance = guest->instance;
-    if (guest->is_from_stock)
-        order_close(&guest->order);
+    if (guest->is_from_pool)
+        pool_checkout_close(&guest->checkout);
     if (instance) {
         writer_init(&guest->writer, guest->loop, instance->to_guest, listen_if_room, guest);
         mux_init(&guest->mux, MUX_ENGINE, &guest->writer.queue, &ops, guest);
@@ -152,7 +152,7 @@ static void on_ready_at_once(void *owner)
 {
     struct guest *guest = owner;
     timer_free(guest->at_once);
-    guest->instance = guest->order.instance;
+    guest->instance = guest->checkout.instance;
     on_started(&guest->work, 0);
 }
 
@@ -175,9 +175,9 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
     guest->owner = owner;
     guest->work.data = guest;
     /* An engine with no stock is one command's, which is spared starting libuv's threads. */
-    guest->has_own_thread = guest->backend->is_slow || !engine->stock;
-    guest->is_from_stock = pool_manager_checkout(engine, options, warm_mode, &guest->order);
-    if (guest->order.instance && !egress)
+    guest->has_own_thread = guest->backend->is_slow || !engine->pools;
+    guest->is_from_pool = pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
+    if (guest->checkout.instance && !egress)
         timer_set(guest->at_once = timer_new(guest->loop, guest), 0, on_ready_at_once);
     else
         do_in_background(guest, start_instance, on_started);
@@ -214,8 +214,8 @@ void guest_lose(struct guest *guest, const char *reason)
 static void destroy_instance(uv_work_t *work)
 {
     struct guest *guest = work->data;
-    if (guest->order.instance)
-        guest->backend->destroy(guest->order.instance);
+    if (guest->checkout.instance)
+        guest->backend->destroy(guest->checkout.instance);
 }
 
 static void on_destroyed(uv_work_t *work, int status)

@@ -32,8 +32,8 @@ struct guest {
     const void *host;
     const struct guest_client *client;
     void *owner;
-    struct order order;
-    bool is_from_stock, has_own_thread;
+    struct pool_checkout checkout;
+    bool is_from_pool, has_own_thread;
     struct timer *at_once;
     uv_work_t work;
     struct error failure;

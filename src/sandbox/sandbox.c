@@ -145,13 +145,13 @@ struct sandbox *sandbox_new(struct engine *engine, struct options *options, bool
 void sandbox_submit(struct sandbox *sandbox, enum task_queue queue, struct task *task)
 {
     task->queue = queue;
-    TAILQ_INSERT_TAIL(&sandbox->queues[queue], task, others);
+    TAILQ_INSERT_TAIL(&sandbox->queues[queue], task, link);
     advance_soon(sandbox);
 }
 
 void sandbox_done(struct sandbox *sandbox, struct task *task)
 {
-    TAILQ_REMOVE(&sandbox->queues[task->queue], task, others);
+    TAILQ_REMOVE(&sandbox->queues[task->queue], task, link);
     advance_soon(sandbox);
 }
 

@@ -29,7 +29,7 @@ struct task {
     const struct task_ops *ops;
     void *owner;
     /* Private. */
-    TAILQ_ENTRY(task) others;
+    TAILQ_ENTRY(task) link;
     enum task_queue queue;
     bool has_begun;
 };

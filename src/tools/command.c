@@ -96,8 +96,8 @@ static enum tool_outcome judge(const struct subprocess_exit *ending, struct erro
     }
     if (WEXITSTATUS(ending->status)) {
         error_set(err, ERROR_SANDBOX, 0, "exited with %d", WEXITSTATUS(ending->status));
-        if (ending->complaint.length)
-            error_append(err, ": %.*s", (int)ending->complaint.length, ending->complaint.data);
+        if (ending->stderr_tail.length)
+            error_append(err, ": %.*s", (int)ending->stderr_tail.length, ending->stderr_tail.data);
         return WEXITSTATUS(ending->status) == EX_TEMPFAIL ? TOOL_NOT_DONE : TOOL_RAISED;
     }
     if (ending->output_size > TOOL_VALUE_MAX) {

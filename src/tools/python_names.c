@@ -51,14 +51,14 @@ static bool is_attribute_path(const char *name)
     return is_attribute(rest);
 }
 
-void spelling_add_tool(const char *name, struct buffer *out)
+void python_name_add_tool(const char *name, struct buffer *out)
 {
     if (is_attribute_path(name)) {
         buffer_add_format(out, "tools.%s", name);
         return;
     }
     buffer_add_text(out, "tools[");
-    hint_add_string(name, out);
+    python_add_string(name, out);
     buffer_add_byte(out, ']');
 }
 
@@ -78,7 +78,7 @@ static json_t *new_alias(const char *name, json_t *taken)
     return json_string(buffer_data(&alias));
 }
 
-json_t *spelling_of_parameters(const json_t *schema)
+json_t *python_names_of_parameters(const json_t *schema)
 {
     json_t *parameters = json_object_get(schema, "properties"), *keywords = json_object(), *unused;
     scoped_json taken = json_copy(parameters);

@@ -4,7 +4,7 @@
 #include "json/value.h"
 
 /* Adds tools.github.search or, where attributes would not reach it, tools["fx-rate"]. */
-void spelling_add_tool(const char *name, struct buffer *out);
+void python_name_add_tool(const char *name, struct buffer *out);
 /* A new map from each of the schema's parameters, in order, to its keyword: its own name if that
  * will do, else one like from_ or page_size that no other parameter has. */
-json_t *spelling_of_parameters(const json_t *schema);
+json_t *python_names_of_parameters(const json_t *schema);

@@ -17,13 +17,13 @@ struct hint {
 
 static void add_schema(struct hint *hint, const json_t *schema);
 
-void hint_add_string(const char *text, struct buffer *out)
+void python_add_string(const char *text, struct buffer *out)
 {
     scoped_json string = json_string(text);
     value_dump(string, out);
 }
 
-bool hint_add_literal(const json_t *value, struct buffer *out)
+bool python_add_literal(const json_t *value, struct buffer *out)
 {
     if (!value || json_is_array(value) || json_is_object(value) ||
         json_string_length(value) > LITERAL_BYTES)
@@ -35,7 +35,7 @@ bool hint_add_literal(const json_t *value, struct buffer *out)
     return true;
 }
 
-bool hint_is_required(const json_t *schema, const char *property)
+bool python_type_is_required(const json_t *schema, const char *property)
 {
     size_t i;
     const json_t *name;
@@ -64,7 +64,7 @@ static void add_choices(struct hint *hint, const json_t *choices)
 {
     buffer_add_text(hint->out, "Literal[");
     for (size_t i = 0; i < json_array_size(choices) && add_separator(hint, i, ", "); i++) {
-        if (!hint_add_literal(json_array_get(choices, i), hint->out))
+        if (!python_add_literal(json_array_get(choices, i), hint->out))
             buffer_add_text(hint->out, "...");
     }
     buffer_add_byte(hint->out, ']');
@@ -92,8 +92,8 @@ static void add_record(struct hint *hint, const json_t *schema)
             continue;
         if (!add_separator(hint, count++, ", "))
             break;
-        bool is_required = hint_is_required(schema, name);
-        hint_add_string(name, hint->out);
+        bool is_required = python_type_is_required(schema, name);
+        python_add_string(name, hint->out);
         buffer_add_text(hint->out, is_required ? ": " : ": NotRequired[");
         add_schema(hint, field);
         buffer_add_text(hint->out, is_required ? "" : "]");
@@ -171,7 +171,7 @@ static void add_schema(struct hint *hint, const json_t *schema)
     hint->depth--;
 }
 
-void hint_add(const json_t *root, const json_t *schema, struct buffer *out)
+void python_type_add(const json_t *root, const json_t *schema, struct buffer *out)
 {
     add_schema(&(struct hint){root, out, .end = out->length + HINT_BYTES}, schema);
 }

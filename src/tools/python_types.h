@@ -5,9 +5,9 @@
 #include "json/value.h"
 
 /* `schema` is `root` or a part of it. A record is spelled {"id": str, "note": NotRequired[str]}. */
-void hint_add(const json_t *root, const json_t *schema, struct buffer *out);
+void python_type_add(const json_t *root, const json_t *schema, struct buffer *out);
 /* Adds a short scalar as Python spells it. Returns false, and adds nothing, for any other value. */
-bool hint_add_literal(const json_t *value, struct buffer *out);
+bool python_add_literal(const json_t *value, struct buffer *out);
 /* Adds a string of any length, given as a tree holds it. */
-void hint_add_string(const char *text, struct buffer *out);
-bool hint_is_required(const json_t *schema, const char *property);
+void python_add_string(const char *text, struct buffer *out);
+bool python_type_is_required(const json_t *schema, const char *property);

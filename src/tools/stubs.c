@@ -25,7 +25,7 @@ static bool needs_star(const struct tool *tool, json_t *keywords)
     const char *name;
     const json_t *keyword;
     json_object_foreach (keywords, name, keyword) {
-        bool is_required = hint_is_required(tool->schema, name);
+        bool is_required = python_type_is_required(tool->schema, name);
         if (is_required && saw_optional)
             return true;
         saw_optional |= !is_required;
@@ -38,11 +38,11 @@ static void add_parameter(const struct tool *tool, const char *name, const char 
 {
     const json_t *parameter = parameter_of(tool, name);
     buffer_add_format(out, "%.*s: ", KEYWORD_BYTES, keyword);
-    hint_add(tool->schema, parameter, out);
-    if (hint_is_required(tool->schema, name))
+    python_type_add(tool->schema, parameter, out);
+    if (python_type_is_required(tool->schema, name))
         return;
     buffer_add_text(out, " = ");
-    if (!hint_add_literal(json_object_get(parameter, "default"), out))
+    if (!python_add_literal(json_object_get(parameter, "default"), out))
         buffer_add_text(out, "...");
 }
 
@@ -75,7 +75,7 @@ static void add_comment(struct span text, struct buffer *out)
     scoped_buffer plain = {0}, inert = {0};
     struct span kept = {text.data, MIN(text.length, DESCRIPTION_BYTES)};
     kept.length = text_whole_length(kept);
-    shield_remove(kept, &plain);
+    lossless_unescape(kept, &plain);
     text_escape_terminal(&inert, buffer_span(&plain));
     buffer_add_text(&inert, kept.length < text.length ? "...\n" : "\n");
     for (struct span rest = buffer_span(&inert), line; span_split(&rest, '\n', &line);) {
@@ -120,14 +120,14 @@ static void add_comments(const struct tool *tool, json_t *keywords, struct buffe
 
 void stub_add(const struct tool *tool, struct buffer *out)
 {
-    scoped_json keywords = spelling_of_parameters(tool->schema);
+    scoped_json keywords = python_names_of_parameters(tool->schema);
     const json_t *result = value_member(tool->definition, "output_schema");
-    spelling_add_tool(tool->name, out);
+    python_name_add_tool(tool->name, out);
     buffer_add_byte(out, '(');
     add_parameters(tool, keywords, out);
     buffer_add_text(out, result ? ") -> " : ")");
     if (result)
-        hint_add(result, result, out);
+        python_type_add(result, result, out);
     buffer_add_byte(out, '\n');
     add_comments(tool, keywords, out);
 }

@@ -34,7 +34,7 @@ struct subprocess {
     int fds[4], tripwire[2];
     struct writer input;
     struct watch *watches[4];
-    struct buffer output, complaint;
+    struct buffer output, stderr_tail;
     size_t output_size;
     struct strings env;
     subprocess_listener *listener; /* may be NULL */
@@ -76,7 +76,7 @@ static void child_free(struct subprocess *child)
     for (int which = INPUT; which <= PROCESS; which++)
         close_stream(child, which);
     buffer_free(&child->output);
-    buffer_free(&child->complaint);
+    buffer_free(&child->stderr_tail);
     strings_free(&child->env);
     free(child);
 }
@@ -94,7 +94,7 @@ static bool read_some(struct subprocess *child, int which)
         child->listener(child->owner, buffer_span(&bytes));
         return got > 0;
     }
-    struct buffer *kept = which == OUTPUT ? &child->output : &child->complaint;
+    struct buffer *kept = which == OUTPUT ? &child->output : &child->stderr_tail;
     if (kept->length <= TOOL_VALUE_MAX)
         buffer_add(kept, buffer_span(&bytes));
     if (which == OUTPUT)
@@ -144,13 +144,13 @@ static void hide_value(struct buffer *text, const char *assignment)
 /* Credentials go first, since one that is cut in two cannot be recognised. */
 static void trim_complaint(struct subprocess *child)
 {
-    scoped_buffer whole = child->complaint;
-    child->complaint = (struct buffer){0};
-    scrub_secrets(buffer_span(&whole), &child->complaint);
+    scoped_buffer whole = child->stderr_tail;
+    child->stderr_tail = (struct buffer){0};
+    scrub_secrets(buffer_span(&whole), &child->stderr_tail);
     for (size_t i = 0; whole.length && i < child->env.count; i++)
-        hide_value(&child->complaint, child->env.items[i]);
-    if (child->complaint.length > COMPLAINT_SHOWN)
-        buffer_consume(&child->complaint, child->complaint.length - COMPLAINT_SHOWN);
+        hide_value(&child->stderr_tail, child->env.items[i]);
+    if (child->stderr_tail.length > COMPLAINT_SHOWN)
+        buffer_consume(&child->stderr_tail, child->stderr_tail.length - COMPLAINT_SHOWN);
 }
 
 /* The pipes are not waited for: something that it left running may hold them open. */
@@ -167,9 +167,10 @@ static void on_exit_seen(void *owner)
     }
     trim_complaint(child);
     struct subprocess_exit ending = {status, buffer_span(&child->output), child->output_size,
-                                     buffer_span(&child->complaint)};
-    while (ending.complaint.length && ending.complaint.data[ending.complaint.length - 1] == '\n')
-        ending.complaint.length--;
+                                     buffer_span(&child->stderr_tail)};
+    while (ending.stderr_tail.length &&
+           ending.stderr_tail.data[ending.stderr_tail.length - 1] == '\n')
+        ending.stderr_tail.length--;
     if (child->ended)
         child->ended(child->owner, &ending);
     child_free(child);

@@ -7,7 +7,7 @@ struct subprocess_exit {
     int status;         /* as waitpid gives it */
     struct span output; /* stops growing past TOOL_VALUE_MAX */
     size_t output_size;
-    struct span complaint; /* the end of its standard error, less any credentials */
+    struct span stderr_tail; /* the end of its standard error, less any credentials */
 };
 
 struct subprocess;

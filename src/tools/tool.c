@@ -169,7 +169,7 @@ void toolset_files(const struct toolset *tools, struct strings *paths)
 static json_t *describe(const struct tool *tool)
 {
     json_t *parameters = json_array(), *aliases = json_object(), *keyword;
-    scoped_json keywords = spelling_of_parameters(tool->schema);
+    scoped_json keywords = python_names_of_parameters(tool->schema);
     const char *name;
     json_object_foreach (keywords, name, keyword) {
         json_array_append_new(parameters, json_string(name));

@@ -114,25 +114,25 @@ static void finds_the_server_name_however_the_hello_is_split(void **state)
         scoped_buffer hello = hello_with(BYTES(OTHER_EXTENSION SERVER_NAME), record_size);
         struct host_name name;
         for (size_t length = 0; length < hello.length; length++)
-            assert_int_equal(hello_read((struct span){buffer_data(&hello), length}, &name),
-                             HELLO_UNFINISHED);
-        assert_int_equal(hello_read(buffer_span(&hello), &name), HELLO_NAMED);
+            assert_int_equal(tls_sni_read((struct span){buffer_data(&hello), length}, &name),
+                             TLS_SNI_UNFINISHED);
+        assert_int_equal(tls_sni_read(buffer_span(&hello), &name), TLS_SNI_NAMED);
         assert_string_equal(name.text, "yes.test");
     }
 }
 
-static enum hello_verdict verdict_on(struct span extensions)
+static enum tls_sni_result verdict_on(struct span extensions)
 {
     scoped_buffer hello = hello_with(extensions, 127);
-    return hello_read(buffer_span(&hello), &(struct host_name){0});
+    return tls_sni_read(buffer_span(&hello), &(struct host_name){0});
 }
 
 static void refuses_a_hello_with_no_name_or_two(void **state)
 {
-    assert_int_equal(verdict_on(BYTES(OTHER_EXTENSION)), HELLO_NAMELESS);
-    assert_int_equal(verdict_on(BYTES(SERVER_NAME SERVER_NAME)), HELLO_MALFORMED);
-    assert_int_equal(verdict_on(BYTES("\0\0\0\x0a\0\x08\0\0\1x\0\0\1y")), HELLO_MALFORMED);
-    assert_int_equal(verdict_on(BYTES(SERVER_NAME "\0")), HELLO_MALFORMED);
+    assert_int_equal(verdict_on(BYTES(OTHER_EXTENSION)), TLS_SNI_NAMELESS);
+    assert_int_equal(verdict_on(BYTES(SERVER_NAME SERVER_NAME)), TLS_SNI_MALFORMED);
+    assert_int_equal(verdict_on(BYTES("\0\0\0\x0a\0\x08\0\0\1x\0\0\1y")), TLS_SNI_MALFORMED);
+    assert_int_equal(verdict_on(BYTES(SERVER_NAME "\0")), TLS_SNI_MALFORMED);
 }
 
 static void finds_no_other_name_in_a_damaged_hello(void **state)
@@ -143,7 +143,7 @@ static void finds_no_other_name_in_a_damaged_hello(void **state)
         scoped_string damaged = span_copy(buffer_span(&hello));
         struct host_name name;
         damaged[i / 256] = (char)i;
-        if (hello_read((struct span){damaged, hello.length}, &name) == HELLO_NAMED)
+        if (tls_sni_read((struct span){damaged, hello.length}, &name) == TLS_SNI_NAMED)
             assert_string_equal(name.text, "yes.test");
     }
 }
@@ -154,12 +154,12 @@ static void masks_secrets_wherever_the_stream_is_cut(void **state)
     strings_add(&secrets, string_copy("sesame"));
     strings_add(&secrets, string_copy("aab"));
     for (size_t step = 1; step < 30; step++) {
-        struct mask mask = {.secrets = &secrets};
+        struct secret_filter filter = {.secrets = &secrets};
         scoped_buffer out = {0};
         for (struct span rest = span_of("sesesame, aaab, sesam"); rest.length;)
-            mask_pass(&mask, span_take(&rest, step), &out);
+            secret_filter_pass(&filter, span_take(&rest, step), &out);
         assert_string_equal(buffer_data(&out), "se******, a***, ");
-        mask_pass(&mask, (struct span){0}, &out);
+        secret_filter_pass(&filter, (struct span){0}, &out);
         assert_string_equal(buffer_data(&out), "se******, a***, sesam");
     }
 }

@@ -54,9 +54,9 @@ static void strings_keep_nul_and_lone_surrogates(void **state)
 
 static void the_shields_own_mark_cannot_pass_a_string_off_as_a_number(void **state)
 {
-    check_respelled("[\"" SHIELD_NUMBER "1\"]", "[\"\\ufdd0#1\"]");
+    check_respelled("[\"" LOSSLESS_NUMBER "1\"]", "[\"\\ufdd0#1\"]");
     check_respelled("[\"\\uFDD0\\u00231\"]", "[\"\\ufdd0#1\"]");
-    check_respelled("\"" SHIELD_MARK "0022\"", "\"\\ufdd00022\"");
+    check_respelled("\"" LOSSLESS_MARK "0022\"", "\"\\ufdd00022\"");
 }
 
 static void a_shielded_value_still_has_its_type(void **state)
@@ -90,7 +90,7 @@ static void shielding_makes_no_malformed_text_valid(void **state)
         "\"\xFF\"",
         "\"\xEF\xB7",
         "\"\xED\xA0\x80\"",
-        ("\"\\" SHIELD_MARK "\""),
+        ("\"\\" LOSSLESS_MARK "\""),
     };
     for (size_t i = 0; i < COUNT(texts); i++)
         check_refused(span_of(texts[i]), "malformed JSON");
@@ -101,7 +101,7 @@ static void a_key_cannot_come_twice_however_it_is_spelled(void **state)
 {
     check_refused(BYTES("{\"a\":1,\"\\u0061\":2}"), "duplicate");
     check_refused(BYTES("{\"\\ud800\":1,\"\\uD800\":2}"), "duplicate");
-    check_refused(BYTES("{\"\\ufdd0\":1,\"" SHIELD_MARK "\":2}"), "duplicate");
+    check_refused(BYTES("{\"\\ufdd0\":1,\"" LOSSLESS_MARK "\":2}"), "duplicate");
 }
 
 /* Returns `middle` between `count` each of `before` and `after`, for free(). */
@@ -130,9 +130,9 @@ static void each_limit_is_exact(void **state)
 static void an_empty_list_counts_as_one_value(void **state)
 {
     scoped_string most = repeat("", "[[]", ",[]", JSON_VALUES_MAX - 1);
-    scoped_buffer shielded = {0};
+    scoped_buffer escaped = {0};
     struct error err;
-    assert_int_equal(shield_text(span_of(most), &shielded, &err), 0);
+    assert_int_equal(lossless_escape(span_of(most), &escaped, &err), 0);
 }
 
 static void what_is_within_a_string_counts_towards_no_limit(void **state)
@@ -144,7 +144,7 @@ static void what_is_within_a_string_counts_towards_no_limit(void **state)
 
 static void a_name_keeps_bytes_that_text_replaces(void **state)
 {
-    const char *bytes = "a\xFF\xE2\x82" SHIELD_NUMBER;
+    const char *bytes = "a\xFF\xE2\x82" LOSSLESS_NUMBER;
     scoped_json name = value_from_name(span_of(bytes));
     scoped_json text = value_from_text(span_of(bytes));
     scoped_string back = value_to_name(name);

@@ -48,7 +48,7 @@ class _Process:
             with theirs:
                 theirs.setblocking(True)
                 process = subprocess.Popen(
-                    [binary, "mcp", "--hub"],
+                    [binary, "mcp", "--worker"],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     cwd="/",

@@ -12,7 +12,7 @@
 #define BETWEEN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= \t\r\n"
 #define FILE_MAX (16 * MIB)
 
-const char *const trust_variables[] = {
+const char *const ca_bundle_variables[] = {
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",      "GIT_SSL_CAINFO",
     "PIP_CERT",      "AWS_CA_BUNDLE",      "NODE_EXTRA_CA_CERTS", NULL,
 };
@@ -64,31 +64,31 @@ static void add_folders(struct gathering *gathering, const char *list)
     }
 }
 
-void trust_gather(struct trust *trust, const struct network_settings *settings)
+void ca_bundle_gather(struct ca_bundle *ca, const struct network_settings *settings)
 {
     scoped_json seen = json_object();
-    struct gathering gathering = {&trust->bundle, seen};
-    for (size_t i = 0; i < COUNT(system_bundles) && !trust->bundle.length; i++)
+    struct gathering gathering = {&ca->bundle, seen};
+    for (size_t i = 0; i < COUNT(system_bundles) && !ca->bundle.length; i++)
         add_file(&gathering, system_bundles[i]);
     const char *folders = network_variable(settings, "SSL_CERT_DIR");
     if (folders)
         add_folders(&gathering, folders);
-    for (const char *const *name = trust_variables; *name; name++) {
+    for (const char *const *name = ca_bundle_variables; *name; name++) {
         const char *path = network_variable(settings, *name);
         if (!path || add_file(&gathering, path) == 0)
             continue;
         if (errno == EISDIR)
             add_folders(&gathering, path);
         else
-            strings_add(&trust->notes,
+            strings_add(&ca->notes,
                         string_format("The certificates in the host's %s are not trusted here, "
                                       "since that file cannot be read: %m.",
                                       *name));
     }
 }
 
-void trust_free(struct trust *trust)
+void ca_bundle_free(struct ca_bundle *ca)
 {
-    buffer_free(&trust->bundle);
-    strings_free(&trust->notes);
+    buffer_free(&ca->bundle);
+    strings_free(&ca->notes);
 }

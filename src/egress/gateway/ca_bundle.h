@@ -3,14 +3,14 @@
 
 #include "egress/settings.h"
 
-struct trust {
+struct ca_bundle {
     struct buffer bundle; /* PEM certificates, and nothing else that their files held */
     struct strings notes; /* on files that could not be read */
 };
 
 /* The system's, and those that the host's variables name. Blocks. */
-void trust_gather(struct trust *trust, const struct network_settings *settings);
-void trust_free(struct trust *trust);
+void ca_bundle_gather(struct ca_bundle *ca, const struct network_settings *settings);
+void ca_bundle_free(struct ca_bundle *ca);
 
 /* What points clients at a bundle, on the host and in a sandbox alike. Ends with NULL. */
-extern const char *const trust_variables[];
+extern const char *const ca_bundle_variables[];

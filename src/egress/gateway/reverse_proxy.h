@@ -6,33 +6,34 @@
 #include "http/server.h"
 
 /* All is borrowed. */
-struct forward_plan {
+struct reverse_proxy_plan {
     const struct gateway *gateway;
     const struct route *route;
     struct http_route way; /* the same, for libcurl */
-    struct http_link *link;
+    struct curl_loop *curl_loop;
 };
 
 /* Neither may free the forward. */
-struct forward_client {
+struct reverse_proxy_client {
     /* The program is told too, by a 403. */
     void (*refused)(void *owner, const struct http_exchange *request, const char *reason);
     /* The forward's socket is about to close. */
     void (*failed)(void *owner, const char *reason);
 };
 
-struct forward_counts {
+struct reverse_proxy_counts {
     uint64_t requests, refused;
 };
 
-struct forward;
+struct reverse_proxy;
 
-struct forward *forward_new(uv_loop_t *loop, struct forward_plan plan,
-                            const struct forward_client *client, void *owner, struct error *err);
+struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_plan plan,
+                                        const struct reverse_proxy_client *client, void *owner,
+                                        struct error *err);
 /* Where the program's bytes go, and its answers come from. It does not block. */
-int forward_socket(const struct forward *forward);
+int reverse_proxy_socket(const struct reverse_proxy *reverse_proxy);
 /* Whether a response is coming, so that its request must have arrived. */
-bool forward_is_answering(const struct forward *forward);
-struct forward_counts forward_counts(const struct forward *forward);
+bool reverse_proxy_is_answering(const struct reverse_proxy *reverse_proxy);
+struct reverse_proxy_counts reverse_proxy_counts(const struct reverse_proxy *reverse_proxy);
 /* Takes NULL. Stop watching its socket first. */
-void forward_free(struct forward *forward);
+void reverse_proxy_free(struct reverse_proxy *reverse_proxy);

@@ -36,29 +36,29 @@ static size_t doubtful_length(const struct strings *secrets, struct span bytes)
     return longest;
 }
 
-void mask_pass(struct mask *mask, struct span bytes, struct buffer *out)
+void secret_filter_pass(struct secret_filter *filter, struct span bytes, struct buffer *out)
 {
-    buffer_add(&mask->held, bytes);
-    struct span joined = buffer_span(&mask->held);
-    size_t length = joined.length - (bytes.length ? doubtful_length(mask->secrets, joined) : 0);
-    size_t owed = MIN(mask->stars_owed, length);
+    buffer_add(&filter->held, bytes);
+    struct span joined = buffer_span(&filter->held);
+    size_t length = joined.length - (bytes.length ? doubtful_length(filter->secrets, joined) : 0);
+    size_t owed = MIN(filter->stars_owed, length);
     char *copy = memcpy(buffer_reserve(out, length), joined.data, length);
     memset(copy, '*', owed);
-    size_t overhang = blot_out(mask->secrets, joined, copy, length);
-    mask->stars_owed = MAX(mask->stars_owed - owed, overhang);
+    size_t overhang = blot_out(filter->secrets, joined, copy, length);
+    filter->stars_owed = MAX(filter->stars_owed - owed, overhang);
     buffer_commit(out, length);
-    buffer_consume(&mask->held, length);
-    if (!mask->held.length)
-        mask_reset(mask);
+    buffer_consume(&filter->held, length);
+    if (!filter->held.length)
+        secret_filter_reset(filter);
 }
 
-void mask_reset(struct mask *mask)
+void secret_filter_reset(struct secret_filter *filter)
 {
-    buffer_free(&mask->held);
-    mask->stars_owed = 0;
+    buffer_free(&filter->held);
+    filter->stars_owed = 0;
 }
 
-char *mask_text(const struct strings *secrets, struct span text)
+char *secret_filter_text(const struct strings *secrets, struct span text)
 {
     char *copy = span_copy(text);
     blot_out(secrets, text, copy, text.length);

@@ -4,15 +4,15 @@
 
 #include "base/buffer.h"
 
-struct mask {
+struct secret_filter {
     const struct strings *secrets; /* borrowed; none is empty */
     struct buffer held;            /* may yet prove to be the start of one */
     size_t stars_owed; /* the first of those that end a secret which has been passed on in part */
 };
 
 /* Adds to `out` all that can be passed on. Empty `bytes` are the end, and leave nothing held. */
-void mask_pass(struct mask *mask, struct span bytes, struct buffer *out);
+void secret_filter_pass(struct secret_filter *filter, struct span bytes, struct buffer *out);
 /* Forgets what is held. */
-void mask_reset(struct mask *mask);
+void secret_filter_reset(struct secret_filter *filter);
 /* For text that is whole. For free(). */
-char *mask_text(const struct strings *secrets, struct span text);
+char *secret_filter_text(const struct strings *secrets, struct span text);

@@ -74,7 +74,7 @@ static void on_output(void *owner, int stream, struct span bytes)
         release_output(console);
 }
 
-static bool make_way(void *owner)
+static bool pause_output(void *owner)
 {
     struct console *console = owner;
     console->is_prompting = true;
@@ -82,7 +82,7 @@ static bool make_way(void *owner)
     return !backlog(console);
 }
 
-static void carry_on(void *owner)
+static void resume_output(void *owner)
 {
     struct console *console = owner;
     console->is_prompting = false;
@@ -98,7 +98,7 @@ static void share_terminal(struct console *console, const struct gate_settings *
     console->is_defused[1] = isatty(STDERR_FILENO);
     if (approver->provider == &terminal_provider)
         ((struct terminal *)approver->context)->sharer =
-            (struct terminal_sharer){make_way, carry_on, console};
+            (struct terminal_sharer){pause_output, resume_output, console};
 }
 
 static void on_wants_input(void *owner)

@@ -81,7 +81,7 @@ int command_mcp(char **argv, struct error *err)
     static const struct option flags[] = {CONFIG_FLAG, {0}};
     const struct flag_set sets[] = {SHARED_FLAG_SETS(flags), {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    if (*argv && strcmp(*argv, "--hub") == 0)
+    if (*argv && strcmp(*argv, "--worker") == 0)
         return serve_as_hub(err);
     int status = flags_read_alone("mcp", USAGE, argv, sets, &arguments, err);
     if (status)

@@ -205,7 +205,7 @@ void mcp_peer_receive(struct mcp_peer *peer, struct message_buffer *parcel)
 {
     struct error err;
     scoped_json message = NULL;
-    if (message_buffer_open(parcel, &message, &err) < 0) {
+    if (message_buffer_parse(parcel, &message, &err) < 0) {
         json_t *id = json_object_get(message, "method") ? json_object_get(message, "id") : NULL;
         error_prefix(&err, "the message cannot be read");
         refuse(peer, NULL, id, MCP_PARSE_ERROR, err.message);

@@ -153,9 +153,10 @@ static int ask_gate(struct guard *guard, const struct message *message, struct e
     }
     if (!value_is(step, "call") || guard->phase != OPEN)
         return read_refuse(step, "a step that the gate can take now", err);
-    scoped_intake intake = intake_of(&guard->spec.gate, value_text(json_object_get(body, "tool")),
-                                     json_object_get(body, "args") ?: json_null());
-    gate_call(guard->gate, &intake, answer, question_new(guard, message));
+    scoped_validated_call validated =
+        validate_call(&guard->spec.gate, value_text(json_object_get(body, "tool")),
+                      json_object_get(body, "args") ?: json_null());
+    gate_call(guard->gate, &validated, answer, question_new(guard, message));
     return 0;
 }
 
@@ -200,7 +201,7 @@ int remote_guard(struct peer *peer, struct message *message, struct error *err)
         return -1;
     }
     guard->id = id_new("run");
-    struct subject subject = {
+    struct run_info subject = {
         .run = guard->id.text,
         .language = spec->language ? spec->language->names[0] : NULL,
         .code = run_spec_code(spec),

@@ -11,17 +11,17 @@
 
 static void advance(struct approvals *approvals);
 
-static void close_petition(struct petition *petition)
+static void close_petition(struct approval_request *approval)
 {
-    invocation_abandon(&petition->invocation);
-    TAILQ_REMOVE(&petition->approvals->open, petition, others);
-    petition->approvals = NULL;
+    invocation_abandon(&approval->invocation);
+    TAILQ_REMOVE(&approval->approvals->open, approval, link);
+    approval->approvals = NULL;
 }
 
-static void decide(struct petition *petition, const struct decision *decision)
+static void decide(struct approval_request *approval, const struct decision *decision)
 {
-    close_petition(petition);
-    petition->decided(petition->owner, decision);
+    close_petition(approval);
+    approval->decided(approval->owner, decision);
 }
 
 const struct typed_key decision_members[] = {
@@ -63,13 +63,13 @@ static void count_in_a_row(json_t *counts, const char *name, bool goes_on)
         json_object_del(counts, name);
 }
 
-static void update_standing(struct approvals *approvals, const struct petition *petition,
+static void update_standing(struct approvals *approvals, const struct approval_request *approval,
                             const struct decision *decision)
 {
-    const char *tool = petition->tool->name;
+    const char *tool = approval->tool->name;
     bool is_approved = decision->verdict == DECISION_APPROVED;
     count_in_a_row(approvals->refusals, tool, !is_approved);
-    count_in_a_row(approvals->refusals, digest_hex(petition->subject).text, !is_approved);
+    count_in_a_row(approvals->refusals, digest_hex(approval->subject).text, !is_approved);
     count_in_a_row(approvals->silences, tool, !is_approved && decision->verdict != DECISION_DENIED);
     if (decision->remember || decision->stop_asking)
         json_object_set_new(
@@ -79,8 +79,8 @@ static void update_standing(struct approvals *approvals, const struct petition *
 
 static void on_answer(struct invocation *invocation, enum tool_outcome outcome, struct span text)
 {
-    struct petition *petition = invocation->owner;
-    struct approvals *approvals = petition->approvals;
+    struct approval_request *approval = invocation->owner;
+    struct approvals *approvals = approval->approvals;
     struct decision decision = {.verdict = DECISION_FAILED};
     struct error err;
     scoped_json answer = outcome == TOOL_RETURNED ? value_parse(text, &err) : NULL;
@@ -102,8 +102,8 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
     }
     scoped_json failure = err.message[0] ? value_from_text(span_of(err.message)) : NULL;
     decision.reason = failure ? json_string_value(failure) : decision.reason;
-    update_standing(approvals, petition, &decision);
-    decide(petition, &decision);
+    update_standing(approvals, approval, &decision);
+    decide(approval, &decision);
     advance(approvals);
 }
 
@@ -119,31 +119,31 @@ static json_t *summarise(const json_t *request)
     return value_from_text(buffer_span(&inert));
 }
 
-static void send_request(struct approvals *approvals, struct petition *petition)
+static void send_request(struct approvals *approvals, struct approval_request *approval)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     uint64_t expiry_ms =
         (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000) + approvals->approver->timeout_ms;
-    petition->id = id_new("ask");
-    scoped_json request = json_pack("{ss ss sf}", "id", petition->id.text, "tool",
-                                    petition->tool->name, "expires_at", (double)expiry_ms / 1000);
-    json_object_update_new(request, petition->describe(petition->owner));
+    approval->id = id_new("ask");
+    scoped_json request = json_pack("{ss ss sf}", "id", approval->id.text, "tool",
+                                    approval->tool->name, "expires_at", (double)expiry_ms / 1000);
+    json_object_update_new(request, approval->describe(approval->owner));
     json_object_set_new(request, "summary", summarise(request));
     scoped_buffer text = {0};
     scoped_buffer inert = {0};
     value_dump(request, &text);
     text_escape_terminal(&inert, buffer_span(&text));
-    petition->invocation =
-        (struct invocation){.tool = approvals->approver, .done = on_answer, .owner = petition};
-    invocation_start(&petition->invocation, approvals->loop, buffer_span(&inert));
+    approval->invocation =
+        (struct invocation){.tool = approvals->approver, .done = on_answer, .owner = approval};
+    invocation_start(&approval->invocation, approvals->loop, buffer_span(&inert));
 }
 
 /* Why the reviewer is to be spared a petition, or NULL. */
 static const char *reason_to_spare(const struct approvals *approvals,
-                                   const struct petition *petition)
+                                   const struct approval_request *approval)
 {
-    const char *tool = petition->tool->name;
+    const char *tool = approval->tool->name;
     uint64_t most = approvals->max_denials ?: IN_A_ROW_MAX;
     if (json_is_false(json_object_get(json_object_get(approvals->standing, tool), "approved")))
         return "the reviewer asked for no more requests about this tool";
@@ -151,26 +151,26 @@ static const char *reason_to_spare(const struct approvals *approvals,
         return "too many requests in a row got no answer";
     if (approvals->max_denials && count_of(approvals->refusals, tool) >= most)
         return "the tool was turned down too many times in a row (max_denials)";
-    if (count_of(approvals->refusals, digest_hex(petition->subject).text) >= most)
+    if (count_of(approvals->refusals, digest_hex(approval->subject).text) >= most)
         return "the same request was turned down too many times in a row";
     return NULL;
 }
 
 /* Decides a petition that nobody need be asked about, and returns whether it did. */
-static bool decide_unasked(struct approvals *approvals, struct petition *petition)
+static bool decide_unasked(struct approvals *approvals, struct approval_request *approval)
 {
-    const json_t *standing = json_object_get(approvals->standing, petition->tool->name);
+    const json_t *standing = json_object_get(approvals->standing, approval->tool->name);
     struct decision decision = {.verdict = DECISION_NOT_ASKED};
     if (!approvals->approver)
         decision = (struct decision){DECISION_DENIED, .reason = "there is no approver to ask"};
-    else if (json_is_true(json_object_get(standing, "approved")) && !petition->is_exceptional)
+    else if (json_is_true(json_object_get(standing, "approved")) && !approval->is_exceptional)
         decision = (struct decision){.verdict = DECISION_APPROVED,
                                      .reason = "the tool was approved for the rest of the run",
                                      .reviewer = value_text(json_object_get(standing, "reviewer"))};
-    else if (petition->invocation.is_active ||
-             !(decision.reason = reason_to_spare(approvals, petition)))
+    else if (approval->invocation.is_active ||
+             !(decision.reason = reason_to_spare(approvals, approval)))
         return false;
-    decide(petition, &decision);
+    decide(approval, &decision);
     return true;
 }
 
@@ -178,14 +178,14 @@ static bool decide_unasked(struct approvals *approvals, struct petition *petitio
 static bool take_step(struct approvals *approvals)
 {
     uint64_t pending = 0;
-    struct petition *petition, *unsent = NULL;
-    TAILQ_FOREACH(petition, &approvals->open, others)
+    struct approval_request *approval, *unsent = NULL;
+    TAILQ_FOREACH(approval, &approvals->open, link)
     {
-        if (decide_unasked(approvals, petition))
+        if (decide_unasked(approvals, approval))
             return true;
-        pending += petition->invocation.is_active;
-        if (!unsent && !petition->invocation.is_active)
-            unsent = petition;
+        pending += approval->invocation.is_active;
+        if (!unsent && !approval->invocation.is_active)
+            unsent = approval;
     }
     if (!unsent || pending >= approvals->max_pending)
         return false;
@@ -207,19 +207,19 @@ static void advance(struct approvals *approvals)
     }
 }
 
-void approvals_ask(struct approvals *approvals, struct petition *petition)
+void approvals_ask(struct approvals *approvals, struct approval_request *approval)
 {
-    petition->approvals = approvals;
-    TAILQ_INSERT_TAIL(&approvals->open, petition, others);
+    approval->approvals = approvals;
+    TAILQ_INSERT_TAIL(&approvals->open, approval, link);
     advance(approvals);
 }
 
-bool approvals_withdraw(struct petition *petition)
+bool approvals_withdraw(struct approval_request *approval)
 {
-    struct approvals *approvals = petition->approvals;
+    struct approvals *approvals = approval->approvals;
     if (!approvals)
         return false;
-    close_petition(petition);
+    close_petition(approval);
     advance(approvals);
     return true;
 }

@@ -25,7 +25,7 @@ struct decision {
 /* What an answer may have beside "approved". */
 extern const struct typed_key decision_members[];
 
-struct petition {
+struct approval_request {
     const struct tool *tool;
     struct digest subject; /* what it is about, so that a program cannot haggle */
     bool is_exceptional;   /* an approval for the rest of the run does not cover it */
@@ -36,7 +36,7 @@ struct petition {
     void *owner;
     struct id id; /* of the request, if one was made */
     /* Private. */
-    TAILQ_ENTRY(petition) others;
+    TAILQ_ENTRY(approval_request) link;
     struct approvals *approvals; /* NULL unless it is open */
     struct invocation invocation;
 };
@@ -51,7 +51,7 @@ struct approvals {
     void *owner;
     bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
     /* Private. */
-    TAILQ_HEAD(, petition) open;
+    TAILQ_HEAD(, approval_request) open;
     /* How many requests in a row were not approved: by tool, and by subject. */
     json_t *refusals;
     json_t *silences; /* by tool: how many in a row got no answer */
@@ -61,7 +61,7 @@ struct approvals {
 
 /* Set the public fields first. */
 void approvals_init(struct approvals *approvals);
-void approvals_ask(struct approvals *approvals, struct petition *petition);
+void approvals_ask(struct approvals *approvals, struct approval_request *approval);
 /* Any later answer does nothing. Returns whether it was open. */
-bool approvals_withdraw(struct petition *petition);
+bool approvals_withdraw(struct approval_request *approval);
 void approvals_free(struct approvals *approvals);

@@ -13,9 +13,9 @@ static json_t *describe_for_reviewer(void *owner)
     const struct call *call = owner;
     const struct gate *gate = call->gate;
     struct error unused;
-    return json_pack("{so so ss so sO}", "args", value_parse(spelling_shown(&call->args), &unused),
+    return json_pack("{so so ss so sO}", "args", value_parse(call_args_shown(&call->args), &unused),
                      "reason", value_from_text(span_of(reason_for(call))), "run", gate->subject.run,
-                     "code", trail_code(&gate->trail), "labels", gate->subject.labels);
+                     "code", audit_events_code(&gate->audit), "labels", gate->subject.labels);
 }
 
 static void keep_denial(struct call *call, const char *reason)
@@ -45,7 +45,7 @@ static void turn_down(struct call *call, const struct decision *decision)
     bool is_denial = decision->verdict == DECISION_DENIED;
     if (is_denial && decision->reviewer)
         keep_denial(call, buffer_data(&reason));
-    else if (endings[decision->verdict].note && (!is_denial || call->petition.id.text[0]))
+    else if (endings[decision->verdict].note && (!is_denial || call->approval.id.text[0]))
         gate_note_call(call->gate,
                        string_format("A call to %s %s: %s", tool, endings[decision->verdict].note,
                                      buffer_data(&reason)));
@@ -60,13 +60,14 @@ static void turn_down(struct call *call, const struct decision *decision)
 static void on_decided(void *owner, const struct decision *decision)
 {
     struct call *call = owner;
-    trail_decision(&call->gate->trail, call_facts_of(call), call->petition.id.text, decision);
+    audit_events_decision(&call->gate->audit, call_facts_of(call), call->approval.id.text,
+                          decision);
     if (decision->verdict != DECISION_APPROVED) {
         turn_down(call, decision);
         return;
     }
-    if (call->petition.is_exceptional)
-        health_forget(&call->gate->health);
+    if (call->approval.is_exceptional)
+        loop_detector_forget(&call->gate->loop_detector);
     call->is_approved = true;
     call->approved_despite = call->match.effect;
     if (call->match.kind == MATCH_SUSPECTED)
@@ -91,18 +92,18 @@ static void put_to_reviewer(struct call *call)
     /* A health check asks whether the program should go on, whatever the call. */
     struct digest subject =
         call->seems_unhealthy ? digest_of(span_of(call->tool->name)) : call->subject;
-    struct petition *petition = &call->petition;
-    *petition = (struct petition){.tool = call->tool,
-                                  .subject = subject,
-                                  .is_exceptional = call->objection != NULL,
-                                  .describe = describe_for_reviewer,
-                                  .decided = on_decided,
-                                  .owner = call};
+    struct approval_request *approval = &call->approval;
+    *approval = (struct approval_request){.tool = call->tool,
+                                          .subject = subject,
+                                          .is_exceptional = call->objection != NULL,
+                                          .describe = describe_for_reviewer,
+                                          .decided = on_decided,
+                                          .owner = call};
     const struct effect *denial = matcher_find_denial(&call->gate->matcher, &call->fingerprints);
     if (denial)
         deny_as_before(call, denial);
     else
-        approvals_ask(&call->gate->approvals, petition);
+        approvals_ask(&call->gate->approvals, approval);
 }
 
 /* Returns whether it has, and then the call may be gone. */

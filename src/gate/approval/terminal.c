@@ -36,8 +36,8 @@ struct prompt {
 static void prompt_free(struct prompt *prompt)
 {
     const struct terminal_sharer *sharer = &prompt->terminal->sharer;
-    if (prompt->has_turn && sharer->carry_on)
-        sharer->carry_on(sharer->owner);
+    if (prompt->has_turn && sharer->resume_output)
+        sharer->resume_output(sharer->owner);
     timer_free(prompt->turn);
     watch_free(prompt->reader);
     writer_finish(&prompt->writer);
@@ -140,7 +140,7 @@ static void take_turn(void *owner)
     struct prompt *prompt = owner;
     const struct terminal_sharer *sharer = &prompt->terminal->sharer;
     prompt->has_turn = flock(prompt->input, LOCK_EX | LOCK_NB) == 0;
-    if (!prompt->has_turn || (sharer->make_way && !sharer->make_way(sharer->owner))) {
+    if (!prompt->has_turn || (sharer->pause_output && !sharer->pause_output(sharer->owner))) {
         timer_set(prompt->turn, TURN_CHECK_MS, take_turn);
         return;
     }

@@ -6,8 +6,8 @@
 /* A front that shows the program's output on the same terminal, and must keep off a prompt. */
 struct terminal_sharer {
     /* Stops showing output. Returns false while some is still on its way. */
-    bool (*make_way)(void *owner);
-    void (*carry_on)(void *owner);
+    bool (*pause_output)(void *owner);
+    void (*resume_output)(void *owner);
     void *owner;
 };
 

@@ -13,7 +13,7 @@ struct refund {
 struct budget {
     uv_loop_t *loop;
     struct limits *limits;
-    struct tally *tally;
+    struct budget_counters *counters;
     const char *state_path;
     TAILQ_HEAD(, charge) charges; /* all that are neither idle nor kept */
     struct refund *refunds;
@@ -34,12 +34,12 @@ static void advance(struct budget *budget);
 
 static int64_t used_of(const struct budget *budget, const struct limit *limit)
 {
-    return limit_used(limit, limit->is_daily ? &budget->change.tally : budget->tally);
+    return limit_used(limit, limit->is_daily ? &budget->change.counters : budget->counters);
 }
 
 static void leave(struct budget *budget, struct charge *charge)
 {
-    TAILQ_REMOVE(&budget->charges, charge, others);
+    TAILQ_REMOVE(&budget->charges, charge, link);
     charge->state = CHARGE_IDLE;
     if (budget->current == charge)
         budget->current = NULL;
@@ -48,7 +48,7 @@ static void leave(struct budget *budget, struct charge *charge)
 static void wake_parked(struct budget *budget)
 {
     struct charge *charge;
-    TAILQ_FOREACH(charge, &budget->charges, others)
+    TAILQ_FOREACH(charge, &budget->charges, link)
     {
         if (charge->state == CHARGE_PARKED)
             charge->state = CHARGE_QUEUED;
@@ -65,7 +65,7 @@ static void on_callback(struct invocation *invocation, enum tool_outcome outcome
     int64_t most;
     if (limit_read_amount(limit, value, &most, &unused) == 0 && most > limit->most) {
         limit->most = most;
-        limit->was_warned_of = limit->was_appealed = false;
+        limit->was_warned_of = limit->raise_was_requested = false;
         wake_parked(budget);
     }
     advance(budget);
@@ -75,9 +75,9 @@ static void call_back(struct budget *budget, struct limit *limit, const struct c
                       bool exceeded)
 {
     scoped_json event = json_pack(
-        "{ss ss? sb so so so ss? sb}", "key", measure_name(limit->measure), "glob", limit->glob,
-        "daily", limit->is_daily, "limit", limit_amount_json(limit, limit->most), "used",
-        limit_amount_json(limit, used_of(budget, limit)), "amount",
+        "{ss ss? sb so so so ss? sb}", "key", budget_metric_name(limit->metric), "glob",
+        limit->glob, "daily", limit->is_daily, "limit", limit_amount_json(limit, limit->most),
+        "used", limit_amount_json(limit, used_of(budget, limit)), "amount",
         limit_amount_json(limit, limit_share(limit, &charge->spending)), "tool",
         charge->spending.tool, "exceeded", exceeded);
     budget->in_question = limit;
@@ -88,7 +88,7 @@ static int64_t reserved_of(const struct budget *budget, const struct limit *limi
 {
     int64_t reserved = 0;
     const struct charge *charge;
-    TAILQ_FOREACH(charge, &budget->charges, others)
+    TAILQ_FOREACH(charge, &budget->charges, link)
     reserved += charge->state >= CHARGE_WARNING ? limit_share(limit, &charge->spending) : 0;
     return reserved;
 }
@@ -100,7 +100,7 @@ static void refuse(struct budget *budget, struct charge *charge, const struct li
     struct error why;
     error_set(&why, ERROR_SANDBOX, 0, "the %s budget for %s%s is %s, and would be exceeded",
               limit->is_daily ? "day's" : "run's", limit->glob ? "calls to " : "",
-              limit->glob ? limit->glob : measure_name(limit->measure), amount);
+              limit->glob ? limit->glob : budget_metric_name(limit->metric), amount);
     leave(budget, charge);
     charge->done(charge->owner, CHARGE_OVER_LIMIT, &why);
 }
@@ -110,8 +110,8 @@ static void over_limit(struct budget *budget, struct charge *charge, struct limi
     int64_t reserved = reserved_of(budget, limit), share = limit_share(limit, &charge->spending);
     if (reserved && used_of(budget, limit) - reserved + share <= limit->most) {
         charge->state = CHARGE_PARKED;
-    } else if (budget->callback.tool && !limit->was_appealed) {
-        limit->was_appealed = true;
+    } else if (budget->callback.tool && !limit->raise_was_requested) {
+        limit->raise_was_requested = true;
         call_back(budget, limit, charge, true);
     } else {
         refuse(budget, charge, limit);
@@ -120,7 +120,7 @@ static void over_limit(struct budget *budget, struct charge *charge, struct limi
 
 static void grant(struct budget *budget, struct charge *charge)
 {
-    tally_add(budget->tally, &charge->spending, 1);
+    budget_counters_add(budget->counters, &charge->spending, 1);
     charge->state = CHARGE_WARNING;
 }
 
@@ -160,9 +160,9 @@ static void settle_change(struct budget *budget, struct charge *charge)
     if (budget->has_failed) {
         leave(budget, charge);
         charge->done(charge->owner, CHARGE_FAILED, &budget->failure);
-    } else if (change->refuser && !budget->refunds) { /* else, try again after those */
-        over_limit(budget, charge, change->refuser);
-    } else if (!change->refuser) {
+    } else if (change->exceeded && !budget->refunds) { /* else, try again after those */
+        over_limit(budget, charge, change->exceeded);
+    } else if (!change->exceeded) {
         memcpy(charge->day, change->day, sizeof charge->day);
         grant(budget, charge);
     }
@@ -174,7 +174,7 @@ static void on_changed(uv_work_t *work, int status)
     const struct daily_change *change = &budget->change;
     if (budget->current)
         settle_change(budget, budget->current);
-    else if (change->limits && !change->refuser && !budget->has_failed)
+    else if (change->limits && !change->exceeded && !budget->has_failed)
         queue_refund(budget, change->spending, change->day);
     budget->current = NULL;
     budget->is_working = false;
@@ -183,7 +183,7 @@ static void on_changed(uv_work_t *work, int status)
 
 static void start_change(struct budget *budget, struct daily_change change, struct charge *charge)
 {
-    tally_free(&budget->change.tally);
+    budget_counters_free(&budget->change.counters);
     budget->change = change;
     budget->change.path = budget->state_path;
     budget->current = charge;
@@ -195,7 +195,7 @@ static void consider(struct budget *budget, struct charge *charge)
 {
     for (size_t i = 0; i < budget->limits->count; i++) {
         struct limit *limit = &budget->limits->items[i];
-        if (!limit->is_daily && limit_refuses(limit, budget->tally, &charge->spending)) {
+        if (!limit->is_daily && limit_refuses(limit, budget->counters, &charge->spending)) {
             over_limit(budget, charge, limit);
             return;
         }
@@ -211,7 +211,7 @@ static struct charge *first_that_is(const struct budget *budget, unsigned state)
 {
     struct charge *charge = TAILQ_FIRST(&budget->charges);
     while (charge && charge->state != state)
-        charge = TAILQ_NEXT(charge, others);
+        charge = TAILQ_NEXT(charge, link);
     return budget->is_stopped ? NULL : charge;
 }
 
@@ -245,7 +245,7 @@ static void advance(struct budget *budget)
     if (budget->finished && !budget->is_working) {
         void (*finished)(void *owner) = budget->finished;
         void *owner = budget->owner;
-        tally_free(&budget->change.tally);
+        budget_counters_free(&budget->change.counters);
         free(budget);
         finished(owner);
     }
@@ -254,7 +254,7 @@ static void advance(struct budget *budget)
 void budget_reserve(struct budget *budget, struct charge *charge)
 {
     charge->state = CHARGE_QUEUED;
-    TAILQ_INSERT_TAIL(&budget->charges, charge, others);
+    TAILQ_INSERT_TAIL(&budget->charges, charge, link);
     advance(budget);
 }
 
@@ -270,7 +270,7 @@ void budget_release(struct budget *budget, struct charge *charge)
     if (charge->state == CHARGE_IDLE)
         return;
     if (charge->state >= CHARGE_WARNING) {
-        tally_add(budget->tally, &charge->spending, -1);
+        budget_counters_add(budget->counters, &charge->spending, -1);
         if (budget->state_path)
             queue_refund(budget, charge->spending, charge->day);
     }
@@ -290,13 +290,13 @@ void budget_finish(struct budget *budget, void (*done)(void *owner), void *owner
     advance(budget);
 }
 
-struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct tally *tally,
+struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct budget_counters *counters,
                           const char *state_path, const struct tool *callback)
 {
     struct budget *budget = memory_new(sizeof *budget);
     budget->loop = loop;
     budget->limits = limits;
-    budget->tally = tally;
+    budget->counters = counters;
     budget->state_path = state_path;
     budget->callback = (struct invocation){.tool = callback, .done = on_callback, .owner = budget};
     budget->work.data = budget;

@@ -21,7 +21,7 @@ struct charge {
     void (*done)(void *owner, enum charge_outcome outcome, const struct error *why);
     void *owner;
     /* Private. */
-    TAILQ_ENTRY(charge) others;
+    TAILQ_ENTRY(charge) link;
     enum {
         CHARGE_IDLE,
         CHARGE_QUEUED,
@@ -36,7 +36,7 @@ struct budget;
 
 /* All are borrowed. `state_path` is NULL unless a limit is daily. `callback` may be NULL; it is
  * told of limits that are near or reached, and may raise them in `limits`. */
-struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct tally *tally,
+struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct budget_counters *counters,
                           const char *state_path, const struct tool *callback);
 void budget_reserve(struct budget *budget, struct charge *charge);
 void budget_keep(struct budget *budget, struct charge *charge);

@@ -12,29 +12,29 @@
 #define AMOUNT_MAX 999999999999999999LL
 
 static const char *const limit_keys[] = {
-    [MEASURE_CALLS] = "calls",
-    [MEASURE_COST] = "cost",
-    [MEASURE_IRREVERSIBLE] = "irreversible",
-    [MEASURE_MODEL_TURNS] = "model_turns",
-    [MEASURE_RUNS] = "runs",
-    [MEASURE_PER_TOOL] = "per_tool",
+    [METRIC_CALLS] = "calls",
+    [METRIC_COST] = "cost",
+    [METRIC_IRREVERSIBLE] = "irreversible",
+    [METRIC_MODEL_TURNS] = "model_turns",
+    [METRIC_RUNS] = "runs",
+    [METRIC_PER_TOOL] = "per_tool",
     "daily",
     NULL,
 };
 
-const char *measure_name(enum measure measure)
+const char *budget_metric_name(enum budget_metric metric)
 {
-    return limit_keys[measure];
+    return limit_keys[metric];
 }
 
-static const char *stored_key(enum measure measure)
+static const char *stored_key(enum budget_metric metric)
 {
-    return measure == MEASURE_COST ? "cost_billionths" : limit_keys[measure];
+    return metric == METRIC_COST ? "cost_billionths" : limit_keys[metric];
 }
 
 json_t *limit_amount_json(const struct limit *limit, int64_t amount)
 {
-    if (limit->measure != MEASURE_COST)
+    if (limit->metric != METRIC_COST)
         return json_integer(amount);
     return amount % TOOL_COST_UNIT ? json_real((double)amount / TOOL_COST_UNIT)
                                    : json_integer(amount / TOOL_COST_UNIT);
@@ -43,7 +43,7 @@ json_t *limit_amount_json(const struct limit *limit, int64_t amount)
 int limit_read_amount(const struct limit *limit, const json_t *value, int64_t *amount,
                       struct error *err)
 {
-    if (limit->measure == MEASURE_COST)
+    if (limit->metric == METRIC_COST)
         return tool_read_cost(value, amount, err);
     return read_count(value, 0, COUNT_MAX, (uint64_t *)amount, err);
 }
@@ -62,9 +62,9 @@ static int add_limit(struct limits *limits, struct limit limit, const char *glob
 static int read_measure(struct limits *limits, struct limit limit, const json_t *value,
                         const struct toolset *tools, struct error *err)
 {
-    if (limit.measure == MEASURE_RUNS && !limit.is_daily)
+    if (limit.metric == METRIC_RUNS && !limit.is_daily)
         return fail_config(err, 0, "it belongs under \"daily\"");
-    if (limit.measure != MEASURE_PER_TOOL)
+    if (limit.metric != METRIC_PER_TOOL)
         return add_limit(limits, limit, NULL, value, err);
     const char *glob;
     const json_t *most;
@@ -80,11 +80,11 @@ static int read_scope(struct limits *limits, const json_t *scope, bool is_daily,
 {
     if (read_type(scope, VALUE_OBJECT, err) < 0 || value_check_keys(scope, limit_keys, err) < 0)
         return -1;
-    for (enum measure measure = 0; measure <= MEASURE_PER_TOOL; measure++) {
-        const json_t *value = value_member(scope, limit_keys[measure]);
-        struct limit limit = {.measure = measure, .is_daily = is_daily};
+    for (enum budget_metric metric = 0; metric <= METRIC_PER_TOOL; metric++) {
+        const json_t *value = value_member(scope, limit_keys[metric]);
+        struct limit limit = {.metric = metric, .is_daily = is_daily};
         if (value && read_measure(limits, limit, value, tools, err) < 0)
-            return fail_within(err, "%s", limit_keys[measure]);
+            return fail_within(err, "%s", limit_keys[metric]);
     }
     const json_t *daily = value_member(scope, "daily");
     if (daily && is_daily)
@@ -117,9 +117,9 @@ void limits_free(struct limits *limits)
 
 int64_t limit_share(const struct limit *limit, const struct spending *spending)
 {
-    if (limit->measure == MEASURE_PER_TOOL)
+    if (limit->metric == METRIC_PER_TOOL)
         return spending->tool && glob_matches(limit->glob, spending->tool);
-    return spending->amounts[limit->measure];
+    return spending->amounts[limit->metric];
 }
 
 static int64_t sum(int64_t a, int64_t b)
@@ -127,44 +127,47 @@ static int64_t sum(int64_t a, int64_t b)
     return MIN(MAX(a + b, 0), AMOUNT_MAX);
 }
 
-int64_t limit_used(const struct limit *limit, const struct tally *tally)
+int64_t limit_used(const struct limit *limit, const struct budget_counters *counters)
 {
-    if (limit->measure != MEASURE_PER_TOOL)
-        return tally->amounts[limit->measure];
+    if (limit->metric != METRIC_PER_TOOL)
+        return counters->amounts[limit->metric];
     int64_t used = 0;
     const char *tool;
     const json_t *calls;
-    json_object_foreach (tally->calls_by_tool, tool, calls)
+    json_object_foreach (counters->calls_by_tool, tool, calls)
         used = sum(used, glob_matches(limit->glob, tool) ? json_integer_value(calls) : 0);
     return used;
 }
 
-bool limit_refuses(const struct limit *limit, const struct tally *tally,
+bool limit_refuses(const struct limit *limit, const struct budget_counters *counters,
                    const struct spending *spending)
 {
     int64_t share = limit_share(limit, spending);
-    return share && limit_used(limit, tally) + share > limit->most;
+    return share && limit_used(limit, counters) + share > limit->most;
 }
 
-void tally_add(struct tally *tally, const struct spending *spending, int sign)
+void budget_counters_add(struct budget_counters *counters, const struct spending *spending,
+                         int sign)
 {
-    for (enum measure measure = 0; measure < MEASURE_PER_TOOL; measure++)
-        tally->amounts[measure] = sum(tally->amounts[measure], sign * spending->amounts[measure]);
+    for (enum budget_metric metric = 0; metric < METRIC_PER_TOOL; metric++)
+        counters->amounts[metric] =
+            sum(counters->amounts[metric], sign * spending->amounts[metric]);
     if (!spending->tool)
         return;
-    if (!tally->calls_by_tool)
-        tally->calls_by_tool = json_object();
-    int64_t calls = json_integer_value(json_object_get(tally->calls_by_tool, spending->tool));
-    json_object_set_new(tally->calls_by_tool, spending->tool, json_integer(sum(calls, sign)));
+    if (!counters->calls_by_tool)
+        counters->calls_by_tool = json_object();
+    int64_t calls = json_integer_value(json_object_get(counters->calls_by_tool, spending->tool));
+    json_object_set_new(counters->calls_by_tool, spending->tool, json_integer(sum(calls, sign)));
 }
 
-json_t *tally_json(const struct tally *tally)
+json_t *budget_counters_json(const struct budget_counters *counters)
 {
     json_t *json = json_object();
-    for (enum measure measure = 0; measure < MEASURE_PER_TOOL; measure++)
-        json_object_set_new(json, stored_key(measure), json_integer(tally->amounts[measure]));
-    json_object_set_new(json, stored_key(MEASURE_PER_TOOL),
-                        tally->calls_by_tool ? json_copy(tally->calls_by_tool) : json_object());
+    for (enum budget_metric metric = 0; metric < METRIC_PER_TOOL; metric++)
+        json_object_set_new(json, stored_key(metric), json_integer(counters->amounts[metric]));
+    json_object_set_new(json, stored_key(METRIC_PER_TOOL),
+                        counters->calls_by_tool ? json_copy(counters->calls_by_tool)
+                                                : json_object());
     return json;
 }
 
@@ -173,24 +176,24 @@ static bool is_amount(const json_t *value)
     return json_is_integer(value) && json_integer_value(value) >= 0;
 }
 
-int tally_read(struct tally *tally, const json_t *json, struct error *err)
+int budget_counters_read(struct budget_counters *counters, const json_t *json, struct error *err)
 {
-    json_t *by_tool = json_object_get(json, stored_key(MEASURE_PER_TOOL)), *value;
+    json_t *by_tool = json_object_get(json, stored_key(METRIC_PER_TOOL)), *value;
     bool is_sound = json_is_object(by_tool);
     const char *tool;
     json_object_foreach (by_tool, tool, value)
         is_sound &= is_amount(value);
-    for (enum measure measure = 0; measure < MEASURE_PER_TOOL; measure++) {
-        value = json_object_get(json, stored_key(measure));
+    for (enum budget_metric metric = 0; metric < METRIC_PER_TOOL; metric++) {
+        value = json_object_get(json, stored_key(metric));
         is_sound &= is_amount(value);
-        tally->amounts[measure] = json_integer_value(value);
+        counters->amounts[metric] = json_integer_value(value);
     }
-    tally->calls_by_tool = is_sound ? json_copy(by_tool) : NULL;
+    counters->calls_by_tool = is_sound ? json_copy(by_tool) : NULL;
     return is_sound ? 0 : fail_config(err, 0, "a count is missing, or is not a whole number");
 }
 
-void tally_free(struct tally *tally)
+void budget_counters_free(struct budget_counters *counters)
 {
-    json_decref(tally->calls_by_tool);
-    *tally = (struct tally){0};
+    json_decref(counters->calls_by_tool);
+    *counters = (struct budget_counters){0};
 }

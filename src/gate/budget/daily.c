@@ -17,7 +17,7 @@
 #define STATE_MAX (16 * MIB)
 
 /* Counts that cannot be read are never taken for zero. */
-static int read_state(int fd, char *day, struct tally *tally, struct error *err)
+static int read_state(int fd, char *day, struct budget_counters *counters, struct error *err)
 {
     scoped_buffer text = {0};
     if (fd_read_all(fd, &text, STATE_MAX) < 0)
@@ -38,13 +38,13 @@ static int read_state(int fd, char *day, struct tally *tally, struct error *err)
         return 0;
     /* A clock that is behind another's must not start the day again. */
     memcpy(day, stored_day, TIMESTAMP_DAY_LENGTH);
-    return tally_read(tally, json_object_get(state, "used"), err);
+    return budget_counters_read(counters, json_object_get(state, "used"), err);
 }
 
 static int write_state(const struct daily_change *change, mode_t mode, struct error *err)
 {
     scoped_json state = json_pack("{si ss so}", "version", STATE_VERSION, "day", change->day,
-                                  "used", tally_json(&change->tally));
+                                  "used", budget_counters_json(&change->counters));
     scoped_buffer text = {0};
     value_dump(state, &text);
     buffer_add_byte(&text, '\n');
@@ -69,19 +69,19 @@ static int apply(struct daily_change *change, struct error *err)
     char day[sizeof change->day];
     if (fd < 0)
         return fail_config(err, errno, "cannot open it");
-    if (read_state(fd, day, &change->tally, err) < 0)
+    if (read_state(fd, day, &change->counters, err) < 0)
         return -1;
     if (!change->limits && strcmp(day, change->day) != 0)
         return 0;
     memcpy(change->day, day, sizeof day);
     for (size_t i = 0; change->limits && i < change->limits->count; i++) {
         struct limit *limit = &change->limits->items[i];
-        if (limit->is_daily && limit_refuses(limit, &change->tally, &change->spending)) {
-            change->refuser = limit;
+        if (limit->is_daily && limit_refuses(limit, &change->counters, &change->spending)) {
+            change->exceeded = limit;
             return 0;
         }
     }
-    tally_add(&change->tally, &change->spending, change->limits ? 1 : -1);
+    budget_counters_add(&change->counters, &change->spending, change->limits ? 1 : -1);
     return write_state(change, status.st_mode, err);
 }
 

@@ -11,8 +11,8 @@ struct daily_change {
     const struct limits *limits;
     /* The UTC day that was charged. To give back, set it: a day that is over gets nothing. */
     char day[TIMESTAMP_DAY_LENGTH + 1];
-    struct tally tally;    /* the counts afterwards */
-    struct limit *refuser; /* if set, nothing was spent */
+    struct budget_counters counters; /* the counts afterwards */
+    struct limit *exceeded;          /* if set, nothing was spent */
 };
 
 /* Blocks. The check and the change are one step, and it is on disk when this returns. */

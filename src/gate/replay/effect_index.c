@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct link {
+struct chain_position {
     struct effect *effect;
-    struct link *next;
+    struct chain_position *next;
 };
 
 struct list {
     struct fingerprint name; /* first, so that a name alone can be looked up */
     uint32_t counter;
-    struct link *first, **end;
+    struct chain_position *first, **end;
     const struct effect *last_added;
 };
 
@@ -45,7 +45,7 @@ void effect_index_add(struct effect_index *index, struct fingerprint name, struc
     if (list->first && list->last_added == effect) /* each retry of it would add it again */
         return;
     list->last_added = effect;
-    struct link *link = *list->end = memory_new(sizeof *link);
+    struct chain_position *link = *list->end = memory_new(sizeof *link);
     link->effect = effect;
     list->end = &link->next;
 }
@@ -55,8 +55,8 @@ size_t effect_index_find(struct effect_index *index, struct fingerprint name, st
 {
     struct list *list = find_list(index, name);
     size_t count = 0;
-    for (struct link **at = list ? &list->first : NULL; at && *at && count < most;) {
-        struct link *link = *at;
+    for (struct chain_position **at = list ? &list->first : NULL; at && *at && count < most;) {
+        struct chain_position *link = *at;
         if (index->belongs(link->effect)) {
             found[count++] = link->effect;
             at = &link->next;
@@ -78,7 +78,7 @@ uint32_t *effect_index_counter(struct effect_index *index, struct fingerprint na
 static void list_free(void *owned)
 {
     struct list *list = owned;
-    for (struct link *link = list->first, *next; link; link = next) {
+    for (struct chain_position *link = list->first, *next; link; link = next) {
         next = link->next;
         free(link);
     }

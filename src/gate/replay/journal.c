@@ -126,8 +126,8 @@ void journal_forget_denials(struct journal *journal)
 
 void journal_begin_question(struct journal *journal)
 {
-    tally_free(&journal->tally);
-    journal->tally = (struct tally){0};
+    budget_counters_free(&journal->counters);
+    journal->counters = (struct budget_counters){0};
     journal_forget_denials(journal);
     clear_flag(journal, EFFECT_ALLOWED | EFFECT_REACHED);
 }
@@ -184,6 +184,6 @@ void journal_free(struct journal *journal)
     for (size_t i = 0; i < journal->count; i++)
         effect_free(journal, journal->effects[i]);
     free(journal->effects);
-    tally_free(&journal->tally);
+    budget_counters_free(&journal->counters);
     *journal = (struct journal){0};
 }

@@ -48,7 +48,7 @@ typedef void journal_listener(void *owner, struct span bytes, bool is_whole, siz
 struct journal {
     struct id run;    /* the attempt that saved it */
     struct id origin; /* the first attempt, whose id goes into each effect's key */
-    struct tally tally;
+    struct budget_counters counters;
     struct effect **effects; /* oldest first */
     size_t count;
     journal_listener *listener; /* may be NULL. It hears of an effect before its tool is called */

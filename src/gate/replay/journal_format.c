@@ -51,7 +51,7 @@ static void write_effect(const struct effect *effect, uint32_t number, struct sp
 void journal_write_change(const struct journal *journal, const struct effect *effect,
                           struct buffer *out)
 {
-    scoped_json used = tally_json(&journal->tally);
+    scoped_json used = budget_counters_json(&journal->counters);
     scoped_buffer text = {0};
     value_dump(used, &text);
     write_effect(effect, effect->number, buffer_span(&text), out);
@@ -61,7 +61,7 @@ void journal_save(const struct journal *journal, struct buffer *saved)
 {
     scoped_json header =
         json_pack("{si ss ss so}", "version", JOURNAL_VERSION, "run", journal->run.text, "origin",
-                  journal->origin.text, "used", tally_json(&journal->tally));
+                  journal->origin.text, "used", budget_counters_json(&journal->counters));
     value_dump(header, saved);
     buffer_add_byte(saved, '\n');
     uint32_t number = 0;
@@ -119,9 +119,9 @@ static bool read_used(struct journal *journal, struct span field)
 {
     struct error unused;
     scoped_json used = value_parse(field, &unused);
-    tally_free(&journal->tally);
-    journal->tally = (struct tally){0};
-    return used && tally_read(&journal->tally, used, &unused) == 0;
+    budget_counters_free(&journal->counters);
+    journal->counters = (struct budget_counters){0};
+    return used && budget_counters_read(&journal->counters, used, &unused) == 0;
 }
 
 static bool read_fields(struct journal *journal, struct effect *effect, enum effect_state state,
@@ -173,7 +173,7 @@ int journal_load(struct journal *journal, struct span saved, struct error *err)
         !read_stamp(json_object_get(header, version == 1 ? "run" : "origin"), &journal->origin))
         return fail_config(err, 0, "it is not the journal of a run, of a version up to %d",
                            JOURNAL_VERSION);
-    if (tally_read(&journal->tally, json_object_get(header, "used"), err) < 0)
+    if (budget_counters_read(&journal->counters, json_object_get(header, "used"), err) < 0)
         return -1;
     while (saved.length) {
         if (!(version == 1 ? read_effect_v1 : read_effect)(journal, &saved))

@@ -39,7 +39,7 @@ static void wake_held(struct gate *gate)
     }
 }
 
-void replay_let_go(struct call *call)
+void replay_release(struct call *call)
 {
     struct gate *gate = call->gate;
     if (call->effect) {
@@ -69,7 +69,7 @@ static void show_earlier_edit(struct call *call, const struct effect *effect)
     if (call->edit || !effect->edit.length || digest_equals(call->digest, effect->final))
         return;
     scoped_json edit = value_parse(buffer_span(&effect->edit), &unused);
-    scoped_json shown = value_parse(spelling_shown(&call->args), &unused);
+    scoped_json shown = value_parse(call_args_shown(&call->args), &unused);
     if (!json_is_object(edit) || !json_is_object(shown))
         return;
     scoped_json edited = edit_apply(shown, edit);
@@ -124,7 +124,7 @@ bool replay_match(struct call *call)
     if (tool->read_only || (call->effect && !tool->key))
         return true;
     if (call->holds_key)
-        replay_let_go(call);
+        replay_release(call);
     struct match match = call->match = matcher_find(&gate->matcher, &call->fingerprints);
     if ((tool->key && is_key_held_by_another(call)) || (match.effect && match.effect->is_busy)) {
         budget_release(gate->budget, &call->charge); /* the other call may be waiting for it */
@@ -173,15 +173,15 @@ static bool weigh_unknown(struct call *call)
     return true;
 }
 
-bool replay_weigh_doubt(struct call *call)
+bool replay_check_ambiguous(struct call *call)
 {
     struct gate *gate = call->gate;
     struct effect *suspect;
     if (call->has_placeholder)
-        return call_turn_down(call, CALL_INVALID,
-                              "bad arguments for %s: \"" REDACTED "\" stands for a secret that is "
-                              "not shown, so give the real value",
-                              call->tool->name);
+        return call_reject(call, CALL_INVALID,
+                           "bad arguments for %s: \"" REDACTED "\" stands for a secret that is "
+                           "not shown, so give the real value",
+                           call->tool->name);
     if (call->tool->read_only || call->match.kind || call->is_approved)
         return true;
     if (!matcher_find_unmatched(&gate->matcher, call->tool->name, &suspect, 1))

@@ -152,7 +152,7 @@ static const struct tool_provider provider = {invoke, abandon, release};
 /* In a session of its own, so that Ctrl-C reaches neither it nor the servers. */
 static int spawn(struct mcp_worker *worker, int door)
 {
-    static char *const argv[] = {"cloche", "mcp", "--hub", NULL};
+    static char *const argv[] = {"cloche", "mcp", "--worker", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);

@@ -34,7 +34,7 @@ struct mcp_worker {
 
 /* One request. Until it has its reply, its socket is watched for the end that cancels it. */
 struct visitor {
-    LIST_ENTRY(visitor) others;
+    LIST_ENTRY(visitor) link;
     struct mcp_worker *worker;
     int fd;
     struct watch *watch;
@@ -48,7 +48,7 @@ struct visitor {
 static void visitor_free(struct visitor *visitor)
 {
     client_abandon(&visitor->call);
-    LIST_REMOVE(visitor, others);
+    LIST_REMOVE(visitor, link);
     watch_free(visitor->watch);
     writer_finish(&visitor->writer);
     fd_close(&visitor->fd);
@@ -102,8 +102,7 @@ static void send_lists(void *owner)
         if (worker->clients[i]->is_busy)
             return;
     }
-    for (struct visitor *each = LIST_FIRST(&worker->visitors); each;
-         each = LIST_NEXT(each, others)) {
+    for (struct visitor *each = LIST_FIRST(&worker->visitors); each; each = LIST_NEXT(each, link)) {
         if (!each->awaits_list)
             continue;
         scoped_buffer list = {0};
@@ -273,7 +272,7 @@ static void on_knock(void *owner)
     *visitor = (struct visitor){.worker = worker, .fd = fds[0]};
     visitor->watch = watch_new(worker->loop, visitor->fd, UV_READABLE, on_readable, visitor);
     watch_enable(visitor->watch, true);
-    LIST_INSERT_HEAD(&worker->visitors, visitor, others);
+    LIST_INSERT_HEAD(&worker->visitors, visitor, link);
 }
 
 void mcp_worker_serve(uv_loop_t *loop)

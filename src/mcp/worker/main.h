@@ -1,5 +1,5 @@
-/* `cloche mcp --hub`: the process that holds the clients of "mcpServers". mcp/worker/client.h has
- * its protocol, and python/cloche/_tools/_mcp.py speaks it too.
+/* `cloche mcp --worker`: the process that holds the clients of "mcpServers". mcp/worker/client.h
+ * has its protocol, and python/cloche/_tools/_mcp.py speaks it too.
  *
  *     start {"servers": map, "folder": path}    starts the servers, and then is as list
  *     list {}                                   the definitions of all their tools

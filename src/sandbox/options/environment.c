@@ -72,7 +72,8 @@ static void set_for_network(struct strings *env, const struct network_settings *
     enum network_mode mode = network_mode_of(network);
     if (mode != NETWORK_NONE)
         strings_add(env, string_format("CLOCHE_NETWORK=%s", network_mode_name(mode)));
-    for (const char *const *name = trust_variables; *name && egress_shares_trust(network); name++)
+    for (const char *const *name = ca_bundle_variables; *name && egress_needs_certificates(network);
+         name++)
         strings_add(env, string_format("%s=" GUEST_CERTIFICATES, *name));
 }
 

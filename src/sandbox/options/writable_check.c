@@ -136,8 +136,8 @@ static int check_audit(const char *log, const struct audit_keyring *keyring, str
                        struct error *err)
 {
     scoped_string key = audit_key_path(keyring);
-    scoped_string head = head_path_beside(log);
-    scoped_string heads = keyring->folder ? head_folder_within(keyring->folder) : NULL;
+    scoped_string head = checkpoint_path_beside(log);
+    scoped_string heads = keyring->folder ? checkpoint_folder_within(keyring->folder) : NULL;
     if (check_path("the audit log", log, STAKE_DATA, survey, err) < 0 ||
         check_path("the audit log's head", head, STAKE_DATA, survey, err) < 0 ||
         check_path("the audit key", key, STAKE_SECRET, survey, err) < 0)

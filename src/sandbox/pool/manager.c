@@ -13,16 +13,16 @@
 
 /* One set of options that has been seen lately, or is held. */
 struct entry {
-    TAILQ_ENTRY(entry) others; /* the last used first */
-    struct pool_manager *stock;
+    TAILQ_ENTRY(entry) link; /* the last used first */
+    struct pool_manager *manager;
     struct buffer key;
-    struct line *line; /* NULL until it is used a second time */
+    struct pool *pool; /* NULL until it is used a second time */
     struct timer *idle;
-    LIST_HEAD(, pool_reservation) holds;
+    LIST_HEAD(, pool_reservation) reservations;
 };
 
 struct pool_reservation {
-    LIST_ENTRY(pool_reservation) others;
+    LIST_ENTRY(pool_reservation) link;
     struct entry *entry;
     size_t count;
     void (*ready)(void *owner, const struct error *failure);
@@ -37,49 +37,49 @@ struct pool_manager {
 
 static void drop(struct entry *entry, void (*closed)(void *owner), void *owner)
 {
-    TAILQ_REMOVE(&entry->stock->entries, entry, others);
+    TAILQ_REMOVE(&entry->manager->entries, entry, link);
     timer_free(entry->idle);
     buffer_free(&entry->key);
-    if (entry->line)
-        line_close(entry->line, closed, owner);
+    if (entry->pool)
+        pool_close(entry->pool, closed, owner);
     free(entry);
 }
 
 static void on_idle(void *owner)
 {
     struct entry *entry = owner;
-    if (LIST_EMPTY(&entry->holds))
+    if (LIST_EMPTY(&entry->reservations))
         drop(entry, NULL, NULL);
 }
 
-static void drop_surplus(struct pool_manager *stock)
+static void drop_surplus(struct pool_manager *manager)
 {
     size_t unasked = 0;
-    for (struct entry *entry = TAILQ_FIRST(&stock->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, others);
-        if (LIST_EMPTY(&entry->holds) && ++unasked > UNASKED_ENTRIES_MAX)
+    for (struct entry *entry = TAILQ_FIRST(&manager->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (LIST_EMPTY(&entry->reservations) && ++unasked > UNASKED_ENTRIES_MAX)
             drop(entry, NULL, NULL);
     }
 }
 
-static struct entry *find(struct pool_manager *stock, struct span key)
+static struct entry *find(struct pool_manager *manager, struct span key)
 {
-    struct entry *entry = TAILQ_FIRST(&stock->entries);
+    struct entry *entry = TAILQ_FIRST(&manager->entries);
     while (entry && !(entry->key.length == key.length &&
                       memcmp(buffer_data(&entry->key), key.data, key.length) == 0))
-        entry = TAILQ_NEXT(entry, others);
+        entry = TAILQ_NEXT(entry, link);
     return entry;
 }
 
-static struct entry *add(struct pool_manager *stock, struct span key)
+static struct entry *add(struct pool_manager *manager, struct span key)
 {
     struct entry *entry = memory_new(sizeof *entry);
-    entry->stock = stock;
-    entry->idle = timer_new(&stock->engine->loop, entry);
+    entry->manager = manager;
+    entry->idle = timer_new(&manager->engine->loop, entry);
     buffer_add(&entry->key, key);
     timer_set(entry->idle, UNASKED_IDLE_MS, on_idle);
-    TAILQ_INSERT_HEAD(&stock->entries, entry, others);
-    drop_surplus(stock);
+    TAILQ_INSERT_HEAD(&manager->entries, entry, link);
+    drop_surplus(manager);
     return entry;
 }
 
@@ -87,28 +87,29 @@ static struct entry *add(struct pool_manager *stock, struct span key)
 static void on_changed(void *owner, const struct error *failure)
 {
     struct entry *entry = owner;
-    for (struct pool_reservation *hold = LIST_FIRST(&entry->holds), *next; hold; hold = next) {
-        void (*ready)(void *owner, const struct error *failure) = hold->ready;
-        next = LIST_NEXT(hold, others);
-        hold->ready = NULL;
+    for (struct pool_reservation *reservation = LIST_FIRST(&entry->reservations), *next;
+         reservation; reservation = next) {
+        void (*ready)(void *owner, const struct error *failure) = reservation->ready;
+        next = LIST_NEXT(reservation, link);
+        reservation->ready = NULL;
         if (ready)
-            ready(hold->owner, failure);
+            ready(reservation->owner, failure);
     }
 }
 
 static size_t held_count(const struct entry *entry)
 {
     size_t count = 0;
-    for (const struct pool_reservation *hold = LIST_FIRST(&entry->holds); hold;
-         hold = LIST_NEXT(hold, others))
-        count += hold->count;
+    for (const struct pool_reservation *reservation = LIST_FIRST(&entry->reservations); reservation;
+         reservation = LIST_NEXT(reservation, link))
+        count += reservation->count;
     return count;
 }
 
 static void open_line(struct entry *entry, const struct options *options, const void *host)
 {
-    if (!entry->line)
-        entry->line = line_new(&entry->stock->engine->loop, options, host, on_changed, entry);
+    if (!entry->pool)
+        entry->pool = pool_new(&entry->manager->engine->loop, options, host, on_changed, entry);
 }
 
 /* A sandbox looks through its mounts when it starts, so unasked that is not done early. */
@@ -122,26 +123,26 @@ static size_t count_to_keep(const struct entry *entry, const struct options *opt
 }
 
 bool pool_manager_checkout(struct engine *engine, const struct options *options,
-                           enum warm_mode warm_mode, struct order *order)
+                           enum warm_mode warm_mode, struct pool_checkout *checkout)
 {
-    struct pool_manager *stock = engine->stock;
-    if (!stock)
+    struct pool_manager *manager = engine->pools;
+    if (!manager)
         return false;
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
-    struct entry *entry = find(stock, buffer_span(&key));
+    struct entry *entry = find(manager, buffer_span(&key));
     bool is_wanted = options->uses_templates && !backend_get(options->backend)->is_slow &&
-                     (warm_mode != WARM_FOR_TURNS || stock->for_turns);
+                     (warm_mode != WARM_FOR_TURNS || manager->for_turns);
     if (!entry && is_wanted)
-        add(stock, buffer_span(&key));
-    if (!entry || (!is_wanted && LIST_EMPTY(&entry->holds)))
+        add(manager, buffer_span(&key));
+    if (!entry || (!is_wanted && LIST_EMPTY(&entry->reservations)))
         return false;
-    TAILQ_REMOVE(&stock->entries, entry, others);
-    TAILQ_INSERT_HEAD(&stock->entries, entry, others);
+    TAILQ_REMOVE(&manager->entries, entry, link);
+    TAILQ_INSERT_HEAD(&manager->entries, entry, link);
     timer_set(entry->idle, UNASKED_IDLE_MS, on_idle);
     open_line(entry, options, engine->hosts[options->backend]);
-    line_keep(entry->line, warm_mode, count_to_keep(entry, options, warm_mode));
-    *order = line_order(entry->line, warm_mode);
+    pool_keep(entry->pool, warm_mode, count_to_keep(entry, options, warm_mode));
+    *checkout = pool_checkout(entry->pool, warm_mode);
     return true;
 }
 
@@ -155,36 +156,36 @@ struct pool_reservation *pool_reserve(struct engine *engine, struct options *opt
         return NULL;
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
-    struct entry *entry = find(engine->stock, buffer_span(&key));
+    struct entry *entry = find(engine->pools, buffer_span(&key));
     /* What was made unasked may be from before a change that the holder has just made. */
-    if (entry && LIST_EMPTY(&entry->holds)) {
+    if (entry && LIST_EMPTY(&entry->reservations)) {
         drop(entry, NULL, NULL);
         entry = NULL;
     }
-    entry = entry ? entry : add(engine->stock, buffer_span(&key));
-    struct pool_reservation *hold = memory_new(sizeof *hold);
-    *hold =
+    entry = entry ? entry : add(engine->pools, buffer_span(&key));
+    struct pool_reservation *reservation = memory_new(sizeof *reservation);
+    *reservation =
         (struct pool_reservation){.entry = entry, .count = count, .ready = ready, .owner = owner};
-    LIST_INSERT_HEAD(&entry->holds, hold, others);
+    LIST_INSERT_HEAD(&entry->reservations, reservation, link);
     open_line(entry, options, host);
     /* At least one more, so that there is something for this hold to be told of. */
-    line_keep(entry->line, WARM_FOR_PYTHON,
-              MAX(held_count(entry), line_count(entry->line, WARM_FOR_PYTHON) + 1));
-    return hold;
+    pool_keep(entry->pool, WARM_FOR_PYTHON,
+              MAX(held_count(entry), pool_count(entry->pool, WARM_FOR_PYTHON) + 1));
+    return reservation;
 }
 
-size_t pool_reservation_count(const struct pool_reservation *hold)
+size_t pool_reservation_count(const struct pool_reservation *reservation)
 {
-    return line_count(hold->entry->line, WARM_FOR_PYTHON);
+    return pool_count(reservation->entry->pool, WARM_FOR_PYTHON);
 }
 
-void pool_reservation_release(struct pool_reservation *hold, void (*released)(void *owner),
+void pool_reservation_release(struct pool_reservation *reservation, void (*released)(void *owner),
                               void *owner)
 {
-    struct entry *entry = hold->entry;
-    LIST_REMOVE(hold, others);
-    free(hold);
-    if (LIST_EMPTY(&entry->holds))
+    struct entry *entry = reservation->entry;
+    LIST_REMOVE(reservation, link);
+    free(reservation);
+    if (LIST_EMPTY(&entry->reservations))
         drop(entry, released, owner);
     else if (released)
         released(owner);
@@ -192,25 +193,25 @@ void pool_reservation_release(struct pool_reservation *hold, void (*released)(vo
 
 void pool_manager_open(struct engine *engine, bool for_turns)
 {
-    engine->stock = memory_new(sizeof *engine->stock);
-    engine->stock->engine = engine;
-    engine->stock->for_turns = for_turns;
-    TAILQ_INIT(&engine->stock->entries);
+    engine->pools = memory_new(sizeof *engine->pools);
+    engine->pools->engine = engine;
+    engine->pools->for_turns = for_turns;
+    TAILQ_INIT(&engine->pools->entries);
 }
 
 void pool_manager_close(struct engine *engine)
 {
-    if (!engine->stock)
+    if (!engine->pools)
         return;
-    for (struct entry *entry = TAILQ_FIRST(&engine->stock->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, others);
-        for (struct pool_reservation *hold = LIST_FIRST(&entry->holds), *after; hold;
-             hold = after) {
-            after = LIST_NEXT(hold, others);
-            free(hold);
+    for (struct entry *entry = TAILQ_FIRST(&engine->pools->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        for (struct pool_reservation *reservation = LIST_FIRST(&entry->reservations), *after;
+             reservation; reservation = after) {
+            after = LIST_NEXT(reservation, link);
+            free(reservation);
         }
         drop(entry, NULL, NULL);
     }
-    free(engine->stock);
-    engine->stock = NULL;
+    free(engine->pools);
+    engine->pools = NULL;
 }

@@ -13,7 +13,7 @@ void pool_manager_close(struct engine *engine);
 
 /* Returns false if the sandbox is to be started in the plain way. */
 bool pool_manager_checkout(struct engine *engine, const struct options *options,
-                           enum warm_mode warm_mode, struct order *order);
+                           enum warm_mode warm_mode, struct pool_checkout *checkout);
 
 struct pool_reservation;
 
@@ -22,7 +22,7 @@ struct pool_reservation;
 struct pool_reservation *pool_reserve(struct engine *engine, struct options *options, size_t count,
                                       void (*ready)(void *owner, const struct error *failure),
                                       void *owner, struct error *err);
-size_t pool_reservation_count(const struct pool_reservation *hold);
+size_t pool_reservation_count(const struct pool_reservation *reservation);
 /* Calls `released`, unless it is NULL, when what was kept for it alone has been removed. */
-void pool_reservation_release(struct pool_reservation *hold, void (*released)(void *owner),
+void pool_reservation_release(struct pool_reservation *reservation, void (*released)(void *owner),
                               void *owner);

@@ -4,29 +4,29 @@
 
 #include "sandbox/pool/config.h"
 
-struct line;
+struct pool;
 
 /* `changed` is called whenever a sandbox has been made ahead, or has failed to be. */
-struct line *line_new(uv_loop_t *loop, const struct options *options, const void *host,
+struct pool *pool_new(uv_loop_t *loop, const struct options *options, const void *host,
                       void (*changed)(void *owner, const struct error *failure), void *owner);
 /* How many to keep ready from now on. */
-void line_keep(struct line *line, enum warm_mode warm_mode, size_t count);
-size_t line_count(const struct line *line, enum warm_mode warm_mode);
+void pool_keep(struct pool *pool, enum warm_mode warm_mode, size_t count);
+size_t pool_count(const struct pool *pool, enum warm_mode warm_mode);
 /* Removes all that it has. Then calls `closed`, unless that is NULL, and never `changed` again. */
-void line_close(struct line *line, void (*closed)(void *owner), void *owner);
+void pool_close(struct pool *pool, void (*closed)(void *owner), void *owner);
 
 /* One sandbox from a line: a ready one, or else the means to make it. */
-struct order {
+struct pool_checkout {
     struct instance *instance;
     /* Private. */
-    struct line *line;
-    struct mould *mould;
+    struct pool *pool;
+    struct template_ref *ref;
     const struct template *template;
     enum warm_mode warm_mode;
 };
 
-struct order line_order(struct line *line, enum warm_mode warm_mode);
+struct pool_checkout pool_checkout(struct pool *pool, enum warm_mode warm_mode);
 /* Blocks, on any thread, unless the order has its instance. */
-void order_fill(struct order *order, struct error *err);
+void pool_checkout_fill(struct pool_checkout *checkout, struct error *err);
 /* On the loop, whether it was filled or not. The instance is then the caller's. */
-void order_close(struct order *order);
+void pool_checkout_close(struct pool_checkout *checkout);

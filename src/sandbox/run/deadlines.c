@@ -9,16 +9,16 @@
 #define MISSES_MAX 100 /* about a second */
 
 /* Brings `elapsed_us` up to now. */
-static void take_reading(struct deadlines *clock, bool needs_cpu)
+static void take_reading(struct deadlines *deadlines, bool needs_cpu)
 {
     uint64_t wall_us = uv_hrtime() / 1000;
-    uint64_t cpu_us = needs_cpu ? guest_measure(clock->guest)->cpu_us : clock->last_cpu_us;
-    double cores = clock->options->spec.cpu_cores;
-    clock->elapsed_us += clock->is_paused
-                             ? (uint64_t)((double)(cpu_us - clock->last_cpu_us) / cores)
-                             : wall_us - clock->last_wall_us;
-    clock->last_wall_us = wall_us;
-    clock->last_cpu_us = cpu_us;
+    uint64_t cpu_us = needs_cpu ? guest_measure(deadlines->guest)->cpu_us : deadlines->last_cpu_us;
+    double cores = deadlines->options->spec.cpu_cores;
+    deadlines->elapsed_us += deadlines->is_paused
+                                 ? (uint64_t)((double)(cpu_us - deadlines->last_cpu_us) / cores)
+                                 : wall_us - deadlines->last_wall_us;
+    deadlines->last_wall_us = wall_us;
+    deadlines->last_cpu_us = cpu_us;
 }
 
 /* Not even every core of the host can use this much CPU time sooner. */
@@ -29,57 +29,57 @@ static uint64_t soonest_us(double cpu_us)
 
 static void check(void *owner)
 {
-    struct deadlines *clock = owner;
-    const struct options *options = clock->options;
+    struct deadlines *deadlines = owner;
+    const struct options *options = deadlines->options;
     uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
     fd_take_shortage();
-    take_reading(clock, clock->is_paused || cpu_limit_us);
+    take_reading(deadlines, deadlines->is_paused || cpu_limit_us);
     int shortage = fd_take_shortage();
-    clock->misses = shortage ? clock->misses + 1 : 0;
-    uint64_t cpu_us = clock->last_cpu_us - clock->first_cpu_us;
-    if (cpu_limit_us && clock->misses > MISSES_MAX) {
-        instance_note_unmeasured(clock->guest->instance, shortage);
-        backend_get(options->backend)->kill(clock->guest->instance);
+    deadlines->misses = shortage ? deadlines->misses + 1 : 0;
+    uint64_t cpu_us = deadlines->last_cpu_us - deadlines->first_cpu_us;
+    if (cpu_limit_us && deadlines->misses > MISSES_MAX) {
+        instance_note_unmeasured(deadlines->guest->instance, shortage);
+        backend_get(options->backend)->kill(deadlines->guest->instance);
     } else if (cpu_limit_us && cpu_us >= cpu_limit_us) {
-        clock->expired(clock->owner, STOP_CPU_TIMEOUT);
-    } else if (clock->elapsed_us >= limit_us) {
-        clock->expired(clock->owner, STOP_TIMEOUT);
+        deadlines->expired(deadlines->owner, STOP_CPU_TIMEOUT);
+    } else if (deadlines->elapsed_us >= limit_us) {
+        deadlines->expired(deadlines->owner, STOP_TIMEOUT);
     } else {
-        uint64_t wait_us = limit_us - clock->elapsed_us;
-        if (clock->is_paused)
+        uint64_t wait_us = limit_us - deadlines->elapsed_us;
+        if (deadlines->is_paused)
             wait_us = soonest_us((double)wait_us * options->spec.cpu_cores);
         if (cpu_limit_us)
             wait_us = MIN(wait_us, soonest_us(shortage ? 0 : (double)(cpu_limit_us - cpu_us)));
-        timer_set(clock->timer, wait_us / 1000 + 1, check);
+        timer_set(deadlines->timer, wait_us / 1000 + 1, check);
     }
 }
 
-void deadlines_start(struct deadlines *clock, uint64_t cpu_us)
+void deadlines_start(struct deadlines *deadlines, uint64_t cpu_us)
 {
-    clock->timer = timer_new(clock->guest->loop, clock);
-    clock->first_cpu_us = clock->last_cpu_us = cpu_us;
-    clock->last_wall_us = uv_hrtime() / 1000;
-    timer_set(clock->timer, 0, check);
+    deadlines->timer = timer_new(deadlines->guest->loop, deadlines);
+    deadlines->first_cpu_us = deadlines->last_cpu_us = cpu_us;
+    deadlines->last_wall_us = uv_hrtime() / 1000;
+    timer_set(deadlines->timer, 0, check);
 }
 
-void deadlines_pause(struct deadlines *clock, bool is_paused)
+void deadlines_pause(struct deadlines *deadlines, bool is_paused)
 {
-    if (!clock->timer)
+    if (!deadlines->timer)
         return;
-    take_reading(clock, true);
-    clock->is_paused = is_paused;
-    timer_set(clock->timer, 0, check);
+    take_reading(deadlines, true);
+    deadlines->is_paused = is_paused;
+    timer_set(deadlines->timer, 0, check);
 }
 
-void deadlines_stop(struct deadlines *clock)
+void deadlines_stop(struct deadlines *deadlines)
 {
-    if (clock->timer)
-        take_reading(clock, false);
-    timer_free(clock->timer);
-    clock->timer = NULL;
+    if (deadlines->timer)
+        take_reading(deadlines, false);
+    timer_free(deadlines->timer);
+    deadlines->timer = NULL;
 }
 
-uint64_t deadlines_elapsed_ms(const struct deadlines *clock)
+uint64_t deadlines_elapsed_ms(const struct deadlines *deadlines)
 {
-    return clock->elapsed_us / 1000;
+    return deadlines->elapsed_us / 1000;
 }

@@ -20,9 +20,9 @@ struct deadlines {
 };
 
 /* Set the public fields first. `cpu_us` is what the sandbox has used so far. */
-void deadlines_start(struct deadlines *clock, uint64_t cpu_us);
+void deadlines_start(struct deadlines *deadlines, uint64_t cpu_us);
 /* These two do nothing unless it is running. */
-void deadlines_pause(struct deadlines *clock, bool is_paused);
-void deadlines_stop(struct deadlines *clock);
+void deadlines_pause(struct deadlines *deadlines, bool is_paused);
+void deadlines_stop(struct deadlines *deadlines);
 /* What counts against the timeout, once it has stopped. */
-uint64_t deadlines_elapsed_ms(const struct deadlines *clock);
+uint64_t deadlines_elapsed_ms(const struct deadlines *deadlines);

@@ -23,16 +23,16 @@ static bool was_cut_short(const struct run *run)
     return run->facts.stop != STOP_NONE && run->facts.stop != STOP_ANSWERED;
 }
 
-void turn_close(struct run *run)
+void run_end_program(struct run *run)
 {
     if (run->phase == RUNNING)
         run->facts.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
-    deadlines_stop(&run->clock);
+    deadlines_stop(&run->limits);
     guest_requests_stop(run->guest_requests);
     if (was_cut_short(run))
         gate_close(run->gate);
     else
-        gate_wind_down(run->gate);
+        gate_drain(run->gate);
 }
 
 static void on_sweep_overdue(void *owner)
@@ -41,7 +41,7 @@ static void on_sweep_overdue(void *owner)
     strings_add(&run->facts.notes,
                 string_copy("The sandbox was slow to end and was killed from outside; the last "
                             "output and the list of files may be incomplete."));
-    run->spoils_sandbox = true;
+    run->spoils_guest = true;
     run_finish_soon(run);
 }
 
@@ -61,8 +61,8 @@ static uint32_t what_to_kill(const struct run *run)
 static void turn_sweep(void *owner)
 {
     struct run *run = owner;
-    turn_close(run);
-    run->phase = SWEEPING;
+    run_end_program(run);
+    run->phase = CLEANING_UP;
     bool went_well = run->facts.runner_lives && !run->facts.exit_code && !run->facts.stop;
     if (!went_well || !run->guest->instance->counts_exited_processes)
         guest_measure(run->guest); /* while there are processes, and their files, to count */
@@ -87,7 +87,7 @@ static void interrupt(void *owner)
     timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : turn_sweep);
 }
 
-void turn_stop(void *owner, enum stop_reason reason)
+void run_stop(void *owner, enum stop_reason reason)
 {
     struct run *run = owner;
     if (run->phase > RUNNING || run->facts.stop)
@@ -102,13 +102,13 @@ void turn_stop(void *owner, enum stop_reason reason)
         turn_sweep(run);
         return;
     }
-    turn_close(run);
+    run_end_program(run);
     run->phase = INTERRUPTING;
     /* After final_answer the runner is on its way out already, through the program's `finally`. */
     timer_set(run->deadline, reason == STOP_ANSWERED ? INTERRUPT_MS : 0, interrupt);
 }
 
-int turn_exited(void *owner, int exit_code, struct error *err)
+int run_on_exited(void *owner, int exit_code, struct error *err)
 {
     struct run *run = owner;
     struct run_facts *facts = &run->facts;
@@ -117,7 +117,7 @@ int turn_exited(void *owner, int exit_code, struct error *err)
     if (!facts->runner_lives)
         facts->exit_code = exit_code;
     facts->runner_lives = false;
-    if (run->phase < SWEEPING)
+    if (run->phase < CLEANING_UP)
         turn_sweep(run);
     return 0;
 }
@@ -126,7 +126,7 @@ int turn_exited(void *owner, int exit_code, struct error *err)
 static void on_runner_left(void *owner)
 {
     struct run *run = owner;
-    if (run->phase >= SWEEPING)
+    if (run->phase >= CLEANING_UP)
         return;
     if (run_facts_read_runner(&run->facts))
         turn_sweep(run);
@@ -149,7 +149,7 @@ static void on_drained(void *owner)
 {
     struct run *run = owner;
     struct egress *egress = run->guest->egress;
-    if (!egress || run->sandbox->is_persistent || was_cut_short(run) || run->phase != SWEEPING) {
+    if (!egress || run->sandbox->is_persistent || was_cut_short(run) || run->phase != CLEANING_UP) {
         run_finish_soon(run);
         return;
     }
@@ -161,10 +161,10 @@ static void answer_for_network(struct run *run)
 {
     scoped_json fields =
         json_pack("{ss sO}", "run", run->facts.id.text, "labels", run->options.labels);
-    egress_begin_run(run->guest->egress, (struct witness){gate_audit_log(run->gate), fields});
+    egress_begin_run(run->guest->egress, (struct audit_context){gate_audit_log(run->gate), fields});
 }
 
-void turn_start(struct run *run)
+void run_execute(struct run *run)
 {
     static const struct streams_client client = {on_output, on_wants_input, on_runner_left,
                                                  on_drained};
@@ -183,7 +183,7 @@ void turn_start(struct run *run)
     streams_open(&run->streams, &guest->mux, &run->spec);
     mux_control(&guest->mux, FRAME_START, buffer_span(&run->command));
     timer_stop(run->deadline);
-    run->clock = (struct deadlines){
-        .guest = guest, .options = &run->options, .expired = turn_stop, .owner = run};
-    deadlines_start(&run->clock, run->facts.usage_before.cpu_us);
+    run->limits = (struct deadlines){
+        .guest = guest, .options = &run->options, .expired = run_stop, .owner = run};
+    deadlines_start(&run->limits, run->facts.usage_before.cpu_us);
 }

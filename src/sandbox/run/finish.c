@@ -84,7 +84,7 @@ void run_report(void *owner, const struct error *failure)
 static const char *describe_loss(const struct run *run)
 {
     const struct run_facts *facts = &run->facts;
-    if (run->spoils_sandbox)
+    if (run->spoils_guest)
         return "The variables and the sandbox's own files are gone; the next run starts afresh.";
     if (!run_spec_uses_runner(&run->spec) || !run->started_ns)
         return NULL;
@@ -120,11 +120,11 @@ static void finish(void *owner)
     if (run->upload)
         channel_close(run->upload, ECANCELED);
     const char *loss = run->sandbox->is_persistent ? describe_loss(run) : NULL;
-    bool had_state = run->sandbox->has_variables || run->spoils_sandbox;
+    bool had_state = run->sandbox->has_variables || run->spoils_guest;
     if (run_spec_uses_runner(&run->spec) && run->started_ns)
-        run->sandbox->has_variables = run->facts.runner_lives && !run->spoils_sandbox;
+        run->sandbox->has_variables = run->facts.runner_lives && !run->spoils_guest;
     /* A failure has no notes, so the next result must tell of the loss. */
-    if ((run->spoils_sandbox && !run->has_failed) || !run->sandbox->is_persistent)
+    if ((run->spoils_guest && !run->has_failed) || !run->sandbox->is_persistent)
         sandbox_discard(run->sandbox);
     if (run->has_failed) {
         gate_finish(run->gate, "not_run", -1);
@@ -159,7 +159,7 @@ void run_finish_now(void *owner)
  * asking a person about each. */
 static uint64_t grace_ms(const struct run *run)
 {
-    uint64_t used_ms = MIN(deadlines_elapsed_ms(&run->clock), run->options.timeout_ms);
+    uint64_t used_ms = MIN(deadlines_elapsed_ms(&run->limits), run->options.timeout_ms);
     return MIN(TOOLS_GRACE_MS, run->options.timeout_ms - used_ms);
 }
 
@@ -168,7 +168,7 @@ void run_finish_soon(void *owner)
     struct run *run = owner;
     if (run->phase == FINISHING)
         return;
-    turn_close(run);
+    run_end_program(run);
     run->phase = FINISHING;
     timer_set(run->deadline, gate_await_tools(run->gate) ? grace_ms(run) : 0, finish);
 }

@@ -36,8 +36,8 @@ struct guest_requests {
     bool stopped, advancing, has_been_costly;
     struct work_queue *reader;
     struct work_item chore;
-    struct request *away;   /* the reader's, and until it is back no other is served */
-    struct reading reading; /* of that one */
+    struct request *away;          /* the reader's, and until it is back no other is served */
+    struct parsed_request reading; /* of that one */
     void (*settled)(void *owner);
 };
 
@@ -99,22 +99,22 @@ static void serve_list(struct request *request)
     send_reply(request, (struct reply){.body = buffer_span(&guest_requests->listing)});
 }
 
-static void act_on(struct request *request, struct reading *reading)
+static void act_on(struct request *request, struct parsed_request *reading)
 {
     struct guest_requests *guest_requests = request->guest_requests;
     switch (reading->found) {
-    case READ_CALL:
+    case PARSED_CALL:
         gate_call(guest_requests->gate, &reading->call, on_gate_reply, request);
         break;
-    case READ_LIST:
+    case PARSED_LIST:
         serve_list(request);
         break;
-    case READ_REPORT:
+    case PARSED_REPORT:
         guest_requests->report(guest_requests->owner, reading->report, reading->body,
                                reading->problem);
         send_reply(request, (struct reply){.body = span_of("null")});
         break;
-    case READ_NONSENSE:
+    case PARSED_INVALID:
         send_reply(request, (struct reply){"ToolError", .body = span_of(reading->problem)});
     }
 }
@@ -122,8 +122,8 @@ static void act_on(struct request *request, struct reading *reading)
 static void read_away(void *owner)
 {
     struct guest_requests *guest_requests = owner;
-    guest_requests->reading = reading_of(&guest_requests->away->text, guest_requests->away->size,
-                                         guest_requests->settings);
+    guest_requests->reading = request_parse(&guest_requests->away->text, guest_requests->away->size,
+                                            guest_requests->settings);
 }
 
 static void on_read(void *owner)
@@ -131,7 +131,7 @@ static void on_read(void *owner)
     struct guest_requests *guest_requests = owner;
     if (!guest_requests->stopped)
         act_on(guest_requests->away, &guest_requests->reading);
-    reading_free(&guest_requests->reading);
+    parsed_request_free(&guest_requests->reading);
     guest_requests->away = NULL;
     if (guest_requests->settled)
         guest_requests->settled(guest_requests->owner);
@@ -151,7 +151,7 @@ static void serve(struct request *request)
     }
     guest_requests->away = NULL;
     act_on(request, &guest_requests->reading);
-    reading_free(&guest_requests->reading);
+    parsed_request_free(&guest_requests->reading);
 }
 
 /* Gives credit to, or serves, each request that memory allows. */

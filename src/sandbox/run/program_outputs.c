@@ -17,9 +17,9 @@ static bool is_error(const json_t *body)
 }
 
 /* A display is a map from MIME types to text. */
-static void add_display(struct program_outputs *reports, json_t *body)
+static void add_display(struct program_outputs *outputs, json_t *body)
 {
-    size_t bytes = reports->display_bytes;
+    size_t bytes = outputs->display_bytes;
     bool valid = json_object_size(body) && json_object_size(body) <= FORMS_MAX;
     const char *type;
     const json_t *content;
@@ -27,45 +27,45 @@ static void add_display(struct program_outputs *reports, json_t *body)
         valid &= value_type(content) == VALUE_STRING;
         bytes += strlen(type) + json_string_length(content);
     }
-    if (!valid || bytes > DISPLAY_BYTES_MAX || json_array_size(reports->displays) == DISPLAYS_MAX) {
-        reports->dropped_displays++;
+    if (!valid || bytes > DISPLAY_BYTES_MAX || json_array_size(outputs->displays) == DISPLAYS_MAX) {
+        outputs->dropped_displays++;
         return;
     }
-    if (!reports->displays)
-        reports->displays = json_array();
-    json_array_append(reports->displays, body);
-    reports->display_bytes = bytes;
+    if (!outputs->displays)
+        outputs->displays = json_array();
+    json_array_append(outputs->displays, body);
+    outputs->display_bytes = bytes;
 }
 
-void program_outputs_add(struct program_outputs *reports, enum report_kind kind, json_t *body,
+void program_outputs_add(struct program_outputs *outputs, enum report_kind kind, json_t *body,
                          const char *problem)
 {
     if (kind == REPORT_DISPLAY) {
-        add_display(reports, body);
+        add_display(outputs, body);
     } else if (kind == REPORT_ERROR) {
-        json_decref(reports->error);
-        reports->error = is_error(body) ? json_incref(body) : NULL;
+        json_decref(outputs->error);
+        outputs->error = is_error(body) ? json_incref(body) : NULL;
     } else {
-        json_decref(reports->value);
-        reports->value = json_incref(body);
-        string_replace(&reports->value_problem, problem ? string_copy(problem) : NULL);
+        json_decref(outputs->value);
+        outputs->value = json_incref(body);
+        string_replace(&outputs->value_problem, problem ? string_copy(problem) : NULL);
     }
 }
 
-void program_outputs_add_notes(const struct program_outputs *reports, struct strings *notes)
+void program_outputs_add_notes(const struct program_outputs *outputs, struct strings *notes)
 {
-    if (reports->value_problem)
-        strings_add(notes, string_format("The value was dropped: %s.", reports->value_problem));
-    if (reports->dropped_displays)
+    if (outputs->value_problem)
+        strings_add(notes, string_format("The value was dropped: %s.", outputs->value_problem));
+    if (outputs->dropped_displays)
         strings_add(notes, string_format("%zu displays were dropped: a run keeps %d, and %zu MiB.",
-                                         reports->dropped_displays, DISPLAYS_MAX,
+                                         outputs->dropped_displays, DISPLAYS_MAX,
                                          DISPLAY_BYTES_MAX / MIB));
 }
 
-void program_outputs_free(struct program_outputs *reports)
+void program_outputs_free(struct program_outputs *outputs)
 {
-    json_decref(reports->value);
-    json_decref(reports->error);
-    json_decref(reports->displays);
-    free(reports->value_problem);
+    json_decref(outputs->value);
+    json_decref(outputs->error);
+    json_decref(outputs->displays);
+    free(outputs->value_problem);
 }

@@ -19,7 +19,7 @@ struct program_outputs {
 };
 
 /* `body` is borrowed. If it could not be read it is NULL, and `problem` says why. */
-void program_outputs_add(struct program_outputs *reports, enum report_kind kind, json_t *body,
+void program_outputs_add(struct program_outputs *outputs, enum report_kind kind, json_t *body,
                          const char *problem);
-void program_outputs_add_notes(const struct program_outputs *reports, struct strings *notes);
-void program_outputs_free(struct program_outputs *reports);
+void program_outputs_add_notes(const struct program_outputs *outputs, struct strings *notes);
+void program_outputs_free(struct program_outputs *outputs);

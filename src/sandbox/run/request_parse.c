@@ -16,8 +16,8 @@ static json_t *parse_body(struct buffer *text, struct span body, uint64_t size, 
     return value;
 }
 
-static struct reading read_call(json_t *body, const struct gate_settings *settings,
-                                struct error *err)
+static struct parsed_request read_call(json_t *body, const struct gate_settings *settings,
+                                       struct error *err)
 {
     const json_t *tool = json_object_get(body, "tool");
     json_t *args = json_object_get(body, "args");
@@ -26,14 +26,15 @@ static struct reading read_call(json_t *body, const struct gate_settings *settin
     else if (read_type(tool, VALUE_STRING, err) < 0 || read_type(args, VALUE_OBJECT, err) < 0)
         error_prefix(err, "a call needs a tool and a map of args");
     else
-        return (struct reading){.found = READ_CALL,
-                                .call = intake_of(settings, json_string_value(tool), args)};
-    return (struct reading){.problem = string_copy(err->message)};
+        return (struct parsed_request){
+            .found = PARSED_CALL, .call = validate_call(settings, json_string_value(tool), args)};
+    return (struct parsed_request){.problem = string_copy(err->message)};
 }
 
-struct reading reading_of(struct buffer *text, uint64_t size, const struct gate_settings *settings)
+struct parsed_request request_parse(struct buffer *text, uint64_t size,
+                                    const struct gate_settings *settings)
 {
-    static const char *const reports[] = {[REPORT_VALUE] = "value",
+    static const char *const outputs[] = {[REPORT_VALUE] = "value",
                                           [REPORT_ANSWER] = "answer",
                                           [REPORT_ERROR] = "error",
                                           [REPORT_DISPLAY] = "display"};
@@ -43,28 +44,29 @@ struct reading reading_of(struct buffer *text, uint64_t size, const struct gate_
     struct error err;
     span_split(&rest, '\n', &verb);
     if (span_equals(verb, "list"))
-        return (struct reading){.found = READ_LIST};
+        return (struct parsed_request){.found = PARSED_LIST};
     if (span_equals(verb, "call")) {
         scoped_json body = parse_body(&whole, rest, size, &err);
         return read_call(body, settings, &err);
     }
-    for (enum report_kind kind = 0; kind < COUNT(reports); kind++) {
-        if (!span_equals(verb, reports[kind]))
+    for (enum report_kind kind = 0; kind < COUNT(outputs); kind++) {
+        if (!span_equals(verb, outputs[kind]))
             continue;
         json_t *body = parse_body(&whole, rest, size, &err);
-        return (struct reading){.found = READ_REPORT,
-                                .report = kind,
-                                .body = body,
-                                .problem = body ? NULL : string_copy(err.message)};
+        return (struct parsed_request){.found = PARSED_REPORT,
+                                       .report = kind,
+                                       .body = body,
+                                       .problem = body ? NULL : string_copy(err.message)};
     }
-    return (struct reading){.problem = string_copy("a request starts with a line that says call, "
+    return (struct parsed_request){.problem =
+                                       string_copy("a request starts with a line that says call, "
                                                    "list, value, answer, error or display")};
 }
 
-void reading_free(struct reading *reading)
+void parsed_request_free(struct parsed_request *reading)
 {
-    intake_free(&reading->call);
+    validated_call_free(&reading->call);
     json_decref(reading->body);
     free(reading->problem);
-    *reading = (struct reading){0};
+    *reading = (struct parsed_request){0};
 }

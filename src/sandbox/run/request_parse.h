@@ -6,19 +6,20 @@
 
 #define REQUEST_BYTES_MAX (TOOL_VALUE_MAX + 16) /* with the verb */
 
-struct reading {
+struct parsed_request {
     enum {
-        READ_NONSENSE,
-        READ_CALL,
-        READ_LIST,
-        READ_REPORT
+        PARSED_INVALID,
+        PARSED_CALL,
+        PARSED_LIST,
+        PARSED_REPORT
     } found;
-    struct intake call;
+    struct validated_call call;
     enum report_kind report;
     json_t *body;  /* of a report */
     char *problem; /* why it is nonsense, or why a report has no body */
 };
 
 /* Empties `text`, which may be only the start of `size` bytes if those are too many. */
-struct reading reading_of(struct buffer *text, uint64_t size, const struct gate_settings *settings);
-void reading_free(struct reading *reading);
+struct parsed_request request_parse(struct buffer *text, uint64_t size,
+                                    const struct gate_settings *settings);
+void parsed_request_free(struct parsed_request *reading);

@@ -107,7 +107,7 @@ static void note_limits(const struct case_file *file)
         note(file, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
              spec->pids);
     scoped_string disks = spec_describe_disks(spec);
-    if (usage->disk_limit_hits || says_disk_full(file->facts->reports.error))
+    if (usage->disk_limit_hits || says_disk_full(file->facts->outputs.error))
         note(file, "The disk was full: %s.", disks);
 }
 
@@ -193,7 +193,7 @@ struct result result_build(struct run_facts *facts, const struct options *option
     note_timeout(&file);
     note_limits(&file);
     note_refused_calls(&file);
-    program_outputs_add_notes(&facts->reports, &facts->notes);
+    program_outputs_add_notes(&facts->outputs, &facts->notes);
     if (findings->call_list.overflowed)
         note(&file, "Tool calls after the first %d were refused.", CALL_LIST_CALLS_MAX);
     uint64_t dropped = finish_output(&file);
@@ -208,9 +208,9 @@ struct result result_build(struct run_facts *facts, const struct options *option
         "status", status_of(&file),
         "exit_code", exit_code,
         "dropped_bytes", (json_int_t)dropped,
-        "value", facts->reports.value,
-        "error", facts->reports.error,
-        "displays", facts->reports.displays ? json_copy(facts->reports.displays) : json_array(),
+        "value", facts->outputs.value,
+        "error", facts->outputs.error,
+        "displays", facts->outputs.displays ? json_copy(facts->outputs.displays) : json_array(),
         "files", changed_files(facts),
         "calls", call_list_json(&findings->call_list),
         "notes", notes,
@@ -255,6 +255,6 @@ void run_facts_free(struct run_facts *facts)
     capture_free(&facts->output[0]);
     capture_free(&facts->output[1]);
     capture_free(&facts->runner_text);
-    program_outputs_free(&facts->reports);
+    program_outputs_free(&facts->outputs);
     buffer_free(&facts->changes);
 }

@@ -30,7 +30,7 @@ struct run_facts {
     /* The rest is the sandbox's own word. */
     int exit_code; /* -1 if none was reported */
     struct capture output[2];
-    struct program_outputs reports;
+    struct program_outputs outputs;
     struct capture runner_text; /* its stack when it was interrupted, and what a lasting one says */
     bool runner_is_new, runner_lives;
     struct buffer changes; /* paths, each ending with NUL */

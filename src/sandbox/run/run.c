@@ -46,7 +46,7 @@ static void upload_next(struct run *run)
     static const struct channel_ops ops = {.closed = on_uploaded};
     if (run->uploaded == run->spec.upload_count) {
         run->guest->lacks_certificates = false;
-        turn_start(run);
+        run_execute(run);
         return;
     }
     struct upload *upload = &run->spec.uploads[run->uploaded];
@@ -64,7 +64,7 @@ static void on_gate_opened(void *owner, const struct error *failure)
     if (failure)
         give_up(run, failure);
     else if (gate_findings(run->gate)->is_over_budget)
-        turn_stop(run, STOP_NOT_ADMITTED);
+        run_stop(run, STOP_NOT_ADMITTED);
     else
         upload_next(run);
 }
@@ -72,14 +72,14 @@ static void on_gate_opened(void *owner, const struct error *failure)
 static void on_waiting(void *owner, bool is_waiting)
 {
     struct run *run = owner;
-    deadlines_pause(&run->clock, is_waiting);
+    deadlines_pause(&run->limits, is_waiting);
 }
 
 static void stop_as_unhealthy(void *owner)
 {
     struct run *run = owner;
     run->facts.stop = STOP_NONE;
-    turn_stop(run, STOP_UNHEALTHY);
+    run_stop(run, STOP_UNHEALTHY);
 }
 
 /* The reason stands from now, though the gate must not be called back into. */
@@ -97,7 +97,7 @@ static void on_lost(void *owner, const char *reason)
     error_set(&err, ERROR_SANDBOX, 0, "the sandbox was lost before the program started: %s",
               reason);
     strings_add(&run->facts.notes, string_format("The sandbox was lost: %s.", reason));
-    run->spoils_sandbox = true;
+    run->spoils_guest = true;
     if (run->phase < RUNNING)
         give_up(run, &err);
     else
@@ -116,7 +116,7 @@ static void on_preparing_overdue(void *owner)
     }
     if (run->upload)
         strings_add(&run->facts.notes, string_format("The sandbox was too slow: %s.", reason));
-    turn_stop(run, STOP_TIMEOUT);
+    run_stop(run, STOP_TIMEOUT);
 }
 
 static void begin(void *owner, struct guest *guest, const struct error *failure)
@@ -143,7 +143,7 @@ static void stop_as_cancelled(struct run *run, int signal_number)
 {
     if (!run->facts.stop)
         run->facts.cancel_signal = signal_number;
-    turn_stop(run, STOP_CANCELLED);
+    run_stop(run, STOP_CANCELLED);
 }
 
 static void cancel(void *owner)
@@ -166,9 +166,9 @@ static void on_report(void *owner, enum report_kind kind, json_t *body, const ch
     struct run *run = owner;
     if (kind == REPORT_ERROR)
         guest_measure(run->guest); /* the runner waits, so what it ran into is still there */
-    program_outputs_add(&run->facts.reports, kind, body, problem);
+    program_outputs_add(&run->facts.outputs, kind, body, problem);
     if (kind == REPORT_ANSWER)
-        turn_stop(run, STOP_ANSWERED);
+        run_stop(run, STOP_ANSWERED);
 }
 
 static struct gate *make_gate(struct run *run)
@@ -176,7 +176,7 @@ static struct gate *make_gate(struct run *run)
     static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
                                               run_finish_now};
     struct run_spec *spec = &run->spec;
-    struct subject subject = {
+    struct run_info subject = {
         .run = run->facts.id.text,
         .language = spec->language ? spec->language->names[0] : NULL,
         .code = run_spec_code(spec),
@@ -214,7 +214,7 @@ int run_check_options(const struct options *options, struct error *err)
 struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct run_spec *spec,
                    const struct run_client *client, void *owner, struct error *err)
 {
-    static const struct task_ops ops = {begin, cancel, on_request, turn_exited, on_lost};
+    static const struct task_ops ops = {begin, cancel, on_request, run_on_exited, on_lost};
     struct options options;
     if (writable_check(&spec->gate, &sandbox->options.spec, err) < 0 ||
         run_check_options(&sandbox->options, err) < 0 ||

@@ -114,7 +114,7 @@ int run_spec_command(const struct run_spec *spec, const struct options *options,
     return write_command(flags, &argv, &environment, instance, command, err);
 }
 
-void run_spec_brief_runner(const struct run_spec *spec, struct buffer *brief)
+void run_spec_runner_input(const struct run_spec *spec, struct buffer *brief)
 {
     scoped_json tools = toolset_describe(&spec->gate.tools);
     scoped_string name = run_spec_source_name(spec);

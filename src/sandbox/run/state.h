@@ -15,7 +15,7 @@ struct run {
         PREPARING, /* the gate opens, and the files go in */
         RUNNING,
         INTERRUPTING,
-        SWEEPING,
+        CLEANING_UP,
         FINISHING,
     } phase;
     struct task task;
@@ -31,11 +31,11 @@ struct run {
     struct streams streams;
     struct run_facts facts;
     struct timer *deadline; /* of the current phase */
-    struct deadlines clock;
+    struct deadlines limits;
     uint64_t started_ns;
     unsigned interrupts;
-    bool spoils_sandbox; /* the guest cannot be relied on for another run */
-    bool is_withdrawn;   /* its own client cancelled it */
+    bool spoils_guest; /* the guest cannot be relied on for another run */
+    bool is_withdrawn; /* its own client cancelled it */
     bool has_failed;
     struct error failure;
     struct result result;
@@ -49,8 +49,8 @@ void run_finish_now(void *owner);
 void run_report(void *owner, const struct error *failure);
 
 /* turn.c. Those that serve as callbacks too take the run as `owner`. */
-void turn_start(struct run *run);
-void turn_stop(void *owner, enum stop_reason reason);
+void run_execute(struct run *run);
+void run_stop(void *owner, enum stop_reason reason);
 /* The program's time is over, and so is its right to call tools. */
-void turn_close(struct run *run);
-int turn_exited(void *owner, int exit_code, struct error *err);
+void run_end_program(struct run *run);
+int run_on_exited(void *owner, int exit_code, struct error *err);

@@ -63,7 +63,7 @@ static void on_closed(struct channel *channel, int errnum)
     if (streams->draining && !any_open)
         streams->client->drained(streams->owner);
     else if (is_runner)
-        streams->client->runner_left(streams->owner);
+        streams->client->runner_closed(streams->owner);
 }
 
 static struct channel *open_channel(struct streams *streams, struct mux *mux,
@@ -88,7 +88,7 @@ void streams_open(struct streams *streams, struct mux *mux, struct run_spec *spe
     if (run_spec_uses_runner(spec)) {
         struct channel *runner = open_channel(streams, mux, CHANNEL_RUNNER);
         scoped_buffer brief = {0};
-        run_spec_brief_runner(spec, &brief);
+        run_spec_runner_input(spec, &brief);
         channel_send(runner, buffer_span(&brief));
         channel_end(runner);
     }

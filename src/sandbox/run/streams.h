@@ -11,7 +11,7 @@ struct streams_client {
     /* Standard input can take more. */
     void (*wants_input)(void *owner);
     /* The runner has hung up. */
-    void (*runner_left)(void *owner);
+    void (*runner_closed)(void *owner);
     /* After streams_drain, the last of them has closed. */
     void (*drained)(void *owner);
 };

@@ -245,7 +245,7 @@ def test_the_mcp_hub_at_each_limit(tmp_path, tally):
 
     counter = McpEffectCounter(tmp_path)
     with counter.gate() as gate, workloads.front("Sandbox", gate) as run:
-        [hub] = leaks.matching("mcp --hub")
+        [hub] = leaks.matching("mcp --worker")
         end_server()
         sweep(first_free(hub) + 1, attempt, tally)
         with ThreadPoolExecutor(1) as thread:

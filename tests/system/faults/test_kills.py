@@ -60,7 +60,7 @@ def test_a_guest(tmp_path, rounds, chance, tally):
 
 VICTIMS = {
     "server": ("mock_mcp.py", "killed by signal 9"),
-    "hub": ("mcp --hub", "the process that holds (the MCP servers|them) has ended"),
+    "hub": ("mcp --worker", "the process that holds (the MCP servers|them) has ended"),
 }
 
 
@@ -123,5 +123,5 @@ def test_a_server_that_ignores_the_end_of_its_input_ends_with_a_killed_hub(tmp_p
     bank = McpEffectCounter(tmp_path).servers()["bank"]
     words = ["-c", '"$@"; exec sleep 6003', "-", bank["command"], *bank["args"]]
     with cloche.mcp_tools({"bank": {**bank, "command": "sh", "args": words}}):
-        assert leaks.kill(*leaks.matching("mcp --hub"))
+        assert leaks.kill(*leaks.matching("mcp --worker"))
         leaks.assert_none("servers", lambda: leaks.matching("6003"))

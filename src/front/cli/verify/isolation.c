@@ -139,10 +139,10 @@ static bool may_be_loopback(const struct address_range *range)
 /* As opposed to by a gateway or a proxy. */
 static bool is_reached_directly(const struct network_policy *policy, const struct host_port *place)
 {
-    struct permit permit = network_permit(policy, place);
-    struct route route = route_plan(policy, place, permit);
+    struct egress_decision decision = network_decide(policy, place);
+    struct route route = route_plan(policy, place, decision);
     free(route.addresses);
-    return !permit.gateway && !route.proxy;
+    return !decision.gateway && !route.proxy;
 }
 
 /* The allowed names and ports that lead to the host's loopback. */

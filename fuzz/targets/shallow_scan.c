@@ -5,25 +5,25 @@
 
 static json_t *outline_of(struct span input, size_t piece)
 {
-    struct outline outline = {0};
+    struct shallow_scan scan = {0};
     while (input.length)
-        outline_add(&outline, span_take(&input, piece));
-    return outline_finish(&outline);
+        shallow_scan_add(&scan, span_take(&input, piece));
+    return shallow_scan_finish(&scan);
 }
 
 void fuzz(struct span input)
 {
-    scoped_json outline = outline_of(input, input.length);
+    scoped_json scan = outline_of(input, input.length);
     scoped_json in_pieces = outline_of(input, 1);
     scoped_json whole = parsed(input);
-    require(outline ? json_is_object(outline) && json_equal(outline, in_pieces) : !in_pieces);
-    if (!json_is_object(whole) || (!outline && input.length > 256)) /* a key may be too long */
+    require(scan ? json_is_object(scan) && json_equal(scan, in_pieces) : !in_pieces);
+    if (!json_is_object(whole) || (!scan && input.length > 256)) /* a key may be too long */
         return;
-    require(outline && json_object_size(outline) == json_object_size(whole));
+    require(scan && json_object_size(scan) == json_object_size(whole));
     const char *key;
     const json_t *member;
     json_object_foreach (whole, key, member) {
-        const json_t *kept = json_object_get(outline, key);
+        const json_t *kept = json_object_get(scan, key);
         bool may_go = json_is_object(member) || json_is_array(member) ||
                       (value_type(member) == VALUE_STRING && input.length > 256);
         require(json_equal(kept, member) || (may_go && value_number(kept) == 0));

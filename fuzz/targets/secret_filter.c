@@ -11,12 +11,12 @@ static void pass(struct span input, size_t piece, struct buffer *out)
         if (secret[0])
             strings_add(&secrets, string_copy(secret));
     }
-    struct mask mask = {.secrets = &secrets};
-    scoped_string whole = mask_text(&secrets, input);
+    struct secret_filter filter = {.secrets = &secrets};
+    scoped_string whole = secret_filter_text(&secrets, input);
     struct span expected = {whole, input.length};
     while (input.length)
-        mask_pass(&mask, span_take(&input, piece), out);
-    mask_pass(&mask, (struct span){0}, out);
+        secret_filter_pass(&filter, span_take(&input, piece), out);
+    secret_filter_pass(&filter, (struct span){0}, out);
     require(same(buffer_span(out), expected));
     for (size_t i = 0; i < secrets.count; i++)
         require(strchr(secrets.items[i], '*') || !holds(expected, secrets.items[i]));

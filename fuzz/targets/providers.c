@@ -7,10 +7,10 @@
 void fuzz(struct span input)
 {
     scoped_json response = parsed(input);
-    const json_t *complaint = dialect_complaint(response);
+    const json_t *complaint = provider_error_message(response);
     require(!complaint || value_type(complaint) == VALUE_STRING);
-    for (const struct dialect *dialect = dialects; dialect->name; dialect++) {
-        scoped_json answer = dialect->read(response);
+    for (const struct provider *provider = providers; provider->name; provider++) {
+        scoped_json answer = provider->read(response);
         if (!answer)
             continue;
         require(value_type(json_object_get(answer, "text")) == VALUE_STRING);

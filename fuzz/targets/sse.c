@@ -13,15 +13,15 @@ static void note(struct message_buffer *parcel, struct buffer *transcript)
     scoped_json message = NULL;
     require(parcel->text.length <= LIMIT);
     buffer_add_text(transcript,
-                    message_buffer_open(parcel, &message, &err) < 0 ? err.message : "read");
+                    message_buffer_parse(parcel, &message, &err) < 0 ? err.message : "read");
     value_dump(message, transcript);
 }
 
 static void read_events(struct span input, size_t piece, struct buffer *transcript)
 {
-    scoped(events_free) struct events events = {.data.limit = LIMIT};
+    scoped(sse_parser_free) struct sse_parser events = {.data.limit = LIMIT};
     while (input.length) {
-        for (struct span bytes = span_take(&input, piece); events_next(&events, &bytes);)
+        for (struct span bytes = span_take(&input, piece); sse_parser_next(&events, &bytes);)
             note(&events.data, transcript);
     }
     require(!events.last_id || !strpbrk(events.last_id, "\r\n")); /* it goes into a header */

@@ -4,21 +4,21 @@
 #include "egress/gateway/ca_bundle.h"
 
 /* With something in the bundle already, the system's file is not read. */
-static struct trust gather(struct span content)
+static struct ca_bundle gather(struct span content)
 {
     scoped(network_settings_free) struct network_settings settings = {.has_host_env = true};
     scoped_string path = scratch_file("bundle.pem", content);
-    struct trust trust = {0};
+    struct ca_bundle ca = {0};
     strings_add(&settings.host_env, string_format("SSL_CERT_FILE=%s", path));
-    buffer_add_byte(&trust.bundle, '\n');
-    trust_gather(&trust, &settings);
-    return trust;
+    buffer_add_byte(&ca.bundle, '\n');
+    ca_bundle_gather(&ca, &settings);
+    return ca;
 }
 
 void fuzz(struct span input)
 {
-    scoped(trust_free) struct trust first = gather(input);
-    scoped(trust_free) struct trust second = gather(buffer_span(&first.bundle));
+    scoped(ca_bundle_free) struct ca_bundle first = gather(input);
+    scoped(ca_bundle_free) struct ca_bundle second = gather(buffer_span(&first.bundle));
     require(!holds(buffer_span(&first.bundle), "KEY-"));
     require(same_buffers(&first.bundle, &second.bundle));
 }

@@ -5,22 +5,22 @@
 
 #define RECORDS 60
 
-struct reading {
-    enum hello_verdict verdict;
+struct sni_result {
+    enum tls_sni_result verdict;
     struct host_name name;
 };
 
-static struct reading read_bytes(struct span bytes)
+static struct sni_result read_bytes(struct span bytes)
 {
-    struct reading reading = {0};
-    reading.verdict = hello_read(bytes, &reading.name);
+    struct sni_result reading = {0};
+    reading.verdict = tls_sni_read(bytes, &reading.name);
     return reading;
 }
 
-static bool agree(struct reading a, struct reading b)
+static bool agree(struct sni_result a, struct sni_result b)
 {
     return a.verdict == b.verdict &&
-           (a.verdict != HELLO_NAMED || !strcmp(a.name.text, b.name.text));
+           (a.verdict != TLS_SNI_NAMED || !strcmp(a.name.text, b.name.text));
 }
 
 /* Two bytes of length go between them. */
@@ -32,7 +32,7 @@ static void add_with_head(struct buffer *out, struct span head, struct span cont
     buffer_add(out, content);
 }
 
-static struct reading read_in_records(struct span message, size_t record_bytes)
+static struct sni_result read_in_records(struct span message, size_t record_bytes)
 {
     scoped_buffer records = {0};
     while (message.length)
@@ -40,7 +40,7 @@ static struct reading read_in_records(struct span message, size_t record_bytes)
     return read_bytes(buffer_span(&records));
 }
 
-static struct reading read_extensions(struct span first, struct span others)
+static struct sni_result read_extensions(struct span first, struct span others)
 {
     static const char random_and_no_lists[38];
     scoped_buffer extensions = {0};
@@ -58,25 +58,25 @@ static struct reading read_extensions(struct span first, struct span others)
 static void check_behind_a_name(struct span others)
 {
     static const char ours[] = "\0\0\0\x09\0\x07\0\0\x04ours";
-    struct reading alone = read_extensions(span_of(""), others);
-    struct reading both = read_extensions((struct span){ours, sizeof ours - 1}, others);
-    if (alone.verdict == HELLO_NAMELESS)
-        require(both.verdict == HELLO_NAMED && strcmp(both.name.text, "ours") == 0);
+    struct sni_result alone = read_extensions(span_of(""), others);
+    struct sni_result both = read_extensions((struct span){ours, sizeof ours - 1}, others);
+    if (alone.verdict == TLS_SNI_NAMELESS)
+        require(both.verdict == TLS_SNI_NAMED && strcmp(both.name.text, "ours") == 0);
     else
-        require(both.verdict == HELLO_MALFORMED);
+        require(both.verdict == TLS_SNI_MALFORMED);
 }
 
 void fuzz(struct span input)
 {
     check_behind_a_name(input);
-    struct reading whole = read_bytes(input);
+    struct sni_result whole = read_bytes(input);
     for (size_t length = 0; length < input.length; length += 1 + input.length / 8) {
-        struct reading early = read_bytes((struct span){input.data, length});
-        require(early.verdict == HELLO_UNFINISHED || agree(early, whole));
+        struct sni_result early = read_bytes((struct span){input.data, length});
+        require(early.verdict == TLS_SNI_UNFINISHED || agree(early, whole));
     }
     scoped_buffer message = {0};
     add_with_head(&message, (struct span){"\1\0", 2}, input);
-    struct reading once = read_in_records(buffer_span(&message), message.length);
-    require(once.verdict != HELLO_UNFINISHED);
+    struct sni_result once = read_in_records(buffer_span(&message), message.length);
+    require(once.verdict != TLS_SNI_UNFINISHED);
     require(agree(once, read_in_records(buffer_span(&message), 1 + message.length / RECORDS)));
 }
