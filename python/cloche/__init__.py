@@ -13,9 +13,8 @@ from ._run import arun, run
 from ._sandbox import AsyncSandbox, Sandbox
 from ._toolkit import sandbox_tools
 from ._tools._call import Call
-from ._tools._langchain import from_langchain
 from ._tools._mcp import McpTools, mcp_tools
-from ._tools._tool import Tool, tool
+from ._tools._tool import Tool, from_langchain, tool
 
 __version__ = "0.1.0"
 __all__ = [

@@ -11,17 +11,17 @@ from typing import Any
 
 from ._attempt import Attempt
 from ._errors import ConfigError, Error
-from ._gate import Gate, Settle
-from ._gated_request import GatedRequest, Resumable, attempt_to
+from ._gate import AwaitResult, Gate, resolve_gate
+from ._gated_request import GatedRequest, Resumable, attempt_to_resume
 from ._model import Messages, answer_from, model_function
 from ._result import Record, Result, as_json, revived
-from ._run import as_bytes, gate_for, with_interpreters
+from ._run import as_bytes, merge_options, prepare_options
 from ._tools._tool import Function
 from ._transport._engine import Event, shared_engine
-from ._transport._request import Request
-from ._transport._settings import current_folder, plain_copy
+from ._transport._request import Request, call_engine
+from ._transport._settings import current_folder, json_copy
 
-_VARIABLES = [
+_PROVIDER_VARIABLES = [
     f"{provider}_{what}"
     for provider in ("OPENAI", "ANTHROPIC", "OLLAMA")
     for what in ("API_KEY", "BASE_URL")
@@ -47,7 +47,7 @@ class Step:
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
-    """What a question came to. Unless `status` is "ok", `text` says why there is no answer."""
+    """The outcome of a question. Unless `status` is "ok", `text` says why there is no answer."""
 
     status: str
     value: Any
@@ -66,14 +66,14 @@ class Answer:
 
 
 class ModelError(Error):
-    """The model could not be asked. `answer.steps` has what was done before that."""
+    """The request to the model failed. `answer.steps` has the steps that ran before that."""
 
     __module__ = "cloche"
     answer: Answer
 
 
-class _Question(GatedRequest[Answer]):
-    """Serves the gate's calls as a run does, and the model's as well if it is the caller's own."""
+class _AgentRequest(GatedRequest[Answer]):
+    """One question. It serves tool calls as a run does, and calls to a custom model too."""
 
     def __init__(
         self,
@@ -91,25 +91,25 @@ class _Question(GatedRequest[Answer]):
         self._on_step = on_step
         self._steps: list[Step] = []
 
-    def _ask_model(self, messages: Messages, settle: Settle) -> object:
+    def _ask_model(self, messages: Messages, await_result: AwaitResult) -> object:
         assert self._model
         try:
-            return answer_from(settle(self._model(messages)))
+            return answer_from(await_result(self._model(messages)))
         except Exception as error:
             self._model_failure = error
             raise
 
-    def _take(self, event: Event) -> list[object]:
+    def _on_event(self, event: Event) -> list[object]:
         if event.name != "step":
             return []
-        result = self._result_in(event) if "result" in event.header else None
+        result = self._parse_result(event) if "result" in event.header else None
         self._steps.append(Step(**event.header["step"], result=result))
         return [self._on_step(self._steps[-1])] if self._on_step else []
 
-    def conclude(self, event: Event) -> Answer:
+    def build_result(self, event: Event) -> Answer:
         fields = event.header["answer"]
-        own = {"value": revived(fields["value"]), "usage": Record(fields["usage"])}
-        answer = Answer(**{**fields, **own}, steps=self._steps)
+        decoded = {"value": revived(fields["value"]), "usage": Record(fields["usage"])}
+        answer = Answer(**{**fields, **decoded}, steps=self._steps)
         if answer.status != "model_error":
             return answer
         error = ModelError(answer.text)
@@ -118,13 +118,12 @@ class _Question(GatedRequest[Answer]):
 
 
 class Agent:
-    """Has a model answer each question by writing a program, which runs sealed, behind the gate.
+    """Has a model answer each question by writing a program, which runs in a sandbox.
 
     `model` is "openai:NAME", "anthropic:NAME" or "ollama:NAME"; any name with the `base_url` of an
-    OpenAI-compatible server; a function from messages to text; or a LangChain chat model.
-    `sandbox` has the sandbox options. docs/reference/agent.md has the other settings, and a wrong
-    one raises ConfigError here. An agent keeps nothing between questions, and serves any number at
-    once.
+    OpenAI-compatible server; a function from messages to text; or a LangChain chat model. `sandbox`
+    has the sandbox options. docs/reference/agent.md has the other settings, and a wrong one raises
+    ConfigError here. An agent keeps no state between questions, and can answer many at once.
     """
 
     def __init__(
@@ -146,8 +145,8 @@ class Agent:
     ) -> None:
         if not isinstance(sandbox or {}, Mapping):
             raise ConfigError(f"sandbox must be a map of options, not {sandbox!r:.80}")
-        self.gate = gate_for(tools, gate)
-        self._own_model = None if isinstance(model, str) else model
+        self.gate = resolve_gate(tools, gate)
+        self._custom_model = None if isinstance(model, str) else model
         if not isinstance(model, str):
             model_function(model, is_async=False)
         settings = {
@@ -161,11 +160,11 @@ class Agent:
             "model_timeout": model_timeout,
             "params": params,
         }
-        self._settings = plain_copy({**settings, **unknown})
-        self._options = plain_copy(with_interpreters(sandbox or {}))
-        self._variables = {name: os.environ.get(name) for name in _VARIABLES}
+        self._settings = json_copy({**settings, **unknown})
+        self._options = json_copy(prepare_options(sandbox or {}))
+        self._variables = {name: os.environ.get(name) for name in _PROVIDER_VARIABLES}
         self._folder = current_folder()
-        Request(shared_engine(), {**self._header(None), "op": "check_agent"}).wait()
+        call_engine("check_agent", self._header(None))
 
     def run(
         self,
@@ -178,10 +177,11 @@ class Agent:
     ) -> Answer:
         """Answer a question. `history` is earlier messages, such as another answer's `messages`.
 
-        `labels` name the asker to approvers and in the logs. `on_step` gets each step as it ends.
-        Give each try at one question the same Attempt as `resume`, and none repeats an effect.
+        `labels` identify the user to approvers and in the logs. `on_step` gets each step as it
+        ends. To retry a question without repeating an effect, pass the same Attempt as `resume`
+        each time.
         """
-        return self._ask(question, history, labels, on_step, resume, is_async=False).wait()
+        return self._request(question, history, labels, on_step, resume, is_async=False).wait()
 
     async def arun(
         self,
@@ -193,7 +193,7 @@ class Agent:
         resume: Resumable | None = None,
     ) -> Answer:
         """The asyncio form of `run`. Cancelling the task cancels the question."""
-        return await self._ask(
+        return await self._request(
             question, history, labels, on_step, resume, is_async=True
         ).wait_async()
 
@@ -205,17 +205,16 @@ class Agent:
         if not isinstance(labels or {}, Mapping):
             raise ConfigError(f"labels must be a map of texts, not {labels!r:.80}")
         gate = self.gate._request()
-        merged = {"labels": {**(self._options.get("labels") or {}), **labels}} if labels else {}
         return {
             **gate,
             "environ": {**gate["environ"], **self._variables},
             "cwd": self._folder,
-            "options": {**self._options, **merged},
+            "options": merge_options(self._options, {"labels": labels} if labels else {}),
             "agent": self._settings,
-            "own_model": self._own_model is not None,
+            "own_model": self._custom_model is not None,
         }
 
-    def _ask(
+    def _request(
         self,
         question: str,
         history: Sequence[Mapping[str, str]] | None,
@@ -227,16 +226,16 @@ class Agent:
     ) -> Request[Answer]:
         if on_step is not None and not callable(on_step):
             raise ConfigError("on_step must be a function of a step")
-        own = self._own_model
-        model = None if own is None else model_function(own, is_async=is_async)
+        custom = self._custom_model
+        model = None if custom is None else model_function(custom, is_async=is_async)
         header = {**self._header(labels), "history": history}
-        return _Question(header, question, self.gate, model, on_step, attempt_to(resume))
+        return _AgentRequest(header, question, self.gate, model, on_step, attempt_to_resume(resume))
 
 
 class Chat:
-    """One user's conversation. `messages` is plain data, which can be stored and set again.
+    """One user's conversation. `messages` is plain data, which can be stored and restored.
 
-    They carry what has been done, so that "try again" repeats no effect.
+    The messages also record the effects that were made, so that "try again" repeats none of them.
     """
 
     def __init__(self, agent: Agent, labels: Mapping[str, str] | None) -> None:
@@ -263,10 +262,7 @@ class Chat:
     def _remember_interrupted(self, question: str, attempt: Attempt) -> None:
         if not attempt._has_effects:
             return
-        carry: Request[dict[str, str]] = Request(
-            shared_engine(), {"op": "carry"}, [attempt._journal]
-        )
-        effects = carry.wait()["effects"]
+        effects = call_engine("carry", {}, attempt._journal)["effects"]
         self.messages = [
             *self.messages,
             {"role": "user", "content": question},

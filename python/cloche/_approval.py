@@ -1,4 +1,4 @@
-"""What an approver sees and answers, and the approvers that come ready-made."""
+"""The request that an approver gets, the decision that it returns, and the built-in approvers."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class ApprovalRequest:
-    """A call that waits for a decision. `str(request)` is safe to print; `args` and `code` are
-    the program's own, and may hold anything."""
+    """A tool call that is waiting for a decision.
+
+    `str(request)` is safe to print. `args` and `code` come from the program, and are untrusted.
+    """
 
     id: str
     run: str
@@ -30,8 +32,11 @@ class ApprovalRequest:
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """An answer. `args` replace the call's. For the rest of the run, `remember` approves the tool,
-    and `stop_asking` with a denial refuses its further requests."""
+    """An approver's answer. `args`, if given, replace the arguments of the call.
+
+    With `remember`, an approval covers the tool for the rest of the run. With `stop_asking`, a
+    denial also refuses the tool's further requests in this run.
+    """
 
     approved: bool
     args: Mapping[str, Any] | None = None
@@ -49,35 +54,35 @@ class ApprovalQueue:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._open: dict[str, tuple[ApprovalRequest, Future[bool | Decision]]] = {}
+        self._pending: dict[str, tuple[ApprovalRequest, Future[bool | Decision]]] = {}
 
     def __call__(self, request: ApprovalRequest) -> Future[bool | Decision]:
         answer: Future[bool | Decision] = Future()
         with self._changed:
-            self._open[request.id] = (request, answer)
+            self._pending[request.id] = (request, answer)
             self._changed.notify_all()
-        answer.add_done_callback(lambda _: self._take(request.id))
+        answer.add_done_callback(lambda _: self._remove(request.id))
         return answer
 
     def pending(self, wait: float = 0) -> list[ApprovalRequest]:
         """Return the open requests, oldest first. If there is none, wait up to `wait` seconds."""
         with self._changed:
-            self._changed.wait_for(lambda: self._open, wait)
-            return [request for request, _ in self._open.values()]
+            self._changed.wait_for(lambda: self._pending, wait)
+            return [request for request, _ in self._pending.values()]
 
     def decide(self, id: str, decision: bool | Decision) -> bool:
         """Answer a request. Return False, and do nothing, if it is no longer open."""
         if not isinstance(decision, (bool, Decision)):
             raise TypeError(f"a decision is a bool or a Decision, not {decision!r:.80}")
-        answer = self._take(id)
+        answer = self._remove(id)
         if answer is None or not answer.set_running_or_notify_cancel():
             return False
         answer.set_result(decision)
         return True
 
-    def _take(self, request_id: str) -> Future[bool | Decision] | None:
+    def _remove(self, request_id: str) -> Future[bool | Decision] | None:
         with self._changed:
-            return self._open.pop(request_id, (None, None))[1]
+            return self._pending.pop(request_id, (None, None))[1]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a run and its retries have done, kept up to date as it happens."""
+"""The journal of the effects that a run and its retries have made."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from typing import Any, Protocol
 
 from ._errors import ConfigError
 
-_COPIES_KEPT = 1000
-_COPY_BYTES_KEPT = 256 << 20
+_RECENT_MAX = 1000
+_RECENT_BYTES_MAX = 256 << 20
 
 
 class _Run(Protocol):
-    def _is_under_way(self) -> bool: ...
+    def _is_running(self) -> bool: ...
 
 
 class Attempt:
-    """Gathers the effects of a run as they happen, so that no retry repeats one.
+    """Records the effects of a run as they happen, so that no retry repeats one.
 
     Pass the same Attempt as `resume` to the first run and to each retry. It keeps what was done
     even if the run raises, as it does for KeyboardInterrupt or a lost engine. It serves one run at
@@ -31,7 +31,7 @@ class Attempt:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._pieces: list[bytes] = []
+        self._chunks: list[bytes] = []
         self._revision = 0
         self._has_effects = False
         self._asks_again = False
@@ -39,93 +39,93 @@ class Attempt:
         self._id: str | None = None  # once it has been pickled
 
     def ask_again(self) -> None:
-        """Forget what reviewers have denied, so that the next run may put those calls to them."""
+        """Forget earlier denials, so that the next run may ask about those calls again."""
         self._asks_again = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
             self._id = self._id or os.urandom(16).hex()
-            _copies.add(self)
+            _registry.add(self)
             return _unpickle, (self._id, self._revision, self._journal, self._asks_again)
 
     @property
     def _journal(self) -> bytes:
         with self._lock:
-            self._pieces = [b"".join(self._pieces)]
-            return self._pieces[0]
+            self._chunks = [b"".join(self._chunks)]
+            return self._chunks[0]
 
     def _begin(self, run: _Run, start: Callable[[bytes, bool], None]) -> None:
         """Give `start` the journal, and whether to ask again. From now on `run` may update it."""
         with self._lock:
             other = self._run and self._run()
-            if other and other._is_under_way():
+            if other and other._is_running():
                 raise ConfigError("resume: another run is resuming that one right now")
             self._run = weakref.ref(run)
             start(self._journal, self._asks_again)
 
-    def _update(self, run: _Run, piece: bytes, *, is_whole: bool, has_effects: bool) -> None:
+    def _update(self, run: _Run, chunk: bytes, *, is_whole: bool, has_effects: bool) -> None:
         with self._lock:
             if not self._run or self._run() is not run:  # a later run has taken over
                 return
-            self._add(piece, is_whole=is_whole)
+            self._add(chunk, is_whole=is_whole)
             self._has_effects |= has_effects
         if is_whole and self._id:
-            _copies.keep(self)
+            _registry.keep_alive(self)
 
-    def _add(self, piece: bytes, *, is_whole: bool) -> None:
+    def _add(self, chunk: bytes, *, is_whole: bool) -> None:
         with self._lock:
             if is_whole:
-                self._pieces, self._asks_again = [], False
-            self._pieces.append(piece)
+                self._chunks, self._asks_again = [], False
+            self._chunks.append(chunk)
             self._revision += 1
 
 
 def attempt_from(journal: bytes) -> Attempt:
     attempt = Attempt()
-    attempt._pieces = [journal]
+    attempt._chunks = [journal]
     return attempt
 
 
-class _Copies:
-    """In one process, all the pickled copies of an Attempt are that one Attempt.
+class _AttemptRegistry:
+    """Makes all the pickles of one Attempt load as the same object within a process.
 
-    A worker may load the same copy for each retry, and hold nothing in between. So the latest that
-    were resumed are kept alive.
+    A task queue's worker may load the same pickle for each retry, and hold no reference in between.
+    The most recently resumed attempts are therefore kept alive here.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._known: weakref.WeakValueDictionary[str | None, Attempt]
-        self._known = weakref.WeakValueDictionary()
-        self._kept: collections.OrderedDict[Attempt, int] = collections.OrderedDict()
+        self._by_id: weakref.WeakValueDictionary[str | None, Attempt]
+        self._by_id = weakref.WeakValueDictionary()
+        self._recent: collections.OrderedDict[Attempt, int] = collections.OrderedDict()
         os.register_at_fork(after_in_child=self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._lock = threading.Lock()
 
     def add(self, attempt: Attempt) -> Attempt:
-        """Return the one with its id that came first."""
+        """Register an attempt, or return the one that already has its id."""
         with self._lock:
-            return self._known.setdefault(attempt._id, attempt)
+            return self._by_id.setdefault(attempt._id, attempt)
 
-    def keep(self, attempt: Attempt) -> None:
+    def keep_alive(self, attempt: Attempt) -> None:
         with self._lock:
-            self._kept[attempt] = sum(map(len, attempt._pieces))
-            self._kept.move_to_end(attempt)
-            while len(self._kept) > _COPIES_KEPT or sum(self._kept.values()) > _COPY_BYTES_KEPT:
-                self._kept.popitem(last=False)
+            self._recent[attempt] = sum(map(len, attempt._chunks))
+            self._recent.move_to_end(attempt)
+            while len(self._recent) > _RECENT_MAX or sum(self._recent.values()) > _RECENT_BYTES_MAX:
+                self._recent.popitem(last=False)
 
 
-_copies = _Copies()
+_registry = _AttemptRegistry()
 
 
 def _unpickle(identity: str, revision: int, journal: bytes, asks_again: bool) -> Attempt:
     """Stored pickles name this function, so its module, name and parameters must stay."""
     fresh = Attempt()
     fresh._id, fresh._revision = identity, -1
-    attempt = _copies.add(fresh)
+    attempt = _registry.add(fresh)
     with attempt._lock:
         if revision > attempt._revision:
-            attempt._pieces, attempt._revision = [journal], revision
+            attempt._chunks, attempt._revision = [journal], revision
             attempt._asks_again = asks_again
     return attempt

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._gate import Gate, Settle
+from ._gate import AwaitResult, Gate
 from ._tools._call import Call
 from ._tools._executor import Invocation, describe
 from ._tools._tool import Bound, Outcome, Tool
@@ -16,62 +16,64 @@ from ._transport._engine import Engine, Event, Listener
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-Callback = Callable[[Any, Settle], object]
+Callback = Callable[[Any, AwaitResult], object]
 
 
 class CallServer:
-    """`own` are the request's callbacks, beside those of the gate."""
+    """`callbacks` are those of the request itself, such as a model, in addition to the gate's."""
 
     def __init__(
-        self, gate: Gate, engine: Engine, request_id: int, own: dict[str, Callback]
+        self, gate: Gate, engine: Engine, request_id: int, callbacks: dict[str, Callback]
     ) -> None:
         self._gate = gate
         self._engine = engine
         self._reply = {"op": "reply", "id": request_id}
-        self._own = own
+        self._callbacks = callbacks
         self._context = contextvars.copy_context()
-        self._open: dict[int, Invocation] = {}
-        # From when a call is bound until it runs, or the engine says that it will not.
+        self._running: dict[int, Invocation] = {}
+        # Bound arguments by binding id, kept until the call runs or the engine releases them.
         self._bound: dict[str, Bound] = {}
 
     def serve(self, event: Event, deliver: Listener, loop: AbstractEventLoop | None) -> None:
-        """An inline tool's work goes to `deliver`, for the thread that waits for the request."""
+        """Start a call on a worker thread. An inline tool is passed to `deliver` as an event."""
         header, about = event.header, event.header.get("about", {})
         for binding in about.get("released", ()):
             self._bound.pop(binding, None)
         tool = self._gate._by_name.get(header.get("tool", about.get("tool")))
 
-        def hand_over(work: Callable[[], None]) -> None:
+        def run_inline(work: Callable[[], None]) -> None:
             deliver(Event({"event": "inline", "work": work}))
 
         bound = self._bound.pop(about.get("binding"), None)
-        number = header["call"]
-        invocation = Invocation(loop, hand_over if tool and tool.inline else None)
-        self._open[number] = invocation
+        call_id = header["call"]
+        invocation = Invocation(loop, run_inline if tool and tool.inline else None)
+        self._running[call_id] = invocation
 
         def reply(outcome: str, body: bytes) -> None:
-            self._open.pop(number, None)
-            self._engine.send({**self._reply, "call": number, "outcome": outcome}, body)
+            self._running.pop(call_id, None)
+            self._engine.send({**self._reply, "call": call_id, "outcome": outcome}, body)
 
         def work() -> None:
-            reply(*self._answer(invocation, event, tool, bound))
+            reply(*self._execute(invocation, event, tool, bound))
 
         try:
             invocation.start(self._context, work)
         except RuntimeError as error:  # no more threads
             reply("not_done", describe(error).encode())
 
-    def _answer(
+    def _execute(
         self, invocation: Invocation, event: Event, tool: Tool | None, bound: Bound | None
     ) -> Outcome:
         header, about, [body] = event.header, event.header.get("about", {}), event.blobs
         if tool is None:
             name = header["callback"]
-            callback = self._own.get(name) or functools.partial(self._gate._call_back, name)
+            callback = self._callbacks.get(name) or functools.partial(
+                self._gate._run_callback, name
+            )
             return invocation.run_callback(callback, body)
         if "callback" in header:
-            keep = functools.partial(self._bound.__setitem__, about["binding"])
-            return invocation.bind(tool, body, keep)
+            store_bound = functools.partial(self._bound.__setitem__, about["binding"])
+            return invocation.bind(tool, body, store_bound)
         call = Call(about["key"], about["run"], about["labels"]) if "key" in about else None
         if bound:
             return invocation.run_bound(tool, bound, call)
@@ -79,12 +81,12 @@ class CallServer:
             return "not_done", b"its arguments are no longer held"
         return invocation.run_tool(tool, body, call)
 
-    def abandon(self, number: int) -> None:
-        invocation = self._open.pop(number, None)
+    def abandon(self, call_id: int) -> None:
+        invocation = self._running.pop(call_id, None)
         if invocation:
             invocation.abandon()
 
     def close(self) -> None:
-        for number in list(self._open):
-            self.abandon(number)
+        for call_id in list(self._running):
+            self.abandon(call_id)
         self._bound.clear()

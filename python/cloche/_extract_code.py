@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 from ._run import Content, as_bytes
-from ._transport._engine import shared_engine
-from ._transport._request import Request
+from ._transport._request import call_engine
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +20,6 @@ def extract_code(reply: Content, *, cut_off: bool = False) -> list[CodeBlock]:
     Pass `cut_off=True` if the reply reached the token limit: a block that is not closed is then
     left out too.
     """
-    request: Request[dict[str, Any]] = Request(
-        shared_engine(), {"op": "extract"}, [as_bytes("reply", reply)]
-    )
-    blocks = [each for each in request.wait()["blocks"] if each["closed"] or not cut_off]
+    found = call_engine("extract", {}, as_bytes("reply", reply))["blocks"]
+    blocks = [each for each in found if each["closed"] or not cut_off]
     return [CodeBlock(each["language"], each["code"]) for each in blocks]

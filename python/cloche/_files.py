@@ -1,4 +1,4 @@
-"""Requests that move a sandbox's files, a piece at a time."""
+"""Requests that read, write and list a sandbox's files, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from ._transport._request import Request
 
 Path = Union[str, bytes, "os.PathLike[str]"]
 
-_PIECE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 _LISTING_MAX = 16 << 20
 
 
-def _name(path: Path) -> str:
+def _path_text(path: Path) -> str:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise ConfigError(f"a path must be text, bytes or a Path, not {type(path).__name__}")
     return os.fsencode(path).decode(errors="surrogateescape")
@@ -28,39 +28,39 @@ class Write(Request[None]):
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], path: Path, data: Content | IO[bytes]
     ) -> None:
-        super().__init__(engine, {**header, "op": "write", "path": _name(path)})
+        super().__init__(engine, {**header, "op": "write", "path": _path_text(path)})
         self._source: Any = data if hasattr(data, "read") else io.BytesIO(as_bytes("data", data))
 
     def handle(self, event: Event) -> Iterable[object]:
         if event.name == "more":
-            self._send("data", as_bytes("data", self._source.read(_PIECE_BYTES)))
+            self._send("data", as_bytes("data", self._source.read(_CHUNK_BYTES)))
         return ()
 
-    def conclude(self, event: Event) -> None:
+    def build_result(self, event: Event) -> None:
         return None
 
 
 class _Download(Request[Any]):
-    """The sandbox says how much there is, and a sparse file can be of any size. Hence `limit`."""
+    """Receives data from a sandbox, up to `limit` bytes: a sparse file can be of any size."""
 
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], limit: int, into: IO[bytes] | None
     ) -> None:
         super().__init__(engine, header)
-        self._limit = self._left = limit
-        self._kept = io.BytesIO()
-        self._sink = self._kept if into is None else into
+        self._limit = self._remaining = limit
+        self._buffer = io.BytesIO()
+        self._sink = self._buffer if into is None else into
 
     def handle(self, event: Event) -> Iterable[object]:
         if event.name == "data":
-            piece = event.blobs[0]
-            self._left -= len(piece)
-            if self._left < 0:
+            chunk = event.blobs[0]
+            self._remaining -= len(chunk)
+            if self._remaining < 0:
                 raise ConfigError(
                     f"{self._header['path']} is over the limit of {self._limit} bytes"
                 )
-            self._sink.write(piece)
-            self._send("ack", bytes=len(piece))
+            self._sink.write(chunk)
+            self._send("ack", bytes=len(chunk))
         return ()
 
 
@@ -77,20 +77,20 @@ class Read(_Download):
             raise ConfigError(f"limit must be a number of bytes, not {limit!r:.80}")
         if into is not None and (isinstance(into, io.TextIOBase) or not hasattr(into, "write")):
             raise ConfigError(f"into must be a file that takes bytes, not {type(into).__name__}")
-        super().__init__(engine, {**header, "op": "read", "path": _name(path)}, limit, into)
+        super().__init__(engine, {**header, "op": "read", "path": _path_text(path)}, limit, into)
 
-    def conclude(self, event: Event) -> bytes:
-        return self._kept.getvalue()
+    def build_result(self, event: Event) -> bytes:
+        return self._buffer.getvalue()
 
 
 class List(_Download):
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], path: Path, recursive: bool
     ) -> None:
-        fields = {**header, "op": "list", "path": _name(path), "recursive": bool(recursive)}
+        fields = {**header, "op": "list", "path": _path_text(path), "recursive": bool(recursive)}
         super().__init__(engine, fields, _LISTING_MAX, None)
 
-    def conclude(self, event: Event) -> list[str]:
-        """A caller may join these to a folder of its own, so none may lead out of it."""
-        names = self._kept.getvalue().decode(errors="surrogateescape").split("\0")
+    def build_result(self, event: Event) -> list[str]:
+        """Drop absolute names and those with "..": a caller may join them to a host folder."""
+        names = self._buffer.getvalue().decode(errors="surrogateescape").split("\0")
         return sorted(name for name in names if not {"", ".."} & set(name.split("/")))

@@ -5,22 +5,21 @@ from __future__ import annotations
 import base64
 import dataclasses
 import os
-import queue
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
 
 from ._approval import ApprovalRequest, Decision, WebhookApprover
 from ._errors import ConfigError
-from ._tools._langchain import from_langchain, is_langchain_tool
 from ._tools._mcp import McpTools
-from ._tools._tool import Function, Tool, tool
-from ._transport._engine import Event, shared_engine
-from ._transport._settings import current_folder, plain_copy
+from ._tools._tool import Function, Tool, as_tool
+from ._transport._request import call_engine
+from ._transport._settings import current_folder, json_copy
 
 Rule = Union[str, Mapping[str, Any]]
 Approver = Union[Callable[[ApprovalRequest], object], WebhookApprover, Mapping[str, Any], str]
 Tools = Iterable[Union[Function, McpTools]]
-Settle = Callable[[Any], Any]
+#: Waits for what a callback returned, if that is an awaitable or a future, and returns the value.
+AwaitResult = Callable[[Any], Any]
 
 _AUDIT_VARIABLES = ("CLOCHE_AUDIT_KEY", "XDG_STATE_HOME", "HOME")
 
@@ -49,54 +48,50 @@ class BudgetEvent:
     exceeded: bool
 
 
-def _ask_approver(approver: Function, message: dict[str, Any], settle: Settle) -> object:
-    answer = settle(approver(ApprovalRequest(**message)))
+def _run_approver(approver: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
+    answer = await_result(approver(ApprovalRequest(**message)))
     if not isinstance(answer, (bool, Decision)):
         raise TypeError(f"an approver returns a bool or a Decision, not {type(answer).__name__}")
     return answer
 
 
-def _run_before_call(hook: Function, message: dict[str, Any], settle: Settle) -> object:
+def _run_before_call(hook: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
     call = ToolCall(args=message["args"], **message["about"])
-    changed = settle(hook(call))
+    changed = await_result(hook(call))
     return call.args if changed is None else changed
 
 
-def _run_after_call(hook: Function, message: dict[str, Any], settle: Settle) -> object:
-    changed = settle(hook(ToolCall(args=message["args"], **message["about"]), message["result"]))
+def _run_after_call(hook: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
+    changed = await_result(
+        hook(ToolCall(args=message["args"], **message["about"]), message["result"])
+    )
     return message["result"] if changed is None else changed
 
 
-def _tell_of_budget(callback: Function, message: dict[str, Any], settle: Settle) -> object:
-    return settle(callback(BudgetEvent(**message)))
+def _run_on_budget(
+    callback: Function, message: dict[str, Any], await_result: AwaitResult
+) -> object:
+    return await_result(callback(BudgetEvent(**message)))
 
 
-_CALLERS = {
-    "approver": _ask_approver,
+_CALLBACK_RUNNERS = {
+    "approver": _run_approver,
     "before_call": _run_before_call,
     "after_call": _run_after_call,
-    "on_budget": _tell_of_budget,
+    "on_budget": _run_on_budget,
 }
 
 
 def _as_sources(tools: Tools | None) -> list[Iterable[Tool]]:
-    """Return groups of tools. One that comes from MCP servers may change from run to run."""
+    """Return groups of tools. A group from MCP servers may change from run to run."""
     if isinstance(tools, McpTools):
         return [tools]
     if isinstance(tools, (str, Mapping)) or not isinstance(tools or (), Iterable):
         raise ConfigError(f"tools must be a list of functions, not {type(tools).__name__}")
-    return [_as_source(each) for each in tools or ()]
+    return [each if isinstance(each, McpTools) else [as_tool(each)] for each in tools or ()]
 
 
-def _as_source(given: Function | McpTools) -> Iterable[Tool]:
-    if isinstance(given, McpTools):
-        return given
-    if is_langchain_tool(given):
-        return [from_langchain(given)]
-    return [given if isinstance(given, Tool) else tool(given)]
-
-
-def _engine_approver(approver: Approver | None) -> object:
+def _approver_setting(approver: Approver | None) -> object:
     """Return the setting for an approver that the engine runs by itself."""
     if isinstance(approver, WebhookApprover):
         secret = approver.secret
@@ -152,7 +147,7 @@ class Gate:
             "allow": allow,
             "ask": ask,
             "deny": deny,
-            "approver": _engine_approver(approver),
+            "approver": _approver_setting(approver),
             "approval_timeout": approval_timeout,
             "max_pending": max_pending,
             "max_denials": max_denials,
@@ -163,14 +158,14 @@ class Gate:
             "redact": redact,
         }
         given = {key: value for key, value in settings.items() if value is not None}
-        self._settings = plain_copy({**given, **unknown})
+        self._settings = json_copy({**given, **unknown})
         self._folder = current_folder()
         if self._settings or any(each.key or each.input_schema for each in self.tools):
-            self._check()
+            call_engine("check", self._request())
         self._is_checked = True
 
     def _refresh(self) -> None:
-        """A tool that has gone stays in `_by_name`, for the runs that are under way."""
+        """Read the tools again. A removed tool stays in `_by_name`, for the runs in progress."""
         tools = tuple(each for source in self._sources for each in source)
         self._by_name.update({each.name: each for each in tools})
         self.tools = tools
@@ -187,11 +182,23 @@ class Gate:
             "environ": {name: os.environ.get(name) for name in _AUDIT_VARIABLES},
         }
 
-    def _check(self) -> None:
-        engine = shared_engine()
-        events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        engine.begin({**self._request(), "op": "check", "id": engine.new_id()}, (), events.put)
-        events.get().raise_if_error()
+    def _run_callback(
+        self, name: str, message: dict[str, Any], await_result: AwaitResult
+    ) -> object:
+        return _CALLBACK_RUNNERS[name](self._callbacks[name], message, await_result)
 
-    def _call_back(self, name: str, message: dict[str, Any], settle: Settle) -> object:
-        return _CALLERS[name](self._callbacks[name], message, settle)
+
+def resolve_gate(tools: Tools | None, gate: Gate | None, default: Gate | None = None) -> Gate:
+    """Return the gate that `tools=` or `gate=` asks for or, with neither, `default`."""
+    if gate is None:
+        return default if tools is None and default is not None else Gate(tools)
+    if not isinstance(gate, Gate):
+        raise ConfigError(f"gate must be a cloche.Gate, not {type(gate).__name__}")
+    if tools is not None:
+        raise ConfigError("give tools or gate, not both: a gate has its own tools")
+    return gate
+
+
+def pop_gate(keywords: dict[str, Any], default: Gate) -> Gate:
+    """Remove `tools` and `gate` from a run's keywords, and return the gate for that run."""
+    return resolve_gate(keywords.pop("tools", None), keywords.pop("gate", None), default)

@@ -1,4 +1,4 @@
-"""What a run and an agent's question share: a gate, and the record of their effects."""
+"""The base of a run and of an agent's question: a request that has a gate and a journal."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Resumable = Union[Result, Attempt]
 
 
-def attempt_to(resume: object) -> Attempt | None:
+def attempt_to_resume(resume: object) -> Attempt | None:
     if isinstance(resume, Result):
         return resume.attempt
     if resume is None or isinstance(resume, Attempt):
@@ -32,7 +32,7 @@ def attempt_to(resume: object) -> Attempt | None:
 class GatedRequest(Request[T]):
     """A request with a gate: it serves the gate's calls, and keeps `attempt` up to date."""
 
-    #: Also gets the journal as it changes.
+    #: A second Attempt that receives every change to the journal.
     backup: Attempt | None = None
 
     def __init__(
@@ -49,7 +49,7 @@ class GatedRequest(Request[T]):
         self._calls = CallServer(gate, engine, self.id, callbacks)
 
     def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
-        """Calls are served as they come. Output and the ending go to `deliver`."""
+        """Tool calls and journal updates are handled here. All other events go to `deliver`."""
 
         def listen(event: Event) -> None:
             if event.name == "call":
@@ -57,12 +57,12 @@ class GatedRequest(Request[T]):
             elif event.name == "abandon":
                 self._calls.abandon(event.header["call"])
             elif event.name == "journal":
-                self._record(event, is_whole=event.header["whole"])
+                self._update_attempt(event, is_whole=event.header["whole"])
                 if self.backup:
                     self.backup._add(event.blobs[0], is_whole=event.header["whole"])
             else:
                 if "summary" in event.header:
-                    self._record(event, is_whole=True)
+                    self._update_attempt(event, is_whole=True)
                 if event.is_last:
                     self._calls.close()
                 deliver(event)
@@ -77,19 +77,19 @@ class GatedRequest(Request[T]):
         else:
             super().start(listen, loop)
 
-    def _record(self, event: Event, *, is_whole: bool) -> None:
+    def _update_attempt(self, event: Event, *, is_whole: bool) -> None:
         if self._attempt:
             has_effects = bool(event.header.get("effects"))
             self._attempt._update(self, event.blobs[-1], is_whole=is_whole, has_effects=has_effects)
 
     def handle(self, event: Event) -> list[object]:
         if event.name != "inline":
-            return self._take(event)
+            return self._on_event(event)
         event.header["work"]()
         return []
 
-    def _take(self, event: Event) -> list[object]:
+    def _on_event(self, event: Event) -> list[object]:
         return []
 
-    def _result_in(self, event: Event) -> Result:
+    def _parse_result(self, event: Event) -> Result:
         return result_from(event.header, event.blobs, self._attempt)

@@ -1,4 +1,4 @@
-"""The work of a pool, and what comes of it."""
+"""The jobs of a pool."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ._errors import ConfigError
 from ._result import Result
 from ._run import Content
 
-AHEAD = 4  # times `size`: how far `map` goes on past a job that is slow
+MAP_LOOKAHEAD = 4  # `map` starts at most this many times `size` jobs past the oldest one
 
 
 class Job:
@@ -23,12 +23,12 @@ class Job:
         return f"Job({self.code!r:.60}{''.join(f', {key}=...' for key in self.keywords)})"
 
 
-Work = Union[Job, Content]
-Outcome = Union[Result, Exception]
+JobLike = Union[Job, Content]
+JobOutcome = Union[Result, Exception]
 
 
-def as_job(work: Work) -> Job:
-    return work if isinstance(work, Job) else Job(work)
+def as_job(job_like: JobLike) -> Job:
+    return job_like if isinstance(job_like, Job) else Job(job_like)
 
 
 def check_jobs(jobs: object) -> None:

@@ -1,4 +1,4 @@
-"""Models that are the caller's own: a function, or a LangChain chat model."""
+"""Custom models: a function, or a LangChain chat model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ._errors import ConfigError
 
 Messages = list[dict[str, str]]
 
-# Where each provider says why a reply ended. The engine knows which reasons mean that it is whole.
+# Where each provider says why a reply ended. The engine knows which mean that it is complete.
 _REASON_KEYS = (
     "finish_reason",
     "finishReason",
@@ -60,7 +60,7 @@ def _finish_reason(reply: object) -> dict[str, str | None]:
 
 
 def answer_from(reply: object) -> dict[str, Any]:
-    """Return what a model returned, as the engine takes it."""
+    """Convert a model's reply to the fields that the engine expects."""
     usage: Mapping[str, Any] = getattr(reply, "usage_metadata", None) or {}
     return {
         "text": text_of(getattr(reply, "content", reply)),

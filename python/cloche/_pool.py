@@ -11,12 +11,12 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Se
 from typing import TYPE_CHECKING, Any
 
 from ._errors import SandboxError
-from ._gate import Gate
-from ._job import AHEAD, Job, Outcome, Work, as_job, check_jobs
-from ._pool_core import PoolCore, check_trial
-from ._pool_map import MapRuns
+from ._gate import Gate, resolve_gate
+from ._job import MAP_LOOKAHEAD, Job, JobLike, JobOutcome, as_job, check_jobs
+from ._pool_core import PoolCore, raise_if_preload_failed
+from ._pool_map import PoolMap
 from ._result import Result
-from ._run import Content, gate_for
+from ._run import Content
 from ._sandbox import AsyncSandbox, Sandbox
 from ._tools._tool import Function
 
@@ -34,28 +34,28 @@ class _PoolBase(abc.ABC):
         gate: Gate | None = None,
         **options: Any,
     ) -> None:
-        self._core = PoolCore(size, preload, gate_for(tools, gate), options)
+        self._core = PoolCore(size, preload, resolve_gate(tools, gate), options)
         self.size = self._core.size
-        self._begin()
+        self._set_up()
 
     @abc.abstractmethod
-    def _begin(self) -> None: ...
+    def _set_up(self) -> None: ...
 
 
 class Pool(_PoolBase):
-    """Keeps fresh sandboxes ready. Each run gets one of its own, which is gone afterwards.
+    """Keeps fresh sandboxes ready. Each run gets one of its own, which is removed afterwards.
 
-    `size` is how many run at once, by default one for each core. `preload` names modules to have
-    imported already. It takes `tools` or `gate`, and the sandbox options. Any thread may use it.
+    `size` is how many run at once, by default one for each core. `preload` names modules to import
+    in advance. It takes `tools` or `gate`, and the sandbox options. It is thread-safe.
     """
 
-    def _begin(self) -> None:
+    def _set_up(self) -> None:
         self._slots = threading.Semaphore(self.size)
         try:
-            if opening := self._core.opening():
-                opening.wait()
-            if trial := self._core.trial():
-                check_trial(trial.wait())
+            if request := self._core.open_request():
+                request.wait()
+            if check := self._core.preload_check():
+                raise_if_preload_failed(check.wait())
         except BaseException:
             self.close()
             raise
@@ -69,58 +69,57 @@ class Pool(_PoolBase):
     @property
     def ready(self) -> int:
         """How many sandboxes are waiting."""
-        self._core.renew()
-        return int(self._core.about("count_pool").wait()["ready"])
+        return int(self._core.count_request().wait()["ready"])
 
     def run(self, code: Content, **keywords: Any) -> Result:
-        """As `cloche.run`. Options other than the timeouts and labels cost it the ready sandbox."""
+        """Like `cloche.run`. Any option but the timeouts and labels means a cold start."""
         with self._slots:
             return self._core.run(Job(code, **keywords)).wait()
 
-    def map(self, jobs: Iterable[Work], *, return_exceptions: bool = False) -> Iterator[Any]:
-        """Give the result of each job, in order. Jobs are taken only a little ahead of that.
+    def map(self, jobs: Iterable[JobLike], *, return_exceptions: bool = False) -> Iterator[Any]:
+        """Yield the result of each job, in order. `jobs` is read only a little ahead of that.
 
-        Cloche's own failure is raised in its place, or with `return_exceptions` given there.
-        Closing the iterator cancels the runs that are under way.
+        If Cloche cannot run a job, the error is raised at that job's position, or yielded there
+        with `return_exceptions`. Closing the iterator cancels the runs in progress.
         """
         check_jobs(jobs)
-        return self._results(MapRuns(self._core, self._slots, iter(jobs)), return_exceptions)
+        return self._results(PoolMap(self._core, self._slots, iter(jobs)), return_exceptions)
 
     @staticmethod
-    def _results(mapping: MapRuns, return_exceptions: bool) -> Iterator[Outcome]:
+    def _results(runs: PoolMap, return_exceptions: bool) -> Iterator[JobOutcome]:
         try:
             for number in itertools.count():
-                if (outcome := mapping.outcome(number)) is None:
+                if (outcome := runs.outcome(number)) is None:
                     return
                 if isinstance(outcome, Exception) and not return_exceptions:
                     raise outcome
                 yield outcome
         finally:
-            mapping.abandon()
+            runs.cancel()
 
     def sandbox(self, **keywords: Any) -> Sandbox:
         """Open a sandbox with the pool's options. It does not count towards `size`."""
-        return Sandbox(**self._core.for_sandbox(keywords))
+        return Sandbox(**self._core.sandbox_keywords(keywords))
 
     def close(self) -> None:
         """Remove the sandboxes that are waiting. Runs and open sandboxes go on."""
-        if closing := self._core.closing():
+        if request := self._core.close_request():
             with contextlib.suppress(SandboxError):  # they have ended with their engine
-                closing.wait()
+                request.wait()
 
 
 class AsyncPool(_PoolBase):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
 
-    def _begin(self) -> None:
+    def _set_up(self) -> None:
         self._slots: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> AsyncPool:
         try:
-            if opening := self._core.opening():
-                await opening.wait_async()
-            if trial := self._core.trial():
-                check_trial(await trial.wait_async())
+            if request := self._core.open_request():
+                await request.wait_async()
+            if check := self._core.preload_check():
+                raise_if_preload_failed(await check.wait_async())
         except BaseException:
             await self.close()
             raise
@@ -137,11 +136,11 @@ class AsyncPool(_PoolBase):
             return await self._core.run(Job(code, **keywords)).wait_async()
 
     async def map(
-        self, jobs: Iterable[Work] | AsyncIterable[Work], *, return_exceptions: bool = False
+        self, jobs: Iterable[JobLike] | AsyncIterable[JobLike], *, return_exceptions: bool = False
     ) -> AsyncIterator[Any]:
         import asyncio
 
-        async def first_outcome() -> Outcome:
+        async def next_outcome() -> JobOutcome:
             try:
                 return await tasks.popleft()
             except Exception as error:
@@ -152,31 +151,31 @@ class AsyncPool(_PoolBase):
         check_jobs(jobs)
         tasks: collections.deque[asyncio.Task[Result]] = collections.deque()
         try:
-            async for work in _each_of(jobs):
-                job = as_job(work)
+            async for job_like in _iterate(jobs):
+                job = as_job(job_like)
                 tasks.append(asyncio.create_task(self.run(job.code, **job.keywords)))
-                if len(tasks) >= AHEAD * self.size:
-                    yield await first_outcome()
+                if len(tasks) >= MAP_LOOKAHEAD * self.size:
+                    yield await next_outcome()
             while tasks:
-                yield await first_outcome()
+                yield await next_outcome()
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def sandbox(self, **keywords: Any) -> AsyncSandbox:
-        return AsyncSandbox(**self._core.for_sandbox(keywords))
+        return AsyncSandbox(**self._core.sandbox_keywords(keywords))
 
     async def close(self) -> None:
-        if closing := self._core.closing():
+        if request := self._core.close_request():
             with contextlib.suppress(SandboxError):
-                await closing.wait_async()
+                await request.wait_async()
 
 
-async def _each_of(jobs: Iterable[Work] | AsyncIterable[Work]) -> AsyncIterator[Work]:
+async def _iterate(jobs: Iterable[JobLike] | AsyncIterable[JobLike]) -> AsyncIterator[JobLike]:
     if isinstance(jobs, AsyncIterable):
-        async for work in jobs:
-            yield work
+        async for job_like in jobs:
+            yield job_like
     else:
-        for work in jobs:
-            yield work
+        for job_like in jobs:
+            yield job_like

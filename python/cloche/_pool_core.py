@@ -1,4 +1,4 @@
-"""A pool as the engine knows it. `Pool` and `AsyncPool` only wait for its requests."""
+"""The state and requests that `Pool` and `AsyncPool` share. They differ only in how they wait."""
 
 from __future__ import annotations
 
@@ -9,22 +9,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._errors import ConfigError, SandboxError
-from ._gate import Gate
+from ._gate import Gate, pop_gate
 from ._job import Job
 from ._result import Result
-from ._run import Run, gate_for, with_interpreters
+from ._run import Run, merge_options, prepare_options
 from ._transport._engine import Engine, Event, shared_engine
 from ._transport._request import Request
-from ._transport._settings import current_folder, plain_copy
-
-
-def _release_unasked(engine: Engine, pool: int, pid: int) -> None:
-    if os.getpid() == pid:
-        engine.send({"op": "close_pool", "id": engine.new_id(), "pool": pool})
+from ._transport._settings import current_folder, json_copy
 
 
 class PoolCore:
-    """What has the engine keep sandboxes ready. A run finds them by having the same options."""
+    """Has the engine keep sandboxes ready. The engine gives one to a run with the same options."""
 
     def __init__(
         self,
@@ -37,14 +32,14 @@ class PoolCore:
         if type(self.size) is not int or not 1 <= self.size <= 1024:
             raise ConfigError(f"size must be a whole number from 1 to 1024, not {size!r:.40}")
         self.gate = gate
-        self.options = plain_copy(with_interpreters({**options, "preload": preload}))
+        self.options = json_copy(prepare_options({**options, "preload": preload}))
         self.folder = current_folder()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._is_closed = False
 
-    def opening(self) -> Request[dict[str, Any]] | None:
-        """The request to wait for, if no engine has this hold: at first, or after one was lost."""
+    def open_request(self) -> Request[dict[str, Any]] | None:
+        """Return the request that opens the pool, or None if the current engine has it already."""
         engine = shared_engine()
         with self._lock:
             if self._is_closed:
@@ -55,52 +50,52 @@ class PoolCore:
             fields = {"cwd": self.folder, "options": self.options, "size": self.size + 1}
             request: Request[dict[str, Any]] = Request(engine, {"op": "open_pool", **fields})
             self._engine, self._id, self._pid = engine, request.id, os.getpid()
-            self._release = weakref.finalize(self, _release_unasked, engine, self._id, self._pid)
+            close = {"op": "close_pool", "pool": self._id}
+            self._finalizer = weakref.finalize(self, engine.notify, close)
             return request
 
-    def renew(self) -> None:
-        """Ask an engine that does not have this hold. If it cannot, it is asked again next time."""
+    def ensure_open(self) -> None:
+        """Reopen the pool if the engine is new, without waiting. A failure is retried next time."""
 
         def forget_if_refused(event: Event) -> None:
-            if event.name == "error" and opening and self._id == opening.id:
+            if event.name == "error" and request and self._id == request.id:
                 self._engine = None
 
-        if opening := self.opening():
-            opening.start(forget_if_refused, None)
+        if request := self.open_request():
+            request.start(forget_if_refused, None)
 
-    def about(self, operation: str) -> Request[dict[str, Any]]:
-        return Request(self._engine or shared_engine(), {"op": operation, "pool": self._id})
+    def count_request(self) -> Request[dict[str, Any]]:
+        self.ensure_open()
+        return Request(self._engine or shared_engine(), {"op": "count_pool", "pool": self._id})
 
-    def closing(self) -> Request[dict[str, Any]] | None:
+    def close_request(self) -> Request[dict[str, Any]] | None:
         with self._lock:
             self._is_closed = True
             engine = self._engine
             if not (
-                engine and self._release.detach() and engine.is_alive and self._pid == os.getpid()
+                engine and self._finalizer.detach() and engine.is_alive and self._pid == os.getpid()
             ):
                 return None
         return Request(engine, {"op": "close_pool", "pool": self._id})
 
     def run(self, job: Job) -> Run:
-        self.renew()
-        rest = {"language": "python", **job.keywords}
-        tools, gate = rest.pop("tools", None), rest.pop("gate", None)
-        chosen = gate_for(tools, gate, self.gate)
-        if rest.get("labels") and isinstance(rest["labels"], Mapping):
-            rest["labels"] = {**(self.options.get("labels") or {}), **rest["labels"]}
-        return Run(shared_engine(), {"cwd": self.folder}, job.code, chosen, **self.options | rest)
+        self.ensure_open()
+        keywords = {"language": "python", **job.keywords}
+        gate = pop_gate(keywords, self.gate)
+        options = merge_options(self.options, keywords)
+        return Run(shared_engine(), {"cwd": self.folder}, job.code, gate, **options)
 
-    def trial(self) -> Run | None:
-        """A run that fails if `preload` does. It is none of the caller's, so nothing records it."""
+    def preload_check(self) -> Run | None:
+        """Return an empty run that fails if `preload` does. It is not audited or logged."""
         settings = {"gate": Gate(), "log_file": None, "timeout": 300, "cpu_timeout": None}
         return self.run(Job("", **settings)) if self.options["preload"] else None
 
-    def for_sandbox(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        self.renew()
+    def sandbox_keywords(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        self.ensure_open()
         has_gate = keywords.get("tools") is not None or keywords.get("gate") is not None
         return {**self.options, **({} if has_gate else {"gate": self.gate}), **keywords}
 
 
-def check_trial(result: Result) -> None:
+def raise_if_preload_failed(result: Result) -> None:
     if result.status != "ok":
         raise ConfigError(result.error.message if result.error else f"preload failed: {result}")

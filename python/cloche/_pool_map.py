@@ -7,39 +7,39 @@ import threading
 from collections.abc import Iterator
 
 from ._errors import Error
-from ._job import AHEAD, Job, Outcome, Work, as_job
+from ._job import MAP_LOOKAHEAD, Job, JobLike, JobOutcome, as_job
 from ._pool_core import PoolCore
 from ._run import Run
 from ._transport._engine import Event
 
 
-class MapRuns:
-    """They are driven by the thread that iterates, and need no other."""
+class PoolMap:
+    """The thread that iterates over the results also starts the runs and handles their events."""
 
-    def __init__(self, hold: PoolCore, slots: threading.Semaphore, jobs: Iterator[Work]) -> None:
-        self._core, self._slots, self._jobs = hold, slots, jobs
+    def __init__(self, core: PoolCore, slots: threading.Semaphore, jobs: Iterator[JobLike]) -> None:
+        self._core, self._slots, self._jobs = core, slots, jobs
         self._events: queue.SimpleQueue[tuple[int, Event]] = queue.SimpleQueue()
         self._running: dict[int, Run] = {}
-        self._outcomes: dict[int, Outcome] = {}
+        self._outcomes: dict[int, JobOutcome] = {}
         self._started = 0
         self._is_exhausted = False
 
-    def _start(self, number: int, job: Job) -> None:
+    def _start(self, index: int, job: Job) -> None:
         def deliver(event: Event) -> None:
             if event.is_last:
                 self._slots.release()
-            self._events.put((number, event))
+            self._events.put((index, event))
 
         try:
             run = self._core.run(job)
             run.start(deliver, None)
-            self._running[number] = run
+            self._running[index] = run
         except Error as error:
             self._slots.release()
-            self._outcomes[number] = error
+            self._outcomes[index] = error
 
     def _start_more(self, wanted: int) -> None:
-        while not self._is_exhausted and self._started < wanted + AHEAD * self._core.size:
+        while not self._is_exhausted and self._started < wanted + MAP_LOOKAHEAD * self._core.size:
             if not self._slots.acquire(blocking=self._started == wanted):
                 return
             self._is_exhausted = True  # unless the next two lines give a job
@@ -54,32 +54,32 @@ class MapRuns:
             self._started += 1
             self._start(self._started - 1, job)
 
-    def _take_event(self) -> None:
-        number, event = self._events.get()
-        run = self._running.pop(number) if event.is_last else self._running[number]
+    def _handle_next_event(self) -> None:
+        index, event = self._events.get()
+        run = self._running.pop(index) if event.is_last else self._running[index]
         try:
             run.handle(event)
             if event.is_last:
                 event.raise_if_error()
-                self._outcomes.setdefault(number, run.conclude(event))
+                self._outcomes.setdefault(index, run.build_result(event))
         except Exception as error:
-            self._outcomes.setdefault(number, error)
+            self._outcomes.setdefault(index, error)
             run.cancel()
 
-    def outcome(self, number: int) -> Outcome | None:
-        """Of the job at that place, or None past the last."""
+    def outcome(self, index: int) -> JobOutcome | None:
+        """Wait for the outcome of the job with this index. Return None if there is no such job."""
         while True:
-            self._start_more(number)
-            if number in self._outcomes and number not in self._running:
-                return self._outcomes.pop(number)
-            if number == self._started:
+            self._start_more(index)
+            if index in self._outcomes and index not in self._running:
+                return self._outcomes.pop(index)
+            if index == self._started:
                 return None
-            self._take_event()
+            self._handle_next_event()
 
-    def abandon(self) -> None:
+    def cancel(self) -> None:
         for run in self._running.values():
             run.cancel()
         while self._running:
-            number, event = self._events.get()
+            index, event = self._events.get()
             if event.is_last:
-                del self._running[number]
+                del self._running[index]

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Union
 
 from ._errors import ConfigError
-from ._gate import Gate
-from ._gated_request import GatedRequest, Resumable, attempt_to
+from ._gate import Gate, resolve_gate
+from ._gated_request import GatedRequest, Resumable, attempt_to_resume
 from ._result import Result
 from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
@@ -29,30 +29,30 @@ def as_bytes(what: str, content: object) -> bytes:
     return bytes(content)
 
 
-def gate_for(
-    tools: Iterable[Function] | None, gate: Gate | None, usual: Gate | None = None
-) -> Gate:
-    """`usual` is a pool's or a sandbox's own, which serves unless tools or a gate are given."""
-    if gate is None:
-        return usual if tools is None and usual is not None else Gate(tools)
-    if not isinstance(gate, Gate):
-        raise ConfigError(f"gate must be a cloche.Gate, not {type(gate).__name__}")
-    if tools is not None:
-        raise ConfigError("give tools or gate, not both: a gate has its own tools")
-    return gate
+def check_on_output(on_output: object) -> None:
+    if on_output is not None and not callable(on_output):
+        raise ConfigError("on_output must be a function of (stream, text)")
 
 
-def _refuse_gate_settings(options: Mapping[str, Any]) -> None:
+def has_network(options: Mapping[str, Any]) -> bool:
+    is_implied = options.get("allow_hosts") or options.get("gateways")
+    return bool(is_implied) or options.get("network") not in (None, "none")
+
+
+def merge_options(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's options replace those of its pool or agent, but its labels are added to theirs."""
+    merged = {**base, **overrides}
+    if isinstance(overrides.get("labels"), Mapping):
+        merged["labels"] = {**(base.get("labels") or {}), **overrides["labels"]}
+    return merged
+
+
+def prepare_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the caller's interpreters and current environment, which the engine cannot know."""
     for key in Gate.__init__.__kwdefaults__ or ():
         if key in options:
             raise ConfigError(f"{key} is a setting of the gate: pass gate=cloche.Gate({key}=...)")
-
-
-def with_interpreters(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's own Python, and its variables as they are now, not as the engine has them."""
-    _refuse_gate_settings(options)
-    has_network = any(map(options.get, ("network", "allow_hosts", "gateways")))
-    if has_network and options.get("host_env") is None:
+    if has_network(options) and options.get("host_env") is None:
         options = {**options, "host_env": dict(os.environ)}
     if options.get("image") or options.get("rootfs") or options.get("backend") == "docker":
         return dict(options)
@@ -78,9 +78,8 @@ class Run(GatedRequest[Result]):
     ) -> None:
         if not isinstance(files or {}, Mapping):
             raise ConfigError("files must be a map from names to text or bytes")
-        if on_output is not None and not callable(on_output):
-            raise ConfigError("on_output must be a function of (stream, text)")
-        attempt = attempt_to(resume)
+        check_on_output(on_output)
+        attempt = attempt_to_resume(resume)
         blobs = [
             as_bytes("code", code),
             as_bytes("stdin", b"" if stdin is None else stdin),
@@ -100,7 +99,7 @@ class Run(GatedRequest[Result]):
             name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams
         }
 
-    def _take(self, event: Event) -> list[object]:
+    def _on_event(self, event: Event) -> list[object]:
         if not self._on_output:
             return []
         if event.is_last:
@@ -111,13 +110,13 @@ class Run(GatedRequest[Result]):
             self._send("ack", bytes=len(event.blobs[0]))
         return [self._on_output(stream, text) for stream, text in texts.items() if text]
 
-    def conclude(self, event: Event) -> Result:
-        return self._result_in(event)
+    def build_result(self, event: Event) -> Result:
+        return self._parse_result(event)
 
 
-def _fresh(code: Content, gate: Gate, options: Mapping[str, Any], **keywords: Any) -> Run:
+def _new_run(code: Content, gate: Gate, options: Mapping[str, Any], **keywords: Any) -> Run:
     header = {"cwd": current_folder()}
-    return Run(shared_engine(), header, code, gate, **keywords, **with_interpreters(options))
+    return Run(shared_engine(), header, code, gate, **keywords, **prepare_options(options))
 
 
 def run(
@@ -132,17 +131,19 @@ def run(
     on_output: OutputCallback | None = None,
     **options: Any,
 ) -> Result:
-    """Run a program in a fresh sandbox, which is gone afterwards.
+    """Run a program in a fresh sandbox, which is removed afterwards.
 
-    `tools` are the host functions that it may call, or `gate` has them, with rules. With `resume`,
-    a Result or an Attempt, earlier effects are replayed and not repeated. `files` are put in the
-    working folder, and `on_output(stream, text)` gets the output as it comes. `options` are the
-    sandbox options, such as `timeout`, `memory_limit`, `mounts` and `labels`.
+    `tools` are the host functions that it may call. To add rules, pass a `gate` that has the tools
+    instead. With `resume`, a Result or an Attempt, earlier effects are replayed and not repeated.
+    `files` are put in the working folder, and `on_output(stream, text)` gets the output as it
+    comes. `options` are the sandbox options, such as `timeout`, `memory_limit`, `mounts` and
+    `labels`.
 
-    The program's failure is a Result. Cloche's own raises ConfigError or SandboxError.
+    If the program fails, the Result says so. If Cloche cannot run it, this raises ConfigError or
+    SandboxError.
     """
     given = {"resume": resume, "language": language, "stdin": stdin, "files": files}
-    return _fresh(code, gate_for(tools, gate), options, on_output=on_output, **given).wait()
+    return _new_run(code, resolve_gate(tools, gate), options, on_output=on_output, **given).wait()
 
 
 async def arun(
@@ -162,5 +163,5 @@ async def arun(
     Cancelling the task cancels the run.
     """
     given = {"resume": resume, "language": language, "stdin": stdin, "files": files}
-    request = _fresh(code, gate_for(tools, gate), options, on_output=on_output, **given)
+    request = _new_run(code, resolve_gate(tools, gate), options, on_output=on_output, **given)
     return await request.wait_async()

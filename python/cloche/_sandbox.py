@@ -20,14 +20,14 @@ _READ_LIMIT = 1 << 30
 class Sandbox:
     """A sandbox whose variables, files and background processes last until it is closed.
 
-    It takes `tools` or `gate`, and the sandbox options. Any thread may use it; runs take turns.
+    It takes `tools` or `gate`, and the sandbox options. It is thread-safe; turns run one at a time.
     """
 
     def __init__(
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
         self._core = SandboxCore(tools, gate, options)
-        self._core.opening().result().raise_if_error()
+        self._core.open_reply().result().raise_if_error()
 
     def __enter__(self) -> Sandbox:
         return self
@@ -36,9 +36,12 @@ class Sandbox:
         self.close()
 
     def run(self, code: Content, **keywords: Any) -> Result:
-        """Run one turn. It takes what `cloche.run` does, but of the options only `timeout`,
-        `cpu_timeout` and `labels`. With `resume="previous"` it repeats no effect of the earlier
-        turns that had that too."""
+        """Run a program as one turn.
+
+        It takes the keywords of `cloche.run`, but of the options only `timeout`, `cpu_timeout` and
+        `labels`. With `resume="previous"`, it repeats no effect of the earlier turns that were also
+        given `resume="previous"`.
+        """
         return self._core.run(code, keywords).wait()
 
     def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
@@ -65,21 +68,21 @@ class Sandbox:
 
     def stats(self) -> Record:
         """Return `memory_bytes`, `peak_memory_bytes`, `disk_bytes`, `cpu_ms` and `processes`."""
-        return Record(self._core.plain("stats").wait()["stats"])
+        return Record(self._core.request("stats").wait()["stats"])
 
     def cancel(self) -> None:
         """Interrupt the turn that is running, if one is."""
-        self._core.plain("interrupt").wait()
+        self._core.request("interrupt").wait()
 
     def reset(self) -> None:
-        """Start afresh, with no variables, processes or files but those of the host's folders."""
-        self._core.plain("reset").wait()
+        """Discard all variables, processes and files, except for the files in host folders."""
+        self._core.request("reset").wait()
 
     def close(self) -> None:
         """End all that is in the sandbox, and remove it. Closing twice does no harm."""
-        if closing := self._core.close():
+        if request := self._core.close():
             with contextlib.suppress(SandboxError):  # it has ended with its engine
-                closing.wait()
+                request.wait()
 
 
 class AsyncSandbox:
@@ -90,54 +93,54 @@ class AsyncSandbox:
     ) -> None:
         self._core = SandboxCore(tools, gate, options)
 
-    async def _opened(self) -> SandboxCore:
+    async def _open_core(self) -> SandboxCore:
         import asyncio
 
-        opening = self._core.opening()
-        if not opening.done():
-            await asyncio.wrap_future(opening)
-        opening.result().raise_if_error()
+        reply = self._core.open_reply()
+        if not reply.done():
+            await asyncio.wrap_future(reply)
+        reply.result().raise_if_error()
         return self._core
 
     async def __aenter__(self) -> AsyncSandbox:
-        await self._opened()
+        await self._open_core()
         return self
 
     async def __aexit__(self, *unused: object) -> None:
         await self.close()
 
     async def run(self, code: Content, **keywords: Any) -> Result:
-        return await (await self._opened()).run(code, keywords).wait_async()
+        return await (await self._open_core()).run(code, keywords).wait_async()
 
     async def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
-        return await (await self._opened()).exec(command, keywords).wait_async()
+        return await (await self._open_core()).exec(command, keywords).wait_async()
 
     async def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
-        await (await self._opened()).write(path, data).wait_async()
+        await (await self._open_core()).write(path, data).wait_async()
 
     async def read_file(
         self, path: Path, *, limit: int = _READ_LIMIT, into: IO[bytes] | None = None
     ) -> bytes:
-        return bytes(await (await self._opened()).read(path, limit, into).wait_async())
+        return bytes(await (await self._open_core()).read(path, limit, into).wait_async())
 
     async def list_files(self, path: Path = ".", *, recursive: bool = False) -> list[str]:
-        return list(await (await self._opened()).list(path, recursive).wait_async())
+        return list(await (await self._open_core()).list(path, recursive).wait_async())
 
     async def install(self, *packages: str | Sequence[str]) -> Result:
         import asyncio
 
-        return await asyncio.to_thread((await self._opened()).install, packages)
+        return await asyncio.to_thread((await self._open_core()).install, packages)
 
     async def stats(self) -> Record:
-        return Record((await (await self._opened()).plain("stats").wait_async())["stats"])
+        return Record((await (await self._open_core()).request("stats").wait_async())["stats"])
 
     async def cancel(self) -> None:
-        await (await self._opened()).plain("interrupt").wait_async()
+        await (await self._open_core()).request("interrupt").wait_async()
 
     async def reset(self) -> None:
-        await (await self._opened()).plain("reset").wait_async()
+        await (await self._open_core()).request("reset").wait_async()
 
     async def close(self) -> None:
-        if closing := self._core.close():
+        if request := self._core.close():
             with contextlib.suppress(SandboxError):
-                await closing.wait_async()
+                await request.wait_async()

@@ -1,4 +1,4 @@
-"""An open sandbox in the engine. `Sandbox` and `AsyncSandbox` only wait for its requests."""
+"""The state and the requests that `Sandbox` and `AsyncSandbox` share."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from typing import IO, Any
 from . import _files, _install
 from ._attempt import Attempt, attempt_from
 from ._errors import ConfigError, SandboxError
-from ._gate import Gate
+from ._gate import Gate, pop_gate, resolve_gate
 from ._result import Result
-from ._run import Content, Run, gate_for, with_interpreters
+from ._run import Content, Run, prepare_options
 from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
 from ._transport._request import Request
-from ._transport._settings import current_folder, plain_copy
+from ._transport._settings import current_folder, json_copy
 
 _WHEELS = "/tmp/.wheels"
 _SHARED_PACKAGES = "/opt/packages"
@@ -33,59 +33,60 @@ def _holds_our_python(folders: Iterable[str]) -> bool:
     return any(a.is_relative_to(b) or b.is_relative_to(a) for a in ours for b in map(Path, folders))
 
 
-def _close_unasked(engine: Engine, sandbox: int, pid: int) -> None:
-    if os.getpid() == pid:
-        engine.send({"op": "close", "id": engine.new_id(), "sandbox": sandbox})
+def check_argv(command: object) -> None:
+    if not isinstance(command, (list, tuple)) or not command:
+        raise ConfigError("a command is a string for the shell, or a list that is not empty")
 
 
 class SandboxCore:
     def __init__(
         self, tools: Iterable[Function] | None, gate: Gate | None, options: Mapping[str, Any]
     ) -> None:
-        self._gate = gate_for(tools, gate)
-        self._options = plain_copy(with_interpreters(options))
+        self._gate = resolve_gate(tools, gate)
+        self._options = json_copy(prepare_options(options))
         self._folder = current_folder()
         self._installing = threading.Lock()  # installs share one folder for their wheels
         self._lock = threading.RLock()
         self._pid = os.getpid()
-        # The engine keeps the effects of turns that follow one another. This is for its successor.
-        self._backup = Attempt()
+        # The engine keeps the journal for resume="previous". This copy is for when the engine dies.
+        self._journal_backup = Attempt()
         self._open(again=False)
 
     def _open(self, *, again: bool) -> None:
         engine = shared_engine()
         header = {"op": "open", "cwd": self._folder, "options": self._options, "again": again}
-        opening: Request[None] = Request(engine, header)
+        request: Request[None] = Request(engine, header)
         opened: Future[Event] = Future()
         opened.set_running_or_notify_cancel()
-        opening.start(opened.set_result, None)
+        request.start(opened.set_result, None)
         if again:
             self._finalizer.detach()
-        self._engine, self._id, self._opened, self._was_lost = engine, opening.id, opened, again
+        self._engine, self._id, self._open_reply, self._was_lost = engine, request.id, opened, again
         self._finalizer: weakref.finalize[..., SandboxCore] = weakref.finalize(
-            self, _close_unasked, engine, self._id, self._pid
+            self, engine.notify, {"op": "close", "sandbox": self._id}
         )
 
-    def opening(self) -> Future[Event]:
-        """Its answer from the engine. If that engine has been lost, the next one is asked."""
+    def open_reply(self) -> Future[Event]:
+        """Return the engine's reply to "open". If that engine has died, reopen on a new one."""
         if os.getpid() != self._pid:
             raise SandboxError("the sandbox belongs to the process that opened it, not to its fork")
         with self._lock:
-            has_failed = self._opened.done() and self._opened.result().name == "error"
+            has_failed = self._open_reply.done() and self._open_reply.result().name == "error"
             is_lost = not self._engine.is_alive or (self._was_lost and has_failed)
             if is_lost and self._finalizer.alive:
                 self._open(again=True)
-            return self._opened
+            return self._open_reply
 
-    def _about(self) -> tuple[Engine, dict[str, Any]]:
-        self.opening().result().raise_if_error()
+    def _target(self) -> tuple[Engine, dict[str, Any]]:
+        """Wait until the sandbox is open. Return its engine, and the fields that identify it."""
+        self.open_reply().result().raise_if_error()
         with self._lock:
             if not self._finalizer.alive:
                 raise SandboxError("the sandbox is closed")
             return self._engine, {"sandbox": self._id}
 
-    def plain(self, operation: str) -> Request[dict[str, Any]]:
-        engine, header = self._about()
+    def request(self, operation: str) -> Request[dict[str, Any]]:
+        engine, header = self._target()
         return Request(engine, {**header, "op": operation})
 
     def close(self) -> Request[dict[str, Any]] | None:
@@ -96,37 +97,35 @@ class SandboxCore:
         return Request(self._engine, {"op": "close", "sandbox": self._id}) if is_open else None
 
     def run(self, code: Content, keywords: Mapping[str, Any], **fields: object) -> Run:
-        engine, header = self._about()
+        engine, header = self._target()
         rest = dict(keywords)
-        tools, gate = rest.pop("tools", None), rest.pop("gate", None)
-        chosen = gate_for(tools, gate, self._gate)
+        gate = pop_gate(rest, self._gate)
         if rest.get("resume") != "previous":
-            return Run(engine, {**header, **fields}, code, chosen, **rest)
-        rest["resume"] = attempt_from(self._backup._journal if self._was_lost else b"")
-        run = Run(engine, {**header, **fields, "follows": True}, code, chosen, **rest)
-        run.backup = self._backup
+            return Run(engine, {**header, **fields}, code, gate, **rest)
+        rest["resume"] = attempt_from(self._journal_backup._journal if self._was_lost else b"")
+        run = Run(engine, {**header, **fields, "follows": True}, code, gate, **rest)
+        run.backup = self._journal_backup
         return run
 
     def exec(self, command: str | Sequence[Any], keywords: Mapping[str, Any]) -> Run:
         if isinstance(command, str):
             return self.run(command, {"language": "bash", **keywords})
-        if not isinstance(command, (list, tuple)) or not command:
-            raise ConfigError("a command is a string for the shell, or a list that is not empty")
+        check_argv(command)
         return self.run(b"", keywords, argv=command)
 
     def write(self, path: _files.Path, data: Content | IO[bytes]) -> _files.Write:
-        return _files.Write(*self._about(), path, data)
+        return _files.Write(*self._target(), path, data)
 
     def read(self, path: _files.Path, limit: int, into: IO[bytes] | None) -> _files.Read:
-        return _files.Read(*self._about(), path, limit, into)
+        return _files.Read(*self._target(), path, limit, into)
 
     def list(self, path: _files.Path, recursive: bool) -> _files.List:
-        return _files.List(*self._about(), path, recursive)
+        return _files.List(*self._target(), path, recursive)
 
     def install(self, packages: Sequence[str | Sequence[str]]) -> Result:
         """Blocks."""
         names = _install.check_names(packages)
-        self._about()
+        self._target()
         python, modes = self._fetcher()
         put = self._install_for_all if self._options.get("packages_dir") else self._install_here
         for mode in modes:
@@ -140,7 +139,7 @@ class SandboxCore:
 
     def _fetcher(self) -> tuple[str, Sequence[Sequence[str]]]:
         """The interpreter that fetches wheels on the host, and the modes to try it in."""
-        facts = self._opened.result().header
+        facts = self._open_reply.result().header
         is_foreign = facts["python_is_foreign"]
         python = sys.executable if is_foreign else facts["python"]
         if facts["python_is_writable"] or (is_foreign and _holds_our_python(facts["writable"])):
@@ -177,7 +176,7 @@ class SandboxCore:
 
         folder = Path(self._folder or "/", os.path.expanduser(self._options["packages_dir"]))
         options = {key: self._options[key] for key in _FOR_INSTALLER if key in self._options}
-        options["python"] = self._opened.result().header["python"]
+        options["python"] = self._open_reply.result().header["python"]
         options["mounts"] = [f"{folder}:{_SHARED_PACKAGES}:rw", f"{wheels}:{_WHEELS}"]
         # Write-only, so that no program can open it on its read-only mount, and hold it.
         try:

@@ -1,6 +1,6 @@
 """A sandbox as a few plain functions, for any framework to hand to a model."""
 
-# Frameworks read these hints as they stand, so they are not postponed.
+# No `from __future__ import annotations`: frameworks read these hints at run time.
 import fnmatch
 import functools
 import re
@@ -12,8 +12,7 @@ from ._gate import Gate
 from ._install import check_names
 from ._result import shorten
 from ._sandbox import Sandbox
-from ._transport._engine import shared_engine
-from ._transport._request import Request
+from ._transport._request import call_engine
 
 _READ_MAX = 16 << 20
 _SHOWN_MAX = 20_000
@@ -23,8 +22,8 @@ def describe_tools(gate: Gate) -> str:
     """Return a paragraph that tells a model of the gate's tools, or nothing if it has none."""
     if not gate.tools:
         return ""
-    request: Request[dict[str, Any]] = Request(shared_engine(), {**gate._request(), "op": "stubs"})
-    return f"\n\nPython code can call these functions, with no import:\n\n{request.wait()['stubs']}"
+    stubs = call_engine("stubs", gate._request())["stubs"]
+    return f"\n\nPython code can call these functions, with no import:\n\n{stubs}"
 
 
 def _canonical(name: str) -> str:
@@ -40,17 +39,17 @@ def check_allowed(packages: Sequence[str], globs: Sequence[str]) -> None:
             raise ConfigError(f"{name} may not be installed: allow_packages is {allowed}")
 
 
-def _telling_failures(function: Callable[..., str]) -> Callable[..., str]:
-    """A model can mend a wrong path or name, but only if it is told, and not its framework."""
+def _errors_as_text(function: Callable[..., str]) -> Callable[..., str]:
+    """Return errors as text, so that the model sees them and can correct a wrong path or name."""
 
     @functools.wraps(function)
-    def told(*args: Any, **kwargs: Any) -> str:
+    def wrapper(*args: Any, **kwargs: Any) -> str:
         try:
             return function(*args, **kwargs)
         except Error as error:
             return f"error: {error}".encode(errors="backslashreplace").decode()
 
-    return told
+    return wrapper
 
 
 def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
@@ -119,4 +118,4 @@ def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
     stubs = describe_tools(box._core._gate).rstrip().replace("\n", "\n        ")
     run_code.__doc__ = f"{summary}{stubs}\n\n{arguments}"
     functions = (run_code, run_shell, read_file, write_file, list_files, install_packages)
-    return [_telling_failures(each) for each in functions]
+    return [_errors_as_text(each) for each in functions]

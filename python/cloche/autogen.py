@@ -23,13 +23,13 @@ from autogen_ext.tools.code_execution import PythonCodeExecutionTool
 from pydantic import BaseModel, SecretStr
 
 from ._errors import ConfigError
-from ._gate import Gate
+from ._gate import Gate, resolve_gate
 from ._result import Record, Result, shorten, show
-from ._run import gate_for
+from ._run import has_network
 from ._sandbox import AsyncSandbox
 from ._toolkit import describe_tools
 from ._tools._tool import Function
-from ._transport._settings import plain_copy
+from ._transport._settings import json_copy
 from .integrations._autogen_log import Log
 from .integrations._common import add_line, merged_output
 from .integrations._docker_kwargs import Container, Volume, hosts_file, read_container
@@ -47,7 +47,6 @@ _COMMANDS = {
     "sh": "sh",
     "shell": "sh",
 }
-_NETWORK_OPTIONS = ("network", "allow_hosts", "gateways")
 
 
 class ClocheCodeExecutorConfig(BaseModel):
@@ -131,12 +130,12 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
             delete_tmp_files=delete_tmp_files,
             stateful=stateful,
             container_kwargs=dict(container_kwargs or {}),
-            options=plain_copy(options),
+            options=json_copy(options),
         )
         self._options = _merge(self._container.options, self._config.options)
         self._workspace = self._find_workspace()
         self._functions = list(functions)
-        self._gate = gate_for(tools, gate)
+        self._gate = resolve_gate(tools, gate)
         self._private = Path(tempfile.mkdtemp(prefix="cloche-executor-"))
         weakref.finalize(self, shutil.rmtree, self._private, ignore_errors=True)
         own_log = self._private / "log.jsonl" if self._container.has_log else None
@@ -215,7 +214,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
         names = self._config.extra_hosts
         if not names:
             return {}
-        if any(self._options.get(key) not in (None, "none") for key in _NETWORK_OPTIONS):
+        if has_network(self._options):
             return {"extra_hosts": names}
         (self._private / "hosts").write_text(hosts_file(names))
         return {"mounts": [f"{self._private}/hosts:/etc/hosts"]}

@@ -23,9 +23,8 @@ from ._gate import Gate
 from ._model import text_of
 from ._sandbox import Sandbox
 from ._toolkit import describe_tools, sandbox_tools
-from ._tools._langchain import from_langchain, is_langchain_tool
 from ._tools._mcp import McpTools, mcp_tools
-from ._tools._tool import Tool, tool
+from ._tools._tool import Tool, as_tool
 from .integrations._common import GateOrSettings, gate_with
 from .integrations._mcp_names import served_as, under_both_names
 
@@ -128,12 +127,6 @@ def _by_bare_names(served: McpTools) -> list[Tool]:
     return [dataclasses.replace(t, name=bare) if counts[bare] == 1 else t for t, bare in named]
 
 
-def _as_tool(given: Any) -> Tool:
-    if is_langchain_tool(given):
-        return from_langchain(given)
-    return given if isinstance(given, Tool) else tool(given)
-
-
 def _approver_for(policy: Any, tools: list[Tool]) -> Callable[[ApprovalRequest], Any]:
     from promptise.approval import ApprovalRequest as TheirRequest
 
@@ -225,7 +218,7 @@ async def _build_code_action(
         raise ConfigError(f"code-action on Cloche does not take {', '.join(unsupported)}")
     if gate is not None and (approval or limits.get("max_tool_calls")):
         raise ConfigError("give gate, or approval and max_tool_calls, but not both")
-    tools = [_as_tool(each) for each in extra_tools or ()]
+    tools = [as_tool(each) for each in extra_tools or ()]
     served: list[Tool] = []
     if servers:
         specs = {name: _server_settings(name, spec) for name, spec in servers.items()}

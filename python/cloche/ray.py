@@ -17,12 +17,12 @@ import ray
 from tqdm.auto import tqdm
 
 from ._errors import ConfigError, SandboxError
-from ._gate import Gate
-from ._job import AHEAD, Job, Work, as_job, check_jobs
+from ._gate import Gate, resolve_gate
+from ._job import MAP_LOOKAHEAD, Job, JobLike, as_job, check_jobs
 from ._result import Result
-from ._run import Content, gate_for
+from ._run import Content
 from ._tools._tool import Function
-from ._transport._settings import plain_copy
+from ._transport._settings import json_copy
 from .integrations._ray import _node
 from .integrations._ray._channel import DriverChannel
 from .integrations._ray._driver import NodeRun, Plan, outcome_of
@@ -72,8 +72,8 @@ class Pool:
     ) -> None:
         _check_count("size", 1 if size is None else size, 1)
         _check_count("max_resumes", max_resumes, 0)
-        self._gate = gate_for(tools, gate)
-        self._options = plain_copy({**options, "preload": preload})
+        self._gate = resolve_gate(tools, gate)
+        self._options = json_copy({**options, "preload": preload})
         shared_paths(self._options)
         if not ray.is_initialized():
             raise ConfigError("call ray.init() before making a cloche.ray.Pool")
@@ -100,7 +100,7 @@ class Pool:
         """As `cloche.run`, on whichever node Ray chooses."""
         return self._run(Job(code, **keywords), Future())
 
-    def map(self, jobs: Iterable[Work], *, return_exceptions: bool = False) -> Iterator[Any]:
+    def map(self, jobs: Iterable[JobLike], *, return_exceptions: bool = False) -> Iterator[Any]:
         """Give the result of each job, in order. Jobs are taken only a little ahead of that.
 
         Cloche's own failure is raised in its place, or with `return_exceptions` given there.
@@ -113,8 +113,8 @@ class Pool:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> RemoteSandbox:
         """Open a sandbox on some node. It holds its share of Ray's CPUs until it is closed."""
-        chosen = gate_for(tools, gate, self._gate)
-        merged = plain_copy({**self._options, **options})
+        chosen = resolve_gate(tools, gate, self._gate)
+        merged = json_copy({**self._options, **options})
         shared_paths(merged)
         return RemoteSandbox(self._open_post(), chosen, merged, self._placing)
 
@@ -148,7 +148,9 @@ class Pool:
             return result
         raise SandboxError(f"the run was lost, and max_resumes is {self._max_resumes}: {cause}")
 
-    def _results(self, jobs: Iterator[Work], total: int, return_exceptions: bool) -> Iterator[Any]:
+    def _results(
+        self, jobs: Iterator[JobLike], total: int, return_exceptions: bool
+    ) -> Iterator[Any]:
         window: collections.deque[tuple[Future[Result], Future[None]]] = collections.deque()
         is_hidden = None if self._progress is None else not self._progress
         bar = tqdm(total=total or None, unit="run", disable=is_hidden)
@@ -166,7 +168,7 @@ class Pool:
                 in_context = contextvars.copy_context().run
                 outcome = threads.submit(in_context, self._run, as_job(work), unwanted)
                 window.append((outcome, unwanted))
-                if len(window) >= AHEAD * self.size:
+                if len(window) >= MAP_LOOKAHEAD * self.size:
                     yield first_outcome()
             while window:
                 yield first_outcome()

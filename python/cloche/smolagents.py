@@ -15,9 +15,8 @@ from ._errors import ConfigError
 from ._gate import Gate
 from ._result import Result, shorten
 from ._sandbox import Sandbox
-from ._tools._langchain import from_langchain
 from ._tools._resolve import parameters_of
-from ._tools._tool import Tool, tool
+from ._tools._tool import Tool, from_langchain, tool
 from .integrations._common import GateOrSettings, add_line, gate_with, merged_output
 
 __all__ = ["ClocheExecutor"]

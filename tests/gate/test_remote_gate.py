@@ -39,7 +39,7 @@ def relayed(code, gate, resume=None):
     guard.finish(program.result().status, program.result().exit_code)
     while not (isinstance(item := inbox.get(), Event) and item.is_last):
         pass
-    return joined(program.result(), guard.conclude(item))
+    return joined(program.result(), guard.build_result(item))
 
 
 @pytest.mark.parametrize(

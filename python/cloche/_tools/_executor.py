@@ -169,7 +169,7 @@ class Invocation:
         if self._future:
             self._future.cancel()
 
-    def settle(self, returned: Any) -> Any:
+    def await_result(self, returned: Any) -> Any:
         """Return what a function returned, or what it comes to if that is awaitable or a future."""
         if inspect.isawaitable(returned):
             import asyncio
@@ -189,7 +189,7 @@ class Invocation:
 
     def run_callback(self, callback: Callable[[Any, Any], object], message: bytes) -> Outcome:
         try:
-            return "returned", _values.encode(callback(_values.decode(message), self.settle))
+            return "returned", _values.encode(callback(_values.decode(message), self.await_result))
         except BaseException as error:
             return "raised", _message(describe(error))
 
@@ -222,11 +222,11 @@ class Invocation:
 
     def run_bound(self, tool: Tool, bound: Bound, call: Call | None) -> Outcome:
         try:
-            result = self.settle(self._on_tools_thread(functools.partial(bound.invoke, call)))
+            result = self.await_result(self._on_tools_thread(functools.partial(bound.invoke, call)))
             if isinstance(result, Iterator):
                 result = self._on_tools_thread(functools.partial(list, result))
             elif isinstance(result, AsyncIterator):
-                result = self.settle(_collect(result))
+                result = self.await_result(_collect(result))
         except BaseException as error:
             return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
         try:

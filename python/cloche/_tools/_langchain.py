@@ -11,7 +11,6 @@ from .._errors import ConfigError
 from . import _hints, _pydantic
 from ._binding import Binder, Bound, function_hints, may_set, schema_defaults
 from ._resolve import parameters_of
-from ._tool import Tool, tool
 
 _FILLED_IN_BY_LANGCHAIN = ("callbacks", "config", "run_manager")
 
@@ -45,7 +44,7 @@ def _copy_with(theirs: Any, **attributes: Any) -> Any:
     return changed
 
 
-class _LangChainFunction(Binder):
+class LangChainFunction(Binder):
     """Lets LangChain parse the arguments before the gate judges them, and not again after."""
 
     def __init__(self, theirs: Any) -> None:
@@ -111,10 +110,3 @@ class _LangChainFunction(Binder):
             handle_validation_error=False,
         )
         return (prepared.ainvoke if self._is_async else prepared.invoke)(dict(values))
-
-
-def from_langchain(theirs: Any, **traits: Any) -> Tool:
-    """`traits` are the keywords of `tool`."""
-    function = _LangChainFunction(theirs)
-    own = {"name": theirs.name, "description": theirs.description, "input_schema": function.schema}
-    return tool(function, **{**own, **traits})

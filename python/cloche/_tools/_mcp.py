@@ -17,8 +17,8 @@ from typing import Any
 
 from .. import _values
 from .._errors import ConfigError, Error, SandboxError
-from .._transport._binary import starting
-from .._transport._settings import current_folder, plain_copy
+from .._transport._binary import starting_binary
+from .._transport._settings import current_folder, json_copy
 from ._tool import Function, Outcome, RawTool, Tool
 
 _EXIT_WAIT_S = 5
@@ -42,7 +42,7 @@ def _stop(process: subprocess.Popen[bytes], door: socket.socket, owner: int) -> 
 
 class _Process:
     def __init__(self) -> None:
-        with starting() as (binary, on_failure):
+        with starting_binary() as (binary, on_failure):
             self._door, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             on_failure.enter_context(self._door).setblocking(True)  # whatever the default is
             with theirs:
@@ -169,7 +169,7 @@ class McpTools(Sequence[Tool]):
     """
 
     def __init__(self, servers: Mapping[str, Any]) -> None:
-        settings = plain_copy({"servers": servers, "folder": current_folder() or "/"})
+        settings = json_copy({"servers": servers, "folder": current_folder() or "/"})
         self._hub = _Hub(json.dumps(settings).encode())
         self._listed: tuple[bytes, list[Tool]] = (b"", [])
         try:

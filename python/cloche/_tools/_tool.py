@@ -15,6 +15,7 @@ from .._errors import ConfigError
 from . import _returns
 from ._binding import Binder, Signature
 from ._binding import Bound as Bound
+from ._langchain import LangChainFunction, is_langchain_tool
 from ._pydantic import Schema
 from ._schema import SchemaWriter
 
@@ -134,7 +135,7 @@ def _narrowed(whole: Tool, partial: functools.partial[Any]) -> Tool:
 
 
 def _from_function(function: Function, name: str | None) -> Tool:
-    if hasattr(function, "args_schema"):
+    if is_langchain_tool(function):
         raise ConfigError("for a LangChain tool, give these keywords to cloche.from_langchain")
     if hasattr(function, "forward") and hasattr(function, "inputs"):
         raise ConfigError("for a smolagents tool, give these keywords to ClocheExecutor(tools=...)")
@@ -180,3 +181,17 @@ def tool(
     if function is None:
         return lambda target: _decorate(target, traits)
     return _decorate(function, traits)
+
+
+def from_langchain(langchain_tool: Any, **traits: Any) -> Tool:
+    """Make a Cloche tool of a LangChain tool. It takes the keywords of `cloche.tool`."""
+    function = LangChainFunction(langchain_tool)
+    defaults = {"name": langchain_tool.name, "description": langchain_tool.description}
+    return tool(function, **{**defaults, "input_schema": function.schema, **traits})
+
+
+def as_tool(given: Any) -> Tool:
+    """Accept a Tool, a LangChain tool or a plain function."""
+    if is_langchain_tool(given):
+        return from_langchain(given)
+    return given if isinstance(given, Tool) else tool(given)

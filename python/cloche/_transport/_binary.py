@@ -13,7 +13,7 @@ from .._errors import SandboxError
 
 
 def _candidates() -> Iterator[Path]:
-    """Where an installer puts a command that came with this package."""
+    """Yield the places where an installer may have put the command of this package."""
     for folder in list(Path(__file__).resolve().parents)[2:6]:
         if folder.name in ("lib", "lib64"):
             yield folder.parent / "bin" / "cloche"
@@ -32,8 +32,8 @@ def find_binary() -> str:
 
 
 @contextlib.contextmanager
-def starting() -> Iterator[tuple[str, contextlib.ExitStack]]:
-    """For starting the `cloche` command: gives its path, and a stack to unwind if that fails."""
+def starting_binary() -> Iterator[tuple[str, contextlib.ExitStack]]:
+    """Yield the command's path, and a stack of clean-ups that run only if starting it fails."""
     binary = "cloche"
     try:
         binary = find_binary()

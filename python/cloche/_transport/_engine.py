@@ -1,4 +1,4 @@
-"""A process's one connection to `cloche rpc`. See docs/internals/protocols.md."""
+"""The connection to `cloche rpc`, one for each process. See docs/internals/protocols.md."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from .._errors import ConfigError, SandboxError, file_error
-from ._binary import starting
+from ._binary import starting_binary
 from ._settings import serialise
 from ._writer import PipeWriter
 
@@ -25,6 +25,8 @@ _EXIT_WAIT_S = 5
 
 @dataclasses.dataclass(frozen=True)
 class Event:
+    """A message from the engine: a line of JSON, and the raw bytes that follow it."""
+
     header: dict[str, Any]
     blobs: Sequence[bytes] = ()
 
@@ -58,32 +60,35 @@ def _read_event(stream: BinaryIO) -> Event | None:
 
 
 class Engine:
-    """A running engine. Its input is its lifeline: when that closes, every sandbox ends."""
+    """A running engine process. When its standard input closes, every sandbox ends."""
 
     def __init__(self) -> None:
-        with starting() as (binary, on_failure), contextlib.ExitStack() as theirs:
-            their_input, lifeline = os.pipe()
-            theirs.callback(os.close, their_input)
-            on_failure.callback(os.close, lifeline)
-            events, their_output = os.pipe()
-            theirs.callback(os.close, their_output)
-            on_failure.callback(os.close, events)
-            os.set_blocking(their_output, False)
+        with starting_binary() as (binary, on_failure), contextlib.ExitStack() as child_fds:
+            stdin_read, stdin_write = os.pipe()
+            child_fds.callback(os.close, stdin_read)
+            on_failure.callback(os.close, stdin_write)
+            stdout_read, stdout_write = os.pipe()
+            child_fds.callback(os.close, stdout_write)
+            on_failure.callback(os.close, stdout_read)
+            os.set_blocking(stdout_write, False)
             # In a session of its own, so that Ctrl-C reaches only the caller.
             self._process = subprocess.Popen(
                 [binary, "rpc", "--caller", str(os.getpid())],
-                stdin=their_input,
-                stdout=their_output,
+                stdin=stdin_read,
+                stdout=stdout_write,
                 cwd="/",
                 start_new_session=True,
             )
         self.uid = os.geteuid()
+        self._caller_pid = os.getpid()
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._listeners: dict[int, Listener] = {}
         self._failure: Event | None = None
-        self._outbox = PipeWriter(lifeline)
-        threading.Thread(target=self._read, args=[events], name="cloche-read", daemon=True).start()
+        self._writer = PipeWriter(stdin_write)
+        threading.Thread(
+            target=self._read, args=[stdout_read], name="cloche-read", daemon=True
+        ).start()
 
     @property
     def pid(self) -> int:
@@ -106,27 +111,32 @@ class Engine:
         if failure:
             listener(failure)
         else:
-            self._outbox.put(message)
+            self._writer.put(message)
 
     def is_listening(self, request_id: int) -> bool:
         return request_id in self._listeners
 
     def send(self, header: Mapping[str, Any], *blobs: bytes) -> None:
-        self._outbox.put(self._frame(header, blobs))
+        self._writer.put(self._frame(header, blobs))
+
+    def notify(self, header: Mapping[str, Any]) -> None:
+        """Send a request from a finaliser, and ignore the reply. In a fork this does nothing."""
+        if os.getpid() == self._caller_pid:
+            self.send({**header, "id": self.new_id()})
 
     def close(self) -> None:
-        self._outbox.put(None)
+        self._writer.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_WAIT_S)
 
-    def drop_lifeline(self) -> None:
-        """Close this process's hold on the engine."""
-        self._outbox.drop()
+    def close_in_fork(self) -> None:
+        """Close the inherited pipe, so that a fork does not keep its parent's engine running."""
+        self._writer.drop()
 
     @staticmethod
     def _frame(header: Mapping[str, Any], blobs: Sequence[bytes]) -> list[bytes]:
         line = serialise({**header, "blobs": [len(blob) for blob in blobs]}) + "\n"
-        if len(line) > _LINE_MAX:  # the engine could not say whose it was, and would fail them all
+        if len(line) > _LINE_MAX:  # the engine could not find its id, and all requests would fail
             raise ConfigError(f"the settings and history are over the limit of {_LINE_MAX} bytes")
         return [line.encode(), *blobs]
 
@@ -137,7 +147,7 @@ class Engine:
             reason = f"the engine ended unexpectedly (status {self._process.wait()})"
         except Exception as error:
             reason = f"the engine failed: {error}"
-        self._outbox.put(None)
+        self._writer.put(None)
         with self._lock:
             self._failure = Event({"event": "error", "kind": "sandbox", "message": reason})
             listeners, self._listeners = self._listeners, {}
@@ -150,17 +160,17 @@ class Engine:
         if hello and hello.header.get("protocol") != PROTOCOL:
             raise SandboxError(f"it is version {hello.header.get('version')}, and not this SDK's")
         while event := _read_event(stream):
-            if event.header["id"] is None:  # it cannot tell which request it could not read
+            if event.header["id"] is None:  # the engine could not parse a request, so it has no id
                 raise SandboxError(event.header["message"])
-            take = self._listeners.pop if event.is_last else self._listeners.get
-            listener = take(event.header["id"], None)
+            look_up = self._listeners.pop if event.is_last else self._listeners.get
+            listener = look_up(event.header["id"], None)
             if listener:
                 listener(event)
             del event, listener
 
 
-class _Shared:
-    """Starts an engine on first use, and another if that one is lost."""
+class _SharedEngine:
+    """Starts an engine on first use, and a new one if that one dies."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -170,7 +180,7 @@ class _Shared:
         os.register_at_fork(
             before=self._lock.acquire,
             after_in_parent=self._lock.release,
-            after_in_child=self._leave_to_parent,
+            after_in_child=self._after_fork_in_child,
         )
 
     def get(self) -> Engine:
@@ -186,12 +196,12 @@ class _Shared:
             self._engine.close()
             self._engine = None
 
-    def _leave_to_parent(self) -> None:
+    def _after_fork_in_child(self) -> None:
         if self._engine:
-            self._engine.drop_lifeline()
-            self._inherited.append(self._engine)  # its clean-up is not ours to run
+            self._engine.close_in_fork()
+            self._inherited.append(self._engine)  # keep it from being finalised in the fork
             self._engine = None
         self._lock.release()
 
 
-shared_engine = _Shared().get
+shared_engine = _SharedEngine().get

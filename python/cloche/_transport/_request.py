@@ -8,7 +8,7 @@ import queue
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ._engine import Engine, Event, Listener
+from ._engine import Engine, Event, Listener, shared_engine
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -19,7 +19,7 @@ _CANCEL_WAIT_S = 5
 
 
 class Request(Generic[T]):
-    """By itself, one whose answer is its last event's fields."""
+    """One operation of `cloche rpc`. Subclasses override `handle` and `build_result`."""
 
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], blobs: Sequence[bytes] = ()
@@ -30,28 +30,30 @@ class Request(Generic[T]):
         self._blobs = blobs
 
     def start(self, deliver: Listener, loop: AbstractEventLoop | None) -> None:
+        """Send the request. `deliver` gets each event on the reader thread, and must not block."""
         blobs, self._blobs = self._blobs, ()
         self._engine.begin(self._header, blobs, deliver)
 
     def handle(self, event: Event) -> Iterable[object]:
-        """Deal with an event, the last included. Return anything that is still to be awaited."""
+        """Handle one event, even the last. Return the values that an async caller must await."""
         return ()
 
-    def conclude(self, event: Event) -> T:
+    def build_result(self, event: Event) -> T:
+        """Return the request's result, given its last event. By default that is the header."""
         return event.header  # type: ignore[return-value]
 
     def _send(self, operation: str, *blobs: bytes, **fields: object) -> None:
         self._engine.send({"op": operation, "id": self.id, **fields}, *blobs)
 
     def cancel(self) -> None:
-        """Ask for it to end. Its last event still comes."""
+        """Ask the engine to end the request. Its last event still arrives."""
         self._send("cancel")
 
-    def _is_under_way(self) -> bool:
+    def _is_running(self) -> bool:
         return self._engine.is_listening(self.id)
 
     def wait(self) -> T:
-        """If the wait is interrupted, the request is cancelled, and has ended when this raises."""
+        """Send the request and wait. If interrupted, cancel it and wait for its end first."""
         events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         try:
             self.start(events.put, None)
@@ -60,12 +62,12 @@ class Request(Generic[T]):
         except BaseException:
             self.cancel()
             with contextlib.suppress(queue.Empty):
-                while self._is_under_way() and not events.get(timeout=_CANCEL_WAIT_S).is_last:
+                while self._is_running() and not events.get(timeout=_CANCEL_WAIT_S).is_last:
                     pass
             raise
         self.handle(event)
         event.raise_if_error()
-        return self.conclude(event)
+        return self.build_result(event)
 
     async def wait_async(self) -> T:
         import asyncio
@@ -92,9 +94,14 @@ class Request(Generic[T]):
         except BaseException:
             self.cancel()
             with contextlib.suppress(asyncio.TimeoutError):
-                while self._is_under_way():
+                while self._is_running():
                     if (await asyncio.wait_for(events.get(), _CANCEL_WAIT_S)).is_last:
                         break
             raise
         event.raise_if_error()
-        return self.conclude(event)
+        return self.build_result(event)
+
+
+def call_engine(operation: str, fields: Mapping[str, Any], *blobs: bytes) -> dict[str, Any]:
+    """Send a request that has a single reply, and return that reply's fields."""
+    return Request[dict[str, Any]](shared_engine(), {**fields, "op": operation}, blobs).wait()

@@ -12,7 +12,7 @@ from typing import Any
 from .._errors import ConfigError
 
 
-def _plain(value: object) -> object:
+def _to_json_value(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
@@ -24,7 +24,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"{value!r:.80} is not a number, string, list or map")
 
 
-_to_json = json.JSONEncoder(default=_plain, allow_nan=False).encode
+_to_json = json.JSONEncoder(default=_to_json_value, allow_nan=False).encode
 
 
 def serialise(header: Mapping[str, Any]) -> str:
@@ -42,8 +42,8 @@ def serialise(header: Mapping[str, Any]) -> str:
         raise ConfigError(str(error)) from None
 
 
-def plain_copy(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return settings as the engine will see them, safe from later changes."""
+def json_copy(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a deep copy of the settings as plain JSON data, as the engine will see them."""
     return dict(json.loads(serialise(settings)))
 
 

@@ -15,24 +15,25 @@ _F_SETPIPE_SZ = 1031  # which Python 3.9 does not name
 
 
 class PipeWriter:
-    """Writes whole messages to a pipe, in order, and never makes their sender wait.
+    """Writes whole messages to a pipe, in order, and never blocks their sender.
 
-    The kernel writes a short message whole or not at all, so its sender can. A thread writes the
-    others, so that no interrupt can leave half of one in the pipe.
+    A message of up to PIPE_BUF bytes is written by its sender, because the kernel writes it
+    atomically. A background thread writes longer ones, so that a KeyboardInterrupt cannot leave
+    half of a message in the pipe.
     """
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._lock = threading.RLock()  # a finaliser can send in the middle of a send
         self._queue: queue.SimpleQueue[Sequence[bytes] | None] = queue.SimpleQueue()
-        self._queued = self._written = 0  # while these differ, the pipe is the thread's
+        self._queued = self._written = 0  # while these differ, only the thread may write
         os.set_blocking(fd, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_BYTES)
         threading.Thread(target=self._write_all, name="cloche-write", daemon=True).start()
 
     def put(self, parts: Sequence[bytes] | None) -> None:
-        """Send a message. None closes the pipe behind those that are waiting."""
+        """Send a message. None closes the pipe once the queued messages have been written."""
         if self._fd < 0:  # in a fork, the lock may never be released
             return
         with self._lock:
@@ -41,6 +42,7 @@ class PipeWriter:
                 self._queue.put(parts)
 
     def drop(self) -> None:
+        """Close the pipe now, and discard the queued messages."""
         fd, self._fd = self._fd, -1
         if fd >= 0:
             os.close(fd)

@@ -15,11 +15,11 @@ from typing import Any
 from ray import exceptions
 
 from ..._errors import ConfigError, Error, SandboxError
-from ..._gate import Gate
+from ..._gate import Gate, pop_gate
 from ..._gated_request import Resumable
 from ..._job import Job
 from ..._result import Result, _content
-from ..._run import OutputCallback, gate_for
+from ..._run import OutputCallback, check_on_output, merge_options
 from ..._transport._engine import Event
 from ._channel import DriverChannel, Message
 from ._node import Lost, RunRequest, with_json_displays
@@ -63,23 +63,17 @@ class Plan:
     @classmethod
     def of(cls, job: Job, gate: Gate, options: Mapping[str, Any]) -> Plan:
         rest = dict(job.keywords)
-        tools, own_gate, resume, on_output = (
-            rest.pop(key, None) for key in ("tools", "gate", "resume", "on_output")
-        )
-        if on_output is not None and not callable(on_output):
-            raise ConfigError("on_output must be a function of (stream, text)")
+        resume, on_output = rest.pop("resume", None), rest.pop("on_output", None)
+        check_on_output(on_output)
         shared_paths(rest)
-        if tools is not None or own_gate is not None:
-            gate = gate_for(tools, own_gate)
+        gate = pop_gate(rest, gate)
         return cls("run", job.code, gate, resume, on_output, rest, options)
 
     def guard(self) -> GateServer | None:
         """A run with nothing to govern needs no gate here, and saves the round trips."""
         if not (self.gate.tools or self.gate._settings) and self.resume is None:
             return None
-        options = {**self.options, **self.keywords}
-        if isinstance(options.get("labels"), Mapping):
-            options["labels"] = {**(self.options.get("labels") or {}), **options["labels"]}
+        options = merge_options(self.options, self.keywords)
         code, argv = (b"", self.code) if self.method == "exec" else (self.code, None)
         return GateServer(code, self.gate, self.resume, options, argv)
 
@@ -179,4 +173,4 @@ class NodeRun:
             if isinstance(item := self._inbox.get(), Event):
                 self._hear_gate(item)
         self._gate_ending.raise_if_error()
-        return self._guard.conclude(self._gate_ending)
+        return self._guard.build_result(self._gate_ending)

@@ -10,10 +10,10 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..._errors import ConfigError
-from ..._gate import Gate, Settle
+from ..._gate import AwaitResult, Gate
 from ..._gated_request import Resumable
 from ..._result import Result
-from ..._run import Content, Run
+from ..._run import Content, Run, has_network
 from ..._transport._engine import Event, shared_engine
 
 #: A word and a body. docs/internals/protocols.md lists them.
@@ -44,11 +44,6 @@ def shared_paths(options: Mapping[str, Any]) -> dict[str, Any]:
     return shared
 
 
-def _has_network(options: Mapping[str, Any]) -> bool:
-    is_implied = options.get("allow_hosts") or options.get("gateways")
-    return bool(is_implied) or options.get("network") not in (None, "none")
-
-
 def outline_of(gate: Gate) -> dict[str, Any]:
     """Return all that the run's engine learns of a gate: no rule, secret or function."""
     tools = [{**each, "defaults": None} for each in gate._request()["tools"]]
@@ -66,8 +61,8 @@ class GateProxy(Gate):
     def _request(self) -> dict[str, Any]:
         return {**self._outline, "callbacks": ["relay"]}
 
-    def _call_back(self, name: str, message: Any, settle: Settle) -> object:
-        return settle(self._ask(*message))
+    def _run_callback(self, name: str, message: Any, await_result: AwaitResult) -> object:
+        return await_result(self._ask(*message))
 
 
 class GateServer(Run):
@@ -84,7 +79,7 @@ class GateServer(Run):
         options: Mapping[str, Any],
         argv: Sequence[Any] | None = None,
     ) -> None:
-        if "audit" in gate._settings and _has_network(options):
+        if "audit" in gate._settings and has_network(options):
             raise ConfigError(
                 "a node's connections cannot be put in the audit log, so a run on a cluster "
                 "can have audit or a network, but not both"
@@ -115,7 +110,7 @@ class GateServer(Run):
     def finish(self, status: str, exit_code: int) -> None:
         self._send("data", step="finish", status=status, exit_code=exit_code)
 
-    def _take(self, event: Event) -> list[object]:
+    def _on_event(self, event: Event) -> list[object]:
         if event.name == "verdict":
             respond = self._unanswered.pop(event.header["ticket"])
             respond((event.header["word"], event.blobs[0].decode(errors="replace")))
@@ -129,13 +124,13 @@ class GateServer(Run):
             watcher, self._watcher, self._told = self._watcher, None, self._news
             watcher((self._news, ""))
 
-    def conclude(self, event: Event) -> Result:
+    def build_result(self, event: Event) -> Result:
         header = event.header
         notes = header["notes"]
         if header["unrecorded"]:
             notes.append(f"This run is not fully recorded: {header['unrecorded']}.")
         fields = {**_NO_PROGRAM, "id": header["run"], "calls": header["calls"], "notes": notes}
-        return self._result_in(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
+        return self._parse_result(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
 
 
 def joined(program: Result, gate: Result) -> Result:

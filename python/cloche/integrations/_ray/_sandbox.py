@@ -11,12 +11,13 @@ from typing import IO, Any
 
 import ray
 
-from ..._errors import ConfigError, SandboxError
+from ..._errors import SandboxError
 from ..._files import Path
 from ..._gate import Gate
 from ..._job import Job
 from ..._result import Record, Result
 from ..._run import Content
+from ..._sandbox_core import check_argv
 from ._channel import DriverChannel
 from ._driver import NodeRun, Plan, outcome_of
 from ._node import RunRequest, SandboxActor
@@ -53,8 +54,7 @@ class RemoteSandbox:
     def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
         if isinstance(command, str):
             return self.run(command, **{"language": "bash", **keywords})
-        if not isinstance(command, (list, tuple)) or not command:
-            raise ConfigError("a command is a string for the shell, or a list that is not empty")
+        check_argv(command)
         return self._take_turn("exec", Job(command, **keywords))  # type: ignore[arg-type]
 
     def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
