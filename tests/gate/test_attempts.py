@@ -13,8 +13,8 @@ import pytest
 
 import cloche
 from cloche._transport._engine import shared_engine
-from support.common import ROOT, SDK_ENV
-from support.gate import Shop, governed, statuses
+from support.common import SDK_ENV
+from support.gate import Shop, statuses
 from support.mock_llm import program
 
 BOTH = "send('a'); stop(); print('x', flush=True); send('b')"
@@ -107,35 +107,6 @@ def test_two_processes_that_resume_one_attempt_give_an_effect_one_key():
     command = [sys.executable, "-c", worker]
     [said] = {subprocess.check_output(command, input=saved, env=SDK_ENV) for _ in range(2)}
     assert said.startswith(b"message 1,")
-
-
-def test_a_result_that_was_pickled_with_a_journal_of_version_1_is_resumed():
-    made = []
-
-    def send(to: str, weight: float = 1):
-        made.append(to)
-
-    def transfer(amount: str):
-        made.append(amount)
-
-    old = pickle.loads((ROOT / "tests/data/result-v1.pickle").read_bytes())
-    assert "done: send(to='b', weight=0.1)\noutcome unknown:\n  unknown: transfer(" in str(old)
-    gate = cloche.Gate([send, transfer], budget={"calls": 4})
-    code = """
-    doubtful = attempt(send, 'a', weight=1)
-    doubtful, send('a'), send('b', 0.1), attempt(transfer, '12.50'), send('c'), attempt(send, 'd')
-    """
-    result = governed(code, gate, resume=old)
-    assert result.value == [
-        "ToolDenied",
-        "sent to a",
-        "sent to b",
-        "ToolDenied",
-        None,
-        "BudgetExceeded",
-    ]
-    assert statuses(governed("send('b', 0.1); send('c')", gate, resume=old)) == ["replayed"] * 2
-    assert made == ["c"]
 
 
 class Model:

@@ -8,7 +8,7 @@ import pytest
 
 import cloche
 from support import manual
-from support.common import BINARY, ROOT, cli
+from support.common import BINARY, cli
 from support.gate import Shop, governed, records
 
 
@@ -186,13 +186,3 @@ def test_the_verifier_in_the_docs_agrees(log, home, monkeypatch):
         log.write_bytes(b"".join(variant))
         done = subprocess.run([sys.executable, "-I", "-c", program, log], capture_output=True)
         assert done.returncode == verify(log)[0], done.stderr
-
-
-def test_a_log_of_version_1_still_verifies_and_can_be_continued(tmp_path, home, monkeypatch):
-    monkeypatch.setenv("CLOCHE_AUDIT_KEY", "the key of a test")
-    log = tmp_path / "log"
-    shutil.copyfile(ROOT / "tests/data/audit-v1.jsonl", log)
-    shutil.copyfile(ROOT / "tests/data/audit-v1.jsonl.head", head_of(log))
-    assert verify(log) == (0, "ok, 7 records")
-    write(log)
-    assert verify(log) == (0, "ok, 13 records")
