@@ -25,7 +25,7 @@ locked = flock build/$(1).lock
 .PHONY: build demo test test-all test-slow test-long test-unprivileged test-sanitized test-forked \
 	test-backends test-adapters test-mcp test-serve test-ray test-vm test-packages test-fresh \
 	test-faults test-hostile test-builds test-release test-images coverage compat compat-quick \
-	fuzz fuzz-long bench bench-scaling aarch64 lint lint-deep lint-workflow format install dist clean
+	fuzz fuzz-long bench bench-scaling aarch64 lint lint-deep lint-workflow format docs install dist clean
 
 build:
 	@scripts/setup.sh build
@@ -171,6 +171,9 @@ format:
 	@$(MAKE) --no-print-directory .venv/ready
 	clang-format -i $(FORMATTED)
 	$(VENV)/ruff format
+
+docs: build
+	@$(PYTHON) -B scripts/option_tables.py $(RELEASE)
 
 install: build
 	@meson introspect --buildoptions build/release | grep -qF '"value": "$(PREFIX:%/=%)"' || \

@@ -16,27 +16,30 @@ were done are not done again. It needs libcurl.
 
 # OPTIONS
 
+; generated flags agent: Options for the model
 *--model* _MODEL_
-	One of openai:NAME, anthropic:NAME and ollama:NAME, or a plain name with *--base-url*.
+	Use openai:NAME, anthropic:NAME, ollama:NAME, or a name at --base-url.
 
 *--base-url* _URL_
-	The server, if not the provider's own.
+	Send requests to this server, in place of the provider's own.
 
 *--instructions* _TEXT_
-	Text that goes first in the prompt.
+	Put this text at the start of the prompt.
 
 *--max-repairs* _COUNT_
-	Further turns after a step that failed. Default: 2.
+	Let the model correct a failed program this many times. Default: 2.
 
 *--max-tokens* _COUNT_
-	The longest reply.
+	Limit the length of the model's reply.
 
 *--max-retries* _COUNT_
-	Further requests to a server that is busy. Default: 3.
+	Repeat a request to a busy server this many times. Default: 3.
 
 *--model-timeout* _TIME_
-	For one turn, with its retries. Default: 10m.
+	Wait this long for one reply, with its retries. Default: 10m.
+; end generated
 
+; generated flags agent: Options
 *--json*
 	Print the answer and its steps as JSON.
 
@@ -44,8 +47,8 @@ were done are not done again. It needs libcurl.
 	Show the steps even if not at a terminal.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 

@@ -7,6 +7,7 @@ cloche-config - the config file of cloche
 # DESCRIPTION
 
 A JSON object, which is read only when *--config* names it, since a program may have written it.
+A flag replaces the file's value, or adds to its list or map.
 Every key is optional, and an unknown one is an error. Paths are relative to the file. ${VAR} expands
 in any string, and is an error if the variable is not set; $${ stands for ${.
 
@@ -31,6 +32,7 @@ in any string, and is an error if the variable is not set; $${ stands for ${.
 
 Each is one of the SANDBOX OPTIONS of *cloche*(1), which gives its meaning and its default.
 
+; generated keys run: Sandbox options
 *timeout*
 	As *--timeout*.
 
@@ -104,8 +106,7 @@ Each is one of the SANDBOX OPTIONS of *cloche*(1), which gives its meaning and i
 	A map, as *--extra-host*.
 
 *gateways*
-	A map, as *--gateway*. Each value is a URL, or a map of *url*, *headers* to add, and the
-	only *methods* and *paths* that may pass.
+	A map, as *--gateway*.
 
 *connection_limit*
 	As *--connection-limit*.
@@ -114,7 +115,11 @@ Each is one of the SANDBOX OPTIONS of *cloche*(1), which gives its meaning and i
 	A map, as *--host-env*.
 
 *strict*
-	True or false, as *--strict*.
+	As *--strict*.
+; end generated
+
+A value in *gateways* is a URL, or a map of the *url*, the *headers* to add, and the only *methods*
+and *paths* that may pass.
 
 # GATE
 

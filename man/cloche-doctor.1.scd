@@ -14,6 +14,7 @@ Starts a sandbox on each back end, and gives the smallest fix for what fails.
 
 # OPTIONS
 
+; generated flags doctor: Options
 *--json*
 	Print the findings as JSON.
 
@@ -21,11 +22,11 @@ Starts a sandbox on each back end, and gives the smallest fix for what fails.
 	Start each probe from a fork of a template.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
 
 *--dockerfile*
-	Only print the Dockerfile of the default image.
+	Only print the default image's Dockerfile.
+; end generated
 
 It also takes the SANDBOX OPTIONS of *cloche*(1).
 

@@ -15,12 +15,13 @@ is passed on, unless it is a terminal.
 
 # OPTIONS
 
+; generated flags exec: Options
 *--json*
 	Print the result as JSON, in place of the output.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 

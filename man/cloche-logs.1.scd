@@ -15,11 +15,16 @@ lines of that run or sandbox. It needs libcurl.
 
 # OPTIONS
 
+; generated flags logs: Options
 *--url* _URL_
-	The server. Default: CLOCHE_URL, or http://127.0.0.1:8470.
+	Ask this server. Default: CLOCHE_URL, or http://127.0.0.1:8470.
 
-*-f*, *--follow*
+*-f*
 	Go on printing lines as they come.
+
+*--follow*
+	The same as -f.
+; end generated
 
 # ENVIRONMENT
 

@@ -19,9 +19,10 @@ after 60 seconds. Every sandbox ends when the client closes the server's input.
 
 # OPTIONS
 
+; generated flags mcp: Options
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 

@@ -14,11 +14,13 @@ Lists the open sandboxes of a *cloche-serve*(1), and its runs that are under way
 
 # OPTIONS
 
+; generated flags ps: Options
 *--url* _URL_
-	The server. Default: CLOCHE_URL, or http://127.0.0.1:8470.
+	Ask this server. Default: CLOCHE_URL, or http://127.0.0.1:8470.
 
 *--json*
 	Print a list in JSON.
+; end generated
 
 # ENVIRONMENT
 

@@ -11,13 +11,15 @@ cloche-rpc - be the engine of an SDK
 # DESCRIPTION
 
 Speaks lines of JSON on standard input and output, and ends every sandbox when its input ends. The
-Python SDK and libcloche start it themselves. To write another SDK, see docs/internals/protocols.md in
-Cloche's source.
+Python SDK and libcloche start it themselves. To write another SDK, see
+docs/internals/protocols.md in Cloche's source.
 
 # OPTIONS
 
+; generated flags rpc: Options
 *--caller* _PID_
 	Also end when this process does.
+; end generated
 
 # SEE ALSO
 

@@ -12,25 +12,27 @@ cloche-run - run a program in a fresh sandbox
 
 Runs a program in a sandbox, which is gone afterwards. With *-*, the program is read from standard
 input. Otherwise standard input is passed on, unless it is a terminal. Output is streamed, and notes
-on what was refused go to standard error.
+on what was refused go to standard error. With *--reply*, nothing runs if the reply ends within a
+block of code.
 
 # OPTIONS
 
+; generated flags run: Options
 *-c* _CODE_
-	The program itself, in place of a file.
+	Run this code, in place of a file.
 
 *--language* _NAME_
-	One of python, bash, sh, javascript and c. Default: by #! or ending.
+	Use python, bash, sh, javascript or c. Default: by #! or file ending.
 
 *--reply*
-	The input is a model's reply. Run the code in it, unless it ends within a block of code.
+	Read the input as a model's reply, and run the code in it.
 
 *--json*
 	Print the result as JSON, in place of the output.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 

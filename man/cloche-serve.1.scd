@@ -16,36 +16,37 @@ libmicrohttpd.
 
 # OPTIONS
 
+; generated flags serve: Options
 *--listen* _HOST:PORT_
-	Where to listen. Port 0 takes a free one. Default: 127.0.0.1:8470.
+	Listen here; port 0 takes a free port. Default: 127.0.0.1:8470.
 
 *--server-name* _NAME_
-	A host name by which clients reach this server. Repeatable.
+	Accept this name in the Host header of a request. Repeatable.
 
 *--max-runs* _COUNT_
-	Runs at once. Default: 4 for each core.
+	Run this many programs at once. Default: 4 for each core.
 
 *--max-queue* _COUNT_
-	Runs that may wait. More are refused. Default: 1024.
+	Let this many runs wait, and answer further ones with 429. Default: 1024.
 
 *--max-sandboxes* _COUNT_
-	Sandboxes that may be open. Default: 64.
+	Let this many sandboxes be open, and answer more with 429. Default: 64.
 
 *--ready* _COUNT_
-	Fresh sandboxes to keep ready for Python. Default: 4.
+	Keep this many fresh sandboxes ready for Python. Default: 4.
 
 *--max-body* _SIZE_
-	The largest body of a request. Default: 32M.
+	Answer a request that has a larger body with 413. Default: 32M.
 
 *--idle-timeout* _TIME_
-	Close a sandbox that is unused for this long. Default: 15m.
+	Close a sandbox or MCP session that is unused for so long. Default: 15m.
 
 *--drain-timeout* _TIME_
-	After SIGTERM, cancel what is left by then. Default: 60.
+	After SIGTERM, let work go on for this long. Default: 60.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 

@@ -15,6 +15,7 @@ only at canaries of its own, and each hog has a bound.
 
 # OPTIONS
 
+; generated flags verify: Options
 *--json*
 	Print the findings as JSON.
 
@@ -22,8 +23,8 @@ only at canaries of its own, and each hog has a bound.
 	Start each probe from a fork of a template.
 
 *--config* _FILE_
-	Read options from a JSON file: see *cloche-config*(5). A flag replaces the file's value,
-	or adds to its list or map.
+	Read options from a JSON file; flags win.
+; end generated
 
 It also takes the SANDBOX OPTIONS of *cloche*(1).
 

@@ -61,118 +61,117 @@ Each takes *--help*.
 Every command that starts a sandbox takes these. A _TIME_ is in seconds, or has a unit: 30, 90s,
 2m. A _SIZE_ is in bytes, or has a prefix, which is a power of 1024: 512m, 1.5GiB.
 
-## Limits
-
+; generated flags run: Sandbox options
 *--timeout* _TIME_
-	Stop the run after this long. Queueing and approvals do not count. Default: 60.
+	Stop the run after this long, such as 30, 90s or 2m. Default: 60.
 
 *--cpu-timeout* _TIME_
 	Stop the run after this much CPU time.
 
 *--memory-limit* _SIZE_
-	Memory, with the sandbox's own files. Default: 1G.
+	Limit memory, in which the sandbox's own files count. Default: 1G.
 
 *--disk-limit* _SIZE_
-	The sandbox's own files. It does not cap a host folder. Default: half the memory.
+	Limit the sandbox's own files. Default: half the memory.
 
 *--cpu-limit* _CORES_
-	Cores, or a fraction of one. Default: 1.
+	Limit the CPU to this many cores, from 0.01. Default: 1.
 
 *--pids-limit* _COUNT_
-	Processes and threads. Default: 256.
+	Limit the number of processes and threads. Default: 256.
 
 *--output-limit* _SIZE_
-	What the result keeps of each stream: its head and its tail. Default: 1M.
-
-*--strict*
-	Refuse to run unless a cgroup enforces the limits on memory, CPU and processes.
-
-## Files and variables
+	Keep this much of each output stream in the result. Default: 1M.
 
 *--workspace* _DIR[:ro]_
-	Use a host folder as /workspace, the working folder, in place of a private one.
+	Use a host folder as /workspace, in place of a private one.
 
 *--mount* _HOST:GUEST[:rw]_
 	Show a host folder or file, read-only unless :rw is given. Repeatable.
 
 *--env* _NAME=VALUE_
-	Set a variable for the program. None of the host's pass. Repeatable.
+	Set an environment variable for the program. Repeatable.
 
 *--label* _NAME=VALUE_
-	A label for approvers and the logs. Repeatable.
-
-*--log-file* _FILE_
-	Keep what ran and what it printed, as JSON Lines.
-
-## Interpreters and packages
+	Label the run for approvers and in the logs. Repeatable.
 
 *--python* _PATH_
-	The interpreter, whose packages the program can import. Default: python3 on PATH.
+	Use this Python and its packages. Default: python3 on PATH.
 
 *--node* _PATH_
-	The interpreter for JavaScript. Default: node on PATH.
+	Use this Node for JavaScript. Default: node on PATH.
 
 *--preload* _MODULE_
-	Import this before a Python program comes. Repeatable.
+	Import this Python module before the program arrives. Repeatable.
 
 *--templates* _true|false_
-	Whether to fork interpreters from a ready one. Default: true.
+	Fork each Python interpreter from one that is ready. Default: true.
 
 *--packages-dir* _DIR_
-	A folder of packages that were installed for later sandboxes.
+	Keep installed packages in this host folder, for later sandboxes.
 
 *--allow-package* _GLOB_
-	What a model or an MCP client may install. Repeatable.
+	Let a model or a client install the packages that match. Repeatable.
 
-## Back ends
+*--log-file* _FILE_
+	Record what ran and what it printed in this file, as JSON Lines.
 
 *--backend* _NAME_
-	One of native, docker and gvisor. Default: native; docker for an image.
+	Use native, docker or gvisor. Default: native, or docker with an image.
 
 *--image* _NAME_
-	A container image, in place of the host's software.
+	Use a container image in place of the host's software.
 
 *--rootfs* _DIR_
-	An unpacked image, in place of the host's software.
-
-## The network
+	Use an unpacked image in place of the host's software.
 
 *--network* _MODE_
-	One of none; restricted, which *--allow-host* and *--gateway* imply; and full, for any
-	public host. Default: none.
+	Choose none, restricted, or full for any public host. Default: none.
 
 *--allow-host* _NAME[:PORT]_
-	Let the program reach a host, or with \*.NAME all beneath it: on ports 80 and 443, or on
-	_PORT_ alone. Repeatable.
+	Let the program reach a host, or with \*.NAME its subdomains. Repeatable.
 
 *--extra-host* _NAME=IP_
-	Give a name an address, which may be private. It does not allow the name. Repeatable.
+	Give a host name an address, which may be a private one. Repeatable.
 
 *--gateway* _NAME=URL|JSON_
-	Serve http://NAME/ from a URL, adding headers that the program cannot read. The keys of
-	the JSON are in *cloche-config*(5). Repeatable.
+	Forward http://NAME/ to a URL, and add secret headers. Repeatable.
 
 *--connection-limit* _COUNT_
-	Connections open at once. Default: 128.
+	Limit the connections that are open at once. Default: 128.
 
 *--host-env* _NAME=VALUE_
-	Read proxies, certificates and secrets from these variables alone. Repeatable.
+	Read proxies, CAs and secrets from these variables alone. Repeatable.
+
+*--strict*
+	Refuse to run unless cgroups limit memory, CPU and processes.
+; end generated
+
+Time in a queue or spent waiting for approval does not count against *--timeout*. *--disk-limit*
+does not cap a host folder. The program inherits none of the host's environment variables.
+
+*--allow-host* opens ports 80 and 443, or only _PORT_ if that is given. It and *--gateway* imply
+the restricted network. *--extra-host* does not allow the name that it gives an address. The keys
+of a gateway's JSON are in *cloche-config*(5).
 
 # TOOL OPTIONS
 
-These govern the tools of a config file. Deny beats ask, and ask beats allow.
+These govern the tools of a config file. A deny rule wins over an ask rule, and an ask rule over an
+allow rule. *cloche-audit*(1) checks the log.
 
+; generated flags run: Options for the tools of a config file
 *--allow* _GLOB_
 	Call these tools without asking. Repeatable.
 
 *--ask* _GLOB_
-	Ask first: at the terminal, if no approver is set. Repeatable.
+	Ask first; at the terminal, if no approver is set. Repeatable.
 
 *--deny* _GLOB_
 	Never call these tools. Repeatable.
 
 *--audit* _FILE_
-	Record the run and its calls in this log: see *cloche-audit*(1).
+	Record the run and its calls in this log.
+; end generated
 
 # EXIT STATUS
 

@@ -13,7 +13,7 @@ import pytest
 
 import cloche
 from support import manual
-from support.common import ROOT, SUPPORT_ENV, cli
+from support.common import BINARY, ROOT, SUPPORT_ENV, cli
 from support.manual import PAGES
 from support.mcp_client import Client
 
@@ -222,6 +222,12 @@ def test_includes_point_down_the_list_of_folders():
         included = re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
         upward += [(path.name, each) for each in included if each not in allowed]
     assert upward == []
+
+
+def test_the_tables_of_options_are_those_of_the_binary():
+    check = [sys.executable, ROOT / "scripts/option_tables.py", "--check", BINARY]
+    done = subprocess.run(check, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_every_command_flag_and_public_name_is_in_the_manual():

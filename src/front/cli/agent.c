@@ -39,16 +39,20 @@ static const struct option own_flags[] = {
 };
 
 static const struct option agent_flags[] = {
-    {"model", "model", OPTION_SINGLE, "MODEL", .help = "openai:NAME, anthropic:NAME or ollama:NAME"},
-    {"base_url", "base-url", OPTION_SINGLE, "URL", .help = "the server, if not the provider's own"},
-    {"instructions", "instructions", OPTION_SINGLE, "TEXT", .help = "goes first in the prompt"},
+    {"model", "model", OPTION_SINGLE, "MODEL",
+     .help = "use openai:NAME, anthropic:NAME, ollama:NAME, or a name at --base-url"},
+    {"base_url", "base-url", OPTION_SINGLE, "URL",
+     .help = "send requests to this server, in place of the provider's own"},
+    {"instructions", "instructions", OPTION_SINGLE, "TEXT",
+     .help = "put this text at the start of the prompt"},
     {"max_repairs", "max-repairs", OPTION_SINGLE, "COUNT", "2",
-     .help = "further turns after a step that failed"},
-    {"max_tokens", "max-tokens", OPTION_SINGLE, "COUNT", .help = "the longest reply"},
+     .help = "let the model correct a failed program this many times"},
+    {"max_tokens", "max-tokens", OPTION_SINGLE, "COUNT",
+     .help = "limit the length of the model's reply"},
     {"max_retries", "max-retries", OPTION_SINGLE, "COUNT", "3",
-     .help = "further requests to a server that is busy"},
+     .help = "repeat a request to a busy server this many times"},
     {"model_timeout", "model-timeout", OPTION_SINGLE, "TIME", "10m",
-     .help = "for one turn, with its retries"},
+     .help = "wait this long for one reply, with its retries"},
     {0},
 };
 // clang-format on

@@ -7,7 +7,7 @@
 // clang-format off
 #define URL_FLAG \
     {"url", "url", OPTION_SINGLE, "URL", \
-     .help = "the server (default " URL_VARIABLE ", or http://" DEFAULT_LISTEN ")"}
+     .help = "ask this server (default " URL_VARIABLE ", or http://" DEFAULT_LISTEN ")"}
 // clang-format on
 
 typedef void line_callback(void *owner, const json_t *line);

@@ -106,6 +106,8 @@ int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flag
             flags_ended = true;
         } else if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0) {
             arguments->wants_help = true;
+        } else if (strcmp(*argv, "--help-table") == 0) {
+            arguments->wants_help = arguments->wants_table = true;
         } else if ((used = parse_flag(argv, sets, arguments, err)) < 0) {
             return -1;
         }
@@ -129,12 +131,28 @@ static void print_help(const char *usage, const struct flag_set *sets)
     }
 }
 
+/* For scripts/option_tables.py, which also needs the keys that --help leaves out. */
+static void print_table(const struct flag_set *sets)
+{
+    for (; sets->table; sets++) {
+        for (const struct option *option = sets->table; option->key; option++)
+            printf("%s\t%s\t%s%s\t%s\t%s\t%s\t%s\n", sets->title, option->key, dashes(option->flag),
+                   option->flag, option->placeholder ? option->placeholder : "",
+                   option->shape == OPTION_LIST  ? "list"
+                   : option->shape == OPTION_MAP ? "map"
+                                                 : "",
+                   option->initial ? option->initial : "", option->help);
+    }
+}
+
 int flags_read(const char *usage, char **argv, const struct flag_set *sets, bool operand_ends_flags,
                struct arguments *arguments, struct error *err)
 {
     if (flags_parse(argv, sets, operand_ends_flags, arguments, err) < 0)
         return -1;
-    if (arguments->wants_help)
+    if (arguments->wants_table)
+        print_table(sets);
+    else if (arguments->wants_help)
         print_help(usage, sets);
     return arguments->wants_help;
 }

@@ -14,6 +14,7 @@ struct arguments {
     json_t *values[4];       /* for each flag set, a map by key */
     struct strings operands; /* what is not a flag */
     bool wants_help;
+    bool wants_table; /* the private --help-table */
 };
 
 /* `sets` ends with a NULL table. With `operand_ends_flags`, all from the first operand on is

@@ -104,7 +104,7 @@ int command_logs(char **argv, struct error *err)
     static const struct option flags[] = {
         URL_FLAG,
         {"follow", "f", OPTION_SWITCH, .help = "go on printing lines as they come"},
-        {"follow", "follow", OPTION_SWITCH, .help = "the same"},
+        {"follow", "follow", OPTION_SWITCH, .help = "the same as -f"},
         {0},
     };
     return look_on(argv, LOGS_USAGE, flags, show_logs, err);

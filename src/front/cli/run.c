@@ -16,10 +16,10 @@
     CONFIG_FLAG
 
 static const struct option run_flags[] = {
-    {"code", "c", OPTION_SINGLE, "CODE", .help = "the program itself, in place of a file"},
+    {"code", "c", OPTION_SINGLE, "CODE", .help = "run this code, in place of a file"},
     {"language", "language", OPTION_SINGLE, "NAME",
-     .help = "python, bash, sh, javascript or c (default by #! or ending)"},
-    {"reply", "reply", OPTION_SWITCH, .help = "the input is a model's reply; run the code in it"},
+     .help = "use python, bash, sh, javascript or c (default by #! or file ending)"},
+    {"reply", "reply", OPTION_SWITCH, .help = "read the input as a model's reply, and run the code in it"},
     COMMON_FLAGS,
     {0},
 };
