@@ -30,16 +30,16 @@ def _python(code: str) -> str:
 
 
 def command(count: int) -> Rounds:
-    return work.singly(count, lambda: work.output_of(*_BUBBLEWRAP.split(), "true"), "")
+    return work.time_each(count, lambda: work.output_of(*_BUBBLEWRAP.split(), "true"), "")
 
 
 def cold(count: int) -> Rounds:
     argv = [*_DOCKER.split(), work.image(), "python3", "-I", "-c", work.PRINT]
-    return work.singly(count, lambda: work.output_of(*argv), work.ONE)
+    return work.time_each(count, lambda: work.output_of(*argv), work.ONE)
 
 
 def ready(count: int) -> Rounds:
-    return work.singly(count, lambda: _python(work.PRINT), work.ONE)
+    return work.time_each(count, lambda: _python(work.PRINT), work.ONE)
 
 
 def batch(count: int) -> Rounds:
@@ -61,30 +61,30 @@ def _rounds_of(program: str, tool: str, function: Callable[..., Any]) -> Rounds:
     return work.self_timed(program, run)
 
 
-def _answer_calls(link: socket.socket) -> None:
-    for line in link.makefile("rb"):
-        link.sendall(json.dumps(work.get_invoice(**json.loads(line)["args"])).encode() + b"\n")
+def _answer_calls(sock: socket.socket) -> None:
+    for line in sock.makefile("rb"):
+        sock.sendall(json.dumps(work.get_invoice(**json.loads(line)["args"])).encode() + b"\n")
 
 
 def call(count: int) -> Rounds:
-    ours, theirs = socket.socketpair()
+    parent_end, child_end = socket.socketpair()
     child = os.fork()
     if not child:
-        ours.close()
-        _answer_calls(theirs)
+        parent_end.close()
+        _answer_calls(child_end)
         os._exit(0)
-    theirs.close()
-    replies = ours.makefile("rb")
+    child_end.close()
+    replies = parent_end.makefile("rb")
 
     def get_invoice(invoice_id: str) -> Any:
         request = {"tool": "get_invoice", "args": {"invoice_id": invoice_id}}
-        ours.sendall(json.dumps(request).encode() + b"\n")
+        parent_end.sendall(json.dumps(request).encode() + b"\n")
         return json.loads(replies.readline())
 
     try:
         yield from _rounds_of(work.calls_program(count), "get_invoice", get_invoice)
     finally:
-        ours.shutdown(socket.SHUT_RDWR)
+        parent_end.shutdown(socket.SHUT_RDWR)
         os.waitpid(child, 0)
 
 
@@ -94,15 +94,12 @@ def result(count: int) -> Rounds:
 
 
 def memory(count: int) -> Rounds:
-    def open_one() -> None:
+    def open_one(pool: Any, stack: contextlib.ExitStack) -> None:
         argv, pipe = [sys.executable, "-I", "-c", work.IDLE], subprocess.PIPE
         process = stack.enter_context(subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True))
         work.expect(process.stdout and process.stdout.readline(), work.ONE)
 
-    while True:
-        with contextlib.ExitStack() as stack:
-            samples = work.memory_of_each(count, open_one)
-        yield samples
+    return work.memory_of_each(count, open_one)
 
 
 def download(count: int) -> Rounds:

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import report
 import work
-from report import Figure, Measured
-from rows import PEERS, ROWS, Entrant, Row
+from report import Figure, Measurement
+from rows import PEERS, ROWS, Benchmark, Row
 
 _ROUND_WAIT_S = 300
 _EXIT_WAIT_S = 60
@@ -45,17 +45,17 @@ def _install_failure(venv: str) -> str | None:
 
 
 class Worker:
-    """An entrant's process, which is idle but for its own rounds."""
+    """The process of one benchmark. It is idle except during its own rounds."""
 
-    def __init__(self, row: Row, entrant: Entrant, scale: float) -> None:
-        self.rounds = math.ceil((entrant.rounds or row.rounds) * scale**0.5)
+    def __init__(self, row: Row, benchmark: Benchmark, scale: float) -> None:
+        self.rounds = math.ceil((benchmark.rounds or row.rounds) * scale**0.5)
         self.samples: list[float] = []
-        self._failure = _install_failure(entrant.venv)
-        script, count = work.ROOT / "bench/worker.py", math.ceil(entrant.count * scale)
-        python = work.python_of(entrant.venv)
+        self._failure = _install_failure(benchmark.venv)
+        script, count = work.ROOT / "bench/worker.py", math.ceil(benchmark.count * scale)
+        python = work.python_of(benchmark.venv)
         path = os.pathsep.join([os.path.dirname(python), os.environ["PATH"]])
         self._process = subprocess.Popen(
-            [python, "-B", script, entrant.module, row.name, str(count)],
+            [python, "-B", script, benchmark.module, row.name, str(count)],
             env={**os.environ, **_ENVIRONMENT, "PATH": path},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -97,11 +97,11 @@ class Worker:
             self._process.wait()
 
 
-def _interleave(row: Row, entrants: dict[str, Entrant], scale: float) -> dict[str, Worker]:
+def _interleave(row: Row, benchmarks: dict[str, Benchmark], scale: float) -> dict[str, Worker]:
     with contextlib.ExitStack() as stack:
         workers = {
-            name: stack.enter_context(contextlib.closing(Worker(row, entrant, scale)))
-            for name, entrant in entrants.items()
+            name: stack.enter_context(contextlib.closing(Worker(row, benchmark, scale)))
+            for name, benchmark in benchmarks.items()
         }
         order = list(workers.values())
         for worker in order:
@@ -123,7 +123,7 @@ def _field(path: str, name: str) -> str:
     return next((value.strip() for key, _, value in lines if key.strip() == name), "")
 
 
-def _setting() -> str:
+def _describe_machine() -> str:
     memory_gib = int(_field("/proc/meminfo", "MemTotal").split()[0]) / (1 << 20)
     processor = _field("/proc/cpuinfo", "model name") or platform.machine()
     kind = ", in a virtual machine" if "hypervisor" in _field("/proc/cpuinfo", "flags") else ""
@@ -136,18 +136,18 @@ def _setting() -> str:
     )
 
 
-def measure(row: Row, scale: float, with_peers: bool) -> Measured:
+def measure(row: Row, scale: float, with_peers: bool) -> Measurement:
     peers = row.peers if with_peers else {}
     plans = {"cloche": row.cloche, "baseline": row.against, **peers}
-    entrants = {name: plan for name, plan in plans.items() if isinstance(plan, Entrant)}
-    workers = _interleave(row, entrants, scale)
+    benchmarks = {name: plan for name, plan in plans.items() if isinstance(plan, Benchmark)}
+    workers = _interleave(row, benchmarks, scale)
     figures = {name: worker.figure() for name, worker in workers.items()}
     if not row.against:
         samples = workers["cloche"].samples
         figures["baseline"] = figures["cloche"]
         if not isinstance(figures["cloche"], str):
             figures = {"cloche": max(samples), "baseline": samples[0]}
-    return Measured(
+    return Measurement(
         cloche=figures["cloche"],
         baseline=figures["baseline"],
         peers={
@@ -156,7 +156,7 @@ def measure(row: Row, scale: float, with_peers: bool) -> Measured:
             )
             for name, plan in peers.items()
         },
-        setting=_setting(),
+        setting=_describe_machine(),
     )
 
 

@@ -21,7 +21,7 @@ Figure = Union[float, str]  # seconds or bytes, or why there is none
 
 
 @dataclasses.dataclass(frozen=True)
-class Measured:
+class Measurement:
     cloche: Figure
     baseline: Figure
     peers: dict[str, Figure]
@@ -34,7 +34,7 @@ class Measured:
         return self.cloche / self.baseline
 
 
-Results = Sequence[tuple[Row, Measured]]
+Results = Sequence[tuple[Row, Measurement]]
 
 
 def _digits(number: float) -> str:
@@ -49,13 +49,13 @@ def _text(row: Row, figure: Figure) -> str:
     return f"{_digits(figure)} s" if figure >= 1 else f"{_digits(figure * 1000)} ms"
 
 
-def _verdict(row: Row, measured: Measured) -> tuple[str, str]:
+def _verdict(row: Row, measured: Measurement) -> tuple[str, str]:
     if measured.ratio is None:
         return "none", "**missed**"
     return f"{_digits(measured.ratio)}x", "met" if measured.ratio <= row.target else "**missed**"
 
 
-def summary(row: Row, measured: Measured) -> str:
+def summary(row: Row, measured: Measurement) -> str:
     ratio, verdict = _verdict(row, measured)
     peers = "".join(f"; {name}: {_text(row, each)}" for name, each in measured.peers.items())
     return (
@@ -70,11 +70,11 @@ def _table(heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def _targets(results: Results) -> str:
-    def cells(row: Row, measured: Measured) -> list[str]:
+    def cells(row: Row, measured: Measurement) -> list[str]:
         ratio, verdict = _verdict(row, measured)
-        ours, theirs = _text(row, measured.cloche), _text(row, measured.baseline)
+        cloche, other = _text(row, measured.cloche), _text(row, measured.baseline)
         target = f"{row.target:g}x, {verdict}"
-        return [f"`{row.name}`", row.work, ours, row.baseline, theirs, ratio, target]
+        return [f"`{row.name}`", row.work, cloche, row.baseline, other, ratio, target]
 
     heads = ["Row", "Work", "Cloche", "Baseline", "Its figure", "Ratio", "Target"]
     settings = dict.fromkeys(f"Measured on {measured.setting}." for _, measured in results)
@@ -83,11 +83,11 @@ def _targets(results: Results) -> str:
 
 
 def _peers(results: Results) -> str:
-    def cell(row: Row, ours: Figure, theirs: Figure) -> str:
-        if isinstance(ours, str) or isinstance(theirs, str):
-            return _text(row, theirs)
-        text = f"{_text(row, theirs)} ({_digits(theirs / ours)}x)"
-        return f"**{text}**" if theirs < ours else text
+    def cell(row: Row, cloche: Figure, other: Figure) -> str:
+        if isinstance(cloche, str) or isinstance(other, str):
+            return _text(row, other)
+        text = f"{_text(row, other)} ({_digits(other / cloche)}x)"
+        return f"**{text}**" if other < cloche else text
 
     names = list(dict.fromkeys(name for _, measured in results for name in measured.peers))
     lines = (
@@ -106,7 +106,7 @@ def _between_markers(page: str, name: str, text: str) -> str:
     return page
 
 
-def write(folder: Path, row: Row, measured: Measured) -> None:
+def write(folder: Path, row: Row, measured: Measurement) -> None:
     """Replace one row's figures in `folder`, and keep those of the others."""
     folder.mkdir(exist_ok=True)
     store = folder / _FIGURES
@@ -114,7 +114,7 @@ def write(folder: Path, row: Row, measured: Measured) -> None:
     kept[row.name] = dataclasses.asdict(measured)
     store.write_text(json.dumps(kept, indent=2) + "\n")
 
-    results = [(each, Measured(**kept[each.name])) for each in ROWS if each.name in kept]
+    results = [(each, Measurement(**kept[each.name])) for each in ROWS if each.name in kept]
     page = (work.ROOT / "docs/evidence" / PAGE).read_text()
     page = _between_markers(page, "targets", _targets(results))
     (folder / PAGE).write_text(_between_markers(page, "peers", _peers(results)))

@@ -10,8 +10,8 @@ PEERS = {"Promptise": "promptise", "sandlock": "sandlock", "Monty": "pydantic-mo
 
 
 @dataclasses.dataclass(frozen=True)
-class Entrant:
-    """The function of `module` that has the row's name, run in `venv`."""
+class Benchmark:
+    """The function of `module` that has the row's name. It is run in `venv`."""
 
     module: str
     venv: str
@@ -26,28 +26,28 @@ class Row:
     baseline: str
     target: float
     rounds: int
-    cloche: Entrant
-    against: Entrant | None  # with none, the slowest round is compared with the first
-    peers: Mapping[str, Entrant | str] = dataclasses.field(default_factory=dict)  # or why not
+    cloche: Benchmark
+    against: Benchmark | None  # with none, the slowest round is compared with the first
+    peers: Mapping[str, Benchmark | str] = dataclasses.field(default_factory=dict)  # or why not
     is_memory: bool = False
 
 
-def _cloche(count: int, venv: str = "plain") -> Entrant:
-    return Entrant("with_cloche", venv, count)
+def _cloche(count: int, venv: str = "plain") -> Benchmark:
+    return Benchmark("with_cloche", venv, count)
 
 
-def _baseline(count: int, venv: str = "plain") -> Entrant:
-    return Entrant("baselines", venv, count)
+def _baseline(count: int, venv: str = "plain") -> Benchmark:
+    return Benchmark("baselines", venv, count)
 
 
-def _peers(*plans: int | tuple[int, int] | str) -> dict[str, Entrant | str]:
+def _peers(*plans: int | tuple[int, int] | str) -> dict[str, Benchmark | str]:
     """For each of PEERS: its runs in a round, those and its rounds, or why it has no figure."""
 
-    def entrant(venv: str, plan: int | tuple[int, int]) -> Entrant:
-        return Entrant(f"with_{venv}", venv, *((plan, None) if isinstance(plan, int) else plan))
+    def benchmark(venv: str, plan: int | tuple[int, int]) -> Benchmark:
+        return Benchmark(f"with_{venv}", venv, *((plan, None) if isinstance(plan, int) else plan))
 
     return {
-        name: plan if isinstance(plan, str) else entrant(name.lower(), plan)
+        name: plan if isinstance(plan, str) else benchmark(name.lower(), plan)
         for name, plan in zip(PEERS, plans)
     }
 
@@ -112,7 +112,7 @@ ROWS = (
         target=0.005,
         rounds=10,
         cloche=_cloche(200),
-        against=Entrant("with_autogen", "autogen", 3),
+        against=Benchmark("with_autogen", "autogen", 3),
         peers=_peers(2, "has no interpreter that lasts between runs", 200),
     ),
     Row(

@@ -29,16 +29,16 @@ from cloche._toolkit import describe_tools  # noqa: E402
 from cloche._transport._engine import shared_engine  # noqa: E402
 
 MB = 1_000_000
-# Caches and page faults make large inputs somewhat dearer. Quadratic work would give 100.
+# Caches and page faults make large inputs somewhat slower. Quadratic work would give 100.
 RATIO_MAX = 20
 
 Work = Callable[[], float]  # returns the CPU seconds of its sandbox
 Case = Callable[[int, Path], Work]  # prepares the work for a size, in an empty folder
 
 
-def require(holds: object, about: object) -> None:
-    if not holds:
-        raise SystemExit(f"the work was not done: {str(about)[:1000]}")
+def require(condition: object, details: object) -> None:
+    if not condition:
+        raise SystemExit(f"the work was not done: {str(details)[:1000]}")
 
 
 def run(code: str, expected: object, **options: Any) -> float:

@@ -1,4 +1,4 @@
-"""Cloche's entrants. Each has the default options, and so every layer."""
+"""The benchmarks on Cloche. Each has the default options, and so every layer."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from work import Rounds
 
 import cloche
 
-_RUNS_IN_A_CROWD = 300
+_RUNS_BESIDE_OPEN = 300
 _READY_WAIT_S = 30
 
 
@@ -30,12 +30,12 @@ def _map(pool: cloche.Pool, code: str, count: int) -> list[str]:
 
 
 def command(count: int) -> Rounds:
-    return work.singly(count, lambda: work.output_of(work.CLOCHE, "exec", "--", "true"), "")
+    return work.time_each(count, lambda: work.output_of(work.CLOCHE, "exec", "--", "true"), "")
 
 
 def cold(count: int) -> Rounds:
     argv = [work.CLOCHE, "run", "-c", work.PRINT]
-    return work.singly(count, lambda: work.output_of(*argv), work.ONE)
+    return work.time_each(count, lambda: work.output_of(*argv), work.ONE)
 
 
 def _wait_until_ready(pool: cloche.Pool) -> None:
@@ -49,7 +49,7 @@ def _wait_until_ready(pool: cloche.Pool) -> None:
 
 def ready(count: int) -> Rounds:
     with cloche.Pool() as pool:
-        yield from work.singly(
+        yield from work.time_each(
             count, lambda: _output(pool.run(work.PRINT)), work.ONE, lambda: _wait_until_ready(pool)
         )
 
@@ -59,7 +59,7 @@ def _in_new_pools(count: int, code: str, preload: Sequence[str]) -> Rounds:
         with cloche.Pool(size=work.CORES, preload=preload) as pool:
             return _map(pool, code, count)
 
-    return work.in_bulk(count, run_all)
+    return work.time_batch(count, run_all)
 
 
 def batch(count: int) -> Rounds:
@@ -105,10 +105,7 @@ def _open_one(pool: cloche.Pool, stack: contextlib.ExitStack) -> None:
 
 
 def memory(count: int) -> Rounds:
-    while True:
-        with cloche.Pool() as pool, contextlib.ExitStack() as stack:
-            samples = work.memory_of_each(count, lambda: _open_one(pool, stack))
-        yield samples
+    return work.memory_of_each(count, _open_one, cloche.Pool)
 
 
 def download(count: int) -> Rounds:
@@ -121,19 +118,19 @@ def download(count: int) -> Rounds:
         yield from work.self_timed(work.download_program("files", port), run)
 
 
-def _beside(open_count: int) -> list[float]:
+def _batch_beside(open_count: int) -> list[float]:
     with cloche.Pool(size=work.CORES) as pool, contextlib.ExitStack() as stack:
         for _ in range(open_count):
             _open_one(pool, stack)
-        return next(work.in_bulk(_RUNS_IN_A_CROWD, lambda count: _map(pool, work.PRINT, count)))
+        return next(work.time_batch(_RUNS_BESIDE_OPEN, lambda count: _map(pool, work.PRINT, count)))
 
 
 def crowd(count: int) -> Rounds:
     while True:
-        yield _beside(count)
+        yield _batch_beside(count)
 
 
 def endurance(count: int) -> Rounds:
     with cloche.Pool(size=work.CORES) as pool:
         _wait_until_ready(pool)
-        yield from work.in_bulk(count, lambda count: _map(pool, work.PRINT, count))
+        yield from work.time_batch(count, lambda count: _map(pool, work.PRINT, count))

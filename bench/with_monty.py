@@ -1,4 +1,4 @@
-"""Monty's entrants. It interprets a subset of Python, in a pool of worker processes."""
+"""The benchmarks on Monty. It interprets a subset of Python, in a pool of worker processes."""
 
 from __future__ import annotations
 
@@ -20,24 +20,24 @@ def _feed(session: Any, code: str, *tools: Callable[..., object]) -> str:
     return str(printed.output)
 
 
-def _fresh(pool: Any, code: str, *tools: Callable[..., object]) -> str:
+def _run_fresh(pool: Any, code: str, *tools: Callable[..., object]) -> str:
     with pool.checkout(limits={"max_suspensions": _CALLS_MAX}) as session:
         return _feed(session, code, *tools)
 
 
 def cold(count: int) -> Rounds:
     argv = [str(work.VENVS / "monty/bin/monty"), "-c", work.PRINT]
-    return work.singly(count, lambda: work.output_of(*argv), work.ONE)
+    return work.time_each(count, lambda: work.output_of(*argv), work.ONE)
 
 
 def ready(count: int) -> Rounds:
     with Monty() as pool:
-        yield from work.singly(count, lambda: _fresh(pool, work.PRINT), work.ONE)
+        yield from work.time_each(count, lambda: _run_fresh(pool, work.PRINT), work.ONE)
 
 
 def batch(count: int, code: str = work.PRINT) -> Rounds:
     with Monty(max_processes=work.CORES) as pool:
-        yield from work.on_all_cores(count, lambda: _fresh(pool, code))
+        yield from work.on_all_cores(count, lambda: _run_fresh(pool, code))
 
 
 def pandas(count: int) -> Rounds:
@@ -51,7 +51,7 @@ def turn(count: int) -> Rounds:
 
 def _with_tool(program: str, tool: Callable[..., object]) -> Rounds:
     with Monty() as pool:
-        yield from work.self_timed(program, lambda code: _fresh(pool, code, tool))
+        yield from work.self_timed(program, lambda code: _run_fresh(pool, code, tool))
 
 
 def call(count: int) -> Rounds:
@@ -63,10 +63,7 @@ def result(count: int) -> Rounds:
 
 
 def memory(count: int) -> Rounds:
-    def open_one() -> None:
+    def open_one(pool: Any, stack: contextlib.ExitStack) -> None:
         work.expect(_feed(stack.enter_context(pool.checkout()), work.PRINT), work.ONE)
 
-    while True:
-        with Monty(max_processes=count) as pool, contextlib.ExitStack() as stack:
-            samples = work.memory_of_each(count, open_one)
-        yield samples
+    return work.memory_of_each(count, open_one, lambda: Monty(max_processes=count))

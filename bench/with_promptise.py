@@ -1,4 +1,4 @@
-"""Promptise's entrants. Its sandbox is a Docker container."""
+"""The benchmarks on Promptise. Its sandbox is a Docker container."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ async def _execute(session: Any, line: str) -> str:
     return str(done.stdout)
 
 
-def _fresh(line: str) -> Callable[[], str]:
+def _run_fresh(line: str) -> Callable[[], str]:
     manager = _manager()
 
     async def run() -> str:
@@ -45,18 +45,18 @@ def _fresh(line: str) -> Callable[[], str]:
 
 
 def command(count: int) -> Rounds:
-    return work.singly(count, _fresh("true"), "")
+    return work.time_each(count, _run_fresh("true"), "")
 
 
 def cold(count: int) -> Rounds:
-    return work.singly(count, _fresh(_PRINT), work.ONE)
+    return work.time_each(count, _run_fresh(_PRINT), work.ONE)
 
 
 ready = cold  # it keeps none ready
 
 
 def batch(count: int) -> Rounds:
-    return work.on_all_cores(count, _fresh(_PRINT))
+    return work.on_all_cores(count, _run_fresh(_PRINT))
 
 
 def turn(count: int) -> Rounds:

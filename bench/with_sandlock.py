@@ -1,4 +1,4 @@
-"""sandlock's entrants. It confines a process with Landlock and seccomp, and has no namespaces."""
+"""The benchmarks on sandlock. It confines a process with Landlock and seccomp, not namespaces."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ def _output(done: Any) -> str:
 
 
 def command(count: int) -> Rounds:
-    return work.singly(count, lambda: _output(_sandbox().run(["true"])), "")
+    return work.time_each(count, lambda: _output(_sandbox().run(["true"])), "")
 
 
 def cold(count: int) -> Rounds:
-    return work.singly(count, lambda: _output(_sandbox().run([*_PYTHON, work.PRINT])), work.ONE)
+    return work.time_each(count, lambda: _output(_sandbox().run([*_PYTHON, work.PRINT])), work.ONE)
 
 
 ready = cold  # it keeps none ready
@@ -47,7 +47,7 @@ def batch(count: int, code: str = work.PRINT) -> Rounds:
         sizes = [min(_CLONES_AT_ONCE, left) for left in range(count, 0, -_CLONES_AT_ONCE)]
         return [line for size in sizes for line in run_some(size)]
 
-    return work.in_bulk(count, run_all)
+    return work.time_batch(count, run_all)
 
 
 def pandas(count: int) -> Rounds:
@@ -56,16 +56,13 @@ def pandas(count: int) -> Rounds:
 
 
 def memory(count: int) -> Rounds:
-    def open_one() -> None:
+    def open_one(pool: Any, stack: contextlib.ExitStack) -> None:
         piped = sandlock.StdioMode.PIPED
         box = stack.enter_context(_sandbox())
         process = stack.enter_context(box.popen([*_PYTHON, work.IDLE], stdin=piped, stdout=piped))
         work.expect(process.stdout.readline().decode(), work.ONE)
 
-    while True:
-        with contextlib.ExitStack() as stack:
-            samples = work.memory_of_each(count, open_one)
-        yield samples
+    return work.memory_of_each(count, open_one)
 
 
 def download(count: int) -> Rounds:

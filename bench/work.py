@@ -1,6 +1,6 @@
-"""The work that every entrant is given, and how it is timed and checked.
+"""The workloads that Cloche, its baselines and its peers are given, and how they are timed.
 
-An entrant is a generator. It is told how many runs make a round, and yields each round's samples:
+A benchmark is a generator. It is told how many runs make a round, and yields each round's samples:
 seconds, or bytes for memory. It raises if a result is wrong.
 """
 
@@ -65,7 +65,7 @@ def output_of(*argv: str) -> str:
 
 
 def pause() -> None:
-    """Keep what the last run left for the kernel to clean up out of the next one's time."""
+    """Let the kernel finish cleaning up after the last run, so that the next is not slowed."""
     time.sleep(PAUSE_S)
 
 
@@ -77,7 +77,7 @@ def seconds(run: Callable[[], object], wanted: object) -> float:
     return elapsed
 
 
-def singly(
+def time_each(
     count: int, run: Callable[[], object], wanted: object, before: Callable[[], object] = pause
 ) -> Rounds:
     """Time each run. The first only warms the caches."""
@@ -92,10 +92,10 @@ def singly(
 
 
 def back_to_back(count: int, run: Callable[[], object], wanted: object) -> Rounds:
-    return singly(count, run, wanted, before=lambda: None)
+    return time_each(count, run, wanted, before=lambda: None)
 
 
-def in_bulk(count: int, run_all: Callable[[int], Sequence[str]]) -> Rounds:
+def time_batch(count: int, run_all: Callable[[int], Sequence[str]]) -> Rounds:
     """Time a whole batch, and divide."""
     while True:
         yield [seconds(lambda: run_all(count), [ONE] * count) / count]
@@ -107,7 +107,7 @@ def on_all_cores(count: int, run: Callable[[], str]) -> Rounds:
             return list(threads.map(lambda _: run(), range(count)))
 
     expect(run(), ONE)
-    return in_bulk(count, run_all)
+    return time_batch(count, run_all)
 
 
 def self_timed(program: str, run: Callable[[str], str]) -> Rounds:
@@ -208,12 +208,12 @@ print(elapsed)
 """
 
 
-def _family(pid: int) -> Iterator[int]:
+def _process_tree(pid: int) -> Iterator[int]:
     yield pid
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for child in listing.read_text().split():
-                yield from _family(int(child))
+                yield from _process_tree(int(child))
 
 
 def _pss_bytes(pid: int) -> int:
@@ -224,12 +224,18 @@ def _pss_bytes(pid: int) -> int:
     return int(words[words.index("Pss:") + 1]) << 10
 
 
-def memory_of_each(count: int, open_one: Callable[[], object]) -> list[float]:
-    """Return the PSS of all processes beneath this one, and of this one's growth, for each."""
-    before = _pss_bytes(os.getpid())
-    for _ in range(count):
-        open_one()
-    sizes = [size for size in map(_pss_bytes, _family(os.getpid())) if size]
-    if len(sizes) <= count:
-        raise RuntimeError(f"only {len(sizes) - 1} processes were found for {count} sandboxes")
-    return [(sum(sizes) - before) / count]
+def memory_of_each(
+    count: int,
+    open_one: Callable[[Any, contextlib.ExitStack], object],
+    new_pool: Callable[[], Any] = contextlib.nullcontext,
+) -> Rounds:
+    """Open `count` sandboxes. Divide the PSS of all child processes, plus this one's growth."""
+    while True:
+        with new_pool() as pool, contextlib.ExitStack() as stack:
+            before = _pss_bytes(os.getpid())
+            for _ in range(count):
+                open_one(pool, stack)
+            sizes = [size for size in map(_pss_bytes, _process_tree(os.getpid())) if size]
+        if len(sizes) <= count:
+            raise RuntimeError(f"only {len(sizes) - 1} processes were found for {count} sandboxes")
+        yield [(sum(sizes) - before) / count]

@@ -1,4 +1,4 @@
-"""Runs one entrant in its own venv: a round for each line of input, answered by a line of JSON.
+"""Runs one benchmark in its venv: a round for each line of input, answered in JSON.
 
 Usage: worker.py MODULE FUNCTION COUNT
 """
@@ -18,8 +18,8 @@ def main(module: str, function: str, count: str) -> None:
     with open(os.dup(1), "w", buffering=1) as answers:
         os.dup2(2, 1)  # whatever else is printed is no answer
         try:
-            entrant = getattr(importlib.import_module(module), function)
-            with contextlib.closing(entrant(int(count))) as rounds:
+            benchmark = getattr(importlib.import_module(module), function)
+            with contextlib.closing(benchmark(int(count))) as rounds:
                 print(json.dumps({"samples": []}), file=answers)  # the imports are over
                 for _ in sys.stdin:
                     print(json.dumps({"samples": next(rounds)}), file=answers)

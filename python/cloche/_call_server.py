@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._gate import AwaitResult, Gate
+from ._tools._binding import BoundCall
 from ._tools._call import Call
-from ._tools._executor import Invocation, describe
-from ._tools._tool import Bound, Outcome, Tool
+from ._tools._executor import Invocation, describe_error, run_in_thread
+from ._tools._tool import Outcome, Tool
 from ._transport._engine import Engine, Event, Listener
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class CallServer:
         self._context = contextvars.copy_context()
         self._running: dict[int, Invocation] = {}
         # Bound arguments by binding id, kept until the call runs or the engine releases them.
-        self._bound: dict[str, Bound] = {}
+        self._bound: dict[str, BoundCall] = {}
 
     def serve(self, event: Event, deliver: Listener, loop: AbstractEventLoop | None) -> None:
         """Start a call on a worker thread. An inline tool is passed to `deliver` as an event."""
@@ -57,12 +58,12 @@ class CallServer:
             reply(*self._execute(invocation, event, tool, bound))
 
         try:
-            invocation.start(self._context, work)
+            run_in_thread(self._context, work)
         except RuntimeError as error:  # no more threads
-            reply("not_done", describe(error).encode())
+            reply("not_done", describe_error(error).encode())
 
     def _execute(
-        self, invocation: Invocation, event: Event, tool: Tool | None, bound: Bound | None
+        self, invocation: Invocation, event: Event, tool: Tool | None, bound: BoundCall | None
     ) -> Outcome:
         header, about, [body] = event.header, event.header.get("about", {}), event.blobs
         if tool is None:

@@ -76,7 +76,7 @@ _CONVERSIONS: tuple[tuple[str, str, Callable[[Any], Any]], ...] = (
 
 
 def convert(value: Any, fallback: Convert | None = None) -> Any:
-    """Take one step towards plain data."""
+    """Convert a value one level towards JSON data. Its members may still need converting."""
     for module, name, conversion in _CONVERSIONS:
         if isinstance(value, getattr(sys.modules.get(module), name, ())):
             return conversion(value)
@@ -139,8 +139,8 @@ def _count_tags(data: bytes) -> int:
     return data.count(b'$cloche"') if b"$" in data else 0
 
 
-def _encode_quickly(value: Any, step: Convert) -> bytes | None:
-    """Leave the walking to C, which is right for all but a few values. For those, return None."""
+def _encode_fast(value: Any, step: Convert) -> bytes | None:
+    """Let json's C encoder walk the value. Return None for the few values that it gets wrong."""
     tags = 0
 
     def default(item: Any) -> Any:
@@ -170,10 +170,10 @@ def encode(value: Any, fallback: Callable[[Any], str] | None = None) -> bytes:
 
 
 def encode_with(value: Any, step: Convert) -> bytes:
-    """The same, with `step` in the place of `convert`."""
+    """Like `encode`, with `step` in place of `convert`."""
     try:
-        quick = _encode_quickly(value, step)
-        return quick or json.dumps(to_plain(value, step), separators=(",", ":")).encode()
+        fast = _encode_fast(value, step)
+        return fast or json.dumps(to_plain(value, step), separators=(",", ":")).encode()
     except RecursionError:
         raise TypeError("the value contains itself, or is nested too deeply") from None
 
@@ -209,7 +209,7 @@ def decode(data: bytes) -> Any:
 
 
 def revive(plain: Any) -> Any:
-    """The same, for JSON that has been parsed already."""
+    """Like `decode`, for JSON that has already been parsed."""
     if isinstance(plain, list):
         return [revive(item) for item in plain]
     if isinstance(plain, dict):

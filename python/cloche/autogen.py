@@ -30,7 +30,7 @@ from ._sandbox import AsyncSandbox
 from ._toolkit import describe_tools
 from ._tools._tool import Function
 from ._transport._settings import json_copy
-from .integrations._autogen_log import Log
+from .integrations._autogen_log import RotatingLog
 from .integrations._common import add_line, merged_output
 from .integrations._docker_kwargs import Container, Volume, hosts_file, read_container
 
@@ -39,7 +39,7 @@ __all__ = ["ClocheCodeExecutor", "ClocheCodeExecutorConfig"]
 Folder = Union[Path, str, None]
 
 _WORKSPACE = "/workspace"
-_SPARE_FOLDER = "/tmp/blocks"  # for the blocks, where the workspace is read-only
+_FALLBACK_FOLDER = "/tmp/blocks"  # for the blocks, where the workspace is read-only
 _PYTHON = '"$CLOCHE_PYTHON"'
 _COMMANDS = {
     **dict.fromkeys(("python", "python3", "py"), _PYTHON),
@@ -50,7 +50,7 @@ _COMMANDS = {
 
 
 class ClocheCodeExecutorConfig(BaseModel):
-    """All but `functions`, `tools` and `gate`, which are code."""
+    """The executor's arguments, except `functions`, `tools` and `gate`, which are code."""
 
     image: str | None = None
     container_name: str | None = None
@@ -136,25 +136,25 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
         self._workspace = self._find_workspace()
         self._functions = list(functions)
         self._gate = resolve_gate(tools, gate)
-        self._private = Path(tempfile.mkdtemp(prefix="cloche-executor-"))
-        weakref.finalize(self, shutil.rmtree, self._private, ignore_errors=True)
-        own_log = self._private / "log.jsonl" if self._container.has_log else None
-        path = self._options.pop("log_file", None) or own_log
-        self._log = Log(path, self._container.log_bytes, self._container.log_files)
+        self._scratch = Path(tempfile.mkdtemp(prefix="cloche-executor-"))
+        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        default_log = self._scratch / "log.jsonl" if self._container.has_log else None
+        path = self._options.pop("log_file", None) or default_log
+        self._log = RotatingLog(path, self._container.log_bytes, self._container.log_files)
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._box: AsyncSandbox | None = None
         self._has_functions = False
 
     def _find_workspace(self) -> Volume | None:
         """A work_dir that is the path of a volume in the guest means that volume."""
-        given, own = self._config.work_dir, self._options.pop("workspace", None)
+        given, workspace = self._config.work_dir, self._options.pop("workspace", None)
         guest_paths = (_WORKSPACE, given and posixpath.normpath(given))
         bound = [each for each in self._container.volumes if each.guest in guest_paths]
-        if own and (given or bound):
+        if workspace and (given or bound):
             raise ConfigError("give only one of workspace, work_dir and a volume at /workspace")
-        if own:
-            mode = "ro" if own.endswith(":ro") else "rw"
-            return Volume(Path(own.removesuffix(f":{mode}")).expanduser(), _WORKSPACE, mode)
+        if workspace:
+            mode = "ro" if workspace.endswith(":ro") else "rw"
+            return Volume(Path(workspace.removesuffix(f":{mode}")).expanduser(), _WORKSPACE, mode)
         if bound or given is None:
             return Volume(bound[-1].host, _WORKSPACE, bound[-1].mode) if bound else None
         if Path(given).resolve() == Path.cwd().resolve():
@@ -198,16 +198,16 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
         config, mode = self._config, "ro" if self._is_read_only else "rw"
         # bind_dir is how the Docker engine knows the folder, which matters only if it is used.
         folder = self.bind_dir if config.image or not config.work_dir else self.work_dir
-        ours = {
+        defaults = {
             "image": config.image,
             "timeout": config.timeout,
             "workspace": f"{folder.resolve()}:{mode}",
             "mounts": [str(each) for each in self._container.volumes if each.guest != _WORKSPACE],
             "labels": {"container_name": self.container_name},
-            "env": {"PYTHONPATH": f"{_WORKSPACE}:{_SPARE_FOLDER}"} if self._is_read_only else {},
+            "env": {"PYTHONPATH": f"{_WORKSPACE}:{_FALLBACK_FOLDER}"} if self._is_read_only else {},
             "log_file": self._log.path,
         }
-        return _merge(_merge(ours, self._host_names()), self._options)
+        return _merge(_merge(defaults, self._host_names()), self._options)
 
     def _host_names(self) -> dict[str, Any]:
         """With no network the names only resolve, so that 127.0.0.1 is the sandbox's own."""
@@ -216,8 +216,8 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
             return {}
         if has_network(self._options):
             return {"extra_hosts": names}
-        (self._private / "hosts").write_text(hosts_file(names))
-        return {"mounts": [f"{self._private}/hosts:/etc/hosts"]}
+        (self._scratch / "hosts").write_text(hosts_file(names))
+        return {"mounts": [f"{self._scratch}/hosts:/etc/hosts"]}
 
     async def __aenter__(self) -> ClocheCodeExecutor:
         await self.start()
@@ -240,7 +240,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
             raise
 
     async def restart(self) -> None:
-        """Start afresh, with only the host's folders as they were."""
+        """Discard all variables, processes and files, except for the files in host folders."""
         await self.sandbox.reset()
         await self._initialise()
 
@@ -263,10 +263,10 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
 
     def as_tool(self) -> PythonCodeExecutionTool:
         """Return a tool for an AssistantAgent, which tells the model of the gate's tools."""
-        theirs = PythonCodeExecutionTool(self)
-        lasting = " Variables last between calls." if self._config.stateful else ""
-        theirs._description += lasting + describe_tools(self._gate)
-        return theirs
+        tool = PythonCodeExecutionTool(self)
+        state_note = " Variables last between calls." if self._config.stateful else ""
+        tool._description += state_note + describe_tools(self._gate)
+        return tool
 
     async def execute_code_blocks(
         self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
@@ -310,7 +310,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
         self._has_functions = True
 
     def _guest_path(self, name: str) -> str:
-        return f"{_SPARE_FOLDER if self._is_read_only else _WORKSPACE}/{name}"
+        return f"{_FALLBACK_FOLDER if self._is_read_only else _WORKSPACE}/{name}"
 
     def _name_for(self, code: str, language: str) -> str | None:
         """Return where a block is to be saved, or None if it asks for a place outside."""
@@ -390,7 +390,7 @@ class ClocheCodeExecutor(CodeExecutor, Component[ClocheCodeExecutorConfig]):
 
 @dataclasses.dataclass
 class _Progress:
-    """What the blocks have come to so far, which outlasts a cancel."""
+    """The output of the blocks so far, which is kept if the execution is cancelled."""
 
     output: str = ""
     exit_code: int = 0
@@ -409,7 +409,7 @@ def _output_of(result: Result) -> str:
 
 
 def _merge(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists and maps add up. Otherwise the second wins."""
+    """Lists are joined and maps are merged. For any other value, the second wins."""
     merged = {key: value for key, value in first.items() if value is not None}
     for key, value in second.items():
         earlier = merged.get(key)

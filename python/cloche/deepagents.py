@@ -30,7 +30,7 @@ def _code_for(error: ConfigError) -> str:
 
 
 class ClocheSandbox(BaseSandbox):
-    """Takes what `cloche.Sandbox` does, which it holds as `sandbox` until it is closed."""
+    """Takes the arguments of `cloche.Sandbox`. The open sandbox is its attribute `sandbox`."""
 
     def __init__(self, **options: Any) -> None:
         self.sandbox = Sandbox(**options)

@@ -26,7 +26,7 @@ from ._toolkit import describe_tools, sandbox_tools
 from ._tools._mcp import McpTools, mcp_tools
 from ._tools._tool import Tool, as_tool
 from .integrations._common import GateOrSettings, gate_with
-from .integrations._mcp_names import served_as, under_both_names
+from .integrations._mcp_names import match_both_names, server_and_name
 
 __all__ = ["CodeActionAgent", "build_agent"]
 
@@ -50,12 +50,12 @@ class CodeActionAgent:
 
     async def ainvoke(self, input: Any, config: Any = None, *, caller: Any = None) -> Any:
         """Return `messages`, of which the last is the answer, and Cloche's own `answer`."""
-        messages, keywords = self._read(input, caller)
-        return _state(messages, await self.agent.arun(**keywords))
+        messages, keywords = self._parse_input(input, caller)
+        return _output_state(messages, await self.agent.arun(**keywords))
 
     def invoke(self, input: Any, config: Any = None, *, caller: Any = None) -> Any:
-        messages, keywords = self._read(input, caller)
-        return _state(messages, self.agent.run(**keywords))
+        messages, keywords = self._parse_input(input, caller)
+        return _output_state(messages, self.agent.run(**keywords))
 
     async def chat(
         self, message: str, *, session_id: str, user_id: str | None = None, caller: Any = None
@@ -67,7 +67,7 @@ class CodeActionAgent:
     async def shutdown(self) -> None:
         await asyncio.to_thread(self._resources.close)
 
-    def _read(self, input: Any, caller: Any) -> tuple[list[BaseMessage], dict[str, Any]]:
+    def _parse_input(self, input: Any, caller: Any) -> tuple[list[BaseMessage], dict[str, Any]]:
         given = input["messages"] if isinstance(input, Mapping) else input
         messages = convert_to_messages([given] if isinstance(given, str) else given)
         plain = [
@@ -94,7 +94,7 @@ def _trace(step: Any) -> None:
         print(f"tool {call['tool']!a} with {call['args']!a}: {call['status']}")
 
 
-def _state(messages: list[BaseMessage], answer: Answer) -> dict[str, Any]:
+def _output_state(messages: list[BaseMessage], answer: Answer) -> dict[str, Any]:
     used = {key: answer.usage[key] for key in ("input_tokens", "output_tokens")}
     effects = {key: text for key, text in answer.messages[-1].items() if key == "effects"}
     reply = AIMessage(
@@ -120,22 +120,22 @@ def _server_settings(name: str, spec: Any) -> dict[str, Any]:
     return {**fields, "headers": headers} if headers else fields
 
 
-def _by_bare_names(served: McpTools) -> list[Tool]:
-    """Promptise leaves the server out of a name. Here it stays where two would be the same."""
-    named = [(each, served_as(each)[1]) for each in served]
+def _by_bare_names(mcp: McpTools) -> list[Tool]:
+    """Promptise names a tool without its server. Keep the server only where names would clash."""
+    named = [(each, server_and_name(each)[1]) for each in mcp]
     counts = collections.Counter(bare for _, bare in named)
     return [dataclasses.replace(t, name=bare) if counts[bare] == 1 else t for t, bare in named]
 
 
 def _approver_for(policy: Any, tools: list[Tool]) -> Callable[[ApprovalRequest], Any]:
-    from promptise.approval import ApprovalRequest as TheirRequest
+    from promptise.approval import ApprovalRequest as PromptiseRequest
 
-    origins = {each.name: served_as(each) for each in tools}
+    origins = {each.name: server_and_name(each) for each in tools}
 
     async def approve(request: ApprovalRequest) -> Decision:
         server, name = origins[request.tool]
         shown = await policy.redact_arguments(request.args) if policy.include_arguments else {}
-        theirs = TheirRequest(
+        converted = PromptiseRequest(
             request_id=request.id,
             tool_name=name,
             arguments=shown,
@@ -143,25 +143,25 @@ def _approver_for(policy: Any, tools: list[Tool]) -> Callable[[ApprovalRequest],
             timeout=request.expires_at - time.time(),
             metadata={"server": server} if server else {},
         )
-        said = await policy.handler.request_approval(theirs)
+        response = await policy.handler.request_approval(converted)
         # An edit that leaves a masked value as it was shown keeps the real one.
-        edits = (said.modified_arguments or {}).items()
+        edits = (response.modified_arguments or {}).items()
         changed = {key: value for key, value in edits if key not in shown or shown[key] != value}
         args = {**request.args, **changed} if changed else None
-        return Decision(said.approved, args, said.reason, said.reviewer_id)
+        return Decision(response.approved, args, response.reason, response.reviewer_id)
 
     return approve
 
 
 def _gate_settings(
-    approval: Any, limits: Mapping[str, Any], tools: list[Tool], served: list[Tool]
+    approval: Any, limits: Mapping[str, Any], tools: list[Tool], mcp: list[Tool]
 ) -> dict[str, Any]:
     """As in Promptise, a tool of `servers` that no policy names is allowed.
 
-    One of `extra_tools` keeps its own traits, so it asks if it was made to.
+    One of `extra_tools` keeps its own settings, so it asks if it was made to.
     """
-    named = [t for t in tools if approval and approval.requires_approval(served_as(t)[1])]
-    unnamed = {each.name for each in served} - {each.name for each in named}
+    named = [t for t in tools if approval and approval.requires_approval(server_and_name(t)[1])]
+    unnamed = {each.name for each in mcp} - {each.name for each in named}
     settings: dict[str, Any] = {"allow": sorted(map(glob.escape, unnamed))}
     if limits.get("max_tool_calls"):
         settings["budget"] = {"calls": limits["max_tool_calls"]}
@@ -179,12 +179,12 @@ def _gate_settings(
     }
 
 
-def _gate_for(gate: GateOrSettings, tools: list[Tool]) -> Gate:
+def _build_gate(gate: GateOrSettings, tools: list[Tool]) -> Gate:
     if isinstance(gate, Mapping):
-        return gate_with(under_both_names(gate, tools), tools)
-    wider = gate_with(gate, tools)
-    wider._settings = under_both_names(wider._settings, wider.tools)
-    return wider
+        return gate_with(match_both_names(gate, tools), tools)
+    extended = gate_with(gate, tools)
+    extended._settings = match_both_names(extended._settings, extended.tools)
+    return extended
 
 
 def _model_settings(model: Any) -> dict[str, Any]:
@@ -219,16 +219,16 @@ async def _build_code_action(
     if gate is not None and (approval or limits.get("max_tool_calls")):
         raise ConfigError("give gate, or approval and max_tool_calls, but not both")
     tools = [as_tool(each) for each in extra_tools or ()]
-    served: list[Tool] = []
+    mcp: list[Tool] = []
     if servers:
         specs = {name: _server_settings(name, spec) for name, spec in servers.items()}
-        served = _by_bare_names(resources.enter_context(await asyncio.to_thread(mcp_tools, specs)))
-    tools += served
+        mcp = _by_bare_names(resources.enter_context(await asyncio.to_thread(mcp_tools, specs)))
+    tools += mcp
     if gate is None:
-        gate = _gate_settings(approval, limits, tools, served)
+        gate = _gate_settings(approval, limits, tools, mcp)
     agent = Agent(
         **_model_settings(model),
-        gate=_gate_for(gate, tools),
+        gate=_build_gate(gate, tools),
         instructions=instructions,
         sandbox={"timeout": limits.get("exec_timeout"), **options},
         max_repairs=min(limits.get("max_repairs", 2), max_agent_iterations - 1),
@@ -237,7 +237,7 @@ async def _build_code_action(
 
 
 def _sandbox_tools(box: Sandbox, gate: Gate) -> list[Any]:
-    """Under Promptise's names, so that its prompts and approval policies still fit."""
+    """Return the sandbox's tools under Promptise's names, which its prompts and policies use."""
     plain = {each.__name__: each for each in sandbox_tools(box)}
 
     def sandbox_exec(command: str) -> str:
@@ -266,21 +266,21 @@ def _sandbox_tools(box: Sandbox, gate: Gate) -> list[Any]:
 
 
 async def _build_with_sandbox_tools(
-    resources: contextlib.ExitStack, options: dict[str, Any], gate: GateOrSettings, **theirs: Any
+    resources: contextlib.ExitStack, options: dict[str, Any], gate: GateOrSettings, **keywords: Any
 ) -> Any:
     import promptise
 
-    ours = gate_with(gate, [])
-    box = resources.enter_context(await asyncio.to_thread(Sandbox, gate=ours, **options))
-    tools = _sandbox_tools(box, ours)
+    sandbox_gate = gate_with(gate, [])
+    box = resources.enter_context(await asyncio.to_thread(Sandbox, gate=sandbox_gate, **options))
+    tools = _sandbox_tools(box, sandbox_gate)
     agent: Any = await promptise.build_agent(
-        **{**theirs, "extra_tools": [*(theirs.get("extra_tools") or ()), *tools]}
+        **{**keywords, "extra_tools": [*(keywords.get("extra_tools") or ()), *tools]}
     )
-    their_shutdown = agent.shutdown
+    original_shutdown = agent.shutdown
 
     async def shutdown() -> None:
         with resources:
-            await their_shutdown()
+            await original_shutdown()
 
     agent.shutdown = shutdown
     return agent
@@ -293,7 +293,7 @@ async def build_agent(
     gate: GateOrSettings = None,
     **keywords: Any,
 ) -> Any:
-    """Take the arguments of Promptise's own, and `gate`: a Gate, or a map of its keywords.
+    """Like Promptise's `build_agent`, with `gate` added: a Gate, or a map of its keywords.
 
     With `agent_pattern="code-action"` the agent is Cloche's, and every tool is behind the gate.
     Otherwise it is Promptise's own, and `sandbox` gives it tools that work in an open sandbox.

@@ -25,9 +25,9 @@ from ._tools._tool import Function
 from ._transport._settings import json_copy
 from .integrations._ray import _node
 from .integrations._ray._channel import DriverChannel
-from .integrations._ray._driver import NodeRun, Plan, outcome_of
-from .integrations._ray._node import Lost, RunRequest
-from .integrations._ray._remote_gate import shared_paths
+from .integrations._ray._driver import RemoteRun, RunPlan, unwrap_reply
+from .integrations._ray._node import NodeLost, RunRequest
+from .integrations._ray._remote_gate import host_paths
 from .integrations._ray._sandbox import RemoteSandbox
 
 __all__ = ["Pool", "RemoteSandbox"]
@@ -36,13 +36,13 @@ __all__ = ["Pool", "RemoteSandbox"]
 _serve: Any = ray.remote(max_retries=0)(_node.serve)
 
 
-def _check_count(name: str, count: object, least: int) -> None:
-    if type(count) is not int or count < least:
-        raise ConfigError(f"{name} must be a whole number of at least {least}, not {count!r:.40}")
+def _check_count(name: str, count: object, minimum: int) -> None:
+    if type(count) is not int or count < minimum:
+        raise ConfigError(f"{name} must be a whole number of at least {minimum}, not {count!r:.40}")
 
 
 def _cpus_for(options: Mapping[str, Any]) -> float:
-    """Ray takes a fraction only below one. A bad limit is left to the node, which names it."""
+    """Ray accepts a fraction only below one. An invalid limit is left for the node to report."""
     try:
         limit = float(options.get("cpu_limit") or 1)
     except (TypeError, ValueError):
@@ -74,21 +74,21 @@ class Pool:
         _check_count("max_resumes", max_resumes, 0)
         self._gate = resolve_gate(tools, gate)
         self._options = json_copy({**options, "preload": preload})
-        shared_paths(self._options)
+        host_paths(self._options)
         if not ray.is_initialized():
             raise ConfigError("call ray.init() before making a cloche.ray.Pool")
         self.size = size or max(2, 2 * int(ray.cluster_resources().get("CPU", 0)))
         self._slots = threading.Semaphore(self.size)
         self._max_resumes = max_resumes
         self._progress = progress
-        self._placing = {"num_cpus": _cpus_for(self._options), **(ray_options or {})}
+        self._ray_options = {"num_cpus": _cpus_for(self._options), **(ray_options or {})}
         try:
-            self._task = _serve.options(**{**self._placing, "max_retries": 0})
+            self._task = _serve.options(**{**self._ray_options, "max_retries": 0})
         except (TypeError, ValueError) as error:
             raise ConfigError(f"ray_options: {error}") from None
         self._settings = json.dumps(self._options)
-        self._post: DriverChannel | None = DriverChannel()
-        outcome_of(self._task.remote(self._settings, None).future())
+        self._channel: DriverChannel | None = DriverChannel()
+        unwrap_reply(self._task.remote(self._settings, None).future())
 
     def __enter__(self) -> Pool:
         return self
@@ -97,15 +97,11 @@ class Pool:
         self.close()
 
     def run(self, code: Content, **keywords: Any) -> Result:
-        """As `cloche.run`, on whichever node Ray chooses."""
+        """Like `cloche.run`, on whichever node Ray chooses."""
         return self._run(Job(code, **keywords), Future())
 
     def map(self, jobs: Iterable[JobLike], *, return_exceptions: bool = False) -> Iterator[Any]:
-        """Give the result of each job, in order. Jobs are taken only a little ahead of that.
-
-        Cloche's own failure is raised in its place, or with `return_exceptions` given there.
-        Closing the iterator cancels the runs that are under way.
-        """
+        """Like `cloche.Pool.map`: yield the result of each job, in order."""
         check_jobs(jobs)
         return self._results(iter(jobs), operator.length_hint(jobs), return_exceptions)
 
@@ -113,35 +109,35 @@ class Pool:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> RemoteSandbox:
         """Open a sandbox on some node. It holds its share of Ray's CPUs until it is closed."""
-        chosen = resolve_gate(tools, gate, self._gate)
+        gate = resolve_gate(tools, gate, self._gate)
         merged = json_copy({**self._options, **options})
-        shared_paths(merged)
-        return RemoteSandbox(self._open_post(), chosen, merged, self._placing)
+        host_paths(merged)
+        return RemoteSandbox(self._open_channel(), gate, merged, self._ray_options)
 
     def close(self) -> None:
-        """Take no more runs. Those under way, and open sandboxes, go on."""
-        self._post = None
+        """Accept no more runs. Runs in progress and open sandboxes continue."""
+        self._channel = None
 
-    def _open_post(self) -> DriverChannel:
-        if not (post := self._post):
+    def _open_channel(self) -> DriverChannel:
+        if not (channel := self._channel):
             raise SandboxError("the pool is closed")
-        return post
+        return channel
 
-    def _carry(self, order: RunRequest) -> tuple[Future[Any], Callable[[], object]]:
-        reply = self._task.remote(self._settings, order)
-        # Ray's gentle cancel cannot wake a thread that waits. The worker's end ends its sandbox.
+    def _submit(self, request: RunRequest) -> tuple[Future[Any], Callable[[], object]]:
+        reply = self._task.remote(self._settings, request)
+        # Only a forced cancel stops a blocked thread. It kills the worker, which ends its sandbox.
         return reply.future(), lambda: ray.cancel(reply, force=True)
 
-    def _run(self, job: Job, unwanted: Future[None]) -> Result:
-        post, plan = self._open_post(), Plan.of(job, self._gate, self._options)
+    def _run(self, job: Job, cancelled: Future[None]) -> Result:
+        channel, plan = self._open_channel(), RunPlan.of(job, self._gate, self._options)
         for losses in range(self._max_resumes + 1):
-            attempt = NodeRun(plan, post)
-            unwanted.add_done_callback(attempt.cancel)
+            remote_run = RemoteRun(plan, channel)
+            cancelled.add_done_callback(remote_run.cancel)
             try:
                 with self._slots:
-                    result = attempt.make(self._carry)
-            except Lost as loss:
-                cause, plan = str(loss), dataclasses.replace(plan, resume=attempt.progress)
+                    result = remote_run.run(self._submit)
+            except NodeLost as loss:
+                cause, plan = str(loss), dataclasses.replace(plan, resume=remote_run.resume_from)
                 continue
             if losses:
                 result.notes.append(f"This is attempt {losses + 1}: a node or worker was lost.")
@@ -156,25 +152,25 @@ class Pool:
         bar = tqdm(total=total or None, unit="run", disable=is_hidden)
         threads = ThreadPoolExecutor(self.size, "cloche-ray")
 
-        def first_outcome() -> object:
+        def next_outcome() -> object:
             error = window[0][0].exception()
             outcome, _ = window.popleft()
             bar.update()
             return error if error and return_exceptions else outcome.result()
 
         try:
-            for work in jobs:
-                unwanted: Future[None] = Future()
+            for job_like in jobs:
+                cancelled: Future[None] = Future()
                 in_context = contextvars.copy_context().run
-                outcome = threads.submit(in_context, self._run, as_job(work), unwanted)
-                window.append((outcome, unwanted))
+                outcome = threads.submit(in_context, self._run, as_job(job_like), cancelled)
+                window.append((outcome, cancelled))
                 if len(window) >= MAP_LOOKAHEAD * self.size:
-                    yield first_outcome()
+                    yield next_outcome()
             while window:
-                yield first_outcome()
+                yield next_outcome()
         finally:
-            for outcome, unwanted in reversed(window):
+            for outcome, cancelled in reversed(window):
                 outcome.cancel()
-                unwanted.cancel()
+                cancelled.cancel()
             threads.shutdown()
             bar.close()

@@ -23,7 +23,7 @@ __all__ = ["ClocheExecutor"]
 
 _LOGS_MAX = 50_000
 _FINAL = "cloche.final_answer"
-# Pickles only ever go in. What comes out is data.
+# Pickles are only sent into the sandbox. What comes out is JSON.
 _SETUP = f"""
 def final_answer(*args, **kwargs):
     from cloche_tools import final_answer, tools
@@ -44,51 +44,52 @@ _ANSWER_AGAIN = "Make no call again. Give a final answer that tells what really 
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
-def _property(described: dict[str, Any]) -> dict[str, Any]:
+def _property(spec: dict[str, Any]) -> dict[str, Any]:
     """smolagents also has the types any, image and audio, which no schema can check."""
-    kind = described["type"]
+    kind = spec["type"]
     kinds = [kind] if isinstance(kind, str) else list(kind)
     if not all(each in _JSON_TYPES for each in kinds):
         return {}
-    return {"type": sorted({*kinds, "null"}) if described.get("nullable") else kinds}
+    return {"type": sorted({*kinds, "null"}) if spec.get("nullable") else kinds}
 
 
-def _as_function(theirs: Any) -> Any:
+def _as_function(agent_tool: Any) -> Any:
     """Give the call the signature of `forward`, so that it is bound by its hints and defaults."""
 
     def call(**arguments: Any) -> Any:
-        return theirs(**arguments)
+        return agent_tool(**arguments)
 
-    if hasattr(theirs, "forward"):  # which a managed agent lacks
+    if hasattr(agent_tool, "forward"):  # which a managed agent lacks
         parameters = [
             each.replace(kind=max(each.kind, each.KEYWORD_ONLY))
-            for each in parameters_of(theirs.forward)
+            for each in parameters_of(agent_tool.forward)
             if each.name != "self" and each.kind is not each.VAR_POSITIONAL
         ]
-        functools.update_wrapper(call, theirs.forward)
+        functools.update_wrapper(call, agent_tool.forward)
         vars(call)["__signature__"] = inspect.Signature(parameters)
     return call
 
 
-def _as_tool(name: str, theirs: Any) -> Tool:
-    if hasattr(theirs, "langchain_tool"):
-        return from_langchain(theirs.langchain_tool, name=name, description=theirs.description)
-    function = _as_function(theirs)
-    properties = {key: _property(each) for key, each in theirs.inputs.items()}
+def _as_tool(name: str, agent_tool: Any) -> Tool:
+    keywords: Any = {"name": name, "description": agent_tool.description}
+    if hasattr(agent_tool, "langchain_tool"):
+        return from_langchain(agent_tool.langchain_tool, **keywords)
+    function = _as_function(agent_tool)
+    properties = {key: _property(each) for key, each in agent_tool.inputs.items()}
     for key in properties.keys() - {each.name for each in parameters_of(function)}:
-        if "default" in theirs.inputs[key]:  # as a tool of an MCP server states it
-            properties[key]["default"] = theirs.inputs[key]["default"]
+        if "default" in agent_tool.inputs[key]:  # as a tool of an MCP server states it
+            properties[key]["default"] = agent_tool.inputs[key]["default"]
     schema = {
         "type": "object",
         "properties": properties,
-        "required": [key for key, each in theirs.inputs.items() if not each.get("nullable")],
+        "required": [key for key, each in agent_tool.inputs.items() if not each.get("nullable")],
         "additionalProperties": False,
     }
-    return tool(function, name=name, description=theirs.description, input_schema=schema)
+    return tool(function, input_schema=schema, **keywords)
 
 
-def _went_otherwise(call: Mapping[str, Any]) -> bool:
-    """Whether the code's answer may tell of something else than what happened."""
+def _may_differ_from_code(call: Mapping[str, Any]) -> bool:
+    """Whether a call may have had another effect than the code asked for."""
     return bool(call["status"] == "unknown" or (call["status"] == "done" and "edited" in call))
 
 
@@ -113,13 +114,13 @@ class ClocheExecutor(PythonExecutor):
         tools: Mapping[str, Mapping[str, Any]] | None = None,
         **options: Any,
     ) -> None:
-        self._traits = dict(tools or {})
+        self._keywords = dict(tools or {})
         self.sandbox = Sandbox(**options)
         self.state: dict[str, Any] = {}  # where the agent looks for the output of a failed step
         self._given_gate = gate
         self._gate = gate if isinstance(gate, Gate) else Gate()
-        self._fresh: dict[str, bytes] = {}
-        self._earlier: dict[str, bytes] = {}
+        self._unsent: dict[str, bytes] = {}
+        self._sent: dict[str, bytes] = {}
         self._needs_setup = True
 
     def __enter__(self) -> ClocheExecutor:
@@ -132,15 +133,15 @@ class ClocheExecutor(PythonExecutor):
         self.sandbox.close()
 
     def send_tools(self, tools: dict[str, Any]) -> None:
-        """The stock final_answer does nothing. One of the user's own is a tool like any other."""
-        theirs = {name: each for name, each in tools.items() if type(each) is not FinalAnswerTool}
-        for name in self._traits.keys() - theirs.keys():
+        """The default final_answer is skipped. A custom one is a tool like any other."""
+        custom = {name: each for name, each in tools.items() if type(each) is not FinalAnswerTool}
+        for name in self._keywords.keys() - custom.keys():
             raise ConfigError(f"tools: the agent has no tool named {name!r}")
-        ours = [tool(_as_tool(k, v), **self._traits.get(k, {})) for k, v in theirs.items()]
-        self._gate = gate_with(self._given_gate, ours)
+        converted = [tool(_as_tool(k, v), **self._keywords.get(k, {})) for k, v in custom.items()]
+        self._gate = gate_with(self._given_gate, converted)
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        self._fresh.update({name: _pickled(name, value) for name, value in variables.items()})
+        self._unsent.update({name: _pickled(name, value) for name, value in variables.items()})
         self._needs_setup = True
 
     def __call__(self, code_action: str) -> CodeOutput:
@@ -152,14 +153,14 @@ class ClocheExecutor(PythonExecutor):
         is_final = isinstance(result.value, dict) and list(result.value) == [_FINAL]
         output = result.value[_FINAL] if is_final else result.value
         logs = shorten(merged_output(result), _LOGS_MAX)
-        if is_final and any(map(_went_otherwise, result.calls)):
+        if is_final and any(map(_may_differ_from_code, result.calls)):
             return CodeOutput(output, add_line(logs, _ANSWER_AGAIN), False)
         return CodeOutput(output, logs, is_final)
 
     def _set_up(self) -> None:
-        variables = pickle.dumps((self._fresh, self._earlier), protocol=4)
+        variables = pickle.dumps((self._unsent, self._sent), protocol=4)
         self._check(self.sandbox.run(_SETUP, stdin=variables))
-        self._earlier, self._fresh = {**self._earlier, **self._fresh}, {}
+        self._sent, self._unsent = {**self._sent, **self._unsent}, {}
 
     def _check(self, result: Result) -> None:
         self.state["_print_outputs"] = shorten(result.stdout, _LOGS_MAX)

@@ -8,7 +8,12 @@ import pytest
 
 import cloche
 from cloche._transport._engine import Event
-from cloche.integrations._ray._remote_gate import GateProxy, GateServer, joined, outline_of
+from cloche.integrations._ray._remote_gate import (
+    GateProxy,
+    GateServer,
+    merge_results,
+    public_definition,
+)
 
 
 @cloche.tool
@@ -23,8 +28,8 @@ def respond(answer, verdict):
 
 def relayed(code, gate, resume=None):
     inbox = queue.SimpleQueue()
-    guard = GateServer(code, gate, resume, {})
-    guard.start(inbox.put, None)
+    gate_server = GateServer(code, gate, resume, {})
+    gate_server.start(inbox.put, None)
 
     def ask(step, body):
         answer = Future()
@@ -32,14 +37,14 @@ def relayed(code, gate, resume=None):
         return answer
 
     with ThreadPoolExecutor(1) as thread:
-        program = thread.submit(cloche.run, code, gate=GateProxy(outline_of(gate), ask))
+        program = thread.submit(cloche.run, code, gate=GateProxy(public_definition(gate), ask))
         program.add_done_callback(inbox.put)
         while (item := inbox.get()) is not program:
-            guard.handle(item) if isinstance(item, Event) else guard.ask(*item)
-    guard.finish(program.result().status, program.result().exit_code)
+            gate_server.handle(item) if isinstance(item, Event) else gate_server.ask(*item)
+    gate_server.finish(program.result().status, program.result().exit_code)
     while not (isinstance(item := inbox.get(), Event) and item.is_last):
         pass
-    return joined(program.result(), guard.build_result(item))
+    return merge_results(program.result(), gate_server.build_result(item))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""Bound arguments as the rules, the reviewer, the log and replay see them.
+"""Renders bound arguments as the JSON that rules, reviewers, the audit log and replay see.
 
-Each value is walked beside what the program gave for it. That tells a default from an argument,
-and is what is shown for an argument that became something with no data form.
+Each converted value is walked together with the data that the program sent for it. That shows
+whether the value is a default or an argument. If the value has no JSON form, the program's data is
+shown in its place.
 """
 
 from __future__ import annotations
@@ -17,26 +18,26 @@ from .. import _values
 from . import _hints
 from ._secrets import MASK, is_secret
 
-# In the place of what the program gave: nothing, or some part that cannot be told from the rest.
+# Markers for `given`: the program sent nothing, or it is not known which part of its data matches.
 _NOT_GIVEN = object()
-_UNPAIRED = object()
+_UNMATCHED = object()
 
 
-class _NotData(Exception):
+class _NoJsonForm(Exception):
     pass
 
 
-def _texts_in(data: Any) -> Iterator[str | bytes]:
+def _strings_in(data: Any) -> Iterator[str | bytes]:
     if isinstance(data, (str, bytes)):
         yield data
     elif isinstance(data, (list, dict)):
         for item in data.values() if isinstance(data, dict) else data:
-            yield from _texts_in(item)
+            yield from _strings_in(item)
 
 
 def _as_given(given: Any) -> Any:
-    if given is _NOT_GIVEN or given is _UNPAIRED:
-        raise _NotData
+    if given is _NOT_GIVEN or given is _UNMATCHED:
+        raise _NoJsonForm
     return _values.to_plain(given)
 
 
@@ -49,7 +50,7 @@ def _decimal(value: decimal.Decimal, given: Any) -> Any:
 
 
 def _attributes(value: Any, given: Any) -> dict[str, Any] | None:
-    """Read as the tool would read them, so that no serialiser or `exclude` comes between."""
+    """Read a record's fields directly, as the tool will, so that no serialiser can hide one."""
     if _hints.is_instance(value, "pydantic.main", "BaseModel") and hasattr(value, "model_extra"):
         names, extra = list(type(value).model_fields), value.model_extra or {}
     elif hasattr(type(value), "__fields_set__"):  # of Pydantic 1, which LangChain still takes
@@ -69,15 +70,15 @@ def _attributes(value: Any, given: Any) -> dict[str, Any] | None:
     return {**fields, **{name: item for name, item in extra.items() if name not in fields}}
 
 
-class _View:
+class _Renderer:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._given = given
 
     @functools.cached_property
-    def _texts(self) -> set[str | bytes]:
-        return set(_texts_in(self._given))
+    def _given_strings(self) -> set[str | bytes]:
+        return set(_strings_in(self._given))
 
-    def show(self, value: Any, given: Any) -> Any:
+    def render(self, value: Any, given: Any) -> Any:
         if value is None or isinstance(value, (str, int, float, bytes, bytearray)):
             return _values.to_plain(value)
         if isinstance(value, decimal.Decimal):
@@ -86,14 +87,14 @@ class _View:
             return self._secret(value.get_secret_value(), given)
         try:
             return self._compound(value, given)
-        except (_NotData, TypeError):
+        except (_NoJsonForm, TypeError):
             return _as_given(given)
 
     def _secret(self, content: Any, given: Any) -> Any:
-        """What the program passed is no secret from it, and must differ from another secret."""
+        """Mask a secret default. Show one that the program sent, so that two calls differ."""
         if given == MASK:
             raise ValueError("this is the mask of a secret, not its value")
-        if isinstance(content, (str, bytes)) and content in self._texts:
+        if isinstance(content, (str, bytes)) and content in self._given_strings:
             return _values.to_plain(content)
         return MASK if given is _NOT_GIVEN else _as_given(given)
 
@@ -103,49 +104,51 @@ class _View:
         if isinstance(value, (list, tuple)):
             return self._items(value, given)
         if isinstance(value, (set, frozenset)):
-            unordered = given if given is _NOT_GIVEN else _UNPAIRED
+            unordered = given if given is _NOT_GIVEN else _UNMATCHED
             return self._items(_values.convert(value), unordered)
         if isinstance(value, MutableMapping) and given is _NOT_GIVEN:
-            raise _NotData  # a default such as os.environ, or a store that is open
+            raise _NoJsonForm  # a default such as os.environ, or a store that is open
         if getattr(value, "__pydantic_root_model__", False):
-            return self.show(value.root, given)
+            return self.render(value.root, given)
         members = _attributes(value, given)
         if members is None:
-            return self.show(_values.convert(value), given)
+            return self.render(_values.convert(value), given)
         return self.members(members, given)
 
     def _items(self, items: Any, given: Any) -> list[Any]:
-        paired = list(given) if isinstance(given, list) else []
-        if paired and hasattr(items, "_fields"):
-            paired += [_NOT_GIVEN] * (len(items) - len(paired))
-        if len(paired) != len(items):
-            paired = [given if given is _NOT_GIVEN else _UNPAIRED] * len(items)
-        return [self.show(item, source) for item, source in zip(items, paired)]
+        matched = list(given) if isinstance(given, list) else []
+        if matched and hasattr(items, "_fields"):
+            matched += [_NOT_GIVEN] * (len(items) - len(matched))
+        if len(matched) != len(items):
+            matched = [given if given is _NOT_GIVEN else _UNMATCHED] * len(items)
+        return [self.render(item, source) for item, source in zip(items, matched)]
 
     def members(self, members: Mapping[Any, Any], given: Any) -> dict[str, Any]:
-        is_paired = isinstance(given, dict)
-        sources = {_values.plain_key(key): item for key, item in given.items()} if is_paired else {}
-        absent = _NOT_GIVEN if is_paired or given is _NOT_GIVEN else _UNPAIRED
-        shown = {}
+        is_matched = isinstance(given, dict)
+        sources = (
+            {_values.plain_key(key): item for key, item in given.items()} if is_matched else {}
+        )
+        absent = _NOT_GIVEN if is_matched or given is _NOT_GIVEN else _UNMATCHED
+        rendered = {}
         for key, item in members.items():
             name = _values.plain_key(key)
             source = sources.pop(name, absent)
             try:
-                shown[name] = self.show(item, source)
-            except (_NotData, RecursionError):
+                rendered[name] = self.render(item, source)
+            except (_NoJsonForm, RecursionError):
                 if source is not _NOT_GIVEN:
                     raise
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
-        if len(shown) < len(members):  # what was left out may have come under another name
-            shown.update({name: _as_given(item) for name, item in sources.items()})
-        return shown
+        if len(rendered) < len(members):  # what was left out may have come under another name
+            rendered.update({name: _as_given(item) for name, item in sources.items()})
+        return rendered
 
 
 def encode(values: Mapping[str, Any], given: Mapping[str, Any]) -> bytes:
-    """Return the JSON of the bound `values`. Raises ValueError for one that cannot be judged."""
-    return json.dumps(_View(given).members(values, given), separators=(",", ":")).encode()
+    """Return the bound `values` as JSON. Raise ValueError for one that the gate cannot check."""
+    return json.dumps(_Renderer(given).members(values, given), separators=(",", ":")).encode()
 
 
 def is_data(default: Any) -> bool:
-    return bool(_View({}).members({"default": default}, {}))
+    return bool(_Renderer({}).members({"default": default}, {}))

@@ -25,8 +25,8 @@ from ._secrets import MASK, is_secret
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-class Bound:
-    """One call's arguments, from when the gate judges them until the tool gets them."""
+class BoundCall:
+    """One call's converted arguments. The gate checks them, and the tool then gets them."""
 
     def __init__(
         self, shown: Mapping[str, Any], given: Mapping[str, Any], run: Callable[[Call | None], Any]
@@ -40,20 +40,20 @@ class Bound:
         return self._encoded
 
     def invoke(self, call: Call | None) -> Any:
-        """Call the function with the very objects that were bound."""
+        """Call the function with the same objects that the gate checked."""
         return self._run(call)
 
 
 class Binder(abc.ABC):
-    """Binds the calls of one tool. A framework's tool brings its own."""
+    """Binds the calls of one tool. Python functions and LangChain tools each have a subclass."""
 
     @abc.abstractmethod
     def definition(self) -> dict[str, Any]:
         """Return what the engine must know of the tool's arguments."""
 
     @abc.abstractmethod
-    def bind(self, arguments: Mapping[str, Any]) -> Bound:
-        """Raises if an argument does not fit."""
+    def bind(self, arguments: Mapping[str, Any]) -> BoundCall:
+        """Apply defaults, conversions and validators. Raise if an argument is invalid."""
 
     @abc.abstractmethod
     def return_hint(self) -> Any: ...
@@ -78,8 +78,8 @@ def function_hints(function: Any) -> dict[str, Any]:
     if isinstance(function, functools.partial):
         return function_hints(function.func)
     if isinstance(function, type):
-        own = dataclasses.is_dataclass(function)
-        hints = hints_of(function if own else function.__init__)  # type: ignore[misc]
+        is_dataclass = dataclasses.is_dataclass(function)
+        hints = hints_of(function if is_dataclass else function.__init__)  # type: ignore[misc]
         return {**hints, "return": Any}
     wrapped = getattr(function, "__wrapped__", None)
     if isinstance(wrapped, functools.partial):
@@ -87,23 +87,23 @@ def function_hints(function: Any) -> dict[str, Any]:
     return hints_of(function if inspect.isroutine(function) or wrapped else function.__call__)
 
 
-def _fixed_names(function: Any) -> set[str]:
-    """What the caller bound with functools.partial, which is not the program's to change."""
+def _partial_keywords(function: Any) -> set[str]:
+    """Return the keywords that functools.partial has set. The program may not change them."""
     function = inspect.unwrap(function, stop=lambda each: isinstance(each, functools.partial))
     if not isinstance(function, functools.partial):
         return set()
-    return {*function.keywords, *_fixed_names(function.func)}
+    return {*function.keywords, *_partial_keywords(function.func)}
 
 
 def _is_call(hint: Any) -> bool:
-    origin, arguments, _, _ = _hints.take_apart(hint)
+    origin, arguments, _, _ = _hints.parse_hint(hint)
     if origin in _hints.UNIONS:
         return all(each is type(None) or _is_call(each) for each in arguments)
     return origin is Call
 
 
 def _is_plain_default(value: Any) -> bool:
-    """Whether the engine can hold the value, and give it back unchanged."""
+    """Whether the value survives a round trip through the engine unchanged."""
     if type(value) is str:
         return value == value.encode(errors="replace").decode()
     if type(value) in (int, float):
@@ -112,7 +112,7 @@ def _is_plain_default(value: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _about_parameter(name: str) -> Iterator[None]:
+def _errors_name_parameter(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -127,14 +127,14 @@ class _Argument:
         if self.kind is Parameter.VAR_POSITIONAL:
             field = _hints.Field(list[hint], required=False, make_default=lambda earlier: [])
         else:
-            field = _hints.field_with(hint, parameter.default)
+            field = _hints.make_field(hint, parameter.default)
         self.hint, self._make_default = field.hint, field.make_default
         self.default = Parameter.empty if field.make_default else parameter.default
         self.required = field.required and self.kind not in _VARIADIC
         self._convert = build(self.hint)
-        infos = list(filter(_hints.is_field_info, _hints.take_apart(self.hint).metadata))
+        infos = list(filter(_hints.is_field_info, _hints.parse_hint(self.hint).metadata))
         self._checks_default = any(each.validate_default for each in infos)
-        self._declared_null = any(each.default is None for each in infos)
+        self._field_default_is_none = any(each.default is None for each in infos)
         self.is_plain = is_plain(self.hint) and self._has_plain_default()
 
     def _has_plain_default(self) -> bool:
@@ -147,89 +147,89 @@ class _Argument:
 
     @property
     def is_nullable(self) -> bool:
-        return self.default is None or self._declared_null
+        return self.default is None or self._field_default_is_none
 
     def convert(self, value: Any, name: str | None = None) -> Any:
         if value is None and self.is_nullable:
             return None
         return convert_named(name or self.name, self._convert, value)
 
-    def take(self, value: Any) -> Any:
-        """A default that the engine filled in is the function's own object again."""
+    def bind(self, value: Any) -> Any:
+        """Convert a value. If it is the default that the engine filled in, use the original."""
         if self.is_plain and type(value) is type(self.default) and value == self.default:
             return self.default
         return self.convert(value)
 
-    def default_after(self, earlier: dict[str, Any]) -> Any:
+    def default_value(self, earlier: dict[str, Any]) -> Any:
         make = self._make_default
         value = convert_named(self.name, make, dict(earlier)) if make else self.default
         return self.convert(value) if self._checks_default and is_plain(type(value)) else value
 
-    def check_default(self, stated: Any) -> None:
-        """Refuse a schema that tells the model and the reviewer of another default."""
-        own = self.default_after({})
+    def check_default(self, from_schema: Any) -> None:
+        """Refuse an input_schema whose default differs from the function's."""
+        actual = self.default_value({})
         with contextlib.suppress(ValueError):
-            if stated == own or self.convert(stated) == own:
+            if from_schema == actual or self.convert(from_schema) == actual:
                 return
-        raise ConfigError(f"its default is not the {stated!r:.80} that input_schema states")
+        raise ConfigError(f"its default is not the {from_schema!r:.80} that input_schema states")
 
 
-class Signature(Binder):
+class SignatureBinder(Binder):
     """Binds calls by a function's parameters, hints and defaults."""
 
     def __init__(self, function: Callable[..., Any], schema: Mapping[str, Any] | None) -> None:
         validated = _validate_call.find(function)
         self._function = (validated and validated.unchecked) or function
         self._schema, self._hints = schema, function_hints(function)
-        fixed = _fixed_names(function)
+        fixed = _partial_keywords(function)
         self._parameters = [each for each in parameters_of(function) if each.name not in fixed]
         named = [each.name for each in self._parameters if each.kind not in _VARIADIC]
         self._call_names = [name for name in named if _is_call(self._hints.get(name, Any))]
         self._hidden = {*fixed, *self._call_names}
         # A decorator may add arguments or take them, and then only the schema knows.
-        self._is_exact = schema is None or not hasattr(function, "__wrapped__")
+        self._is_signature_exact = schema is None or not hasattr(function, "__wrapped__")
         self._arguments: dict[str, _Argument] = {}
-        self._others: _Argument | None = None
+        self._var_keyword: _Argument | None = None
         self._read_parameters(validated.converter if validated else converter)
-        self._stated = self._read_stated_defaults()
-        self._binds = not self._is_plain()
+        self._schema_defaults = self._read_schema_defaults()
+        self._needs_bind_step = not self._is_plain()
 
     def _read_parameters(self, build: Callable[[Any], Any]) -> None:
         for parameter in self._parameters:
             if parameter.name not in self._call_names:
-                with _about_parameter(parameter.name):
+                with _errors_name_parameter(parameter.name):
                     argument = _Argument(parameter, self._hints.get(parameter.name, Any), build)
                 if parameter.kind is Parameter.VAR_KEYWORD:
-                    self._others = argument
+                    self._var_keyword = argument
                 else:
                     self._arguments[parameter.name] = argument
 
-    def _read_stated_defaults(self) -> dict[str, Any]:
+    def _read_schema_defaults(self) -> dict[str, Any]:
         """Return the defaults that only the schema has."""
-        stated = {}
+        from_schema = {}
         for name, default in schema_defaults(self._schema).items():
             argument = self._arguments.get(name)
             if argument and not argument.required:
-                with _about_parameter(name):
+                with _errors_name_parameter(name):
                     argument.check_default(default)
             elif name not in self._hidden and (argument or default is not None):
-                stated[name] = default
-        return stated
+                from_schema[name] = default
+        return from_schema
 
     def _is_plain(self) -> bool:
         settable = [each for name, each in self._arguments.items() if may_set(self._schema, name)]
-        plain = all(each.is_plain for each in [*settable, self._others] if each)
-        return plain and all(map(_is_plain_default, self._stated.values()))
+        plain = all(each.is_plain for each in [*settable, self._var_keyword] if each)
+        return plain and all(map(_is_plain_default, self._schema_defaults.values()))
 
     def _derive_schema(self) -> Schema:
-        writer, properties = SchemaWriter(), {}
+        writer, properties, extra = SchemaWriter(), {}, self._var_keyword
         for name, argument in self._arguments.items():
             properties[name] = _or_null(writer.write(argument.hint), argument.is_nullable)
         schema = {
             "type": "object",
             "properties": properties,
             "required": [name for name, each in self._arguments.items() if each.required],
-            "additionalProperties": writer.write(self._others.hint) if self._others else False,
+            "additionalProperties": writer.write(extra.hint) if extra else False,
         }
         return writer.finish(schema)
 
@@ -239,30 +239,30 @@ class Signature(Binder):
             for name, each in self._arguments.items()
             if not each.required and may_set(self._schema, name)
         }
-        traits = {
-            "binds": self._binds,
-            "defaults": {} if self._binds else {**defaults, **self._stated},
+        fields = {
+            "binds": self._needs_bind_step,
+            "defaults": {} if self._needs_bind_step else {**defaults, **self._schema_defaults},
             "takes_call": bool(self._call_names),
         }
         schema = self._derive_schema() if self._schema is None else self._schema
-        return {"input_schema": schema, **{name: each for name, each in traits.items() if each}}
+        return {"input_schema": schema, **{name: each for name, each in fields.items() if each}}
 
     def return_hint(self) -> Any:
         return self._hints.get("return", Any)
 
-    def bind(self, arguments: Mapping[str, Any]) -> Bound:
+    def bind(self, arguments: Mapping[str, Any]) -> BoundCall:
         for name in sorted(arguments.keys() & self._hidden):
             raise ValueError(f"{name}: it cannot be set")
-        given = {**copy.deepcopy(self._stated), **arguments}
+        given = {**copy.deepcopy(self._schema_defaults), **arguments}
         values: dict[str, Any] = {}
         for argument in self._arguments.values():
             self._bind_named(argument, given, values)
         for name in given:
             if name not in self._arguments:
-                values[name] = self._bind_other(name, given[name])
+                values[name] = self._bind_extra(name, given[name])
         shown = {k: v for k, v in values.items() if k in given or may_set(self._schema, k)}
-        bound = Bound(shown, given, functools.partial(self._run, values))
-        if self._binds:
+        bound = BoundCall(shown, given, functools.partial(self._run, values))
+        if self._needs_bind_step:
             bound.encode()
         return bound
 
@@ -272,37 +272,37 @@ class Signature(Binder):
         name = argument.name
         if given.get(name) == MASK and not argument.required:
             # A repair may send a secret default back as it was shown.
-            default = argument.default_after(values)
+            default = argument.default_value(values)
             if is_secret(default):
                 values[name] = default
                 del given[name]
                 return
         if name in given:
-            values[name] = argument.take(given[name])
+            values[name] = argument.bind(given[name])
         elif not argument.required:
-            values[name] = argument.default_after(values)
-        elif self._is_exact or self._is_by_position(argument.kind):
+            values[name] = argument.default_value(values)
+        elif self._is_signature_exact or self._is_positional(argument.kind):
             raise ValueError(f"{name}: it is missing")
 
-    def _bind_other(self, name: str, value: Any) -> Any:
-        if self._others:
-            return self._others.convert(value, name)
-        if self._is_exact:
+    def _bind_extra(self, name: str, value: Any) -> Any:
+        if self._var_keyword:
+            return self._var_keyword.convert(value, name)
+        if self._is_signature_exact:
             raise ValueError(f"{name}: there is no such parameter")
         return value
 
     @functools.cached_property
-    def _has_star(self) -> bool:
+    def _has_var_positional(self) -> bool:
         return any(each.kind is Parameter.VAR_POSITIONAL for each in self._parameters)
 
-    def _is_by_position(self, kind: Any) -> bool:
+    def _is_positional(self, kind: Any) -> bool:
         return kind is Parameter.POSITIONAL_ONLY or (
-            self._has_star and kind < Parameter.KEYWORD_ONLY
+            self._has_var_positional and kind < Parameter.KEYWORD_ONLY
         )
 
     @functools.cached_property
     def _placeholders(self) -> dict[str, Any]:
-        """Defaults that are not passed, since a decorator may put a session or the like there."""
+        """The defaults that are left out of a call, since a decorator may supply them."""
         defaults = {name: each.default for name, each in self._arguments.items()}
         return {k: v for k, v in defaults.items() if v is None or not _argument_view.is_data(v)}
 
@@ -312,7 +312,7 @@ class Signature(Binder):
         for each in self._parameters:
             if each.kind is Parameter.VAR_POSITIONAL:
                 by_position += by_name.pop(each.name)
-            elif self._is_by_position(each.kind):
+            elif self._is_positional(each.kind):
                 by_position.append(by_name.pop(each.name))
         for name, placeholder in self._placeholders.items():
             if name in by_name and by_name[name] is placeholder:
@@ -322,8 +322,8 @@ class Signature(Binder):
 
 def _or_null(schema: Schema, is_nullable: bool) -> Schema:
     null = {"type": "null"}
-    about = {key: schema.pop(key) for key in ["description"] if key in schema}
+    description = {key: schema.pop(key) for key in ["description"] if key in schema}
     members = schema["anyOf"] if list(schema) == ["anyOf"] else [schema]
     if is_nullable and schema and null not in members:
         schema = {"anyOf": [*members, null]}
-    return {**schema, **about}
+    return {**schema, **description}

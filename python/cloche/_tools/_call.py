@@ -7,10 +7,10 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Call:
-    """Given to a tool's parameter that is hinted with it. The program cannot see or set it.
+    """Passed to a tool's parameter that has this type hint. The program cannot see or set it.
 
-    `key` is the same for the same effect in every attempt of a run, and differs between effects
-    and between runs, so it can be passed on to a service as an idempotency key.
+    `key` is the same for the same effect in every attempt of a run, and differs between effects and
+    between runs, so it can be passed on to a service as an idempotency key.
     """
 
     key: str

@@ -15,8 +15,8 @@ from typing import Any
 
 from .._errors import ConfigError
 from . import _hints, _pydantic
-from ._hints import Parts, is_instance, take_apart
-from ._resolve import Unknown
+from ._hints import ParsedHint, is_instance, parse_hint
+from ._resolve import Unresolved
 
 Convert = Callable[[Any], Any]
 
@@ -38,7 +38,7 @@ _NUMBER_KEYWORDS = {
 }
 _SIZE_KEYWORDS = {"string": "Length", "array": "Items", "object": "Properties"}
 _TAKES_RAW_INPUT = ("BeforeValidator", "WrapValidator", "PlainValidator", "Json")
-_FOR_OUTPUT = ("PlainSerializer", "WrapSerializer", "SerializeAsAny")
+_SERIALISERS = ("PlainSerializer", "WrapSerializer", "SerializeAsAny")
 # The text of a hint that could not be resolved, if it is a call or one of Pydantic's names.
 _LOOKS_CONSTRAINED = re.compile(
     r"Annotated\[|\(|\b((Non)?(Positive|Negative)|Strict|Finite)(Int|Float|Str|Bool|Bytes)\b"
@@ -47,11 +47,11 @@ _LOOKS_CONSTRAINED = re.compile(
 )
 
 
-def _is_a(item: Any, *names: str) -> bool:
+def _is_annotated_type(item: Any, *names: str) -> bool:
     return is_instance(item, "annotated_types", *names)
 
 
-def _is_pydantics(item: Any) -> bool:
+def _is_pydantic_metadata(item: Any) -> bool:
     marked = is_instance(item, "pydantic._internal._fields", "PydanticMetadata")
     return marked or hasattr(item, "__get_pydantic_core_schema__") or _hints.is_field_info(item)
 
@@ -69,31 +69,35 @@ def _flatten(metadata: Any) -> Iterator[Any]:
 
 
 def _is_constraint(item: Any) -> bool:
-    if type(item).__name__ in _FOR_OUTPUT or _is_a(item, "Unit"):
+    if type(item).__name__ in _SERIALISERS or _is_annotated_type(item, "Unit"):
         return False
-    foreign = isinstance(item, Unknown) or is_instance(item, "msgspec", "Meta")
-    return foreign or _is_pydantics(item) or _is_a(item, "BaseMetadata", "Not")
+    is_unsupported = isinstance(item, Unresolved) or is_instance(item, "msgspec", "Meta")
+    return (
+        is_unsupported
+        or _is_pydantic_metadata(item)
+        or _is_annotated_type(item, "BaseMetadata", "Not")
+    )
 
 
-def constraints_of(parts: Parts) -> list[Any]:
+def constraints_of(parts: ParsedHint) -> list[Any]:
     """Return the metadata that checks or changes a value, and not what only describes it."""
     return [item for item in _flatten(parts.metadata) if _is_constraint(item)]
 
 
-def has_validator(parts: Parts) -> bool:
+def has_validator(parts: ParsedHint) -> bool:
     """Whether the metadata runs code that may change a value."""
     return any(hasattr(item, "__get_pydantic_core_schema__") for item in constraints_of(parts))
 
 
 def is_constrained(hint: Any) -> bool:
     return any(
-        constraints_of(parts) or _hints.is_pydantic_type(parts.origin) or _hides_checks(parts)
+        constraints_of(parts) or _hints.is_pydantic_type(parts.origin) or _has_hidden_checks(parts)
         for parts in _hints.walk(hint)
     )
 
 
-def _hides_checks(parts: Parts) -> bool:
-    if isinstance(parts.origin, Unknown):
+def _has_hidden_checks(parts: ParsedHint) -> bool:
+    if isinstance(parts.origin, Unresolved):
         return bool(_LOOKS_CONSTRAINED.search(parts.origin.__name__))
     return hasattr(parts.origin, "__get_validators__") and not _hints.is_pydantic_type(parts.origin)
 
@@ -105,7 +109,7 @@ def _unresolved(name: str) -> ConfigError:
     )
 
 
-def _check_fits(item: Any, origin: Any) -> None:
+def _check_bound_applies(item: Any, origin: Any) -> None:
     """Refuse a bound that no value of the type could be compared with."""
     if origin not in (*_hints.PLAIN, bytes, decimal.Decimal, list, dict, set, tuple):
         return
@@ -116,24 +120,26 @@ def _check_fits(item: Any, origin: Any) -> None:
         raise ConfigError(f"{item!r} cannot be applied to {origin.__name__}")
 
 
-def _check_item(item: Any, parts: Parts) -> None:
+def _check_item(item: Any, parts: ParsedHint) -> None:
     inner = [getattr(item, each, None) for each in ("func", "pattern", "tz", "max_digits")]
     inner += [getattr(item, attribute, None) for attribute, _, _ in _BOUNDS.values()]
-    for each in [item] if isinstance(item, Unknown) else [parts.origin, *inner]:
-        if isinstance(each, Unknown):
+    for each in [item] if isinstance(item, Unresolved) else [parts.origin, *inner]:
+        if isinstance(each, Unresolved):
             raise _unresolved(each.__name__)
     is_from_v1 = _hints.is_field_info(item) and not hasattr(item, "metadata")
-    known = _is_pydantics(item) or _is_a(item, *_BOUNDS, "Predicate", "Not", "Timezone")
+    known = _is_pydantic_metadata(item) or _is_annotated_type(
+        item, *_BOUNDS, "Predicate", "Not", "Timezone"
+    )
     if is_from_v1 or not known:
         raise ConfigError(f"the constraint {item!r:.80} cannot be enforced")
     if type(item).__name__ in _BOUNDS and not has_validator(parts):
-        _check_fits(item, parts.origin)
+        _check_bound_applies(item, parts.origin)
 
 
-def check_enforceable(parts: Parts) -> None:
+def check_enforceable(parts: ParsedHint) -> None:
     """Raise ConfigError for a constraint that would otherwise be skipped."""
-    if _hides_checks(parts):
-        if isinstance(parts.origin, Unknown):
+    if _has_hidden_checks(parts):
+        if isinstance(parts.origin, Unresolved):
             raise _unresolved(parts.origin.__name__)
         raise ConfigError(f"{parts.origin.__name__} is of Pydantic 1, and only 2 is supported")
     for item in constraints_of(parts):
@@ -146,23 +152,28 @@ def _in_zone(value: Any, zone: Any) -> bool:
     return bool(value.tzinfo == zone or str(value.tzinfo) == zone)
 
 
-def _exact(value: Any, other: Any) -> Any:
-    """A Decimal is compared with a float as the float is written."""
+def _comparable(value: Any, other: Any) -> Any:
+    """Compare a float with a Decimal by its printed digits, and not by its binary value."""
     mixed = isinstance(value, float) and isinstance(other, decimal.Decimal)
     return decimal.Decimal(str(value)) if mixed else value
 
 
 def _check(item: Any, value: Any) -> Any:
     """Apply a constraint of annotated-types."""
-    if _is_a(item, "Timezone"):
+    if _is_annotated_type(item, "Timezone"):
         holds, wanted = value is None or _in_zone(value, item.tz), f"as {item!r} says"
-    elif _is_a(item, "Predicate", "Not"):
-        holds = bool(item.func(value)) == _is_a(item, "Predicate")
+    elif _is_annotated_type(item, "Predicate", "Not"):
+        holds = bool(item.func(value)) == _is_annotated_type(item, "Predicate")
         wanted = f"as {type(item).__name__}({getattr(item.func, '__name__', '...')}) says"
     else:
-        attribute, test, words = next(row for name, row in _BOUNDS.items() if _is_a(item, name))
+        attribute, test, words = next(
+            row for name, row in _BOUNDS.items() if _is_annotated_type(item, name)
+        )
         bound = getattr(item, attribute)
-        holds, wanted = test(_exact(value, bound), _exact(bound, value)), f"{words} {bound}"
+        holds, wanted = (
+            test(_comparable(value, bound), _comparable(bound, value)),
+            f"{words} {bound}",
+        )
     if not holds:
         raise ValueError(f"it must be {wanted}")
     return value
@@ -178,21 +189,21 @@ def _without_pydantic(constraints: list[Any], convert: Convert) -> Convert:
     return checked
 
 
-def _outline(hint: Any) -> Any:
-    """The type without what is inside it, so that Pydantic checks no part a second time."""
-    origin, arguments, _, _ = take_apart(hint)
+def _outer_type(hint: Any) -> Any:
+    """Return the type without its arguments, so that Pydantic checks no item a second time."""
+    origin, arguments, _, _ = parse_hint(hint)
     if origin in _hints.UNIONS:
-        return typing.Union[tuple(map(_outline, arguments))]
+        return typing.Union[tuple(map(_outer_type, arguments))]
     builtin = origin in (*_hints.PLAIN, bytes, list, dict, set, frozenset, tuple)
     modules = ("datetime", "decimal", "pathlib", "uuid", "pydantic_core")
     standard = isinstance(origin, type) and origin.__module__.split(".")[0] in modules
     return origin if builtin or standard else Any
 
 
-def _is_all_pydantics(hint: Any) -> bool:
-    origin, arguments, _, _ = take_apart(hint)
+def _has_only_pydantic_types(hint: Any) -> bool:
+    origin, arguments, _, _ = parse_hint(hint)
     if origin in _hints.UNIONS:
-        return all(each is type(None) or _is_all_pydantics(each) for each in arguments)
+        return all(each is type(None) or _has_only_pydantic_types(each) for each in arguments)
     return _hints.is_pydantic_type(origin)
 
 
@@ -211,24 +222,24 @@ def _with_pydantic(bare: Any, constraints: list[Any], convert: Convert) -> Conve
 
     steps = [  # Pydantic skips a Timezone
         pydantic.AfterValidator(functools.partial(_check, item))
-        if _is_a(item, "Timezone")
+        if _is_annotated_type(item, "Timezone")
         else item
         for item in constraints
     ]
-    if not _is_all_pydantics(bare):
+    if not _has_only_pydantic_types(bare):
         # After the validators that want the input as it came, and before the constraints.
         raw = (at for at, item in enumerate(steps) if type(item).__name__ in _TAKES_RAW_INPUT)
         steps.insert(next(raw, len(steps)), pydantic.BeforeValidator(_as_value_errors(convert)))
-        bare = _outline(bare)
+        bare = _outer_type(bare)
     return _pydantic.validator(_hints.annotated(bare, *steps))
 
 
-def enforcing(parts: Parts, convert: Convert) -> Convert:
-    """Add a hint's constraints to `convert`, which gives its bare type."""
+def with_constraints(parts: ParsedHint, convert: Convert) -> Convert:
+    """Wrap `convert`, which produces the bare type, so that it checks the hint's constraints."""
     constraints = constraints_of(parts)
     if not constraints:
         return convert
-    if "pydantic" in sys.modules or any(map(_is_pydantics, constraints)):
+    if "pydantic" in sys.modules or any(map(_is_pydantic_metadata, constraints)):
         return _with_pydantic(parts.bare, constraints, convert)
     return _without_pydantic(constraints, convert)
 
@@ -251,14 +262,14 @@ def _keywords(item: Any, schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield end + _SIZE_KEYWORDS[kind], getattr(item, f"{end}_length", None)
 
 
-def describe(parts: Parts, schema: dict[str, Any]) -> dict[str, Any]:
-    """Add to a schema the bounds that hold for the value as the program spells it."""
+def add_to_schema(parts: ParsedHint, schema: dict[str, Any]) -> dict[str, Any]:
+    """Add to a schema the bounds that apply to the value as the program sends it."""
     constraints = constraints_of(parts)
     names = [type(item).__name__ for item in constraints]
     if {"PlainValidator", "Json"} & set(names):
         return {}
     if "anyOf" in schema:
-        return {**schema, "anyOf": [describe(parts, member) for member in schema["anyOf"]]}
+        return {**schema, "anyOf": [add_to_schema(parts, member) for member in schema["anyOf"]]}
     for item in () if set(names) & set(_TAKES_RAW_INPUT) else constraints:
         if hasattr(item, "__get_pydantic_core_schema__"):
             break

@@ -1,4 +1,4 @@
-"""Plain data into the type that a hint names, checked against the hint's constraints."""
+"""Converts JSON data to the type that a hint names, and checks the hint's constraints."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .._errors import ConfigError
 from . import _constraints, _hints, _pydantic
 from ._call import Call
 from ._constraints import Convert
-from ._hints import Field, Parts, take_apart
+from ._hints import Field, ParsedHint, parse_hint
 
 
 def _expect(value: Any, *kinds: type) -> Any:
@@ -75,13 +75,13 @@ def is_plain(hint: Any) -> bool:
     return all(map(_is_plain_part, _hints.walk(hint)))
 
 
-def _is_plain_part(parts: Parts) -> bool:
+def _is_plain_part(parts: ParsedHint) -> bool:
     if _constraints.constraints_of(parts):
         return False
     if parts.origin is typing.Literal:
         return all(type(choice) in _hints.PLAIN for choice in parts.arguments)
     if parts.origin in _hints.MAPS:
-        return not parts.arguments or take_apart(parts.arguments[0]).origin in (str, Any)
+        return not parts.arguments or parse_hint(parts.arguments[0]).origin in (str, Any)
     sequences = (list, typing.get_origin(typing.Sequence))
     return parts.origin in (Any, object, *sequences, *_hints.UNIONS, *_hints.PLAIN)
 
@@ -94,7 +94,7 @@ def _to_choice(choices: tuple[Any, ...], value: Any) -> Any:
 
 
 def _to_key(convert: Convert, key: str) -> Any:
-    """A key that was not a string has crossed as its JSON."""
+    """A key that was not a string arrives as its JSON text."""
     try:
         return convert(key)
     except (TypeError, ValueError):
@@ -103,8 +103,8 @@ def _to_key(convert: Convert, key: str) -> Any:
         raise
 
 
-def _to_tuple(converters: list[Convert], least: int, value: Any) -> tuple[Any, ...]:
-    if not least <= len(_expect(value, list)) <= len(converters):
+def _to_tuple(converters: list[Convert], value: Any) -> tuple[Any, ...]:
+    if len(_expect(value, list)) != len(converters):
         raise ValueError(f"it has {len(value)} items, and not {len(converters)}")
     return tuple(convert(item) for convert, item in zip(converters, value))
 
@@ -115,7 +115,7 @@ def _to_record(
     members = {
         name: convert_named(name, converters.get(name, _unchanged), item)
         for name, item in _expect(value, dict).items()
-        # An edit or a repair may send back the fields that the record works out for itself.
+        # An edit or a repair may send back the fields that the record computes.
         if name not in fields or fields[name].settable
     }
     for name, field in fields.items():
@@ -126,28 +126,28 @@ def _to_record(
     return record(**members)
 
 
-class _Builder:
-    """Builds the converter for a hint once, so that a hint that cannot work is refused early."""
+class _ConverterBuilder:
+    """Builds a hint's converter in advance, so that an unusable hint is refused before any run."""
 
     def __init__(self) -> None:
-        self._built: list[tuple[Any, list[Convert]]] = []
+        self._in_progress: list[tuple[Any, list[Convert]]] = []
 
     def build(self, hint: Any) -> Convert:
-        parts = take_apart(hint)
+        parts = parse_hint(hint)
         _constraints.check_enforceable(parts)
-        return _constraints.enforcing(parts, self._once(parts))
+        return _constraints.with_constraints(parts, self._recursive(parts))
 
-    def _once(self, parts: Parts) -> Convert:
-        """A hint may contain itself."""
-        for hint, slot in self._built:
+    def _recursive(self, parts: ParsedHint) -> Convert:
+        """Build the bare type's converter. A hint that contains itself refers back to it."""
+        for hint, slot in self._in_progress:
             if hint == parts.bare:
                 return lambda value: slot[0](value)  # noqa: PLW0108 (the slot is still empty)
-        self._built.append((parts.bare, slot := []))
+        self._in_progress.append((parts.bare, slot := []))
         slot.append(self._bare(parts))
-        self._built.pop()
+        self._in_progress.pop()
         return slot[0]
 
-    def _bare(self, parts: Parts) -> Convert:
+    def _bare(self, parts: ParsedHint) -> Convert:
         origin = parts.origin
         if origin is Call:
             raise ConfigError("cloche.Call must be the whole hint of a named parameter")
@@ -163,15 +163,15 @@ class _Builder:
             return self._collection(parts)
         if _hints.is_record(origin) or _hints.is_named_tuple(origin):
             return self._record(parts)
-        return _other(parts)
+        return _other_type(parts)
 
     def _union(self, members: tuple[Any, ...]) -> Convert:
         """The first member that fits wins, and those that need no conversion go first."""
-        apart = [take_apart(member) for member in members]
-        free = [each.origin for each in apart if not _constraints.constraints_of(each)]
-        exact = [kind for kind in free if kind in _hints.PLAIN or kind in members]
+        parsed = [parse_hint(member) for member in members]
+        unconstrained = [each.origin for each in parsed if not _constraints.constraints_of(each)]
+        exact = [kind for kind in unconstrained if kind in _hints.PLAIN or kind in members]
         tried = [member for member in members if member is not type(None)]
-        tried.sort(key=lambda member: take_apart(member).origin not in _hints.PLAIN)
+        tried.sort(key=lambda member: parse_hint(member).origin not in _hints.PLAIN)
         *others, last = map(self.build, tried)
 
         def to_member(value: Any) -> Any:
@@ -184,17 +184,17 @@ class _Builder:
 
         return to_member
 
-    def _collection(self, parts: Parts) -> Convert:
+    def _collection(self, parts: ParsedHint) -> Convert:
         origin, inner = parts.origin, [self.build(each) for each in parts.arguments]
         if origin in _hints.MAPS:
             key, item = inner or (_unchanged, _unchanged)
             return lambda value: {_to_key(key, k): item(v) for k, v in _expect(value, dict).items()}
         if _hints.is_fixed_tuple(parts):
-            return functools.partial(_to_tuple, inner, len(inner))
+            return functools.partial(_to_tuple, inner)
         kind = origin if origin in (tuple, frozenset) else set if origin in _hints.SETS else list
         return lambda value: kind(map(inner[0] if inner else _unchanged, _expect(value, list)))
 
-    def _record(self, parts: Parts) -> Convert:
+    def _record(self, parts: ParsedHint) -> Convert:
         fields = _hints.fields_of(parts)
         converters = {name: self.build(each.hint) for name, each in fields.items() if each.settable}
         by_name = functools.partial(_to_record, parts.origin, fields, converters)
@@ -209,7 +209,7 @@ class _Builder:
         return by_position
 
 
-def _other(parts: Parts) -> Convert:
+def _other_type(parts: ParsedHint) -> Convert:
     if any(map(_constraints.is_constrained, parts.arguments)):
         raise ConfigError(f"the constraints inside {parts.bare!r:.80} cannot be enforced")
     if _hints.is_array(parts.origin):
@@ -219,4 +219,4 @@ def _other(parts: Parts) -> Convert:
 
 def converter(hint: Any) -> Convert:
     """Return a function that converts data or raises. Raises if the hint cannot be enforced."""
-    return _Builder().build(hint)
+    return _ConverterBuilder().build(hint)

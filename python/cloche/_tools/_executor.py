@@ -1,4 +1,4 @@
-"""Runs the caller's functions for the engine: in parallel, and in the caller's context."""
+"""Runs tools and callbacks on worker threads, in parallel, with the caller's context variables."""
 
 from __future__ import annotations
 
@@ -14,24 +14,25 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _values
+from ._binding import BoundCall
 from ._call import Call
 from ._failures import outcome_of
-from ._tool import Bound, Outcome, RawTool, Tool
+from ._tool import Outcome, RawTool, Tool
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
-HandOver = Callable[[Callable[[], None]], None]
+RunInline = Callable[[Callable[[], None]], None]
 
-_LINGER_S = 0.05
-_SECRET_LENGTH_LEAST = 8
+_IDLE_TIMEOUT_S = 0.05
+_SECRET_LENGTH_MIN = 8
 # The parameters of a statement in SQLAlchemy's errors, and the input in Pydantic's.
 _QUOTED_DATA = re.compile(r"\n\[parameters: .*|, input_value=.*(?=, input_type=)")
 
 
-class _SpareLoop:
-    """An event loop for the async functions of callers that have none to lend."""
+class _BackgroundLoop:
+    """The event loop that runs async tools when the caller is synchronous."""
 
     def __init__(self) -> None:
         self._reset()
@@ -52,13 +53,14 @@ class _SpareLoop:
             return self._loop
 
 
-_spare_loop = _SpareLoop().get
+_background_loop = _BackgroundLoop().get
 
 
-class _Threads:
-    """Starting a thread costs more than the rest of a call, so one waits briefly for the next.
+class _WorkerThreads:
+    """Reuses a thread for the next call, since starting one costs more than the rest of a call.
 
-    It serves one context, and so one run: what a tool leaves in a thread-local reaches no other.
+    A thread serves only one context, and so one run. What a tool stores in a thread-local can
+    therefore never be seen by another run.
     """
 
     def __init__(self) -> None:
@@ -66,47 +68,47 @@ class _Threads:
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        # By the id of a context, which the thread keeps alive. Whoever pops an inbox owns it.
+        # By the id of a context, which the thread keeps alive. Whoever pops a queue owns it.
         self._idle: dict[int, queue.SimpleQueue[Callable[[], None]]] = {}
         self._lock = threading.Lock()
 
     def run(self, context: contextvars.Context, work: Callable[[], None]) -> None:
         with self._lock:
-            inbox = self._idle.pop(id(context), None)
-        if not inbox:
-            inbox = queue.SimpleQueue()
+            tasks = self._idle.pop(id(context), None)
+        if not tasks:
+            tasks = queue.SimpleQueue()
             threading.Thread(
-                target=self._serve, args=[context, inbox], name="cloche-call", daemon=True
+                target=self._serve, args=[context, tasks], name="cloche-call", daemon=True
             ).start()
-        inbox.put(work)
+        tasks.put(work)
 
-    def _serve(self, context: contextvars.Context, inbox: queue.SimpleQueue[Any]) -> None:
+    def _serve(self, context: contextvars.Context, tasks: queue.SimpleQueue[Any]) -> None:
         key = id(context)
         while True:
             try:
-                work = inbox.get(timeout=_LINGER_S)
+                work = tasks.get(timeout=_IDLE_TIMEOUT_S)
             except queue.Empty:
                 with self._lock:
-                    if self._idle.get(key) is inbox:
+                    if self._idle.get(key) is tasks:
                         del self._idle[key]
                         return
                 continue
             context.copy().run(work)
             del work
             with self._lock:
-                if self._idle.setdefault(key, inbox) is not inbox:
+                if self._idle.setdefault(key, tasks) is not tasks:
                     return
 
 
-_in_a_thread = _Threads().run
+run_in_thread = _WorkerThreads().run
 
 
 def _message(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def describe(error: BaseException) -> str:
-    """Return the type and the message, which tell nothing of the host's code."""
+def describe_error(error: BaseException) -> str:
+    """Return the type and the message, without a traceback that would show the host's code."""
     try:
         return f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
@@ -114,12 +116,12 @@ def describe(error: BaseException) -> str:
 
 
 def _describe_failure(tool: Tool, error: BaseException) -> str:
-    """Leave out the data that libraries quote, and what the caller bound to the tool."""
-    text = _QUOTED_DATA.sub("", describe(error))
+    """Describe a tool's error, without data that a library quoted or that a partial supplied."""
+    text = _QUOTED_DATA.sub("", describe_error(error))
     function = tool.function
     while isinstance(function, functools.partial):
         for value in (*function.args, *function.keywords.values()):
-            if isinstance(value, str) and len(value.strip()) >= _SECRET_LENGTH_LEAST:
+            if isinstance(value, str) and len(value.strip()) >= _SECRET_LENGTH_MIN:
                 text = text.replace(value.strip(), "[redacted]")
         function = function.func
     return text
@@ -129,14 +131,14 @@ async def _await(awaitable: Awaitable[Any]) -> Any:
     try:
         return await awaitable
     except SystemExit as error:  # which would stop the loop
-        raise RuntimeError(describe(error)) from None
+        raise RuntimeError(describe_error(error)) from None
 
 
 async def _collect(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-def _fulfil(future: Future[T], function: Callable[[], T]) -> None:
+def _run_into_future(future: Future[T], function: Callable[[], T]) -> None:
     if not future.set_running_or_notify_cancel():
         return
     try:
@@ -144,24 +146,23 @@ def _fulfil(future: Future[T], function: Callable[[], T]) -> None:
     except Exception as error:
         future.set_exception(error)
     except BaseException as error:  # such as KeyboardInterrupt, which is the caller's to see
-        future.set_exception(ConnectionAbortedError(f"it was interrupted by {describe(error)}"))
+        future.set_exception(
+            ConnectionAbortedError(f"it was interrupted by {describe_error(error)}")
+        )
         raise
 
 
 class Invocation:
-    """One call. It has a thread of its own, which waits on the event loop for an async function.
+    """One call, on a worker thread. For an async function, that thread waits for the event loop.
 
-    For an inline tool, `hand_over` passes work to the thread that waits for the run.
+    For an inline tool, `run_inline` passes the work to the thread that is waiting for the run.
     """
 
-    def __init__(self, loop: AbstractEventLoop | None, hand_over: HandOver | None = None) -> None:
+    def __init__(self, loop: AbstractEventLoop | None, run_inline: RunInline | None = None) -> None:
         self._loop = loop
-        self._hand_over = hand_over
+        self._run_inline = run_inline
         self._future: Future[Any] | None = None
         self._abandoned = False
-
-    def start(self, context: contextvars.Context, work: Callable[[], None]) -> None:
-        _in_a_thread(context, work)
 
     def abandon(self) -> None:
         """Cancel an async function. A plain one cannot be stopped, and runs to its end."""
@@ -170,12 +171,12 @@ class Invocation:
             self._future.cancel()
 
     def await_result(self, returned: Any) -> Any:
-        """Return what a function returned, or what it comes to if that is awaitable or a future."""
+        """Return the value itself or, if it is an awaitable or a future, wait for its result."""
         if inspect.isawaitable(returned):
             import asyncio
 
             returned = asyncio.run_coroutine_threadsafe(
-                _await(returned), self._loop or _spare_loop()
+                _await(returned), self._loop or _background_loop()
             )
         if not isinstance(returned, Future):
             return returned
@@ -191,27 +192,29 @@ class Invocation:
         try:
             return "returned", _values.encode(callback(_values.decode(message), self.await_result))
         except BaseException as error:
-            return "raised", _message(describe(error))
+            return "raised", _message(describe_error(error))
 
-    def _on_tools_thread(self, function: Callable[[], T]) -> T:
-        if not self._hand_over:
+    def _on_tool_thread(self, function: Callable[[], T]) -> T:
+        if not self._run_inline:
             return function()
         future: Future[T] = self._cancel_if_abandoned(Future())
-        self._hand_over(functools.partial(_fulfil, future, function))
+        self._run_inline(functools.partial(_run_into_future, future, function))
         return future.result()
 
-    def bind(self, tool: Tool, arguments: bytes, keep: Callable[[Bound], None]) -> Outcome:
+    def bind(
+        self, tool: Tool, arguments: bytes, store_bound: Callable[[BoundCall], None]
+    ) -> Outcome:
         def work() -> bytes:
-            keep(bound := tool._bind(_values.decode(arguments)))
+            store_bound(bound := tool._bind(_values.decode(arguments)))
             return bound.encode()
 
         try:
-            return "returned", self._on_tools_thread(work)
+            return "returned", self._on_tool_thread(work)
         except BaseException as error:
-            return "rejected", _message(str(error) or describe(error))
+            return "rejected", _message(str(error) or describe_error(error))
 
     def run_tool(self, tool: Tool, arguments: bytes, call: Call | None) -> Outcome:
-        """For a tool whose arguments the engine has bound."""
+        """Run a tool that had no separate bind step, because the engine filled in its defaults."""
         if isinstance(tool.function, RawTool):
             return tool.function.forward(arguments, self._cancel_if_abandoned(Future()))
         try:
@@ -220,22 +223,22 @@ class Invocation:
             return "rejected", _message(f"bad arguments for {tool.name}: {error}")
         return self.run_bound(tool, bound, call)
 
-    def run_bound(self, tool: Tool, bound: Bound, call: Call | None) -> Outcome:
+    def run_bound(self, tool: Tool, bound: BoundCall, call: Call | None) -> Outcome:
         try:
-            result = self.await_result(self._on_tools_thread(functools.partial(bound.invoke, call)))
+            result = self.await_result(self._on_tool_thread(functools.partial(bound.invoke, call)))
             if isinstance(result, Iterator):
-                result = self._on_tools_thread(functools.partial(list, result))
+                result = self._on_tool_thread(functools.partial(list, result))
             elif isinstance(result, AsyncIterator):
                 result = self.await_result(_collect(result))
         except BaseException as error:
             return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
         try:
-            return "returned", self._on_tools_thread(functools.partial(tool._encode_result, result))
+            return "returned", self._on_tool_thread(functools.partial(tool._encode_result, result))
         except Exception as error:
             return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")
 
     def _outcome_of(self, tool: Tool, error: BaseException) -> str:
-        # A tool that was cancelled under our feet stopped at a point that nobody knows.
+        # A cancelled tool stopped at an unknown point, so it may have made its effect.
         if self._future is not None and self._future.cancelled():
             return "lost"
         return "raised" if tool.read_only else outcome_of(error)

@@ -1,6 +1,7 @@
-"""What a tool's exception says about its effect.
+"""Decides from a tool's exception whether its effect may have been made.
 
-Libraries are recognised by the names of their classes, so that none has to be imported.
+An outcome is "lost" when the exception suggests a timeout or a broken connection. Libraries are
+recognised by the names of their classes, so that none has to be imported.
 """
 
 from __future__ import annotations
@@ -57,11 +58,11 @@ _LOST_MYSQL_CODES = (2003, 2006, 2013, 2055, 3024, 4031)
 _LOST_SQL_STATES = ("08", "57", "40003", "HYT")
 _LOST_MCP_CODES = (-32603, -32001, -32000, 408)
 _STATUS_NAMES = ("status_code", "status", "http_status", "errcode", "code")
-_LINKS = ("__cause__", "__context__", "reason", "orig", "exceptions", "args")
+_CAUSE_ATTRIBUTES = ("__cause__", "__context__", "reason", "orig", "exceptions", "args")
 
 
-def _read(owner: Any, *path: str) -> Any:
-    """An exception's property may raise, and must not take the place of the tool's error."""
+def _safe_get(owner: Any, *path: str) -> Any:
+    """Follow attributes or keys. An error from a property must not replace the tool's error."""
     try:
         for name in path:
             owner = owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None)
@@ -72,21 +73,21 @@ def _read(owner: Any, *path: str) -> Any:
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
     seen: dict[int, Any] = {}
-    waiting: list[Any] = [error]
-    while waiting:
-        each = waiting.pop()
+    pending: list[Any] = [error]
+    while pending:
+        each = pending.pop()
         if id(each) in seen or not isinstance(each, (BaseException, list, tuple)):
             continue
         seen[id(each)] = each
         if isinstance(each, BaseException):
             yield each
-            waiting += [_read(each, link) for link in _LINKS]
+            pending += [_safe_get(each, name) for name in _CAUSE_ATTRIBUTES]
         else:
-            waiting += each
+            pending += each
 
 
 def _classes(error: BaseException) -> list[tuple[str, str]]:
-    """Return each base's package and name. A package's digits go, as in psycopg2 and httpx2."""
+    """Return each base's package and name. Digits are dropped, so psycopg2 is psycopg."""
     bases = type(error).__mro__
     return [
         (str(each.__module__).split(".")[0].rstrip("0123456789"), each.__name__) for each in bases
@@ -103,31 +104,31 @@ def _has_lost_class(error: BaseException) -> bool:
 def _has_server_status(error: BaseException) -> bool:
     """A server that answers 5xx or 408 may have made the effect, or a server behind it may."""
     paths: list[tuple[str, ...]] = [(name,) for name in _STATUS_NAMES]
-    paths += [(holder, name) for holder in ("response", "resp") for name in _STATUS_NAMES[:2]]
+    paths += [(attribute, name) for attribute in ("response", "resp") for name in _STATUS_NAMES[:2]]
     paths.append(("response", "ResponseMetadata", "HTTPStatusCode"))
-    found = (_read(error, *path) for path in paths)
+    found = (_safe_get(error, *path) for path in paths)
     status = next((each for each in found if isinstance(each, int) and 100 <= each < 600), 0)
     return status >= 500 or status == 408
 
 
 def _has_lost_rpc(error: BaseException) -> bool:
     if ("grpc", "RpcError") not in _classes(error):
-        return _read(error, "error", "code") in _LOST_MCP_CODES
+        return _safe_get(error, "error", "code") in _LOST_MCP_CODES
     try:
-        return _read(error, "code")().name in _LOST_GRPC_CODES
+        return _safe_get(error, "code")().name in _LOST_GRPC_CODES
     except Exception:
         return True
 
 
 def _has_lost_database(error: BaseException) -> bool:
     """A driver's OperationalError may also be a deadlock or a lock, which the server undid."""
-    if _read(error, "connection_invalidated") is True:
+    if _safe_get(error, "connection_invalidated") is True:
         return True
     classes = _classes(error)
     if not any(name in ("OperationalError", "InterfaceError") for _, name in classes):
         return False
     if any(package == "psycopg" for package, _ in classes):
-        state = _read(error, "sqlstate") or _read(error, "pgcode")
+        state = _safe_get(error, "sqlstate") or _safe_get(error, "pgcode")
         return not state or str(state).startswith(_LOST_SQL_STATES)
     code = error.args[0] if error.args else None
     if isinstance(code, str):  # as ODBC gives it
@@ -140,11 +141,11 @@ def _has_lost_socket(error: BaseException) -> bool:
     return is_timeout or (isinstance(error, OSError) and error.errno in _LOST_ERRNOS)
 
 
-_SIGNS = (_has_lost_class, _has_lost_socket, _has_server_status, _has_lost_rpc, _has_lost_database)
+_CHECKS = (_has_lost_class, _has_lost_socket, _has_server_status, _has_lost_rpc, _has_lost_database)
 
 
 def outcome_of(error: BaseException) -> str:
     """Return "not_done", "lost" if the effect may have been made, or else "raised"."""
     if isinstance(error, NotDone):
         return "not_done"
-    return "lost" if any(sign(each) for each in _chain(error) for sign in _SIGNS) else "raised"
+    return "lost" if any(check(each) for each in _chain(error) for check in _CHECKS) else "raised"

@@ -1,4 +1,4 @@
-"""What a type hint is made of."""
+"""Helpers that inspect type hints, including dataclasses, TypedDicts and Pydantic's types."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from ._resolve import Deferred, Unknown, hints_of, namespace_of, resolve
+from ._resolve import ForwardName, Unresolved, hints_of, namespace_of, resolve
 
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 SETS = (set, abc.Set, abc.MutableSet)
@@ -32,8 +32,8 @@ PLAIN = (type(None), bool, int, float, str)
 _QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
 
 
-class Parts(NamedTuple):
-    """A hint's class or form, its arguments, and what Annotated adds to it."""
+class ParsedHint(NamedTuple):
+    """A hint's class or form, its arguments, its Annotated metadata, and the hint without that."""
 
     origin: Any
     arguments: tuple[Any, ...]
@@ -54,7 +54,7 @@ class Field:
 
 
 def is_instance(value: Any, module: str, *names: str) -> bool:
-    """Needs no import, since the class of a value is loaded already."""
+    """isinstance by name. It need not import, since the class of any value is already loaded."""
     return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
@@ -80,11 +80,11 @@ def _alias_value(alias: Any) -> Any:
     try:
         value = alias.__value__
     except NameError as error:
-        return Unknown(f"{alias.__name__} ({error})", (), {})
+        return Unresolved(f"{alias.__name__} ({error})", (), {})
     return resolve(value, namespace_of(alias), {alias.__name__: alias})
 
 
-def _named_by(hint: Any) -> Any:
+def _unalias(hint: Any) -> Any:
     """Return what a NewType, an alias or the like stands for, or else the hint itself."""
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is None:
@@ -92,7 +92,7 @@ def _named_by(hint: Any) -> Any:
     if isinstance(hint, typing.TypeVar):
         choices = hint.__constraints__ or (hint.__bound__ or Any,)
         return resolve(typing.Union[choices], namespace_of(hint), {})
-    if isinstance(hint, Deferred):
+    if isinstance(hint, ForwardName):
         return hint.evaluate()
     if isinstance(hint, dataclasses.InitVar):
         return hint.type
@@ -103,14 +103,14 @@ def _named_by(hint: Any) -> Any:
     return getattr(hint, "__supertype__", hint)
 
 
-def take_apart(hint: Any) -> Parts:
+def parse_hint(hint: Any) -> ParsedHint:
     if typing.get_origin(hint) is typing.Annotated:
-        inner = take_apart(hint.__origin__)
+        inner = parse_hint(hint.__origin__)
         return inner._replace(metadata=(*inner.metadata, *hint.__metadata__))
-    named = _named_by(hint)
+    named = _unalias(hint)
     if named is not hint:
-        return take_apart(named)
-    return Parts(typing.get_origin(hint) or hint, typing.get_args(hint), (), hint)
+        return parse_hint(named)
+    return ParsedHint(typing.get_origin(hint) or hint, typing.get_args(hint), (), hint)
 
 
 def annotated(hint: Any, *metadata: Any) -> Any:
@@ -151,7 +151,7 @@ def is_record(origin: Any) -> bool:
     return is_typed_dict(origin) or (isinstance(origin, type) and dataclasses.is_dataclass(origin))
 
 
-def is_fixed_tuple(parts: Parts) -> bool:
+def is_fixed_tuple(parts: ParsedHint) -> bool:
     return parts.origin is tuple and bool(parts.arguments) and parts.arguments[-1] is not ...
 
 
@@ -161,13 +161,13 @@ def _declared_default(info: Any, earlier: dict[str, Any]) -> Any:
     return info.get_default(call_default_factory=True)
 
 
-def field_with(hint: Any, default: Any) -> Field:
-    """A pydantic.Field may stand in the hint, or in the place of the default."""
+def make_field(hint: Any, default: Any) -> Field:
+    """A pydantic.Field may be given in the hint, or as the default."""
     if is_field_info(default):
         hint, default = annotated(hint, default), Parameter.empty
     if default is not Parameter.empty:
         return Field(hint, required=False)
-    for info in filter(is_field_info, reversed(take_apart(hint).metadata)):
+    for info in filter(is_field_info, reversed(parse_hint(hint).metadata)):
         if hasattr(info, "is_required") and not info.is_required():
             return Field(hint, False, functools.partial(_declared_default, info))
     return Field(hint)
@@ -181,7 +181,7 @@ def _dataclass_fields(record: Any, hints: dict[str, Any]) -> dict[str, Field]:
         if (typing.get_origin(hint) or hint) is not typing.ClassVar:
             optional = each.default_factory is not dataclasses.MISSING or not each.init
             absent = None if optional else Parameter.empty
-            field = field_with(
+            field = make_field(
                 hint, absent if each.default is dataclasses.MISSING else each.default
             )
             fields[name] = dataclasses.replace(field, settable=each.init, stored=name in stored)
@@ -205,7 +205,7 @@ def _type_arguments(record: Any, arguments: tuple[Any, ...]) -> dict[Any, Any]:
     return given
 
 
-def fields_of(parts: Parts) -> dict[str, Field]:
+def fields_of(parts: ParsedHint) -> dict[str, Field]:
     """Return the members of a dataclass, a TypedDict or a NamedTuple."""
     record, given = parts.origin, _type_arguments(parts.origin, parts.arguments)
     hints = {name: _substitute(hint, given) for name, hint in hints_of(record).items()}
@@ -214,14 +214,14 @@ def fields_of(parts: Parts) -> dict[str, Field]:
         return {name: _typed_dict_field(hint, name in listed) for name, hint in hints.items()}
     if is_named_tuple(record):
         defaults = {**dict.fromkeys(record._fields, Parameter.empty), **record._field_defaults}
-        return {name: field_with(hints.get(name, Any), each) for name, each in defaults.items()}
+        return {name: make_field(hints.get(name, Any), each) for name, each in defaults.items()}
     return _dataclass_fields(record, hints)
 
 
-def walk(hint: Any, seen: list[Any] | None = None) -> Iterator[Parts]:
+def walk(hint: Any, seen: list[Any] | None = None) -> Iterator[ParsedHint]:
     """Yield a hint and every hint inside it. What is inside a model is left to Pydantic."""
     seen = [] if seen is None else seen
-    parts = take_apart(hint)
+    parts = parse_hint(hint)
     yield parts
     if parts.origin is typing.Literal or parts.bare in seen:
         return
@@ -233,14 +233,14 @@ def walk(hint: Any, seen: list[Any] | None = None) -> Iterator[Parts]:
         yield from walk(each, seen)
 
 
-def has_serialiser(parts: Parts) -> bool:
+def has_serialiser(parts: ParsedHint) -> bool:
     kinds = ("PlainSerializer", "WrapSerializer")
     return any(
         is_instance(each, "pydantic.functional_serializers", *kinds) for each in parts.metadata
     )
 
 
-def is_sent(field: Field) -> bool:
+def is_in_result(field: Field) -> bool:
     """Whether a result includes this member of a record."""
-    infos = filter(is_field_info, take_apart(field.hint).metadata)
+    infos = filter(is_field_info, parse_hint(field.hint).metadata)
     return field.stored and not any(each.exclude for each in infos)

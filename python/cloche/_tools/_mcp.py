@@ -1,4 +1,4 @@
-"""The tools of MCP servers. The clients are in a `cloche` process: see src/mcp/worker/client.h."""
+"""The tools of MCP servers. The MCP clients run in a worker process: src/mcp/worker/main.h."""
 
 from __future__ import annotations
 
@@ -23,101 +23,101 @@ from ._tool import Function, Outcome, RawTool, Tool
 
 _EXIT_WAIT_S = 5
 _READ_BYTES = 1 << 20
-_GONE = b"the MCP servers have been closed, or the process that holds them has ended"
+_CLOSED_MESSAGE = b"the MCP servers have been closed, or the process that holds them has ended"
 
 
-def _hang_up(link: socket.socket) -> None:
+def _shut_down(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
-        link.shutdown(socket.SHUT_RDWR)
+        connection.shutdown(socket.SHUT_RDWR)
 
 
-def _stop(process: subprocess.Popen[bytes], door: socket.socket, owner: int) -> None:
-    """A fork lets go of the hub, and leaves it to its parent."""
-    if os.getpid() == owner:
-        _hang_up(door)
-    door.close()
+def _stop(process: subprocess.Popen[bytes], control: socket.socket, owner_pid: int) -> None:
+    """Stop the worker. A fork only closes its own copy of the socket."""
+    if os.getpid() == owner_pid:
+        _shut_down(control)
+    control.close()
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_EXIT_WAIT_S)
 
 
-class _Process:
+class _WorkerProcess:
     def __init__(self) -> None:
         with starting_binary() as (binary, on_failure):
-            self._door, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            on_failure.enter_context(self._door).setblocking(True)  # whatever the default is
-            with theirs:
-                theirs.setblocking(True)
+            self._control, child_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            on_failure.enter_context(self._control).setblocking(True)  # whatever the default is
+            with child_end:
+                child_end.setblocking(True)
                 process = subprocess.Popen(
                     [binary, "mcp", "--worker"],
-                    stdin=theirs.fileno(),
+                    stdin=child_end.fileno(),
                     stdout=subprocess.DEVNULL,
                     cwd="/",
                     start_new_session=True,
                 )
-        self.close = weakref.finalize(self, _stop, process, self._door, os.getpid())
+        self.close = weakref.finalize(self, _stop, process, self._control, os.getpid())
 
-    def _knock(self) -> socket.socket:
-        link, theirs = socket.socketpair()
-        with theirs, contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(link).setblocking(True)
-            socket.send_fds(self._door, [b"."], [theirs.fileno()])
+    def _connect(self) -> socket.socket:
+        connection, child_end = socket.socketpair()
+        with child_end, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(connection).setblocking(True)
+            socket.send_fds(self._control, [b"."], [child_end.fileno()])
             on_failure.pop_all()
-        return link
+        return connection
 
-    def ask(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
-        """Raises OSError if nothing was asked."""
+    def request(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
+        """Send one request on a new connection. Raise OSError if it was not sent."""
         reply = b""
-        with self._knock() as link, contextlib.suppress(OSError):
+        with self._connect() as connection, contextlib.suppress(OSError):
             if abandoned:
-                abandoned.add_done_callback(lambda _: _hang_up(link))
-            link.sendall(b"%s %s\n" % (verb, body))
-            reply = b"".join(iter(functools.partial(link.recv, _READ_BYTES), b""))
+                abandoned.add_done_callback(lambda _: _shut_down(connection))
+            connection.sendall(b"%s %s\n" % (verb, body))
+            reply = b"".join(iter(functools.partial(connection.recv, _READ_BYTES), b""))
         outcome, _, rest = reply.partition(b"\n")
-        return (outcome.decode(), rest[:-1]) if rest.endswith(b"\0") else ("lost", _GONE)
+        return (outcome.decode(), rest[:-1]) if rest.endswith(b"\0") else ("lost", _CLOSED_MESSAGE)
 
 
-class _Hub:
-    """A process that holds the servers, and another whenever that one has ended."""
+class _Worker:
+    """The worker process that holds the servers. It is restarted if it dies."""
 
     def __init__(self, settings: bytes) -> None:
-        self._settings, self._owner = settings, os.getpid()
+        self._settings, self._owner_pid = settings, os.getpid()
         self._lock = threading.Lock()
         self._is_closed = False
-        self._process, self.first_list = self._start()
+        self._process, self.first_listing = self._start()
 
-    def _start(self) -> tuple[_Process, bytes]:
+    def _start(self) -> tuple[_WorkerProcess, bytes]:
         with contextlib.ExitStack() as on_failure:
-            process = _Process()
+            process = _WorkerProcess()
             on_failure.callback(process.close)
             try:
-                outcome, answer = process.ask(b"start", self._settings)
+                outcome, reply = process.request(b"start", self._settings)
             except OSError as error:
                 raise SandboxError(self._describe(error)) from None
             if outcome != "returned":
                 kind = SandboxError if outcome == "lost" else ConfigError
-                raise kind(answer.decode(errors="replace"))
+                raise kind(reply.decode(errors="replace"))
             on_failure.pop_all()
-        return process, answer
+        return process, reply
 
     def _describe(self, error: OSError) -> str:
         if self._is_closed or isinstance(error, ConnectionError):
-            return _GONE.decode()
+            return _CLOSED_MESSAGE.decode()
         return f"cannot reach the MCP servers: {error.strerror}"
 
-    def _successor_of(self, ended: _Process) -> _Process:
-        """A fork leaves this to its parent."""
-        if os.getpid() == self._owner:
+    def _restart(self, ended: _WorkerProcess) -> _WorkerProcess:
+        """Replace a process that has ended. In a fork, leave that to the parent."""
+        if os.getpid() == self._owner_pid:
             with self._lock:
                 if self._process is ended and not self._is_closed:
                     self._process = self._start()[0]
         return self._process
 
-    def ask(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
+    def request(self, verb: bytes, body: bytes, abandoned: Future[None] | None = None) -> Outcome:
         process = self._process
         try:
             with contextlib.suppress(ConnectionError):
-                return process.ask(verb, body, abandoned)
-            return self._successor_of(process).ask(verb, body, abandoned)
+                return process.request(verb, body, abandoned)
+            return self._restart(process).request(verb, body, abandoned)
         except OSError as error:
             return "not_done", self._describe(error).encode()
         except Error as error:
@@ -125,39 +125,39 @@ class _Hub:
 
     def close(self) -> None:
         self._is_closed = True
-        with self._lock if os.getpid() == self._owner else contextlib.nullcontext():
+        with self._lock if os.getpid() == self._owner_pid else contextlib.nullcontext():
             self._process.close()
 
 
 class _ServerFunction(RawTool):
-    def __init__(self, hub: _Hub, definition: Mapping[str, Any]) -> None:
-        self._hub = hub
+    def __init__(self, worker: _Worker, definition: Mapping[str, Any]) -> None:
+        self._worker = worker
         self._name = json.dumps(definition["name"]).encode()
         self.__name__ = definition["name"]
         self.__doc__ = definition["description"]
-        self.traits = definition
+        self.definition = definition
 
     def forward(self, arguments: bytes, abandoned: Future[None]) -> Outcome:
         call = b'{"name":%s,"arguments":%s}' % (self._name, arguments)
-        return self._hub.ask(b"call", call, abandoned)
+        return self._worker.request(b"call", call, abandoned)
 
     def __call__(self, /, **arguments: Any) -> Any:
-        outcome, answer = self.forward(_values.encode(arguments), Future())
+        outcome, reply = self.forward(_values.encode(arguments), Future())
         if outcome != "returned":
-            raise Error(answer.decode(errors="replace"))
-        return _values.decode(answer)
+            raise Error(reply.decode(errors="replace"))
+        return _values.decode(reply)
 
 
-def _as_tool(hub: _Hub, definition: Mapping[str, Any]) -> Tool:
+def _as_tool(worker: _Worker, definition: Mapping[str, Any]) -> Tool:
     names = ("name", "description", "read_only", "irreversible", "idempotent")
-    traits = {name: definition[name] for name in names}
-    traits["key"] = tuple(definition["key"]) if "key" in definition else None
-    function = _ServerFunction(hub, definition)
+    keywords = {name: definition[name] for name in names}
+    keywords["key"] = tuple(definition["key"]) if "key" in definition else None
+    function = _ServerFunction(worker, definition)
     schema = definition.get("input_schema")
-    return Tool(function, input_schema=schema, cost=1, timeout=None, **traits)
+    return Tool(function, input_schema=schema, **keywords)
 
 
-def _finite(text: str) -> float:
+def _clamp_float(text: str) -> float:
     """A schema may hold a number such as 1e999, which could not be sent on as infinity."""
     return max(-sys.float_info.max, min(float(text), sys.float_info.max))
 
@@ -170,33 +170,33 @@ class McpTools(Sequence[Tool]):
 
     def __init__(self, servers: Mapping[str, Any]) -> None:
         settings = json_copy({"servers": servers, "folder": current_folder() or "/"})
-        self._hub = _Hub(json.dumps(settings).encode())
-        self._listed: tuple[bytes, list[Tool]] = (b"", [])
+        self._worker = _Worker(json.dumps(settings).encode())
+        self._cache: tuple[bytes, list[Tool]] = (b"", [])
         try:
-            self._take(self._hub.first_list)
+            self._update(self._worker.first_listing)
         except BaseException:
             self.close()
             raise
 
-    def _take(self, listing: bytes) -> None:
-        if listing != self._listed[0]:
-            definitions = json.loads(listing, parse_float=_finite)
-            self._listed = listing, [_as_tool(self._hub, each) for each in definitions]
+    def _update(self, listing: bytes) -> None:
+        if listing != self._cache[0]:
+            definitions = json.loads(listing, parse_float=_clamp_float)
+            self._cache = listing, [_as_tool(self._worker, each) for each in definitions]
 
-    def _now(self) -> list[Tool]:
-        outcome, listing = self._hub.ask(b"list", b"{}")
+    def _current_tools(self) -> list[Tool]:
+        outcome, listing = self._worker.request(b"list", b"{}")
         if outcome == "returned":
-            self._take(listing)
-        return self._listed[1]
+            self._update(listing)
+        return self._cache[1]
 
     def __iter__(self) -> Iterator[Tool]:
-        return iter(self._now())
+        return iter(self._current_tools())
 
     def __len__(self) -> int:
-        return len(self._now())
+        return len(self._current_tools())
 
     def __getitem__(self, index: Any) -> Any:
-        return self._now()[index]
+        return self._current_tools()[index]
 
     def __add__(self, others: Iterable[Function]) -> list[Any]:
         return [self, others] if isinstance(others, McpTools) else [self, *others]
@@ -205,11 +205,11 @@ class McpTools(Sequence[Tool]):
         return [*others, self]
 
     def __repr__(self) -> str:
-        return f"<MCP tools: {', '.join(each.name for each in self._listed[1])}>"
+        return f"<MCP tools: {', '.join(each.name for each in self._cache[1])}>"
 
     def close(self) -> None:
         """Stop the servers. Calls to their tools fail from now on."""
-        self._hub.close()
+        self._worker.close()
 
     def __enter__(self) -> McpTools:
         return self

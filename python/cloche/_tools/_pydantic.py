@@ -1,4 +1,4 @@
-"""Pydantic's own checks and schemas. It is imported only for a hint that comes from it."""
+"""Validation and schemas by Pydantic, which is imported only if a hint uses it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._hints import is_instance, is_model, is_record, take_apart
+from ._hints import is_instance, is_model, is_record, parse_hint
 
 Schema = dict[str, Any]
 
@@ -19,7 +19,7 @@ _DATA_KEYWORDS = ("default", "const", "enum", "examples")
 def adapter(hint: Any, config: Mapping[str, Any] | None = None) -> Any:
     import pydantic
 
-    origin = take_apart(hint).origin
+    origin = parse_hint(hint).origin
     has_own_config = is_model(origin) or is_record(origin)
     settings: Any = None if has_own_config else config
     return pydantic.TypeAdapter(hint, config=settings)
@@ -35,7 +35,7 @@ def validates_by_name() -> bool:
 
 @functools.cache
 def warnings_as_errors() -> str | bool:
-    """Return the setting that makes a serialiser refuse a misfit. Before 2.7 there is none."""
+    """Return the setting that makes a serialiser refuse a wrong type. Before 2.7 there is none."""
     import pydantic
 
     return tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 7) and "error"
@@ -50,7 +50,7 @@ def explain(error: Any) -> str:
 
 
 def validator(hint: Any, config: Mapping[str, Any] | None = None) -> Callable[[Any], Any]:
-    """Takes fields only by the names in the schema, which are the names that rules speak of."""
+    """Return a validator that accepts fields only by their names in the schema, which rules use."""
     import pydantic
 
     built = adapter(hint, config)
@@ -65,16 +65,16 @@ def validator(hint: Any, config: Mapping[str, Any] | None = None) -> Callable[[A
     return validate
 
 
-def _loosen(schema: Any) -> None:
-    """Leave patterns to Pydantic, whose dialect is not the engine's. Let durations be seconds."""
+def _adapt_for_engine(schema: Any) -> None:
+    """Leave patterns to Pydantic, whose regex dialect differs. Allow a duration in seconds."""
     if isinstance(schema, list):
         for part in schema:
-            _loosen(part)
+            _adapt_for_engine(part)
     if not isinstance(schema, dict):
         return
     for keyword, part in schema.items():
         if keyword not in _DATA_KEYWORDS:
-            _loosen(list(part.values()) if keyword in _SCHEMA_MAPS else part)
+            _adapt_for_engine(list(part.values()) if keyword in _SCHEMA_MAPS else part)
     schema.pop("pattern", None)
     if patterned := schema.pop("patternProperties", None):
         schema["additionalProperties"] = next(iter(patterned.values()))
@@ -92,8 +92,10 @@ def _generator(with_defaults: bool) -> Any:
         ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
         def decimal_schema(self, schema: Any) -> Schema:
-            usual = super().decimal_schema(schema)
-            numeric: Schema = next((each for each in usual.get("anyOf", ()) if "type" in each), {})
+            standard = super().decimal_schema(schema)
+            numeric: Schema = next(
+                (each for each in standard.get("anyOf", ()) if "type" in each), {}
+            )
             numeric.pop("multipleOf", None)  # which a float cannot say exactly
             return {**numeric, "type": ["string", "number"], "format": "decimal"}
 
@@ -109,5 +111,5 @@ def json_schema(hint: Any, *, with_defaults: bool = False, **options: Any) -> Sc
     """`options` are Pydantic's. Defaults are left out unless asked for: one may be a secret."""
     generator = _generator(with_defaults)
     schema: Schema = adapter(hint).json_schema(schema_generator=generator, **options)
-    _loosen(schema)
+    _adapt_for_engine(schema)
     return schema

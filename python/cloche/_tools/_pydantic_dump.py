@@ -1,7 +1,8 @@
-"""What Pydantic would write as JSON, except for the values that cross in a form of their own.
+"""Dumps a value with Pydantic, but keeps bytes, dates and durations as Python objects.
 
-Only Pydantic's JSON mode runs every serialiser, but it makes text of bytes and durations. So a
-value is dumped in both modes, and the Python form is put back where no serialiser has changed it.
+Only Pydantic's JSON mode runs every serialiser, but it turns those types into text. So a value is
+dumped in both modes, and the Python form (`native`) is used wherever no serialiser has changed the
+JSON form (`as_json`).
 """
 
 from __future__ import annotations
@@ -20,20 +21,20 @@ from ._secrets import MASK, is_secret
 Dump = Callable[..., Any]
 
 _SEQUENCES = (list, tuple, deque)
-_OWN_FORMS = (bytes, bytearray, datetime.timedelta, datetime.datetime, datetime.time)
+_NATIVE_TYPES = (bytes, bytearray, datetime.timedelta, datetime.datetime, datetime.time)
 _NOT_FINITE = (None, "NaN", "Infinity", "-Infinity")
-_LEFT_OUT = object()
+_OMITTED = object()
 
 
 def _from_unknown(value: Any) -> Any:
     return MASK if is_secret(value) else _values.convert(value)
 
 
-def _are_equal(rich: Any, plain: Any) -> bool:
+def _are_equal(native: Any, as_json: Any) -> bool:
     """Most records are the same in both modes, and comparing is far quicker than walking."""
     try:
-        return type(rich) is dict and bool(rich == plain)
-    except ValueError:  # an array has no one answer
+        return type(native) is dict and bool(native == as_json)
+    except ValueError:  # comparing arrays gives no single bool
         return False
 
 
@@ -41,41 +42,45 @@ class _Dumper:
     def __init__(self, dump: Dump, bytes_mode: Any) -> None:
         self._dump, self._bytes_mode = dump, bytes_mode
 
-    def _usual(self, rich: Any) -> Any:
-        return sys.modules["pydantic_core"].to_jsonable_python(rich, bytes_mode=self._bytes_mode)
+    def _default_json(self, native: Any) -> Any:
+        return sys.modules["pydantic_core"].to_jsonable_python(native, bytes_mode=self._bytes_mode)
 
-    def _is_unchanged(self, rich: Any, plain: Any) -> bool:
+    def _is_unchanged(self, native: Any, as_json: Any) -> bool:
         try:
-            if isinstance(rich, (set, frozenset)):
-                return sorted(map(repr, self._usual(rich))) == sorted(map(repr, plain))
-            return bool(self._usual(rich) == plain)
+            if isinstance(native, (set, frozenset)):
+                return sorted(map(repr, self._default_json(native))) == sorted(map(repr, as_json))
+            return bool(self._default_json(native) == as_json)
         except (TypeError, ValueError):
             return False
 
-    def _merge_members(self, rich: dict[Any, Any], plain: dict[str, Any]) -> dict[Any, Any]:
-        """A key that is not a string is spelled as it is outside a model."""
+    def _merge_members(self, native: dict[Any, Any], as_json: dict[str, Any]) -> dict[Any, Any]:
+        """Keep a key that is not a string, so that it is encoded as it is outside a model."""
         keys = {}
-        for key, spelled in zip(rich, plain):
-            if not isinstance(key, str) and self._is_unchanged({key: 0}, {spelled: 0}):
-                keys[spelled] = key
-        found = ((keys.get(key, key), item) for key, item in plain.items())
-        return {key: self.merge(rich.get(key), item) for key, item in found}
+        for key, json_key in zip(native, as_json):
+            if not isinstance(key, str) and self._is_unchanged({key: 0}, {json_key: 0}):
+                keys[json_key] = key
+        found = ((keys.get(key, key), item) for key, item in as_json.items())
+        return {key: self.merge(native.get(key), item) for key, item in found}
 
-    def merge(self, rich: Any, plain: Any) -> Any:
-        if rich is plain or _are_equal(rich, plain):
-            return plain
-        if is_secret(rich):
+    def merge(self, native: Any, as_json: Any) -> Any:
+        if native is as_json or _are_equal(native, as_json):
+            return as_json
+        if is_secret(native):
             return MASK
-        if type(rich).__module__ == "numpy":
-            rich = _values.convert(rich)
-        if isinstance(rich, dict) and isinstance(plain, dict):
-            return self._merge_members(rich, plain)
-        if isinstance(rich, _SEQUENCES) and isinstance(plain, list) and len(rich) == len(plain):
-            return list(map(self.merge, rich, plain))
-        if isinstance(rich, float) and not math.isfinite(rich) and plain in _NOT_FINITE:
-            return rich
-        has_own_form = isinstance(rich, (*_OWN_FORMS, set, frozenset))
-        return rich if has_own_form and self._is_unchanged(rich, plain) else plain
+        if type(native).__module__ == "numpy":
+            native = _values.convert(native)
+        if isinstance(native, dict) and isinstance(as_json, dict):
+            return self._merge_members(native, as_json)
+        if (
+            isinstance(native, _SEQUENCES)
+            and isinstance(as_json, list)
+            and len(native) == len(as_json)
+        ):
+            return list(map(self.merge, native, as_json))
+        if isinstance(native, float) and not math.isfinite(native) and as_json in _NOT_FINITE:
+            return native
+        is_native_type = isinstance(native, (*_NATIVE_TYPES, set, frozenset))
+        return native if is_native_type and self._is_unchanged(native, as_json) else as_json
 
     def _json_at(self, path: tuple[Any, ...]) -> Any:
         include: Any = True
@@ -83,33 +88,33 @@ class _Dumper:
             include = {step: include}
         part = self._dump(mode="json", include=include if path else None, fallback=_from_unknown)
         for step in path:
-            if len(part) > 1:  # a serialiser has paid no heed to `include`
+            if len(part) > 1:  # a serialiser has ignored `include`
                 part = part[step]
             elif not part:
-                return _LEFT_OUT
+                return _OMITTED
             else:
                 (part,) = part.values() if isinstance(part, dict) else part
         return part
 
-    def part_at(self, path: tuple[Any, ...], rich: Any) -> Any:
+    def part_at(self, path: tuple[Any, ...], native: Any) -> Any:
         """JSON mode fails on bytes that are not UTF-8, so the parts around them go one by one."""
         try:
-            plain = self._json_at(path)
+            as_json = self._json_at(path)
         except ValueError as error:
             if "utf-8" not in str(error).lower():
                 raise
-            return self._parts_of(path, rich)
-        return plain if plain is _LEFT_OUT else self.merge(rich, plain)
+            return self._parts_of(path, native)
+        return as_json if as_json is _OMITTED else self.merge(native, as_json)
 
-    def _parts_of(self, path: tuple[Any, ...], rich: Any) -> Any:
-        if isinstance(rich, (dict, *_SEQUENCES)):
-            steps = rich.items() if isinstance(rich, dict) else enumerate(rich)
+    def _parts_of(self, path: tuple[Any, ...], native: Any) -> Any:
+        if isinstance(native, (dict, *_SEQUENCES)):
+            steps = native.items() if isinstance(native, dict) else enumerate(native)
             parts = {step: self.part_at((*path, step), item) for step, item in steps}
-            kept = {step: part for step, part in parts.items() if part is not _LEFT_OUT}
-            return kept if isinstance(rich, dict) else list(kept.values())
-        items = rich if isinstance(rich, (set, frozenset)) else [rich]
+            kept = {step: part for step, part in parts.items() if part is not _OMITTED}
+            return kept if isinstance(native, dict) else list(kept.values())
+        items = native if isinstance(native, (set, frozenset)) else [native]
         if all(isinstance(each, (bytes, bytearray, str)) for each in items):
-            return rich
+            return native
         raise ValueError("a serialiser returned bytes that are not UTF-8")
 
 

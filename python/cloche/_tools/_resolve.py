@@ -1,4 +1,4 @@
-"""Annotations as objects, including those that name something which cannot be found."""
+"""Evaluates annotations, including those that use a name which cannot be found at run time."""
 
 from __future__ import annotations
 
@@ -20,50 +20,50 @@ from ._type_checking import look_up
 _MISSING_NAMES_MAX = 32
 
 
-class Unknown(type):
-    """Stands for a name that is local to a function, or imported only for a type checker."""
+class Unresolved(type):
+    """A placeholder for a name that is local to a function, or imported only for a type checker."""
 
     def _find(cls) -> Any:
-        """A stand-in whose name may yet be looked up has its own."""
+        """Return the real object, or None. A placeholder that can be looked up overrides this."""
         return None
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith(("_", "model_")):
             raise AttributeError(name)
-        return _stand_in(name, lambda: getattr(cls._find(), name, None))
+        return _placeholder(name, lambda: getattr(cls._find(), name, None))
 
     def __getitem__(cls, arguments: Any) -> Any:
         return types.GenericAlias(cls, arguments)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return Unknown(f"{cls.__name__}(...)", (), {})
+        return Unresolved(f"{cls.__name__}(...)", (), {})
 
 
-class Deferred(type):
+class ForwardName(type):
     """A name that Python leaves in quotes: where an alias recurs and, before 3.11, in list["X"]."""
 
     evaluate: Callable[[], Any]
 
 
-def _stand_in(name: str, find: Callable[[], Any]) -> Any:
+def _placeholder(name: str, find: Callable[[], Any]) -> Any:
     """Call must be recognised, or the program could set the parameter."""
     if name == "Call":
         return Call
     if name in typing.__all__:
         return getattr(typing, name)
-    return Unknown(name, (), {"_find": functools.cache(find)})
+    return Unresolved(name, (), {"_find": functools.cache(find)})
 
 
-def found(hint: Any) -> Any:
-    """Return what an Unknown stands for if that can be found, and otherwise the hint itself."""
+def look_up_hint(hint: Any) -> Any:
+    """Return what an Unresolved stands for if that can be found, and otherwise the hint itself."""
     origin = typing.get_origin(hint) or hint
-    real = origin._find() if isinstance(origin, Unknown) else None
+    real = origin._find() if isinstance(origin, Unresolved) else None
     if real is None:
         return hint
     return real if origin is hint else real[typing.get_args(hint)]
 
 
-class _SpellUnions(ast.NodeTransformer):
+class _RewriteUnions(ast.NodeTransformer):
     """Python 3.9 cannot evaluate `A | B`."""
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -78,13 +78,13 @@ class _SpellUnions(ast.NodeTransformer):
 
 def _evaluate(annotation: Any, namespace: dict[str, Any], names: dict[str, Any]) -> Any:
     if isinstance(annotation, str) and sys.version_info < (3, 10):
-        annotation = ast.unparse(_SpellUnions().visit(ast.parse(annotation, mode="eval")))
-    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+        annotation = ast.unparse(_RewriteUnions().visit(ast.parse(annotation, mode="eval")))
+    owner = types.SimpleNamespace(__annotations__={"hint": annotation})
     names = {**names, "_Union": typing.Union}
-    return typing.get_type_hints(holder, namespace, names, include_extras=True)["hint"]
+    return typing.get_type_hints(owner, namespace, names, include_extras=True)["hint"]
 
 
-def _with_stand_ins(annotation: Any, namespace: dict[str, Any], local: Mapping[str, Any]) -> Any:
+def _with_placeholders(annotation: Any, namespace: dict[str, Any], local: Mapping[str, Any]) -> Any:
     annotation = getattr(annotation, "__forward_arg__", annotation)
     if re.match(r"(\w+\.)?ClassVar\b", annotation if isinstance(annotation, str) else ""):
         return typing.ClassVar
@@ -96,8 +96,8 @@ def _with_stand_ins(annotation: Any, namespace: dict[str, Any], local: Mapping[s
             except NameError as error:
                 missing = str(error).split("'")[1]
                 find = functools.partial(look_up, missing, namespace.get("__name__", ""))
-                names[missing] = _stand_in(missing, find)
-    return Unknown(annotation, (), {}) if isinstance(annotation, str) else annotation
+                names[missing] = _placeholder(missing, find)
+    return Unresolved(annotation, (), {}) if isinstance(annotation, str) else annotation
 
 
 def _defer_quoted(hint: Any, defer: Callable[[str], Any]) -> Any:
@@ -115,14 +115,14 @@ def _defer_quoted(hint: Any, defer: Callable[[str], Any]) -> Any:
 
 
 def resolve(annotation: Any, namespace: dict[str, Any], local: Mapping[str, Any]) -> Any:
-    """Return the hint, with an Unknown for each part that cannot be found."""
+    """Return the hint, with an Unresolved for each part that cannot be found."""
 
     def evaluate(part: Any) -> Any:
-        return _defer_quoted(_with_stand_ins(part, namespace, local), defer)
+        return _defer_quoted(_with_placeholders(part, namespace, local), defer)
 
     @functools.cache
     def defer(text: str) -> Any:
-        return Deferred(text, (), {"evaluate": functools.cache(lambda: evaluate(text))})
+        return ForwardName(text, (), {"evaluate": functools.cache(lambda: evaluate(text))})
 
     return evaluate(annotation)
 
@@ -156,7 +156,7 @@ def _local_names(owner: Any) -> dict[str, Any]:
 
 
 def hints_of(owner: Any) -> dict[str, Any]:
-    """Return the hints of a function or class. One that cannot be resolved spoils no other."""
+    """Return the hints of a function or class. Each is resolved independently of the others."""
     hints = {}
     for each in reversed(owner.__mro__) if isinstance(owner, type) else [owner]:
         source = each if isinstance(each, type) else inspect.unwrap(each)

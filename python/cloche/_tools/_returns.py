@@ -1,7 +1,8 @@
-"""A tool's result, reduced to what its return hint declares.
+"""Encodes a tool's result, keeping only the fields that its return hint declares.
 
-The tool has run by now, so a result that does not fit is sent as far as that is safe. The message
-for one that is not holds nothing of the result.
+A projection is a function that drops the undeclared fields from a value. The tool has already run,
+so a result that does not match the hint is still sent where that is safe. Where it is not, the
+error message contains nothing from the result.
 """
 
 from __future__ import annotations
@@ -17,22 +18,22 @@ from typing import Any
 
 from .. import _values
 from . import _constraints, _hints, _pydantic, _pydantic_dump
-from ._hints import Field, Parts, take_apart
-from ._resolve import Unknown, found
+from ._hints import Field, ParsedHint, parse_hint
+from ._resolve import Unresolved, look_up_hint
 from ._secrets import MASK, is_secret, is_secret_type
 
-Shape = Callable[[Any], Any]
+Projection = Callable[[Any], Any]
 
 _SCALARS = (*_hints.PLAIN, bytes, bytearray)
-_MANY = (abc.Sequence, abc.Set, abc.Iterator)
+_COLLECTIONS = (abc.Sequence, abc.Set, abc.Iterator)
 _ABSENT = object()
 
 
-class _Misfit(TypeError):
+class _HintMismatch(TypeError):
     pass
 
 
-def _as_it_is(value: Any) -> Any:
+def _unchanged(value: Any) -> Any:
     return value
 
 
@@ -50,7 +51,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, abc.Iterable) and not isinstance(value, _SCALARS) and not has_names
 
 
-def _is_old_model(origin: Any) -> bool:
+def _is_v1_model(origin: Any) -> bool:
     return (
         isinstance(origin, type)
         and hasattr(origin, "__fields_set__")
@@ -59,11 +60,11 @@ def _is_old_model(origin: Any) -> bool:
 
 
 def _has_fields(origin: Any) -> bool:
-    return _hints.is_model(origin) or _hints.is_record(origin) or _is_old_model(origin)
+    return _hints.is_model(origin) or _hints.is_record(origin) or _is_v1_model(origin)
 
 
-def _fields_of(parts: Parts) -> dict[str, Field]:
-    if _is_old_model(parts.origin):
+def _fields_of(parts: ParsedHint) -> dict[str, Field]:
+    if _is_v1_model(parts.origin):
         return {
             name: Field(each.outer_type_, each.required, stored=not each.field_info.exclude)
             for name, each in parts.origin.__fields__.items()
@@ -82,57 +83,63 @@ def _members(value: Any, names: abc.Iterable[str]) -> dict[str, Any]:
     return {name: item for name, item in present.items() if item is not _ABSENT}
 
 
-def _misfit(value: Any, origin: Any) -> _Misfit:
-    return _Misfit(f"a {type(value).__name__} does not fit the return hint's {origin.__name__}")
+def _mismatch(value: Any, origin: Any) -> _HintMismatch:
+    return _HintMismatch(
+        f"a {type(value).__name__} does not fit the return hint's {origin.__name__}"
+    )
 
 
-def _for_records(origin: Any, shape: Shape) -> Shape:
-    """A bare value, such as None or a message, has no fields to leak. A row without names may."""
+def _for_records(origin: Any, project: Projection) -> Projection:
+    """Pass a scalar through, since it has no fields to leak. Refuse a row without field names."""
     is_root = getattr(origin, "__pydantic_root_model__", False)
 
-    def shaped(value: Any) -> Any:
+    def projected(value: Any) -> Any:
         if isinstance(value, _SCALARS):
             return value
-        if type(value) is dict or is_root or not (isinstance(value, _MANY) and _is_sequence(value)):
-            return shape(value)
+        if (
+            type(value) is dict
+            or is_root
+            or not (isinstance(value, _COLLECTIONS) and _is_sequence(value))
+        ):
+            return project(value)
         items = list(value)
         if any(isinstance(item, _SCALARS) for item in items):
-            raise _misfit(value, origin)
-        return list(map(shaped, items))
+            raise _mismatch(value, origin)
+        return list(map(projected, items))
 
-    return shaped
+    return projected
 
 
 class _Record:
     """A dataclass or a TypedDict: its declared members, from an instance, a map or any object."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: ParsedHint) -> None:
         self._parts = parts
 
     @functools.cached_property
     def _fields(self) -> dict[str, Field]:
         fields = _fields_of(self._parts)
-        return {name: field for name, field in fields.items() if _hints.is_sent(field)}
+        return {name: field for name, field in fields.items() if _hints.is_in_result(field)}
 
     @functools.cached_property
-    def _shapes(self) -> dict[str, Shape]:
+    def _projections(self) -> dict[str, Projection]:
         """Made on first use, since a record may contain itself."""
-        shapes = {name: _shape_for(field.hint) for name, field in self._fields.items()}
-        return {name: shape for name, shape in shapes.items() if shape is not _as_it_is}
+        projections = {name: _projection_for(field.hint) for name, field in self._fields.items()}
+        return {name: project for name, project in projections.items() if project is not _unchanged}
 
     def __call__(self, value: Any) -> dict[str, Any]:
-        if type(value) is dict and not self._shapes and value.keys() <= self._fields.keys():
+        if type(value) is dict and not self._projections and value.keys() <= self._fields.keys():
             return value
         members = _members(value, self._fields)
         if not members and value != {} and any(field.required for field in self._fields.values()):
-            raise _misfit(value, self._parts.origin)
-        for name in members.keys() & self._shapes.keys():
-            members[name] = self._shapes[name](members[name])
+            raise _mismatch(value, self._parts.origin)
+        for name in members.keys() & self._projections.keys():
+            members[name] = self._projections[name](members[name])
         return members
 
 
 @functools.lru_cache(maxsize=256)
-def _hiding_by(kind: Any) -> tuple[set[str] | None, bool]:
+def _exclusions_of(kind: Any) -> tuple[set[str] | None, bool]:
     """Return the fields that a value's own class excludes, and whether it overrides model_dump."""
     if not hasattr(kind, "model_fields"):
         return None, False
@@ -143,7 +150,7 @@ def _hiding_by(kind: Any) -> tuple[set[str] | None, bool]:
 class _Model:
     """A Pydantic model or dataclass, serialised as the hinted class and not as the value's."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: ParsedHint) -> None:
         self._model, self._adapter = parts.origin, _pydantic.adapter(parts.bare)
         self._parts, self._declared = parts, _Record(parts)
         config = getattr(self._model, "model_config", {})
@@ -157,11 +164,11 @@ class _Model:
             # Pydantic would write the whole of a member that is not of its declared type.
             return self._dump(self._unvalidated(instance), False)
         except ValueError:
-            raise _Misfit(f"Pydantic cannot serialise it as {self._model.__name__}") from None
+            raise _HintMismatch(f"Pydantic cannot serialise it as {self._model.__name__}") from None
 
     def _dump(self, instance: Any, warnings: Any) -> Any:
         kind: Any = type(instance)
-        hidden, has_own_dump = _hiding_by(kind)
+        hidden, has_own_dump = _exclusions_of(kind)
         serializer, mode = self._adapter.serializer, self._bytes_mode
         data = _pydantic_dump.dump(serializer, instance, mode, warnings=warnings, exclude=hidden)
         if has_own_dump and isinstance(data, dict):
@@ -178,7 +185,7 @@ class _Model:
         with contextlib.suppress(Exception):
             return self._adapter.validate_python(source, from_attributes=True, **by_name)
         if self._has_validators():  # one of them may be what hides a value
-            raise _misfit(value, self._model)
+            raise _mismatch(value, self._model)
         return self._unvalidated(value)
 
     def _has_validators(self) -> bool:
@@ -200,68 +207,70 @@ class _Model:
         return instance
 
 
-def _fit(fields: dict[str, Field], value: Any) -> tuple[bool, bool, int, int]:
-    """How well a map or an object fits a record: by tags, required members, then their number."""
+def _match_score(fields: dict[str, Field], value: Any) -> tuple[bool, bool, int, int]:
+    """Score how well a value matches a record: by tags, required members, then their number."""
     members = _members(value, fields)
-    hints = {name: take_apart(fields[name].hint) for name in members}
+    hints = {name: parse_hint(fields[name].hint) for name in members}
     tags = [(members[n], p.arguments) for n, p in hints.items() if p.origin is typing.Literal]
-    is_tagged_so = all(tag in choices for tag, choices in tags)
+    tags_match = all(tag in choices for tag, choices in tags)
     is_complete = all(name in members for name, field in fields.items() if field.required)
-    return is_tagged_so, is_complete, len(members), -len(fields)
+    return tags_match, is_complete, len(members), -len(fields)
 
 
 class _Union:
     def __init__(self, members: tuple[Any, ...]) -> None:
-        self._members = [(take_apart(member), _shape_for(member)) for member in members]
+        self._members = [(parse_hint(member), _projection_for(member)) for member in members]
         self._records = [each for each in self._members if _has_fields(each[0].origin)]
-        apart = [parts for parts, _ in self._members]
-        self._maps = _merged([each for each in apart if _map_value(each) is not _ABSENT], dict)
-        self._lists = _merged([each for each in apart if _item(each) is not _ABSENT], list)
-        self._is_open = any(each.origin in (Any, object) for each in apart)
+        parsed = [parts for parts, _ in self._members]
+        self._maps = _merged([each for each in parsed if _value_hint(each) is not _ABSENT], dict)
+        self._lists = _merged([each for each in parsed if _item_hint(each) is not _ABSENT], list)
+        self._allows_any = any(each.origin in (Any, object) for each in parsed)
 
     @functools.cached_property
     def _fields(self) -> list[dict[str, Field]]:
         return [_fields_of(parts) for parts, _ in self._records]
 
-    def _by_class(self, value: Any) -> Shape | None:
+    def _by_class(self, value: Any) -> Projection | None:
         for kind in type(value).__mro__[:-1]:
-            for parts, shape in self._members:
-                named = isinstance(parts.origin, Unknown) and parts.origin.__name__ == kind.__name__
+            for parts, project in self._members:
+                named = (
+                    isinstance(parts.origin, Unresolved) and parts.origin.__name__ == kind.__name__
+                )
                 if named or (parts.origin is kind and kind not in (dict, list, tuple, set)):
-                    return shape
+                    return project
         return None
 
-    def _by_form(self, value: Any) -> Shape:
+    def _by_structure(self, value: Any) -> Projection:
         if isinstance(value, _SCALARS):  # which the hint may want masked
-            secrets = [shape for parts, shape in self._members if is_secret_type(parts.origin)]
-            return secrets[0] if secrets else _as_it_is
+            secrets = [project for parts, project in self._members if is_secret_type(parts.origin)]
+            return secrets[0] if secrets else _unchanged
         if self._lists and _is_sequence(value):
             return self._lists
-        fits = [_fit(fields, value) for fields in self._fields]
-        best = max(range(len(fits)), key=fits.__getitem__, default=None)
+        scores = [_match_score(fields, value) for fields in self._fields]
+        best = max(range(len(scores)), key=scores.__getitem__, default=None)
         is_exact = (
             best is not None
-            and all(fits[best][:2])
+            and all(scores[best][:2])
             and _is_map(value)
-            and fits[best][2] == len(value)
+            and scores[best][2] == len(value)
         )
         if self._maps and _is_map(value) and not is_exact:
             return self._maps
-        if best is None or (self._is_open and not is_exact):
-            return _as_it_is if self._is_open else self._lists or self._maps or _as_it_is
+        if best is None or (self._allows_any and not is_exact):
+            return _unchanged if self._allows_any else self._lists or self._maps or _unchanged
         return self._records[best][1]
 
     def __call__(self, value: Any) -> Any:
-        return (self._by_class(value) or self._by_form(value))(value)
+        return (self._by_class(value) or self._by_structure(value))(value)
 
 
-def _map_value(parts: Parts) -> Any:
+def _value_hint(parts: ParsedHint) -> Any:
     if not _derives_from(parts.origin, abc.Mapping) or _has_fields(parts.origin):
         return _ABSENT
     return parts.arguments[1] if len(parts.arguments) == 2 else Any
 
 
-def _item(parts: Parts) -> Any:
+def _item_hint(parts: ParsedHint) -> Any:
     """Return the hint for each item of a collection or a generator."""
     origin = parts.origin
     if not _derives_from(origin, abc.Iterable, abc.AsyncIterable) or _has_fields(origin):
@@ -273,99 +282,107 @@ def _item(parts: Parts) -> Any:
     return parts.arguments[0] if parts.arguments else Any
 
 
-def _merged(alike: list[Parts], kind: type) -> Shape | None:
-    """One shape for a union's lists, or for its maps: `list[A] | list[B]` is `list[A | B]`."""
-    if len(alike) < 2:
-        return _shape_for(_hints.annotated(alike[0].bare, *alike[0].metadata)) if alike else None
-    inner = _union(tuple(map(_map_value if kind is dict else _item, alike)))
+def _merged(members: list[ParsedHint], kind: type) -> Projection | None:
+    """Join a union's lists, or its maps: `list[A] | list[B]` is treated as `list[A | B]`."""
+    if len(members) < 2:
+        return (
+            _projection_for(_hints.annotated(members[0].bare, *members[0].metadata))
+            if members
+            else None
+        )
+    inner = _union(tuple(map(_value_hint if kind is dict else _item_hint, members)))
     return _each_value(inner) if kind is dict else _each_item(inner)
 
 
-def _union(members: tuple[Any, ...]) -> Shape:
-    shapes = [_shape_for(member) for member in members if member is not type(None)]
-    if all(shape is _as_it_is for shape in shapes):
-        return _as_it_is
-    if len(shapes) == 1:
-        return lambda value: None if value is None else shapes[0](value)
-    return _Union(tuple(map(found, members)))
+def _union(members: tuple[Any, ...]) -> Projection:
+    projections = [_projection_for(member) for member in members if member is not type(None)]
+    if all(project is _unchanged for project in projections):
+        return _unchanged
+    if len(projections) == 1:
+        return lambda value: None if value is None else projections[0](value)
+    return _Union(tuple(map(look_up_hint, members)))
 
 
-def _each_item(shape: Shape) -> Shape:
-    def shaped(value: Any) -> Any:
-        is_many = isinstance(value, (list, tuple)) or _is_sequence(value)
-        return list(map(shape, _values.in_order(value))) if is_many else shape(value)
+def _each_item(project: Projection) -> Projection:
+    def projected(value: Any) -> Any:
+        is_collection = isinstance(value, (list, tuple)) or _is_sequence(value)
+        return list(map(project, _values.in_order(value))) if is_collection else project(value)
 
-    return shape if shape is _as_it_is else shaped
+    return project if project is _unchanged else projected
 
 
-def _each_value(shape: Shape) -> Shape:
-    def shaped(value: Any) -> Any:
+def _each_value(project: Projection) -> Projection:
+    def projected(value: Any) -> Any:
         if not _is_map(value):
-            return shape(value)
-        return {key: shape(item) for key, item in dict(value).items()}
+            return project(value)
+        return {key: project(item) for key, item in dict(value).items()}
 
-    return shape if shape is _as_it_is else shaped
+    return project if project is _unchanged else projected
 
 
-def _by_position(hints: tuple[Any, ...]) -> Shape:
-    shapes, otherwise = list(map(_shape_for, hints)), _each_item(_union(hints))
+def _by_position(hints: tuple[Any, ...]) -> Projection:
+    projections, otherwise = list(map(_projection_for, hints)), _each_item(_union(hints))
 
-    def shaped(value: Any) -> Any:
-        if isinstance(value, (list, tuple)) and len(value) == len(shapes):
-            return [shape(item) for shape, item in zip(shapes, value)]
+    def projected(value: Any) -> Any:
+        if isinstance(value, (list, tuple)) and len(value) == len(projections):
+            return [project(item) for project, item in zip(projections, value)]
         return otherwise(value)
 
-    return otherwise if otherwise is _as_it_is else shaped
+    return otherwise if otherwise is _unchanged else projected
 
 
-def _by_name(name: str) -> Shape:
-    """A class that cannot be looked up may be among the bases of the value's own."""
+def _by_name(name: str) -> Projection:
+    """Project by a class that cannot be looked up, if the value has a base class of that name."""
 
-    def shaped(value: Any) -> Any:
+    def projected(value: Any) -> Any:
         kind = next((each for each in type(value).__mro__ if each.__name__ == name), None)
         if kind:
-            return _shape_for_class(kind)(value)
+            return _projection_for_class(kind)(value)
         if isinstance(value, (list, tuple)):
-            return list(map(shaped, value))
+            return list(map(projected, value))
         if _is_map(value) or _has_fields(type(value)):  # which of its fields may be sent?
-            raise _Misfit(f"the return hint's {name} cannot be found; define it at module level")
+            raise _HintMismatch(
+                f"the return hint's {name} cannot be found; define it at module level"
+            )
         return value
 
-    return shaped
+    return projected
 
 
-def _with_serialiser(parts: Parts) -> Shape:
+def _with_serialiser(parts: ParsedHint) -> Projection:
     hint = _hints.annotated(parts.bare, *parts.metadata)
     serializer = _pydantic.adapter(hint, {"arbitrary_types_allowed": True}).serializer
 
-    def shaped(value: Any) -> Any:
+    def projected(value: Any) -> Any:
         try:
             return _pydantic_dump.dump(serializer, value, warnings=_pydantic.warnings_as_errors())
         except ValueError:
-            raise _Misfit("the serialiser in the return hint failed") from None
+            raise _HintMismatch("the serialiser in the return hint failed") from None
 
-    return shaped
+    return projected
 
 
-def _needs_shaping(parts: Parts) -> bool:
+def _needs_projection(parts: ParsedHint) -> bool:
     origin = parts.origin
-    special = isinstance(origin, Unknown) or is_secret_type(origin) or _hints.has_serialiser(parts)
+    special = (
+        isinstance(origin, Unresolved) or is_secret_type(origin) or _hints.has_serialiser(parts)
+    )
     return special or _has_fields(origin)
 
 
-def _for_class(parts: Parts) -> Shape:
+def _for_class(parts: ParsedHint) -> Projection:
     origin = parts.origin
-    if isinstance(origin, Unknown):
-        real = found(parts.bare)
-        return _by_name(origin.__name__) if real is parts.bare else _shape_for(real)
+    if isinstance(origin, Unresolved):
+        real = look_up_hint(parts.bare)
+        return _by_name(origin.__name__) if real is parts.bare else _projection_for(real)
     if is_secret_type(origin):
         return lambda value: None if value is None else MASK
     if origin.__name__ == "BaseModel" and origin.__module__.startswith("pydantic."):
-        return _as_it_is
+        return _unchanged
     return _for_records(origin, _Model(parts) if _hints.is_model(origin) else _Record(parts))
 
 
-def _for_container(parts: Parts) -> Shape:
+def _for_container(parts: ParsedHint) -> Projection:
     origin, arguments = parts.origin, parts.arguments
     if origin in _hints.UNIONS:
         return _union(arguments)
@@ -374,30 +391,32 @@ def _for_container(parts: Parts) -> Shape:
     if _hints.is_fixed_tuple(parts):
         return _by_position(arguments)
     if _derives_from(origin, abc.Awaitable) or getattr(origin, "__name__", "") == "Future":
-        return _shape_for(arguments[-1])
-    if (value := _map_value(parts)) is not _ABSENT:
-        return _each_value(_shape_for(value))
-    return _as_it_is if (item := _item(parts)) is _ABSENT else _each_item(_shape_for(item))
+        return _projection_for(arguments[-1])
+    if (value := _value_hint(parts)) is not _ABSENT:
+        return _each_value(_projection_for(value))
+    return (
+        _unchanged if (item := _item_hint(parts)) is _ABSENT else _each_item(_projection_for(item))
+    )
 
 
-def _shape_for(hint: Any) -> Shape:
-    """Return `_as_it_is` itself if there is nothing to do, so that plain data is never walked."""
-    parts = take_apart(hint)
+def _projection_for(hint: Any) -> Projection:
+    """Return `_unchanged` itself if there is nothing to do, so that plain data is never walked."""
+    parts = parse_hint(hint)
     if any(type(each).__name__ == "SerializeAsAny" for each in parts.metadata):
-        return _as_it_is
-    if not any(map(_needs_shaping, _hints.walk(hint))):
-        return _as_it_is
+        return _unchanged
+    if not any(map(_needs_projection, _hints.walk(hint))):
+        return _unchanged
     if _hints.has_serialiser(parts):
         build = _with_serialiser
     else:
-        build = _for_class if _needs_shaping(parts) else _for_container
+        build = _for_class if _needs_projection(parts) else _for_container
     built = functools.cache(lambda: build(parts))  # on first use, as a hint may contain itself
     return lambda value: built()(value)  # noqa: PLW0108
 
 
 @functools.lru_cache(maxsize=256)  # a result may hold a great many of one class
-def _shape_for_class(kind: Any) -> Shape:
-    return _shape_for(kind)
+def _projection_for_class(kind: Any) -> Projection:
+    return _projection_for(kind)
 
 
 def _from_other_type(value: Any) -> Any:
@@ -414,17 +433,17 @@ def _convert(value: Any) -> Any:
         return MASK
     kind: Any = type(value)
     if _has_fields(kind):
-        return _shape_for_class(kind)(value)
+        return _projection_for_class(kind)(value)
     return _values.convert(value, _from_other_type)
 
 
 def encoder(hint: Any) -> Callable[[Any], bytes]:
     """Return the function that encodes the results of a tool with this return hint."""
-    shape = _shape_for(hint)
+    project = _projection_for(hint)
 
     def encode(result: Any) -> bytes:
         try:
-            return _values.encode_with(shape(result), _convert)
+            return _values.encode_with(project(result), _convert)
         except RecursionError:
             raise TypeError("the value contains itself, or is nested too deeply") from None
 

@@ -10,7 +10,7 @@ import uuid
 from typing import Any
 
 from . import _constraints, _hints, _pydantic
-from ._hints import Parts
+from ._hints import ParsedHint
 from ._pydantic import Schema
 
 _SCALARS: dict[Any, Schema] = {
@@ -30,7 +30,7 @@ _SCALARS: dict[Any, Schema] = {
 }
 
 
-def _choices(parts: Parts) -> Schema:
+def _choices(parts: ParsedHint) -> Schema:
     choices = [getattr(choice, "value", choice) for choice in parts.arguments or parts.origin]
     plain = all(choice is None or isinstance(choice, (str, int, float)) for choice in choices)
     return {"enum": choices} if plain else {}
@@ -42,26 +42,26 @@ class SchemaWriter:
     def __init__(self, *, for_result: bool = False) -> None:
         self._for_result = for_result
         self._definitions: Schema = {}
-        self._within: list[Any] = []
+        self._in_progress: list[Any] = []
 
     def finish(self, schema: Schema) -> Schema:
         return {**schema, "$defs": self._definitions} if self._definitions else schema
 
     def write(self, hint: Any) -> Schema:
         """Return the schema for a hint, which is empty if nothing is known."""
-        parts = _hints.take_apart(hint)
-        if parts.bare in self._within:  # it is recursive, and binding checks the deeper levels
+        parts = _hints.parse_hint(hint)
+        if parts.bare in self._in_progress:  # it is recursive, and binding checks the deeper levels
             return {}
-        self._within.append(parts.bare)
+        self._in_progress.append(parts.bare)
         schema = self._bare(parts)
-        self._within.pop()
+        self._in_progress.pop()
         if self._for_result:
             return {} if _hints.has_serialiser(parts) else schema
-        schema = _constraints.describe(parts, schema)
+        schema = _constraints.add_to_schema(parts, schema)
         texts = [each.description for each in filter(_hints.is_field_info, parts.metadata)]
         return {**schema, "description": texts[-1]} if texts and texts[-1] else schema
 
-    def _bare(self, parts: Parts) -> Schema:
+    def _bare(self, parts: ParsedHint) -> Schema:
         origin = parts.origin
         if isinstance(origin, type) and origin in _SCALARS:
             return dict(_SCALARS[origin])
@@ -77,7 +77,7 @@ class SchemaWriter:
             return {"type": "array"}
         return self._record(parts) if _hints.is_record(origin) else {}
 
-    def _collection(self, parts: Parts) -> Schema:
+    def _collection(self, parts: ParsedHint) -> Schema:
         inner = [self.write(each) for each in parts.arguments]
         if parts.origin in _hints.MAPS:
             return {"type": "object", "additionalProperties": inner[1] if inner else {}}
@@ -86,17 +86,17 @@ class SchemaWriter:
             return {"type": "array", "prefixItems": inner, "minItems": size, "maxItems": size}
         return {"type": "array", "items": inner[0] if inner else {}}
 
-    def _record(self, parts: Parts) -> Schema:
+    def _record(self, parts: ParsedHint) -> Schema:
         fields = {
             name: field
             for name, field in _hints.fields_of(parts).items()
-            if (_hints.is_sent(field) if self._for_result else field.settable)
+            if (_hints.is_in_result(field) if self._for_result else field.settable)
         }
         properties = {name: self.write(field.hint) for name, field in fields.items()}
         required = sorted(name for name, field in fields.items() if field.required)
         return {"type": "object", "properties": properties, "required": required}
 
-    def _from_pydantic(self, parts: Parts) -> Schema:
+    def _from_pydantic(self, parts: ParsedHint) -> Schema:
         prefix = f"{parts.origin.__name__}{len(self._definitions)}."  # two models may share a name
         try:
             schema = _pydantic.json_schema(

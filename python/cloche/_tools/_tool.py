@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from .._errors import ConfigError
 from . import _returns
-from ._binding import Binder, Signature
-from ._binding import Bound as Bound
+from ._binding import Binder, BoundCall, SignatureBinder
 from ._langchain import LangChainFunction, is_langchain_tool
 from ._pydantic import Schema
 from ._schema import SchemaWriter
@@ -23,18 +22,19 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Function = Callable[..., Any]
+#: How a call ended, such as "returned", and its JSON or message. See docs/internals/protocols.md.
 Outcome = tuple[str, bytes]
 
 
 class RawTool(abc.ABC):
-    """A tool's function that is served elsewhere, and so takes and gives JSON as it is."""
+    """The function of a tool that runs in another process. It takes and returns raw JSON."""
 
-    #: What its tool's definition has besides the keywords of `tool`.
-    traits: Mapping[str, Any]
+    #: The tool's definition as its server gave it. The keywords of `tool` override this.
+    definition: Mapping[str, Any]
 
     @abc.abstractmethod
     def forward(self, arguments: bytes, abandoned: Future[None]) -> Outcome:
-        """Make the call, and give it up if `abandoned` is cancelled."""
+        """Make the call. Stop waiting for it if `abandoned` is cancelled."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Tool:
         if isinstance(self.function, Binder):
             return self.function
         try:
-            return Signature(self.function, self.input_schema)
+            return SignatureBinder(self.function, self.input_schema)
         except ConfigError as error:
             raise ConfigError(f"tool {self.name!r}: {error}") from error
 
@@ -76,32 +76,32 @@ class Tool:
         """Encodes a result as the return hint describes it. Raises if it cannot be sent."""
         return _returns.encoder(self._binder.return_hint())
 
-    def _describe_result(self) -> Schema | None:
-        """What the return hint says, for a model to read."""
+    def _output_schema(self) -> Schema | None:
+        """Return the schema of the return hint, which is shown to a model."""
         writer = SchemaWriter(for_result=True)
         return writer.finish(writer.write(self._binder.return_hint())) or None
 
     @functools.cached_property
     def _definition(self) -> dict[str, Any]:
-        """The tool as the engine takes it."""
-        traits = ("name", "description", "read_only", "irreversible", "cost", "timeout")
-        own = {trait: getattr(self, trait) for trait in traits}
+        """The tool's definition, as it is sent to the engine."""
+        names = ("name", "description", "read_only", "irreversible", "cost", "timeout")
+        fields = {name: getattr(self, name) for name in names}
         if self.input_schema is not None:
-            own["input_schema"] = self.input_schema
+            fields["input_schema"] = self.input_schema
         if self.key is not None:
-            own["key"] = list(self.key)
+            fields["key"] = list(self.key)
         if self.idempotent:
-            own["idempotent"] = True
+            fields["idempotent"] = True
         if isinstance(self.function, RawTool):
-            return {**self.function.traits, **own}
-        return {**self._binder.definition(), **own, "output_schema": self._describe_result()}
+            return {**self.function.definition, **fields}
+        return {**self._binder.definition(), **fields, "output_schema": self._output_schema()}
 
-    def _bind(self, arguments: Mapping[str, Any]) -> Bound:
+    def _bind(self, arguments: Mapping[str, Any]) -> BoundCall:
         """Apply a call's defaults, conversions and validators. Raises if one does not fit."""
         return self._binder.bind(arguments)
 
 
-class _Traits(TypedDict, total=False):
+class _ToolKeywords(TypedDict, total=False):
     name: str | None
     description: str | None
     input_schema: Mapping[str, Any] | None
@@ -123,15 +123,15 @@ def _key_names(key: Any) -> tuple[str, ...] | None:
     return tuple(names)
 
 
-def _narrowed(whole: Tool, partial: functools.partial[Any]) -> Tool:
-    """A partial of a tool is still that tool, with its signature and its protections."""
-    if isinstance(whole.function, (RawTool, Binder)):
+def _from_partial(base: Tool, partial: functools.partial[Any]) -> Tool:
+    """A partial of a tool keeps that tool's name, signature and settings."""
+    if isinstance(base.function, (RawTool, Binder)):
         raise ConfigError(
-            f"tool {whole.name!r}: functools.partial needs a Python function;"
+            f"tool {base.name!r}: functools.partial needs a Python function;"
             " write one that calls this tool"
         )
-    function = functools.partial(whole.function, *partial.args, **partial.keywords)
-    return dataclasses.replace(whole, function=function)
+    function = functools.partial(base.function, *partial.args, **partial.keywords)
+    return dataclasses.replace(base, function=function)
 
 
 def _from_function(function: Function, name: str | None) -> Tool:
@@ -142,7 +142,7 @@ def _from_function(function: Function, name: str | None) -> Tool:
     if not callable(function):
         raise ConfigError(f"a tool must be a function, not {function!r:.80}")
     if isinstance(function, functools.partial) and isinstance(inner := function.func, Tool):
-        return _narrowed(inner, function)
+        return _from_partial(inner, function)
     origin = function.func if isinstance(function, functools.partial) else function
     chosen = getattr(origin, "__name__", "<lambda>") if name is None else name
     if chosen == "<lambda>":
@@ -150,25 +150,25 @@ def _from_function(function: Function, name: str | None) -> Tool:
     return Tool(function, chosen, inspect.getdoc(origin) or "")
 
 
-def _decorate(target: Function, traits: Mapping[str, Any]) -> Tool:
-    base = target if isinstance(target, Tool) else _from_function(target, traits.get("name"))
-    given = {trait: value for trait, value in traits.items() if value is not None}
-    given.update({trait: traits[trait] for trait in ("key", "timeout") if trait in traits})
+def _decorate(target: Function, keywords: Mapping[str, Any]) -> Tool:
+    base = target if isinstance(target, Tool) else _from_function(target, keywords.get("name"))
+    given = {name: value for name, value in keywords.items() if value is not None}
+    given.update({name: keywords[name] for name in ("key", "timeout") if name in keywords})
     if given.get("irreversible"):
         given.setdefault("read_only", False)
     return dataclasses.replace(base, **{**given, "key": _key_names(given.get("key", base.key))})
 
 
 @overload
-def tool(function: Function, /, **traits: Unpack[_Traits]) -> Tool: ...
+def tool(function: Function, /, **keywords: Unpack[_ToolKeywords]) -> Tool: ...
 
 
 @overload
-def tool(**traits: Unpack[_Traits]) -> Callable[[Function], Tool]: ...
+def tool(**keywords: Unpack[_ToolKeywords]) -> Callable[[Function], Tool]: ...
 
 
 def tool(
-    function: Function | None = None, /, **traits: Unpack[_Traits]
+    function: Function | None = None, /, **keywords: Unpack[_ToolKeywords]
 ) -> Tool | Callable[[Function], Tool]:
     """Make a plain or async function a tool. Works as a decorator, with or without arguments.
 
@@ -176,18 +176,18 @@ def tool(
     `timeout`, `key`, `idempotent` and `inline`. The first three default to the function's name,
     docstring and hints. Given a Tool, it returns a copy in which only the keywords given differ.
     """
-    for unknown in traits.keys() - _Traits.__annotations__.keys():
+    for unknown in keywords.keys() - _ToolKeywords.__annotations__.keys():
         raise TypeError(f"tool() got an unexpected keyword argument {unknown!r}")
     if function is None:
-        return lambda target: _decorate(target, traits)
-    return _decorate(function, traits)
+        return lambda target: _decorate(target, keywords)
+    return _decorate(function, keywords)
 
 
-def from_langchain(langchain_tool: Any, **traits: Any) -> Tool:
+def from_langchain(langchain_tool: Any, **keywords: Any) -> Tool:
     """Make a Cloche tool of a LangChain tool. It takes the keywords of `cloche.tool`."""
     function = LangChainFunction(langchain_tool)
     defaults = {"name": langchain_tool.name, "description": langchain_tool.description}
-    return tool(function, **{**defaults, "input_schema": function.schema, **traits})
+    return tool(function, **{**defaults, "input_schema": function.schema, **keywords})
 
 
 def as_tool(given: Any) -> Tool:

@@ -1,4 +1,4 @@
-"""Finds what a hint names, when its module defines that only for type checkers."""
+"""Looks up a name that a module defines only under `if TYPE_CHECKING:`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 
-def _for_checkers(module: ModuleType) -> list[ast.stmt]:
+def _type_checking_statements(module: ModuleType) -> list[ast.stmt]:
     try:
         tree = ast.parse(inspect.getsource(module))
     except (OSError, TypeError):  # typed at a prompt, or shipped without its source
@@ -45,5 +45,5 @@ def look_up(name: str, module_name: str) -> Any:
     module = sys.modules.get(module_name)
     scope = dict(vars(module)) if module else {}
     if module and name not in scope:
-        _define(name, _for_checkers(module), scope)
+        _define(name, _type_checking_statements(module), scope)
     return scope.get(name)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import ConfigError
 from . import _constraints, _hints, _pydantic
-from ._resolve import Unknown
+from ._resolve import Unresolved
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,18 +23,18 @@ class Validated:
     def converter(self, hint: Any) -> _constraints.Convert:
         for parts in _hints.walk(hint):
             _constraints.check_enforceable(parts)
-            if isinstance(parts.origin, Unknown):
+            if isinstance(parts.origin, Unresolved):
                 raise ConfigError(f"{parts.origin.__name__} cannot be resolved")
             if not self.unchecked and (_constraints.has_validator(parts) or _runs_code(parts)):
                 raise ConfigError(
                     "pydantic.validate_call would validate it again after the gate has judged it;"
                     " make that the outermost decorator, or remove it, as Cloche does its work"
                 )
-        # A date or a Decimal crosses as text, which strict mode would refuse.
+        # A date or a Decimal arrives as text, which strict mode would refuse.
         return _pydantic.validator(hint, {**self.config, "strict": False})
 
 
-def _runs_code(parts: _hints.Parts) -> bool:
+def _runs_code(parts: _hints.ParsedHint) -> bool:
     """A model's validators may run again on an instance that has passed them."""
     decorators = getattr(parts.origin, "__pydantic_decorators__", None)
     return bool(decorators and decorators.model_validators)

@@ -15,19 +15,19 @@ GateOrSettings = Union[Gate, Mapping[str, Any], None]
 
 
 def gate_with(gate: GateOrSettings, tools: Sequence[Tool]) -> Gate:
-    """Put a framework's tools behind a gate, or behind one made of a map of its keywords.
+    """Put a framework's tools behind a gate, or behind one made from a map of its keywords.
 
-    A tool that the gate has already keeps the traits that it was given there.
+    A tool that the gate already has keeps the settings that it was given there.
     """
     if gate is None or isinstance(gate, Mapping):
         return Gate(tools, **(gate or {}))
     if not isinstance(gate, Gate):
         raise ConfigError(f"gate must be a cloche.Gate or a map, not {type(gate).__name__}")
-    wider = copy.copy(gate)
-    wider._sources = [*gate._sources, [each for each in tools if each.name not in gate._by_name]]
-    wider._by_name = {}
-    wider._refresh()
-    return wider
+    extended = copy.copy(gate)
+    extended._sources = [*gate._sources, [each for each in tools if each.name not in gate._by_name]]
+    extended._by_name = {}
+    extended._refresh()
+    return extended
 
 
 def add_line(text: str, line: str) -> str:
@@ -35,7 +35,7 @@ def add_line(text: str, line: str) -> str:
 
 
 def merged_output(result: Result) -> str:
-    """Return both streams and then the notes, which give the true reason for a refusal."""
+    """Return stdout, stderr and then the notes, which say why the sandbox refused something."""
     text = result.stdout + result.stderr
     for note in result.notes:
         text = add_line(text, note)

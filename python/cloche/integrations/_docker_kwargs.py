@@ -1,6 +1,7 @@
-"""The Docker SDK's keywords for a container, as sandbox options.
+"""Translates the Docker SDK's container keywords to sandbox options.
 
-Each is translated, or is already so in every sandbox, or is refused by name. None is passed over.
+Each keyword is translated, or asks for what every sandbox already does, or is refused by name. None
+is silently ignored.
 """
 
 from __future__ import annotations
@@ -22,11 +23,11 @@ _GATEWAY_HINT = (
     'gateways={"egress-proxy:8080": {"url": "http://127.0.0.1:8080"}}, with the URL at which the '
     "host reaches it; for public hosts, pass allow_hosts"
 )
-_ALREADY_SO = r"no-new-privileges([:=]true)?|seccomp[:=](default|builtin)"
+_ALWAYS_ON = r"no-new-privileges([:=]true)?|seccomp[:=](default|builtin)"
 
 
-class _Refusal(Exception):
-    """Says why."""
+class _Refused(Exception):
+    """Its message is the reason."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,19 +49,19 @@ class Container:
     log_files: int = 4
 
 
-def _bytes(size: object) -> int:
+def _parse_size(size: object) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg]?)b?", str(size).lower())
     if not found:
-        raise _Refusal(f"{size!r} is not a size, such as 100m")
+        raise _Refused(f"{size!r} is not a size, such as 100m")
     return int(float(found[1]) * 1024 ** " kmg".index(found[2] or " "))
 
 
 def _volume(host: object, guest: str, mode: str = "rw") -> Volume:
     path = Path(os.path.abspath(os.path.expanduser(str(host))))
     if mode not in ("ro", "rw"):
-        raise _Refusal(f"the mode of {host} must be ro or rw")
+        raise _Refused(f"the mode of {host} must be ro or rw")
     if path.is_socket():
-        raise _Refusal(f"{host} is a socket, and would give the program a service of the host")
+        raise _Refused(f"{host} is a socket, and would give the program a service of the host")
     return Volume(path, os.path.normpath(guest), mode)
 
 
@@ -86,10 +87,10 @@ def _tmpfs(container: Container, value: Any, given: Mapping[str, Any]) -> None:
     sizes = []
     for path, flags in value.items():
         if path not in ("/tmp", "/dev/shm"):
-            raise _Refusal(f"only /tmp and /dev/shm can be given, and not {path}")
+            raise _Refused(f"only /tmp and /dev/shm can be given, and not {path}")
         if weaker := {"exec", "suid", "dev"} & set(flags.split(",")):
-            raise _Refusal(f"{min(weaker)} on {path} would weaken the sandbox")
-        sizes += [_bytes(each) for each in re.findall(r"size=([^,]*)", flags)]
+            raise _Refused(f"{min(weaker)} on {path} would weaken the sandbox")
+        sizes += [_parse_size(each) for each in re.findall(r"size=([^,]*)", flags)]
     if sizes:
         container.options["disk_limit"] = sum(sizes)
 
@@ -98,9 +99,9 @@ def _log_config(container: Container, value: Any, given: Mapping[str, Any]) -> N
     lowered = {key.lower(): each for key, each in value.items()}
     kind, config = lowered.get("type"), lowered.get("config") or {}
     if kind not in ("json-file", "local", "none") or set(config) - {"max-size", "max-file"}:
-        raise _Refusal("it can be json-file, with max-size and max-file, or none")
+        raise _Refused("it can be json-file, with max-size and max-file, or none")
     container.has_log = kind != "none"
-    container.log_bytes = _bytes(config.get("max-size", container.log_bytes))
+    container.log_bytes = _parse_size(config.get("max-size", container.log_bytes))
     container.log_files = int(config.get("max-file", container.log_files))
 
 
@@ -111,66 +112,74 @@ def _as_option(key: str, convert: Callable[[Any], Any] = lambda value: value) ->
     return lambda container, value, given: container.options.update({key: convert(value)})
 
 
-def _only_if(holds: Callable[[Any], object], why: str = "it would weaken the sandbox") -> Reader:
+def _only_if(
+    is_allowed: Callable[[Any], object], reason: str = "it would weaken the sandbox"
+) -> Reader:
     def check(container: Container, value: Any, given: Mapping[str, Any]) -> None:
-        if not holds(value):
-            raise _Refusal(why)
+        if not is_allowed(value):
+            raise _Refused(reason)
 
     return check
 
 
 def _swap(container: Container, value: Any, given: Mapping[str, Any]) -> None:
-    if "mem_limit" not in given or _bytes(value) != _bytes(given["mem_limit"]):
-        raise _Refusal("a sandbox has no swap, so it can only be the same as mem_limit")
+    if "mem_limit" not in given or _parse_size(value) != _parse_size(given["mem_limit"]):
+        raise _Refused("a sandbox has no swap, so it can only be the same as mem_limit")
 
 
 def _runtime(container: Container, value: Any, given: Mapping[str, Any]) -> None:
     if value != "runsc":
-        raise _Refusal("it can only be runsc; see the backend option")
+        raise _Refused("it can only be runsc; see the backend option")
     container.options["backend"] = "gvisor"
 
 
-_ANY = _only_if(lambda value: True)
-_NEVER = _only_if(lambda value: not value)
+_ACCEPT = _only_if(lambda value: True)
+_REFUSE_IF_SET = _only_if(lambda value: not value)
 _READERS: dict[str, Reader] = {
     "mem_limit": _as_option("memory_limit"),
     "pids_limit": _as_option("pids_limit"),
     "labels": _as_option("labels"),
     "nano_cpus": _as_option("cpu_limit", lambda value: value / 1e9),
     "cpu_quota": _cpu_quota,
-    "cpu_period": _ANY,
+    "cpu_period": _ACCEPT,
     "memswap_limit": _swap,
     "environment": _environment,
     "volumes": _volumes,
     "tmpfs": _tmpfs,
     "log_config": _log_config,
     "runtime": _runtime,
-    "cap_drop": _ANY,
+    "cap_drop": _ACCEPT,
     "read_only": _only_if(bool),
     "user": _only_if(lambda user: not re.fullmatch(r"(root|0*)(:.*)?|.*:(root|0+)", str(user))),
-    "security_opt": _only_if(lambda each: all(re.fullmatch(_ALREADY_SO, one) for one in each)),
+    "security_opt": _only_if(lambda each: all(re.fullmatch(_ALWAYS_ON, one) for one in each)),
     "working_dir": _only_if(lambda path: path == "/workspace", "it is always /workspace"),
     "network_disabled": _only_if(bool, _GATEWAY_HINT),
     "network_mode": _only_if(lambda mode: mode == "none", _GATEWAY_HINT),
     "network": _only_if(lambda name: name == "none", _GATEWAY_HINT),
-    **dict.fromkeys(("privileged", "cap_add", "devices", "device_requests", "ports"), _NEVER),
-    **dict.fromkeys(("pid_mode", "ipc_mode", "uts_mode", "userns_mode", "cgroupns"), _NEVER),
-    **dict.fromkeys(("group_add", "sysctls", "volumes_from", "oom_kill_disable"), _NEVER),
+    **dict.fromkeys(
+        ("privileged", "cap_add", "devices", "device_requests", "ports"), _REFUSE_IF_SET
+    ),
+    **dict.fromkeys(
+        ("pid_mode", "ipc_mode", "uts_mode", "userns_mode", "cgroupns"), _REFUSE_IF_SET
+    ),
+    **dict.fromkeys(("group_add", "sysctls", "volumes_from", "oom_kill_disable"), _REFUSE_IF_SET),
 }
 
 
 def read_container(container: Container, given: Mapping[str, Any]) -> None:
     for key, value in given.items():
         if key not in _READERS:
-            near = "".join(
+            suggestion = "".join(
                 f"; did you mean '{n}'?" for n in difflib.get_close_matches(key, _READERS, 1)
             )
-            raise ConfigError(f"container_kwargs: {key} has no counterpart in a sandbox{near}")
+            raise ConfigError(
+                f"container_kwargs: {key} has no counterpart in a sandbox{suggestion}"
+            )
         try:
             if value is not None:
                 _READERS[key](container, value, given)
-        except _Refusal as why:
-            raise ConfigError(f"{key}={value!r:.200} is refused: {why}") from None
+        except _Refused as reason:
+            raise ConfigError(f"{key}={value!r:.200} is refused: {reason}") from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise ConfigError(
                 f"{key}={value!r:.200} is not in the form that Docker takes"

@@ -14,9 +14,9 @@ from .._errors import ConfigError
 from .._tools._tool import RawTool, Tool
 
 
-def served_as(each: Tool) -> tuple[str | None, str]:
+def server_and_name(each: Tool) -> tuple[str | None, str]:
     """Return a tool's MCP server, if it has one and has not been renamed, and its bare name."""
-    full = each.function.traits["name"] if isinstance(each.function, RawTool) else ""
+    full = each.function.definition["name"] if isinstance(each.function, RawTool) else ""
     server, dot, bare = full.partition(".")
     return (server, bare) if dot and each.name in (full, bare) else (None, each.name)
 
@@ -31,13 +31,13 @@ def _matched_by(pattern: str, tools: Sequence[Tool]) -> list[str]:
 
 
 def _meant_by(pattern: str, tools: Sequence[Tool]) -> list[str]:
-    """A pattern with no dot does not speak of servers: `search*` is not all of `search`'s tools."""
+    """A pattern with no dot matches bare names only: `search*` does not match `search.delete`."""
 
     def is_meant(server: str | None, bare: str) -> bool:
         names_server = server is not None and "." in pattern
         return _matches(pattern, bare) or (names_server and _matches(pattern, f"{server}.{bare}"))
 
-    return [each.name for each in tools if is_meant(*served_as(each))]
+    return [each.name for each in tools if is_meant(*server_and_name(each))]
 
 
 def _rules_for(rule: Any, kind: str, tools: Sequence[Tool]) -> list[Any]:
@@ -80,7 +80,7 @@ def _budget_for(budget: Any, tools: Sequence[Tool]) -> Any:
     return renamed
 
 
-def under_both_names(settings: Mapping[str, Any], tools: Sequence[Tool]) -> dict[str, Any]:
+def match_both_names(settings: Mapping[str, Any], tools: Sequence[Tool]) -> dict[str, Any]:
     """Return a gate's settings for `tools`. What is malformed is left for the gate to refuse."""
     renamed = dict(settings)
     for kind in ("allow", "ask", "deny"):

@@ -127,11 +127,13 @@ def test_a_bad_setting_is_named(settings, said):
 def test_a_closed_pool_takes_no_runs_and_leaves_no_thread():
     before = set(threading.enumerate())
     with Pool() as pool:
-        (postman,) = (t for t in set(threading.enumerate()) - before if t.name == "cloche-mail")
+        (dispatcher,) = (
+            t for t in set(threading.enumerate()) - before if t.name == "cloche-channel"
+        )
     with pytest.raises(cloche.SandboxError, match="the pool is closed"):
         pool.run("1")
-    postman.join(60)
-    assert not postman.is_alive()
+    dispatcher.join(60)
+    assert not dispatcher.is_alive()
 
 
 EVERY_KIND_OF_CALL = r"""

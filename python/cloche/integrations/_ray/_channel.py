@@ -1,4 +1,4 @@
-"""The way from a node back to the driver. Ray can call only an actor, so one holds the mail."""
+"""Messages from a node to the driver. Ray can call only an actor, so an actor queues them."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-# Each run keeps a few letters open, and none may wait behind another run's.
-_LETTERS_MAX = 1_000_000
+# Each run has a few unanswered messages, and none may wait behind another run's.
+_OPEN_MESSAGES_MAX = 1_000_000
 _REFUSAL = ("ToolError", "this attempt at the run is over")
 
 
@@ -31,7 +31,7 @@ class Message:
 
 
 class QueueActor:
-    """The actor. A letter stays open until it is answered, or its recipient has gone."""
+    """Holds each message until the driver answers it, or its recipient is removed."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
@@ -40,42 +40,42 @@ class QueueActor:
         self._open: dict[int, asyncio.Future[Any]] = {}
 
     async def ask(self, recipient: int, subject: str, body: Any) -> Any:
-        letter = Message(next(self._numbers), recipient, subject, body)
-        answer = self._open[letter.number] = asyncio.get_running_loop().create_future()
-        self._new.append(letter)
+        message = Message(next(self._numbers), recipient, subject, body)
+        answer = self._open[message.number] = asyncio.get_running_loop().create_future()
+        self._new.append(message)
         self._has_new.set()
         return await answer
 
     async def collect(self) -> list[Message]:
         await self._has_new.wait()
         self._has_new.clear()
-        letters, self._new = self._new, []
-        return letters
+        messages, self._new = self._new, []
+        return messages
 
     async def answer(self, number: int, answer: Any) -> None:
         self._open.pop(number).set_result(answer)
 
 
 @dataclasses.dataclass(frozen=True)
-class Address:
-    """What a node is given, to write to one attempt at one run."""
+class DriverAddress:
+    """Given to a node, so that it can send messages to one attempt at one run."""
 
-    mailbox: Any
+    actor: Any
     recipient: int
 
     def ask(self, subject: str, body: Any) -> Future[Any]:
-        answer: Future[Any] = self.mailbox.ask.remote(self.recipient, subject, body).future()
+        answer: Future[Any] = self.actor.ask.remote(self.recipient, subject, body).future()
         return answer
 
 
 class _Dispatcher:
-    """Brings the mailbox's letters to their recipients, until the mailbox is gone."""
+    """A thread on the driver that delivers the actor's messages, until the actor is killed."""
 
-    def __init__(self, mailbox: Any) -> None:
-        self._mailbox = mailbox
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
         self._lock = threading.Lock()
         self._recipients: dict[int, tuple[Callable[[Message], None], set[int]]] = {}
-        threading.Thread(target=self._deliver_all, name="cloche-mail", daemon=True).start()
+        threading.Thread(target=self._deliver_all, name="cloche-channel", daemon=True).start()
 
     def add(self, recipient: int, deliver: Callable[[Message], None]) -> None:
         self._recipients[recipient] = (deliver, set())
@@ -84,62 +84,65 @@ class _Dispatcher:
         with self._lock:
             _, unanswered = self._recipients.pop(recipient)
         for number in unanswered:
-            self._mailbox.answer.remote(number, _REFUSAL)
+            self._actor.answer.remote(number, _REFUSAL)
 
-    def answer(self, letter: Message, answer: Any) -> None:
-        self._recipients[letter.recipient][1].remove(letter.number)
-        self._mailbox.answer.remote(letter.number, answer)
+    def answer(self, message: Message, answer: Any) -> None:
+        self._recipients[message.recipient][1].remove(message.number)
+        self._actor.answer.remote(message.number, answer)
 
     def _deliver_all(self) -> None:
         with contextlib.suppress(RayError):
             while True:
-                for letter in self._mailbox.collect.remote().future().result():
-                    self._deliver(letter)
+                for message in self._actor.collect.remote().future().result():
+                    self._deliver(message)
 
-    def _deliver(self, letter: Message) -> None:
+    def _deliver(self, message: Message) -> None:
         with self._lock:
-            if letter.recipient not in self._recipients:
-                self._mailbox.answer.remote(letter.number, _REFUSAL)
+            if message.recipient not in self._recipients:
+                self._actor.answer.remote(message.number, _REFUSAL)
                 return
-            deliver, unanswered = self._recipients[letter.recipient]
-            unanswered.add(letter.number)
-            deliver(letter)
+            deliver, unanswered = self._recipients[message.recipient]
+            unanswered.add(message.number)
+            deliver(message)
 
 
-def _remove_after(owner: object, mailbox: Any) -> None:
-    """A finaliser can run on Ray's own thread, where a call to Ray would wait for ever."""
-    unowned: queue.SimpleQueue[Any] = queue.SimpleQueue()
+def _kill_when_collected(owner: object, actor: Any) -> None:
+    """Kill the actor from a new thread: a finaliser may run on Ray's own, and would deadlock."""
+    released: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def remove() -> None:
-        mailbox = unowned.get()
+        actor = released.get()
         if ray.is_initialized():
-            ray.kill(mailbox)
+            ray.kill(actor)
 
-    threading.Thread(target=remove, name="cloche-mail-end", daemon=True).start()
-    weakref.finalize(owner, unowned.put, mailbox).atexit = False
+    threading.Thread(target=remove, name="cloche-channel-end", daemon=True).start()
+    weakref.finalize(owner, released.put, actor).atexit = False
 
 
 class DriverChannel:
-    """The driver's end. Its mailbox is on the driver's node, so no other node's loss takes it,
-    and lasts as long as a pool, a run or an open sandbox holds this object."""
+    """The driver's end of the channel.
+
+    The actor runs on the driver's node, so that it survives the loss of any other. It lives for as
+    long as a pool, a run or an open sandbox refers to this object.
+    """
 
     def __init__(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor: Any = ray.remote(QueueActor)
-        self._mailbox = actor.options(
-            num_cpus=0, max_concurrency=_LETTERS_MAX, scheduling_strategy=here
+        actor_class: Any = ray.remote(QueueActor)
+        self._actor = actor_class.options(
+            num_cpus=0, max_concurrency=_OPEN_MESSAGES_MAX, scheduling_strategy=here
         ).remote()
         self._numbers = itertools.count()
-        self._postman = _Dispatcher(self._mailbox)
-        self.answer = self._postman.answer
-        _remove_after(self, self._mailbox)
+        self._dispatcher = _Dispatcher(self._actor)
+        self.answer = self._dispatcher.answer
+        _kill_when_collected(self, self._actor)
 
     @contextlib.contextmanager
-    def receiving(self, deliver: Callable[[Message], None]) -> Iterator[Address]:
+    def receiving(self, deliver: Callable[[Message], None]) -> Iterator[DriverAddress]:
         """`deliver` must not block. What is unanswered at the end, or comes later, is refused."""
         recipient = next(self._numbers)
-        self._postman.add(recipient, deliver)
+        self._dispatcher.add(recipient, deliver)
         try:
-            yield Address(self._mailbox, recipient)
+            yield DriverAddress(self._actor, recipient)
         finally:
-            self._postman.remove(recipient)
+            self._dispatcher.remove(recipient)

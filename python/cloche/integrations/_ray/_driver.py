@@ -1,4 +1,4 @@
-"""The driver's side of one attempt at a run: its gate, its output, and what came of it."""
+"""The driver's side of one attempt at a run: its gate, its output and its result."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from ..._result import Result, _content
 from ..._run import OutputCallback, check_on_output, merge_options
 from ..._transport._engine import Event
 from ._channel import DriverChannel, Message
-from ._node import Lost, RunRequest, with_json_displays
-from ._remote_gate import GateServer, joined, outline_of, shared_paths
+from ._node import NodeLost, RunRequest, with_json_displays
+from ._remote_gate import GateServer, host_paths, merge_results, public_definition
 
-# After a loss, the calls under way have this long to end, so that they can be replayed.
-_SETTLE_S = 30
-_LOSSES = (
+# After a node is lost, running calls get this long to finish, so that they can be replayed.
+_DRAIN_S = 30
+_NODE_LOSS_ERRORS = (
     exceptions.LocalRayletDiedError,
     exceptions.NodeDiedError,
     exceptions.ObjectLostError,
@@ -37,19 +37,21 @@ _LOSSES = (
 )
 
 
-def outcome_of(reply: Future[Any]) -> Any:
-    """Return what a node returned, or raise its failure, or Ray's, as Cloche's."""
+def unwrap_reply(reply: Future[Any]) -> Any:
+    """Return what a node returned. Raise a failure of the node or of Ray as a Cloche error."""
     try:
         outcome = reply.result()
     except exceptions.RayError as error:
-        raise (Lost if isinstance(error, _LOSSES) else SandboxError)(str(error)) from error
+        raise (NodeLost if isinstance(error, _NODE_LOSS_ERRORS) else SandboxError)(
+            str(error)
+        ) from error
     if isinstance(outcome, Error):
         raise outcome
     return outcome
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """A run's arguments: those that stay on the driver, and the `keywords` that go to the node."""
 
     method: str
@@ -61,16 +63,16 @@ class Plan:
     options: Mapping[str, Any]  # the pool's
 
     @classmethod
-    def of(cls, job: Job, gate: Gate, options: Mapping[str, Any]) -> Plan:
-        rest = dict(job.keywords)
-        resume, on_output = rest.pop("resume", None), rest.pop("on_output", None)
+    def of(cls, job: Job, gate: Gate, options: Mapping[str, Any]) -> RunPlan:
+        keywords = dict(job.keywords)
+        resume, on_output = keywords.pop("resume", None), keywords.pop("on_output", None)
         check_on_output(on_output)
-        shared_paths(rest)
-        gate = pop_gate(rest, gate)
-        return cls("run", job.code, gate, resume, on_output, rest, options)
+        host_paths(keywords)
+        gate = pop_gate(keywords, gate)
+        return cls("run", job.code, gate, resume, on_output, keywords, options)
 
-    def guard(self) -> GateServer | None:
-        """A run with nothing to govern needs no gate here, and saves the round trips."""
+    def gate_server(self) -> GateServer | None:
+        """Return None for a run with no tools, rules or journal, which saves the round trips."""
         if not (self.gate.tools or self.gate._settings) and self.resume is None:
             return None
         options = merge_options(self.options, self.keywords)
@@ -78,99 +80,99 @@ class Plan:
         return GateServer(code, self.gate, self.resume, options, argv)
 
 
-#: Sends an order to a node. Returns its reply, and a function that calls it off.
-Carrier = Callable[[RunRequest], tuple["Future[Any]", Callable[[], object]]]
+#: Sends a request to a node. Returns its reply, and a function that cancels it.
+Submit = Callable[[RunRequest], tuple["Future[Any]", Callable[[], object]]]
 
 
-class NodeRun:
-    """All that happens is put in one queue, and dealt with on the thread that calls `make`."""
+class RemoteRun:
+    """Every event goes into one queue, and is handled on the thread that calls `run`."""
 
-    def __init__(self, plan: Plan, post: DriverChannel) -> None:
+    def __init__(self, plan: RunPlan, channel: DriverChannel) -> None:
         self._plan = plan
-        self._post = post
-        self._guard = plan.guard()
-        self._inbox: queue.SimpleQueue[Message | Event | Error | Future[Any]] = queue.SimpleQueue()
-        self._gate_ending: Event | None = None
+        self._channel = channel
+        self._gate = plan.gate_server()
+        self._queue: queue.SimpleQueue[Message | Event | Error | Future[Any]] = queue.SimpleQueue()
+        self._last_gate_event: Event | None = None
         #: What the next attempt is to resume, if this one is lost.
-        self.progress = plan.resume
+        self.resume_from = plan.resume
 
     def cancel(self, unused: object) -> None:
-        """From any thread: have `make` call the run off, and raise."""
-        self._inbox.put(SandboxError("the run was cancelled"))
+        """Make `run` cancel the program and raise. Any thread may call this."""
+        self._queue.put(SandboxError("the run was cancelled"))
 
-    def make(self, carry: Carrier) -> Result:
-        with self._post.receiving(self._inbox.put) as address:
+    def run(self, submit: Submit) -> Result:
+        with self._channel.receiving(self._queue.put) as address:
             plan = self._plan
-            outline = outline_of(plan.gate) if self._guard else None
+            gate_definition = public_definition(plan.gate) if self._gate else None
             wants_output = plan.on_output is not None
-            order = RunRequest(
-                plan.method, plan.code, plan.keywords, address, outline, wants_output
+            request = RunRequest(
+                plan.method, plan.code, plan.keywords, address, gate_definition, wants_output
             )
-            if self._guard:
-                self._guard.start(self._inbox.put, None)
+            if self._gate:
+                self._gate.start(self._queue.put, None)
             try:
-                result = self._follow(*carry(order))
+                result = self._wait_for(*submit(request))
             except BaseException as error:
                 self._end_early(error)
                 raise
-            gates_part = self._finish_gate(result.status, result.exit_code)
-            return joined(result, gates_part) if gates_part else result
+            gate_result = self._finish_gate(result.status, result.exit_code)
+            return merge_results(result, gate_result) if gate_result else result
 
-    def _follow(self, reply: Future[Any], call_off: Callable[[], object]) -> Result:
-        reply.add_done_callback(self._inbox.put)
+    def _wait_for(self, reply: Future[Any], cancel: Callable[[], object]) -> Result:
+        reply.add_done_callback(self._queue.put)
         try:
-            while (item := self._inbox.get()) is not reply:
-                self._deal_with(item)
+            while (item := self._queue.get()) is not reply:
+                self._handle(item)
         except BaseException:
-            call_off()
+            cancel()
             raise
-        return with_json_displays(outcome_of(reply), functools.partial(_content, "json"))
+        return with_json_displays(unwrap_reply(reply), functools.partial(_content, "json"))
 
-    def _deal_with(self, item: object) -> None:
+    def _handle(self, item: object) -> None:
         if isinstance(item, Error):
             raise item
         if isinstance(item, Event):
-            self._hear_gate(item)
+            self._handle_gate_event(item)
             item.raise_if_error()
         elif isinstance(item, Message) and item.subject == "output" and self._plan.on_output:
             self._plan.on_output(*item.body)
-            self._post.answer(item, None)
-        elif isinstance(item, Message) and self._guard:
-            self._guard.ask(item.subject, item.body, functools.partial(self._post.answer, item))
+            self._channel.answer(item, None)
+        elif isinstance(item, Message) and self._gate:
+            self._gate.ask(item.subject, item.body, functools.partial(self._channel.answer, item))
 
-    def _hear_gate(self, event: Event) -> None:
+    def _handle_gate_event(self, event: Event) -> None:
         if event.is_last:
-            self._gate_ending = event
-        elif self._guard:
-            self._guard.handle(event)
+            self._last_gate_event = event
+        elif self._gate:
+            self._gate.handle(event)
 
     def _end_early(self, error: BaseException) -> None:
-        if isinstance(error, Lost):
+        if isinstance(error, NodeLost):
             try:
-                self._let_calls_settle()
+                self._drain_calls()
             finally:
-                progress = self._finish_gate("lost", -1)
-            if self._guard and self._guard.was_opened:
-                self.progress = progress
+                resume_from = self._finish_gate("lost", -1)
+            if self._gate and self._gate.was_opened:
+                self.resume_from = resume_from
         elif isinstance(error, ConfigError):
             self._finish_gate("not_run", -1)
         else:
             self._finish_gate("cancelled", 128 + signal.SIGINT)
 
-    def _let_calls_settle(self) -> None:
-        deadline = time.monotonic() + _SETTLE_S
+    def _drain_calls(self) -> None:
+        deadline = time.monotonic() + _DRAIN_S
         with contextlib.suppress(queue.Empty):
-            while self._guard and self._guard.is_busy:
-                item = self._inbox.get(timeout=max(0, deadline - time.monotonic()))
+            while self._gate and self._gate.is_busy:
+                item = self._queue.get(timeout=max(0, deadline - time.monotonic()))
                 if not isinstance(item, Message):
-                    self._deal_with(item)
+                    self._handle(item)
 
     def _finish_gate(self, status: str, exit_code: int) -> Result | None:
-        if not self._guard:
+        if not self._gate:
             return None
-        self._guard.finish(status, exit_code)
-        while not self._gate_ending:
-            if isinstance(item := self._inbox.get(), Event):
-                self._hear_gate(item)
-        self._gate_ending.raise_if_error()
-        return self._guard.build_result(self._gate_ending)
+        self._gate.finish(status, exit_code)
+        while not self._last_gate_event:
+            if isinstance(item := self._queue.get(), Event):
+                self._handle_gate_event(item)
+        self._last_gate_event.raise_if_error()
+        return self._gate.build_result(self._last_gate_event)

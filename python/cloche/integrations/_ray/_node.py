@@ -12,19 +12,19 @@ from ..._pool import Pool
 from ..._result import Result
 from ..._sandbox import Sandbox
 from ..._transport._engine import Engine, shared_engine
-from ._channel import Address
+from ._channel import DriverAddress
 from ._remote_gate import GateProxy
 
 _POOLS_KEPT = 2
 _pools: dict[tuple[Engine, str], Pool] = {}  # the last used comes last
 
 
-class Lost(SandboxError):
+class NodeLost(SandboxError):
     """A run ended because its node, worker or engine did."""
 
 
 def with_json_displays(result: Result, convert: Callable[[Any], Any]) -> Result:
-    """They travel as text, since a program can nest them more deeply than Ray can follow."""
+    """Convert the JSON displays. They travel as text, since Ray cannot pickle deep nesting."""
     displays = [
         {
             kind: convert(content) if kind.endswith("json") else content
@@ -42,28 +42,28 @@ class RunRequest:
     method: str
     code: Any
     keywords: dict[str, Any]
-    driver: Address
-    outline: dict[str, Any] | None  # of the gate, if there is one
+    driver: DriverAddress
+    gate_definition: dict[str, Any] | None  # None if the run has no gate
     wants_output: bool
 
-    def carry_out(self, place: object) -> Result:
+    def execute(self, target: object) -> Result:
         keywords = dict(self.keywords)
-        if self.outline:
-            keywords["gate"] = GateProxy(self.outline, self.driver.ask)
+        if self.gate_definition:
+            keywords["gate"] = GateProxy(self.gate_definition, self.driver.ask)
         if self.wants_output:
             keywords["on_output"] = lambda *output: self.driver.ask("output", output).result()
-        result: Result = getattr(place, self.method)(self.code, **keywords)
+        result: Result = getattr(target, self.method)(self.code, **keywords)
         return with_json_displays(result, json.dumps)
 
 
-def _as_value(work: Callable[[], Any]) -> Any:
+def _returning_errors(work: Callable[[], Any]) -> Any:
     """Return Cloche's errors, since Ray would wrap one that is raised in a class of its own."""
     engine = None
     try:
         engine = shared_engine()
         return work()
     except Error as error:
-        return Lost(str(error)) if engine and not engine.is_alive else error
+        return NodeLost(str(error)) if engine and not engine.is_alive else error
 
 
 def _pool_for(settings: str) -> Pool:
@@ -74,18 +74,18 @@ def _pool_for(settings: str) -> Pool:
     return pool
 
 
-def serve(settings: str, order: RunRequest | None) -> Result | Error | None:
-    """The task. With no order, it only checks the settings."""
+def serve(settings: str, request: RunRequest | None) -> Result | Error | None:
+    """The Ray task. With no request, it only checks the settings."""
 
     def work() -> Result | None:
         pool = _pool_for(settings)
-        result = order.carry_out(pool) if order else None
+        result = request.execute(pool) if request else None
         # The driver cancels by ending the worker. So this was a signal, as when a node shuts down.
         if result and result.status == "cancelled":
-            raise Lost("its engine was told to stop")
+            raise NodeLost("its engine was told to stop")
         return result
 
-    outcome: Result | Error | None = _as_value(work)
+    outcome: Result | Error | None = _returning_errors(work)
     return outcome
 
 
@@ -96,10 +96,10 @@ class SandboxActor:
         def work() -> None:
             self._box = Sandbox(**json.loads(settings))
 
-        return _as_value(work)
+        return _returning_errors(work)
 
-    def serve(self, order: RunRequest) -> Any:
-        return _as_value(lambda: order.carry_out(self._box))
+    def serve(self, request: RunRequest) -> Any:
+        return _returning_errors(lambda: request.execute(self._box))
 
     def call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
-        return _as_value(lambda: getattr(self._box, method)(*arguments, **keywords))
+        return _returning_errors(lambda: getattr(self._box, method)(*arguments, **keywords))

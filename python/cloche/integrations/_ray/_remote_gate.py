@@ -1,4 +1,4 @@
-"""A gate in one engine and its run in another: both ends, less the way between them."""
+"""The two ends of a gate that is in one engine while its run is in another."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..._transport._engine import Event, shared_engine
 Verdict = tuple[str, str]
 Respond = Callable[[Verdict], None]
 
-_SHARED = ("workspace", "mounts", "rootfs")
+_HOST_PATH_OPTIONS = ("workspace", "mounts", "rootfs")
 _NO_PROGRAM: dict[str, Any] = {
     "status": "lost",
     "exit_code": -1,
@@ -34,9 +34,9 @@ _NO_PROGRAM: dict[str, Any] = {
 }
 
 
-def shared_paths(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that show host files. Only an absolute path means the same everywhere."""
-    shared = {key: options[key] for key in _SHARED if options.get(key) is not None}
+def host_paths(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that name host paths. Refuse a relative path: nodes' folders differ."""
+    shared = {key: options[key] for key in _HOST_PATH_OPTIONS if options.get(key) is not None}
     for key, given in shared.items():
         for path in given if isinstance(given, (list, tuple)) else [given]:
             if isinstance(path, (str, os.PathLike)) and not os.path.isabs(path):
@@ -44,31 +44,33 @@ def shared_paths(options: Mapping[str, Any]) -> dict[str, Any]:
     return shared
 
 
-def outline_of(gate: Gate) -> dict[str, Any]:
-    """Return all that the run's engine learns of a gate: no rule, secret or function."""
+def public_definition(gate: Gate) -> dict[str, Any]:
+    """Return what the run's engine may know of a gate. It has no rule, secret or function."""
     tools = [{**each, "defaults": None} for each in gate._request()["tools"]]
     return {"tools": tools, "gate": {"redact": gate._settings.get("redact")}}
 
 
 class GateProxy(Gate):
-    """The run's end: it shows the program the tools, and passes every question on."""
+    """The run's end. It shows the program the tools, and forwards every call to the GateServer."""
 
-    def __init__(self, outline: Mapping[str, Any], ask: Callable[[str, str], Future[Any]]) -> None:
+    def __init__(
+        self, definition: Mapping[str, Any], ask: Callable[[str, str], Future[Any]]
+    ) -> None:
         super().__init__()
-        self._outline = outline
+        self._definition = definition
         self._ask = ask
 
     def _request(self) -> dict[str, Any]:
-        return {**self._outline, "callbacks": ["relay"]}
+        return {**self._definition, "callbacks": ["relay"]}
 
     def _run_callback(self, name: str, message: Any, await_result: AwaitResult) -> object:
         return await_result(self._ask(*message))
 
 
 class GateServer(Run):
-    """The gate's end. One thread asks the questions and handles the events.
+    """The gate's end. One thread must both call `ask` and handle the events.
 
-    It concludes with a Result that has only the gate's part, and that a later run can resume.
+    Its result has only the gate's fields, and a later run can resume it.
     """
 
     def __init__(
@@ -84,14 +86,14 @@ class GateServer(Run):
                 "a node's connections cannot be put in the audit log, so a run on a cluster "
                 "can have audit or a network, but not both"
             )
-        known = {key: options.get(key) for key in ("language", "labels")} | shared_paths(options)
+        known = {key: options.get(key) for key in ("language", "labels")} | host_paths(options)
         super().__init__(shared_engine(), {"argv": argv}, code, gate, resume=resume, **known)
         self._header["op"] = "guard"
         self.was_opened = False
         self._tickets = itertools.count()
         self._unanswered: dict[int, Respond] = {}
         self._watcher: Respond | None = None
-        self._news = self._told = "working"
+        self._state = self._reported_state = "working"
 
     @property
     def is_busy(self) -> bool:
@@ -100,7 +102,7 @@ class GateServer(Run):
     def ask(self, step: str, body: str, respond: Respond) -> None:
         if step == "watch":
             self._watcher = respond
-            self._tell_watcher()
+            self._report_state()
             return
         self.was_opened = True
         ticket = next(self._tickets)
@@ -114,15 +116,15 @@ class GateServer(Run):
         if event.name == "verdict":
             respond = self._unanswered.pop(event.header["ticket"])
             respond((event.header["word"], event.blobs[0].decode(errors="replace")))
-        elif event.name == "news" and self._news != "unhealthy":
-            self._news = event.header["word"]
-            self._tell_watcher()
+        elif event.name == "news" and self._state != "unhealthy":
+            self._state = event.header["word"]
+            self._report_state()
         return []
 
-    def _tell_watcher(self) -> None:
-        if self._watcher and self._news != self._told:
-            watcher, self._watcher, self._told = self._watcher, None, self._news
-            watcher((self._news, ""))
+    def _report_state(self) -> None:
+        if self._watcher and self._state != self._reported_state:
+            watcher, self._watcher, self._reported_state = self._watcher, None, self._state
+            watcher((self._state, ""))
 
     def build_result(self, event: Event) -> Result:
         header = event.header
@@ -133,8 +135,8 @@ class GateServer(Run):
         return self._parse_result(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
 
 
-def joined(program: Result, gate: Result) -> Result:
-    """Return one result from the two engines' parts."""
+def merge_results(program: Result, gate: Result) -> Result:
+    """Combine the result from the run's engine with the one from the gate's."""
     return dataclasses.replace(
         program,
         id=gate.id,

@@ -19,28 +19,28 @@ from ..._result import Record, Result
 from ..._run import Content
 from ..._sandbox_core import check_argv
 from ._channel import DriverChannel
-from ._driver import NodeRun, Plan, outcome_of
+from ._driver import RemoteRun, RunPlan, unwrap_reply
 from ._node import RunRequest, SandboxActor
 
 # So that a turn can be cancelled, or its sandbox read, while it runs.
 _REQUESTS_AT_ONCE = 16
-_keepers: Any = ray.remote(SandboxActor)
+_actor_class: Any = ray.remote(SandboxActor)
 
 
 class RemoteSandbox:
-    """It has the methods of `cloche.Sandbox`. What it holds is lost with its node."""
+    """It has the methods of `cloche.Sandbox`. Its files and variables are lost with its node."""
 
     def __init__(
         self,
-        post: DriverChannel,
+        channel: DriverChannel,
         gate: Gate,
         options: Mapping[str, Any],
-        placing: Mapping[str, Any],
+        placement: Mapping[str, Any],
     ) -> None:
-        self._post, self._gate, self._options = post, gate, options
-        self._turn = threading.Lock()  # so that calling one turn off cannot hit another
-        self._keeper = _keepers.options(**placing, max_concurrency=_REQUESTS_AT_ONCE).remote()
-        outcome_of(self._keeper.open.remote(json.dumps(options)).future())
+        self._channel, self._gate, self._options = channel, gate, options
+        self._turn_lock = threading.Lock()  # so that cancelling one turn cannot hit another
+        self._actor = _actor_class.options(**placement, max_concurrency=_REQUESTS_AT_ONCE).remote()
+        unwrap_reply(self._actor.open.remote(json.dumps(options)).future())
 
     def __enter__(self) -> RemoteSandbox:
         return self
@@ -49,13 +49,13 @@ class RemoteSandbox:
         self.close()
 
     def run(self, code: Content, **keywords: Any) -> Result:
-        return self._take_turn("run", Job(code, **keywords))
+        return self._run_turn("run", Job(code, **keywords))
 
     def exec(self, command: str | Sequence[Any], **keywords: Any) -> Result:
         if isinstance(command, str):
             return self.run(command, **{"language": "bash", **keywords})
         check_argv(command)
-        return self._take_turn("exec", Job(command, **keywords))  # type: ignore[arg-type]
+        return self._run_turn("exec", Job(command, **keywords))  # type: ignore[arg-type]
 
     def write_file(self, path: Path, data: Content | IO[bytes]) -> None:
         self._call("write_file", path, data.read() if hasattr(data, "read") else data)
@@ -84,24 +84,24 @@ class RemoteSandbox:
         self._call("reset")
 
     def close(self) -> None:
-        keeper, self._keeper = self._keeper, None
-        if keeper:
-            keeper.call.remote("close").future().exception()  # one that is lost is closed too
-            ray.kill(keeper)
+        actor, self._actor = self._actor, None
+        if actor:
+            actor.call.remote("close").future().exception()  # one that is lost is closed too
+            ray.kill(actor)
 
-    def _open_keeper(self) -> Any:
-        if not self._keeper:
+    def _open_actor(self) -> Any:
+        if not self._actor:
             raise SandboxError("the sandbox is closed")
-        return self._keeper
+        return self._actor
 
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
-        return outcome_of(self._open_keeper().call.remote(method, *arguments, **keywords).future())
+        return unwrap_reply(self._open_actor().call.remote(method, *arguments, **keywords).future())
 
-    def _carry(self, order: RunRequest) -> tuple[Future[Any], Callable[[], object]]:
-        keeper = self._open_keeper()
-        return keeper.serve.remote(order).future(), lambda: keeper.call.remote("cancel")
+    def _submit(self, request: RunRequest) -> tuple[Future[Any], Callable[[], object]]:
+        actor = self._open_actor()
+        return actor.serve.remote(request).future(), lambda: actor.call.remote("cancel")
 
-    def _take_turn(self, method: str, job: Job) -> Result:
-        plan = dataclasses.replace(Plan.of(job, self._gate, self._options), method=method)
-        with self._turn:
-            return NodeRun(plan, self._post).make(self._carry)
+    def _run_turn(self, method: str, job: Job) -> Result:
+        plan = dataclasses.replace(RunPlan.of(job, self._gate, self._options), method=method)
+        with self._turn_lock:
+            return RemoteRun(plan, self._channel).run(self._submit)
