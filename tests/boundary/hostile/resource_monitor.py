@@ -14,6 +14,10 @@ import cloche
 from cloche._transport._engine import shared_engine
 
 FIGURES = {}
+# By default ASan's quarantine holds 256 MiB of freed memory. And what leaves the quarantine stays
+# resident, for later blocks of the same size class, so a flood of frames that come in many sizes
+# would add up to a whole quarantine for each class to the engine's peak.
+ASAN_KEEPS_LITTLE = "quarantine_size_mb=16:allocator_release_to_os_interval_ms=0"
 
 
 @cloche.tool(read_only=True)
@@ -29,8 +33,7 @@ class Watched:
         self._binary, self._name, self._pause_s = BINARIES[build], name, pause_s
 
     def __enter__(self):
-        # ASan would hold back 256 MiB of what has been freed.
-        asan = f"{os.environ.get('ASAN_OPTIONS', '')}:quarantine_size_mb=16"
+        asan = f"{os.environ.get('ASAN_OPTIONS', '')}:{ASAN_KEEPS_LITTLE}"
         with mock.patch.dict(os.environ, CLOCHE_BINARY=str(self._binary), ASAN_OPTIONS=asan):
             self._engine = shared_engine()
         assert Path(f"/proc/{self._engine.pid}/exe").samefile(self._binary)
