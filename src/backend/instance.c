@@ -2,7 +2,16 @@
 
 #include "base/fd.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+
+int instance_take_stream(struct instance *instance, int *stream, struct error *err)
+{
+    instance->to_guest = fd_take(stream);
+    instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0);
+    return instance->from_guest < 0 ? fail(err, errno, "cannot make the sandbox's stream") : 0;
+}
 
 void instance_note_unmeasured(struct instance *instance, int errnum)
 {

@@ -24,6 +24,8 @@ struct instance {
     struct usage *reported; /* where the guest's own figures go, or NULL if it may send none */
 };
 
+/* Makes the socket `*stream` both directions of the stream, and sets it to -1. */
+int instance_take_stream(struct instance *instance, int *stream, struct error *err);
 /* Frees what the fields hold, and closes the stream. */
 void instance_clear(struct instance *instance);
 /* For one whose limits rest on a measurement that has failed. The caller must kill it. */

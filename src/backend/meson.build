@@ -14,10 +14,9 @@ engine_sources += files(
   'gvisor/gvisor.c',
   'handshake.c',
   'instance.c',
-  'native/cell.c',
+  'native/jail_instance.c',
   'native/monitor.c',
   'native/native.c',
   'native/proc_usage.c',
   'native/template.c',
-  'native/template_fork.c',
 )

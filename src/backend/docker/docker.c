@@ -13,7 +13,6 @@
 #include "wire/protocol.h"
 #include "json/value.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -205,11 +204,8 @@ static int build(struct docker *docker, struct order *order, struct error *err)
         return -1;
     container_usage_start(&docker->gauge, facts);
     hold_guest(&docker->guest, facts);
-    instance->to_guest = fd_take(&docker->container.stream);
-    if ((instance->from_guest = fcntl(instance->to_guest, F_DUPFD_CLOEXEC, 0)) < 0)
-        return fail(err, errno, "cannot make the sandbox's stream");
     instance->layers = describe_layers(order, &docker->gauge);
-    return 0;
+    return instance_take_stream(instance, &docker->container.stream, err);
 }
 
 static void docker_destroy(struct instance *instance)

@@ -2,7 +2,7 @@
 
 #include "backend/gvisor/bundle.h"
 #include "backend/handshake.h"
-#include "backend/native/cell.h"
+#include "backend/native/jail_instance.h"
 #include "base/fd.h"
 #include "jail/assets.h"
 #include "jail/mount/bind_mounts.h"
@@ -20,7 +20,7 @@
 #define RUNSC "/runsc"
 
 struct gvisor {
-    struct cell cell;
+    struct jail_instance jailed;
     struct usage reported;
     uint64_t boot_cpu_us;
     int stderr_fd; /* the end of runsc's standard error that is read */
@@ -42,14 +42,14 @@ static void plan_runsc(struct launch *launch, const char *runsc)
     mount_plan_add(&launch->plan, STEP_SCRATCH, "/tmp", "runsc", STEP_WRITABLE | STEP_NOEXEC);
 }
 
-static int plan_sandbox(struct cell *cell, struct launch *launch, const struct sandbox_spec *spec,
-                        struct error *err)
+static int plan_sandbox(struct jail_instance *jailed, struct launch *launch,
+                        const struct sandbox_spec *spec, struct error *err)
 {
     scoped(mount_plan_free) struct mount_plan root = {0};
     scoped_strings argv = {0};
     strings_add_format(&argv, ASSET_GUEST);
     strings_add_format(&argv, SETUP_FOLDER "=" GUEST_TMPDIR);
-    if (cell_plan(cell, &root, spec, &argv, err) < 0)
+    if (jail_instance_plan(jailed, &root, spec, &argv, err) < 0)
         return -1;
     mount_plan_add_content(&root, ASSET_STATX_SHIM, embedded_content(asset_statx_shim));
     mount_plan_add_content(&root, ASSET_FILTER, filter_bytes(launch->lockdown.filter_traits));
@@ -64,7 +64,7 @@ static int plan_sandbox(struct cell *cell, struct launch *launch, const struct s
 static int build(struct gvisor *gvisor, const struct jail_host *host,
                  const struct sandbox_spec *spec, struct error *err)
 {
-    struct cell *cell = &gvisor->cell;
+    struct jail_instance *jailed = &gvisor->jailed;
     scoped_string found = command_find("runsc");
     scoped_string runsc = found ? realpath(found, NULL) : NULL;
     if (!runsc)
@@ -85,27 +85,28 @@ static int build(struct gvisor *gvisor, const struct jail_host *host,
     launch.stderr_fd = stderr_fd;
     launch.lockdown.extent = LOCK_FOR_GVISOR;
     plan_runsc(&launch, runsc);
-    if (plan_sandbox(cell, &launch, spec, err) < 0 ||
-        cell_start(cell, host, &launch, &outer, err) < 0)
+    if (plan_sandbox(jailed, &launch, spec, err) < 0 ||
+        jail_start(&jailed->jail, host, &launch, &outer, err) < 0 ||
+        jail_instance_connect(jailed, host, &outer, err) < 0)
         return -1;
-    if (!cell->has_proc)
+    if (!jailed->jail.has_proc)
         return fail(err, 0,
                     "runsc needs a /proc, and the container that Cloche runs in masks its "
                     "own; start that with --security-opt systempaths=unconfined");
-    return cell_await_greeting(cell, gvisor->stderr_fd, spec, err);
+    return jail_instance_await_handshake(jailed, gvisor->stderr_fd, spec, err);
 }
 
 static void gvisor_destroy(struct instance *instance)
 {
     scoped_fd stderr_fd = ((struct gvisor *)instance)->stderr_fd;
-    cell_destroy(instance);
+    jail_instance_destroy(instance);
 }
 
 static struct instance *gvisor_start(const void *host, const struct sandbox_spec *spec,
                                      struct error *err)
 {
-    struct gvisor *gvisor = cell_new(sizeof *gvisor);
-    struct instance *instance = &gvisor->cell.instance;
+    struct gvisor *gvisor = jail_instance_new(sizeof *gvisor);
+    struct instance *instance = &gvisor->jailed.instance;
     gvisor->stderr_fd = -1;
     instance->reported = &gvisor->reported;
     if (build(gvisor, host, spec, err) < 0) {
@@ -114,7 +115,7 @@ static struct instance *gvisor_start(const void *host, const struct sandbox_spec
         gvisor_destroy(instance);
         return NULL;
     }
-    cell_measure(instance);
+    jail_instance_measure(instance);
     gvisor->boot_cpu_us = instance->usage.cpu_us;
     instance->usage.cpu_us = 0;
     json_object_update_new(instance->layers, json_pack("{ss si ss}", "backend", "gvisor",
@@ -128,7 +129,7 @@ static void gvisor_measure(struct instance *instance)
 {
     uint64_t boot_cpu_us = ((struct gvisor *)instance)->boot_cpu_us;
     instance->usage.cpu_us += boot_cpu_us;
-    cell_measure(instance);
+    jail_instance_measure(instance);
     instance->usage.cpu_us -= boot_cpu_us;
     instance->usage.processes = instance->reported->processes;
     instance->usage.pids_limit_hits = instance->reported->pids_limit_hits;
@@ -139,12 +140,12 @@ static void gvisor_measure(struct instance *instance)
 const struct backend gvisor_backend = {
     .name = "gvisor",
     .is_slow = true,
-    .prepare = cell_prepare,
-    .release = cell_release,
+    .prepare = jail_instance_prepare,
+    .release = jail_instance_release,
     .start = gvisor_start,
     .destroy = gvisor_destroy,
-    .watch = cell_watch,
-    .unwatch = cell_unwatch,
+    .watch = jail_instance_watch,
+    .unwatch = jail_instance_unwatch,
     .measure = gvisor_measure,
-    .kill = cell_kill,
+    .kill = jail_instance_kill,
 };

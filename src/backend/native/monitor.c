@@ -1,6 +1,5 @@
 #include "backend/native/monitor.h"
 
-#include "backend/native/cell.h"
 #include "backend/native/proc_usage.h"
 #include "base/fd.h"
 #include "jail/seccomp/filter.h"
@@ -35,21 +34,22 @@ static void note_refusal(struct strings *names, int number)
 static void on_refused_call(void *owner)
 {
     struct monitor *monitor = owner;
-    struct pollfd state = {.fd = monitor->listener, .events = POLLIN};
+    struct pollfd state = {.fd = monitor->jail->seccomp_listener, .events = POLLIN};
     poll(&state, 1, 0);
     if (state.revents & POLLHUP)
         watch_enable(monitor->refusals, false);
     struct seccomp_notif call = {0};
-    if (!(state.revents & POLLIN) || ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+    if (!(state.revents & POLLIN) ||
+        ioctl(monitor->jail->seccomp_listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
     note_refusal(&monitor->instance->refused_calls, call.data.nr);
     struct seccomp_notif_resp answer = {.id = call.id, .error = -EPERM};
-    ioctl(monitor->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    ioctl(monitor->jail->seccomp_listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
 static bool lacks(const struct monitor *monitor, enum controller controller)
 {
-    return !cgroup_parents_layer(monitor->cgroup->homes, controller);
+    return !cgroup_parents_layer(monitor->jail->cgroup.homes, controller);
 }
 
 static bool needs_proc_usage(const struct monitor *monitor)
@@ -62,7 +62,7 @@ static bool needs_proc_usage(const struct monitor *monitor)
 static uint64_t measure_disk(struct monitor *monitor)
 {
     struct statfs disk;
-    if (fstatfs(monitor->scratch, &disk) < 0)
+    if (fstatfs(monitor->jail->scratch, &disk) < 0)
         return 0;
     struct usage *usage = &monitor->instance->usage;
     usage->disk_limit_hits += !disk.f_bavail || !disk.f_ffree;
@@ -74,11 +74,11 @@ static struct proc_usage measure_from_proc(struct monitor *monitor)
 {
     struct usage *usage = &monitor->instance->usage;
     uint64_t disk_bytes = measure_disk(monitor);
-    struct proc_usage proc_usage = proc_usage_measure(monitor->guest, false);
+    struct proc_usage proc_usage = proc_usage_measure(monitor->jail->init.pid, false);
     if (lacks(monitor, CONTROLLER_MEMORY)) {
         if (proc_usage.memory_bytes + disk_bytes > monitor->memory_bytes) {
             fd_close(&proc_usage.largest);
-            proc_usage = proc_usage_measure(monitor->guest, true);
+            proc_usage = proc_usage_measure(monitor->jail->init.pid, true);
         }
         proc_usage.memory_bytes += disk_bytes;
         usage->memory_bytes = proc_usage.memory_bytes;
@@ -102,7 +102,7 @@ static void on_watchdog(void *owner)
     int shortage = fd_take_shortage();
     if (shortage) {
         instance_note_unmeasured(monitor->instance, shortage);
-        cell_kill(monitor->instance);
+        jail_kill(monitor->jail);
         return;
     }
     uint64_t left = monitor->memory_bytes - MIN(proc_usage.memory_bytes, monitor->memory_bytes);
@@ -114,7 +114,7 @@ static void on_watchdog(void *owner)
 
 void monitor_measure(struct monitor *monitor)
 {
-    cgroup_measure(monitor->cgroup, &monitor->instance->usage);
+    cgroup_measure(&monitor->jail->cgroup, &monitor->instance->usage);
     if (needs_proc_usage(monitor)) {
         struct proc_usage proc_usage = measure_from_proc(monitor);
         fd_close(&proc_usage.largest);
@@ -126,9 +126,9 @@ void monitor_measure(struct monitor *monitor)
 void monitor_start(struct monitor *monitor, uv_loop_t *loop)
 {
     monitor->instance->counts_exited_processes = !needs_proc_usage(monitor);
-    if (monitor->listener >= 0) {
+    if (monitor->jail->seccomp_listener >= 0) {
         monitor->refusals =
-            watch_new(loop, monitor->listener, UV_READABLE, on_refused_call, monitor);
+            watch_new(loop, monitor->jail->seccomp_listener, UV_READABLE, on_refused_call, monitor);
         watch_enable(monitor->refusals, true);
     }
     if (lacks(monitor, CONTROLLER_MEMORY)) {

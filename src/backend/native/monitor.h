@@ -3,17 +3,14 @@
 #pragma once
 
 #include "backend/instance.h"
-#include "jail/cgroup/cgroup.h"
+#include "jail/jail.h"
 #include "loop/timer.h"
 #include "loop/watch.h"
 
 struct monitor {
     struct instance *instance;
-    const struct cgroup *cgroup;
-    pid_t guest;
+    const struct jail *jail;
     uint64_t memory_bytes, pids;
-    int scratch;  /* the tmpfs */
-    int listener; /* for seccomp; may be -1 */
     /* Private. */
     struct watch *refusals;
     struct timer *watchdog;

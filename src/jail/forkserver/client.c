@@ -1,6 +1,6 @@
-/* The engine's side of a sandbox that a template makes. join.c is the other side. */
-#include "backend/native/native.h"
-#include "backend/native/template.h"
+/* Asks a fork server for a sandbox, and checks what it made. */
+#include "jail/forkserver/forkserver.h"
+
 #include "base/fd.h"
 #include "jail/forkserver/server.h"
 #include "jail/mount/apply.h"
@@ -42,15 +42,15 @@ static int send_shares(struct mount_plan *shares, int control)
     return end.si_code == CLD_EXITED && end.si_status == 0 ? 0 : -1;
 }
 
-static int send_descriptors(const struct template *template, const struct cell *cell,
+static int send_descriptors(const struct forkserver *server, const struct jail *jail,
                             struct launch *launch, int control)
 {
     const int fds[FORK_LAUNCH_FDS] = {[FORK_STREAM_FD] = launch->stream,
                                       [FORK_STDERR_FD] = launch->stderr_fd,
                                       [FORK_GUEST_FD] = launch->guest,
-                                      [FORK_PROC_FD] = template->host_proc};
+                                      [FORK_PROC_FD] = server->host_proc};
     if (fd_send(control, span_of("!"), fds, COUNT(fds)) < 0 ||
-        fd_send(control, span_of("!"), launch->cgroup_entries, cell->cgroup.count) < 0)
+        fd_send(control, span_of("!"), launch->cgroup_entries, jail->cgroup.count) < 0)
         return -1;
     return send_shares(&launch->plan, control);
 }
@@ -66,7 +66,7 @@ static void add_steps(struct buffer *request, const struct mount_plan *plan, boo
     }
 }
 
-static int send_request(const struct template *template, const struct launch *launch,
+static int send_request(const struct forkserver *server, const struct launch *launch,
                         bool for_turns, int roll)
 {
     /* No address of the engine's may reach memory that programs will read. */
@@ -78,12 +78,12 @@ static int send_request(const struct template *template, const struct launch *la
     memcpy(head.launch.scratch_inodes, launch->scratch_inodes, sizeof launch->scratch_inodes);
     scoped_buffer request = {0};
     buffer_add(&request, (struct span){(char *)&head, offsetof(struct fork_request, steps)});
-    add_steps(&request, &template->private_steps, true);
+    add_steps(&request, &server->private_steps, true);
     add_steps(&request, &launch->plan, false);
     const int fds[FORK_REQUEST_FDS] = {[FORK_CONTROL_FD] = launch->control, [FORK_SYNC_FD] = roll};
     if (request.length > sizeof head)
         return -1;
-    return fd_send(template->cell.instance.to_guest, buffer_span(&request), fds, COUNT(fds));
+    return fd_send(server->jail.stream, buffer_span(&request), fds, COUNT(fds));
 }
 
 static int limit_patience(int socket)
@@ -111,10 +111,10 @@ static pid_t call_roll(int roll, pid_t *named)
 }
 
 /* Returns its pid, or 0. */
-static pid_t await_child(const struct template *template, int roll)
+static pid_t await_child(const struct forkserver *server, int roll)
 {
     pid_t killed = 0, sender = call_roll(roll, &killed);
-    if (sender != template->cell.first.pid)
+    if (sender != server->jail.init.pid)
         return sender;
     if (killed > 0)
         TEMP_FAILURE_RETRY(waitpid(killed, NULL, 0));
@@ -122,68 +122,55 @@ static pid_t await_child(const struct template *template, int roll)
 }
 
 /* Returns our end of FORK_SYNC_FD. */
-static int order_child(const struct template *template, const struct cell *cell,
+static int order_child(const struct forkserver *server, const struct jail *jail,
                        struct launch *launch, bool for_turns, int control)
 {
     int ends[2];
-    if (send_descriptors(template, cell, launch, control) < 0 ||
+    if (send_descriptors(server, jail, launch, control) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
     if (limit_patience(control) < 0 || limit_patience(ours) < 0 ||
         setsockopt(ours, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
-        send_request(template, launch, for_turns, theirs) < 0)
+        send_request(server, launch, for_turns, theirs) < 0)
         return -1;
     fd_close(&launch->control);
     fd_close(&launch->stream);
     return fd_take(&ours);
 }
 
-static int admit_runner(const struct template *template, struct cell *cell, int roll,
+static int admit_runner(const struct forkserver *server, struct jail *jail, int roll,
                         struct error *err)
 {
     pid_t runner = call_roll(roll, &(pid_t){0});
-    pid_t inside = verify_fork_confinement(runner, cell->first.pid, &template->confinement,
-                                           &cell->cgroup, err);
+    pid_t inside =
+        verify_fork_confinement(runner, jail->init.pid, &server->confinement, &jail->cgroup, err);
     if (inside < 0)
         return -1;
     scoped_buffer frame = {0};
     frame_write_number(&frame, FRAME_ADOPT, 0, (uint32_t)inside);
-    if (fd_write_all(cell->instance.to_guest, buffer_span(&frame)) < 0 ||
+    if (fd_write_all(jail->stream, buffer_span(&frame)) < 0 ||
         fd_send(roll, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
     return 0;
 }
 
-static int build(const struct template *template, struct cell *cell,
-                 const struct sandbox_spec *spec, bool for_turns, struct error *err)
+int forkserver_fork(const struct forkserver *server, struct jail *jail,
+                    const struct sandbox_spec *spec, bool for_turns, struct error *err)
 {
     scoped(launch_free) struct launch launch;
     scoped_fd control = -1;
-    launch_init(&launch, template->host, spec);
-    cell->identity = template->cell.identity;
+    launch_init(&launch, server->host, spec);
+    jail->user = server->jail.user;
     if (bind_mounts_plan(&launch.plan, spec, err) < 0 ||
-        cell_prepare_launch(cell, template->host, &launch, spec, &control, err) < 0)
+        jail_prepare_launch(jail, server->host, &launch, spec, &control, err) < 0)
         return -1;
-    scoped_fd roll = order_child(template, cell, &launch, for_turns, control);
-    pid_t first = roll < 0 ? 0 : await_child(template, roll);
+    scoped_fd roll = order_child(server, jail, &launch, for_turns, control);
+    pid_t first = roll < 0 ? 0 : await_child(server, roll);
     struct child_report report; /* whose pointers are the template's */
-    if (first <= 0 || process_adopt(&cell->first, first) < 0 ||
-        cell_await_guest(cell, template->host, control, &report) < 0)
+    if (first <= 0 || process_adopt(&jail->init, first) < 0 ||
+        jail_await_guest(jail, control, &report) < 0)
         return fail(err, 0, "it made no sandbox");
-    return admit_runner(template, cell, roll, err);
-}
-
-struct instance *template_fork(const struct template *template, const struct sandbox_spec *spec,
-                               bool for_turns, struct error *err)
-{
-    struct cell *cell = cell_new(sizeof *cell);
-    if (build(template, cell, spec, for_turns, err) < 0) {
-        cell_destroy(&cell->instance);
-        return NULL;
-    }
-    cell->instance.python = string_copy(template->cell.instance.python);
-    native_note_gaps(cell);
-    return &cell->instance;
+    return admit_runner(server, jail, roll, err);
 }

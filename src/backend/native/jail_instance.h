@@ -1,0 +1,32 @@
+/* An instance that runs in a jail: what the native and gVisor back ends have in common. */
+#pragma once
+
+#include "backend/native/monitor.h"
+
+struct jail_instance {
+    struct instance instance;
+    struct jail jail;
+    struct monitor monitor;
+};
+
+/* `size` is that of a struct that begins with a jail_instance. */
+void *jail_instance_new(size_t size);
+/* Plans the file system that `spec` asks for. A rootfs leaves some of that to `setup_steps`. */
+int jail_instance_plan(struct jail_instance *jailed, struct mount_plan *plan,
+                       const struct sandbox_spec *spec, struct strings *setup_steps,
+                       struct error *err);
+/* Once the jail has started, gives the instance its stream, and reports its layers. */
+int jail_instance_connect(struct jail_instance *jailed, const struct jail_host *host,
+                          const struct sandbox_spec *spec, struct error *err);
+/* Call this next if the guest was given setup steps. */
+int jail_instance_await_handshake(struct jail_instance *jailed, int stderr_fd,
+                                  const struct sandbox_spec *spec, struct error *err);
+
+/* As in struct backend. */
+void *jail_instance_prepare(struct error *err);
+void jail_instance_release(void *host);
+void jail_instance_destroy(struct instance *instance);
+void jail_instance_watch(struct instance *instance, uv_loop_t *loop);
+void jail_instance_unwatch(struct instance *instance);
+void jail_instance_measure(struct instance *instance);
+void jail_instance_kill(struct instance *instance);
