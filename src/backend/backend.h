@@ -1,4 +1,4 @@
-/* A back end starts the guest somewhere sealed, hands back its byte stream, and can measure and
+/* A back end starts the guest in isolation, hands back its byte stream, and can measure and
  * kill what it started. Everything else is written once, above this interface. */
 #pragma once
 

@@ -4,7 +4,7 @@
 static const struct {
     const char *name;
     bool in[KIND_COUNT];
-} traits[] = {
+} features[] = {
     /*                               native docker gvisor gvisor in Docker */
     {"own_kernel",                  {false, false, true,  true}},
     {"needs_no_daemon",             {true,  false, true,  false}},
@@ -27,7 +27,7 @@ enum sandbox_kind features_sandbox_kind(enum backend_id backend, bool has_image)
 json_t *features_describe(enum sandbox_kind kind)
 {
     json_t *map = json_object();
-    for (size_t i = 0; i < COUNT(traits); i++)
-        json_object_set_new(map, traits[i].name, json_boolean(traits[i].in[kind]));
+    for (size_t i = 0; i < COUNT(features); i++)
+        json_object_set_new(map, features[i].name, json_boolean(features[i].in[kind]));
     return map;
 }

@@ -13,5 +13,5 @@ enum sandbox_kind {
 };
 
 enum sandbox_kind features_sandbox_kind(enum backend_id backend, bool has_image);
-/* A map from each trait's name to whether this kind has it. */
+/* A map from each feature's name to whether this kind has it. */
 json_t *features_describe(enum sandbox_kind kind);

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 120000
-#define GREETING_MAX MIB
+#define TIMEOUT_MS 120000
+#define HANDSHAKE_MAX MIB
 
 void handshake_ask_python(struct strings *setup_steps, const struct sandbox_spec *spec)
 {
@@ -18,55 +18,55 @@ void handshake_ask_python(struct strings *setup_steps, const struct sandbox_spec
 }
 
 /* A byte at a time, since frames follow it. */
-static int read_fact(int fd, struct buffer *fact, size_t *budget)
+static int read_field(int fd, struct buffer *field, size_t *budget)
 {
     struct pollfd readable = {.fd = fd, .events = POLLIN};
     for (char byte; *budget;) {
         ssize_t got = read(fd, &byte, 1);
-        if (got < 0 && errno == EAGAIN && TEMP_FAILURE_RETRY(poll(&readable, 1, PATIENCE_MS)) > 0)
+        if (got < 0 && errno == EAGAIN && TEMP_FAILURE_RETRY(poll(&readable, 1, TIMEOUT_MS)) > 0)
             continue;
         if (got != 1)
             break;
         --*budget;
         if (!byte)
             return 0;
-        buffer_add_byte(fact, byte);
+        buffer_add_byte(field, byte);
     }
     return -1;
 }
 
-int handshake_read(int from_guest, int stderr_fd, struct strings *facts, struct error *err)
+int handshake_read(int from_guest, int stderr_fd, struct strings *fields, struct error *err)
 {
-    for (size_t budget = GREETING_MAX;;) {
-        scoped_buffer fact = {0};
-        if (read_fact(from_guest, &fact, &budget) < 0) {
+    for (size_t budget = HANDSHAKE_MAX;;) {
+        scoped_buffer field = {0};
+        if (read_field(from_guest, &field, &budget) < 0) {
             error_set(err, ERROR_SANDBOX, 0, "the sandbox did not start");
             command_quote(stderr_fd, err);
             return -1;
         }
-        if (!fact.length)
+        if (!field.length)
             break;
-        strings_add(facts, string_copy(buffer_data(&fact)));
+        strings_add(fields, string_copy(buffer_data(&field)));
     }
-    const char *failure = handshake_field(facts, HANDSHAKE_ERROR, 0);
+    const char *failure = handshake_field(fields, HANDSHAKE_ERROR, 0);
     return failure ? fail(err, 0, "the sandbox did not start: %s", failure) : 0;
 }
 
-const char *handshake_field(const struct strings *facts, const char *name, size_t index)
+const char *handshake_field(const struct strings *fields, const char *name, size_t index)
 {
-    for (size_t i = 0; i < facts->count; i++) {
-        struct span value = span_of(facts->items[i]), key;
+    for (size_t i = 0; i < fields->count; i++) {
+        struct span value = span_of(fields->items[i]), key;
         if (span_split(&value, '=', &key) && span_equals(key, name) && index-- == 0)
             return value.data;
     }
     return NULL;
 }
 
-int handshake_apply(const struct strings *facts, const struct sandbox_spec *spec,
+int handshake_apply(const struct strings *fields, const struct sandbox_spec *spec,
                     struct instance *instance, struct error *err)
 {
-    const char *path = handshake_field(facts, SETUP_PYTHON, 0);
-    if (spec->under_gvisor && handshake_field(facts, HANDSHAKE_OLD_STATX, 0))
+    const char *path = handshake_field(fields, SETUP_PYTHON, 0);
+    if (spec->under_gvisor && handshake_field(fields, HANDSHAKE_OLD_STATX, 0))
         strings_add_format(&instance->env, "LD_PRELOAD=" ASSET_STATX_SHIM);
     if (!instance->python_is_foreign)
         return 0;

@@ -111,7 +111,7 @@ struct timespec files_mark(void)
     return mark;
 }
 
-static bool is_spent(const struct search *search)
+static bool is_over_limit(const struct search *search)
 {
     struct timespec now = {0};
     if (search->visits % VISITS_PER_CLOCK_CHECK == 0)
@@ -124,7 +124,7 @@ static int note_change(const struct walk_entry *entry, void *context, struct err
     struct search *search = context;
     struct statx status;
     search->visits++;
-    if (is_spent(search))
+    if (is_over_limit(search))
         return -1;
     if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &status) < 0 ||
         status.stx_attributes & STATX_ATTR_MOUNT_ROOT)

@@ -17,24 +17,24 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-struct guest {
+struct init {
     struct mux mux;
     struct buffer input, output;
     struct relays relays;
     struct program program;
-    struct dns_server names;
-    struct usage_reporter *meter;
+    struct dns_server dns;
+    struct usage_reporter *reporter;
     struct timespec started;
-    int child_signals, runner_listener, request_listener, sinks;
+    int child_signals, runner_listener, request_listener, drain_fd;
 };
 
-static void relay_or_refuse(struct guest *guest, struct channel *channel, enum channel_kind kind,
+static void relay_or_refuse(struct init *init, struct channel *channel, enum channel_kind kind,
                             int fd, enum relay_direction direction)
 {
     if (fd < 0)
         channel_close(channel, errno);
     else
-        relay_add(&guest->relays, channel, kind, fd, direction);
+        relay_add(&init->relays, channel, kind, fd, direction);
 }
 
 static void close_whole(struct channel *channel)
@@ -47,13 +47,13 @@ static void close_partial(struct channel *channel)
     channel_close(channel, E2BIG);
 }
 
-static void send_names(struct guest *guest, struct channel *channel, enum channel_kind kind,
+static void send_names(struct init *init, struct channel *channel, enum channel_kind kind,
                        const char *folder)
 {
     static const struct channel_ops whole = {.drained = close_whole};
     static const struct channel_ops partial = {.drained = close_partial};
     scoped_buffer names = {0};
-    int errnum = kind == CHANNEL_CHANGES ? files_list_changes(guest->started, &names)
+    int errnum = kind == CHANNEL_CHANGES ? files_list_changes(init->started, &names)
                                          : files_list(folder, kind == CHANNEL_LIST_ALL, &names);
     channel->ops = errnum ? &partial : &whole;
     channel_send(channel, buffer_span(&names));
@@ -64,131 +64,131 @@ static void send_names(struct guest *guest, struct channel *channel, enum channe
 static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
                      struct error *err)
 {
-    struct guest *guest = mux->owner;
+    struct init *init = mux->owner;
     scoped_string path = span_copy(detail);
     switch (kind) {
     case CHANNEL_STDIN:
     case CHANNEL_STDOUT:
     case CHANNEL_STDERR:
-        relay_or_refuse(guest, channel, kind, program_pipe(&guest->program, (int)kind),
+        relay_or_refuse(init, channel, kind, program_pipe(&init->program, (int)kind),
                         kind == CHANNEL_STDIN ? RELAY_WRITES : RELAY_READS);
         return 0;
     case CHANNEL_RUNNER:
-        relay_add(&guest->relays, channel, kind, -1, RELAY_BOTH);
+        relay_add(&init->relays, channel, kind, -1, RELAY_BOTH);
         return 0;
     case CHANNEL_UPLOAD:
-        relay_or_refuse(guest, channel, kind, files_create(path), RELAY_WRITES);
+        relay_or_refuse(init, channel, kind, files_create(path), RELAY_WRITES);
         return 0;
     case CHANNEL_DOWNLOAD:
-        relay_or_refuse(guest, channel, kind, files_open(path), RELAY_READS);
+        relay_or_refuse(init, channel, kind, files_open(path), RELAY_READS);
         return 0;
     case CHANNEL_CHANGES:
     case CHANNEL_LIST:
     case CHANNEL_LIST_ALL:
-        send_names(guest, channel, kind, path);
+        send_names(init, channel, kind, path);
         return 0;
     default:
         return fail(err, 0, "unknown channel kind %u", kind);
     }
 }
 
-static void report_exit(struct guest *guest, int exit_code)
+static void report_exit(struct init *init, int exit_code)
 {
     if (exit_code < 0)
         return;
-    usage_reporter_report(guest->meter, &guest->mux);
-    mux_control_number(&guest->mux, FRAME_EXITED, (uint32_t)exit_code);
+    usage_reporter_report(init->reporter, &init->mux);
+    mux_control_number(&init->mux, FRAME_EXITED, (uint32_t)exit_code);
 }
 
-static void start(struct guest *guest, struct span command)
+static void start(struct init *init, struct span command)
 {
-    guest->started = files_mark();
-    report_exit(guest, program_start(&guest->program, command));
-    if (!relay_waiting(&guest->relays))
-        program_close_stdio(&guest->program);
+    init->started = files_mark();
+    report_exit(init, program_start(&init->program, command));
+    if (!relay_waiting(&init->relays))
+        program_close_stdio(&init->program);
 }
 
-static void end_turn(struct guest *guest)
+static void end_turn(struct init *init)
 {
-    guest->program.pid = 0;
-    program_close_stdio(&guest->program);
-    for (size_t i = 0; i < guest->relays.extent; i++) {
-        struct relay *relay = &guest->relays.items[i];
+    init->program.pid = 0;
+    program_close_stdio(&init->program);
+    for (size_t i = 0; i < init->relays.used; i++) {
+        struct relay *relay = &init->relays.items[i];
         if (!relay->channel || relay->kind == CHANNEL_STDIN || relay->kind > CHANNEL_RUNNER)
             continue;
         if (relay->fd < 0)
             relay_close(relay, 0);
         else
-            relay_wind_down(relay, guest->sinks);
+            relay_finish(relay, init->drain_fd);
     }
 }
 
 static int on_control(struct mux *mux, const struct frame *frame, struct error *err)
 {
-    struct guest *guest = mux->owner;
+    struct init *init = mux->owner;
     uint32_t number;
     if (frame->type == FRAME_START) {
-        start(guest, frame->payload);
+        start(init, frame->payload);
         return 0;
     }
     if (frame->type == FRAME_NETWORK)
-        return dns_server_start(&guest->names) < 0 ? fail(err, errno, "cannot answer DNS") : 0;
+        return dns_server_start(&init->dns) < 0 ? fail(err, errno, "cannot answer DNS") : 0;
     if (frame_number(frame, &number, err) < 0)
         return -1;
     if (frame->type == FRAME_ADOPT && kill((pid_t)number, 0) == 0)
-        guest->program.runner = (pid_t)number;
-    if (frame->type == FRAME_SIGNAL && guest->program.pid)
-        kill(guest->program.pid, (int)number);
+        init->program.runner = (pid_t)number;
+    if (frame->type == FRAME_SIGNAL && init->program.pid)
+        kill(init->program.pid, (int)number);
     if (frame->type == FRAME_CLEANUP) {
-        usage_reporter_report(guest->meter, &guest->mux);
-        report_exit(guest, program_cleanup(&guest->program, number));
+        usage_reporter_report(init->reporter, &init->mux);
+        report_exit(init, program_cleanup(&init->program, number));
     }
     if (frame->type == FRAME_CLEANUP && number & CLEANUP_ENDS_TURN)
-        end_turn(guest);
+        end_turn(init);
     return 0;
 }
 
 /* A runner is handed its descriptors, so it need not have been started with them, or by us. */
-static void accept_runner(struct guest *guest)
+static void accept_runner(struct init *init)
 {
-    struct relay *relay = relay_waiting(&guest->relays);
-    scoped_fd fd = accept4(guest->runner_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct relay *relay = relay_waiting(&init->relays);
+    scoped_fd fd = accept4(init->runner_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     /* This fails for a runner that died while it waited, and its successor is still to come. */
-    if (fd < 0 || fd_send(fd, span_of("\n"), guest->program.stdio, PROGRAM_STDIO) < 0)
+    if (fd < 0 || fd_send(fd, span_of("\n"), init->program.stdio, PROGRAM_STDIO) < 0)
         return;
     relay->fd = fd_take(&fd);
-    program_close_stdio(&guest->program);
+    program_close_stdio(&init->program);
 }
 
-static void accept_request(struct guest *guest)
+static void accept_request(struct init *init)
 {
-    int fd = accept4(guest->request_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(init->request_listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    usage_reporter_report_for_request(guest->meter, &guest->mux);
+    usage_reporter_report_for_request(init->reporter, &init->mux);
     struct channel *channel =
-        channel_open(&guest->mux, CHANNEL_REQUEST, (struct span){0}, NULL, NULL);
-    relay_add(&guest->relays, channel, CHANNEL_REQUEST, fd, RELAY_BOTH);
+        channel_open(&init->mux, CHANNEL_REQUEST, (struct span){0}, NULL, NULL);
+    relay_add(&init->relays, channel, CHANNEL_REQUEST, fd, RELAY_BOTH);
 }
 
-static void reap_children(struct guest *guest)
+static void reap_children(struct init *init)
 {
     struct signalfd_siginfo unused;
-    if (read(guest->child_signals, &unused, sizeof unused) > 0)
-        report_exit(guest, program_reap(&guest->program));
+    if (read(init->child_signals, &unused, sizeof unused) > 0)
+        report_exit(init, program_reap(&init->program));
 }
 
-static int read_stream(struct guest *guest, struct error *err)
+static int read_stream(struct init *init, struct error *err)
 {
-    ssize_t got = fd_read_some(STDIN_FILENO, &guest->input, FRAME_PAYLOAD_MAX);
+    ssize_t got = fd_read_some(STDIN_FILENO, &init->input, FRAME_PAYLOAD_MAX);
     if (got == 0 || (got < 0 && errno != EAGAIN))
         return fail(err, 0, "the engine has gone");
-    return mux_receive(&guest->mux, &guest->input, err);
+    return mux_receive(&init->mux, &init->input, err);
 }
 
-static int write_stream(struct guest *guest, struct error *err)
+static int write_stream(struct init *init, struct error *err)
 {
-    struct buffer *output = &guest->output;
+    struct buffer *output = &init->output;
     ssize_t written = write(STDOUT_FILENO, buffer_data(output), output->length);
     if (written < 0)
         return errno == EAGAIN ? 0 : fail(err, errno, "cannot write to the engine");
@@ -202,64 +202,65 @@ enum {
     CHILDREN,
     RUNNER,
     REQUESTS,
-    SINKS,
-    METER,
-    QUERIES,
-    DOORS,
+    DRAIN,
+    USAGE_TIMER,
+    DNS_QUERIES,
+    CONNECTIONS,
     RELAYS
 };
 
 /* Returns how many of `fds` it has filled. */
-static nfds_t list_interests(struct guest *guest, struct pollfd *fds)
+static nfds_t list_interests(struct init *init, struct pollfd *fds)
 {
-    struct relays *relays = &guest->relays;
+    struct relays *relays = &init->relays;
     bool has_room = relay_count(relays, CHANNEL_REQUEST) < REQUESTS_MAX;
-    bool awaits_runner = guest->program.pid && relay_waiting(relays);
+    bool awaits_runner = init->program.pid && relay_waiting(relays);
     const struct pollfd fixed[RELAYS] = {
         [INPUT] = {STDIN_FILENO, POLLIN, 0},
-        [OUTPUT] = {guest->output.length ? STDOUT_FILENO : -1, POLLOUT, 0},
-        [CHILDREN] = {guest->child_signals, POLLIN, 0},
-        [RUNNER] = {awaits_runner ? guest->runner_listener : -1, POLLIN, 0},
-        [SINKS] = {guest->sinks, POLLIN, 0},
-        [METER] = {guest->meter->ticks, POLLIN, 0},
-        [REQUESTS] = {has_room ? guest->request_listener : -1, POLLIN, 0},
-        [QUERIES] = {dns_server_interest(&guest->names), POLLIN, 0},
-        [DOORS] = {egress_listeners_have_room(relays) ? guest->names.doors.knocks : -1, POLLIN, 0},
+        [OUTPUT] = {init->output.length ? STDOUT_FILENO : -1, POLLOUT, 0},
+        [CHILDREN] = {init->child_signals, POLLIN, 0},
+        [RUNNER] = {awaits_runner ? init->runner_listener : -1, POLLIN, 0},
+        [DRAIN] = {init->drain_fd, POLLIN, 0},
+        [USAGE_TIMER] = {init->reporter->timer_fd, POLLIN, 0},
+        [REQUESTS] = {has_room ? init->request_listener : -1, POLLIN, 0},
+        [DNS_QUERIES] = {dns_server_interest(&init->dns), POLLIN, 0},
+        [CONNECTIONS] = {egress_listeners_have_room(relays) ? init->dns.listeners.epoll_fd : -1,
+                         POLLIN, 0},
     };
     memcpy(fds, fixed, sizeof fixed);
-    for (size_t i = 0; i < relays->extent; i++)
+    for (size_t i = 0; i < relays->used; i++)
         fds[RELAYS + i] = relay_interest(&relays->items[i]);
-    return RELAYS + relays->extent;
+    return RELAYS + relays->used;
 }
 
-static int serve_once(struct guest *guest, struct error *err)
+static int poll_once(struct init *init, struct error *err)
 {
     struct pollfd fds[RELAYS + RELAYS_MAX];
-    nfds_t count = list_interests(guest, fds);
+    nfds_t count = list_interests(init, fds);
     if (poll(fds, count, -1) < 0)
         return errno == EINTR || errno == ENOMEM ? 0 : fail(err, errno, "cannot poll");
 
     for (size_t i = RELAYS; i < count; i++) {
         if (fds[i].revents)
-            relay_ready(&guest->relays.items[i - RELAYS]);
+            relay_ready(&init->relays.items[i - RELAYS]);
     }
-    if (fds[DOORS].revents)
-        egress_listeners_accept(&guest->names.doors, &guest->mux, &guest->relays);
-    if (fds[QUERIES].revents)
-        dns_server_take_query(&guest->names, &guest->mux);
+    if (fds[CONNECTIONS].revents)
+        egress_listeners_accept(&init->dns.listeners, &init->mux, &init->relays);
+    if (fds[DNS_QUERIES].revents)
+        dns_server_take_query(&init->dns, &init->mux);
     if (fds[RUNNER].revents)
-        accept_runner(guest);
+        accept_runner(init);
     if (fds[REQUESTS].revents)
-        accept_request(guest);
-    if (fds[SINKS].revents)
-        pipe_drain_read(guest->sinks);
-    if (fds[METER].revents)
-        usage_reporter_tick(guest->meter, &guest->mux);
+        accept_request(init);
+    if (fds[DRAIN].revents)
+        pipe_drain_read(init->drain_fd);
+    if (fds[USAGE_TIMER].revents)
+        usage_reporter_tick(init->reporter, &init->mux);
     if (fds[CHILDREN].revents)
-        reap_children(guest);
-    if (fds[INPUT].revents && read_stream(guest, err) < 0)
+        reap_children(init);
+    if (fds[INPUT].revents && read_stream(init, err) < 0)
         return -1;
-    return guest->output.length ? write_stream(guest, err) : 0;
+    return init->output.length ? write_stream(init, err) : 0;
 }
 
 static int listen_on(const char *name)
@@ -286,26 +287,26 @@ static int watch_children(void)
     return signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static int set_up(struct guest *guest, struct error *err)
+static int set_up(struct init *init, struct error *err)
 {
     static const struct mux_ops ops = {.opened = on_opened, .control = on_control};
-    mux_init(&guest->mux, MUX_GUEST, &guest->output, &ops, guest);
+    mux_init(&init->mux, MUX_GUEST, &init->output, &ops, init);
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cloche-guest") < 0 ||
         fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
-        (guest->child_signals = watch_children()) < 0 || (guest->sinks = pipe_drain_new()) < 0 ||
-        (guest->runner_listener = listen_on(SOCKET_RUNNER)) < 0 ||
-        (guest->request_listener = listen_on(SOCKET_REQUESTS)) < 0)
+        (init->child_signals = watch_children()) < 0 || (init->drain_fd = pipe_drain_new()) < 0 ||
+        (init->runner_listener = listen_on(SOCKET_RUNNER)) < 0 ||
+        (init->request_listener = listen_on(SOCKET_REQUESTS)) < 0)
         return fail(err, errno, "cannot set up");
     return 0;
 }
 
-void init_run(struct usage_reporter *meter, struct error *err)
+void init_run(struct usage_reporter *reporter, struct error *err)
 {
-    static struct guest guest; /* whose many relays then cost no memory until they are used */
-    guest.program = (struct program){.stdio = {-1, -1, -1}};
-    guest.names.socket = guest.names.doors.knocks = -1;
-    guest.meter = meter;
-    for (int status = set_up(&guest, err); status == 0;)
-        status = serve_once(&guest, err);
+    static struct init init; /* whose many relays then cost no memory until they are used */
+    init.program = (struct program){.stdio = {-1, -1, -1}};
+    init.dns.socket = init.dns.listeners.epoll_fd = -1;
+    init.reporter = reporter;
+    for (int status = set_up(&init, err); status == 0;)
+        status = poll_once(&init, err);
 }

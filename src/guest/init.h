@@ -6,4 +6,4 @@
 #include "guest/usage.h"
 
 /* Returns, with the reason, when the stream has ended. */
-void init_run(struct usage_reporter *meter, struct error *err);
+void init_run(struct usage_reporter *reporter, struct error *err);

@@ -11,21 +11,21 @@ int pipe_drain_new(void)
     return epoll_create1(EPOLL_CLOEXEC);
 }
 
-void pipe_drain_add(int sinks, int fd)
+void pipe_drain_add(int drain_fd, int fd)
 {
-    if (epoll_ctl(sinks, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) < 0)
+    if (epoll_ctl(drain_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) < 0)
         close(fd);
 }
 
-void pipe_drain_read(int sinks)
+void pipe_drain_read(int drain_fd)
 {
     struct epoll_event ready[16];
     char bytes[32 * KIB];
-    for (int i = epoll_wait(sinks, ready, COUNT(ready), 0); i-- > 0;) {
+    for (int i = epoll_wait(drain_fd, ready, COUNT(ready), 0); i-- > 0;) {
         int fd = ready[i].data.fd;
         ssize_t got = read(fd, bytes, sizeof bytes);
         if (got == 0 || (got < 0 && errno != EAGAIN)) {
-            epoll_ctl(sinks, EPOLL_CTL_DEL, fd, NULL);
+            epoll_ctl(drain_fd, EPOLL_CTL_DEL, fd, NULL);
             close(fd);
         }
     }

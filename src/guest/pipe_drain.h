@@ -1,9 +1,9 @@
 /* The output pipes of turns that are over. Background processes still write to them, and must
- * neither block nor get SIGPIPE, so they are read to nowhere until the last writer has gone. */
+ * neither block nor get SIGPIPE, so they are read and discarded until the last writer has gone. */
 #pragma once
 
 /* Returns a descriptor that is readable whenever pipe_drain_read has work, or -1. */
 int pipe_drain_new(void);
 /* Takes ownership of `fd`. */
-void pipe_drain_add(int sinks, int fd);
-void pipe_drain_read(int sinks);
+void pipe_drain_add(int drain_fd, int fd);
+void pipe_drain_read(int drain_fd);

@@ -19,9 +19,9 @@
 #include <unistd.h>
 
 #define SPIN_SECONDS 1.5
-#define PATIENCE_MS 2000
+#define TIMEOUT_MS 2000
 
-static unsigned long long bound(char **arguments)
+static unsigned long long limit(char **arguments)
 {
     return strtoull(arguments[0] ? arguments[0] : "0", NULL, 10);
 }
@@ -85,29 +85,29 @@ static bool look_up(const char *name, struct in_addr *address)
     scoped_buffer answer = {0};
     if (connect(fd, (struct sockaddr *)&resolver, sizeof resolver) < 0 ||
         fd_write_all(fd, buffer_span(&query)) < 0 ||
-        poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE_MS) < 1 ||
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, TIMEOUT_MS) < 1 ||
         fd_read_some(fd, &answer, KIB) <= (ssize_t)query.length)
         return false;
     memcpy(address, buffer_data(&answer) + answer.length - sizeof *address, sizeof *address);
     return true;
 }
 
-static void knock(struct sockaddr_in address)
+static void try_connect(struct sockaddr_in address)
 {
     scoped_fd fd = socket(AF_INET, SOCK_STREAM, 0);
     if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 && write(fd, "?", 1) == 1)
-        poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE_MS); /* while it is passed on */
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, TIMEOUT_MS); /* while it is passed on */
 }
 
 /* A port, and names for the loopback. It is for the listener to say whether it was reached. */
 static void connect_to_port(char **arguments)
 {
     struct sockaddr_in address = {
-        AF_INET, htons((uint16_t)bound(arguments)), {htonl(INADDR_LOOPBACK)}, {0}};
-    knock(address);
+        AF_INET, htons((uint16_t)limit(arguments)), {htonl(INADDR_LOOPBACK)}, {0}};
+    try_connect(address);
     while (*arguments && *++arguments) {
         if (look_up(*arguments, &address.sin_addr))
-            knock(address);
+            try_connect(address);
     }
 }
 
@@ -156,7 +156,7 @@ static void list_privileges(char **arguments)
 
 static void take_memory(char **arguments)
 {
-    for (unsigned long long bytes = 0; bytes < bound(arguments); bytes += MIB) {
+    for (unsigned long long bytes = 0; bytes < limit(arguments); bytes += MIB) {
         char *block = memset(memory_new(MIB), 1, MIB);
         __asm__ volatile("" : : "r"(block) : "memory"); /* so that it is really written */
     }
@@ -168,7 +168,7 @@ static void fill_disk(char **arguments)
     static const char block[16 * KIB] = {1};
     unsigned long long bytes = 0;
     scoped_fd file = open(GUEST_HOME "/filler", O_WRONLY | O_CREAT, 0600);
-    for (ssize_t got; bytes < bound(arguments) && (got = write(file, block, sizeof block)) > 0;)
+    for (ssize_t got; bytes < limit(arguments) && (got = write(file, block, sizeof block)) > 0;)
         bytes += (size_t)got;
     printf("%llu", bytes);
 }
@@ -176,7 +176,7 @@ static void fill_disk(char **arguments)
 static void start_processes(char **arguments)
 {
     unsigned long long count = 1;
-    for (pid_t pid; count < bound(arguments) && (pid = fork()) >= 0; count++) {
+    for (pid_t pid; count < limit(arguments) && (pid = fork()) >= 0; count++) {
         if (pid == 0)
             _exit((int)sleep(60));
     }
@@ -194,7 +194,7 @@ static void spin_in_processes(char **arguments)
 {
     double end = seconds_now() + SPIN_SECONDS;
     bool is_first = true;
-    for (unsigned long long count = 1; is_first && count < bound(arguments); count++)
+    for (unsigned long long count = 1; is_first && count < limit(arguments); count++)
         is_first = fork() != 0;
     while (seconds_now() < end)
         ;
@@ -204,12 +204,12 @@ static void spin_in_processes(char **arguments)
 
 static void sleep_for(char **arguments)
 {
-    sleep((unsigned)bound(arguments));
+    sleep((unsigned)limit(arguments));
 }
 
 static void print_bytes(char **arguments)
 {
-    for (unsigned long long left = bound(arguments); left; left--)
+    for (unsigned long long left = limit(arguments); left; left--)
         putchar('.');
 }
 

@@ -28,40 +28,40 @@ static bool read_entry(pid_t pid, struct process_snapshot_entry *entry)
     return exists;
 }
 
-bool process_snapshot_take(struct process_snapshot *roll)
+bool process_snapshot_take(struct process_snapshot *snapshot)
 {
-    roll->count = 0;
+    snapshot->count = 0;
     DIR *proc = opendir("/proc");
     for (const struct dirent *next; proc && (next = readdir(proc));) {
         pid_t pid = (pid_t)strtol(next->d_name, NULL, 10);
         struct process_snapshot_entry entry;
         if (pid > 1 && read_entry(pid, &entry)) {
-            roll->entries = memory_resize(roll->entries, roll->count + 1, sizeof entry);
-            roll->entries[roll->count++] = entry;
+            snapshot->entries = memory_resize(snapshot->entries, snapshot->count + 1, sizeof entry);
+            snapshot->entries[snapshot->count++] = entry;
         }
     }
     return proc && closedir(proc) == 0;
 }
 
-void process_snapshot_forget_session(struct process_snapshot *roll, pid_t session)
+void process_snapshot_forget_session(struct process_snapshot *snapshot, pid_t session)
 {
-    for (size_t i = 0; i < roll->count; i++) {
-        if (roll->entries[i].session == session)
-            roll->entries[i].session = -1;
+    for (size_t i = 0; i < snapshot->count; i++) {
+        if (snapshot->entries[i].session == session)
+            snapshot->entries[i].session = -1;
     }
 }
 
-static void roll_free(struct process_snapshot *roll)
+static void process_snapshot_free(struct process_snapshot *snapshot)
 {
-    free(roll->entries);
-    *roll = (struct process_snapshot){0};
+    free(snapshot->entries);
+    *snapshot = (struct process_snapshot){0};
 }
 
-static const struct process_snapshot_entry *find(const struct process_snapshot *roll, pid_t pid)
+static const struct process_snapshot_entry *find(const struct process_snapshot *snapshot, pid_t pid)
 {
-    for (size_t i = 0; i < roll->count; i++) {
-        if (roll->entries[i].pid == pid)
-            return &roll->entries[i];
+    for (size_t i = 0; i < snapshot->count; i++) {
+        if (snapshot->entries[i].pid == pid)
+            return &snapshot->entries[i];
     }
     return NULL;
 }
@@ -79,12 +79,12 @@ static bool is_old(const struct process_snapshot *before,
     return false;
 }
 
-static bool is_stray(const struct process_snapshot *before, const struct process_snapshot *now,
-                     const struct process_snapshot_entry *process, pid_t runner)
+static bool is_new(const struct process_snapshot *before, const struct process_snapshot *now,
+                   const struct process_snapshot_entry *process, pid_t runner)
 {
     if (process->is_dead || process->pid == runner)
         return false;
-    /* The count guards against a cycle, which a roll taken over time could hold. */
+    /* The count guards against a cycle, which a snapshot taken over time could hold. */
     for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
         if (is_old(before, process))
             return false;
@@ -96,11 +96,11 @@ static bool is_stray(const struct process_snapshot *before, const struct process
 /* Returns whether there were any. */
 static bool kill_round(const struct process_snapshot *before, pid_t runner)
 {
-    scoped(roll_free) struct process_snapshot now = {0};
+    scoped(process_snapshot_free) struct process_snapshot now = {0};
     bool found = false;
     process_snapshot_take(&now);
     for (size_t i = 0; i < now.count; i++) {
-        if (is_stray(before, &now, &now.entries[i], runner)) {
+        if (is_new(before, &now, &now.entries[i], runner)) {
             kill(now.entries[i].pid, SIGKILL);
             found = true;
         }
@@ -108,7 +108,7 @@ static bool kill_round(const struct process_snapshot *before, pid_t runner)
     return found;
 }
 
-/* Waits for it, so that a sweep that follows at once finds it stopped too. */
+/* Waits for it, so that a clean-up that follows at once finds it stopped too. */
 static void stop_again(pid_t pid)
 {
     struct process_snapshot_entry entry;
@@ -121,10 +121,10 @@ static void stop_again(pid_t pid)
 
 bool process_cleanup_kill_new(const struct process_snapshot *before, pid_t runner)
 {
-    scoped(roll_free) struct process_snapshot found = {0};
+    scoped(process_snapshot_free) struct process_snapshot found = {0};
     if (!process_snapshot_take(&found))
         return false;
-    /* All stand still meanwhile, or one that forks and exits would keep ahead of every roll. */
+    /* All are stopped meanwhile, or one that forks and exits would keep ahead of every snapshot. */
     kill(-1, SIGSTOP);
     for (int round = 0; round < ROUNDS_MAX && kill_round(before, runner); round++)
         usleep(ROUND_PAUSE_US);

@@ -14,12 +14,12 @@ struct process_snapshot {
     size_t count;
 };
 
-/* Replaces `roll` with every process but the guest. Returns false if there is no /proc. */
-bool process_snapshot_take(struct process_snapshot *roll);
+/* Replaces `snapshot` with every process but the guest. Returns false if there is no /proc. */
+bool process_snapshot_take(struct process_snapshot *snapshot);
 /* Being in this session will not make a process count as old. */
-void process_snapshot_forget_session(struct process_snapshot *roll, pid_t session);
+void process_snapshot_forget_session(struct process_snapshot *snapshot, pid_t session);
 
-/* Kills each process that is not on `before`, and does not come from one that is. `runner` is
+/* Kills each process that is not in `before`, and does not come from one that is. `runner` is
  * spared, but what it has started since is not. The others are paused for that moment. Returns
  * false if there is no /proc. */
 bool process_cleanup_kill_new(const struct process_snapshot *before, pid_t runner);

@@ -46,20 +46,20 @@ static bool wants_to_write(const struct relay *relay)
            (relay->unwritten.length || relay->got_end);
 }
 
-static void let_go(struct relay *relay)
+static void hand_to_drain(struct relay *relay)
 {
-    pipe_drain_add(relay->sinks, fd_take(&relay->fd));
+    pipe_drain_add(relay->drain_fd, fd_take(&relay->fd));
     relay_close(relay, 0);
 }
 
-void relay_wind_down(struct relay *relay, int sinks)
+void relay_finish(struct relay *relay, int drain_fd)
 {
     int waiting = 0;
     ioctl(relay->fd, FIONREAD, &waiting);
-    relay->sinks = sinks;
+    relay->drain_fd = drain_fd;
     relay->last_bytes = (size_t)waiting;
     if (!waiting)
-        let_go(relay);
+        hand_to_drain(relay);
 }
 
 /* Returns whether it read anything. */
@@ -76,7 +76,7 @@ static bool read_some(struct relay *relay)
         return false;
     channel_send(relay->channel, (struct span){bytes, (size_t)got});
     if (relay->last_bytes && !(relay->last_bytes -= (size_t)got))
-        let_go(relay);
+        hand_to_drain(relay);
     return true;
 }
 
@@ -160,7 +160,7 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
                 .channel = channel, .kind = kind, .fd = fd, .directions = directions};
             channel->ops = &relay_ops;
             channel->owner = relay;
-            relays->extent = MAX(relays->extent, (size_t)(relay - relays->items) + 1);
+            relays->used = MAX(relays->used, (size_t)(relay - relays->items) + 1);
             if (kind == CHANNEL_REQUEST) /* which has mostly been written by now */
                 read_available(relay);
             return;
@@ -173,14 +173,14 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
 size_t relay_count(const struct relays *relays, enum channel_kind kind)
 {
     size_t count = 0;
-    for (size_t i = 0; i < relays->extent; i++)
+    for (size_t i = 0; i < relays->used; i++)
         count += relays->items[i].channel && relays->items[i].kind == kind;
     return count;
 }
 
 struct relay *relay_waiting(struct relays *relays)
 {
-    for (size_t i = 0; i < relays->extent; i++) {
+    for (size_t i = 0; i < relays->used; i++) {
         if (relays->items[i].channel && relays->items[i].fd < 0)
             return &relays->items[i];
     }

@@ -16,27 +16,27 @@ enum relay_direction {
 };
 
 struct relay {
-    struct channel *channel; /* NULL while this place is free */
+    struct channel *channel; /* NULL while this slot is free */
     enum channel_kind kind;
     int fd;              /* non-blocking; -1 while it is still to come */
     unsigned directions; /* those that have not ended */
     bool got_end;
     struct buffer unwritten;
-    size_t last_bytes; /* if set, it lets go of its descriptor after this many more */
-    int sinks;
+    size_t last_bytes; /* if set, it hands its descriptor to the drain after this many more */
+    int drain_fd;
 };
 
 struct relays {
     struct relay items[RELAYS_MAX];
-    size_t extent; /* no place beyond these has ever been used */
+    size_t used; /* no slot beyond these has ever been used */
 };
 
 /* Takes the channel and the descriptor. If there is no room, closes both. */
 void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
                enum relay_direction directions);
 void relay_close(struct relay *relay, int errnum);
-/* Sends what is in the pipe now, then closes the channel and leaves the pipe to `sinks`. */
-void relay_wind_down(struct relay *relay, int sinks);
+/* Sends what is in the pipe now, then closes the channel and leaves the pipe to `drain_fd`. */
+void relay_finish(struct relay *relay, int drain_fd);
 size_t relay_count(const struct relays *relays, enum channel_kind kind);
 /* The relay whose descriptor is still to come, or NULL. */
 struct relay *relay_waiting(struct relays *relays);

@@ -24,7 +24,7 @@ static const struct {
         const char *file, *key;
         uint64_t unit;
     } in[2];
-} figures[] = {
+} counters[] = {
     {offsetof(struct usage, cpu_us),
      {{"cpuacct/cpuacct.usage", "", 1000}, {"cpu.stat", "usage_usec ", 1}}},
     {offsetof(struct usage, memory_bytes),
@@ -38,42 +38,42 @@ static const struct {
     {offsetof(struct usage, processes), {{"pids/pids.current", "", 1}, {"pids.current", "", 1}}},
 };
 
-int usage_reporter_start(struct usage_reporter *meter, uint64_t pids_limit)
+int usage_reporter_start(struct usage_reporter *reporter, uint64_t pids_limit)
 {
     const struct itimerspec period = {{0, TICK_NS}, {0, TICK_NS}};
-    meter->pids_limit = pids_limit;
-    meter->ticks = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    return meter->ticks < 0 ? -1 : timerfd_settime(meter->ticks, 0, &period, NULL);
+    reporter->pids_limit = pids_limit;
+    reporter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    return reporter->timer_fd < 0 ? -1 : timerfd_settime(reporter->timer_fd, 0, &period, NULL);
 }
 
-static void measure_cgroup(const struct usage_reporter *meter, struct usage *usage)
+static void measure_cgroup(const struct usage_reporter *reporter, struct usage *usage)
 {
-    for (size_t i = 0; i < COUNT(figures); i++) {
-        const __typeof__(*figures[i].in) *place = &figures[i].in[meter->cgroup_version - 1];
+    for (size_t i = 0; i < COUNT(counters); i++) {
+        const __typeof__(*counters[i].in) *counter = &counters[i].in[reporter->cgroup_version - 1];
         uint64_t number;
-        if (file_read_number(meter->cgroup, place->file, place->key, &number) < 0)
+        if (file_read_number(reporter->cgroup, counter->file, counter->key, &number) < 0)
             continue;
-        number /= place->unit;
-        memcpy((char *)usage + figures[i].field, &number, sizeof number);
+        number /= counter->unit;
+        memcpy((char *)usage + counters[i].field, &number, sizeof number);
     }
-    usage->cpu_us -= MIN(meter->first_cpu_us, usage->cpu_us);
+    usage->cpu_us -= MIN(reporter->first_cpu_us, usage->cpu_us);
 }
 
-int usage_reporter_use_cgroup(struct usage_reporter *meter, const char *path)
+int usage_reporter_use_cgroup(struct usage_reporter *reporter, const char *path)
 {
-    meter->cgroup = open(path, O_PATH | O_CLOEXEC);
+    reporter->cgroup = open(path, O_PATH | O_CLOEXEC);
     for (int version = 1; version <= 2; version++) {
-        if (faccessat(meter->cgroup, figures[0].in[version - 1].file, R_OK, 0) == 0)
-            meter->cgroup_version = version;
+        if (faccessat(reporter->cgroup, counters[0].in[version - 1].file, R_OK, 0) == 0)
+            reporter->cgroup_version = version;
     }
     struct usage so_far = {0};
-    if (meter->cgroup_version)
-        measure_cgroup(meter, &so_far);
-    meter->first_cpu_us = so_far.cpu_us; /* making the container is no run's time */
-    return meter->cgroup_version;
+    if (reporter->cgroup_version)
+        measure_cgroup(reporter, &so_far);
+    reporter->first_cpu_us = so_far.cpu_us; /* making the container is no run's time */
+    return reporter->cgroup_version;
 }
 
-static void measure_processes(const struct usage_reporter *meter, struct usage *usage)
+static void measure_processes(const struct usage_reporter *reporter, struct usage *usage)
 {
     usage->cpu_us = usage->processes = 0;
     usage->memory_bytes = usage->disk_bytes;
@@ -89,7 +89,7 @@ static void measure_processes(const struct usage_reporter *meter, struct usage *
     }
     if (proc)
         closedir(proc);
-    usage->pids_limit_hits += usage->processes > meter->pids_limit;
+    usage->pids_limit_hits += usage->processes > reporter->pids_limit;
 }
 
 /* Each of these is a tmpfs of its own, unless it is a folder of the host. */
@@ -106,36 +106,36 @@ static void measure_disk(struct usage *usage)
     }
 }
 
-void usage_reporter_report(struct usage_reporter *meter, struct mux *mux)
+void usage_reporter_report(struct usage_reporter *reporter, struct mux *mux)
 {
-    if (meter->ticks < 0)
+    if (reporter->timer_fd < 0)
         return;
-    struct usage usage = meter->usage;
+    struct usage usage = reporter->usage;
     measure_disk(&usage);
-    if (meter->cgroup_version)
-        measure_cgroup(meter, &usage);
+    if (reporter->cgroup_version)
+        measure_cgroup(reporter, &usage);
     else
-        measure_processes(meter, &usage);
+        measure_processes(reporter, &usage);
     usage.processes -= usage.processes > 0; /* less the guest */
     usage.peak_memory_bytes = MAX(usage.peak_memory_bytes, usage.memory_bytes);
-    if (memcmp(&usage, &meter->usage, sizeof usage) != 0)
+    if (memcmp(&usage, &reporter->usage, sizeof usage) != 0)
         mux_control(mux, FRAME_USAGE, usage_write(&usage));
-    meter->usage = usage;
+    reporter->usage = usage;
 }
 
-void usage_reporter_tick(struct usage_reporter *meter, struct mux *mux)
+void usage_reporter_tick(struct usage_reporter *reporter, struct mux *mux)
 {
     /* While the engine is not reading, reports must not pile up. */
-    if (read(meter->ticks, &(uint64_t){0}, sizeof(uint64_t)) > 0 && mux->out->length < MIB)
-        usage_reporter_report(meter, mux);
+    if (read(reporter->timer_fd, &(uint64_t){0}, sizeof(uint64_t)) > 0 && mux->out->length < MIB)
+        usage_reporter_report(reporter, mux);
 }
 
-void usage_reporter_report_for_request(struct usage_reporter *meter, struct mux *mux)
+void usage_reporter_report_for_request(struct usage_reporter *reporter, struct mux *mux)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-    if (now_ms - meter->last_request_ms > REQUEST_GAP_MS)
-        usage_reporter_report(meter, mux);
-    meter->last_request_ms = now_ms;
+    if (now_ms - reporter->last_request_ms > REQUEST_GAP_MS)
+        usage_reporter_report(reporter, mux);
+    reporter->last_request_ms = now_ms;
 }

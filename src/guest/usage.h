@@ -5,7 +5,7 @@
 #include "wire/usage.h"
 
 struct usage_reporter {
-    int ticks; /* readable when usage_reporter_tick is due; -1, and nothing is reported, until it
+    int timer_fd; /* readable when usage_reporter_tick is due; -1, and nothing is reported, until it
                   starts */
     /* Private. */
     uint64_t pids_limit, last_request_ms, first_cpu_us;
@@ -14,12 +14,12 @@ struct usage_reporter {
 };
 
 /* Returns -1 with errno set. */
-int usage_reporter_start(struct usage_reporter *meter, uint64_t pids_limit);
+int usage_reporter_start(struct usage_reporter *reporter, uint64_t pids_limit);
 /* Returns the cgroup's version, or 0 if there is none at `path`. */
-int usage_reporter_use_cgroup(struct usage_reporter *meter, const char *path);
+int usage_reporter_use_cgroup(struct usage_reporter *reporter, const char *path);
 
 /* Each of these sends the figures if they have changed. */
-void usage_reporter_report(struct usage_reporter *meter, struct mux *mux);
-void usage_reporter_tick(struct usage_reporter *meter, struct mux *mux);
+void usage_reporter_report(struct usage_reporter *reporter, struct mux *mux);
+void usage_reporter_tick(struct usage_reporter *reporter, struct mux *mux);
 /* A request may tell of an error, and what caused that is there only until it is answered. */
-void usage_reporter_report_for_request(struct usage_reporter *meter, struct mux *mux);
+void usage_reporter_report_for_request(struct usage_reporter *reporter, struct mux *mux);

@@ -31,7 +31,7 @@ static inline struct span embedded_content(const struct embedded_file *file)
     return (struct span){file->start, (size_t)(file->end - file->start)};
 }
 
-/* Of one of asset_runners. `tool` needs the host's libc, so in an image the guest stands in for it.
+/* Of one of asset_runners. `tool` needs the host's libc, so in an image the guest replaces it.
  */
 static inline struct span asset_content_for_image(const struct embedded_file *file)
 {

@@ -40,19 +40,19 @@ static void require(struct child *child, long result, const char *action, const 
     _exit(1);
 }
 
-static int join_cgroups(const int *entries)
+static int join_cgroups(const int *join_fds)
 {
-    for (size_t i = 0; i < CGROUP_PLACES_MAX; i++) {
-        if (entries[i] >= 0 && write(entries[i], "0", 1) < 0)
+    for (size_t i = 0; i < CGROUP_HIERARCHIES_MAX; i++) {
+        if (join_fds[i] >= 0 && write(join_fds[i], "0", 1) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Raw calls: libc's would try to reach the engine's other threads, which are not here. */
-static int take_identity(unsigned id, bool leaves_groups)
+static int set_ids(unsigned id, bool drops_groups)
 {
-    if (leaves_groups && syscall(SYS_setgroups, 0, NULL) < 0)
+    if (drops_groups && syscall(SYS_setgroups, 0, NULL) < 0)
         return -1;
     if (syscall(SYS_setresgid, id, id, id) < 0)
         return -1;
@@ -68,14 +68,14 @@ static int map_own_ids(int proc)
     return file_write(proc, "self/gid_map", map);
 }
 
-static int name_host(void)
+static int set_hostname(void)
 {
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
         return -1;
     return setdomainname("", 0);
 }
 
-static int raise_loopback(void)
+static int bring_up_loopback(void)
 {
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
@@ -96,7 +96,7 @@ static int prepare_for_guest_dns(int proc)
 
 /* A user namespace draws on the quotas of whoever made it, even root. Where a container has made
  * /proc/sys read-only, the sandbox goes without these. */
-static void ration_inotify(int proc)
+static void limit_inotify(int proc)
 {
     file_write(proc, "sys/user/max_inotify_instances", "16");
     file_write(proc, "sys/user/max_inotify_watches", "8192");
@@ -110,15 +110,15 @@ static void open_binds(struct child *child, struct mount_plan *plan)
     }
 }
 
-static void take_steps(struct child *child, struct root *root)
+static void apply_mount_plan(struct child *child, struct new_root *root)
 {
     struct mount_plan *plan = &child->launch->plan;
     for (struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        require(child, mount_take_step(root, step), "mount", step->name);
+        require(child, mount_apply_step(root, step), "mount", step->name);
     child->report.has_proc = root->has_proc;
 }
 
-static int become_guest(const struct launch *launch)
+static int exec_guest(const struct launch *launch)
 {
     if (dup2(launch->stream, STDIN_FILENO) < 0 || dup2(launch->stream, STDOUT_FILENO) < 0 ||
         dup2(launch->guest < 0 ? launch->stream : launch->stderr_fd, STDERR_FILENO) < 0)
@@ -130,24 +130,24 @@ static int become_guest(const struct launch *launch)
                         AT_EMPTY_PATH);
 }
 
-static void settle_in(struct child *child, int proc)
+static void set_up_namespaces(struct child *child, int proc)
 {
-    require(child, join_cgroups(child->launch->cgroup_entries), "join the cgroup", NULL);
+    require(child, join_cgroups(child->launch->cgroup_join_fds), "join the cgroup", NULL);
     require(child, mount_make_private(), "make its mounts private", NULL);
     /* Only now, so that the sandbox sees its own cgroup as the top. */
     require(child, unshare(CLONE_NEWCGROUP), "make a cgroup namespace", NULL);
     child->report.had_privilege = true;
-    require(child, raise_loopback(), "bring up the loopback interface", NULL);
+    require(child, bring_up_loopback(), "bring up the loopback interface", NULL);
     if (child->launch->has_network)
         require(child, prepare_for_guest_dns(proc), "open its low ports through /proc/sys", NULL);
-    if (child->launch->lockdown.extent == LOCK_ALL) /* a template's would bound all its forks */
-        ration_inotify(proc);
-    require(child, name_host(), "set the host name", NULL);
+    if (child->launch->lockdown.level == LOCK_ALL) /* a template's would bound all its forks */
+        limit_inotify(proc);
+    require(child, set_hostname(), "set the host name", NULL);
     open_binds(child, &child->launch->plan);
     umask(022);
 }
 
-static void lock_down(struct child *child, const struct root *root)
+static void lock_down(struct child *child, const struct new_root *root)
 {
     int passed[] = {root->scratch, -1};
     const char *failed_to = lockdown_apply(&child->launch->lockdown, &passed[1]);
@@ -158,35 +158,35 @@ static void lock_down(struct child *child, const struct root *root)
 _Noreturn void child_run(struct launch *launch)
 {
     struct child child = {.launch = launch};
-    struct root root;
+    struct new_root root;
     process_keep_fds(launch->kept_fds, launch->kept_count);
     if (read(launch->control, &(char){0}, 1) != 1)
         _exit(1);
 
     /* While it still has the caller's uid, which reaches into the caller's home. */
-    settle_in(&child, open("/proc", O_PATH | O_CLOEXEC));
-    require(&child, take_identity(launch->inside_id, launch->leaves_groups), "take its uid", NULL);
+    set_up_namespaces(&child, open("/proc", O_PATH | O_CLOEXEC));
+    require(&child, set_ids(launch->inside_uid, launch->drops_groups), "take its uid", NULL);
     require(&child, mount_begin(&root, launch->scratch_bytes, launch->scratch_inodes),
             "mount a tmpfs", NULL);
-    take_steps(&child, &root);
-    require(&child, mount_enter(&root), "switch to the new root", NULL);
+    apply_mount_plan(&child, &root);
+    require(&child, mount_pivot_root(&root), "switch to the new root", NULL);
     lock_down(&child, &root);
-    require(&child, become_guest(launch), "start the guest", NULL);
+    require(&child, exec_guest(launch), "start the guest", NULL);
     _exit(1);
 }
 
-_Noreturn void child_run_over(struct launch *launch, int host_proc, int (*add_runner)(void))
+_Noreturn void child_run_forked(struct launch *launch, int host_proc, int (*fork_runner)(void))
 {
     struct child child = {.launch = launch};
-    struct root root;
+    struct new_root root;
     require(&child, map_own_ids(host_proc), "map its uid", NULL);
-    settle_in(&child, host_proc);
+    set_up_namespaces(&child, host_proc);
     fd_close(&host_proc);
-    require(&child, mount_begin_over(&root, launch->scratch_bytes, launch->scratch_inodes),
+    require(&child, mount_begin_forked(&root, launch->scratch_bytes, launch->scratch_inodes),
             "mount a tmpfs", NULL);
-    take_steps(&child, &root);
+    apply_mount_plan(&child, &root);
     lock_down(&child, &root);
-    require(&child, add_runner(), "fork the runner", NULL);
-    require(&child, become_guest(launch), "start the guest", NULL);
+    require(&child, fork_runner(), "fork the runner", NULL);
+    require(&child, exec_guest(launch), "start the guest", NULL);
     _exit(1);
 }

@@ -16,10 +16,10 @@ struct launch {
     struct lockdown lockdown;
     unsigned long namespaces;
     struct strings argv, env; /* the guest's; or a program's, if there is no `guest` */
-    unsigned inside_id;       /* its uid and gid */
-    bool leaves_groups, has_network;
+    unsigned inside_uid;      /* its uid and gid */
+    bool drops_groups, has_network;
     char scratch_bytes[24], scratch_inodes[24];
-    int cgroup_entries[CGROUP_PLACES_MAX];
+    int cgroup_join_fds[CGROUP_HIERARCHIES_MAX];
     int control;                  /* one byte comes in when the ids are mapped; reports go out */
     int stream, stderr_fd, guest; /* the last two are borrowed */
     int *kept_fds;                /* these, and the plan's open trees */
@@ -38,5 +38,5 @@ struct child_report {
 
 _Noreturn void child_run(struct launch *launch);
 /* The same in a child of a template, which has a finished root and the template's uid. `host_proc`
- * is the host's /proc. Once locked down it calls `add_runner`, which returns -1 with errno set. */
-_Noreturn void child_run_over(struct launch *launch, int host_proc, int (*add_runner)(void));
+ * is the host's /proc. Once locked down it calls `fork_runner`, which returns -1 with errno set. */
+_Noreturn void child_run_forked(struct launch *launch, int host_proc, int (*fork_runner)(void));

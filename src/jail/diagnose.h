@@ -1,4 +1,4 @@
-/* Words a failed start, with the smallest fix that is known. Both return -1. */
+/* Turns a failed start into an error message, with the smallest known fix. All return -1. */
 #pragma once
 
 #include "base/error.h"

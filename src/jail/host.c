@@ -17,7 +17,7 @@
 
 static const struct {
     enum controller controller;
-    const char *key, *stand_in;
+    const char *key, *fallback;
 } limits[] = {
     {CONTROLLER_MEMORY, "memory", "watchdog"},
     {CONTROLLER_CPU, "cpu", "none"},
@@ -63,7 +63,7 @@ struct jail_host *host_new(struct error *err)
         error_set(err, ERROR_SANDBOX, errnum, "cannot prepare to start sandboxes");
         return NULL;
     }
-    cgroup_sweep(&host->cgroups);
+    cgroup_remove_stale(&host->cgroups);
     return host;
 }
 
@@ -84,15 +84,15 @@ static bool kernel_lists_children(void)
 
 int host_check(const struct jail_host *host, const struct sandbox_spec *spec, struct error *err)
 {
-    scoped_buffer lacking = {0};
+    scoped_buffer missing = {0};
     for (size_t i = 0; i < COUNT(limits); i++) {
         if (!cgroup_parents_layer(&host->cgroups, limits[i].controller))
-            buffer_add_format(&lacking, "%s%s (%s)", lacking.length ? ", " : "", limits[i].key,
-                              limits[i].stand_in);
+            buffer_add_format(&missing, "%s%s (%s)", missing.length ? ", " : "", limits[i].key,
+                              limits[i].fallback);
     }
-    if (spec->strict && lacking.length)
+    if (spec->strict && missing.length)
         return fail(err, 0, "strict is set, and no cgroup can be had for: %s. " GET_A_CGROUP,
-                    buffer_data(&lacking));
+                    buffer_data(&missing));
     if (!cgroup_parents_layer(&host->cgroups, CONTROLLER_MEMORY) && !kernel_lists_children())
         return fail(err, 0,
                     "nothing can limit memory: there is no cgroup, and the watchdog needs a "
@@ -107,7 +107,7 @@ json_t *host_layers(const struct jail_host *host, bool has_proc)
                   host->landlock_abi, "network", "none", "proc", has_proc ? "private" : "absent");
     for (size_t i = 0; i < COUNT(limits); i++) {
         const char *layer = cgroup_parents_layer(&host->cgroups, limits[i].controller);
-        json_object_set_new(layers, limits[i].key, json_string(layer ? layer : limits[i].stand_in));
+        json_object_set_new(layers, limits[i].key, json_string(layer ? layer : limits[i].fallback));
     }
     return layers;
 }

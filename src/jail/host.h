@@ -1,4 +1,4 @@
-/* What this host offers to native sandboxes, found out once for each engine. */
+/* What this host offers to jails, found out once for each engine. */
 #pragma once
 
 #include "jail/cgroup/cgroup.h"
@@ -6,7 +6,7 @@
 struct jail_host {
     struct cgroup_parents cgroups;
     int landlock_abi;
-    int guest, static_guest; /* as in kit.h, sealed in memory */
+    int guest, static_guest; /* as in assets.h, sealed in memory */
     int null;
 };
 

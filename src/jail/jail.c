@@ -17,8 +17,8 @@
 void launch_free(struct launch *launch)
 {
     mount_plan_free(&launch->plan);
-    for (size_t i = 0; i < CGROUP_PLACES_MAX; i++)
-        fd_close(&launch->cgroup_entries[i]);
+    for (size_t i = 0; i < CGROUP_HIERARCHIES_MAX; i++)
+        fd_close(&launch->cgroup_join_fds[i]);
     fd_close(&launch->control);
     fd_close(&launch->stream);
     strings_free(&launch->argv);
@@ -33,9 +33,9 @@ void launch_init(struct launch *launch, const struct jail_host *host,
     bool counts_pids = cgroup_parents_layer(&host->cgroups, CONTROLLER_PIDS);
     *launch = (struct launch){
         .namespaces = JAIL_NAMESPACES,
-        .inside_id = SANDBOX_UID,
+        .inside_uid = SANDBOX_UID,
         .has_network = spec->has_network,
-        .cgroup_entries = {-1, -1, -1, -1},
+        .cgroup_join_fds = {-1, -1, -1, -1},
         .control = -1,
         .stream = -1,
         .stderr_fd = host->null,
@@ -45,7 +45,7 @@ void launch_init(struct launch *launch, const struct jail_host *host,
     launch->lockdown = (struct lockdown){
         .plan = &launch->plan,
         .landlock_abi = host->landlock_abi,
-        .filter_traits = counts_memory ? 0 : FILTER_NO_HIDDEN_MEMORY,
+        .filter_flags = counts_memory ? 0 : FILTER_NO_HIDDEN_MEMORY,
         .processes = counts_pids ? RLIM_INFINITY : spec->pids + 1,
         .descriptors = counts_memory ? DESCRIPTORS_COUNTED : DESCRIPTORS_UNCOUNTED,
     };
@@ -68,8 +68,8 @@ static void list_kept_fds(struct launch *launch)
     /* Kept so that nothing the child opens takes their numbers, until it replaces them. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         keep_fd(launch, fd);
-    for (size_t i = 0; i < CGROUP_PLACES_MAX; i++)
-        keep_fd(launch, launch->cgroup_entries[i]);
+    for (size_t i = 0; i < CGROUP_HIERARCHIES_MAX; i++)
+        keep_fd(launch, launch->cgroup_join_fds[i]);
     for (size_t i = 0; i < launch->plan.count; i++) {
         if (launch->plan.steps[i].tree >= 0)
             keep_fd(launch, launch->plan.steps[i].tree);
@@ -90,7 +90,7 @@ int jail_prepare_launch(struct jail *jail, const struct jail_host *host, struct 
                         const struct sandbox_spec *spec, int *control, struct error *err)
 {
     if (uid_map_open_binds(&jail->user, &launch->plan, err) < 0 ||
-        cgroup_create(&jail->cgroup, &host->cgroups, spec, launch->cgroup_entries, err) < 0)
+        cgroup_create(&jail->cgroup, &host->cgroups, spec, launch->cgroup_join_fds, err) < 0)
         return -1;
     if (connect_pair(SOCK_SEQPACKET, control, &launch->control) < 0 ||
         connect_pair(launch->guest < 0 ? SOCK_SEQPACKET : SOCK_STREAM | SOCK_NONBLOCK,
@@ -126,8 +126,8 @@ static int clone_child(struct jail *jail, struct launch *launch, int control, st
     fd_close(&launch->control);
     fd_close(&launch->stream);
 
-    process_make_expendable(pid);
-    if (uid_map_write(&jail->user, pid, launch->inside_id, launch->inside_id) < 0)
+    process_raise_oom_score(pid);
+    if (uid_map_write(&jail->user, pid, launch->inside_uid, launch->inside_uid) < 0)
         return diagnose_mapping(errno, jail->user.is_dedicated, err);
     if (fd_send(control, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
@@ -141,7 +141,7 @@ int jail_start(struct jail *jail, const struct jail_host *host, struct launch *l
     if (host_check(host, spec, err) < 0 || uid_map_choose_user(&jail->user, err) < 0 ||
         jail_prepare_launch(jail, host, launch, spec, &control, err) < 0)
         return -1;
-    launch->leaves_groups = jail->user.is_dedicated;
+    launch->drops_groups = jail->user.is_dedicated;
     if (clone_child(jail, launch, control, err) < 0)
         return -1;
     struct child_report report;
@@ -161,7 +161,7 @@ void jail_kill(const struct jail *jail)
 
 void jail_destroy(struct jail *jail)
 {
-    process_end(&jail->init);
+    process_kill_and_wait(&jail->init);
     fd_close(&jail->scratch);
     fd_close(&jail->seccomp_listener);
     cgroup_remove(&jail->cgroup);

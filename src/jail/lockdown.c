@@ -22,7 +22,7 @@ static int set_rlimits(const struct lockdown *lockdown)
         {RLIMIT_NPROC, lockdown->processes},
         {RLIMIT_NOFILE, lockdown->descriptors},
         /* A template's would bound the sum of its forks, whose namespaces are within its own. */
-        {RLIMIT_SIGPENDING, lockdown->extent == LOCK_FOR_TEMPLATE ? RLIM_INFINITY : 4096},
+        {RLIMIT_SIGPENDING, lockdown->level == LOCK_FOR_TEMPLATE ? RLIM_INFINITY : 4096},
         {RLIMIT_NICE, 0},
         {RLIMIT_RTPRIO, 0},
     };
@@ -37,15 +37,15 @@ static int set_rlimits(const struct lockdown *lockdown)
     return 0;
 }
 
-static int load_filter(unsigned traits, int *listener)
+static int load_filter(unsigned flags, int *listener)
 {
     *listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-                             &filter_programs[traits | FILTER_NOTIFIES]);
+                             &filter_programs[flags | FILTER_NOTIFIES]);
     if (*listener >= 0)
         return 0;
     /* A process can have one listener, and some containers have taken it. This filter refuses the
      * same calls; they only go unnamed. */
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter_programs[traits]);
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter_programs[flags]);
 }
 
 const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
@@ -55,19 +55,19 @@ const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
         return "start a session";
     if (set_rlimits(lockdown) < 0)
         return "set resource limits";
-    if (lockdown->extent == LOCK_FOR_GVISOR)
+    if (lockdown->level == LOCK_FOR_GVISOR)
         return NULL;
     if (capabilities_drop() < 0)
         return "drop capabilities";
     /* No set-uid program can bring them back, and the last two layers require it. */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0)
         return "set no_new_privs";
-    if (lockdown->extent == LOCK_FOR_TEMPLATE)
+    if (lockdown->level == LOCK_FOR_TEMPLATE)
         return NULL;
     if (lockdown->landlock_abi && landlock_apply(lockdown->landlock_abi, lockdown->plan) < 0)
         return "apply Landlock";
     /* Last, since it refuses much of the above. */
-    if (load_filter(lockdown->filter_traits, listener) < 0)
+    if (load_filter(lockdown->filter_flags, listener) < 0)
         return "load the seccomp filter";
     return NULL;
 }

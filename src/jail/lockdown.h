@@ -7,17 +7,17 @@
 
 struct lockdown {
     const struct mount_plan *plan;
-    int landlock_abi;       /* 0 to go without */
-    unsigned filter_traits; /* FILTER_NOTIFIES is added where the kernel takes it */
-    rlim_t processes;       /* RLIM_INFINITY where a cgroup counts them */
+    int landlock_abi;      /* 0 to go without */
+    unsigned filter_flags; /* FILTER_NOTIFIES is added where the kernel takes it */
+    rlim_t processes;      /* RLIM_INFINITY where a cgroup counts them */
     rlim_t descriptors;
     enum {
         LOCK_ALL,
-        LOCK_FOR_GVISOR,   /* which needs its capabilities to start, and then seals itself */
+        LOCK_FOR_GVISOR,   /* which needs its capabilities to start, and then confines itself */
         LOCK_FOR_TEMPLATE, /* whose children must make namespaces and mounts */
-    } extent;
+    } level;
 };
 
-/* System calls alone. Returns NULL, or what could not be done, with errno set.
+/* Makes only system calls. Returns NULL, or what could not be done, with errno set.
  * `*listener` gets the descriptor that reports refused calls, or -1. */
 const char *lockdown_apply(const struct lockdown *lockdown, int *listener);

@@ -53,7 +53,7 @@ pid_t process_adopt(struct process *process, pid_t pid)
     return -1;
 }
 
-void process_make_expendable(pid_t pid)
+void process_raise_oom_score(pid_t pid)
 {
     scoped_string path = string_format("/proc/%d/oom_score_adj", pid);
     file_write(AT_FDCWD, path, "1000");
@@ -64,7 +64,7 @@ void process_kill(const struct process *process)
     syscall(SYS_pidfd_send_signal, process->pidfd, SIGKILL, NULL, 0);
 }
 
-void process_end(struct process *process)
+void process_kill_and_wait(struct process *process)
 {
     if (process->pidfd < 0)
         return;

@@ -13,14 +13,14 @@ struct process {
  * else. It starts with every signal blocked. */
 pid_t process_clone(struct process *process, unsigned long namespaces);
 /* In the child: closes every descriptor but these, where -1 is passed over. A child that held
- * another sandbox's lifeline would keep that sandbox alive. */
+ * another sandbox's stream would keep that sandbox alive. */
 void process_keep_fds(const int *fds, size_t count);
 
 /* Holds a child that another process has cloned for us. Returns `pid`, or -1 having ended it. */
 pid_t process_adopt(struct process *process, pid_t pid);
 /* If the whole host runs out of memory, this one goes first. */
-void process_make_expendable(pid_t pid);
+void process_raise_oom_score(pid_t pid);
 
 void process_kill(const struct process *process);
 /* Kills, waits and closes. Keeps errno. */
-void process_end(struct process *process);
+void process_kill_and_wait(struct process *process);

@@ -45,82 +45,80 @@ static int read_map(const char *path, struct buffer *map, struct error *err)
     return 0;
 }
 
-int uid_map_choose_user(struct sandbox_user *identity, struct error *err)
+int uid_map_choose_user(struct sandbox_user *user, struct error *err)
 {
-    *identity = (struct sandbox_user){.uid = geteuid(), .gid = getegid()};
+    *user = (struct sandbox_user){.uid = geteuid(), .gid = getegid()};
     scoped_buffer uids = {0};
     scoped_buffer gids = {0};
     if (read_map("/proc/self/uid_map", &uids, err) < 0 ||
-        (identity->uid == 0 && read_map("/proc/self/gid_map", &gids, err) < 0))
+        (user->uid == 0 && read_map("/proc/self/gid_map", &gids, err) < 0))
         return -1;
-    if (identity->uid == 0) {
+    if (user->uid == 0) {
         uint32_t id;
         if (getrandom(&id, sizeof id, 0) < 0)
             return fail(err, errno, "cannot draw a uid");
         id = DEDICATED_FIRST + (id & DEDICATED_MASK);
         if (is_usable(&uids, &gids, id) || is_usable(&uids, &gids, id = DEDICATED_FALLBACK))
-            *identity = (struct sandbox_user){.uid = id, .gid = id, .is_dedicated = true};
+            *user = (struct sandbox_user){.uid = id, .gid = id, .is_dedicated = true};
     }
-    if (id_outside(&uids, identity->uid) == 0)
+    if (id_outside(&uids, user->uid) == 0)
         return fail(err, 0,
                     "a sandbox never runs as the host's root, and this user namespace has no "
                     "other uid to give it; run Cloche as a normal user");
     return 0;
 }
 
-int uid_map_write(const struct sandbox_user *identity, pid_t pid, uid_t uid, gid_t gid)
+int uid_map_write(const struct sandbox_user *user, pid_t pid, uid_t uid, gid_t gid)
 {
     scoped_string path = string_format("/proc/%d", pid);
     /* Root can make a file on an id-mapped mount only as some id, which here is nobody's. */
-    scoped_string root = identity->is_served_by_root
-                             ? string_format("\n%u 0 1", DEDICATED_FIRST - 1)
-                             : string_copy("");
-    scoped_string uid_map = string_format("%u %u 1%s", uid, identity->uid, root);
-    scoped_string gid_map = string_format("%u %u 1%s", gid, identity->gid, root);
+    scoped_string root =
+        user->maps_root ? string_format("\n%u 0 1", DEDICATED_FIRST - 1) : string_copy("");
+    scoped_string uid_map = string_format("%u %u 1%s", uid, user->uid, root);
+    scoped_string gid_map = string_format("%u %u 1%s", gid, user->gid, root);
     scoped_fd dir = open(path, O_PATH | O_CLOEXEC);
     /* A normal user may map a group only after giving up setgroups. Root still needs that call. */
-    if (dir < 0 || (!identity->is_dedicated && file_write(dir, "setgroups", "deny") < 0))
+    if (dir < 0 || (!user->is_dedicated && file_write(dir, "setgroups", "deny") < 0))
         return -1;
     return file_write(dir, "uid_map", uid_map) < 0 ? -1 : file_write(dir, "gid_map", gid_map);
 }
 
 /* An id-mapped mount takes its mapping from a user namespace, and only a process can make one. */
-static int open_mapping(const struct sandbox_user *identity, const struct stat *owner)
+static int open_user_namespace(const struct sandbox_user *user, const struct stat *owner)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    scoped_fd lifeline = ends[1];
-    scoped(process_end) struct process helper;
+    scoped_fd death_pipe = ends[1];
+    scoped(process_kill_and_wait) struct process helper;
     if (process_clone(&helper, CLONE_NEWUSER) == 0) {
         process_keep_fds(&ends[0], 1);
         _exit(read(ends[0], &(char){0}, 1) < 0);
     }
     fd_close(&ends[0]);
-    if (helper.pid < 0 || uid_map_write(identity, helper.pid, owner->st_uid, owner->st_gid) < 0)
+    if (helper.pid < 0 || uid_map_write(user, helper.pid, owner->st_uid, owner->st_gid) < 0)
         return -1;
     scoped_string path = string_format("/proc/%d/ns/user", helper.pid);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static int map_owner(const struct sandbox_user *identity, int tree)
+static int map_owner(const struct sandbox_user *user, int tree)
 {
     struct stat owner;
-    scoped_fd mapping = fstat(tree, &owner) < 0 ? -1 : fd_noted(open_mapping(identity, &owner));
+    scoped_fd mapping = fstat(tree, &owner) < 0 ? -1 : fd_noted(open_user_namespace(user, &owner));
     return mapping < 0 ? -1 : mount_map_ids(tree, mapping);
 }
 
-int uid_map_open_binds(const struct sandbox_user *identity, struct mount_plan *plan,
-                       struct error *err)
+int uid_map_open_binds(const struct sandbox_user *user, struct mount_plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < plan->count && identity->is_dedicated; i++) {
+    for (size_t i = 0; i < plan->count && user->is_dedicated; i++) {
         struct mount_step *step = &plan->steps[i];
         if (!(step->flags & (STEP_ROOT_OPENS | STEP_PRIVATE)))
             continue;
         /* Where this fails, the sandbox opens it, and reads it with the rights that anyone has. */
         step->tree = fd_noted(mount_open_bind(step));
         bool mapped =
-            step->tree >= 0 && step->flags & STEP_PRIVATE && map_owner(identity, step->tree) == 0;
+            step->tree >= 0 && step->flags & STEP_PRIVATE && map_owner(user, step->tree) == 0;
         if (!mapped && step->flags & STEP_WRITABLE)
             return fail(
                 err, errno,

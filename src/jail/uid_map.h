@@ -14,15 +14,13 @@
 struct sandbox_user {
     uid_t uid;
     gid_t gid;
-    bool is_dedicated;      /* chosen by root */
-    bool is_served_by_root; /* which makes its files, and then hands them over, as gVisor in Docker
-                               does */
+    bool is_dedicated; /* chosen by root */
+    bool maps_root; /* root creates its files and then hands them over, as gVisor in Docker does */
 };
 
-int uid_map_choose_user(struct sandbox_user *identity, struct error *err);
-/* Makes `uid` and `gid` in the new user namespace of `pid` stand for the identity.
+int uid_map_choose_user(struct sandbox_user *user, struct error *err);
+/* Makes `uid` and `gid` in the new user namespace of `pid` stand for `user`.
  * Returns -1 with errno set. */
-int uid_map_write(const struct sandbox_user *identity, pid_t pid, uid_t uid, gid_t gid);
-/* For a dedicated identity, opens and id-maps the binds that it could not reach by itself. */
-int uid_map_open_binds(const struct sandbox_user *identity, struct mount_plan *plan,
-                       struct error *err);
+int uid_map_write(const struct sandbox_user *user, pid_t pid, uid_t uid, gid_t gid);
+/* For a dedicated user, opens and id-maps the binds that it could not reach by itself. */
+int uid_map_open_binds(const struct sandbox_user *user, struct mount_plan *plan, struct error *err);

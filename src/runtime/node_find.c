@@ -15,12 +15,12 @@
 /* At a place of our own, so that nothing of the home that it is in need exist inside. */
 #define NODE_PREFIX ASSET_FOLDER "/node-home"
 
-static void share(struct mount_plan *plan, const char *source, const char *place)
+static void bind_if_real(struct mount_plan *plan, const char *source, const char *target)
 {
     scoped_string real = realpath(source, NULL);
     struct stat status;
     if (real && strcmp(real, source) == 0 && stat(source, &status) == 0)
-        mount_plan_add(plan, STEP_BIND, place, source,
+        mount_plan_add(plan, STEP_BIND, target, source,
                        status.st_mode & S_IROTH ? STEP_ROOT_OPENS : STEP_PRIVATE);
 }
 
@@ -48,9 +48,9 @@ int node_plan(struct mount_plan *plan, const struct sandbox_spec *spec, struct e
     /* Conda's Node needs the libraries beside it. Any other has only its global packages there. */
     const char *part = access(conda, F_OK) == 0 ? "lib" : "lib/node_modules";
     scoped_string source = path_join(prefix, part);
-    scoped_string place = path_join(NODE_PREFIX, part);
-    share(plan, node, NODE_PREFIX "/bin/node");
-    share(plan, source, place);
+    scoped_string target = path_join(NODE_PREFIX, part);
+    bind_if_real(plan, node, NODE_PREFIX "/bin/node");
+    bind_if_real(plan, source, target);
     mount_plan_add(plan, STEP_LINK, ASSET_BIN "/node", NODE_PREFIX "/bin/node", 0);
     return 0;
 }

@@ -47,7 +47,7 @@ static char *read_link(const char *path)
     return length < 0 ? NULL : span_copy((struct span){target, (size_t)length});
 }
 
-static bool holds(const char *folder, const char *name)
+static bool contains(const char *folder, const char *name)
 {
     scoped_string path = path_join(folder, name);
     return access(path, F_OK) == 0;
@@ -98,7 +98,7 @@ static char *mirror_folder(struct installation *found, const char *path)
     return real;
 }
 
-static void share_part(struct installation *found, const char *path)
+static void bind_part(struct installation *found, const char *path)
 {
     scoped_string target = mirror_link(found, path);
     scoped_string real = target ? NULL : realpath(path, NULL);
@@ -111,19 +111,19 @@ static void share_part(struct installation *found, const char *path)
 }
 
 /* `bin` is a folder that the interpreter, or a link to it, is in. */
-static void share_prefix(struct installation *found, const char *bin)
+static void bind_prefix(struct installation *found, const char *bin)
 {
     scoped_string prefix = path_parent(bin);
     if (base_fs_includes(bin) || (found->last_prefix && strcmp(prefix, found->last_prefix) == 0))
         return;
     scoped_string library = find_library(prefix, "os.py");
-    if (!library && !holds(prefix, "pyvenv.cfg"))
+    if (!library && !contains(prefix, "pyvenv.cfg"))
         return;
     string_replace(&found->last_prefix, string_copy(prefix));
     for (size_t i = 0; i < COUNT(parts); i++) {
         scoped_string path = path_join(prefix, parts[i].name);
-        if (!parts[i].only_beside || holds(prefix, parts[i].only_beside))
-            share_part(found, path);
+        if (!parts[i].only_beside || contains(prefix, parts[i].only_beside))
+            bind_part(found, path);
     }
 }
 
@@ -138,7 +138,7 @@ static char *setting(struct span config, const char *key)
 }
 
 /* A venv names its base, which matters when its interpreter is a copy and not a link. */
-static void share_venv_base(struct installation *found, const char *bin)
+static void bind_venv_base(struct installation *found, const char *bin)
 {
     scoped_string path = path_join(bin, "../pyvenv.cfg");
     scoped_buffer config = {0};
@@ -150,20 +150,20 @@ static void share_venv_base(struct installation *found, const char *bin)
     scoped_string home = setting(buffer_span(&config), "home");
     if (home && home[0] == '/') {
         scoped_string base = mirror_folder(found, home);
-        share_prefix(found, base);
+        bind_prefix(found, base);
     }
 }
 
 /* Follows the interpreter link by link. Returns the path of the file at the end. */
-static char *share_chain(struct installation *found, const char *python)
+static char *bind_link_chain(struct installation *found, const char *python)
 {
     scoped_string folder = path_parent(python);
     scoped_string bin = mirror_folder(found, folder);
-    share_prefix(found, bin);
-    share_venv_base(found, bin);
+    bind_prefix(found, bin);
+    bind_venv_base(found, bin);
     scoped_string file = path_join(bin, strrchr(python, '/') + 1);
     scoped_string target = mirror_link(found, file);
-    return target ? share_chain(found, target) : string_copy(file);
+    return target ? bind_link_chain(found, target) : string_copy(file);
 }
 
 /* The file's name gives the version, unless it is a venv's copy that is named just python. */
@@ -177,7 +177,7 @@ static char *library_name(const char *file)
 }
 
 /* What `pip install --user` installed. */
-static void share_user_packages(struct mount_plan *plan, const char *file)
+static void bind_user_packages(struct mount_plan *plan, const char *file)
 {
     const char *chosen = getenv("PYTHONUSERBASE");
     scoped_string base = path_expand("/", chosen && chosen[0] == '/' ? chosen : "~/.local");
@@ -197,7 +197,8 @@ static bool is_script(const char *path)
     return fd >= 0 && read(fd, start, 2) == 2 && memcmp(start, "#!", 2) == 0;
 }
 
-/* pyenv and its kin put scripts on PATH. In general, only running one tells what it stands for. */
+/* pyenv and similar tools put scripts on PATH. In general, only running one tells what it stands
+ * for. */
 static int resolve_shim(const struct sandbox_spec *spec, char **python, struct error *err)
 {
     scoped_string folder = path_parent(*python);
@@ -242,8 +243,8 @@ static int check_kind(const char *file, struct error *err)
     return 0;
 }
 
-static int share_installation(struct mount_plan *plan, const struct sandbox_spec *spec,
-                              char **python, struct error *err)
+static int bind_installation(struct mount_plan *plan, const struct sandbox_spec *spec,
+                             char **python, struct error *err)
 {
     struct stat status;
     if (access(*python, X_OK) < 0 || stat(*python, &status) < 0)
@@ -254,14 +255,14 @@ static int share_installation(struct mount_plan *plan, const struct sandbox_spec
         return -1;
     struct installation found = {.plan = plan};
     size_t first_step = plan->count;
-    scoped_string file = share_chain(&found, *python);
+    scoped_string file = bind_link_chain(&found, *python);
     free(found.last_prefix);
     if (check_kind(file, err) < 0)
         return -1;
     if (!base_fs_includes(file) && !is_planned(plan, first_step, file))
         return fail_config(err, 0, "there is no Python installation around %s", file);
     if (!found.is_isolated)
-        share_user_packages(plan, file);
+        bind_user_packages(plan, file);
     return 0;
 }
 
@@ -282,8 +283,8 @@ static int check_not_covered(const struct sandbox_spec *spec, const char *python
     return 0;
 }
 
-static int find_and_share(struct mount_plan *plan, const struct sandbox_spec *spec, char **python,
-                          struct error *err)
+static int find_and_bind(struct mount_plan *plan, const struct sandbox_spec *spec, char **python,
+                         struct error *err)
 {
     const char *name = spec->python ? spec->python : "python3";
     *python = name[0] == '/' ? string_copy(name) : command_find(name);
@@ -291,8 +292,7 @@ static int find_and_share(struct mount_plan *plan, const struct sandbox_spec *sp
         return fail_config(err, 0, "python: %s is not on PATH", name);
     if (!*python)
         return fail_config(err, 0, "there is no python3 on PATH; install it, or set python");
-    if (share_installation(plan, spec, python, err) < 0 ||
-        check_not_covered(spec, *python, err) < 0)
+    if (bind_installation(plan, spec, python, err) < 0 || check_not_covered(spec, *python, err) < 0)
         return fail_within(err, "python: %s", *python);
     return 0;
 }
@@ -302,7 +302,7 @@ int python_plan(struct mount_plan *plan, const struct sandbox_spec *spec,
 {
     size_t steps_before = plan->count;
     *python = (struct found_python){0};
-    if (find_and_share(plan, spec, &python->path, err) == 0) {
+    if (find_and_bind(plan, spec, &python->path, err) == 0) {
         for (size_t i = steps_before; i < plan->count; i++) {
             const struct mount_step *step = &plan->steps[i];
             python->is_writable |= bind_mounts_overlap_writable(

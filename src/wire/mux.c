@@ -46,19 +46,16 @@ static struct channel *channel_new(struct mux *mux, uint32_t *next_id)
         .ops = &no_ops,
         .credit = CHANNEL_WINDOW,
         .mux = mux,
-        .next = mux->channels,
         .id = *next_id,
     };
     *next_id += 2;
-    return mux->channels = channel;
+    map_set(&mux->channels, map_key(channel->id), channel);
+    return channel;
 }
 
 static void channel_free(struct channel *channel)
 {
-    struct channel **link = &channel->mux->channels;
-    while (*link != channel)
-        link = &(*link)->next;
-    *link = channel->next;
+    map_remove(&channel->mux->channels, map_key(channel->id), channel);
     buffer_free(&channel->unsent);
     free(channel);
 }
@@ -190,9 +187,7 @@ static int receive_frame(struct mux *mux, const struct frame *frame, struct erro
     bool ours = frame->channel % 2 == mux->next_id % 2;
     if (frame->channel >= (ours ? mux->next_id : mux->next_peer_id))
         return fail(err, 0, "channel %u was never opened", frame->channel);
-    struct channel *channel = mux->channels;
-    while (channel && channel->id != frame->channel)
-        channel = channel->next;
+    struct channel *channel = map_get(&mux->channels, map_key(frame->channel));
     if (!channel)
         return 0;
     if (frame->type == FRAME_DATA || frame->type == FRAME_END)
@@ -240,6 +235,6 @@ void mux_init(struct mux *mux, enum mux_side side, struct buffer *out, const str
 
 void mux_finish(struct mux *mux)
 {
-    while (mux->channels)
-        channel_lost(mux->channels, ECONNRESET);
+    for (struct channel *channel; (channel = map_any(&mux->channels));)
+        channel_lost(channel, ECONNRESET);
 }

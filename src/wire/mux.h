@@ -1,10 +1,11 @@
 /* Many flow-controlled channels on one byte stream. The same code runs at both ends, does no I/O,
- * and believes nothing that its peer says.
+ * and trusts nothing that its peer says.
  *
  * The engine's channels have even ids and the guest's odd ones. Ids are never used twice, so either
  * side may close a channel alone, and frames that were already on their way to it are dropped. */
 #pragma once
 
+#include "base/map.h"
 #include "wire/frame.h"
 
 struct channel;
@@ -28,7 +29,6 @@ struct channel {
     size_t unconsumed;    /* received, and not yet consumed */
     /* Private. */
     struct mux *mux;
-    struct channel *next;
     uint32_t id;
     size_t uncredited;
     bool ending, sent_end, got_end;
@@ -53,7 +53,7 @@ struct mux {
     void *owner;
     struct buffer *out;
     /* Private. */
-    struct channel *channels;
+    struct map channels; /* by id */
     uint32_t next_id, next_peer_id;
 };
 

@@ -1,5 +1,5 @@
-/* What the engine and the guest say to each other. docs/internals/protocols.md tells the whole
- * story. Both ends come from one build, so there is no version to agree on. */
+/* What the engine and the guest say to each other. docs/internals/protocols.md describes it. Both
+ * ends come from one build, so there is no version to agree on. */
 #pragma once
 
 #include "base/memory.h"
@@ -31,7 +31,7 @@ enum start_flags {
 
 enum cleanup_flags {
     CLEANUP_ALL = 1,       /* kill every other process */
-    CLEANUP_NEW = 2,       /* kill what this turn started, but not a lasting runner */
+    CLEANUP_NEW = 2,       /* kill what this turn started, but not a persistent runner */
     CLEANUP_FIRST = 4,     /* kill the program's first process */
     CLEANUP_ENDS_TURN = 8, /* send what is in the output pipes, and close their channels */
     CLEANUP_NO_WAIT = 16,  /* with CLEANUP_ALL: do not wait for them to be gone */
@@ -60,7 +60,8 @@ enum channel_kind {
 /* The requests that one sandbox may have open. Further ones wait inside it. */
 #define REQUESTS_MAX 64
 #define CHANGES_MAX 10000
-/* The highest connection_limit. With its doors, the guest then stays within 1024 descriptors. */
+/* The highest connection_limit. With its listeners, the guest then stays within 1024 descriptors.
+ */
 #define CONNECTIONS_MAX 512
 
 /* Abstract sockets in the sandbox's network namespace. */

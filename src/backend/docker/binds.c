@@ -49,8 +49,8 @@ static int refuse_inner_mounts(const char *folder, struct error *err)
 }
 
 /* Where `path` is on the host, if it is within a mount before `end`; else NULL. For free(). */
-static char *place_on_host(const struct mount_plan *plan, const struct mount_step *end,
-                           const char *path)
+static char *path_on_host(const struct mount_plan *plan, const struct mount_step *end,
+                          const char *path)
 {
     for (const struct mount_step *outer = end; outer != plan->steps;) {
         outer--;
@@ -64,9 +64,9 @@ static char *place_on_host(const struct mount_plan *plan, const struct mount_ste
 static int require_mount_point(const struct mount_plan *plan, const struct mount_step *end,
                                const char *path, struct error *err)
 {
-    scoped_string place = place_on_host(plan, end, path);
-    scoped_string real = place ? realpath(place, NULL) : NULL;
-    if (place && (!real || strcmp(real, place) != 0))
+    scoped_string host_path = path_on_host(plan, end, path);
+    scoped_string real = host_path ? realpath(host_path, NULL) : NULL;
+    if (host_path && (!real || strcmp(real, host_path) != 0))
         return fail_config(err, 0,
                            "cannot mount %s: it is inside another mount, where Cloche "
                            "creates nothing and follows no link; make that path on the host first, "
@@ -76,12 +76,12 @@ static int require_mount_point(const struct mount_plan *plan, const struct mount
 }
 
 /* runsc cannot mount over a socket or FIFO, and passes none on unless it is told to. */
-static void add_cover(const struct mount_plan *plan, const struct mount_step *step,
-                      bool under_gvisor, struct strings *flags)
+static void add_mask(const struct mount_plan *plan, const struct mount_step *step,
+                     bool under_gvisor, struct strings *flags)
 {
-    scoped_string place = place_on_host(plan, step, step->path);
+    scoped_string host_path = path_on_host(plan, step, step->path);
     struct stat status;
-    if (place && lstat(place, &status) == 0 && S_ISDIR(status.st_mode))
+    if (host_path && lstat(host_path, &status) == 0 && S_ISDIR(status.st_mode))
         strings_add(flags, binds_flag("type=tmpfs,readonly", NULL, step->path));
     else if (!under_gvisor)
         strings_add(flags, binds_flag("type=bind,readonly", "/dev/null", step->path));
@@ -95,7 +95,7 @@ static int add_bind(struct binds *binds, const struct mount_step *step, struct s
         (!writable && step->tree < 0 && refuse_inner_mounts(step->source, err) < 0))
         return -1;
     scoped_string source = step->tree < 0 ? string_copy(step->source)
-                                          : idmap_mounts_add(&binds->stage, step->tree, err);
+                                          : idmap_mounts_add(&binds->idmapped, step->tree, err);
     if (!source)
         return -1;
     strings_add(flags,
@@ -103,10 +103,10 @@ static int add_bind(struct binds *binds, const struct mount_step *step, struct s
     return 0;
 }
 
-static bool is_mounted_over(const struct mount_plan *plan, const struct mount_step *cover)
+static bool is_mounted_over(const struct mount_plan *plan, const struct mount_step *mask)
 {
-    for (const struct mount_step *later = cover + 1; later < plan->steps + plan->count; later++) {
-        if (later->kind == STEP_BIND && path_within(cover->path, later->path))
+    for (const struct mount_step *later = mask + 1; later < plan->steps + plan->count; later++) {
+        if (later->kind == STEP_BIND && path_within(mask->path, later->path))
             return true;
     }
     return false;
@@ -123,7 +123,7 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec,
     struct stat *before = binds->before;
     for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind == STEP_HIDE && !is_mounted_over(plan, step))
-            add_cover(plan, step, spec->under_gvisor, flags);
+            add_mask(plan, step, spec->under_gvisor, flags);
         if (step->kind != STEP_BIND)
             continue;
         if (stat(step->source, before++) < 0)
@@ -135,7 +135,7 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec,
     return 0;
 }
 
-int binds_admit_volumes(const struct binds *binds, const struct strings *volumes, struct error *err)
+int binds_check_volumes(const struct binds *binds, const struct strings *volumes, struct error *err)
 {
     const struct mount_plan *plan = &binds->plan;
     for (size_t i = 0; plan->count && i < volumes->count; i++) {
@@ -164,14 +164,14 @@ static bool is_same_file(const char *seen, const struct stat *before, const char
            (inode == before->st_ino && ns > changed_ns(before) && ns < changed_ns(&after));
 }
 
-int binds_check(const struct binds *binds, const struct strings *facts, struct error *err)
+int binds_check(const struct binds *binds, const struct strings *handshake, struct error *err)
 {
     const struct mount_plan *plan = &binds->plan;
     size_t index = 0;
     for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind != STEP_BIND)
             continue;
-        const char *seen = handshake_field(facts, SETUP_STAT, index);
+        const char *seen = handshake_field(handshake, SETUP_STAT, index);
         if (!is_same_file(seen, &binds->before[index++], step->source))
             return fail(err, 0, "the daemon has another file than ours at %s", step->source);
     }
@@ -181,6 +181,6 @@ int binds_check(const struct binds *binds, const struct strings *facts, struct e
 void binds_free(struct binds *binds)
 {
     mount_plan_free(&binds->plan);
-    idmap_mounts_clear(&binds->stage);
+    idmap_mounts_clear(&binds->idmapped);
     free(binds->before);
 }

@@ -9,20 +9,20 @@
 
 struct binds {
     struct mount_plan plan;
-    struct idmap_mounts stage;
+    struct idmap_mounts idmapped;
     struct stat *before; /* for each of the spec's mounts */
 };
 
-/* Adds the flags, and the errands whose answers binds_check needs. */
+/* Adds the flags, and the setup steps whose answers binds_check needs. */
 int binds_make(struct binds *binds, const struct sandbox_spec *spec,
                const struct sandbox_user *user, struct strings *flags, struct strings *setup_steps,
                struct error *err);
 /* Fails if the daemon would have to make a place for one of an image's volumes within a mount. */
-int binds_admit_volumes(const struct binds *binds, const struct strings *volumes,
+int binds_check_volumes(const struct binds *binds, const struct strings *volumes,
                         struct error *err);
 /* Fails unless the container got these very files. A daemon elsewhere has its own at those paths.
  */
-int binds_check(const struct binds *binds, const struct strings *facts, struct error *err);
+int binds_check(const struct binds *binds, const struct strings *handshake, struct error *err);
 /* The container keeps its mounts. */
 void binds_free(struct binds *binds);
 

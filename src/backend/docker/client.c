@@ -15,15 +15,15 @@
     "case $said in *'in progress'*) sleep 0.02 ;; *) break ;; esac; done; " \
     "while [ $((pause += 1)) -le 85 ]; do sleep $pause; remove && exit; done &"
 
-int docker_feed(struct span input, int patience_ms, struct buffer *output, struct error *err,
-                const char *const *words)
+int docker_call_with_input(struct span input, int timeout_ms, struct buffer *output,
+                           struct error *err, const char *const *arguments)
 {
     scoped_buffer unwanted = {0};
     scoped_strings argv = {0};
     strings_add(&argv, string_copy("docker"));
-    while (*words)
-        strings_add(&argv, string_copy(*words++));
-    return command_feed(argv.items, input, patience_ms, output ? output : &unwanted, err);
+    while (*arguments)
+        strings_add(&argv, string_copy(*arguments++));
+    return command_feed(argv.items, input, timeout_ms, output ? output : &unwanted, err);
 }
 
 int reaper_start(struct reaper *reaper, struct error *err)
@@ -32,26 +32,26 @@ int reaper_start(struct reaper *reaper, struct error *err)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail(err, errno, "cannot make a pipe");
     scoped_fd input = ends[0];
-    scoped_fd lifeline = ends[1];
+    scoped_fd death_pipe = ends[1];
     struct id name = id_new("cloche");
     char *argv[] = {"/bin/sh", "-c", (REMOVE_AT_END_OF_INPUT), name.text, NULL};
     pid_t pid = command_start(argv, (int[]){input, -1, -1}, 3, true);
     if (pid < 0)
         return fail(err, errno, "cannot run %s", argv[0]);
-    *reaper = (struct reaper){name, fd_take(&lifeline), pid};
+    *reaper = (struct reaper){name, fd_take(&death_pipe), pid};
     return 0;
 }
 
-void reaper_cut(struct reaper *reaper)
+void reaper_trigger(struct reaper *reaper)
 {
     if (reaper->pid)
-        fd_close(&reaper->lifeline);
+        fd_close(&reaper->death_pipe);
 }
 
-void reaper_end(struct reaper *reaper)
+void reaper_wait(struct reaper *reaper)
 {
-    reaper_cut(reaper);
+    reaper_trigger(reaper);
     if (reaper->pid)
-        command_wait(reaper->pid, DOCKER_PATIENCE_MS);
+        command_wait(reaper->pid, DOCKER_TIMEOUT_MS);
     reaper->pid = 0;
 }

@@ -15,7 +15,7 @@
  * daemon is asked, and the stream ends only after its answer, a line for each time. Where it was
  * we who killed it, nobody reads descriptor 3, and the first line there ends the script.
  * A daemon that never answered would hold the stream open, hence the time limit.
- * A client that fails may have made its container after the tether looked for it. */
+ * A client that fails may have made its container after the reaper looked for it. */
 #define SCRIPT \
     "docker run --interactive --rm --sig-proxy=false --name=\"$0\" \"$@\"; " \
     "[ $? = 137 ] || exec docker rm --force --volumes \"$0\" >/dev/null 2>&1; " \
@@ -33,7 +33,7 @@ static int make_pipe(int *reading, int *writing)
     return 0;
 }
 
-static int start_client(struct container *container, const struct strings *words)
+static int start_client(struct container *container, const struct strings *arguments)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -41,30 +41,30 @@ static int start_client(struct container *container, const struct strings *words
     container->stream = ends[0];
     scoped_fd stream = ends[1];
     scoped_fd stderr_fd = -1;
-    scoped_fd kills = -1;
+    scoped_fd oom_events = -1;
     if (fcntl(container->stream, F_SETFL, O_NONBLOCK) < 0 ||
         make_pipe(&container->stderr_fd, &stderr_fd) < 0 ||
-        make_pipe(&container->kills, &kills) < 0)
+        make_pipe(&container->oom_events, &oom_events) < 0)
         return -1;
     scoped_strings argv = {0};
     const char *shell[] = {"/bin/sh", "-c", SCRIPT, container->reaper.name.text};
-    for (size_t i = 0; i < COUNT(shell) + words->count; i++)
+    for (size_t i = 0; i < COUNT(shell) + arguments->count; i++)
         strings_add(&argv,
-                    string_copy(i < COUNT(shell) ? shell[i] : words->items[i - COUNT(shell)]));
-    pid_t pid = command_start(argv.items, (int[]){stream, stream, stderr_fd, kills}, 4, true);
+                    string_copy(i < COUNT(shell) ? shell[i] : arguments->items[i - COUNT(shell)]));
+    pid_t pid = command_start(argv.items, (int[]){stream, stream, stderr_fd, oom_events}, 4, true);
     container->client = pid < 0 ? 0 : pid;
     return pid < 0 ? -1 : 0;
 }
 
-int container_start(struct container *container, const struct strings *words, struct strings *facts,
-                    struct error *err)
+int container_start(struct container *container, const struct strings *arguments,
+                    struct strings *handshake, struct error *err)
 {
-    container->stream = container->stderr_fd = container->kills = -1;
+    container->stream = container->stderr_fd = container->oom_events = -1;
     if (reaper_start(&container->reaper, err) < 0)
         return -1;
-    if (start_client(container, words) < 0)
+    if (start_client(container, arguments) < 0)
         return fail(err, errno, "cannot run docker");
-    return handshake_read(container->stream, container->stderr_fd, facts, err);
+    return handshake_read(container->stream, container->stderr_fd, handshake, err);
 }
 
 json_t *container_inspect(const struct container *container, struct error *err)
@@ -79,24 +79,24 @@ json_t *container_inspect(const struct container *container, struct error *err)
 uint64_t container_memory_kills(struct container *container)
 {
     int bytes = 0;
-    ioctl(container->kills, FIONREAD, &bytes);
+    ioctl(container->oom_events, FIONREAD, &bytes);
     return (uint64_t)bytes / BYTES_PER_KILL;
 }
 
 void container_kill(struct container *container)
 {
-    reaper_cut(&container->reaper);
+    reaper_trigger(&container->reaper);
 }
 
 void container_remove(struct container *container)
 {
     if (!container->reaper.pid)
         return;
-    fd_close(&container->kills);
+    fd_close(&container->oom_events);
     fd_close(&container->stderr_fd);
     fd_close(&container->stream);
-    reaper_end(&container->reaper);
+    reaper_wait(&container->reaper);
     if (container->client)
-        command_wait(container->client, DOCKER_PATIENCE_MS);
+        command_wait(container->client, DOCKER_TIMEOUT_MS);
     *container = (struct container){0};
 }

@@ -8,13 +8,13 @@
 struct container {
     struct reaper reaper;
     pid_t client; /* 0 if there is none */
-    int stream, stderr_fd, kills;
+    int stream, stderr_fd, oom_events;
 };
 
-/* `words` follow `docker run`. Blocks until the guest has greeted. Call container_remove even
- * after a failure. */
-int container_start(struct container *container, const struct strings *words, struct strings *facts,
-                    struct error *err);
+/* `arguments` follow `docker run`. Blocks until the guest's handshake has come. Call
+ * container_remove even after a failure. */
+int container_start(struct container *container, const struct strings *arguments,
+                    struct strings *handshake, struct error *err);
 /* What `docker container inspect` says. Blocks. NULL on failure. */
 json_t *container_inspect(const struct container *container, struct error *err);
 /* Once its stream has ended: how often the daemon saw it run out of memory, if it was killed. */

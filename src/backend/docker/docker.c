@@ -22,63 +22,64 @@
 #include <unistd.h>
 
 #define NOBODY 65534
-/* A daemon gains nothing from more, and would keep each waiting past our patience. */
+/* A daemon gains nothing from more, and would keep each waiting past its timeout. */
 #define STARTS_AT_ONCE 8
 
 struct docker_host {
-    struct asset_volume kit;
+    struct asset_volume assets;
     uv_sem_t *starts;
 };
 
 struct docker {
     struct instance instance;
     struct container container;
-    struct container_usage gauge;
+    struct container_usage usage_source;
     struct process guest; /* if the daemon is on this host */
 };
 
 /* What is known while a sandbox starts. */
-struct order {
-    const struct asset_volume *kit;
+struct start_context {
+    const struct asset_volume *assets;
     const struct sandbox_spec *spec;
     struct image image;
     struct sandbox_user user;
-    struct strings flags, setup_steps, facts;
+    struct strings flags, setup_steps, handshake;
 };
 
-static void order_reset(struct order *order)
+static void start_context_reset(struct start_context *start)
 {
-    strings_free(&order->flags);
-    strings_free(&order->setup_steps);
-    strings_free(&order->facts);
+    strings_free(&start->flags);
+    strings_free(&start->setup_steps);
+    strings_free(&start->handshake);
 }
 
-static void order_free(struct order *order)
+static void start_context_free(struct start_context *start)
 {
-    order_reset(order);
-    image_free(&order->image);
+    start_context_reset(start);
+    image_free(&start->image);
 }
 
-static void order_begin(struct order *order)
+static void begin_command(struct start_context *start)
 {
-    order_reset(order);
-    hardening_add(&order->flags, order->spec);
-    volumes_mount(order->kit, &order->image, &order->flags, &order->setup_steps);
+    start_context_reset(start);
+    hardening_add(&start->flags, start->spec);
+    volumes_mount(start->assets, &start->image, &start->flags, &start->setup_steps);
 }
 
 /* The volumes are most often there, so they are filled only after a start has failed. */
-static int run_order(struct order *order, struct container *container, struct error *err)
+static int run_container(struct start_context *start, struct container *container,
+                         struct error *err)
 {
-    strings_add(&order->flags, string_copy(order->image.id));
-    for (size_t i = 0; i < order->setup_steps.count; i++)
-        strings_add(&order->flags, string_copy(order->setup_steps.items[i]));
-    if (container_start(container, &order->flags, &order->facts, err) == 0)
+    strings_add(&start->flags, string_copy(start->image.id));
+    for (size_t i = 0; i < start->setup_steps.count; i++)
+        strings_add(&start->flags, string_copy(start->setup_steps.items[i]));
+    if (container_start(container, &start->flags, &start->handshake, err) == 0)
         return 0;
     container_remove(container);
-    strings_free(&order->facts);
-    if (volumes_fill(order->kit, &order->image, err) < 0)
+    strings_free(&start->handshake);
+    if (volumes_fill(start->assets, &start->image, err) < 0)
         return -1;
-    return container_start(container, &order->flags, &order->facts, err);
+    return container_start(container, &start->flags, &start->handshake, err);
 }
 
 static void read_ids(const char *text, struct sandbox_user *user)
@@ -89,56 +90,57 @@ static void read_ids(const char *text, struct sandbox_user *user)
 }
 
 /* Only a container can say what a USER that is a name stands for. */
-static int ask_for_ids(struct order *order, struct error *err)
+static int resolve_user_name(struct start_context *start, struct error *err)
 {
     scoped(container_remove) struct container container = {0};
-    order_begin(order);
-    if (run_order(order, &container, err) < 0)
+    begin_command(start);
+    if (run_container(start, &container, err) < 0)
         return -1;
-    const char *ids = handshake_field(&order->facts, HANDSHAKE_UID, 0);
-    read_ids(ids ? ids : "0", &order->user);
+    const char *ids = handshake_field(&start->handshake, HANDSHAKE_UID, 0);
+    read_ids(ids ? ids : "0", &start->user);
     return 0;
 }
 
 /* A normal user's files can be shared only with that user. Root's are id-mapped, to any. */
-static int choose_user(struct order *order, struct error *err)
+static int choose_user(struct start_context *start, struct error *err)
 {
-    const char *named = order->image.user;
-    struct sandbox_user *user = &order->user;
-    if (order->spec->mount_count && geteuid() != 0) {
+    const char *named = start->image.user;
+    struct sandbox_user *user = &start->user;
+    if (start->spec->mount_count && geteuid() != 0) {
         *user = (struct sandbox_user){.uid = geteuid(), .gid = getegid()};
         return 0;
     }
     if (!named[strspn(named, "0123456789:")])
         read_ids(named, user);
-    else if (strcmp(named, "root") != 0 && ask_for_ids(order, err) < 0)
+    else if (strcmp(named, "root") != 0 && resolve_user_name(start, err) < 0)
         return -1;
     *user = (struct sandbox_user){
         .uid = user->uid ? user->uid : NOBODY,
         .gid = user->uid && user->gid ? user->gid : NOBODY,
         .is_dedicated = true,
-        .is_served_by_root = order->spec->under_gvisor,
+        .maps_root = start->spec->under_gvisor,
     };
     return 0;
 }
 
-static void add_errands(struct strings *setup_steps, const struct sandbox_spec *spec)
+static void add_setup_steps(struct strings *setup_steps, const struct sandbox_spec *spec)
 {
     strings_add_format(setup_steps, SETUP_FOLDER "=" GUEST_TMPDIR);
     if (!spec_mounts_at(spec, GUEST_WORKSPACE))
         strings_add_format(setup_steps, SETUP_SEED "=" ASSET_SEED);
     handshake_ask_python(setup_steps, spec);
-    strings_add_format(setup_steps, SETUP_METER "=%" PRIu64, spec->pids);
+    strings_add_format(setup_steps, SETUP_REPORT_USAGE "=%" PRIu64, spec->pids);
     if (!spec->under_gvisor)
         strings_add_format(setup_steps, SETUP_CGROUP "=/sys/fs/cgroup");
     strings_add_format(setup_steps, SETUP_FILTER "=" ASSET_FILTER);
 }
 
-static json_t *describe_layers(const struct order *order, const struct container_usage *gauge)
+static json_t *describe_layers(const struct start_context *start,
+                               const struct container_usage *usage_source)
 {
-    bool under_gvisor = order->spec->under_gvisor;
-    const char *version = handshake_field(&order->facts, SETUP_CGROUP, 0);
-    const char *cgroup = cgroup_parents_layer(&gauge->cgroups, CONTROLLER_MEMORY);
+    bool under_gvisor = start->spec->under_gvisor;
+    const char *version = handshake_field(&start->handshake, SETUP_CGROUP, 0);
+    const char *cgroup = cgroup_parents_layer(&usage_source->cgroups, CONTROLLER_MEMORY);
     if (!cgroup)
         cgroup = !version || version[0] == '0' ? "cgroup"
                  : version[0] == '1'           ? cgroup_v1.layer
@@ -166,10 +168,10 @@ static void advise(const struct sandbox_spec *spec, struct error *err)
 }
 
 /* A container outlives a killed daemon, and hears nothing of it. So we kill it too, if we may. */
-static void hold_guest(struct process *guest, const json_t *facts)
+static void open_guest_pidfd(struct process *guest, const json_t *inspected)
 {
-    const char *id = json_string_value(json_object_get(facts, "Id"));
-    pid_t pid = (pid_t)json_integer_value(json_object_get(value_member(facts, "State"), "Pid"));
+    const char *id = json_string_value(json_object_get(inspected, "Id"));
+    pid_t pid = (pid_t)json_integer_value(json_object_get(value_member(inspected, "State"), "Pid"));
     scoped_fd pidfd = fd_noted((int)syscall(SYS_pidfd_open, pid, 0));
     scoped_string path = string_format("/proc/%d/cgroup", pid);
     scoped_buffer membership = {0};
@@ -178,33 +180,33 @@ static void hold_guest(struct process *guest, const json_t *facts)
         *guest = (struct process){pid, fd_take(&pidfd)};
 }
 
-static int build(struct docker *docker, struct order *order, struct error *err)
+static int build(struct docker *docker, struct start_context *start, struct error *err)
 {
-    const struct sandbox_spec *spec = order->spec;
+    const struct sandbox_spec *spec = start->spec;
     struct instance *instance = &docker->instance;
     scoped(binds_free) struct binds binds = {0};
     instance->python_is_foreign = true;
     instance->end_of_stream = "its container, or the connection to Docker, ended";
-    instance->env = order->image.env;
-    order->image.env = (struct strings){0};
-    if (choose_user(order, err) < 0)
+    instance->env = start->image.env;
+    start->image.env = (struct strings){0};
+    if (choose_user(start, err) < 0)
         return -1;
-    order_begin(order);
-    hardening_add_folders(&order->flags, spec, &order->image, &order->user);
-    if (binds_make(&binds, spec, &order->user, &order->flags, &order->setup_steps, err) < 0 ||
-        binds_admit_volumes(&binds, &order->image.volumes, err) < 0)
+    begin_command(start);
+    hardening_add_folders(&start->flags, spec, &start->image, &start->user);
+    if (binds_make(&binds, spec, &start->user, &start->flags, &start->setup_steps, err) < 0 ||
+        binds_check_volumes(&binds, &start->image.volumes, err) < 0)
         return -1;
-    add_errands(&order->setup_steps, spec);
-    if (run_order(order, &docker->container, err) < 0 ||
-        binds_check(&binds, &order->facts, err) < 0 ||
-        handshake_apply(&order->facts, spec, instance, err) < 0)
+    add_setup_steps(&start->setup_steps, spec);
+    if (run_container(start, &docker->container, err) < 0 ||
+        binds_check(&binds, &start->handshake, err) < 0 ||
+        handshake_apply(&start->handshake, spec, instance, err) < 0)
         return -1;
-    scoped_json facts = container_inspect(&docker->container, err);
-    if (!facts || hardening_check(facts, &instance->notes, err) < 0)
+    scoped_json inspected = container_inspect(&docker->container, err);
+    if (!inspected || hardening_check(inspected, &instance->notes, err) < 0)
         return -1;
-    container_usage_start(&docker->gauge, facts);
-    hold_guest(&docker->guest, facts);
-    instance->layers = describe_layers(order, &docker->gauge);
+    container_usage_start(&docker->usage_source, inspected);
+    open_guest_pidfd(&docker->guest, inspected);
+    instance->layers = describe_layers(start, &docker->usage_source);
     return instance_take_stream(instance, &docker->container.stream, err);
 }
 
@@ -215,7 +217,7 @@ static void docker_destroy(struct instance *instance)
     container_remove(&docker->container);
     process_kill(&docker->guest);
     fd_close(&docker->guest.pidfd);
-    container_usage_free(&docker->gauge);
+    container_usage_free(&docker->usage_source);
     free(docker);
 }
 
@@ -226,14 +228,14 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
         return NULL;
     const struct docker_host *host = shared;
     struct docker *docker = memory_new(sizeof *docker);
-    docker->instance =
-        (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->gauge.reported};
+    docker->instance = (struct instance){
+        .to_guest = -1, .from_guest = -1, .reported = &docker->usage_source.reported};
     docker->guest.pidfd = -1;
-    scoped(order_free) struct order order = {.kit = &host->kit, .spec = spec};
-    int status = image_find(spec, &order.image, &docker->instance.notes, err);
+    scoped(start_context_free) struct start_context start = {.assets = &host->assets, .spec = spec};
+    int status = image_find(spec, &start.image, &docker->instance.notes, err);
     if (status == 0) {
         uv_sem_wait(host->starts);
-        status = build(docker, &order, err);
+        status = build(docker, &start, err);
         uv_sem_post(host->starts);
     }
     if (status == 0)
@@ -250,8 +252,8 @@ static void *docker_prepare(struct error *err)
     struct docker_host *host = memory_new(sizeof *host);
     host->starts = memory_new(sizeof *host->starts);
     uv_sem_init(host->starts, STARTS_AT_ONCE);
-    asset_volume_init(&host->kit);
-    idmap_mounts_sweep();
+    asset_volume_init(&host->assets);
+    idmap_mounts_remove_stale();
     return host;
 }
 
@@ -260,14 +262,14 @@ static void docker_release(void *shared)
     struct docker_host *host = shared;
     uv_sem_destroy(host->starts);
     free(host->starts);
-    buffer_free(&host->kit.archive);
+    buffer_free(&host->assets.archive);
     free(host);
 }
 
 static void docker_measure(struct instance *instance)
 {
     struct docker *docker = (struct docker *)instance;
-    instance->usage = container_usage_read(&docker->gauge);
+    instance->usage = container_usage_read(&docker->usage_source);
     instance->usage.memory_kills =
         MAX(instance->usage.memory_kills, container_memory_kills(&docker->container));
 }

@@ -42,7 +42,7 @@ static const char *const proxy_variables[] = {
     "http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"};
 
 static const struct {
-    const char *path, *running;
+    const char *path, *exec_option;
 } writable_folders[] = {
     {GUEST_WORKSPACE, "exec"}, {GUEST_HOME, "exec"}, {"/tmp", "noexec"}, {"/dev/shm", "noexec"}};
 
@@ -106,7 +106,7 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
             strings_add_format(flags,
                                "--tmpfs=%s:%s,nosuid,nodev,mode=755,uid=%u,gid=%u,size=%" PRIu64
                                ",nr_inodes=%" PRIu64,
-                               writable_folders[i].path, writable_folders[i].running, user->uid,
+                               writable_folders[i].path, writable_folders[i].exec_option, user->uid,
                                user->gid, spec->disk_bytes, spec_inode_count(spec));
     }
     /* A VOLUME of the image would be a folder on the daemon's disk, writable and with no limit. */
@@ -117,10 +117,10 @@ void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spe
     }
 }
 
-int hardening_check(const json_t *facts, struct strings *notes, struct error *err)
+int hardening_check(const json_t *inspected, struct strings *notes, struct error *err)
 {
     static const char *const limits[] = {"Memory", "CpuQuota", "PidsLimit"};
-    const json_t *settings = json_object_get(facts, "HostConfig");
+    const json_t *settings = json_object_get(inspected, "HostConfig");
     for (size_t i = 0; i < COUNT(limits); i++) {
         if (!(value_number(json_object_get(settings, limits[i])) > 0))
             return fail(err, 0,

@@ -11,5 +11,5 @@ void hardening_add(struct strings *flags, const struct sandbox_spec *spec);
 void hardening_add_folders(struct strings *flags, const struct sandbox_spec *spec,
                            const struct image *image, const struct sandbox_user *user);
 /* A daemon drops, with only a warning, a limit that its kernel cannot keep.
- * `facts` are those of `docker container inspect`. */
-int hardening_check(const json_t *facts, struct strings *notes, struct error *err);
+ * `inspected` is the output of `docker container inspect`. */
+int hardening_check(const json_t *inspected, struct strings *notes, struct error *err);

@@ -11,7 +11,7 @@ struct idmap_mounts {
 };
 
 /* Returns the path at which the detached mount `tree` now is, for free(). NULL on failure. */
-char *idmap_mounts_add(struct idmap_mounts *stage, int tree, struct error *err);
-void idmap_mounts_clear(struct idmap_mounts *stage);
+char *idmap_mounts_add(struct idmap_mounts *mounts, int tree, struct error *err);
+void idmap_mounts_clear(struct idmap_mounts *mounts);
 /* Clears those of engines that were killed. */
-void idmap_mounts_sweep(void);
+void idmap_mounts_remove_stale(void);

@@ -13,7 +13,7 @@
 #define NOT_BUILT \
     "default image has not been built. Give an image, or run: cloche doctor --dockerfile | " \
     "docker build --tag " IMAGE_DEFAULT " -"
-#define PULL_PATIENCE_MS (30 * 60 * 1000)
+#define PULL_TIMEOUT_MS (30 * 60 * 1000)
 #define ID_PREFIX "sha256:"
 #ifdef __x86_64__
 #define ARCHITECTURE "amd64"
@@ -33,7 +33,8 @@ static int inspect_empty(struct buffer *text, struct strings *notes, struct erro
     strings_add(notes, string_copy("This was an empty image, since the " NOT_BUILT));
     if (inspect(IMAGE_EMPTY, text, err) == 0)
         return 0;
-    if (docker_feed((struct span){empty_archive, KIB}, DOCKER_PATIENCE_MS, NULL, err, import) < 0)
+    if (docker_call_with_input((struct span){empty_archive, KIB}, DOCKER_TIMEOUT_MS, NULL, err,
+                               import) < 0)
         return -1;
     return inspect(IMAGE_EMPTY, text, err);
 }
@@ -59,7 +60,7 @@ static int inspect_or_get(const struct sandbox_spec *spec, struct buffer *text,
     if (!name)
         return spec->runs_probe ? inspect_empty(text, notes, err) : fail(err, 0, "the " NOT_BUILT);
     const char *pull[] = {"pull", "--quiet", name, NULL};
-    if (docker_feed(span_of(""), PULL_PATIENCE_MS, NULL, err, pull) < 0)
+    if (docker_call_with_input(span_of(""), PULL_TIMEOUT_MS, NULL, err, pull) < 0)
         return fail_within(err, "cannot pull the image %s", name);
     return inspect(name, text, err);
 }
@@ -70,10 +71,11 @@ static const char *text_of(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-static int read_image(const json_t *facts, struct image *image, struct error *err)
+static int read_image(const json_t *inspected, struct image *image, struct error *err)
 {
-    const char *id = text_of(facts, "Id"), *architecture = text_of(facts, "Architecture"), *path;
-    const json_t *config = json_object_get(facts, "Config"), *unused;
+    const char *id = text_of(inspected, "Id"), *architecture = text_of(inspected, "Architecture"),
+               *path;
+    const json_t *config = json_object_get(inspected, "Config"), *unused;
     if (strncmp(id, ID_PREFIX, strlen(ID_PREFIX)) == 0)
         id += strlen(ID_PREFIX);
     if (!id[0] || id[strspn(id, "0123456789abcdef")])
@@ -97,8 +99,8 @@ int image_find(const struct sandbox_spec *spec, struct image *image, struct stri
     scoped_buffer text = {0};
     if (inspect_or_get(spec, &text, notes, err) < 0)
         return -1;
-    scoped_json facts = value_parse(buffer_span(&text), err);
-    return facts ? read_image(facts, image, err) : fail_within(err, "docker image inspect");
+    scoped_json inspected = value_parse(buffer_span(&text), err);
+    return inspected ? read_image(inspected, image, err) : fail_within(err, "docker image inspect");
 }
 
 void image_free(struct image *image)

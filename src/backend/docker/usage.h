@@ -6,12 +6,12 @@
 
 /* All zeros to begin with. */
 struct container_usage {
-    struct usage reported, seen;
+    struct usage reported, measured;
     struct cgroup_parents cgroups;
     uint64_t first_cpu_us;
 };
 
-/* `facts` are those of `docker container inspect`. */
-void container_usage_start(struct container_usage *gauge, const json_t *facts);
-struct usage container_usage_read(struct container_usage *gauge);
-void container_usage_free(struct container_usage *gauge);
+/* `inspected` is the output of `docker container inspect`. */
+void container_usage_start(struct container_usage *source, const json_t *inspected);
+struct usage container_usage_read(struct container_usage *source);
+void container_usage_free(struct container_usage *source);

@@ -45,9 +45,9 @@ static void archive_end(struct buffer *archive)
     buffer_add(archive, (struct span){zeros, sizeof zeros});
 }
 
-void asset_volume_init(struct asset_volume *kit)
+void asset_volume_init(struct asset_volume *assets)
 {
-    struct buffer *archive = &kit->archive;
+    struct buffer *archive = &assets->archive;
     for (const struct embedded_file *file = asset_runners; file->name; file++)
         archive_add(archive, file->name, asset_content_for_image(file));
     archive_add(archive, basename(ASSET_FILTER), filter_bytes(0));
@@ -60,15 +60,15 @@ void asset_volume_init(struct asset_volume *kit)
     crypto_generichash(hash, sizeof hash, (const unsigned char *)buffer_data(archive),
                        archive->length, NULL, 0);
     sodium_bin2hex(hex, sizeof hex, hash, sizeof hash);
-    snprintf(kit->name, sizeof kit->name, "cloche-kit-%.*s", NAME_HEX_DIGITS, hex);
+    snprintf(assets->name, sizeof assets->name, "cloche-kit-%.*s", NAME_HEX_DIGITS, hex);
 }
 
 /* Without volume-nocopy, an image could fill the empty volume with a guest of its own. */
-static char *kit_flag(const struct asset_volume *kit, const char *mode)
+static char *assets_flag(const struct asset_volume *assets, const char *mode)
 {
     return string_format("--mount=type=volume,volume-label=" DOCKER_LABEL "=kit,volume-nocopy,"
                          "src=%s,dst=" ASSET_FOLDER "%s",
-                         kit->name, mode);
+                         assets->name, mode);
 }
 
 static char *seed_flag(const struct image *image, const char *place)
@@ -78,10 +78,10 @@ static char *seed_flag(const struct image *image, const char *place)
                          NAME_HEX_DIGITS, image->id, place);
 }
 
-void volumes_mount(const struct asset_volume *kit, const struct image *image, struct strings *flags,
-                   struct strings *setup_steps)
+void volumes_mount(const struct asset_volume *assets, const struct image *image,
+                   struct strings *flags, struct strings *setup_steps)
 {
-    strings_add(flags, kit_flag(kit, ",readonly"));
+    strings_add(flags, assets_flag(assets, ",readonly"));
     strings_add(flags, seed_flag(image, ASSET_SEED ",readonly,volume-nocopy"));
     strings_add_format(setup_steps, SETUP_REQUIRE "=" ASSET_MARK);
     strings_add_format(setup_steps, SETUP_REQUIRE "=" ASSET_SEED "/" SEED_MARK);
@@ -90,28 +90,28 @@ void volumes_mount(const struct asset_volume *kit, const struct image *image, st
 static int unpack(const char *container, const char *folder, struct span archive, struct error *err)
 {
     scoped_string place = string_format("%s:%s", container, folder);
-    const char *words[] = {"cp", "-", place, NULL};
-    return docker_feed(archive, DOCKER_PATIENCE_MS, NULL, err, words);
+    const char *arguments[] = {"cp", "-", place, NULL};
+    return docker_call_with_input(archive, DOCKER_TIMEOUT_MS, NULL, err, arguments);
 }
 
-int volumes_fill(const struct asset_volume *kit, const struct image *image, struct error *err)
+int volumes_fill(const struct asset_volume *assets, const struct image *image, struct error *err)
 {
     /* Two that filled one volume at once would pull files from under a running sandbox. The same
-     * kit is the same binary, so that is what they lock. */
+     * assets mean the same binary, so that is what they lock. */
     scoped_fd binary = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     file_lock(binary, LOCK_EX);
-    scoped(reaper_end) struct reaper reaper = {0};
-    scoped_string kit_mount = kit_flag(kit, "");
+    scoped(reaper_wait) struct reaper reaper = {0};
+    scoped_string assets_mount = assets_flag(assets, "");
     scoped_string seed_mount = seed_flag(image, GUEST_WORKSPACE);
     const char *name = reaper.name.text;
     /* It is never started. Making it is what copies the image's files to an empty volume. */
     if (reaper_start(&reaper, err) < 0 ||
         docker_call(NULL, err, "create", "--name", name, ("--label=" DOCKER_LABEL "=filler"),
-                    "--network=none", kit_mount, seed_mount, "--entrypoint=none", image->id) < 0)
+                    "--network=none", assets_mount, seed_mount, "--entrypoint=none", image->id) < 0)
         return -1;
-    scoped_string kit_mark = string_format("%s:" ASSET_MARK, name);
-    if (docker_call(NULL, err, "cp", kit_mark, "-") < 0 &&
-        unpack(name, ASSET_FOLDER, buffer_span(&kit->archive), err) < 0)
+    scoped_string assets_mark = string_format("%s:" ASSET_MARK, name);
+    if (docker_call(NULL, err, "cp", assets_mark, "-") < 0 &&
+        unpack(name, ASSET_FOLDER, buffer_span(&assets->archive), err) < 0)
         return -1;
     scoped_buffer mark = {0};
     archive_add(&mark, SEED_MARK, span_of(""));

@@ -1,5 +1,5 @@
 /* Two volumes go into each container, read-only, so that the daemon need not see our files. One
- * has the kit, and is named by its hash. The other has the image's own /workspace. */
+ * has the assets, and is named by its hash. The other has the image's own /workspace. */
 #pragma once
 
 #include "backend/docker/image.h"
@@ -10,9 +10,9 @@ struct asset_volume {
     char name[64];
 };
 
-void asset_volume_init(struct asset_volume *kit);
-/* Adds what mounts the two, and the errands that fail unless both have been filled. */
-void volumes_mount(const struct asset_volume *kit, const struct image *image, struct strings *flags,
-                   struct strings *setup_steps);
+void asset_volume_init(struct asset_volume *assets);
+/* Adds what mounts the two, and the setup steps that fail unless both have been filled. */
+void volumes_mount(const struct asset_volume *assets, const struct image *image,
+                   struct strings *flags, struct strings *setup_steps);
 /* Fills whichever is not complete. Blocks. */
-int volumes_fill(const struct asset_volume *kit, const struct image *image, struct error *err);
+int volumes_fill(const struct asset_volume *assets, const struct image *image, struct error *err);

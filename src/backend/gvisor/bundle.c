@@ -10,7 +10,7 @@
 #define BUNDLE_ROOT BUNDLE_FOLDER "/root"
 
 /* gVisor has its own of these. */
-static bool is_kernels(const struct mount_step *step)
+static bool is_kernel_folder(const struct mount_step *step)
 {
     return path_within(step->path, "/proc") || path_within(step->path, "/dev");
 }
@@ -88,7 +88,7 @@ void bundle_plan(struct mount_plan *plan, struct mount_plan *root, const struct 
             json_array_append_new(mounts, scratch_mount(step, spec));
         else if (needs_mount(root, step))
             json_array_append_new(mounts, bind_mount(step->path, step->flags));
-        if (!is_kernels(step))
+        if (!is_kernel_folder(step))
             mount_plan_add_beneath(plan, BUNDLE_ROOT, step);
     }
     // clang-format off

@@ -52,9 +52,9 @@ static int plan_sandbox(struct jail_instance *jailed, struct launch *launch,
     if (jail_instance_plan(jailed, &root, spec, &argv, err) < 0)
         return -1;
     mount_plan_add_content(&root, ASSET_STATX_SHIM, embedded_content(asset_statx_shim));
-    mount_plan_add_content(&root, ASSET_FILTER, filter_bytes(launch->lockdown.filter_traits));
+    mount_plan_add_content(&root, ASSET_FILTER, filter_bytes(launch->lockdown.filter_flags));
     bundle_add_links(&root, &argv);
-    strings_add_format(&argv, SETUP_METER "=%" PRIu64, spec->pids);
+    strings_add_format(&argv, SETUP_REPORT_USAGE "=%" PRIu64, spec->pids);
     strings_add_format(&argv, SETUP_USER "=%d", SANDBOX_UID);
     strings_add_format(&argv, SETUP_FILTER "=" ASSET_FILTER);
     bundle_plan(&launch->plan, &root, &argv, spec, launch->lockdown.descriptors);
@@ -80,10 +80,10 @@ static int build(struct gvisor *gvisor, const struct jail_host *host,
     struct sandbox_spec outer = spec_seen_from_host(spec);
     scoped(launch_free) struct launch launch;
     launch_init(&launch, host, &outer);
-    launch.inside_id = 0;
+    launch.inside_uid = 0;
     launch.has_network = false;
     launch.stderr_fd = stderr_fd;
-    launch.lockdown.extent = LOCK_FOR_GVISOR;
+    launch.lockdown.level = LOCK_FOR_GVISOR;
     plan_runsc(&launch, runsc);
     if (plan_sandbox(jailed, &launch, spec, err) < 0 ||
         jail_start(&jailed->jail, host, &launch, &outer, err) < 0 ||

@@ -49,7 +49,7 @@ static void on_refused_call(void *owner)
 
 static bool lacks(const struct monitor *monitor, enum controller controller)
 {
-    return !cgroup_parents_layer(monitor->jail->cgroup.homes, controller);
+    return !cgroup_parents_layer(monitor->jail->cgroup.parents, controller);
 }
 
 static bool needs_proc_usage(const struct monitor *monitor)
@@ -74,38 +74,38 @@ static struct proc_usage measure_from_proc(struct monitor *monitor)
 {
     struct usage *usage = &monitor->instance->usage;
     uint64_t disk_bytes = measure_disk(monitor);
-    struct proc_usage proc_usage = proc_usage_measure(monitor->jail->init.pid, false);
+    struct proc_usage measured = proc_usage_measure(monitor->jail->init.pid, false);
     if (lacks(monitor, CONTROLLER_MEMORY)) {
-        if (proc_usage.memory_bytes + disk_bytes > monitor->memory_bytes) {
-            fd_close(&proc_usage.largest);
-            proc_usage = proc_usage_measure(monitor->jail->init.pid, true);
+        if (measured.memory_bytes + disk_bytes > monitor->memory_bytes) {
+            fd_close(&measured.largest);
+            measured = proc_usage_measure(monitor->jail->init.pid, true);
         }
-        proc_usage.memory_bytes += disk_bytes;
-        usage->memory_bytes = proc_usage.memory_bytes;
-        usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, proc_usage.memory_bytes);
+        measured.memory_bytes += disk_bytes;
+        usage->memory_bytes = measured.memory_bytes;
+        usage->peak_memory_bytes = MAX(usage->peak_memory_bytes, measured.memory_bytes);
     }
     if (lacks(monitor, CONTROLLER_CPU_TIME))
-        usage->cpu_us = MAX(usage->cpu_us, proc_usage.cpu_us);
+        usage->cpu_us = MAX(usage->cpu_us, measured.cpu_us);
     if (lacks(monitor, CONTROLLER_PIDS)) {
-        usage->pids_limit_hits += proc_usage.threads > monitor->pids;
-        usage->processes = proc_usage.threads - (proc_usage.threads > 0); /* less the guest */
+        usage->pids_limit_hits += measured.threads > monitor->pids;
+        usage->processes = measured.threads - (measured.threads > 0); /* less the guest */
     }
-    return proc_usage;
+    return measured;
 }
 
 static void on_watchdog(void *owner)
 {
     struct monitor *monitor = owner;
     fd_take_shortage();
-    struct proc_usage proc_usage = measure_from_proc(monitor);
-    scoped_fd largest = proc_usage.largest;
+    struct proc_usage measured = measure_from_proc(monitor);
+    scoped_fd largest = measured.largest;
     int shortage = fd_take_shortage();
     if (shortage) {
         instance_note_unmeasured(monitor->instance, shortage);
         jail_kill(monitor->jail);
         return;
     }
-    uint64_t left = monitor->memory_bytes - MIN(proc_usage.memory_bytes, monitor->memory_bytes);
+    uint64_t left = monitor->memory_bytes - MIN(measured.memory_bytes, monitor->memory_bytes);
     if (!left && syscall(SYS_pidfd_send_signal, largest, SIGKILL, NULL, 0) == 0)
         monitor->instance->usage.memory_kills++;
     uint64_t interval_ms = MIN(MAX(left / FAST_BYTES_PER_MS, INTERVAL_MIN_MS), INTERVAL_MAX_MS);
@@ -116,8 +116,8 @@ void monitor_measure(struct monitor *monitor)
 {
     cgroup_measure(&monitor->jail->cgroup, &monitor->instance->usage);
     if (needs_proc_usage(monitor)) {
-        struct proc_usage proc_usage = measure_from_proc(monitor);
-        fd_close(&proc_usage.largest);
+        struct proc_usage measured = measure_from_proc(monitor);
+        fd_close(&measured.largest);
     } else {
         measure_disk(monitor);
     }

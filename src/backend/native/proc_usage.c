@@ -9,23 +9,23 @@
 #include <unistd.h>
 
 struct count {
-    struct proc_usage proc_usage;
+    struct proc_usage total;
     struct buffer waiting; /* pids, each followed by a space */
     uint64_t largest_bytes;
     bool exact;
 };
 
 /* Adds the threads and the CPU time, and returns the resident bytes. */
-static uint64_t read_stat(int dir, struct proc_usage *proc_usage)
+static uint64_t read_stat(int dir, struct proc_usage *total)
 {
     struct procstat stat;
     procstat_read(dir, "stat", &stat);
-    proc_usage->cpu_us += stat.cpu_us;
-    proc_usage->threads += stat.threads;
+    total->cpu_us += stat.cpu_us;
+    total->threads += stat.threads;
     return stat.resident_bytes;
 }
 
-static uint64_t own_share(int dir, uint64_t resident_bytes)
+static uint64_t proportional_bytes(int dir, uint64_t resident_bytes)
 {
     uint64_t all_kib, files_kib;
     if (file_read_number(dir, "smaps_rollup", "Pss:", &all_kib) < 0 ||
@@ -44,7 +44,7 @@ static uint64_t memory_by_threads(int dir, bool exact)
         scoped_string path = string_format("task/%s", threads[i]->d_name);
         scoped_fd thread = bytes ? -1 : fd_noted(openat(dir, path, O_PATH | O_CLOEXEC));
         if (thread >= 0 && (bytes = read_stat(thread, &(struct proc_usage){0})) && exact)
-            bytes = own_share(thread, bytes);
+            bytes = proportional_bytes(thread, bytes);
         free(threads[i]);
     }
     if (count >= 0)
@@ -72,23 +72,23 @@ static void count_process(struct count *count, long pid, bool is_guest)
     scoped_fd dir = fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (dir < 0)
         return;
-    uint64_t bytes = read_stat(dir, &count->proc_usage);
+    uint64_t bytes = read_stat(dir, &count->total);
     if (!bytes)
         bytes = memory_by_threads(dir, count->exact);
     else if (count->exact)
-        bytes = own_share(dir, bytes);
-    count->proc_usage.memory_bytes += bytes;
+        bytes = proportional_bytes(dir, bytes);
+    count->total.memory_bytes += bytes;
     queue_children(dir, &count->waiting);
     if (!is_guest && bytes > count->largest_bytes) {
         count->largest_bytes = bytes;
-        fd_close(&count->proc_usage.largest);
-        count->proc_usage.largest = fd_take(&dir);
+        fd_close(&count->total.largest);
+        count->total.largest = fd_take(&dir);
     }
 }
 
 struct proc_usage proc_usage_measure(pid_t guest, bool exact)
 {
-    struct count count = {.proc_usage.largest = -1, .exact = exact};
+    struct count count = {.total.largest = -1, .exact = exact};
     count_process(&count, guest, true);
     for (struct span rest, pid; rest = buffer_span(&count.waiting), span_split(&rest, ' ', &pid);) {
         long next = strtol(pid.data, NULL, 10);
@@ -96,5 +96,5 @@ struct proc_usage proc_usage_measure(pid_t guest, bool exact)
         count_process(&count, next, false);
     }
     buffer_free(&count.waiting);
-    return count.proc_usage;
+    return count.total;
 }

@@ -20,7 +20,7 @@ struct template
 
 /* The template lacks the mounts, so it must be that they make no difference to how Python starts.
  */
-static bool mounts_bear_on_python(const struct sandbox_spec *spec, const struct launch *launch)
+static bool mounts_affect_python(const struct sandbox_spec *spec, const struct launch *launch)
 {
     for (const struct mount_spec *mount = spec->mounts; mount < spec->mounts + spec->mount_count;
          mount++) {
@@ -47,8 +47,8 @@ static int plan_template(struct found_python *python, struct launch *launch,
     base_fs_plan(plan, spec);
     if (python_plan(plan, spec, python, err) < 0 || node_plan(plan, spec, err) < 0)
         return -1;
-    if (!python->path || python->is_writable || mounts_bear_on_python(spec, launch))
-        return fail(err, 0, "there is no interpreter, or a mount bears on it");
+    if (!python->path || python->is_writable || mounts_affect_python(spec, launch))
+        return fail(err, 0, "there is no interpreter, or a mount affects it");
     strings_free(&launch->argv);
     strings_add(&launch->argv, string_copy(python->path));
     strings_add(&launch->argv, string_copy(ASSET_PYTHON "/_cloche_template.py"));

@@ -8,33 +8,33 @@
 #define PENDING_MAX 64
 
 struct lookup {
-    struct dns_server *names;
-    struct sockaddr_in asker;
+    struct dns_server *server;
+    struct sockaddr_in client;
     char message[DNS_MESSAGE_MAX];
     struct dns_query query;
     struct buffer ports;
 };
 
-int dns_server_start(struct dns_server *names)
+int dns_server_start(struct dns_server *server)
 {
-    struct sockaddr_in place = {
+    struct sockaddr_in local = {
         .sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    names->socket = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (names->socket < 0 || bind(names->socket, (struct sockaddr *)&place, sizeof place) < 0)
+    server->socket = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (server->socket < 0 || bind(server->socket, (struct sockaddr *)&local, sizeof local) < 0)
         return -1;
-    /* A query that is dropped costs its asker seconds. */
-    setsockopt(names->socket, SOL_SOCKET, SO_RCVBUF, &(int){MIB}, sizeof(int));
-    return egress_listeners_init(&names->doors);
+    /* A query that is dropped costs its client seconds. */
+    setsockopt(server->socket, SOL_SOCKET, SO_RCVBUF, &(int){MIB}, sizeof(int));
+    return egress_listeners_init(&server->listeners);
 }
 
-int dns_server_interest(const struct dns_server *names)
+int dns_server_interest(const struct dns_server *server)
 {
-    return names->pending < PENDING_MAX ? names->socket : -1;
+    return server->pending < PENDING_MAX ? server->socket : -1;
 }
 
 static void lookup_free(struct lookup *lookup)
 {
-    lookup->names->pending--;
+    lookup->server->pending--;
     buffer_free(&lookup->ports);
     free(lookup);
 }
@@ -48,11 +48,12 @@ static void answer(struct lookup *lookup)
     if (query->wants_ipv4 && !ports.length)
         dns_add_no_such_name(&message, query->question);
     else
-        dns_add_answer(
-            &message, query->question,
-            ports.length ? egress_listeners_open(&lookup->names->doors, query->name, ports) : 0);
-    sendto(lookup->names->socket, buffer_data(&message), message.length, 0,
-           (struct sockaddr *)&lookup->asker, sizeof lookup->asker);
+        dns_add_answer(&message, query->question,
+                       ports.length
+                           ? egress_listeners_open(&lookup->server->listeners, query->name, ports)
+                           : 0);
+    sendto(lookup->server->socket, buffer_data(&message), message.length, 0,
+           (struct sockaddr *)&lookup->client, sizeof lookup->client);
     lookup_free(lookup);
 }
 
@@ -67,14 +68,14 @@ static void on_closed(struct channel *channel, int errnum)
     answer(channel->owner);
 }
 
-void dns_server_take_query(struct dns_server *names, struct mux *mux)
+void dns_server_take_query(struct dns_server *server, struct mux *mux)
 {
     static const struct channel_ops ops = {.data = on_ports, .closed = on_closed};
     struct lookup *lookup = memory_new(sizeof *lookup);
-    lookup->names = names;
-    names->pending++;
-    ssize_t got = recvfrom(names->socket, lookup->message, sizeof lookup->message, 0,
-                           (struct sockaddr *)&lookup->asker, &(socklen_t){sizeof lookup->asker});
+    lookup->server = server;
+    server->pending++;
+    ssize_t got = recvfrom(server->socket, lookup->message, sizeof lookup->message, 0,
+                           (struct sockaddr *)&lookup->client, &(socklen_t){sizeof lookup->client});
     if (got < 0 || !dns_read_query((struct span){lookup->message, (size_t)got}, &lookup->query))
         lookup_free(lookup);
     else if (lookup->query.wants_ipv4)

@@ -1,7 +1,7 @@
-/* The errands of wire/handshake.h. */
+/* The setup steps of wire/handshake.h. */
 #pragma once
 
 #include "guest/usage.h"
 
-/* Does each, and sends the greeting, which tells of any failure too. */
-int setup_run(char **setup_steps, struct usage_reporter *meter, struct error *err);
+/* Runs each step, and sends the handshake, which also reports any failure. */
+int setup_run(char **setup_steps, struct usage_reporter *reporter, struct error *err);

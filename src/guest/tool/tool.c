@@ -23,11 +23,11 @@ static FILE *connect_to_guest(void)
     struct sockaddr_un address = {AF_UNIX, "\0" SOCKET_REQUESTS};
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + sizeof SOCKET_REQUESTS;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    FILE *link =
+    FILE *connection =
         fd < 0 || connect(fd, (struct sockaddr *)&address, size) < 0 ? NULL : fdopen(fd, "r+");
-    if (!link)
+    if (!connection)
         err(1, "cannot reach the host");
-    return link;
+    return connection;
 }
 
 static void copy(FILE *from, FILE *to)
@@ -37,22 +37,22 @@ static void copy(FILE *from, FILE *to)
         fwrite(bytes, 1, got, to);
 }
 
-static void write_json(FILE *link, const char *json)
+static void write_json(FILE *connection, const char *json)
 {
     if (strcmp(json, "-") == 0)
-        copy(stdin, link);
+        copy(stdin, connection);
     else
-        fputs(json, link);
+        fputs(json, connection);
 }
 
-static void write_call(FILE *link, const char *name, const char *args)
+static void write_call(FILE *connection, const char *name, const char *args)
 {
-    fputs("call\n{\"tool\":\"", link);
+    fputs("call\n{\"tool\":\"", connection);
     for (const unsigned char *byte = (const unsigned char *)name; *byte; byte++)
-        fprintf(link, *byte < ' ' || *byte == '"' || *byte == '\\' ? "\\u%04x" : "%c", *byte);
-    fputs("\",\"args\":", link);
-    write_json(link, args);
-    fputs("}", link);
+        fprintf(connection, *byte < ' ' || *byte == '"' || *byte == '\\' ? "\\u%04x" : "%c", *byte);
+    fputs("\",\"args\":", connection);
+    write_json(connection, args);
+    fputs("}", connection);
 }
 
 static const char *verb_for(const char *flag)
@@ -75,17 +75,17 @@ int tool_run(int argc, char **argv)
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
-    FILE *link = connect_to_guest();
+    FILE *connection = connect_to_guest();
     const char *json = argv[first + 1];
     if (verb) {
-        fprintf(link, "%s\n", verb);
-        write_json(link, json ? json : "null");
+        fprintf(connection, "%s\n", verb);
+        write_json(connection, json ? json : "null");
     } else {
-        write_call(link, argv[first], json ? json : "{}");
+        write_call(connection, argv[first], json ? json : "{}");
     }
     char *status = NULL;
-    if (fflush(link) != 0 || shutdown(fileno(link), SHUT_WR) < 0 ||
-        getline(&status, &(size_t){0}, link) < 0)
+    if (fflush(connection) != 0 || shutdown(fileno(connection), SHUT_WR) < 0 ||
+        getline(&status, &(size_t){0}, connection) < 0)
         errx(1, "the host did not answer: tools can be called only during a run");
     bool is_edited = strncmp(status, "ok ", strlen("ok ")) == 0;
     if (is_edited)
@@ -95,7 +95,7 @@ int tool_run(int argc, char **argv)
     if (failed)
         fprintf(out, "%.*s: ", (int)strcspn(status, "\n"), status);
     free(status);
-    copy(link, out);
+    copy(connection, out);
     fputc('\n', out);
     return failed || fflush(out) != 0;
 }

@@ -25,78 +25,78 @@ int cgroup_set(int dir, const char *name, uint64_t value, struct error *err)
     return 0;
 }
 
-/* The lock dies with its engine, so a cgroup that can be locked is nobody's. */
-static int lock(int home, const char *name)
+/* The lock dies with its engine, so a cgroup that can be locked is stale. */
+static int lock(int parent, const char *name)
 {
-    scoped_fd dir = openat(home, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    scoped_fd dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return dir < 0 || flock(dir, LOCK_EX | LOCK_NB) < 0 ? -1 : fd_take(&dir);
 }
 
-static void sweep_home(int home)
+static void remove_stale_in(int parent)
 {
     struct dirent **entries;
-    int count = scandirat(home, ".", &entries, NULL, NULL);
+    int count = scandirat(parent, ".", &entries, NULL, NULL);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
-        scoped_fd dir = fnmatch(NAME_PATTERN, name, 0) == 0 ? lock(home, name) : -1;
+        scoped_fd dir = fnmatch(NAME_PATTERN, name, 0) == 0 ? lock(parent, name) : -1;
         if (dir >= 0)
-            unlinkat(home, name, AT_REMOVEDIR);
+            unlinkat(parent, name, AT_REMOVEDIR);
         free(entries[i]);
     }
     if (count >= 0)
         free(entries);
 }
 
-void cgroup_sweep(const struct cgroup_parents *homes)
+void cgroup_remove_stale(const struct cgroup_parents *parents)
 {
-    for (size_t i = 0; i < homes->count; i++)
-        sweep_home(homes->items[i].dir);
+    for (size_t i = 0; i < parents->count; i++)
+        remove_stale_in(parents->items[i].dir);
 }
 
-/* Another engine's sweep can take a cgroup between its making and its locking. Then try anew. */
-static int add_place(struct cgroup *cgroup, const struct cgroup_parent *home, int *entry,
+/* Another engine can remove a cgroup as stale before it has been locked. Then try again. */
+static int create_in(struct cgroup *cgroup, const struct cgroup_parent *parent, int *join_fd,
                      struct error *err)
 {
-    struct id *name = &cgroup->places[cgroup->count].name;
+    struct id *name = &cgroup->members[cgroup->count].name;
     for (int tries = 0; tries < CREATE_TRIES; tries++) {
         *name = id_new("cloche");
-        if (mkdirat(home->dir, name->text, 0755) < 0)
+        if (mkdirat(parent->dir, name->text, 0755) < 0)
             break;
-        scoped_fd dir = lock(home->dir, name->text);
-        *entry = dir < 0 ? -1 : openat(dir, home->version->entry, O_WRONLY | O_CLOEXEC);
-        if (*entry >= 0) {
-            cgroup->places[cgroup->count++].dir = fd_take(&dir);
+        scoped_fd dir = lock(parent->dir, name->text);
+        *join_fd = dir < 0 ? -1 : openat(dir, parent->version->join_file, O_WRONLY | O_CLOEXEC);
+        if (*join_fd >= 0) {
+            cgroup->members[cgroup->count++].dir = fd_take(&dir);
             return 0;
         }
         int errnum = errno;
-        unlinkat(home->dir, name->text, AT_REMOVEDIR);
+        unlinkat(parent->dir, name->text, AT_REMOVEDIR);
         errno = errnum;
     }
     return fail(err, errno, "cannot make a cgroup");
 }
 
-static int set_limits(int dir, const struct cgroup_parent *home, const struct sandbox_spec *spec,
+static int set_limits(int dir, const struct cgroup_parent *parent, const struct sandbox_spec *spec,
                       struct error *err)
 {
     uint64_t quota_us = (uint64_t)(spec->cpu_cores * CPU_PERIOD_US);
-    if (home->controllers & CONTROLLER_MEMORY &&
-        home->version->limit_memory(dir, spec->memory_bytes, err) < 0)
+    if (parent->controllers & CONTROLLER_MEMORY &&
+        parent->version->limit_memory(dir, spec->memory_bytes, err) < 0)
         return -1;
-    if (home->controllers & CONTROLLER_CPU &&
-        home->version->limit_cpu(dir, quota_us, CPU_PERIOD_US, err) < 0)
+    if (parent->controllers & CONTROLLER_CPU &&
+        parent->version->limit_cpu(dir, quota_us, CPU_PERIOD_US, err) < 0)
         return -1;
     /* One more, for the guest. */
-    return home->controllers & CONTROLLER_PIDS ? cgroup_set(dir, "pids.max", spec->pids + 1, err)
-                                               : 0;
+    return parent->controllers & CONTROLLER_PIDS ? cgroup_set(dir, "pids.max", spec->pids + 1, err)
+                                                 : 0;
 }
 
-int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *homes,
-                  const struct sandbox_spec *spec, int *entries, struct error *err)
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *parents,
+                  const struct sandbox_spec *spec, int *join_fds, struct error *err)
 {
-    *cgroup = (struct cgroup){.homes = homes};
-    for (size_t i = 0; i < homes->count; i++) {
-        if (add_place(cgroup, &homes->items[i], &entries[i], err) < 0 ||
-            set_limits(cgroup->places[i].dir, &homes->items[i], spec, err) < 0)
+    *cgroup = (struct cgroup){.parents = parents};
+    for (size_t i = 0; i < parents->count; i++) {
+        if (create_in(cgroup, &parents->items[i], &join_fds[i], err) < 0 ||
+            set_limits(cgroup->members[i].dir, &parents->items[i], spec, err) < 0)
             return -1;
     }
     return 0;
@@ -105,14 +105,14 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *homes,
 void cgroup_measure(const struct cgroup *cgroup, struct usage *usage)
 {
     for (size_t i = 0; i < cgroup->count; i++) {
-        const struct cgroup_parent *home = &cgroup->homes->items[i];
-        int dir = cgroup->places[i].dir;
+        const struct cgroup_parent *parent = &cgroup->parents->items[i];
+        int dir = cgroup->members[i].dir;
         uint64_t tasks;
-        if (home->controllers & CONTROLLER_MEMORY)
-            home->version->measure_memory(dir, usage);
-        if (home->controllers & CONTROLLER_CPU_TIME)
-            home->version->measure_cpu(dir, usage);
-        if (home->controllers & CONTROLLER_PIDS &&
+        if (parent->controllers & CONTROLLER_MEMORY)
+            parent->version->measure_memory(dir, usage);
+        if (parent->controllers & CONTROLLER_CPU_TIME)
+            parent->version->measure_cpu(dir, usage);
+        if (parent->controllers & CONTROLLER_PIDS &&
             file_read_number(dir, "pids.events", "max ", &usage->pids_limit_hits) == 0 &&
             file_read_number(dir, "pids.current", "", &tasks) == 0)
             usage->processes = tasks - (tasks > 0); /* less the guest */
@@ -122,13 +122,13 @@ void cgroup_measure(const struct cgroup *cgroup, struct usage *usage)
 void cgroup_remove(struct cgroup *cgroup)
 {
     for (size_t i = 0; i < cgroup->count; i++) {
-        /* A process that has been reaped can count as a resident for a moment more. */
+        /* A process that has been reaped can count as a member for a moment more. */
         for (int tries = 0; tries < REMOVE_TRIES; tries++, usleep(1000)) {
-            int home = cgroup->homes->items[i].dir;
-            if (unlinkat(home, cgroup->places[i].name.text, AT_REMOVEDIR) == 0 || errno != EBUSY)
+            int parent = cgroup->parents->items[i].dir;
+            if (unlinkat(parent, cgroup->members[i].name.text, AT_REMOVEDIR) == 0 || errno != EBUSY)
                 break;
         }
-        fd_close(&cgroup->places[i].dir);
+        fd_close(&cgroup->members[i].dir);
     }
     cgroup->count = 0;
 }

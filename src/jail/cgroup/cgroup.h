@@ -5,7 +5,7 @@
 #include "jail/spec.h"
 #include "wire/usage.h"
 
-#define CGROUP_PLACES_MAX 4
+#define CGROUP_HIERARCHIES_MAX 4
 
 enum controller {
     CONTROLLER_MEMORY = 1,
@@ -14,10 +14,10 @@ enum controller {
     CONTROLLER_CPU_TIME = 8,
 };
 
-/* How one version of cgroups spells things. */
+/* What differs between the two versions of cgroups. */
 struct cgroup_version {
     const char *layer;
-    const char *entry; /* the file to which a process writes "0" to join */
+    const char *join_file; /* the file to which a process writes "0" to join */
     int (*limit_memory)(int dir, uint64_t bytes, struct error *err);
     int (*limit_cpu)(int dir, uint64_t quota_us, uint64_t period_us, struct error *err);
     void (*measure_memory)(int dir, struct usage *usage);
@@ -32,31 +32,31 @@ struct cgroup_parents {
         int dir;
         const struct cgroup_version *version;
         unsigned controllers;
-    } items[CGROUP_PLACES_MAX];
+    } items[CGROUP_HIERARCHIES_MAX];
     size_t count;
 };
 
 /* Finding none is not a failure. */
-void cgroup_parents_find(struct cgroup_parents *homes);
+void cgroup_parents_find(struct cgroup_parents *parents);
 /* The cgroups that another process is in, only to read, if `name` is in their paths. */
-void cgroup_parents_of(struct cgroup_parents *homes, pid_t pid, const char *name);
-void cgroup_parents_free(struct cgroup_parents *homes);
+void cgroup_parents_of(struct cgroup_parents *parents, pid_t pid, const char *name);
+void cgroup_parents_free(struct cgroup_parents *parents);
 /* The name of what enforces `controller`, or NULL if nothing here does. */
-const char *cgroup_parents_layer(const struct cgroup_parents *homes, enum controller controller);
+const char *cgroup_parents_layer(const struct cgroup_parents *parents, enum controller controller);
 
 struct cgroup {
-    const struct cgroup_parents *homes;
+    const struct cgroup_parents *parents;
     size_t count;
     struct {
         int dir; /* locked for as long as the sandbox lives */
         struct id name;
-    } places[CGROUP_PLACES_MAX];
+    } members[CGROUP_HIERARCHIES_MAX];
 };
 
 /* Removes the cgroups of engines that were killed. */
-void cgroup_sweep(const struct cgroup_parents *homes);
-/* `entries` gets a descriptor for each entry file. Call cgroup_remove even after a failure. */
-int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *homes,
-                  const struct sandbox_spec *spec, int *entries, struct error *err);
+void cgroup_remove_stale(const struct cgroup_parents *parents);
+/* `entries` gets a descriptor for each `join_file`. Call cgroup_remove even after a failure. */
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *parents,
+                  const struct sandbox_spec *spec, int *join_fds, struct error *err);
 void cgroup_measure(const struct cgroup *cgroup, struct usage *usage);
 void cgroup_remove(struct cgroup *cgroup);

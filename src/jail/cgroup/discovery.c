@@ -1,4 +1,4 @@
-/* Finds where this process may make cgroups, and on version 2 makes such a place ready. */
+/* Finds where this process may make cgroups, and on version 2 makes such a cgroup ready. */
 #include "jail/cgroup/cgroup.h"
 
 #include "base/fd.h"
@@ -68,17 +68,18 @@ static int open_if_allowed(const char *path, int use)
     return fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-static void add_home(struct cgroup_parents *homes, struct cgroup_parent home)
+static void add_parent(struct cgroup_parents *parents, struct cgroup_parent parent)
 {
-    if (home.dir >= 0 && home.controllers && homes->count < CGROUP_PLACES_MAX)
-        homes->items[homes->count++] = home;
+    if (parent.dir >= 0 && parent.controllers && parents->count < CGROUP_HIERARCHIES_MAX)
+        parents->items[parents->count++] = parent;
     else
-        fd_close(&home.dir);
+        fd_close(&parent.dir);
 }
 
-/* Of the text of a /proc/PID/cgroup: adds the cgroups of version 1 that allow `use`, unless `homes`
- * is NULL. Returns the path of that of version 2, unless it is version 1 that controls memory. */
-static char *place_membership(struct span membership, int use, struct cgroup_parents *homes)
+/* Of the text of a /proc/PID/cgroup: adds the cgroups of version 1 that allow `use`, unless
+ * `parents` is NULL. Returns the path of that of version 2, unless it is version 1 that controls
+ * memory. */
+static char *parse_membership(struct span membership, int use, struct cgroup_parents *parents)
 {
     scoped_mountinfo mounts = {0};
     mountinfo_read(&mounts);
@@ -93,9 +94,10 @@ static char *place_membership(struct span membership, int use, struct cgroup_par
         in_v1 |= found;
         if (span_equals(id, "0")) {
             string_replace(&unified, locate(&mounts, 0, cgroup));
-        } else if (found && homes) {
+        } else if (found && parents) {
             scoped_string path = locate(&mounts, found, cgroup);
-            add_home(homes, (struct cgroup_parent){open_if_allowed(path, use), &cgroup_v1, found});
+            add_parent(parents,
+                       (struct cgroup_parent){open_if_allowed(path, use), &cgroup_v1, found});
         }
     }
     if (in_v1 & CONTROLLER_MEMORY)
@@ -103,23 +105,23 @@ static char *place_membership(struct span membership, int use, struct cgroup_par
     return unified;
 }
 
-static char *read_membership(struct cgroup_parents *homes)
+static char *read_membership(struct cgroup_parents *parents)
 {
     scoped_buffer membership = {0};
     file_read(AT_FDCWD, "/proc/self/cgroup", &membership, MIB);
-    return place_membership(buffer_span(&membership), W_OK, homes);
+    return parse_membership(buffer_span(&membership), W_OK, parents);
 }
 
-void cgroup_parents_of(struct cgroup_parents *homes, pid_t pid, const char *name)
+void cgroup_parents_of(struct cgroup_parents *parents, pid_t pid, const char *name)
 {
     scoped_string path = string_format("/proc/%d/cgroup", pid);
     scoped_buffer membership = {0};
-    *homes = (struct cgroup_parents){0};
+    *parents = (struct cgroup_parents){0};
     if (file_read(AT_FDCWD, path, &membership, MIB) < 0 || !strstr(buffer_data(&membership), name))
         return;
-    scoped_string unified = place_membership(buffer_span(&membership), R_OK, homes);
-    add_home(homes, (struct cgroup_parent){open_if_allowed(unified, R_OK), &cgroup_v2,
-                                           CONTROLLER_MEMORY | CONTROLLER_CPU_TIME});
+    scoped_string unified = parse_membership(buffer_span(&membership), R_OK, parents);
+    add_parent(parents, (struct cgroup_parent){open_if_allowed(unified, R_OK), &cgroup_v2,
+                                               CONTROLLER_MEMORY | CONTROLLER_CPU_TIME});
 }
 
 static bool under_systemd(void)
@@ -140,14 +142,14 @@ static bool is_delegated(int dir)
 }
 
 /* Returns whether trying again could leave fewer behind. */
-static bool move_residents_to_leaf(int dir)
+static bool move_processes_to_leaf(int dir)
 {
     mkdirat(dir, LEAF, 0755);
-    scoped_buffer residents = {0};
-    if (file_read(dir, "cgroup.procs", &residents, 16 * MIB) < 0)
+    scoped_buffer processes = {0};
+    if (file_read(dir, "cgroup.procs", &processes, 16 * MIB) < 0)
         return false;
     struct span line;
-    for (struct span rest = buffer_span(&residents); span_split(&rest, '\n', &line);) {
+    for (struct span rest = buffer_span(&processes); span_split(&rest, '\n', &line);) {
         scoped_string pid = span_copy(line);
         bool is_foreign = span_equals(line, "0"); /* in another pid namespace */
         if (is_foreign || (file_write(dir, LEAF "/cgroup.procs", pid) < 0 && errno != ESRCH))
@@ -165,9 +167,10 @@ static void enable_controllers(int dir, unsigned wanted)
             buffer_add_format(&request, "+%s ", controllers[i].name);
     }
     bool is_top = faccessat(dir, "cgroup.type", F_OK, 0) < 0;
-    /* A resident may fork meanwhile, and one that is exiting stays where it is until it is done. */
+    /* A process in it may fork meanwhile, and one that is exiting stays where it is until it is
+     * done. */
     for (int waited_ms = 0; waited_ms < LEAF_WAIT_MS; waited_ms++, usleep(1000)) {
-        if (!is_top && !move_residents_to_leaf(dir))
+        if (!is_top && !move_processes_to_leaf(dir))
             return;
         if (file_write(dir, "cgroup.subtree_control", buffer_data(&request)) == 0 || errno != EBUSY)
             return;
@@ -181,25 +184,25 @@ static unsigned read_controllers(int dir, const char *name)
     return parse_controllers(buffer_span(&list));
 }
 
-static bool add_unified_home(struct cgroup_parents *homes, int dir)
+static bool add_unified_parent(struct cgroup_parents *parents, int dir)
 {
     unsigned offered = read_controllers(dir, "cgroup.controllers");
     unsigned lacking = offered & ~read_controllers(dir, "cgroup.subtree_control");
     if (lacking)
         enable_controllers(dir, lacking);
     unsigned enabled = read_controllers(dir, "cgroup.subtree_control");
-    add_home(homes,
-             (struct cgroup_parent){dir, &cgroup_v2, enabled ? enabled | CONTROLLER_CPU_TIME : 0});
+    add_parent(parents, (struct cgroup_parent){dir, &cgroup_v2,
+                                               enabled ? enabled | CONTROLLER_CPU_TIME : 0});
     return enabled;
 }
 
-static bool use_own_cgroup(struct cgroup_parents *homes, const char *own)
+static bool use_own_cgroup(struct cgroup_parents *parents, const char *own)
 {
-    /* If an earlier engine moved us to its leaf, the home is the cgroup that we were in. */
+    /* If an earlier engine moved us to its leaf, the parent is the cgroup that we were in. */
     bool in_leaf = strcmp(strrchr(own, '/') + 1, LEAF) == 0;
     scoped_string path = in_leaf ? path_parent(own) : string_copy(own);
     scoped_fd dir = open_if_allowed(path, W_OK);
-    return dir >= 0 && (in_leaf || is_delegated(dir)) && add_unified_home(homes, fd_take(&dir));
+    return dir >= 0 && (in_leaf || is_delegated(dir)) && add_unified_parent(parents, fd_take(&dir));
 }
 
 /* MCP clients and cron drop the variables that name the user's bus, and su leaves another's. */
@@ -235,7 +238,7 @@ static bool request_scope(char *unit)
     return command_feed(argv, span_of(""), SCOPE_WAIT_MS, &output, &unused) == 0;
 }
 
-static void use_new_scope(struct cgroup_parents *homes)
+static void use_new_scope(struct cgroup_parents *parents)
 {
     scoped_string unit = string_format("cloche-%d-%ld.scope", getpid(), time(NULL));
     if (!request_scope(unit))
@@ -244,31 +247,31 @@ static void use_new_scope(struct cgroup_parents *homes)
     for (int waited_ms = 0; waited_ms < SCOPE_WAIT_MS; waited_ms++, usleep(1000)) {
         scoped_string own = read_membership(NULL);
         if (own && strstr(own, unit)) {
-            add_unified_home(homes, open_if_allowed(own, W_OK));
+            add_unified_parent(parents, open_if_allowed(own, W_OK));
             return;
         }
     }
 }
 
-void cgroup_parents_find(struct cgroup_parents *homes)
+void cgroup_parents_find(struct cgroup_parents *parents)
 {
-    *homes = (struct cgroup_parents){0};
-    scoped_string unified = read_membership(homes);
-    if (unified && !use_own_cgroup(homes, unified) && under_systemd())
-        use_new_scope(homes);
+    *parents = (struct cgroup_parents){0};
+    scoped_string unified = read_membership(parents);
+    if (unified && !use_own_cgroup(parents, unified) && under_systemd())
+        use_new_scope(parents);
 }
 
-void cgroup_parents_free(struct cgroup_parents *homes)
+void cgroup_parents_free(struct cgroup_parents *parents)
 {
-    while (homes->count)
-        fd_close(&homes->items[--homes->count].dir);
+    while (parents->count)
+        fd_close(&parents->items[--parents->count].dir);
 }
 
-const char *cgroup_parents_layer(const struct cgroup_parents *homes, enum controller controller)
+const char *cgroup_parents_layer(const struct cgroup_parents *parents, enum controller controller)
 {
-    for (size_t i = 0; i < homes->count; i++) {
-        if (homes->items[i].controllers & controller)
-            return homes->items[i].version->layer;
+    for (size_t i = 0; i < parents->count; i++) {
+        if (parents->items[i].controllers & controller)
+            return parents->items[i].version->layer;
     }
     return NULL;
 }

@@ -48,7 +48,7 @@ static void measure_cpu(int dir, struct usage *usage)
 const struct cgroup_version cgroup_v1 = {
     .layer = "cgroup-v1",
     /* Moving one's only thread skips the host-wide lock that cgroup.procs takes. */
-    .entry = "tasks",
+    .join_file = "tasks",
     .limit_memory = limit_memory,
     .limit_cpu = limit_cpu,
     .measure_memory = measure_memory,

@@ -40,7 +40,7 @@ static void measure_cpu(int dir, struct usage *usage)
 
 const struct cgroup_version cgroup_v2 = {
     .layer = "cgroup-v2",
-    .entry = "cgroup.procs",
+    .join_file = "cgroup.procs",
     .limit_memory = limit_memory,
     .limit_cpu = limit_cpu,
     .measure_memory = measure_memory,

@@ -13,9 +13,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_S 10
+#define TIMEOUT_S 10
 
-static int send_share(struct mount_step *step, int control)
+static int send_bind(struct mount_step *step, int control)
 {
     if (step->tree < 0 && (step->tree = mount_open_bind(step)) < 0)
         return -1;
@@ -23,14 +23,14 @@ static int send_share(struct mount_step *step, int control)
 }
 
 /* The child cannot see the host's folders, and only a namespace's owner can copy a mount. */
-static int send_shares(struct mount_plan *shares, int control)
+static int send_binds(struct mount_plan *binds, int control)
 {
-    if (!shares->count)
+    if (!binds->count)
         return 0;
-    scoped(process_end) struct process helper;
+    scoped(process_kill_and_wait) struct process helper;
     if (process_clone(&helper, CLONE_NEWUSER | CLONE_NEWNS) == 0) {
-        for (size_t i = 0; i < shares->count; i++) {
-            if (shares->steps[i].kind == STEP_BIND && send_share(&shares->steps[i], control) < 0)
+        for (size_t i = 0; i < binds->count; i++) {
+            if (binds->steps[i].kind == STEP_BIND && send_bind(&binds->steps[i], control) < 0)
                 _exit(1);
         }
         _exit(0);
@@ -50,9 +50,9 @@ static int send_descriptors(const struct forkserver *server, const struct jail *
                                       [FORK_GUEST_FD] = launch->guest,
                                       [FORK_PROC_FD] = server->host_proc};
     if (fd_send(control, span_of("!"), fds, COUNT(fds)) < 0 ||
-        fd_send(control, span_of("!"), launch->cgroup_entries, jail->cgroup.count) < 0)
+        fd_send(control, span_of("!"), launch->cgroup_join_fds, jail->cgroup.count) < 0)
         return -1;
-    return send_shares(&launch->plan, control);
+    return send_binds(&launch->plan, control);
 }
 
 static void add_steps(struct buffer *request, const struct mount_plan *plan, bool with_sources)
@@ -67,7 +67,7 @@ static void add_steps(struct buffer *request, const struct mount_plan *plan, boo
 }
 
 static int send_request(const struct forkserver *server, const struct launch *launch,
-                        bool for_turns, int roll)
+                        bool for_turns, int sync_fd)
 {
     /* No address of the engine's may reach memory that programs will read. */
     struct fork_request head = {.launch.lockdown = launch->lockdown,
@@ -80,20 +80,21 @@ static int send_request(const struct forkserver *server, const struct launch *la
     buffer_add(&request, (struct span){(char *)&head, offsetof(struct fork_request, steps)});
     add_steps(&request, &server->private_steps, true);
     add_steps(&request, &launch->plan, false);
-    const int fds[FORK_REQUEST_FDS] = {[FORK_CONTROL_FD] = launch->control, [FORK_SYNC_FD] = roll};
+    const int fds[FORK_REQUEST_FDS] = {
+        [FORK_CONTROL_FD] = launch->control, [FORK_SYNC_FD] = sync_fd};
     if (request.length > sizeof head)
         return -1;
     return fd_send(server->jail.stream, buffer_span(&request), fds, COUNT(fds));
 }
 
-static int limit_patience(int socket)
+static int set_receive_timeout(int socket)
 {
-    struct timeval patience = {.tv_sec = PATIENCE_S};
-    return setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = TIMEOUT_S};
+    return setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 }
 
 /* Returns who sends the next message, as the kernel has it. */
-static pid_t call_roll(int roll, pid_t *named)
+static pid_t receive_sender_pid(int sync_fd, pid_t *named)
 {
     union {
         struct cmsghdr header;
@@ -104,16 +105,16 @@ static pid_t call_roll(int roll, pid_t *named)
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     struct ucred sender = {0};
-    if (TEMP_FAILURE_RETRY(recvmsg(roll, &message, 0)) > 0 &&
+    if (TEMP_FAILURE_RETRY(recvmsg(sync_fd, &message, 0)) > 0 &&
         control.header.cmsg_type == SCM_CREDENTIALS)
         memcpy(&sender, control.bytes + CMSG_LEN(0), sizeof sender);
     return sender.pid;
 }
 
 /* Returns its pid, or 0. */
-static pid_t await_child(const struct forkserver *server, int roll)
+static pid_t await_child(const struct forkserver *server, int sync_fd)
 {
-    pid_t killed = 0, sender = call_roll(roll, &killed);
+    pid_t killed = 0, sender = receive_sender_pid(sync_fd, &killed);
     if (sender != server->jail.init.pid)
         return sender;
     if (killed > 0)
@@ -122,8 +123,8 @@ static pid_t await_child(const struct forkserver *server, int roll)
 }
 
 /* Returns our end of FORK_SYNC_FD. */
-static int order_child(const struct forkserver *server, const struct jail *jail,
-                       struct launch *launch, bool for_turns, int control)
+static int request_child(const struct forkserver *server, const struct jail *jail,
+                         struct launch *launch, bool for_turns, int control)
 {
     int ends[2];
     if (send_descriptors(server, jail, launch, control) < 0 ||
@@ -131,7 +132,7 @@ static int order_child(const struct forkserver *server, const struct jail *jail,
         return -1;
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
-    if (limit_patience(control) < 0 || limit_patience(ours) < 0 ||
+    if (set_receive_timeout(control) < 0 || set_receive_timeout(ours) < 0 ||
         setsockopt(ours, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
         send_request(server, launch, for_turns, theirs) < 0)
         return -1;
@@ -140,10 +141,10 @@ static int order_child(const struct forkserver *server, const struct jail *jail,
     return fd_take(&ours);
 }
 
-static int admit_runner(const struct forkserver *server, struct jail *jail, int roll,
-                        struct error *err)
+static int verify_and_adopt_runner(const struct forkserver *server, struct jail *jail, int sync_fd,
+                                   struct error *err)
 {
-    pid_t runner = call_roll(roll, &(pid_t){0});
+    pid_t runner = receive_sender_pid(sync_fd, &(pid_t){0});
     pid_t inside =
         verify_fork_confinement(runner, jail->init.pid, &server->confinement, &jail->cgroup, err);
     if (inside < 0)
@@ -151,7 +152,7 @@ static int admit_runner(const struct forkserver *server, struct jail *jail, int 
     scoped_buffer frame = {0};
     frame_write_number(&frame, FRAME_ADOPT, 0, (uint32_t)inside);
     if (fd_write_all(jail->stream, buffer_span(&frame)) < 0 ||
-        fd_send(roll, span_of("!"), NULL, 0) < 0)
+        fd_send(sync_fd, span_of("!"), NULL, 0) < 0)
         return fail(err, errno, "the sandbox ended while it started");
     return 0;
 }
@@ -166,11 +167,11 @@ int forkserver_fork(const struct forkserver *server, struct jail *jail,
     if (bind_mounts_plan(&launch.plan, spec, err) < 0 ||
         jail_prepare_launch(jail, server->host, &launch, spec, &control, err) < 0)
         return -1;
-    scoped_fd roll = order_child(server, jail, &launch, for_turns, control);
-    pid_t first = roll < 0 ? 0 : await_child(server, roll);
+    scoped_fd sync_fd = request_child(server, jail, &launch, for_turns, control);
+    pid_t first = sync_fd < 0 ? 0 : await_child(server, sync_fd);
     struct child_report report; /* whose pointers are the template's */
     if (first <= 0 || process_adopt(&jail->init, first) < 0 ||
         jail_await_guest(jail, control, &report) < 0)
         return fail(err, 0, "it made no sandbox");
-    return admit_runner(server, jail, roll, err);
+    return verify_and_adopt_runner(server, jail, sync_fd, err);
 }

@@ -17,7 +17,7 @@ static struct {
     int fds[FD_PASS_MAX];
     bool child_has_answered;
     jmp_buf in_runner;
-} errand;
+} fork_state;
 
 static void read_steps(struct mount_plan *plan, const char *text, const char *end)
 {
@@ -38,24 +38,24 @@ static void receive_fds(int control, int *into, size_t count)
     memcpy(into, fds, count * sizeof *fds);
 }
 
-static int add_runner(void)
+static int fork_runner(void)
 {
     pid_t pid = fork();
     if (pid == 0)
-        longjmp(errand.in_runner, 1);
+        longjmp(fork_state.in_runner, 1);
     return pid;
 }
 
-static int become_first(void *unused)
+static int run_child(void *unused)
 {
-    struct launch *launch = &errand.request.launch;
+    struct launch *launch = &fork_state.request.launch;
     int fds[FORK_LAUNCH_FDS];
-    if (fd_send(errand.fds[FORK_SYNC_FD], span_of("!"), NULL, 0) < 0)
+    if (fd_send(fork_state.fds[FORK_SYNC_FD], span_of("!"), NULL, 0) < 0)
         _exit(1);
-    errand.child_has_answered = true;
-    launch->control = errand.fds[FORK_CONTROL_FD];
+    fork_state.child_has_answered = true;
+    launch->control = fork_state.fds[FORK_CONTROL_FD];
     receive_fds(launch->control, fds, COUNT(fds));
-    receive_fds(launch->control, launch->cgroup_entries, COUNT(launch->cgroup_entries));
+    receive_fds(launch->control, launch->cgroup_join_fds, COUNT(launch->cgroup_join_fds));
     for (size_t i = 0; i < launch->plan.count; i++) {
         struct mount_step *step = &launch->plan.steps[i];
         if (step->kind == STEP_BIND && !step->source)
@@ -66,47 +66,47 @@ static int become_first(void *unused)
     launch->guest = fds[FORK_GUEST_FD];
     launch->argv = (struct strings){.items = (char *[]){"cloche-guest", NULL}};
     launch->lockdown.plan = &launch->plan;
-    child_run_over(launch, fds[FORK_PROC_FD], add_runner);
+    child_run_forked(launch, fds[FORK_PROC_FD], fork_runner);
 }
 
 /* Nothing that the template or the child had open stays, not even a /dev/null. */
-static bool become_runner(void)
+static bool set_up_runner(void)
 {
-    scoped_fd roll = errand.fds[FORK_SYNC_FD];
-    process_keep_fds(&roll, 1);
+    scoped_fd sync_fd = fork_state.fds[FORK_SYNC_FD];
+    process_keep_fds(&sync_fd, 1);
     return open("/dev/null", O_RDWR) == STDIN_FILENO && dup(STDIN_FILENO) == STDOUT_FILENO &&
            dup(STDIN_FILENO) == STDERR_FILENO && setsid() >= 0 && chdir(GUEST_WORKSPACE) == 0 &&
-           fd_send(roll, span_of("!"), NULL, 0) == 0 && read(roll, &(char){0}, 1) == 1;
+           fd_send(sync_fd, span_of("!"), NULL, 0) == 0 && read(sync_fd, &(char){0}, 1) == 1;
 }
 
 static int serve_request(int control)
 {
-    struct fork_request *request = &errand.request;
+    struct fork_request *request = &fork_state.request;
     struct mount_plan *plan = &request->launch.plan;
-    ssize_t size = fd_receive(control, request, sizeof *request, errand.fds);
+    ssize_t size = fd_receive(control, request, sizeof *request, fork_state.fds);
     if (size <= 0)
         return -1;
     read_steps(plan, request->steps, (char *)request + size);
-    errand.child_has_answered = false;
+    fork_state.child_has_answered = false;
     /* If this fails, the engine finds its sockets closed. */
-    pid_t child = clone(become_first, errand.stack + sizeof errand.stack,
+    pid_t child = clone(run_child, fork_state.stack + sizeof fork_state.stack,
                         JAIL_NAMESPACES | CLONE_VM | CLONE_VFORK | CLONE_PARENT | SIGCHLD, NULL);
-    if (child > 0 && !errand.child_has_answered)
-        fd_send(errand.fds[FORK_SYNC_FD], (struct span){(char *)&child, sizeof child}, NULL, 0);
+    if (child > 0 && !fork_state.child_has_answered)
+        fd_send(fork_state.fds[FORK_SYNC_FD], (struct span){(char *)&child, sizeof child}, NULL, 0);
     for (size_t i = 0; i < plan->count; i++)
         plan->steps[i].tree = -1; /* a child that failed leaves the numbers of its own here */
     mount_plan_free(plan);
     for (size_t i = 0; i < FORK_REQUEST_FDS; i++)
-        fd_close(&errand.fds[i]);
+        fd_close(&fork_state.fds[i]);
     return 0;
 }
 
 int cloche_serve_forks(int control)
 {
-    if (setjmp(errand.in_runner)) {
-        if (!become_runner())
+    if (setjmp(fork_state.in_runner)) {
+        if (!set_up_runner())
             _exit(1);
-        return errand.request.for_turns;
+        return fork_state.request.for_turns;
     }
     if (fcntl(control, F_SETFD, FD_CLOEXEC) < 0 ||
         fd_send(control, span_of(FORKSERVER_READY), NULL, 0) < 0)

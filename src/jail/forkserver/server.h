@@ -1,6 +1,7 @@
-/* The library that a template loads. For each request it clones the first process of a sandbox,
- * which starts from a copy of the template's root, locks itself down, forks the runner and becomes
- * the guest. That child borrows the template's memory, so only the runner costs a copy of it. */
+/* The fork server: a library that a template loads. For each request it clones the first process of
+ * a sandbox, which starts from a copy of the template's root, locks itself down, forks the runner
+ * and becomes the guest. That child borrows the template's memory, so only the runner costs a copy
+ * of it. */
 #pragma once
 
 #include "jail/child.h"
@@ -16,8 +17,8 @@ enum {
     FORK_REQUEST_FDS
 };
 
-/* The first message in FORK_CONTROL_FD. The second has the cgroups' entries, and then comes one for
- * each STEP_BIND that has no source. */
+/* The first message in FORK_CONTROL_FD. The second has the cgroups' join files, and then comes one
+ * for each STEP_BIND that has no source. */
 enum {
     FORK_STREAM_FD,
     FORK_STDERR_FD,

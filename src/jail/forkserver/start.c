@@ -23,8 +23,9 @@ static bool is_covered(const struct mount_plan *plan, const char *path)
     return false;
 }
 
-/* A sandbox covers all that is writable or tells of processes, and so must put back what was
- * within. And a cover may have fallen off its host file since. */
+/* A sandbox mounts its own writable folders, /proc and /dev/pts over those of the server, and so
+ * must repeat the steps within them. It repeats each STEP_HIDE too, since replacing a file on the
+ * host detaches the mount that hid it. */
 static void list_private_steps(const struct mount_plan *plan, struct mount_plan *steps)
 {
     for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
@@ -38,13 +39,14 @@ static void list_private_steps(const struct mount_plan *plan, struct mount_plan 
     }
 }
 
-/* The kernel lets a sandbox mount a /proc only where another is there already, with no cover on. */
-static void vacate_proc(struct mount_plan *plan)
+/* The kernel lets a sandbox mount a /proc only where another is there already, with nothing mounted
+ * over its files. */
+static void use_empty_proc(struct mount_plan *plan)
 {
     struct mount_plan kept = {0};
     for (struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         if (step->kind == STEP_PROC)
-            step->flags |= STEP_VACANT;
+            step->flags |= STEP_EMPTY_PROC;
         if (step->kind == STEP_PROC || !path_within(step->path, "/proc"))
             mount_plan_add_beneath(&kept, "", step);
     }
@@ -64,7 +66,7 @@ static void plan_mount_points(struct mount_plan *plan, const struct sandbox_spec
 
 static void adapt_launch(struct launch *launch, const struct sandbox_spec *spec)
 {
-    vacate_proc(&launch->plan);
+    use_empty_proc(&launch->plan);
     plan_mount_points(&launch->plan, spec);
     mount_plan_add_content(&launch->plan, FORKSERVER_LIBRARY, embedded_content(asset_forkserver));
     launch->guest = -1;
@@ -73,7 +75,7 @@ static void adapt_launch(struct launch *launch, const struct sandbox_spec *spec)
     launch->namespaces &= ~(unsigned long)CLONE_NEWPID;
     launch->has_network = false;
     launch->lockdown = (struct lockdown){
-        .extent = LOCK_FOR_TEMPLATE, .processes = RLIM_INFINITY, .descriptors = RLIM_INFINITY};
+        .level = LOCK_FOR_TEMPLATE, .processes = RLIM_INFINITY, .descriptors = RLIM_INFINITY};
 }
 
 static int await_ready(struct forkserver *server, struct error *err)

@@ -14,39 +14,39 @@
 static const char *const namespaces[NAMESPACE_KINDS] = {"ns/user", "ns/mnt", "ns/pid",   "ns/net",
                                                         "ns/ipc",  "ns/uts", "ns/cgroup"};
 
-struct view {
+struct proc_view {
     int dir;
     struct buffer status;
 };
 
-static void view_free(struct view *view)
+static void proc_view_free(struct proc_view *view)
 {
     fd_close(&view->dir);
     buffer_free(&view->status);
 }
 
-static struct view view_of(pid_t pid)
+static struct proc_view proc_view_open(pid_t pid)
 {
     scoped_string path = string_format("/proc/%d", pid);
-    struct view view = {.dir = open(path, O_PATH | O_CLOEXEC)};
+    struct proc_view view = {.dir = open(path, O_PATH | O_CLOEXEC)};
     file_read(view.dir, "status", &view.status, MIB);
     return view;
 }
 
 /* The rest of the line of /proc/PID/status that has `key`, or nothing. */
-static struct span field(const struct view *view, const char *key)
+static struct span field(const struct proc_view *view, const char *key)
 {
     const char *line = strstr(buffer_data(&view->status), key);
     line = line ? line + strlen(key) : "";
     return (struct span){line, strcspn(line, "\n")};
 }
 
-static long number_in(const struct view *view, const char *key)
+static long number_in(const struct proc_view *view, const char *key)
 {
     return strtol(field(view, key).data, NULL, 10);
 }
 
-static int read_confinement(const struct view *view, struct confinement *confinement)
+static int read_confinement(const struct proc_view *view, struct confinement *confinement)
 {
     for (size_t i = 0; i < NAMESPACE_KINDS; i++) {
         struct stat status;
@@ -75,7 +75,7 @@ static size_t count_descriptors(pid_t pid)
 
 int verify_template_state(pid_t template, struct confinement *confinement, struct error *err)
 {
-    scoped(view_free) struct view view = view_of(template);
+    scoped(proc_view_free) struct proc_view view = proc_view_open(template);
     scoped_buffer maps = {0};
     if (read_confinement(&view, confinement) < 0 ||
         file_read(view.dir, "smaps", &maps, 64 * MIB) < 0 || !maps.length)
@@ -86,18 +86,19 @@ int verify_template_state(pid_t template, struct confinement *confinement, struc
     return count_descriptors(template) == DESCRIPTORS ? 0 : fail(err, 0, "it has a file open");
 }
 
-static bool is_in_cgroup(const struct view *view, const struct cgroup *cgroup)
+static bool is_in_cgroup(const struct proc_view *view, const struct cgroup *cgroup)
 {
     scoped_buffer membership = {0};
     file_read(view->dir, "cgroup", &membership, MIB);
     for (size_t i = 0; i < cgroup->count; i++) {
-        if (!strstr(buffer_data(&membership), cgroup->places[i].name.text))
+        if (!strstr(buffer_data(&membership), cgroup->members[i].name.text))
             return false;
     }
     return true;
 }
 
-static const char *find_gap(const struct view *fork, const struct confinement *template)
+static const char *find_missing_layer(const struct proc_view *fork,
+                                      const struct confinement *template)
 {
     static const char *const sets[] = {
         "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
@@ -119,15 +120,16 @@ static const char *find_gap(const struct view *fork, const struct confinement *t
 pid_t verify_fork_confinement(pid_t fork, pid_t guest, const struct confinement *template,
                               const struct cgroup *cgroup, struct error *err)
 {
-    scoped(view_free) struct view view = view_of(fork);
+    scoped(proc_view_free) struct proc_view view = proc_view_open(fork);
     struct span pids = field(&view, "\nNSpid:");
     const char *innermost = memrchr(pids.data, '\t', pids.length);
     if (!innermost || number_in(&view, "\nPPid:") != guest)
         return fail(err, 0, "its fork is not the guest's child");
-    const char *gap = !is_in_cgroup(&view, cgroup)             ? "cgroups"
-                      : count_descriptors(fork) != DESCRIPTORS ? "descriptors"
-                                                               : find_gap(&view, template);
-    if (gap)
-        return fail(err, 0, "its fork is not confined: see its %s", gap);
+    const char *missing = !is_in_cgroup(&view, cgroup) ? "cgroups"
+                          : count_descriptors(fork) != DESCRIPTORS
+                              ? "descriptors"
+                              : find_missing_layer(&view, template);
+    if (missing)
+        return fail(err, 0, "its fork is not confined: see its %s", missing);
     return (pid_t)strtol(innermost, NULL, 10);
 }

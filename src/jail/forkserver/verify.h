@@ -1,11 +1,11 @@
-/* What the host's /proc says of a template and its forks. Their own word is not taken. */
+/* What the host's /proc says of a template and its forks. Nothing that they report is trusted. */
 #pragma once
 
 #include "jail/cgroup/cgroup.h"
 
 #define NAMESPACE_KINDS 7
 
-/* How a template is confined. A fork must have gone beyond it in each respect. */
+/* How a template is confined. A fork must have other namespaces, and more seccomp filters. */
 struct confinement {
     ino_t namespaces[NAMESPACE_KINDS];
     long filters;

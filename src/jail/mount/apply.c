@@ -18,7 +18,7 @@
 /* glibc has wrappers for these calls only since 2.36, in a header that clashes with the kernel's.
  */
 #define DETACH 2 /* MNT_DETACH */
-#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define NOSUID_NODEV (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
 static int set_attributes(int tree, unsigned flags, struct mount_attr attributes)
 {
@@ -44,7 +44,7 @@ static int copy_tree(int dir, const char *path, unsigned step_flags)
     unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
     scoped_fd tree = source < 0 ? -1 : (int)syscall(SYS_open_tree, source, "", flags);
     struct mount_attr attributes = {
-        .attr_set = (step_flags & STEP_DEVICE ? MOUNT_ATTR_NOSUID : INERT) |
+        .attr_set = (step_flags & STEP_DEVICE ? MOUNT_ATTR_NOSUID : NOSUID_NODEV) |
                     (step_flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
                     (step_flags & STEP_NOEXEC ? MOUNT_ATTR_NOEXEC : 0U),
         .propagation = MS_PRIVATE,
@@ -88,52 +88,52 @@ int mount_make_private(void)
 }
 
 /* A mount must be attached somewhere before others can go on it or be copied from it. */
-static int idmap_mounts_tmpfs(const char *const *settings, const char *place, dev_t *device)
+static int attach_tmpfs(const char *const *settings, const char *target, dev_t *device)
 {
-    scoped_fd fd = new_mount("tmpfs", settings, INERT);
+    scoped_fd fd = new_mount("tmpfs", settings, NOSUID_NODEV);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || mount_attach(fd, AT_FDCWD, place) < 0)
+    if (fd < 0 || fstat(fd, &status) < 0 || mount_attach(fd, AT_FDCWD, target) < 0)
         return -1;
     *device = status.st_dev;
     return fd_take(&fd);
 }
 
-static int idmap_mounts_scratch(struct root *root, const char *bytes, const char *inodes,
-                                const char *place)
+static int attach_scratch(struct new_root *root, const char *bytes, const char *inodes,
+                          const char *target)
 {
     const char *settings[] = {"size", bytes, "nr_inodes", inodes, NULL};
-    *root = (struct root){.fd = -1, .last.fd = -1};
-    return root->scratch = idmap_mounts_tmpfs(settings, place, &root->scratch_device);
+    *root = (struct new_root){.fd = -1, .last.fd = -1};
+    return root->scratch = attach_tmpfs(settings, target, &root->scratch_device);
 }
 
-int mount_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
+int mount_begin(struct new_root *root, const char *scratch_bytes, const char *scratch_inodes)
 {
     /* Every host has these two folders, and all that was needed from them is open by now. */
-    if (idmap_mounts_scratch(root, scratch_bytes, scratch_inodes, "/dev") < 0)
+    if (attach_scratch(root, scratch_bytes, scratch_inodes, "/dev") < 0)
         return -1;
-    root->fd = idmap_mounts_tmpfs((const char *[]){"mode", "0755", NULL}, "/proc", &root->device);
+    root->fd = attach_tmpfs((const char *[]){"mode", "0755", NULL}, "/proc", &root->device);
     return root->fd < 0 ? -1 : 0;
 }
 
-int mount_begin_over(struct root *root, const char *scratch_bytes, const char *scratch_inodes)
+int mount_begin_forked(struct new_root *root, const char *scratch_bytes, const char *scratch_inodes)
 {
     /* A step will cover it there. */
-    if (idmap_mounts_scratch(root, scratch_bytes, scratch_inodes, "/tmp") < 0)
+    if (attach_scratch(root, scratch_bytes, scratch_inodes, "/tmp") < 0)
         return -1;
     root->device = root->scratch_device; /* the copy is read-only */
     root->fd = open_without_links(AT_FDCWD, "/");
     return root->fd < 0 ? -1 : 0;
 }
 
-static void leave_folder(struct root *root)
+static void forget_parent(struct new_root *root)
 {
     fd_close(&root->last.fd);
 }
 
-static int open_place(struct root *root, char *path, mode_t type);
+static int open_mount_point(struct new_root *root, char *path, mode_t type);
 
 /* Makes `root->last` the folder that `path` is in. Returns the rest of `path`, or NULL. */
-static const char *enter_parent(struct root *root, char *path)
+static const char *open_parent(struct new_root *root, char *path)
 {
     char *slash = strrchr(path, '/');
     struct span parent = {path, (size_t)(slash - path)}, last = root->last.path;
@@ -142,18 +142,18 @@ static const char *enter_parent(struct root *root, char *path)
         return slash + 1;
     *slash = '\0';
     scoped_fd dir =
-        slash == path ? open_without_links(root->fd, ".") : open_place(root, path, S_IFDIR);
+        slash == path ? open_without_links(root->fd, ".") : open_mount_point(root, path, S_IFDIR);
     *slash = '/';
     struct stat status;
     if (dir < 0 || fstat(dir, &status) < 0)
         return NULL;
-    leave_folder(root);
+    forget_parent(root);
     bool is_ours = status.st_dev == root->device || status.st_dev == root->scratch_device;
-    root->last = (struct folder){fd_take(&dir), is_ours, parent};
+    root->last = (struct parent_folder){fd_take(&dir), is_ours, parent};
     return slash + 1;
 }
 
-static int make_place(const struct folder *folder, const char *name, mode_t type)
+static int make_mount_point(const struct parent_folder *folder, const char *name, mode_t type)
 {
     errno = EXDEV;
     if (!folder->is_ours)
@@ -164,44 +164,44 @@ static int make_place(const struct folder *folder, const char *name, mode_t type
 
 /* Opens a folder or file in the new root, and makes it if need be. A shared folder may hold links
  * that a program made, so none is followed. */
-static int open_place(struct root *root, char *path, mode_t type)
+static int open_mount_point(struct new_root *root, char *path, mode_t type)
 {
-    int place = open_without_links(root->fd, path + 1);
-    if (place >= 0 || errno != ENOENT)
-        return place;
-    const char *name = enter_parent(root, path);
-    if (!name || make_place(&root->last, name, type) < 0)
+    int target = open_without_links(root->fd, path + 1);
+    if (target >= 0 || errno != ENOENT)
+        return target;
+    const char *name = open_parent(root, path);
+    if (!name || make_mount_point(&root->last, name, type) < 0)
         return -1;
     return open_without_links(root->last.fd, name);
 }
 
 /* Takes ownership of `fd`, which may be the -1 of a call that failed. */
-static int put_tree(struct root *root, char *path, int fd)
+static int attach_tree(struct new_root *root, char *path, int fd)
 {
     scoped_fd tree = fd;
     struct stat status;
-    const char *name = tree < 0 || fstat(tree, &status) < 0 ? NULL : enter_parent(root, path);
+    const char *name = tree < 0 || fstat(tree, &status) < 0 ? NULL : open_parent(root, path);
     if (!name)
         return -1;
     /* What we have just made is no link. */
-    if (make_place(&root->last, name, status.st_mode & S_IFMT) == 0)
+    if (make_mount_point(&root->last, name, status.st_mode & S_IFMT) == 0)
         return mount_attach(tree, root->last.fd, name);
-    scoped_fd place = open_place(root, path, status.st_mode & S_IFMT);
-    return place < 0 ? -1 : mount_attach(tree, place, "");
+    scoped_fd target = open_mount_point(root, path, status.st_mode & S_IFMT);
+    return target < 0 ? -1 : mount_attach(tree, target, "");
 }
 
-static int put_file(struct root *root, struct mount_step *step)
+static int create_file(struct new_root *root, struct mount_step *step)
 {
-    const char *name = enter_parent(root, step->path);
+    const char *name = open_parent(root, step->path);
     scoped_fd fd = !name ? -1
                          : openat(root->last.fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                   step->source ? 0444 : 0555);
     return fd < 0 ? -1 : fd_write_all(fd, step->source ? span_of(step->source) : step->content);
 }
 
-static int put_link(struct root *root, struct mount_step *step)
+static int create_link(struct new_root *root, struct mount_step *step)
 {
-    const char *name = enter_parent(root, step->path);
+    const char *name = open_parent(root, step->path);
     if (!name)
         return -1;
     /* A host folder has its own links already. */
@@ -211,14 +211,14 @@ static int put_link(struct root *root, struct mount_step *step)
 }
 
 /* In a user namespace a new /proc must keep times of access as the host's does, which is covered by
- * now. So each way is tried, the usual one first. */
+ * now. So each mode is tried, the usual one first. */
 static int new_proc(unsigned attributes)
 {
-    static const unsigned ways[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
-                                    MOUNT_ATTR_STRICTATIME};
+    static const unsigned atime_modes[] = {MOUNT_ATTR_RELATIME, MOUNT_ATTR_NOATIME,
+                                           MOUNT_ATTR_STRICTATIME};
     int proc = -1;
-    for (size_t i = 0; i < 2 * COUNT(ways); i++) {
-        unsigned times = ways[i / 2] | (i % 2 ? MOUNT_ATTR_NODIRATIME : 0U);
+    for (size_t i = 0; i < 2 * COUNT(atime_modes); i++) {
+        unsigned times = atime_modes[i / 2] | (i % 2 ? MOUNT_ATTR_NODIRATIME : 0U);
         proc = new_mount("proc", (const char *[]){NULL}, attributes | times);
         if (proc >= 0 || errno != EPERM)
             break;
@@ -226,80 +226,82 @@ static int new_proc(unsigned attributes)
     return proc;
 }
 
-static int put_proc(struct root *root, struct mount_step *step)
+static int attach_proc(struct new_root *root, struct mount_step *step)
 {
     unsigned writing = step->flags & STEP_WRITABLE ? 0 : MOUNT_ATTR_RDONLY;
-    int proc = new_proc(INERT | MOUNT_ATTR_NOEXEC | writing);
+    int proc = new_proc(NOSUID_NODEV | MOUNT_ATTR_NOEXEC | writing);
     /* Where a container masks parts of its /proc, the kernel refuses a fresh one. Go without. */
     if (proc < 0 && errno == EPERM)
         return 0;
     root->has_proc = true;
-    return put_tree(root, step->path, proc);
+    return attach_tree(root, step->path, proc);
 }
 
-/* It is that of a pid namespace whose one process mounts it and ends. */
-static int put_vacant_proc(struct root *root, struct mount_step *step)
+/* Mounts the /proc of a pid namespace whose only process then exits, so it lists no process. */
+static int attach_empty_proc(struct new_root *root, struct mount_step *step)
 {
     long pid = syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0)
-        _exit(put_proc(root, step) < 0 ? errno : 0);
+        _exit(attach_proc(root, step) < 0 ? errno : 0);
     int status;
     if (pid < 0 || waitpid((pid_t)pid, &status, 0) < 0)
         return -1;
-    leave_folder(root);
+    forget_parent(root);
     errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
     return errno ? -1 : 0;
 }
 
 /* A device on a mount that allows none cannot be opened, and is no socket either. */
-static int new_cover(const struct root *root, mode_t mode)
+static int new_mask(const struct new_root *root, mode_t mode)
 {
     if (S_ISDIR(mode))
-        return new_mount("tmpfs", (const char *[]){"mode", "0", NULL}, INERT | MOUNT_ATTR_RDONLY);
+        return new_mount("tmpfs", (const char *[]){"mode", "0", NULL},
+                         NOSUID_NODEV | MOUNT_ATTR_RDONLY);
     return copy_tree(root->fd, "dev/null", 0);
 }
 
-static int hide(struct root *root, const struct mount_step *step)
+static int hide(struct new_root *root, const struct mount_step *step)
 {
-    leave_folder(root); /* which this may cover */
-    scoped_fd place = open_without_links(root->fd, step->path + 1);
+    forget_parent(root); /* which this may cover */
+    scoped_fd target = open_without_links(root->fd, step->path + 1);
     /* What is closed to this process is closed to the program, which has fewer rights. */
-    if (place < 0)
+    if (target < 0)
         return errno == ENOENT || errno == ELOOP || errno == EACCES ? 0 : -1;
     struct stat status;
-    scoped_fd cover = fstat(place, &status) < 0 ? -1 : new_cover(root, status.st_mode);
-    return cover < 0 ? -1 : mount_attach(cover, place, "");
+    scoped_fd mask = fstat(target, &status) < 0 ? -1 : new_mask(root, status.st_mode);
+    return mask < 0 ? -1 : mount_attach(mask, target, "");
 }
 
-int mount_take_step(struct root *root, struct mount_step *step)
+int mount_apply_step(struct new_root *root, struct mount_step *step)
 {
     static const char *const devpts[] = {"ptmxmode", "0666", "mode", "0600", "max", "32", NULL};
     scoped_fd folder = -1;
     switch (step->kind) {
     case STEP_FOLDER:
-        return (folder = open_place(root, step->path, S_IFDIR)) < 0 ? -1 : 0;
+        return (folder = open_mount_point(root, step->path, S_IFDIR)) < 0 ? -1 : 0;
     case STEP_FILE:
-        return put_file(root, step);
+        return create_file(root, step);
     case STEP_LINK:
-        return put_link(root, step);
+        return create_link(root, step);
     case STEP_BIND:
-        return put_tree(root, step->path, fd_take(&step->tree));
+        return attach_tree(root, step->path, fd_take(&step->tree));
     case STEP_SCRATCH:
         if (mkdirat(root->scratch, step->source, 0755) < 0)
             return -1;
-        return put_tree(root, step->path, copy_tree(root->scratch, step->source, step->flags));
+        return attach_tree(root, step->path, copy_tree(root->scratch, step->source, step->flags));
     case STEP_PROC:
-        return step->flags & STEP_VACANT ? put_vacant_proc(root, step) : put_proc(root, step);
+        return step->flags & STEP_EMPTY_PROC ? attach_empty_proc(root, step)
+                                             : attach_proc(root, step);
     case STEP_DEVPTS:
-        return put_tree(root, step->path,
-                        new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
+        return attach_tree(root, step->path,
+                           new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     case STEP_HIDE:
         return hide(root, step);
     }
     __builtin_unreachable();
 }
 
-int mount_enter(const struct root *root)
+int mount_pivot_root(const struct new_root *root)
 {
     if (set_attributes(root->fd, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY}) < 0)
         return -1;

@@ -1,16 +1,16 @@
-/* Carries out a plan. All here is system calls alone; failure is -1 with errno set. */
+/* Applies a mount plan. These functions make only system calls, and return -1 with errno set. */
 #pragma once
 
 #include "jail/mount/plan.h"
 
 #include <sys/types.h>
 
-struct root {
+struct new_root {
     int fd, scratch;
     dev_t device, scratch_device;
     bool has_proc;
     /* Private: the folder that the last step was taken in, where the next mostly is too. */
-    struct folder {
+    struct parent_folder {
         int fd;
         bool is_ours; /* and not the host's, so things may be made in it */
         struct span path;
@@ -22,15 +22,16 @@ int mount_open_bind(const struct mount_step *step);
 int mount_map_ids(int tree, int user_namespace);
 int mount_attach(int tree, int dir, const char *path);
 
-/* In the order of these four: no mount event may pass to or from the host... */
+/* The next four are called in this order. This one stops mount events to and from the host. */
 int mount_make_private(void);
-/* ...the root and the scratch tmpfs are made, with sizes as tmpfs spells them... */
-int mount_begin(struct root *root, const char *scratch_bytes, const char *scratch_inodes);
-/* ...each step is taken, where EXDEV means that it would have to write in a host folder... */
-int mount_take_step(struct root *root, struct mount_step *step);
-/* ...and the root becomes read-only, and all that this process can see. */
-int mount_enter(const struct root *root);
+/* Creates the new root and the scratch tmpfs. The sizes are in the syntax of tmpfs. */
+int mount_begin(struct new_root *root, const char *scratch_bytes, const char *scratch_inodes);
+/* EXDEV means that the step would have to create something in a host folder. */
+int mount_apply_step(struct new_root *root, struct mount_step *step);
+/* Makes the new root read-only, switches to it, and detaches the host's. */
+int mount_pivot_root(const struct new_root *root);
 
-/* In place of mount_begin and mount_enter, where this process has a copy of a finished root. The
- * steps then cover what is there. */
-int mount_begin_over(struct root *root, const char *scratch_bytes, const char *scratch_inodes);
+/* In place of mount_begin and mount_pivot_root, where this process has a copy of a finished root.
+ * The steps then cover what is there. */
+int mount_begin_forked(struct new_root *root, const char *scratch_bytes,
+                       const char *scratch_inodes);

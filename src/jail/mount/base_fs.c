@@ -37,7 +37,7 @@ static const struct {
     enum step_kind kind;
     unsigned flags;
     const char *path, *source;
-} made_up[] = {
+} generated[] = {
     {STEP_FILE, 0, "/etc/passwd",
      "root:x:0:0::/root:/bin/false\n"
      "sandbox:x:" SANDBOX_UID_TEXT ":" SANDBOX_UID_TEXT "::" GUEST_HOME ":/bin/sh\n"
@@ -72,7 +72,7 @@ bool base_fs_includes(const char *path)
 }
 
 /* Passes over what this host lacks. */
-static void share(struct mount_plan *plan, const char *path, unsigned flags)
+static void bind_if_present(struct mount_plan *plan, const char *path, unsigned flags)
 {
     scoped_string real = realpath(path, NULL);
     if (real && strcmp(real, path) != 0 && base_fs_includes(real))
@@ -81,17 +81,17 @@ static void share(struct mount_plan *plan, const char *path, unsigned flags)
         mount_plan_add(plan, STEP_BIND, path, real, flags);
 }
 
-static void share_matches(struct mount_plan *plan, const char *pattern)
+static void bind_matches(struct mount_plan *plan, const char *pattern)
 {
     glob_t matches = {0};
     if (glob(pattern, 0, NULL, &matches) == 0) {
         for (size_t i = 0; i < matches.gl_pathc; i++)
-            share(plan, matches.gl_pathv[i], 0);
+            bind_if_present(plan, matches.gl_pathv[i], 0);
     }
     globfree(&matches);
 }
 
-static void plan_kit(struct mount_plan *plan, const struct sandbox_spec *spec)
+static void plan_assets(struct mount_plan *plan, const struct sandbox_spec *spec)
 {
     for (const struct embedded_file *file = asset_runners; file->name; file++) {
         scoped_string path = path_join(ASSET_FOLDER, file->name);
@@ -102,7 +102,7 @@ static void plan_kit(struct mount_plan *plan, const struct sandbox_spec *spec)
         mount_plan_add_content(plan, ASSET_GUEST, embedded_content(asset_static_guest));
 }
 
-static void plan_names(struct mount_plan *plan, bool has_network)
+static void plan_resolver(struct mount_plan *plan, bool has_network)
 {
     scoped_string sources =
         string_format("passwd: files\ngroup: files\nhosts: files%s\n", has_network ? " dns" : "");
@@ -114,21 +114,22 @@ static void plan_names(struct mount_plan *plan, bool has_network)
 void base_fs_plan_host(struct mount_plan *plan)
 {
     for (size_t i = 0; i < COUNT(system_folders); i++)
-        share(plan, system_folders[i], 0);
+        bind_if_present(plan, system_folders[i], 0);
     for (size_t i = 0; i < COUNT(host_settings); i++)
-        share_matches(plan, host_settings[i]);
+        bind_matches(plan, host_settings[i]);
 }
 
 void base_fs_plan(struct mount_plan *plan, const struct sandbox_spec *spec)
 {
     for (size_t i = 0; i < COUNT(devices); i++)
-        share(plan, devices[i], STEP_DEVICE);
-    for (size_t i = 0; i < COUNT(made_up); i++)
-        mount_plan_add(plan, made_up[i].kind, made_up[i].path, made_up[i].source, made_up[i].flags);
+        bind_if_present(plan, devices[i], STEP_DEVICE);
+    for (size_t i = 0; i < COUNT(generated); i++)
+        mount_plan_add(plan, generated[i].kind, generated[i].path, generated[i].source,
+                       generated[i].flags);
     for (size_t i = 0; i < COUNT(hidden); i++)
         mount_plan_add(plan, STEP_HIDE, hidden[i], NULL, 0);
-    plan_names(plan, spec->has_network);
-    plan_kit(plan, spec);
+    plan_resolver(plan, spec->has_network);
+    plan_assets(plan, spec);
 
     /* libc counts cores here, so pools size themselves to cpu_limit and not to the host. */
     scoped_string online = string_format("0-%u\n", spec_core_count(spec) - 1);

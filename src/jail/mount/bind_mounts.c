@@ -19,7 +19,7 @@ struct search {
     size_t hidden;
 };
 
-static bool meets_writable(const struct sandbox_spec *spec, const char *path, bool or_beneath)
+static bool intersects_writable(const struct sandbox_spec *spec, const char *path, bool or_beneath)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {
         scoped_string real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
@@ -31,12 +31,12 @@ static bool meets_writable(const struct sandbox_spec *spec, const char *path, bo
 
 bool bind_mounts_can_write(const struct sandbox_spec *spec, const char *path)
 {
-    return meets_writable(spec, path, false);
+    return intersects_writable(spec, path, false);
 }
 
 bool bind_mounts_overlap_writable(const struct sandbox_spec *spec, const char *path)
 {
-    return meets_writable(spec, path, true);
+    return intersects_writable(spec, path, true);
 }
 
 /* A write through mmap keeps a file's set-id bits, so the program could fill it with its own.
@@ -64,7 +64,7 @@ static bool escapes_search(int dir, const char *name, bool writable)
             status.st_uid == geteuid());
 }
 
-static int cover(struct search *search, const char *path, struct error *err)
+static int hide(struct search *search, const char *path, struct error *err)
 {
     if (++search->hidden > HIDDEN_MAX)
         return fail_config(err, 0, "it holds more than %d sockets, FIFOs and unreadable folders",
@@ -75,14 +75,14 @@ static int cover(struct search *search, const char *path, struct error *err)
 }
 
 /* Even on a read-only mount, a socket or FIFO leads to whatever holds its other end. */
-static int inspect(const struct walk_entry *entry, void *context, struct error *err)
+static int check_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
     struct search *search = context;
     if (entry->type == DT_REG && search->mount->writable)
         return refuse_set_id(entry->dir, entry->name, entry->path, err);
     if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
         (entry->type == DT_DIR && escapes_search(entry->dir, entry->name, search->mount->writable)))
-        return cover(search, entry->path, err);
+        return hide(search, entry->path, err);
     return 0;
 }
 
@@ -133,8 +133,8 @@ int bind_mounts_check_search_path(const struct sandbox_spec *spec, const char *n
     return 0;
 }
 
-static int plan_share(struct mount_plan *plan, const struct sandbox_spec *spec,
-                      const struct mount_spec *mount, struct error *err)
+static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
+                     const struct mount_spec *mount, struct error *err)
 {
     scoped_string real = realpath(mount->host, NULL);
     struct stat status;
@@ -150,14 +150,14 @@ static int plan_share(struct mount_plan *plan, const struct sandbox_spec *spec,
     mount_plan_add(plan, STEP_BIND, mount->guest, real,
                    STEP_PRIVATE | (mount->writable ? STEP_WRITABLE : 0));
     if (S_ISDIR(status.st_mode))
-        return walk_tree(real, inspect, &(struct search){plan, mount, 0}, err);
+        return walk_tree(real, check_entry, &(struct search){plan, mount, 0}, err);
     return mount->writable ? refuse_set_id(AT_FDCWD, real, "it", err) : 0;
 }
 
 int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec, struct error *err)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {
-        if (plan_share(plan, spec, &spec->mounts[i], err) < 0)
+        if (plan_bind(plan, spec, &spec->mounts[i], err) < 0)
             return fail_within(err, "cannot mount %s", spec->mounts[i].host);
     }
     return 0;

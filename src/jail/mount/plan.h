@@ -20,9 +20,9 @@ enum step_flag {
     STEP_NOEXEC = 2,
     STEP_DEVICE = 4,
     /* These two matter when the caller is root, and the sandbox has a uid that owns nothing. */
-    STEP_ROOT_OPENS = 8, /* it may lie beneath a closed folder */
-    STEP_PRIVATE = 16,   /* that, and its owner's rights must become the sandbox's */
-    STEP_VACANT = 32,    /* a STEP_PROC that shows no process */
+    STEP_ROOT_OPENS = 8,  /* it may lie beneath a closed folder */
+    STEP_PRIVATE = 16,    /* that, and its owner's rights must become the sandbox's */
+    STEP_EMPTY_PROC = 32, /* a STEP_PROC that shows no process */
 };
 
 struct mount_step {

@@ -16,49 +16,50 @@
 #include <unistd.h>
 
 /* What a running system keeps there is no part of an image. */
-static const char *const left_out[] = {"/dev", "/proc", "/run", "/sys", "/etc/resolv.conf"};
+static const char *const excluded[] = {"/dev", "/proc", "/run", "/sys", "/etc/resolv.conf"};
 
-struct graft {
+struct rootfs_merge {
     const char *top; /* with no link in it */
     const struct mount_plan *above;
     struct mount_plan beneath;
 };
 
-enum fate {
-    SHOWN,
-    REPLACED,
-    ENTERED, /* something of ours goes within it, so its entries are shown one by one */
+enum merge_action {
+    BIND_IT,
+    SKIP_IT,
+    DESCEND, /* something of ours goes within it, so its entries are bound one by one */
 };
 
-static enum fate fate_of(const struct mount_plan *above, const char *path)
+static enum merge_action action_for(const struct mount_plan *above, const char *path)
 {
-    enum fate fate = SHOWN;
-    for (size_t i = 0; i < COUNT(left_out); i++) {
-        if (strcmp(path, left_out[i]) == 0)
-            return REPLACED;
+    enum merge_action action = BIND_IT;
+    for (size_t i = 0; i < COUNT(excluded); i++) {
+        if (strcmp(path, excluded[i]) == 0)
+            return SKIP_IT;
     }
     for (const struct mount_step *step = above->steps; step < above->steps + above->count; step++) {
         if (step->kind == STEP_HIDE || !path_within(step->path, path))
             continue;
         if (strcmp(step->path, path) == 0)
-            return REPLACED;
-        fate = ENTERED;
+            return SKIP_IT;
+        action = DESCEND;
     }
-    return fate;
+    return action;
 }
 
-static int graft_entry(const struct walk_entry *entry, void *context, struct error *err)
+static int merge_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
-    struct graft *graft = context;
+    struct rootfs_merge *merge = context;
     scoped_string path = string_format("/%s", entry->path);
-    scoped_string source = string_format("%s%s", strcmp(graft->top, "/") ? graft->top : "", path);
-    enum fate fate = fate_of(graft->above, path);
+    scoped_string source = string_format("%s%s", strcmp(merge->top, "/") ? merge->top : "", path);
+    enum merge_action action = action_for(merge->above, path);
     char target[PATH_MAX] = "";
-    if (fate == SHOWN && (entry->type == DT_DIR || entry->type == DT_REG))
-        mount_plan_add(&graft->beneath, STEP_BIND, path, source, STEP_ROOT_OPENS);
-    else if (fate == SHOWN && readlinkat(entry->dir, entry->name, target, sizeof target - 1) > 0)
-        mount_plan_add(&graft->beneath, STEP_LINK, path, target, 0);
-    return fate == ENTERED ? 0 : WALK_SKIP;
+    if (action == BIND_IT && (entry->type == DT_DIR || entry->type == DT_REG))
+        mount_plan_add(&merge->beneath, STEP_BIND, path, source, STEP_ROOT_OPENS);
+    else if (action == BIND_IT &&
+             readlinkat(entry->dir, entry->name, target, sizeof target - 1) > 0)
+        mount_plan_add(&merge->beneath, STEP_LINK, path, target, 0);
+    return action == DESCEND ? 0 : WALK_SKIP;
 }
 
 static void plan_seed(struct mount_plan *plan, const char *top, struct strings *setup_steps)
@@ -84,11 +85,11 @@ int rootfs_plan(struct mount_plan *plan, const struct sandbox_spec *spec,
         return fail_config(err, 0, "rootfs: %s is within a writable mount", spec->rootfs);
     if (!spec_mounts_at(spec, GUEST_WORKSPACE))
         plan_seed(plan, top, setup_steps);
-    struct graft graft = {.top = top, .above = plan};
-    int status = walk_tree(top, graft_entry, &graft, err);
+    struct rootfs_merge merge = {.top = top, .above = plan};
+    int status = walk_tree(top, merge_entry, &merge, err);
     for (size_t i = 0; i < plan->count; i++)
-        mount_plan_add_beneath(&graft.beneath, "", &plan->steps[i]);
+        mount_plan_add_beneath(&merge.beneath, "", &plan->steps[i]);
     mount_plan_free(plan);
-    *plan = graft.beneath;
+    *plan = merge.beneath;
     return status;
 }

@@ -10,7 +10,7 @@
 #define FILTER_LAST_CALL 448
 
 /* A filter's index is a sum of these. */
-enum filter_trait {
+enum filter_flag {
     FILTER_NOTIFIES = 1,         /* a refused call is reported to a listener, which answers it */
     FILTER_NO_HIDDEN_MEMORY = 2, /* refuses memory that a watchdog could not count */
     FILTER_COUNT = 4,
@@ -18,9 +18,9 @@ enum filter_trait {
 
 extern const struct sock_fprog filter_programs[FILTER_COUNT];
 
-static inline struct span filter_bytes(unsigned traits)
+static inline struct span filter_bytes(unsigned flags)
 {
-    const struct sock_fprog *program = &filter_programs[traits];
+    const struct sock_fprog *program = &filter_programs[flags];
     return (struct span){(const char *)program->filter, program->len * sizeof *program->filter};
 }
 

@@ -43,14 +43,14 @@ static void print_instructions(const struct sock_filter *each, size_t count)
         printf("    {%u, %u, %u, %u},\n", each->code, each->jt, each->jf, each->k);
 }
 
-static uint32_t refusal(unsigned traits)
+static uint32_t refusal(unsigned flags)
 {
-    return traits & FILTER_NOTIFIES ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
+    return flags & FILTER_NOTIFIES ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
 }
 
 /* libseccomp has no masked "not equal", so this goes ahead of its program. The kernel reads a pid
  * from the low half of the argument, which comes first on both architectures. */
-static void print_guest_check(int number, const struct rule *rule, unsigned traits)
+static void print_guest_check(int number, const struct rule *rule, unsigned flags)
 {
     const struct argument_test *pid = &rule->tests[rule->tests[0].mask ? 1 : 0];
     size_t pid_offset = offsetof(struct seccomp_data, args) + pid->index * sizeof(uint64_t);
@@ -59,12 +59,12 @@ static void print_guest_check(int number, const struct rule *rule, unsigned trai
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)pid_offset),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 1, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, refusal(traits)),
+        BPF_STMT(BPF_RET | BPF_K, refusal(flags)),
     };
     print_instructions(instructions, sizeof instructions / sizeof *instructions);
 }
 
-static void add_calls(scmp_filter_ctx filter, uint32_t arch, unsigned traits,
+static void add_calls(scmp_filter_ctx filter, uint32_t arch, unsigned flags,
                       const struct rule *rule)
 {
     char *names = strdup(rule->calls), *state;
@@ -74,15 +74,15 @@ static void add_calls(scmp_filter_ctx filter, uint32_t arch, unsigned traits,
             continue;
         add_rule(filter, call, rule);
         if (rule->verdict == ALLOW_UNLESS_GUEST)
-            print_guest_check(number, rule, traits);
+            print_guest_check(number, rule, flags);
     }
     free(names);
 }
 
 /* Prints the checks that libseccomp cannot make, as it meets them. */
-static scmp_filter_ctx build_filter(uint32_t arch, unsigned traits)
+static scmp_filter_ctx build_filter(uint32_t arch, unsigned flags)
 {
-    scmp_filter_ctx filter = seccomp_init(refusal(traits));
+    scmp_filter_ctx filter = seccomp_init(refusal(flags));
     if (!filter)
         errx(1, "cannot make a filter");
     if (arch != seccomp_arch_native()) {
@@ -93,8 +93,8 @@ static scmp_filter_ctx build_filter(uint32_t arch, unsigned traits)
     /* As a binary tree, the filter loads in a quarter of the time. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimising");
     for (size_t i = 0; i < rule_count; i++) {
-        if (rules[i].verdict != ALLOW_IF_COUNTED || !(traits & FILTER_NO_HIDDEN_MEMORY))
-            add_calls(filter, arch, traits, &rules[i]);
+        if (rules[i].verdict != ALLOW_IF_COUNTED || !(flags & FILTER_NO_HIDDEN_MEMORY))
+            add_calls(filter, arch, flags, &rules[i]);
     }
     return filter;
 }
@@ -126,11 +126,11 @@ static void print_unknown_numbers(uint32_t arch)
     print_instructions(instructions, sizeof instructions / sizeof *instructions);
 }
 
-static void print_filter(uint32_t arch, unsigned traits)
+static void print_filter(uint32_t arch, unsigned flags)
 {
-    printf("static const struct sock_filter filter_%u[] = {\n", traits);
+    printf("static const struct sock_filter filter_%u[] = {\n", flags);
     print_unknown_numbers(arch);
-    scmp_filter_ctx filter = build_filter(arch, traits);
+    scmp_filter_ctx filter = build_filter(arch, flags);
     FILE *file = tmpfile();
     if (!file)
         err(1, "cannot make a temporary file");
@@ -152,8 +152,8 @@ int main(int argc, char **argv)
     check(seccomp_api_set(5), "setting the API level");
 
     printf("#include \"jail/seccomp/filter.h\"\n");
-    for (unsigned traits = 0; traits < FILTER_COUNT; traits++)
-        print_filter(arch, traits);
+    for (unsigned flags = 0; flags < FILTER_COUNT; flags++)
+        print_filter(arch, flags);
     printf("const struct sock_fprog filter_programs[] = {\n");
     for (unsigned i = 0; i < FILTER_COUNT; i++)
         printf("    {sizeof filter_%u / sizeof *filter_%u, (void *)filter_%u},\n", i, i, i);
