@@ -19,7 +19,7 @@ for (const kind of Object.values(errors)) kind.prototype.name = kind.name;
 const TAG = "$cloche";
 const TOOL = `${__dirname}/../bin/tool`;
 const GLOBAL_PACKAGES = require("path").join(process.execPath, "../../lib/node_modules");
-const AT_ONCE_MAX = 16;
+const CONCURRENT_MAX = 16;
 const BIG = "\ufdd1"; // marks a BigInt's digits while they pass as a string
 const NOT_THE_PROGRAMS_FRAME = /^\s+at .*\b(node|data):/;
 const TAG_LIKE = /^\$+cloche$/;
@@ -76,36 +76,36 @@ function exchange(name, args) {
   return new Promise((resolve, reject) => {
     const child = spawn(TOOL, ["--", name, "-"]);
     const output = [];
-    const complaint = [];
+    const stderr = [];
     child.on("error", reject);
     child.stdout.on("data", (chunk) => output.push(chunk));
-    child.stderr.on("data", (chunk) => complaint.push(chunk));
+    child.stderr.on("data", (chunk) => stderr.push(chunk));
     child.stdin.on("error", () => {}).end(args);
-    child.on("close", (code) => resolve([code, Buffer.concat(output), Buffer.concat(complaint)]));
+    child.on("close", (code) => resolve([code, Buffer.concat(output), Buffer.concat(stderr)]));
   });
 }
 
-let underWay = 0;
+let running = 0;
 const waiting = [];
 const edits = [];
 
 async function call(name, args = {}) {
   const text = encode(args);
-  if (underWay === AT_ONCE_MAX) await new Promise((resolve) => waiting.push(resolve));
-  else underWay++;
+  if (running === CONCURRENT_MAX) await new Promise((resolve) => waiting.push(resolve));
+  else running++;
   try {
-    const [code, reply, complaint] = await exchange(name, text);
-    if (code === 0 && complaint.includes("{")) {
-      edits.push(decode(complaint.subarray(complaint.indexOf("{")).toString()));
-      process.stderr.write(complaint);
+    const [code, reply, stderr] = await exchange(name, text);
+    if (code === 0 && stderr.includes("{")) {
+      edits.push(decode(stderr.subarray(stderr.indexOf("{")).toString()));
+      process.stderr.write(stderr);
     }
     if (code === 0) return decode(reply.toString());
     // Thrown from here, its stack has the program's line.
-    const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(complaint.toString());
+    const [, kind, message] = /^(\w*):? ?(.*?)\n?$/s.exec(stderr.toString());
     throw new (errors[kind] ?? ToolError)(message);
   } finally {
     if (waiting.length) waiting.shift()();
-    else underWay--;
+    else running--;
   }
 }
 

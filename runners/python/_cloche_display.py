@@ -32,7 +32,7 @@ _PLAIN_MAX = 1 << 16
 drawn: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
-def _ask(value: object, method: str, **arguments: object) -> Any:
+def _call_repr(value: object, method: str, **arguments: object) -> Any:
     """Look on the class, so that neither a class itself nor a catch-all `__getattr__` answers."""
     if not hasattr(type(value), method):
         return None
@@ -73,11 +73,11 @@ def _draw(figure: Any) -> dict[str, Any]:
 def _forms_of(value: object) -> dict[str, Any]:
     if _is_figure(value):
         return _draw(value)
-    bundle = _ask(value, "_repr_mimebundle_", include=None, exclude=None)
+    bundle = _call_repr(value, "_repr_mimebundle_", include=None, exclude=None)
     forms = dict(bundle) if isinstance(bundle, dict) else {}
     for method, kind in _METHODS.items():
         if kind not in forms and not (kind == "image/jpeg" and "image/png" in forms):
-            forms[kind] = _ask(value, method)
+            forms[kind] = _call_repr(value, method)
     return {kind: form for kind, form in forms.items() if form is not None}
 
 

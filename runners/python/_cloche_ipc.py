@@ -16,20 +16,20 @@ if TYPE_CHECKING:
 REQUESTS = "\0cloche/requests"
 RUNNER = "\0cloche/runner"
 CHUNK = 1 << 16
-AT_ONCE_MAX = 64  # the guest takes no more
+CONCURRENT_MAX = 64  # the guest takes no more
 NO_ANSWER = ("ToolError", b"the host did not answer: tools can be called only during a run")
 STANDARD_PATH = sys.path[:]  # before the program's folder is put first
 
-_turns: dict[AbstractEventLoop, Semaphore] = {}
+_semaphores: dict[AbstractEventLoop, Semaphore] = {}
 
 
 def connect(address: str) -> _socket.socket:
-    link = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
-    link.settimeout(None)  # whatever the program has made the default
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    connection.settimeout(None)  # whatever the program has made the default
     while True:
         try:
-            link.connect(address)
-            return link
+            connection.connect(address)
+            return connection
         except ConnectionRefusedError:
             # A fork of a template can get here before the guest listens. It ends if the guest does.
             if address != RUNNER:
@@ -37,14 +37,14 @@ def connect(address: str) -> _socket.socket:
             time.sleep(0.001)
 
 
-def read_all(link: _socket.socket) -> bytes:
-    return b"".join(iter(lambda: link.recv(CHUNK), b""))
+def read_all(connection: _socket.socket) -> bytes:
+    return b"".join(iter(lambda: connection.recv(CHUNK), b""))
 
 
-def hang_up(link: _socket.socket) -> None:
+def disconnect(connection: _socket.socket) -> None:
     """Closing is not enough: a fork may hold the connection too."""
-    link.shutdown(_socket.SHUT_RDWR)
-    link.close()
+    connection.shutdown(_socket.SHUT_RDWR)
+    connection.close()
 
 
 def split_reply(reply: bytes) -> tuple[str, bytes]:
@@ -54,18 +54,18 @@ def split_reply(reply: bytes) -> tuple[str, bytes]:
 
 
 def request(verb: bytes, body: bytes = b"") -> tuple[str, bytes]:
-    link = connect(REQUESTS)
+    connection = connect(REQUESTS)
     try:
         # In one piece if it is short, so that the guest wakes once.
-        link.sendall(verb + b"\n" + body[:CHUNK])
+        connection.sendall(verb + b"\n" + body[:CHUNK])
         if len(body) > CHUNK:
-            link.sendall(memoryview(body)[CHUNK:])
-        link.shutdown(_socket.SHUT_WR)
-        return split_reply(read_all(link))
+            connection.sendall(memoryview(body)[CHUNK:])
+        connection.shutdown(_socket.SHUT_WR)
+        return split_reply(read_all(connection))
     except ConnectionError:
         return NO_ANSWER
     finally:
-        link.close()
+        connection.close()
 
 
 async def request_async(verb: bytes, body: bytes) -> tuple[str, bytes]:
@@ -73,12 +73,12 @@ async def request_async(verb: bytes, body: bytes) -> tuple[str, bytes]:
     import asyncio
 
     loop = asyncio.get_running_loop()
-    if loop not in _turns:
-        for other in list(_turns):
+    if loop not in _semaphores:
+        for other in list(_semaphores):
             if other.is_closed():
-                _turns.pop(other, None)
-        _turns[loop] = asyncio.Semaphore(AT_ONCE_MAX)
-    async with _turns[loop]:
+                _semaphores.pop(other, None)
+        _semaphores[loop] = asyncio.Semaphore(CONCURRENT_MAX)
+    async with _semaphores[loop]:
         try:
             return await _exchange(loop, verb + b"\n" + body)
         except ConnectionError:
@@ -90,14 +90,14 @@ async def _exchange(loop: AbstractEventLoop, message: bytes) -> tuple[str, bytes
     import errno
     import socket
 
-    with socket.socket(socket.AF_UNIX) as link:
-        link.setblocking(False)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
         # A local connection is made at once, unless the queue of waiting calls is full.
-        while link.connect_ex(REQUESTS) == errno.EAGAIN:  # noqa: ASYNC110
+        while connection.connect_ex(REQUESTS) == errno.EAGAIN:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        await loop.sock_sendall(link, message)
-        link.shutdown(socket.SHUT_WR)
+        await loop.sock_sendall(connection, message)
+        connection.shutdown(socket.SHUT_WR)
         chunks = []
-        while chunk := await loop.sock_recv(link, CHUNK):
+        while chunk := await loop.sock_recv(connection, CHUNK):
             chunks.append(chunk)
     return split_reply(b"".join(chunks))

@@ -86,13 +86,13 @@ def _report_thread(failure: Any) -> None:
 
 class Turn:
     current: Turn | None = None
-    nowhere = -1  # /dev/null, held since a program may leave no descriptor to spare
-    loop: AbstractEventLoop | None = None  # lasts, as what is bound to it must
+    devnull = -1  # /dev/null, held since a program may leave no descriptor to spare
+    loop: AbstractEventLoop | None = None  # persists, as what is bound to it must
 
-    def __init__(self, link: _socket.socket, brief: bytes) -> None:
-        name, _, self._code = brief.partition(b"\0")
+    def __init__(self, connection: _socket.socket, payload: bytes) -> None:
+        name, _, self._code = payload.partition(b"\0")
         self.name = name.decode()
-        self._link = link
+        self._connection = connection
         self._pid = os.getpid()
         self._threads_before = set(sys._current_frames())
         self.was_interrupted = self.has_answered = False
@@ -102,7 +102,7 @@ class Turn:
             return
         lines = [each.f_lineno for each in _frames(frame) if each.f_code.co_filename == self.name]
         if lines and not self.was_interrupted:
-            self._link.sendall(f'File "{self.name}", line {lines[0]}\n'.encode())
+            self._connection.sendall(f'File "{self.name}", line {lines[0]}\n'.encode())
         self.was_interrupted = True
         raise TurnOver
 
@@ -110,7 +110,7 @@ class Turn:
         if os.getpid() != self._pid:
             os._exit(0)
         self.has_answered = True
-        _park_streams()
+        _detach_streams()
         raise TurnOver
 
     def _run_async(self, program: Coroutine[Any, Any, object]) -> object:
@@ -152,8 +152,8 @@ class Turn:
             return self.execute(namespace)
         except TurnOver:
             return 0
-        except SystemExit as leaving:
-            return _cloche_runner.exit_code_of(leaving)
+        except SystemExit as exiting:
+            return _cloche_runner.exit_code_of(exiting)
         finally:
             Turn.current = None
             if self.was_interrupted or self.has_answered:
@@ -185,11 +185,11 @@ def _reap_killed_children() -> None:
             continue
 
 
-def _park_streams() -> None:
+def _detach_streams() -> None:
     """Between turns, what the program's threads print goes nowhere."""
     _cloche_runner.flush_streams()
     for number in range(3):
-        os.dup2(Turn.nowhere, number)
+        os.dup2(Turn.devnull, number)
 
 
 def _renew_streams() -> None:
@@ -201,24 +201,24 @@ def _renew_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(raw, errors=errors, write_through=True))
 
 
-def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> NoReturn:
+def main(on_receive: Callable[[_socket.socket], None] | None = None) -> NoReturn:
     failure = _cloche_runner.preload()
-    Turn.nowhere = os.open(os.devnull, os.O_RDWR)
-    pid, greeting, turn = os.getpid(), b"new\n", None
+    Turn.devnull = os.open(os.devnull, os.O_RDWR)
+    pid, announcement, turn = os.getpid(), b"new\n", None
     sys.argv = [_MAIN_PATH]
     namespace = _cloche_runner.become_main(_MAIN_PATH)
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = _cloche_report.print_with_source
     while True:
-        link, brief = _cloche_runner.check_in()
-        link.sendall(greeting)
-        if greeting and on_arrival:
-            on_arrival(link)
+        connection, payload = _cloche_runner.receive_run()
+        connection.sendall(announcement)
+        if announcement and on_receive:
+            on_receive(connection)
         if failure:
-            brief = brief.partition(b"\0")[0] + b"\0" + failure.encode()
+            payload = payload.partition(b"\0")[0] + b"\0" + failure.encode()
         if turn and turn.was_interrupted:
             _reap_killed_children()
-        turn = Turn.current = Turn(link, brief)
+        turn = Turn.current = Turn(connection, payload)
         _signal.signal(_signal.SIGXCPU, turn.on_signal)
         _cloche_report.after_answer = turn.after_answer
         _renew_streams()
@@ -226,10 +226,10 @@ def main(on_arrival: Callable[[_socket.socket], None] | None = None) -> NoReturn
         exit_code = turn.run(namespace)
         if os.getpid() != pid:  # a fork that ran off the end of the turn
             os._exit(exit_code)
-        _park_streams()
-        link.sendall(b"\ndone %d\n" % exit_code)
-        _cloche_ipc.hang_up(link)
-        greeting = b""
+        _detach_streams()
+        connection.sendall(b"\ndone %d\n" % exit_code)
+        _cloche_ipc.disconnect(connection)
+        announcement = b""
 
 
 if __name__ == "__main__":

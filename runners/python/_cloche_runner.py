@@ -27,17 +27,18 @@ _INT_BYTES = 4
 _TREE_DEPTH_SCALE = 3  # Python lets source nest this much deeper than a tree that it is given
 
 
-def check_in(link: _socket.socket | None = None) -> tuple[_socket.socket, bytes]:
-    """Take the standard streams from the guest. Return the link to the host, and its brief."""
-    link = link or _cloche_ipc.connect(_cloche_ipc.RUNNER)
-    _, passed, _, _ = link.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
+def receive_run() -> tuple[_socket.socket, bytes]:
+    """Take the standard streams from the guest. Return the connection, and the run that it
+    carries: the arguments of a program, or the name and code of a turn."""
+    connection = _cloche_ipc.connect(_cloche_ipc.RUNNER)
+    _, passed, _, _ = connection.recvmsg(1, _socket.CMSG_SPACE(3 * _INT_BYTES))
     for number, fd in enumerate(memoryview(passed[0][2]).cast("i")):
         os.dup2(fd, number)
         os.close(fd)
-    tools, _, brief = _cloche_ipc.read_all(link).partition(b"\0")
+    tools, _, payload = _cloche_ipc.read_all(connection).partition(b"\0")
     cloche_tools._refresh(tools)
     _forget_absent_folders()
-    return link, brief
+    return connection, payload
 
 
 def _forget_absent_folders() -> None:
@@ -48,17 +49,17 @@ def _forget_absent_folders() -> None:
             sys.path_importer_cache.pop(folder, None)
 
 
-def silence() -> None:
-    nowhere = os.open(os.devnull, os.O_RDWR)
+def redirect_to_devnull() -> None:
+    devnull = os.open(os.devnull, os.O_RDWR)
     for number in range(3):
-        os.dup2(nowhere, number)
-    os.close(nowhere)
+        os.dup2(devnull, number)
+    os.close(devnull)
 
 
 def preload() -> str:
     """Import what the option names. Return a program that raises the failure, if there is one."""
     for name in filter(None, os.environ.get("CLOCHE_PRELOAD", "").split(",")):
-        silence()
+        redirect_to_devnull()
         try:
             __import__(name)
         except BaseException as error:
@@ -137,8 +138,8 @@ def execute(
     pid = os.getpid()
     try:
         value = _evaluate(compile_program(source, name), namespace, run_async)
-    except SystemExit as leaving:
-        if type(leaving) is SystemExit:  # and not a turn that the host has ended
+    except SystemExit as exiting:
+        if type(exiting) is SystemExit:  # and not a turn that the host has ended
             _report(_cloche_report.send_displays, None, pid)
         else:
             _report(_cloche_report.drop_figures, None, pid)
@@ -154,10 +155,10 @@ def execute(
     return 0
 
 
-def exit_code_of(leaving: SystemExit) -> int:
-    if leaving.code is None or isinstance(leaving.code, int):
-        return (leaving.code or 0) & 0xFF
-    print(leaving.code, file=sys.stderr)
+def exit_code_of(exiting: SystemExit) -> int:
+    if exiting.code is None or isinstance(exiting.code, int):
+        return (exiting.code or 0) & 0xFF
+    print(exiting.code, file=sys.stderr)
     return 1
 
 
@@ -174,23 +175,19 @@ def flush_streams() -> bool:
     return flushed
 
 
-def run(
-    on_arrival: Callable[[_socket.socket], None],
-    link: _socket.socket | None = None,
-    failure: str = "",
-) -> int:
+def run(on_receive: Callable[[_socket.socket], None], failure: str = "") -> int:
     """Wait for the program, and return its exit code. `failure`, from preload(), runs instead."""
-    link, brief = check_in(link)
-    on_arrival(link)
+    connection, payload = receive_run()
+    on_receive(connection)
     # When time is up the host sends this signal. Even a program stuck in C then says where.
-    faulthandler.register(_signal.SIGXCPU, link.detach(), all_threads=False, chain=True)
-    sys.argv = [os.fsdecode(item) for item in brief.split(b"\0")[:-1]]
+    faulthandler.register(_signal.SIGXCPU, connection.detach(), all_threads=False, chain=True)
+    sys.argv = [os.fsdecode(item) for item in payload.split(b"\0")[:-1]]
     with open(sys.argv[0], "rb", buffering=0) as file:
         source = decode_source(file.read())
     return execute(failure or source, sys.argv[0], become_main(sys.argv[0]))
 
 
-def _find_new_packages(link: _socket.socket) -> None:
+def _find_new_packages(connection: _socket.socket) -> None:
     """Another sandbox may have installed into packages_dir while this one waited in a pool."""
     if packages := sys.modules.get("_cloche_packages"):
         packages.activate()
