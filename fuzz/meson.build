@@ -10,7 +10,7 @@ counted = static_library(
   include_directories: src,
   dependencies: libraries,
 )
-embedded_files = static_library('embedded', filters, kit, include_directories: src, dependencies: libraries)
+embedded_files = static_library('embedded', filters, assets, include_directories: src, dependencies: libraries)
 harness = declare_dependency(
   include_directories: [src, '.'],
   dependencies: [libraries, dependency('libcurl'), cc.find_library('resolv')],

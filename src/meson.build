@@ -164,7 +164,7 @@ libraries += [
   cc.find_library('m'),
 ]
 
-engine_sources = []
+engine_sources = files('base/text_file.c')
 subdir('agent')
 subdir('audit')
 subdir('backend')

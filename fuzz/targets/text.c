@@ -44,7 +44,8 @@ void fuzz(struct span input)
     check_inert(input);
     if (is_utf8(input))
         require(text_whole_length(input) == input.length);
-    bool is_utf16 = input.length >= 2 && memcmp(input.data, "\xFF\xFE", 2) == 0;
-    if (text_normalise_file(input, &file, &err) == 0 && (is_utf16 || is_utf8(input)))
-        require(is_utf8(buffer_span(&file)));
+    if (text_normalise_file(input, &file, &err) == 0)
+        require(is_utf8(buffer_span(&file)) && strlen(buffer_data(&file)) == file.length);
+    else
+        require(!is_utf8(input) || memchr(input.data, '\0', input.length));
 }

@@ -37,74 +37,8 @@ void text_add_character(struct buffer *out, uint32_t character)
         buffer_add_byte(out, (char)(0x80 | (character >> (6 * following) & 0x3F)));
 }
 
-static bool take_prefix(struct span *text, const char *prefix)
-{
-    struct span rest = *text;
-    if (!span_equals(span_take(&rest, strlen(prefix)), prefix))
-        return false;
-    *text = rest;
-    return true;
-}
-
-static uint32_t take_utf16_unit(struct span *raw, bool big_endian)
-{
-    const unsigned char *bytes = (const unsigned char *)span_take(raw, 2).data;
-    return (uint32_t)(big_endian ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0]);
-}
-
-static int from_utf16(struct span raw, bool big_endian, struct buffer *out, struct error *err)
-{
-    if (raw.length % 2)
-        return fail_config(err, 0, "it is UTF-16, but ends in half a character");
-    while (raw.length) {
-        uint32_t character = take_utf16_unit(&raw, big_endian);
-        if (character >= 0xD800 && character <= 0xDFFF) {
-            uint32_t low = raw.length ? take_utf16_unit(&raw, big_endian) : 0;
-            if (character > 0xDBFF || low < 0xDC00 || low > 0xDFFF)
-                return fail_config(err, 0, "it is UTF-16, but holds half a surrogate pair");
-            character = 0x10000 + ((character - 0xD800) << 10 | (low - 0xDC00));
-        }
-        text_add_character(out, character);
-    }
-    return 0;
-}
-
-static int to_utf8(struct span raw, struct buffer *out, struct error *err)
-{
-    if (raw.length >= 4 &&
-        (memcmp(raw.data, "\xFF\xFE\0\0", 4) == 0 || memcmp(raw.data, "\0\0\xFE\xFF", 4) == 0))
-        return fail_config(err, 0, "it is UTF-32; save it as UTF-8");
-    /* With no mark, UTF-16 shows in the NUL half of a first character that is ASCII. */
-    bool paired = raw.length >= 2 && raw.length % 2 == 0;
-    if (take_prefix(&raw, "\xFF\xFE") || (paired && raw.data[0] && !raw.data[1]))
-        return from_utf16(raw, false, out, err);
-    if (take_prefix(&raw, "\xFE\xFF") || (paired && !raw.data[0] && raw.data[1]))
-        return from_utf16(raw, true, out, err);
-    take_prefix(&raw, "\xEF\xBB\xBF");
-    buffer_add(out, raw);
-    return 0;
-}
-
-int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
-{
-    scoped_buffer text = {0};
-    if (to_utf8(raw, &text, err) < 0)
-        return -1;
-    struct span rest = buffer_span(&text), line;
-    /* A shell would take a script whose lines end in CR alone for one long comment. */
-    char line_end = memchr(rest.data, '\n', rest.length) ? '\n' : '\r';
-    while (span_split(&rest, line_end, &line)) {
-        if (line.length && line.data[line.length - 1] == '\r')
-            line.length--;
-        buffer_add(out, line);
-        buffer_add_byte(out, '\n');
-    }
-    buffer_add(out, rest);
-    return 0;
-}
-
 /* Controls, and characters that reorder text or cannot be seen. */
-static bool is_active(int32_t character)
+static bool is_unsafe_on_terminal(int32_t character)
 {
     static const int32_t ranges[][2] = {
         {0x00, 0x08},     {0x0B, 0x1F},       {0x7F, 0x9F},       {0xAD, 0xAD},
@@ -125,7 +59,7 @@ void text_escape_terminal(struct buffer *out, struct span text)
     while (text.length) {
         int32_t next = text_next(&text);
         uint32_t character = next < 0 ? TEXT_REPLACEMENT : (uint32_t)next;
-        if (!is_active(next))
+        if (!is_unsafe_on_terminal(next))
             text_add_character(out, character);
         else if (character <= 0xFFFF)
             buffer_add_format(out, "\\u%04x", character);

@@ -20,8 +20,9 @@ static inline bool text_is_continuation(char byte)
     return (byte & 0xC0) == 0x80;
 }
 
-/* Undoes what editors do to a file: a byte order mark, UTF-16, and CRLF or CR line ends.
- * Any other bytes pass unchanged. */
+/* Adds a file's text to `out` as UTF-8 with LF line ends. A byte order mark names its encoding.
+ * With none it must be UTF-8. It must hold no NUL. This is in text_file.c, which needs iconv, and
+ * so is not in the guest. */
 int text_normalise_file(struct span raw, struct buffer *out, struct error *err);
 
 /* Adds `text` such that a terminal shows it, and obeys nothing in it but tabs and newlines.

@@ -16,7 +16,8 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "utf-32-be": lambda text: ("\ufeff" + text).encode("utf-32-be"),
 }
 
 
@@ -177,6 +178,18 @@ def test_scripts_and_configs_work_however_an_editor_saved_them(tmp_path, form):
         assert output("run", "--config", "c.json", script, cwd=tmp_path) == "€\né😀\n"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("cp1252", "line 2 has the byte 0xE9"), ("utf-16-le", "UTF-16 with no byte order mark")],
+)
+def test_a_file_in_an_unmarked_encoding_is_refused_with_the_cause(tmp_path, encoding, cause):
+    (tmp_path / "a.py").write_bytes('n = 1\nprint("é")\n'.encode(encoding))
+    (tmp_path / "c.json").write_bytes('{"sandbox":\n{"env": {"A": "é"}}}'.encode(encoding))
+    for name, words in (("a.py", ["a.py"]), ("c.json", ["--config", "c.json", "-c", "1"])):
+        message = refusal("run", *words, cwd=tmp_path)
+        assert name in message and cause in message and "save the file as UTF-8" in message
+
+
 def write_config(folder, sandbox):
     (folder / "cloche.json").write_text(json.dumps({"version": 1, "sandbox": sandbox}))
     return folder / "cloche.json"
@@ -268,8 +281,8 @@ def test_bad_usage_names_its_cause(tmp_path, words, cause):
         (b'{"gate": {"labels": {}}}', "'labels' belongs in \"sandbox\""),
         (b'{\n"sandbox": {},\n}', "malformed JSON on line 3"),
         (b'{"sandbox": {}, "sandbox": {}}', "duplicate"),
-        (b'{"sandbox": {"env": {"A": "\xe9"}}}', "malformed JSON on line 1"),
-        (b"\xff\xfe{\0}", "half a character"),
+        (b'{"sandbox": {"env": {"A": "\xe9"}}}', "line 1 has the byte 0xE9"),
+        (b"\xff\xfe{\0}", "says UTF-16LE, but the bytes at offset 4"),
         (b"[" * 1000, "nested more than 200 deep"),
         (b"[]", "[] is not a map"),
         (b'{"version": 2}', "version: 2 is not 1"),

@@ -60,22 +60,26 @@ static void what_editors_do_to_a_file_is_undone(void **state)
     check_file(BYTES("\xFF\xFEx\0\r\0\n\0\x3D\xD8\x00\xDE"), "x\n\U0001F600");
     check_file(BYTES("\xFE\xFF\0x\x20\xAC"), "x\u20AC");
     check_file(BYTES("x\r\ry\r"), "x\n\ny\n");
-    check_file(BYTES("x\0y\0"), "xy");
-    check_file(BYTES("\0x\0y"), "xy");
+    check_file(BYTES("\xFF\xFE\0\0x\0\0\0\x00\xF6\x01\0"), "x\U0001F600");
+    check_file(BYTES("\0\0\xFE\xFF\0\0\0x"), "x");
+    check_file(BYTES("\xFF\xFE"), "");
 }
 
 static void all_else_in_a_file_stays(void **state)
 {
-    check_file(BYTES("x\ry\xE9\xEF\xBB\xBF\n"), "x\ry\xE9\xEF\xBB\xBF\n");
+    check_file(BYTES("x\ry\xEF\xBB\xBF\n"), "x\ry\xEF\xBB\xBF\n");
 }
 
 static void a_file_that_would_be_misread_is_refused(void **state)
 {
-    check_file_refused(BYTES("\xFF\xFEx\0y"), "half a character");
-    check_file_refused(BYTES("\xFF\xFE\x3D\xD8"), "half a surrogate pair");
-    check_file_refused(BYTES("\xFF\xFE\x00\xDE\x00\xDE"), "half a surrogate pair");
-    check_file_refused(BYTES("\xFF\xFE\0\0x\0\0\0"), "UTF-32");
-    check_file_refused(BYTES("\0\0\xFE\xFF\0\0\0x"), "UTF-32");
+    check_file_refused(BYTES("\xFF\xFEx\0y"), "says UTF-16LE, but the bytes at offset 4");
+    check_file_refused(BYTES("\xFF\xFE\x3D\xD8"), "offset 2");
+    check_file_refused(BYTES("\xFF\xFE\x00\xDE\x00\xDE"), "offset 2");
+    check_file_refused(BYTES("\0\0\xFE\xFF\0\x11\0\0"), "says UTF-32BE");
+    check_file_refused(BYTES("x\0y\0"), "UTF-16 with no byte order mark");
+    check_file_refused(BYTES("\0x\0y"), "UTF-16 with no byte order mark");
+    check_file_refused(BYTES("x\r\ny\r\ncaf\xE9\r\n"), "line 3 has the byte 0xE9");
+    check_file_refused(BYTES("\xEF\xBB\xBFx\n\xE2\x82"), "line 2 has the byte 0xE2");
 }
 
 static const char *nearest(const char *word)
