@@ -8,7 +8,7 @@
 #include "agent/transcript.h"
 #include "gate/budget/budget.h"
 #include "gate/replay/summary.h"
-#include "loop/timer.h"
+#include "loop/defer.h"
 #include "sandbox/options/writable_check.h"
 #include "json/read.h"
 
@@ -27,7 +27,7 @@ struct agent {
     const struct agent_settings *settings;
     const struct agent_client *client;
     void *owner;
-    struct timer *timer;
+    struct deferred next_step;
 
     json_t *messages;
     json_t *summary;       /* of the calls so far */
@@ -59,10 +59,10 @@ static bool is_over(const struct agent *agent)
     return agent->answer || agent->has_failed;
 }
 
-/* From a timer, so that nothing is begun or freed within another's callback. */
-static void resume_output(struct agent *agent)
+/* Deferred, so that nothing is started or freed within the callback of something else. */
+static void defer_next_step(struct agent *agent)
 {
-    timer_set(agent->timer, 0, take_step);
+    defer(&agent->engine->loop, &agent->next_step, take_step, agent);
 }
 
 static json_t *answer_new(const char *status, json_t *value, struct span text)
@@ -93,7 +93,7 @@ static void report_step(struct agent *agent, const char *status, struct span tex
     json_object_set_new(agent->step, "status", json_string(status));
     json_object_set_new(agent->step, "text", value_from_text(text));
     agent->client->stepped(agent->owner, agent->step, result);
-    resume_output(agent);
+    defer_next_step(agent);
 }
 
 /* A program may be put right. A verdict of the gate or the caller is not to be worked around. */
@@ -166,7 +166,7 @@ static void on_ran(void *owner, const struct result *result, const struct error 
     agent->run = NULL;
     if (failure) {
         give_up(agent, failure);
-        resume_output(agent);
+        defer_next_step(agent);
         return;
     }
     json_decref(agent->summary);
@@ -237,7 +237,7 @@ static void model_failed(struct agent *agent, struct span why)
     buffer_add_text(&text, "the model could not be asked: ");
     transcript_add_short(&text, why, TEXT_SHOWN);
     end(agent, "model_error", NULL, buffer_span(&text));
-    resume_output(agent);
+    defer_next_step(agent);
 }
 
 static void on_replied(struct invocation *question, enum tool_outcome outcome, struct span said)
@@ -267,7 +267,7 @@ static void on_budget_settled(void *owner)
     struct agent *agent = owner;
     agent->budget = NULL;
     if (is_over(agent)) {
-        resume_output(agent);
+        defer_next_step(agent);
         return;
     }
     agent->turns++;
@@ -322,7 +322,7 @@ static int prepare_job(struct agent *agent, struct error *err)
 
 static void agent_free(struct agent *agent)
 {
-    timer_free(agent->timer);
+    defer_cancel(&agent->next_step);
     json_decref(agent->messages);
     json_decref(agent->summary);
     json_decref(agent->fallback);
@@ -411,14 +411,13 @@ struct agent *agent_start(struct engine *engine, const struct agent_settings *se
     agent->settings = settings;
     agent->client = client;
     agent->owner = owner;
-    agent->timer = timer_new(&engine->loop, agent);
     agent->messages = json_array();
     if (prepare_job(agent, err) < 0 || take_journal(agent, history, journal, err) < 0 ||
         open_transcript(agent, history, question, err) < 0) {
         agent_free(agent);
         return NULL;
     }
-    resume_output(agent);
+    defer_next_step(agent);
     return agent;
 }
 
@@ -433,6 +432,6 @@ void agent_cancel(struct agent *agent, int signal_number)
         budget_finish(agent->budget, on_budget_settled, agent);
     } else {
         invocation_abandon(&agent->question);
-        resume_output(agent);
+        defer_next_step(agent);
     }
 }

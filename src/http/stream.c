@@ -1,7 +1,7 @@
 /* libcurl's callbacks only fill and empty buffers. The client is told afterwards, by `deliver`, so
  * that it is free to do anything. */
 #include "http/curl_loop.h"
-#include "loop/timer.h"
+#include "loop/defer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,8 @@ struct http_stream {
     struct transfer transfer;
     struct curl_loop *own_link;
     struct curl_slist *headers;
-    struct timer *resume;
+    uv_loop_t *loop;
+    struct deferred resume;
     struct buffer unsent;
     struct http_response response; /* its body is what has not been delivered */
     bool has_head, told_head, has_drained, body_is_whole;
@@ -32,7 +33,7 @@ void http_stream_close(struct http_stream *stream)
     if (stream->is_delivering)
         return;
     curl_loop_free(stream->own_link);
-    timer_free(stream->resume);
+    defer_cancel(&stream->resume);
     buffer_free(&stream->unsent);
     buffer_free(&stream->response.headers);
     buffer_free(&stream->response.body);
@@ -81,7 +82,7 @@ static void deliver(void *owner)
     if (stream->is_closed)
         http_stream_close(stream);
     else if (stream->is_paused && !stream->is_held)
-        timer_set(stream->resume, 0, resume);
+        defer(stream->loop, &stream->resume, resume, stream);
 }
 
 /* Trailers, and the headers of interim responses, are dropped. */
@@ -185,7 +186,7 @@ struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_r
     struct http_stream *stream = memory_new(sizeof *stream);
     *stream = (struct http_stream){
         .own_link = request->curl_loop ? NULL : curl_loop_new(loop, err),
-        .resume = timer_new(loop, stream),
+        .loop = loop,
         .client = client,
         .owner = owner,
     };
@@ -203,14 +204,14 @@ void http_stream_write(struct http_stream *stream, struct span bytes)
 {
     buffer_add(&stream->unsent, bytes);
     stream->body_is_whole = !bytes.length;
-    timer_set(stream->resume, 0, resume);
+    defer(stream->loop, &stream->resume, resume, stream);
 }
 
 void http_stream_hold(struct http_stream *stream, bool held)
 {
     stream->is_held = held;
     if (stream->is_paused && !held)
-        timer_set(stream->resume, 0, resume);
+        defer(stream->loop, &stream->resume, resume, stream);
 }
 
 bool http_stream_was_unsent(const struct http_stream *stream)

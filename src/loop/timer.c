@@ -1,11 +1,13 @@
 #include "loop/timer.h"
 
 #include "base/memory.h"
+#include "loop/defer.h"
 
 #include <stdlib.h>
 
 struct timer {
     uv_timer_t handle;
+    struct deferred deferred;
     timer_callback *callback;
     void *owner;
 };
@@ -27,13 +29,25 @@ static void on_due(uv_timer_t *handle)
 
 void timer_set(struct timer *timer, uint64_t delay_ms, timer_callback *callback)
 {
+    if (!delay_ms) {
+        timer_defer(timer, callback);
+        return;
+    }
+    defer_cancel(&timer->deferred);
     timer->callback = callback;
     uv_update_time(timer->handle.loop);
     uv_timer_start(&timer->handle, on_due, delay_ms, 0);
 }
 
+void timer_defer(struct timer *timer, timer_callback *callback)
+{
+    uv_timer_stop(&timer->handle);
+    defer(timer->handle.loop, &timer->deferred, callback, timer->owner);
+}
+
 void timer_stop(struct timer *timer)
 {
+    defer_cancel(&timer->deferred);
     uv_timer_stop(&timer->handle);
 }
 
@@ -44,6 +58,8 @@ static void on_closed(uv_handle_t *handle)
 
 void timer_free(struct timer *timer)
 {
-    if (timer)
-        uv_close((uv_handle_t *)&timer->handle, on_closed);
+    if (!timer)
+        return;
+    defer_cancel(&timer->deferred);
+    uv_close((uv_handle_t *)&timer->handle, on_closed);
 }

@@ -38,7 +38,7 @@ static void enqueue(struct client_call *call)
 {
     call->is_unsent = true;
     TAILQ_INSERT_TAIL(&call->client->unsent, call, link);
-    timer_set(call->client->dispatcher, 0, dispatch);
+    defer(call->client->loop, &call->client->dispatch, dispatch, call->client);
 }
 
 static void dequeue(struct client_call *call)
@@ -139,7 +139,7 @@ static void become_ready(struct client *client)
 {
     client->state = CLIENT_READY;
     timer_stop(client->deadline);
-    timer_set(client->dispatcher, 0, dispatch);
+    defer(client->loop, &client->dispatch, dispatch, client);
 }
 
 static void on_sign_of_life(void *owner, const struct answer *answer)
@@ -287,7 +287,7 @@ static void go_down(struct client *client, const char *why, struct span stderr_t
     for (struct client_call *call; was_starting && (call = TAILQ_FIRST(&client->unsent));)
         refuse_call(call, why);
     client->skips_probe &= !was_starting;
-    timer_set(client->dispatcher, 0, dispatch);
+    defer(client->loop, &client->dispatch, dispatch, client);
     settle(client);
 }
 
@@ -368,11 +368,10 @@ struct client *client_new(uv_loop_t *loop, struct endpoint *endpoint,
         .listing = {&client->endpoint, on_listed, warn, .owner = client},
         .deadline = timer_new(loop, client),
         .listing_deadline = timer_new(loop, client),
-        .dispatcher = timer_new(loop, client),
     };
     *endpoint = (struct endpoint){0};
     TAILQ_INIT(&client->unsent);
-    timer_set(client->deadline, 0, start);
+    timer_defer(client->deadline, start);
     return client;
 }
 
@@ -381,7 +380,7 @@ void client_free(struct client *client)
     disconnect(client, "is being stopped");
     timer_free(client->deadline);
     timer_free(client->listing_deadline);
-    timer_free(client->dispatcher);
+    defer_cancel(&client->dispatch);
     endpoint_free(&client->endpoint);
     json_decref(client->tools);
     free(client->failure);

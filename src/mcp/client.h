@@ -2,6 +2,7 @@
  * If the server dies or hangs, the calls under way fail, and the next one starts it again. */
 #pragma once
 
+#include "loop/defer.h"
 #include "mcp/handshake.h"
 #include "mcp/listing.h"
 
@@ -32,7 +33,8 @@ struct client {
     struct handshake handshake;
     struct listing listing;
     struct request sign_of_life;
-    struct timer *deadline, *listing_deadline, *dispatcher;
+    struct timer *deadline, *listing_deadline;
+    struct deferred dispatch;
     TAILQ_HEAD(, client_call) unsent;
     uint64_t stale_at_ms;
     bool skips_probe, has_tools, tells_of_changes;

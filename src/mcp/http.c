@@ -82,7 +82,7 @@ static void lift_barrier(struct http *http)
 {
     for (struct trip *trip = http->barrier; (trip = TAILQ_NEXT(trip, link));) {
         if (!trip->is_over)
-            timer_set(trip->timer, 0, depart);
+            timer_defer(trip->timer, depart);
     }
     http->barrier = NULL;
 }
@@ -96,7 +96,7 @@ static void trip_end(void *owner)
         http_stream_close(trip->stream);
     trip->stream = NULL;
     trip->is_over = true;
-    timer_set(trip->timer, 0, trip_free);
+    timer_defer(trip->timer, trip_free);
     if (http->listening == trip)
         http->listening = NULL;
     if (http->barrier == trip)
@@ -291,7 +291,7 @@ static struct trip *trip_new(struct http *http, const char *method, const char *
     TAILQ_INSERT_TAIL(&http->trips, trip, link);
     http->trip_count++;
     if (!http->barrier)
-        timer_set(trip->timer, 0, depart);
+        timer_defer(trip->timer, depart);
     return trip;
 }
 

@@ -144,7 +144,7 @@ static void stdio_close(struct transport *transport)
     if (stdio->child)
         end_server(stdio);
     else
-        timer_set(stdio->timer, 0, stdio_free);
+        timer_defer(stdio->timer, stdio_free);
 }
 
 const struct transport_ops stdio_transport = {stdio_open, stdio_send, stdio_withdraw, stdio_listen,

@@ -148,10 +148,9 @@ static void on_started(uv_work_t *work, int status)
     guest->client->started(guest->owner, instance ? NULL : &guest->failure);
 }
 
-static void on_ready_at_once(void *owner)
+static void on_ready_from_pool(void *owner)
 {
     struct guest *guest = owner;
-    timer_free(guest->at_once);
     guest->instance = guest->checkout.instance;
     on_started(&guest->work, 0);
 }
@@ -178,7 +177,7 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
     guest->has_own_thread = guest->backend->is_slow || !engine->pools;
     guest->is_from_pool = pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
     if (guest->checkout.instance && !egress)
-        timer_set(guest->at_once = timer_new(guest->loop, guest), 0, on_ready_at_once);
+        defer(guest->loop, &guest->ready_from_pool, on_ready_from_pool, guest);
     else
         do_in_background(guest, start_instance, on_started);
     return guest;

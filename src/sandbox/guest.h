@@ -3,7 +3,7 @@
 #pragma once
 
 #include "egress/egress.h"
-#include "loop/timer.h"
+#include "loop/defer.h"
 #include "loop/writer.h"
 #include "sandbox/pool/manager.h"
 #include "wire/mux.h"
@@ -34,7 +34,7 @@ struct guest {
     void *owner;
     struct pool_checkout checkout;
     bool is_from_pool, has_own_thread;
-    struct timer *at_once;
+    struct deferred ready_from_pool;
     uv_work_t work;
     struct error failure;
     struct writer writer;

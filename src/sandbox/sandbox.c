@@ -1,16 +1,14 @@
 #include "sandbox/sandbox.h"
 
-#include "loop/timer.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
 static void advance(void *owner);
 
-/* From a timer, so that a task is never begun or ended from within another's callback. */
+/* Deferred, so that a task never begins or ends within another task's callback. */
 static void advance_soon(struct sandbox *sandbox)
 {
-    timer_set(sandbox->timer, 0, advance);
+    defer(&sandbox->engine->loop, &sandbox->advance, advance, sandbox);
 }
 
 static struct task *active(const struct sandbox *sandbox, enum task_queue queue)
@@ -102,7 +100,7 @@ static void sandbox_free(struct sandbox *sandbox)
 {
     if (sandbox->closed)
         sandbox->closed(sandbox->owner);
-    timer_free(sandbox->timer);
+    defer_cancel(&sandbox->advance);
     options_free(&sandbox->options);
     strings_free(&sandbox->notes);
     buffer_free(&sandbox->conversation);
@@ -135,7 +133,6 @@ struct sandbox *sandbox_new(struct engine *engine, struct options *options, bool
     sandbox->options = *options;
     sandbox->is_persistent = is_persistent;
     sandbox->warm_mode = is_persistent ? WARM_FOR_TURNS : WARM_FOR_COMMAND;
-    sandbox->timer = timer_new(&engine->loop, sandbox);
     *options = (struct options){0};
     for (enum task_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&sandbox->queues[queue]);

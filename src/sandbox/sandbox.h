@@ -3,6 +3,7 @@
  * or discarded, the next task gets a fresh one. */
 #pragma once
 
+#include "loop/defer.h"
 #include "sandbox/guest.h"
 
 #include <sys/queue.h>
@@ -54,7 +55,7 @@ struct sandbox {
         SANDBOX_DEAD
     } state;
     TAILQ_HEAD(, task) queues[QUEUE_COUNT];
-    struct timer *timer;
+    struct deferred advance;
     bool is_closing;
     void (*closed)(void *owner);
     void *owner;

@@ -46,7 +46,7 @@ static void end(struct transfer *transfer, const struct error *failure)
     transfer->has_failed = failure != NULL;
     if (failure)
         transfer->failure = *failure;
-    timer_set(transfer->timer, 0, finish);
+    timer_defer(transfer->timer, finish);
 }
 
 static void on_stalled(void *owner)

@@ -6,6 +6,7 @@
 static void deactivate(struct invocation *invocation)
 {
     timer_free(invocation->timer);
+    defer_cancel(&invocation->report_failure);
     free(invocation->failure);
     invocation->timer = NULL;
     invocation->failure = NULL;
@@ -48,13 +49,13 @@ void invocation_start(struct invocation *invocation, uv_loop_t *loop, struct spa
     const struct tool *tool = invocation->tool;
     struct error err;
     invocation->loop = loop;
-    invocation->timer = timer_new(loop, invocation);
     invocation->is_active = true;
     if (tool->provider->invoke(invocation, args, &err) < 0) {
         invocation->failure = memory_new(sizeof err);
         *invocation->failure = err;
-        timer_set(invocation->timer, 0, report_failure);
+        defer(loop, &invocation->report_failure, report_failure, invocation);
     } else if (tool->timeout_ms) {
+        invocation->timer = timer_new(loop, invocation);
         timer_set(invocation->timer, tool->timeout_ms, on_timeout);
     }
 }

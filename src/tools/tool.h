@@ -2,6 +2,7 @@
  * Approvers and hooks have the same form: JSON goes in, and an answer comes back later. */
 #pragma once
 
+#include "loop/defer.h"
 #include "json/value.h"
 
 #include <uv.h>
@@ -33,7 +34,8 @@ struct invocation {
     json_t *about;
     void *state; /* the provider's */
     uv_loop_t *loop;
-    struct timer *timer;
+    struct timer *timer; /* NULL unless the tool has a timeout */
+    struct deferred report_failure;
     struct error *failure; /* why the provider could not start it */
     bool is_active;
 };

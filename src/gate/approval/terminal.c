@@ -176,7 +176,7 @@ static int invoke(struct invocation *invocation, struct span request, struct err
     writer_init(&prompt->writer, invocation->loop, prompt->output, on_written, prompt);
     prompt->reader = watch_new(invocation->loop, prompt->input, UV_READABLE, on_typed, prompt);
     prompt->turn = timer_new(invocation->loop, prompt);
-    timer_set(prompt->turn, 0, take_turn);
+    timer_defer(prompt->turn, take_turn);
     return 0;
 }
 

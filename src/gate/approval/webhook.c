@@ -169,7 +169,7 @@ static int invoke(struct invocation *invocation, struct span request, struct err
         .expires_ms = timeout_ms ? uv_now(invocation->loop) + timeout_ms : UINT64_MAX,
     };
     buffer_add(&exchange->request, request);
-    timer_set(exchange->pause, 0, ask);
+    timer_defer(exchange->pause, ask);
     return 0;
 }
 

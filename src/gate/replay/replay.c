@@ -35,7 +35,7 @@ static void wake_held(struct gate *gate)
     TAILQ_FOREACH(call, &gate->calls, siblings)
     {
         if (call->is_held)
-            timer_set(call->hold, 0, on_hold_over);
+            timer_defer(call->hold, on_hold_over);
     }
 }
 

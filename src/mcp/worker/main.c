@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "loop/defer.h"
 #include "loop/signals.h"
 #include "loop/timer.h"
 #include "loop/writer.h"
@@ -25,7 +26,8 @@ struct mcp_worker {
     uv_loop_t *loop;
     struct watch *door;
     struct signals *signals;
-    struct timer *timer, *retry;
+    struct deferred send_lists;
+    struct timer *retry;
     struct client **clients;
     size_t client_count;
     LIST_HEAD(, visitor) visitors;
@@ -114,7 +116,7 @@ static void send_lists(void *owner)
 static void on_settled(void *owner)
 {
     struct mcp_worker *worker = owner;
-    timer_set(worker->timer, 0, send_lists);
+    defer(worker->loop, &worker->send_lists, send_lists, worker);
 }
 
 static void on_warning(void *owner, const char *message)
@@ -236,7 +238,7 @@ static void shut_down(void *owner, int signal_number)
         visitor_free(visitor);
     free_clients(worker);
     watch_free(worker->door);
-    timer_free(worker->timer);
+    defer_cancel(&worker->send_lists);
     timer_free(worker->retry);
     signals_free(worker->signals);
 }
@@ -281,7 +283,6 @@ void mcp_worker_serve(uv_loop_t *loop)
     struct mcp_worker worker = {.loop = loop, .warnings = warnings};
     worker.door = watch_new(loop, STDIN_FILENO, UV_READABLE, on_knock, &worker);
     worker.signals = signals_new(loop, shut_down, &worker);
-    worker.timer = timer_new(loop, &worker);
     worker.retry = timer_new(loop, &worker);
     watch_enable(worker.door, true);
     uv_run(loop, UV_RUN_DEFAULT);

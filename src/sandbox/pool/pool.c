@@ -242,7 +242,7 @@ void pool_keep(struct pool *pool, enum warm_mode warm_mode, size_t count)
     pool->ready_lists[warm_mode].wanted = count;
     pool->ready_lists[warm_mode].is_failing = false;
     renew_mould(pool, warm_mode);
-    timer_set(pool->timer, 0, refill);
+    timer_defer(pool->timer, refill);
 }
 
 size_t pool_count(const struct pool *pool, enum warm_mode warm_mode)

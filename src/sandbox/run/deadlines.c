@@ -59,7 +59,7 @@ void deadlines_start(struct deadlines *deadlines, uint64_t cpu_us)
     deadlines->timer = timer_new(deadlines->guest->loop, deadlines);
     deadlines->first_cpu_us = deadlines->last_cpu_us = cpu_us;
     deadlines->last_wall_us = uv_hrtime() / 1000;
-    timer_set(deadlines->timer, 0, check);
+    timer_defer(deadlines->timer, check);
 }
 
 void deadlines_pause(struct deadlines *deadlines, bool is_paused)
@@ -68,7 +68,7 @@ void deadlines_pause(struct deadlines *deadlines, bool is_paused)
         return;
     take_reading(deadlines, true);
     deadlines->is_paused = is_paused;
-    timer_set(deadlines->timer, 0, check);
+    timer_defer(deadlines->timer, check);
 }
 
 void deadlines_stop(struct deadlines *deadlines)

@@ -152,7 +152,7 @@ static void finish(void *owner)
 void run_finish_now(void *owner)
 {
     struct run *run = owner;
-    timer_set(run->deadline, 0, finish);
+    timer_defer(run->deadline, finish);
 }
 
 /* A program may crash while other calls are in flight. What comes of them spares a repair from

@@ -87,7 +87,7 @@ static void on_unhealthy(void *owner)
 {
     struct run *run = owner;
     run->facts.stop = STOP_UNHEALTHY;
-    timer_set(run->deadline, 0, stop_as_unhealthy);
+    timer_defer(run->deadline, stop_as_unhealthy);
 }
 
 static void on_lost(void *owner, const char *reason)

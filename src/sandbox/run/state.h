@@ -2,6 +2,7 @@
  * program's end, and finish.c to its result. */
 #pragma once
 
+#include "loop/timer.h"
 #include "sandbox/run/deadlines.h"
 #include "sandbox/run/guest_requests.h"
 #include "sandbox/run/run.h"
@@ -41,7 +42,7 @@ struct run {
     struct result result;
 };
 
-/* finish.c. The finishing is done from a timer, since the caller may be reading the stream. */
+/* finish.c. The finishing is deferred, since the caller may be reading the stream. */
 void run_finish_soon(void *owner);
 /* Ends the wait for tools that run_finish_soon may have begun. */
 void run_finish_now(void *owner);

@@ -3,6 +3,7 @@
 #include "front/config.h"
 #include "jail/assets.h"
 #include "loop/signals.h"
+#include "loop/timer.h"
 #include "sandbox/run/run.h"
 
 #include <errno.h>
