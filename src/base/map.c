@@ -12,7 +12,8 @@ struct map_entry {
 
 static int compare(const void *left, const void *right)
 {
-    struct span a = ((const struct map_entry *)left)->key, b = ((const struct map_entry *)right)->key;
+    struct span a = ((const struct map_entry *)left)->key,
+                b = ((const struct map_entry *)right)->key;
     if (a.length != b.length)
         return a.length < b.length ? -1 : 1;
     return a.length ? memcmp(a.data, b.data, a.length) : 0;
@@ -58,4 +59,14 @@ void map_remove(struct map *map, struct span key, const void *value)
 void *map_any(const struct map *map)
 {
     return map->root ? (*(struct map_entry **)map->root)->value : NULL;
+}
+
+void map_clear(struct map *map, void (*free_value)(void *value))
+{
+    while (map->root) {
+        struct map_entry *entry = *(struct map_entry **)map->root;
+        void *value = entry->value;
+        map_remove(map, entry->key, value);
+        free_value(value);
+    }
 }

@@ -1,5 +1,6 @@
 #include "http/curl_loop.h"
 
+#include "base/map.h"
 #include "loop/timer.h"
 
 #include <dlfcn.h>
@@ -16,7 +17,7 @@ struct curl_loop {
     uv_loop_t *loop;
     CURLM *multi;
     struct timer *timer;
-    struct socket_watch *sockets;
+    struct map sockets; /* a socket_watch for each descriptor */
     LIST_HEAD(, transfer) transfers;
     struct transfer *next_to_tell;
     bool is_telling, is_unwanted;
@@ -24,7 +25,6 @@ struct curl_loop {
 
 struct socket_watch {
     uv_poll_t poll;
-    struct socket_watch *next;
     struct curl_loop *curl_loop;
     curl_socket_t fd;
 };
@@ -51,28 +51,19 @@ static void free_socket(uv_handle_t *handle)
     free(handle->data);
 }
 
-static struct socket_watch **find_socket(struct curl_loop *curl_loop, curl_socket_t fd)
+static void drop_socket(struct socket_watch *watch)
 {
-    struct socket_watch **place = &curl_loop->sockets;
-    while (*place && (*place)->fd != fd)
-        place = &(*place)->next;
-    return place;
-}
-
-static void drop_socket(struct socket_watch **place)
-{
-    struct socket_watch *watch = *place;
     if (!watch)
         return;
-    *place = watch->next;
+    map_remove(&watch->curl_loop->sockets, map_key(watch->fd), watch);
     uv_close((uv_handle_t *)&watch->poll, free_socket);
 }
 
 static void stop_watching(struct curl_loop *curl_loop)
 {
     curl_loop->curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETFUNCTION, NULL);
-    while (curl_loop->sockets)
-        drop_socket(&curl_loop->sockets);
+    while (curl_loop->sockets.count)
+        drop_socket(map_any(&curl_loop->sockets));
 }
 
 static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
@@ -146,23 +137,24 @@ static void on_ready(uv_poll_t *handle, int status, int events)
 static int on_socket(CURL *easy, curl_socket_t fd, int wanted, void *owner, void *unused)
 {
     struct curl_loop *curl_loop = owner;
-    struct socket_watch **place = find_socket(curl_loop, fd);
+    struct socket_watch *watch = map_get(&curl_loop->sockets, map_key(fd));
     if (wanted == CURL_POLL_REMOVE) {
-        drop_socket(place);
+        drop_socket(watch);
         return 0;
     }
-    if (!*place) {
-        struct socket_watch *watch = memory_new(sizeof *watch);
+    if (!watch) {
+        watch = memory_new(sizeof *watch);
         *watch = (struct socket_watch){.curl_loop = curl_loop, .fd = fd};
         if (uv_poll_init_socket(curl_loop->loop, &watch->poll, fd) < 0) {
             free(watch);
             return -1;
         }
-        *place = watch->poll.data = watch;
+        watch->poll.data = watch;
+        map_set(&curl_loop->sockets, map_key(fd), watch);
     }
     int events =
         (wanted & CURL_POLL_IN ? UV_READABLE : 0) | (wanted & CURL_POLL_OUT ? UV_WRITABLE : 0);
-    return uv_poll_start(&(*place)->poll, events, on_ready) < 0 ? -1 : 0;
+    return uv_poll_start(&watch->poll, events, on_ready) < 0 ? -1 : 0;
 }
 
 static void on_timeout(void *owner)
@@ -192,7 +184,7 @@ static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_
 /* libuv must never be left watching a socket that is closed. */
 static int close_socket(void *owner, curl_socket_t fd)
 {
-    drop_socket(find_socket(owner, fd));
+    drop_socket(map_get(&((struct curl_loop *)owner)->sockets, map_key(fd)));
     return close(fd);
 }
 

@@ -38,19 +38,19 @@ int connection_ask(struct connection *connection, struct request *request, const
     if (send_message(connection, outgoing, err) < 0)
         return -1;
     request->connection = connection;
-    LIST_INSERT_HEAD(&connection->requests, request, link);
+    map_set(&connection->requests, map_key(request->id), request);
     return 0;
 }
 
 bool connection_is_idle(const struct connection *connection)
 {
-    return LIST_EMPTY(&connection->requests);
+    return !connection->requests.count;
 }
 
 void request_forget(struct request *request)
 {
     if (request->connection)
-        LIST_REMOVE(request, link);
+        map_remove(&request->connection->requests, map_key(request->id), request);
     request->connection = NULL;
 }
 
@@ -64,9 +64,7 @@ void request_withdraw(struct request *request)
 
 static void settle(struct connection *connection, json_int_t id, const struct answer *answer)
 {
-    struct request *request = LIST_FIRST(&connection->requests);
-    while (request && request->id != id)
-        request = LIST_NEXT(request, link);
+    struct request *request = map_get(&connection->requests, map_key(id));
     if (!request)
         return;
     request_forget(request);
@@ -180,6 +178,6 @@ void connection_close(struct connection *connection, const char *why)
     request_withdraw(&connection->subscription);
     connection->transport = NULL;
     transport->ops->close(transport);
-    for (struct request *request; (request = LIST_FIRST(&connection->requests));)
+    for (struct request *request; (request = map_any(&connection->requests));)
         on_unanswered(connection, request->id, FATE_UNKNOWN, why);
 }

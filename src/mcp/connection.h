@@ -1,9 +1,8 @@
 /* Requests to an MCP server and their answers, for as long as one process or session lasts. */
 #pragma once
 
+#include "base/map.h"
 #include "mcp/transport.h"
-
-#include <sys/queue.h>
 
 struct answer {
     json_t *result; /* or else: */
@@ -19,7 +18,6 @@ struct request {
         *schema; /* as in struct outgoing_message, and needed only while it is being sent */
     bool has_effects;
     /* Private. */
-    LIST_ENTRY(request) link;
     struct connection *connection; /* NULL unless it awaits its answer */
     json_int_t id;
 };
@@ -34,7 +32,7 @@ struct connection {
     uint64_t answers;     /* how many have come */
     /* Private. */
     struct transport *transport; /* NULL unless it is open */
-    LIST_HEAD(, request) requests;
+    struct map requests;         /* that await an answer, by id */
     json_int_t last_id;
     struct request subscription;
 };

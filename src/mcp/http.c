@@ -1,5 +1,6 @@
 /* Streamable HTTP. Each message is a POST, whose response is a message or a stream of events.
  * Before MCP_MODERN there is also a session, and a GET for what the server sends unasked. */
+#include "base/map.h"
 #include "http/sse.h"
 #include "http/stream.h"
 #include "loop/timer.h"
@@ -44,6 +45,7 @@ struct http {
     char *session;
     TAILQ_HEAD(, trip) trips;
     size_t trip_count;
+    struct map awaiting; /* those that await an answer, by id */
     struct trip *listening;
     struct trip *barrier; /* what must arrive before anything else is sent */
     struct curl_loop *spare_links[SPARE_LINKS_MAX];
@@ -69,6 +71,7 @@ static void trip_free(void *owner)
     else
         curl_loop_free(trip->curl_loop);
     TAILQ_REMOVE(&http->trips, trip, link);
+    map_remove(&http->awaiting, map_key(trip->id), trip);
     strings_free(&trip->headers);
     buffer_free(&trip->body);
     sse_parser_free(&trip->events);
@@ -153,6 +156,7 @@ static void take_message(void *owner, json_t *message, const struct error *damag
     }
     if (trip->id && mcp_is_message(message) && !json_object_get(message, "method") &&
         json_integer_value(json_object_get(message, "id")) == trip->id) {
+        map_remove(&trip->http->awaiting, map_key(trip->id), trip);
         trip->id = 0;
         timer_set(trip->timer, LINGER_MS, trip_end);
     }
@@ -305,6 +309,8 @@ static int http_send(struct transport *transport, const struct outgoing_message 
     http->revision = outgoing->revision;
     struct trip *trip = trip_new(http, "POST", outgoing->revision);
     trip->id = method ? json_integer_value(json_object_get(message, "id")) : 0;
+    if (trip->id)
+        map_set(&http->awaiting, map_key(trip->id), trip);
     trip->may_be_repeated = !outgoing->has_effects;
     value_dump(message, &trip->body);
     strings_add(&trip->headers, string_copy("Content-Type: application/json"));
@@ -318,9 +324,7 @@ static int http_send(struct transport *transport, const struct outgoing_message 
 static void http_withdraw(struct transport *transport, json_int_t id)
 {
     struct http *http = (struct http *)transport;
-    struct trip *trip = TAILQ_FIRST(&http->trips);
-    while (trip && trip->id != id)
-        trip = TAILQ_NEXT(trip, link);
+    struct trip *trip = map_get(&http->awaiting, map_key(id));
     if (trip)
         trip_end(trip);
     struct error unused;

@@ -1,5 +1,5 @@
 cmocka = dependency('cmocka')
-foreach name : ['buffer', 'capture', 'defer', 'egress', 'scrub', 'text', 'units', 'value', 'wire']
+foreach name : ['buffer', 'capture', 'defer', 'egress', 'map', 'scrub', 'text', 'units', 'value', 'wire']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [engine, cmocka]))
 endforeach
 test('dns', executable('test_dns', 'test_dns.c', '../../src/guest/network/dns.c', dependencies: [engine, cmocka]))

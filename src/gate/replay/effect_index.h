@@ -2,12 +2,13 @@
  * test holds for it, so nothing has to take it off. */
 #pragma once
 
+#include "base/map.h"
 #include "gate/replay/journal.h"
 
 /* All zeros but for `belongs` is an empty index. */
 struct effect_index {
     bool (*belongs)(const struct effect *effect);
-    void *tree;
+    struct map lists; /* by fingerprint */
 };
 
 /* Adds it at the end. */

@@ -146,7 +146,7 @@ size_t matcher_find_unmatched(struct matcher *matcher, const char *tool, struct 
                               size_t most)
 {
     struct effect_index *index = &matcher->unmatched_by_tool;
-    if (!index->tree)
+    if (!index->lists.count)
         return 0;
     return effect_index_find(index, name_of_tool(tool), found, most)
                ?: effect_index_find(index, name_of_tool(""), found, most);

@@ -13,8 +13,6 @@
 #define OPTIONS (PCRE2_UTF | PCRE2_MATCH_UNSET_BACKREF | PCRE2_AUTO_CALLOUT)
 
 struct pattern {
-    struct pattern *next;
-    const char *text;
     pcre2_code *code; /* NULL if it does not compile */
 };
 
@@ -64,17 +62,14 @@ int pattern_check(const char *pattern, struct error *err)
 
 static const pcre2_code *compiled(struct patterns *patterns, const char *text)
 {
-    struct pattern *pattern = patterns->first;
-    while (pattern && pattern->text != text)
-        pattern = pattern->next;
-    if (pattern)
-        return pattern->code;
-    struct error unused;
-    pcre2_code *code = compile(text, &unused);
-    pattern = memory_new(sizeof *pattern);
-    *pattern = (struct pattern){patterns->first, text, code};
-    patterns->first = pattern;
-    return code;
+    struct pattern *pattern = map_get(&patterns->compiled, map_key(text));
+    if (!pattern) {
+        struct error unused;
+        pattern = memory_new(sizeof *pattern);
+        pattern->code = compile(text, &unused);
+        map_set(&patterns->compiled, map_key(text), pattern);
+    }
+    return pattern->code;
 }
 
 static int count_work(pcre2_callout_block *step, void *context)
@@ -109,11 +104,13 @@ enum pattern_result pattern_search(struct patterns *patterns, const char *patter
     return found >= 0 ? PATTERN_FOUND : PATTERN_TOO_COSTLY;
 }
 
+static void pattern_free(void *pattern)
+{
+    pcre2_code_free(((struct pattern *)pattern)->code);
+    free(pattern);
+}
+
 void patterns_free(struct patterns *patterns)
 {
-    for (struct pattern *next; patterns->first; patterns->first = next) {
-        next = patterns->first->next;
-        pcre2_code_free(patterns->first->code);
-        free(patterns->first);
-    }
+    map_clear(&patterns->compiled, pattern_free);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
 
 /* Steps and characters passed over, for all the searches of one check. PCRE2's own match limit
  * starts afresh at each place in the subject, so alone it would allow quadratic time. */
@@ -10,7 +11,7 @@
 
 /* Compiled patterns, by the address of their text. All zeros to begin with. */
 struct patterns {
-    struct pattern *first;
+    struct map compiled;
     long work;
 };
 

@@ -7,7 +7,7 @@
 struct checker {
     const json_t *root;
     struct patterns patterns;
-    void *choices; /* a tree, of each "enum" and "const" that has been met */
+    struct map choices; /* each "enum" and "const" that has been met, by its address */
     long steps;
     size_t work; /* bytes of values passed over, and the like for long keywords */
     int depth;

@@ -4,7 +4,6 @@
 #include "json/schema/keywords.h"
 
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,35 +91,25 @@ static struct digest digest_value(const struct test *test, const json_t *value)
 
 /* Kept for the whole check, or each item of a long list would be compared with each choice. */
 struct choices {
-    const json_t *argument;
     char *preview;
     size_t count;
     struct digest digests[]; /* sorted */
 };
 
-static int compare_arguments(const void *a, const void *b)
-{
-    uintptr_t first = (uintptr_t)((const struct choices *)a)->argument;
-    uintptr_t second = (uintptr_t)((const struct choices *)b)->argument;
-    return (first > second) - (first < second);
-}
-
 static const struct choices *choices_of(const struct test *test, bool is_list)
 {
-    void **tree = &test->checker->choices;
-    struct choices **known =
-        tfind(&(struct choices){.argument = test->argument}, tree, compare_arguments);
-    if (known)
-        return *known;
+    uintptr_t address = (uintptr_t)test->argument;
+    struct choices *choices = map_get(&test->checker->choices, map_key(address));
+    if (choices)
+        return choices;
     size_t count = is_list ? json_array_size(test->argument) : 1;
-    struct choices *choices = memory_new(sizeof *choices + count * sizeof *choices->digests);
-    *choices = (struct choices){test->argument, value_preview(test->argument), count};
+    choices = memory_new(sizeof *choices + count * sizeof *choices->digests);
+    *choices = (struct choices){value_preview(test->argument), count};
     for (size_t i = 0; i < count; i++)
         choices->digests[i] =
             digest_value(test, is_list ? json_array_get(test->argument, i) : test->argument);
     qsort(choices->digests, count, sizeof *choices->digests, compare_digests);
-    if (!tsearch(choices, tree, compare_arguments))
-        abort(); /* only memory can be lacking */
+    map_set(&test->checker->choices, map_key(address), choices);
     return choices;
 }
 
@@ -132,7 +121,7 @@ static void choices_free(void *choices)
 
 void schema_forget_choices(struct checker *checker)
 {
-    tdestroy(checker->choices, choices_free);
+    map_clear(&checker->choices, choices_free);
 }
 
 enum schema_verdict check_choices(const struct test *test)

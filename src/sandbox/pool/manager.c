@@ -1,5 +1,6 @@
 #include "sandbox/pool/manager.h"
 
+#include "base/map.h"
 #include "loop/timer.h"
 
 #include <stdlib.h>
@@ -32,12 +33,14 @@ struct pool_reservation {
 struct pool_manager {
     struct engine *engine;
     TAILQ_HEAD(, entry) entries;
+    struct map by_key;
     bool for_turns;
 };
 
 static void drop(struct entry *entry, void (*closed)(void *owner), void *owner)
 {
     TAILQ_REMOVE(&entry->manager->entries, entry, link);
+    map_remove(&entry->manager->by_key, buffer_span(&entry->key), entry);
     timer_free(entry->idle);
     buffer_free(&entry->key);
     if (entry->pool)
@@ -62,21 +65,13 @@ static void drop_surplus(struct pool_manager *manager)
     }
 }
 
-static struct entry *find(struct pool_manager *manager, struct span key)
-{
-    struct entry *entry = TAILQ_FIRST(&manager->entries);
-    while (entry && !(entry->key.length == key.length &&
-                      memcmp(buffer_data(&entry->key), key.data, key.length) == 0))
-        entry = TAILQ_NEXT(entry, link);
-    return entry;
-}
-
 static struct entry *add(struct pool_manager *manager, struct span key)
 {
     struct entry *entry = memory_new(sizeof *entry);
     entry->manager = manager;
     entry->idle = timer_new(&manager->engine->loop, entry);
     buffer_add(&entry->key, key);
+    map_set(&manager->by_key, key, entry);
     timer_set(entry->idle, UNASKED_IDLE_MS, on_idle);
     TAILQ_INSERT_HEAD(&manager->entries, entry, link);
     drop_surplus(manager);
@@ -130,7 +125,7 @@ bool pool_manager_checkout(struct engine *engine, const struct options *options,
         return false;
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
-    struct entry *entry = find(manager, buffer_span(&key));
+    struct entry *entry = map_get(&manager->by_key, buffer_span(&key));
     bool is_wanted = options->uses_templates && !backend_get(options->backend)->is_slow &&
                      (warm_mode != WARM_FOR_TURNS || manager->for_turns);
     if (!entry && is_wanted)
@@ -156,7 +151,7 @@ struct pool_reservation *pool_reserve(struct engine *engine, struct options *opt
         return NULL;
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
-    struct entry *entry = find(engine->pools, buffer_span(&key));
+    struct entry *entry = map_get(&engine->pools->by_key, buffer_span(&key));
     /* What was made unasked may be from before a change that the holder has just made. */
     if (entry && LIST_EMPTY(&entry->reservations)) {
         drop(entry, NULL, NULL);
