@@ -92,37 +92,53 @@ static bool is_about(const struct rule_entry *rule, const struct tool *tool, con
     return names(rule, tool);
 }
 
-/* Arguments that defy a rule's schema are not let in by it, and do not slip past it. */
-static bool rule_matches(const struct rule_entry *rule, const struct tool *tool, const json_t *args)
+/* Arguments that cannot be checked against a rule's schema never match an allow rule, and always
+ * match an ask or deny rule. */
+static enum schema_verdict match_rule(const struct rule_entry *rule, const struct tool *tool,
+                                      const json_t *args)
 {
     if (!is_about(rule, tool, args))
-        return false;
+        return SCHEMA_MISMATCH;
     enum schema_verdict verdict = schema_check_rule(rule->when, args);
-    return rule->action == POLICY_ALLOW ? verdict == SCHEMA_MATCH : verdict != SCHEMA_MISMATCH;
+    return rule->action == POLICY_ALLOW && verdict != SCHEMA_MATCH ? SCHEMA_MISMATCH : verdict;
+}
+
+static char *describe_match(const struct rule_entry *rule, enum schema_verdict verdict)
+{
+    const char *action = rule->action == POLICY_ASK ? "ask" : "deny";
+    if (verdict != SCHEMA_MATCH)
+        return string_format("the %s rule '%s' may match these arguments: a value that it "
+                             "speaks of is absent, of another type, or cannot be checked",
+                             action, rule->glob);
+    return string_format("the %s rule '%s' matches%s", action, rule->glob,
+                         rule->when ? " these arguments" : "");
 }
 
 enum policy_action policy_judge(const struct policy *policy, const struct tool *tool,
                                 const json_t *args, char **reason)
 {
     const struct rule_entry *strongest = NULL;
-    for (const struct rule_entry *rule = policy->rules;
-         rule && rule < policy->rules + policy->count; rule++) {
-        if ((!strongest || rule->action > strongest->action) && rule_matches(rule, tool, args))
+    enum schema_verdict strongest_verdict = SCHEMA_MISMATCH;
+    for (size_t i = 0; i < policy->count; i++) {
+        const struct rule_entry *rule = &policy->rules[i];
+        if (strongest && rule->action <= strongest->action)
+            continue;
+        enum schema_verdict verdict = match_rule(rule, tool, args);
+        if (verdict != SCHEMA_MISMATCH) {
             strongest = rule;
+            strongest_verdict = verdict;
+        }
     }
-    enum policy_action by_default = tool->irreversible || tool->asks ? POLICY_ASK : POLICY_ALLOW;
-    enum policy_action action = strongest ? strongest->action : by_default;
-    if (action != POLICY_ALLOW && !strongest)
-        *reason = string_copy(tool->asks ? "the tool is not marked read-only"
-                                         : "the tool is irreversible");
-    else if (action != POLICY_ALLOW && schema_check_rule(strongest->when, args) != SCHEMA_MATCH)
-        *reason = string_format("the %s rule '%s' may match these arguments: a value that it "
-                                "speaks of is absent, of another type, or cannot be checked",
-                                action == POLICY_ASK ? "ask" : "deny", strongest->glob);
-    else if (action != POLICY_ALLOW)
-        *reason = string_format("the %s rule '%s' matches%s", action == POLICY_ASK ? "ask" : "deny",
-                                strongest->glob, strongest->when ? " these arguments" : "");
-    return action;
+    if (strongest) {
+        if (strongest->action != POLICY_ALLOW)
+            *reason = describe_match(strongest, strongest_verdict);
+        return strongest->action;
+    }
+    if (!tool->irreversible && !tool->asks)
+        return POLICY_ALLOW;
+    *reason =
+        string_copy(tool->asks ? "the tool is not marked read-only" : "the tool is irreversible");
+    return POLICY_ASK;
 }
 
 void policy_free(struct policy *policy)
