@@ -6,6 +6,7 @@
 #include "agent/reply.h"
 #include "agent/scan.h"
 #include "agent/transcript.h"
+#include "base/text.h"
 #include "gate/budget/budget.h"
 #include "gate/replay/summary.h"
 #include "loop/defer.h"
@@ -99,12 +100,8 @@ static void report_step(struct agent *agent, const char *status, struct span tex
 /* A program may be put right. A verdict of the gate or the caller is not to be worked around. */
 static bool can_repair(const struct agent *agent, const char *status)
 {
-    static const char *const final[] = {"budget", "unhealthy", "cancelled"};
-    for (size_t i = 0; i < COUNT(final); i++) {
-        if (strcmp(status, final[i]) == 0)
-            return false;
-    }
-    return agent->turns <= agent->settings->max_repairs;
+    static const char *const final[] = {"budget", "unhealthy", "cancelled", NULL};
+    return !text_is_listed(status, final) && agent->turns <= agent->settings->max_repairs;
 }
 
 static void step_failed(struct agent *agent, const char *status, struct span why,
@@ -250,7 +247,7 @@ static void on_replied(struct invocation *question, enum tool_outcome outcome, s
         return;
     }
     scoped_buffer text = {0};
-    transcript_add_plain(&text, json_object_get(answer, "text"));
+    value_add_text(json_object_get(answer, "text"), &text);
     struct span reply = buffer_span(&text), kept = scan_trimmed(reply);
     begin_step(agent, answer, reply);
     /* Some APIs refuse an empty message. */

@@ -24,7 +24,7 @@ json_t *answer_read(const struct result *result, struct buffer *text)
     if (value_type(value) == VALUE_NULL)
         buffer_add(text, scan_trimmed(result->output[0]));
     else if (value_type(value) == VALUE_STRING)
-        transcript_add_plain(text, value);
+        value_add_text(value, text);
     else
         value_dump(value, text);
     return value;

@@ -77,7 +77,7 @@ static void describe_failure(const struct model_endpoint *endpoint, long status,
 {
     scoped_buffer complaint = {0};
     scoped_buffer shown = {0};
-    transcript_add_plain(&complaint, provider_error_message(response));
+    value_add_text(provider_error_message(response), &complaint);
     transcript_add_short(&shown, complaint.length ? buffer_span(&complaint) : body, COMPLAINT_MAX);
     error_set(why, ERROR_SANDBOX, 0, "its server answered HTTP %ld%s%s%s", status,
               status == 200 ? ", but not with a chat reply" : "", shown.length ? ": " : "",

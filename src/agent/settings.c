@@ -145,7 +145,7 @@ int agent_settings_read(struct agent_settings *settings, const json_t *map, cons
         return -1;
     if (timeout && read_duration(timeout, &settings->model.timeout_ms, err) < 0)
         return fail_within(err, "model_timeout");
-    transcript_add_plain(&settings->instructions, json_object_get(map, "instructions"));
+    value_add_text(json_object_get(map, "instructions"), &settings->instructions);
     if (settings->model.provider)
         return refuse_http_keys(map, err);
     settings->model.provider = &model_provider;

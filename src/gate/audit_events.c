@@ -54,8 +54,7 @@ static json_t *recorded_args(struct audit_events *audit, struct call_facts call)
     if (call.abridged)
         return json_incref(call.abridged);
     struct span text = call.args;
-    struct error unused;
-    scoped_json args = value_parse(text, &unused);
+    scoped_json args = value_try_parse(text);
     if (audit->argument_bytes + text.length > RUN_ARGS_MAX)
         return abridge(text, args);
     audit->argument_bytes += text.length;

@@ -15,15 +15,9 @@ struct validation_job {
     struct validated_call validated;
 };
 
-static json_t *parse(struct span text)
-{
-    struct error unused;
-    return value_parse(text, &unused);
-}
-
 static json_t *parse_given(const struct call *call)
 {
-    return parse(buffer_span(call->given.length ? &call->given : &call->args.text));
+    return value_try_parse(buffer_span(call->given.length ? &call->given : &call->args.text));
 }
 
 void call_change_free(struct call_change *change)
@@ -52,14 +46,14 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
 {
     scoped(call_change_free) struct call_change change = call->change;
     call->change = (struct call_change){0};
-    scoped_json bound = parse(buffer_span(&change.bound));
-    scoped_json wanted = parse(buffer_span(&change.wanted));
+    scoped_json bound = value_try_parse(buffer_span(&change.bound));
+    scoped_json wanted = value_try_parse(buffer_span(&change.wanted));
     if (change.is_by_reviewer && has_changed) {
-        scoped_json before = parse(buffer_span(&change.shown));
-        scoped_json after = parse(call_args_shown(&call->args));
+        scoped_json before = value_try_parse(buffer_span(&change.shown));
+        scoped_json after = value_try_parse(call_args_shown(&call->args));
         call->edit = call->edit ?: json_object();
         edit_record(call->edit, bound, wanted, before, after);
-        scoped_json unhooked = parse(buffer_span(&call->before_hook));
+        scoped_json unhooked = value_try_parse(buffer_span(&call->before_hook));
         if (unhooked)
             edit_hide_hook(call->edit, unhooked, before);
     } else if (has_changed) {
@@ -68,7 +62,7 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
     if (!call->tool->binds)
         return 0;
     scoped_json merged = parse_given(call);
-    scoped_json rebound = parse(buffer_span(&call->args.text));
+    scoped_json rebound = value_try_parse(buffer_span(&call->args.text));
     return edit_check(merged, bound, wanted, rebound, err);
 }
 
@@ -209,7 +203,7 @@ void call_bind(struct call *call, struct validated_call *validated)
 
 void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer)
 {
-    scoped_json bound = parse(buffer_span(&call->args.text));
+    scoped_json bound = value_try_parse(buffer_span(&call->args.text));
     if (is_by_reviewer)
         redact_restore(&call->gate->redactor, wanted, bound);
     if (canonical_equal(bound, wanted)) {

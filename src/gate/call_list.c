@@ -68,9 +68,8 @@ json_t *call_list_json(const struct call_list *call_list)
     json_t *calls = json_array();
     for (size_t i = 0; i < call_list->count; i++) {
         const struct call_list_entry *entry = &call_list->entries[i];
-        struct error unused;
-        json_t *args = entry->args ? value_parse(span_of(entry->args), &unused) : NULL;
-        json_t *edit = entry->edit ? value_parse(span_of(entry->edit), &unused) : NULL;
+        json_t *args = entry->args ? value_try_parse(span_of(entry->args)) : NULL;
+        json_t *edit = entry->edit ? value_try_parse(span_of(entry->edit)) : NULL;
         json_array_append_new(calls,
                               json_pack("{ss so? ss so*}", "tool", entry->tool, "args", args,
                                         "status", call_status_name(entry->status), "edited", edit));

@@ -135,8 +135,7 @@ bool loop_detector_shows(const struct loop_detector *loop_detector, enum loop_si
 /* A tool with effects often has nothing to say, so its null is not an empty reply. */
 static bool is_empty(const struct tool *tool, struct span answer)
 {
-    struct error unused;
-    scoped_json value = answer.length <= EMPTY_LENGTH_MAX ? value_parse(answer, &unused) : NULL;
+    scoped_json value = answer.length <= EMPTY_LENGTH_MAX ? value_try_parse(answer) : NULL;
     if (json_is_null(value))
         return tool->read_only;
     return value_type(value) >= VALUE_STRING &&

@@ -21,8 +21,7 @@ static void ask(struct gate *gate, struct invocation *invocation, const char *st
 /* Returns the answer's word, and adds its body to `body`. With no answer, it is NULL and why. */
 static json_t *read_answer(enum tool_outcome outcome, struct span answer, struct buffer *body)
 {
-    struct error unused;
-    scoped_json pair = outcome == TOOL_RETURNED ? value_parse(answer, &unused) : NULL;
+    scoped_json pair = outcome == TOOL_RETURNED ? value_try_parse(answer) : NULL;
     if (!pair) {
         buffer_add_text(body, "the gate did not answer: ");
         buffer_add(body, answer);

@@ -1,5 +1,6 @@
 /* libcurl's callbacks only fill and empty buffers. The client is told afterwards, by `deliver`, so
  * that it is free to do anything. */
+#include "base/text.h"
 #include "http/curl_loop.h"
 #include "loop/defer.h"
 
@@ -151,12 +152,9 @@ static void set_method_and_body(const struct transfer *transfer,
  * Only a body that streams keeps it from that, since that cannot be read twice. */
 static bool could_repeat_effects(const struct http_stream_request *request)
 {
-    static const char *const idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-    for (size_t i = 0; i < COUNT(idempotent); i++) {
-        if (strcmp(request->method, idempotent[i]) == 0)
-            return false;
-    }
-    return !request->may_be_repeated && !(request->streams_body && request->body_length != 0);
+    static const char *const idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE", NULL};
+    return !text_is_listed(request->method, idempotent) && !request->may_be_repeated &&
+           !(request->streams_body && request->body_length != 0);
 }
 
 static void configure(struct http_stream *stream, const struct http_stream_request *request)

@@ -11,9 +11,8 @@ static void keep(struct shallow_scan *scan, struct span bytes)
 
 static void end_string(struct shallow_scan *scan)
 {
-    struct error unused;
     struct span string = buffer_span(&scan->string);
-    scoped_json readable = scan->depth == 1 ? value_parse(string, &unused) : NULL;
+    scoped_json readable = scan->depth == 1 ? value_try_parse(string) : NULL;
     keep(scan, readable ? string : span_of("0"));
     buffer_consume(&scan->string, string.length);
     scan->is_in_string = false;
@@ -53,11 +52,10 @@ void shallow_scan_add(struct shallow_scan *scan, struct span bytes)
 
 json_t *shallow_scan_finish(struct shallow_scan *scan)
 {
-    struct error unused;
     if (scan->is_in_string)
         end_string(scan);
     buffer_add_byte(&scan->text, '}');
-    json_t *object = value_parse(buffer_span(&scan->text), &unused);
+    json_t *object = value_try_parse(buffer_span(&scan->text));
     buffer_free(&scan->text);
     buffer_free(&scan->string);
     *scan = (struct shallow_scan){0};

@@ -27,6 +27,12 @@ json_t *value_parse(struct span text, struct error *err)
     return value;
 }
 
+json_t *value_try_parse(struct span text)
+{
+    struct error unused;
+    return text.length ? value_parse(text, &unused) : NULL;
+}
+
 static int collect(const char *bytes, size_t length, void *buffer)
 {
     buffer_add(buffer, (struct span){bytes, length});
@@ -222,6 +228,16 @@ json_t *value_member(const json_t *object, const char *key)
 {
     json_t *member = json_object_get(object, key);
     return json_is_null(member) ? NULL : member;
+}
+
+void value_suggest_key(const json_t *object, const char *word, struct error *err)
+{
+    struct suggestion suggestion = {.word = word};
+    const char *key;
+    const json_t *unused;
+    json_object_foreach ((json_t *)object, key, unused)
+        suggestion_consider(&suggestion, key);
+    suggestion_offer(&suggestion, "", err);
 }
 
 int value_check_keys(const json_t *object, const char *const *known, struct error *err)

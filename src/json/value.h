@@ -21,6 +21,8 @@ enum value_type {
 
 /* Refuses duplicate keys, so that no other reader of the same text can see something else. */
 json_t *value_parse(struct span text, struct error *err);
+/* The same, for a caller that needs no reason for a NULL. */
+json_t *value_try_parse(struct span text);
 void value_dump(const json_t *value, struct buffer *out);
 /* The same and a newline, in a form that a terminal shows and does not obey. */
 void value_dump_line(const json_t *value, struct buffer *out);
@@ -57,5 +59,7 @@ char *value_key_to_name(const char *key);
 
 /* NULL if the member is absent or null. */
 json_t *value_member(const json_t *object, const char *key);
+/* Appends "; did you mean ...?" to the error if a key of `object` is close to `word`. */
+void value_suggest_key(const json_t *object, const char *word, struct error *err);
 /* Fails for a key of `object` that is not in `known`, which ends with NULL. */
 int value_check_keys(const json_t *object, const char *const *known, struct error *err);

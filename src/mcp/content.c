@@ -18,13 +18,12 @@ static json_t *text_of(const json_t *block)
 /* As JSON. One block at a time is a tree, since their texts together may spell any number. */
 static void add_block(const json_t *block, struct buffer *out)
 {
-    struct error unused;
     scoped_buffer plain = {0};
     const json_t *text = text_of(block);
     const char *start = value_text(text) + strspn(value_text(text), " \t\r\n");
     if (*start == '{' || *start == '[')
         value_add_text(text, &plain);
-    scoped_json spelled = plain.length ? value_parse(buffer_span(&plain), &unused) : NULL;
+    scoped_json spelled = plain.length ? value_try_parse(buffer_span(&plain)) : NULL;
     value_dump(spelled ? spelled : text ? text : block, out);
 }
 

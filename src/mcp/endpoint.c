@@ -1,6 +1,5 @@
 #include "mcp/endpoint.h"
 
-#include "base/text.h"
 #include "mcp/headers.h"
 #include "json/read.h"
 
@@ -139,13 +138,8 @@ static int read_traits(struct endpoint *endpoint, const json_t *entry, struct er
 
 static int refuse_name(const char *name, const json_t *known, const char *what, struct error *err)
 {
-    struct suggestion suggestion = {.word = name};
-    const char *other;
-    const json_t *unused;
-    json_object_foreach ((json_t *)known, other, unused)
-        suggestion_consider(&suggestion, other);
     error_set(err, ERROR_CONFIG, 0, "has no %s '%.100s', which its \"tools\" names", what, name);
-    suggestion_offer(&suggestion, "", err);
+    value_suggest_key(known, name, err);
     return -1;
 }
 

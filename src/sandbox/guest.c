@@ -116,7 +116,6 @@ static void start_instance(uv_work_t *work)
     else
         guest->checkout.instance = backend_check_fd_shortage(
             backend, backend->start(guest->host, &guest->options->spec, err), err);
-    guest->instance = guest->checkout.instance;
 }
 
 static void start_network(struct guest *guest)
@@ -132,7 +131,7 @@ static void on_started(uv_work_t *work, int status)
 {
     static const struct mux_ops ops = {on_opened, on_control, on_wrote};
     struct guest *guest = work->data;
-    struct instance *instance = guest->instance;
+    struct instance *instance = guest->instance = guest->checkout.instance;
     if (guest->is_from_pool)
         pool_checkout_close(&guest->checkout);
     if (instance) {
@@ -150,9 +149,7 @@ static void on_started(uv_work_t *work, int status)
 
 static void on_ready_from_pool(void *owner)
 {
-    struct guest *guest = owner;
-    guest->instance = guest->checkout.instance;
-    on_started(&guest->work, 0);
+    on_started(&((struct guest *)owner)->work, 0);
 }
 
 struct guest *guest_open(struct engine *engine, const struct options *options,
@@ -213,8 +210,8 @@ void guest_lose(struct guest *guest, const char *reason)
 static void destroy_instance(uv_work_t *work)
 {
     struct guest *guest = work->data;
-    if (guest->checkout.instance)
-        guest->backend->destroy(guest->checkout.instance);
+    if (guest->instance)
+        guest->backend->destroy(guest->instance);
 }
 
 static void on_destroyed(uv_work_t *work, int status)

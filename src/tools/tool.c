@@ -1,6 +1,5 @@
 #include "tools/tool.h"
 
-#include "base/text.h"
 #include "tools/python_names.h"
 #include "json/read.h"
 #include "json/schema/defaults.h"
@@ -146,11 +145,8 @@ const struct tool *toolset_find(const struct toolset *tools, const char *name, s
 {
     if (json_object_get(tools->places, name))
         return toolset_get(tools, name);
-    struct suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < tools->count; i++)
-        suggestion_consider(&suggestion, tools->items[i].name);
     error_set(err, ERROR_CONFIG, 0, "there is no tool named '%.100s'", name);
-    suggestion_offer(&suggestion, "", err);
+    value_suggest_key(tools->places, name, err);
     return NULL;
 }
 

@@ -197,11 +197,10 @@ static int read_limit(const json_t *map, const char *key, struct strings *list,
 
 static json_t *as_map(const json_t *value)
 {
-    struct error unused; /* it would quote the text */
     if (value_type(value) != VALUE_STRING)
         return json_incref((json_t *)value);
     scoped_string text = value_to_name(value);
-    return text && text[0] == '{' ? value_parse(span_of(text), &unused)
+    return text && text[0] == '{' ? value_try_parse(span_of(text))
                                   : json_pack("{sO}", "url", value);
 }
 

@@ -1,6 +1,7 @@
 #include "egress/gateway/reverse_proxy.h"
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "egress/gateway/secret_filter.h"
 
 #include <errno.h>
@@ -154,12 +155,9 @@ static void gather_headers(const struct reverse_proxy *reverse_proxy, struct str
 static bool has_body(const struct http_exchange *request)
 {
     /* Servers want a length for these, even if it is 0. */
-    static const char *const with_bodies[] = {"POST", "PUT", "PATCH"};
-    for (size_t i = 0; i < COUNT(with_bodies); i++) {
-        if (strcmp(request->method, with_bodies[i]) == 0)
-            return true;
-    }
-    return request->body_length && strcmp(request->method, "HEAD") != 0;
+    static const char *const with_bodies[] = {"POST", "PUT", "PATCH", NULL};
+    return text_is_listed(request->method, with_bodies) ||
+           (request->body_length && strcmp(request->method, "HEAD") != 0);
 }
 
 static int send_request(struct reverse_proxy *reverse_proxy, struct error *err)

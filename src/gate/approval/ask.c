@@ -12,8 +12,7 @@ static json_t *describe_for_reviewer(void *owner)
 {
     const struct call *call = owner;
     const struct gate *gate = call->gate;
-    struct error unused;
-    return json_pack("{so so ss so sO}", "args", value_parse(call_args_shown(&call->args), &unused),
+    return json_pack("{so so ss so sO}", "args", value_try_parse(call_args_shown(&call->args)),
                      "reason", value_from_text(span_of(reason_for(call))), "run", gate->subject.run,
                      "code", audit_events_code(&gate->audit), "labels", gate->subject.labels);
 }
@@ -109,11 +108,10 @@ static void put_to_reviewer(struct call *call)
 /* Returns whether it has, and then the call may be gone. */
 static bool take_earlier_edit(struct call *call)
 {
-    struct error unused;
-    scoped_json edit = value_parse(buffer_span(&call->effect->edit), &unused);
+    scoped_json edit = value_try_parse(buffer_span(&call->effect->edit));
     if (call->has_taken_earlier_edit || !edit_is_whole(edit))
         return false;
-    scoped_json bound = value_parse(buffer_span(&call->args.text), &unused);
+    scoped_json bound = value_try_parse(buffer_span(&call->args.text));
     scoped_json wanted = edit_apply(bound, edit);
     call->has_taken_earlier_edit = true;
     call->step--; /* for the case that it changes nothing */

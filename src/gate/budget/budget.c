@@ -61,7 +61,7 @@ static void on_callback(struct invocation *invocation, enum tool_outcome outcome
     struct budget *budget = invocation->owner;
     struct limit *limit = budget->in_question;
     struct error unused;
-    scoped_json value = outcome == TOOL_RETURNED ? value_parse(answer, &unused) : NULL;
+    scoped_json value = outcome == TOOL_RETURNED ? value_try_parse(answer) : NULL;
     int64_t most;
     if (limit_read_amount(limit, value, &most, &unused) == 0 && most > limit->most) {
         limit->most = most;

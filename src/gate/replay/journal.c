@@ -127,7 +127,6 @@ void journal_forget_denials(struct journal *journal)
 void journal_begin_question(struct journal *journal)
 {
     budget_counters_free(&journal->counters);
-    journal->counters = (struct budget_counters){0};
     journal_forget_denials(journal);
     clear_flag(journal, EFFECT_ALLOWED | EFFECT_REACHED);
 }

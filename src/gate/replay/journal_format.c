@@ -118,9 +118,8 @@ static bool read_fingerprints(struct fingerprints *set, struct span field)
 static bool read_used(struct journal *journal, struct span field)
 {
     struct error unused;
-    scoped_json used = value_parse(field, &unused);
+    scoped_json used = value_try_parse(field);
     budget_counters_free(&journal->counters);
-    journal->counters = (struct budget_counters){0};
     return used && budget_counters_read(&journal->counters, used, &unused) == 0;
 }
 

@@ -16,8 +16,7 @@ static void add_quote(struct buffer *out, const struct effect *effect, size_t mo
     buffer_add_byte(out, ' ');
     buffer_add(out, (struct span){start.data, text_whole_length(start)});
     buffer_add_text(out, sent.length || !start.length ? "..." : "");
-    struct error unused;
-    scoped_json edit = value_parse(buffer_span(&effect->edit), &unused);
+    scoped_json edit = value_try_parse(buffer_span(&effect->edit));
     buffer_add_text(out, edit ? ", of which a reviewer changed " : "");
     edit_add_text(edit, out);
 }

@@ -65,11 +65,10 @@ static void note_reached(struct gate *gate, struct effect *effect)
 /* The call is listed with what was done, and the program is told if that is not what it sent. */
 static void show_earlier_edit(struct call *call, const struct effect *effect)
 {
-    struct error unused;
     if (call->edit || !effect->edit.length || digest_equals(call->digest, effect->final))
         return;
-    scoped_json edit = value_parse(buffer_span(&effect->edit), &unused);
-    scoped_json shown = value_parse(call_args_shown(&call->args), &unused);
+    scoped_json edit = value_try_parse(buffer_span(&effect->edit));
+    scoped_json shown = value_try_parse(call_args_shown(&call->args));
     if (!json_is_object(edit) || !json_is_object(shown))
         return;
     scoped_json edited = edit_apply(shown, edit);

@@ -2,12 +2,6 @@
 
 #define LATEST_MAX 30
 
-static json_t *parse(struct span text)
-{
-    struct error unused;
-    return text.length ? value_parse(text, &unused) : NULL;
-}
-
 static json_t *group_new(void)
 {
     return json_pack("{si s[]}", "count", 0, "latest");
@@ -21,8 +15,9 @@ static void add(json_t *group, const char *tool, enum call_status status, struct
     json_integer_set(count, json_integer_value(count) + 1);
     if (tool[0] && json_array_size(latest) < LATEST_MAX)
         json_array_insert_new(latest, 0,
-                              json_pack("{ss so? ss so*}", "tool", tool, "args", parse(args),
-                                        "status", call_status_name(status), "edited", parse(edit)));
+                              json_pack("{ss so? ss so*}", "tool", tool, "args",
+                                        value_try_parse(args), "status", call_status_name(status),
+                                        "edited", value_try_parse(edit)));
 }
 
 json_t *summary_of(const struct journal *journal, const struct call_list *call_list)

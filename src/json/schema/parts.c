@@ -1,5 +1,4 @@
 /* The keywords that apply other schemas, to a value's parts or to the value itself. */
-#include "base/text.h"
 #include "json/schema/keywords.h"
 
 #include <math.h>
@@ -167,13 +166,8 @@ enum schema_verdict check_pattern_properties(const struct test *test)
 
 static enum schema_verdict refuse_key(const struct test *test, const json_t *known, const char *key)
 {
-    struct suggestion suggestion = {.word = key};
-    const char *name;
-    const json_t *unused;
-    json_object_foreach ((json_t *)known, name, unused)
-        suggestion_consider(&suggestion, name);
     schema_mismatch(test, "'%.100s' is not expected", key);
-    suggestion_offer(&suggestion, "", &test->checker->mismatch);
+    value_suggest_key(known, key, &test->checker->mismatch);
     return SCHEMA_MISMATCH;
 }
 

@@ -1,5 +1,4 @@
 /* Whether a rule can work on the arguments that a tool takes. */
-#include "base/text.h"
 #include "json/canonical.h"
 #include "json/schema/keywords.h"
 
@@ -64,15 +63,11 @@ static int require_choice(struct pairing pair, const json_t *choice, struct erro
 
 static int require_member(struct pairing pair, const char *name, struct error *err)
 {
-    const json_t *schema = schema_branch_for(pair.root, pair.schema, VALUE_OBJECT), *unused;
+    const json_t *schema = schema_branch_for(pair.root, pair.schema, VALUE_OBJECT);
     const json_t *known = json_object_get(schema, "properties");
     if (schema_lacks_member(schema, name)) {
-        struct suggestion suggestion = {.word = name};
-        const char *other;
-        json_object_foreach ((json_t *)known, other, unused)
-            suggestion_consider(&suggestion, other);
         error_set(err, ERROR_CONFIG, 0, "there is no argument named '%.100s'", name);
-        suggestion_offer(&suggestion, "", err);
+        value_suggest_key(known, name, err);
         return -1;
     }
     struct pairing member = {pair.root,

@@ -126,9 +126,7 @@ int run_on_exited(void *owner, int exit_code, struct error *err)
 static void on_runner_left(void *owner)
 {
     struct run *run = owner;
-    if (run->phase >= CLEANING_UP)
-        return;
-    if (run_facts_read_runner(&run->facts))
+    if (run->phase < CLEANING_UP && run_facts_read_runner(&run->facts))
         turn_sweep(run);
 }
 

@@ -151,8 +151,7 @@ static void finish(void *owner)
 
 void run_finish_now(void *owner)
 {
-    struct run *run = owner;
-    timer_defer(run->deadline, finish);
+    timer_defer(((struct run *)owner)->deadline, finish);
 }
 
 /* A program may crash while other calls are in flight. What comes of them spares a repair from
