@@ -106,7 +106,7 @@ def test_the_c_example(example, tmp_path):
     )
 
 
-@manual.runs("docs/reference/mcp.md", '"command": "cloche"')
+@manual.runs("docs/guide/mcp.md", '"command": "cloche"')
 def test_the_entry_for_an_mcp_client(example):
     entry = json.loads(example.text)["mcpServers"]["cloche"]
     assert [entry["command"], entry["args"][0]] == ["cloche", "mcp"]
@@ -115,7 +115,7 @@ def test_the_entry_for_an_mcp_client(example):
         assert "value: 42" in client.run("n + 1")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 def test_every_block_is_run_or_is_no_example(page):
     assert [str(each) for each in manual.blocks(page) if not is_accounted_for(each)] == []
     assert not re.search(r"^[ >]*(```|~~~)", manual.FENCE.sub("", page.read_text()), re.M)
@@ -174,7 +174,7 @@ def test_every_file_in_examples_is_run_by_a_test():
     assert set(files) - run == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 def test_links_lead_to_files_and_headings_that_exist(page):
     prose = re.sub(r"`[^`]*`", "", manual.FENCE.sub("", page.read_text()))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -183,6 +183,41 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
         anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
         assert not anchor or anchor in anchors, f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
+def test_the_paths_that_a_page_cites_exist(page):
+    """A path may have a glob or the placeholder NAME, or leave off the ending of a C module."""
+    folders = "src|tests|python|runners|bench|fuzz|scripts|docs|man|web|packaging|examples"
+    cited = re.findall(rf"(?<![\w/.-])(?:{folders})/[\w./*-]*[\w/*]", page.read_text())
+    patterns = {path: path.replace("NAME", "*").rstrip("/") for path in cited}
+    assert [
+        path
+        for path, pattern in patterns.items()
+        if not any(ROOT.glob(pattern)) and not any(ROOT.glob(f"{pattern}.[ch]"))
+    ] == []
+
+
+def test_the_pages_that_the_source_cites_exist():
+    folders = [
+        "src",
+        "include",
+        "python",
+        "runners",
+        "tests",
+        "bench",
+        "scripts",
+        "packaging",
+        "man",
+    ]
+    sources = [path for each in folders for path in (ROOT / each).rglob("*") if path.is_file()]
+    cited = {
+        page.decode()
+        for path in sources
+        if path.suffix != ".pyc"
+        for page in re.findall(rb"\bdocs/[\w/-]+\.md", path.read_bytes())
+    }
+    assert cited and [page for page in cited if not (ROOT / page).exists()] == []
 
 
 @functools.cache
@@ -203,8 +238,9 @@ def test_each_make_target_that_is_named_exists():
     assert set(named) - set(MAKE_TARGETS.split()) == set()
 
 
-def test_contributing_lists_every_target_that_checks_something():
-    listed = re.findall(r"`make ([\w-]+)`", (ROOT / "CONTRIBUTING.md").read_text())
+def test_contributors_are_told_of_every_target_that_checks_something():
+    pages = [ROOT / "CONTRIBUTING.md", ROOT / "docs/internals/testing.md"]
+    listed = re.findall(r"`make ([\w-]+)`", "".join(page.read_text() for page in pages))
     others = {"build", "demo", "test-images", "install", "dist", "clean"}
     assert set(MAKE_TARGETS.split()) - set(listed) - others == set()
 

@@ -206,7 +206,7 @@ def test_the_billing_example_is_exact_and_refunds_once():
     refunds = json.loads(re.search(r"refunds made: (.*)", done.stdout)[1].replace("'", '"'))
     assert refunds == [{"id": "INV-00000", "cents": 1000}]
     sizes = re.findall(r"(\d+) of tools, (\d+) of results", done.stdout)
-    manual = (ROOT / "docs/reference/mcp.md").read_text()
+    manual = (ROOT / "docs/evidence/performance.md").read_text()
     assert len(sizes) == 2 and all(f"{int(size):,}" in manual for pair in sizes for size in pair)
 
 

@@ -1,6 +1,6 @@
 """The fenced blocks of the manual, and the running of those that are examples.
 
-CONTRIBUTING.md says how to write one.
+docs/internals/testing.md says how to write one.
 """
 
 import ast
@@ -34,7 +34,7 @@ class Block:
     text: str = field(repr=False)
 
     def __str__(self):
-        return f"{self.page.name}:{self.line}"
+        return f"{name_of(self.page)}:{self.line}"
 
     @property
     def file_name(self):
@@ -91,6 +91,11 @@ class Block:
         for (command, shown), (said, code) in zip(self.session, done):
             expected = re.search(r"# exits with (\d+)|$", command)[1] or "0"
             assert code == expected and matches(shown, said), f"$ {command}\n{said}exit {code}"
+
+
+def name_of(page):
+    """Such as guide/mcp.md, since the guide and the reference have pages of one name."""
+    return str(page.relative_to(ROOT)).removeprefix("docs/")
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-/* Finds the earlier effect that a call is, or may be. docs/reference/gate.md has the rules. */
+/* Finds the earlier effect that a call is, or may be. docs/reference/replay.md has the rules. */
 #pragma once
 
 #include "gate/replay/effect_index.h"

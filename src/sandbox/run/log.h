@@ -1,5 +1,5 @@
 /* The log_file option: a line of JSON for each run, with what ran and what it printed.
- * docs/reference/sandboxes.md has the format. */
+ * docs/reference/result.md has the format. */
 #pragma once
 
 #include "json/value.h"

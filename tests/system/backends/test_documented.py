@@ -30,7 +30,7 @@ def building():
     return f"docker build --network=host --build-arg=BASE={images.base_image()}"
 
 
-@manual.runs("docs/reference/backends.md", '{"backend": "gvisor"}')
+@manual.runs("docs/guide/containers.md", '{"backend": "gvisor"}')
 def test_each_back_end(example, tmp_path, runsc_daemon):
     with daemons.in_use(runsc_daemon):
         docker("tag", images.NAME, "python:3.12-slim")
@@ -38,7 +38,7 @@ def test_each_back_end(example, tmp_path, runsc_daemon):
 
 
 @pytest.mark.long
-@manual.runs("docs/reference/backends.md", "cloche doctor --dockerfile")
+@manual.runs("docs/guide/containers.md", "cloche doctor --dockerfile")
 def test_the_default_image(example, tmp_path, tag):
     """Under another name, to leave the machine's own cloche-sandbox alone."""
     example = example.replacing("docker build", building()).replacing("cloche-sandbox", tag)
