@@ -6,7 +6,8 @@ cloche-config - the config file of cloche
 
 # DESCRIPTION
 
-A JSON object, which is read only when *--config* names it, since a program may have written it.
+The config file is a JSON object that gives the command its options, tools and gate. Cloche reads one
+only when *--config* names it, since a file in the current folder may have been written by a program.
 A flag replaces the file's value, or adds to its list or map.
 Every key is optional, and an unknown one is an error. Paths are relative to the file. ${VAR} expands
 in any string, and is an error if the variable is not set; $${ stands for ${.
@@ -125,8 +126,8 @@ and *paths* that may pass.
 
 *allow*, *ask*, *deny*
 	Lists of rules. A rule is a glob of tool names, or {"tool": GLOB, "when": SCHEMA} with a
-	JSON Schema for the arguments. Deny beats ask, and ask beats allow. With no rule a tool is
-	allowed, unless it is irreversible, or an MCP tool that is not marked read-only: then it asks.
+	JSON Schema for the arguments. A deny rule wins over an ask rule, and an ask rule over an
+	allow rule. If no rule matches, a tool is allowed, unless it is irreversible, or an MCP tool that is not marked read-only: then it asks.
 
 *approver*
 	Who is asked: "terminal", {"command": [...], "env": {...}}, or {"url": ..., "secret": ...}

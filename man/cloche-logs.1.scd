@@ -10,7 +10,7 @@ cloche-logs - show the log of a running server
 
 # DESCRIPTION
 
-Prints the latest of the log of a *cloche-serve*(1), as JSON Lines. With an _ID_, it prints only the
+Prints the latest part of the log of a *cloche-serve*(1), as JSON Lines. With an _ID_, it prints only the
 lines of that run or sandbox. It needs libcurl.
 
 # OPTIONS

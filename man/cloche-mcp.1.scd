@@ -10,7 +10,7 @@ cloche-mcp - be an MCP server on standard input and output
 
 # DESCRIPTION
 
-Gives an MCP client's model a lasting sandbox, with tools that run code, read and write its files,
+Gives an MCP client's model a sandbox that stays open, with tools that run code, read and write its files,
 and install the packages that *--allow-package* names. Its programs can call the tools and the MCP
 servers of a config file. A call that needs approval is put to the client's user.
 

@@ -10,8 +10,9 @@ cloche-verify - try each boundary from inside a real sandbox
 
 # DESCRIPTION
 
-Tries each boundary from inside a sandbox that has the given options, and prints what held. It aims
-only at canaries of its own, and each hog has a bound.
+Tries each boundary from inside a sandbox that has the given options, and prints what held. It tries
+to reach only files, variables and a listener that it has placed on the host itself. It goes past
+each limit by a bounded amount.
 
 # OPTIONS
 

@@ -2,7 +2,7 @@ cloche(1)
 
 # NAME
 
-cloche - run untrusted code sealed off from the host
+cloche - run untrusted code isolated from the host
 
 # SYNOPSIS
 
@@ -54,7 +54,7 @@ the fix.
 *cloche-rpc*(1)
 	Be the engine of an SDK.
 
-Each takes *--help*.
+Each command takes *--help*, which lists its options.
 
 # SANDBOX OPTIONS
 
