@@ -11,7 +11,7 @@
 #define PREFIX "/base/v1/chat"
 
 /* However often a server decodes it, and whichever way its slashes lean. */
-static void require_no_climb(const char *path)
+static void require_no_traversal(const char *path)
 {
     scoped_buffer decoded = {0};
     scoped_string closed = string_format("%s/", path);
@@ -20,7 +20,7 @@ static void require_no_climb(const char *path)
     require(!strstr(closed, "/../") && !strstr(closed, "/..;") && !strpbrk(closed, "\r\n"));
     url_decode(span_of(path), &decoded);
     if (decoded.length < strlen(path))
-        require_no_climb(buffer_data(&decoded));
+        require_no_traversal(buffer_data(&decoded));
 }
 
 static void check_request(const struct gateway *gateway, const char *method, const char *target)
@@ -33,7 +33,7 @@ static void check_request(const struct gateway *gateway, const char *method, con
     scoped_string path = curl_part(url, CURLUPART_PATH);
     require_curl_finds(url, &gateway->url.server);
     require(path && (!strcmp(path, PREFIX) || !strncmp(path, PREFIX "/", strlen(PREFIX "/"))));
-    require_no_climb(path);
+    require_no_traversal(path);
 }
 
 static void check_header(const struct gateway *gateway, struct span name, struct span value)

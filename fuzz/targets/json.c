@@ -1,15 +1,15 @@
-/* Any text, through the shield. Jansson by itself must agree on all that it can hold. */
+/* Any text, through json/lossless.h. Jansson by itself must agree on all that it can hold. */
 #include "harness.h"
 
 #include "json/canonical.h"
 
-static json_t *unshielded(struct span text, json_error_t *problem)
+static json_t *parse_unescaped(struct span text, json_error_t *problem)
 {
     size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
     return json_loadb(text.data, text.length, flags, problem);
 }
 
-static bool is_what_the_shield_is_for(const json_error_t *problem)
+static bool needs_lossless_escapes(const json_error_t *problem)
 {
     return json_error_code(problem) == json_error_numeric_overflow ||
            json_error_code(problem) == json_error_null_byte_in_key ||
@@ -33,17 +33,17 @@ void fuzz(struct span input)
     struct error err;
     json_error_t problem;
     scoped_json ours = value_parse(input, &err);
-    scoped_json theirs = unshielded(input, &problem);
+    scoped_json theirs = parse_unescaped(input, &problem);
     if (!ours) {
         require(!theirs || strstr(err.message, "nested") || strstr(err.message, "raw NUL"));
         return;
     }
-    require(theirs || is_what_the_shield_is_for(&problem));
+    require(theirs || needs_lossless_escapes(&problem));
     require_writable(ours);
     check_canonical(ours);
     scoped_buffer text = {0};
     value_dump(ours, &text);
-    scoped_json again = unshielded(buffer_span(&text), &problem);
+    scoped_json again = parse_unescaped(buffer_span(&text), &problem);
     require(!theirs || json_equal(theirs, again));
     scoped_string preview = value_preview(ours);
     scoped_json is_utf8 = json_string(preview);

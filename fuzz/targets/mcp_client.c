@@ -1,4 +1,5 @@
-/* A list of the messages that an MCP server sends while it is greeted and its tools are listed. */
+/* A list of the messages that an MCP server sends during the handshake and while its tools are
+ * listed. */
 #include "harness.h"
 
 #include "mcp/handshake.h"
@@ -60,7 +61,7 @@ static void on_listed(void *owner, json_t *tools, uint64_t fresh_ms, const char 
     }
 }
 
-static void on_greeted(void *owner, const json_t *capabilities, const char *failure)
+static void on_handshake_done(void *owner, const json_t *capabilities, const char *failure)
 {
     struct client *client = owner;
     if (failure) {
@@ -84,18 +85,18 @@ static void on_changed(void *owner)
 void fuzz(struct span input)
 {
     static const struct endpoint endpoint = {.name = "server", .url = "unused"};
-    scoped(message_buffer_free) struct message_buffer parcel = {.limit = MIB};
+    scoped(message_buffer_free) struct message_buffer incoming = {.limit = MIB};
     struct error err;
     struct client client = {
         .connection = {.tools_changed = on_changed},
-        .handshake = {.done = on_greeted, .owner = &client},
+        .handshake = {.done = on_handshake_done, .owner = &client},
         .listing = {&endpoint, on_listed, on_left_out, .owner = &client},
     };
     require(connection_open(&client.connection, uv_default_loop(), &endpoint, &err) == 0);
     handshake_start(&client.handshake, uv_default_loop(), &client.connection, false);
-    message_buffer_add(&parcel, input);
-    message_buffer_dispatch(&parcel, wire.client->received, wire.owner);
-    /* As the real owner does, which would otherwise be greeted again through what is closed. */
+    message_buffer_add(&incoming, input);
+    message_buffer_dispatch(&incoming, wire.client->received, wire.owner);
+    /* As the real owner does, which would otherwise start a handshake on the closed connection. */
     client.endings += client.handshake.timer != NULL;
     handshake_stop(&client.handshake);
     connection_close(&client.connection, "has gone");

@@ -17,7 +17,7 @@ enum habit {
     IS_BEHIND = 64, /* so that a short input can fill its window */
 };
 
-struct party {
+struct endpoint {
     struct mux mux;
     struct buffer *transcript;
     uint32_t habits[OPEN_MAX];
@@ -31,19 +31,19 @@ static bool has(const struct channel *channel, enum habit habit)
 
 static void note(struct channel *channel, const char *event, enum habit closes)
 {
-    struct party *party = channel->mux->owner;
+    struct endpoint *endpoint = channel->mux->owner;
     require(channel->credit <= CHANNEL_WINDOW && channel->unconsumed <= CHANNEL_WINDOW);
-    buffer_add_text(party->transcript, event);
-    buffer_add_u32(party->transcript, channel->id);
+    buffer_add_text(endpoint->transcript, event);
+    buffer_add_u32(endpoint->transcript, channel->id);
     if (has(channel, closes))
         channel_close(channel, 0);
 }
 
 static void on_data(struct channel *channel, struct span bytes)
 {
-    struct party *party = channel->mux->owner;
+    struct endpoint *endpoint = channel->mux->owner;
     require(!channel->got_end);
-    buffer_add(party->transcript, bytes);
+    buffer_add(endpoint->transcript, bytes);
     if (has(channel, CONSUMES))
         channel_consumed(channel, channel->unconsumed);
     note(channel, "data", CLOSES_AT_DATA);
@@ -68,11 +68,11 @@ static void on_closed(struct channel *channel, int errnum)
 
 static const struct channel_ops ops = {on_data, on_end, on_drained, on_closed};
 
-static void adopt(struct party *party, struct channel *channel, uint32_t habits)
+static void adopt(struct endpoint *endpoint, struct channel *channel, uint32_t habits)
 {
     static const char much[CHANNEL_WINDOW + 100];
-    party->habits[party->opened] = habits;
-    channel->owner = &party->habits[party->opened++];
+    endpoint->habits[endpoint->opened] = habits;
+    channel->owner = &endpoint->habits[endpoint->opened++];
     channel->ops = &ops;
     channel->unconsumed = has(channel, IS_BEHIND) ? CHANNEL_WINDOW - 8 : 0;
     channel_send(channel, (struct span){much, has(channel, SENDS_MUCH) ? sizeof much : 10});
@@ -83,11 +83,11 @@ static void adopt(struct party *party, struct channel *channel, uint32_t habits)
 static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, struct span detail,
                      struct error *err)
 {
-    struct party *party = mux->owner;
-    buffer_add(party->transcript, detail);
-    if (party->opened == OPEN_MAX)
+    struct endpoint *endpoint = mux->owner;
+    buffer_add(endpoint->transcript, detail);
+    if (endpoint->opened == OPEN_MAX)
         return fail(err, 0, "too many");
-    adopt(party, channel, kind);
+    adopt(endpoint, channel, kind);
     return 0;
 }
 
@@ -113,18 +113,18 @@ static void note_frames(struct span said, struct buffer *transcript)
 static void receive(struct span input, size_t piece, struct buffer *transcript)
 {
     static const struct mux_ops mux_ops = {on_opened, on_control, NULL};
-    struct party party = {.transcript = transcript};
+    struct endpoint endpoint = {.transcript = transcript};
     scoped_buffer in = {0};
     scoped_buffer out = {0};
     struct error err = {0};
     bool is_guest = input.length && span_take(&input, 1).data[0] & 1;
-    mux_init(&party.mux, is_guest ? MUX_GUEST : MUX_ENGINE, &out, &mux_ops, &party);
-    adopt(&party, channel_open(&party.mux, CHANNEL_STDIN, span_of(""), &ops, NULL), CONSUMES);
+    mux_init(&endpoint.mux, is_guest ? MUX_GUEST : MUX_ENGINE, &out, &mux_ops, &endpoint);
+    adopt(&endpoint, channel_open(&endpoint.mux, CHANNEL_STDIN, span_of(""), &ops, NULL), CONSUMES);
     do
         buffer_add(&in, span_take(&input, piece));
-    while (mux_receive(&party.mux, &in, &err) == 0 && input.length);
+    while (mux_receive(&endpoint.mux, &in, &err) == 0 && input.length);
     buffer_add_text(transcript, err.message);
-    mux_finish(&party.mux);
+    mux_finish(&endpoint.mux);
     note_frames(buffer_span(&out), transcript);
 }
 

@@ -5,7 +5,7 @@
 
 static enum pattern_result search(const json_t *pattern, const json_t *subject)
 {
-    /* Most of the allowance is spent already, so that a costly search is soon over. */
+    /* Most of the work limit is spent already, so that a costly search is soon over. */
     scoped(patterns_free) struct patterns patterns = {.work = PATTERN_WORK_MAX - 100000};
     return pattern_search(&patterns, value_text(pattern), value_text(subject));
 }

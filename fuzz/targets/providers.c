@@ -7,8 +7,8 @@
 void fuzz(struct span input)
 {
     scoped_json response = parsed(input);
-    const json_t *complaint = provider_error_message(response);
-    require(!complaint || value_type(complaint) == VALUE_STRING);
+    const json_t *message = provider_error_message(response);
+    require(!message || value_type(message) == VALUE_STRING);
     for (const struct provider *provider = providers; provider->name; provider++) {
         scoped_json answer = provider->read(response);
         if (!answer)

@@ -1,9 +1,9 @@
-/* A message that is only outlined. If it can be parsed, the outline agrees with its top level. */
+/* A message that is only scanned. If it can be parsed, the scan agrees with its top level. */
 #include "harness.h"
 
 #include "json/shallow_scan.h"
 
-static json_t *outline_of(struct span input, size_t piece)
+static json_t *scan_of(struct span input, size_t piece)
 {
     struct shallow_scan scan = {0};
     while (input.length)
@@ -13,8 +13,8 @@ static json_t *outline_of(struct span input, size_t piece)
 
 void fuzz(struct span input)
 {
-    scoped_json scan = outline_of(input, input.length);
-    scoped_json in_pieces = outline_of(input, 1);
+    scoped_json scan = scan_of(input, input.length);
+    scoped_json in_pieces = scan_of(input, 1);
     scoped_json whole = parsed(input);
     require(scan ? json_is_object(scan) && json_equal(scan, in_pieces) : !in_pieces);
     if (!json_is_object(whole) || (!scan && input.length > 256)) /* a key may be too long */

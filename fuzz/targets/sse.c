@@ -7,13 +7,13 @@
 
 #define LIMIT 64
 
-static void note(struct message_buffer *parcel, struct buffer *transcript)
+static void record(struct message_buffer *buffer, struct buffer *transcript)
 {
     struct error err;
     scoped_json message = NULL;
-    require(parcel->text.length <= LIMIT);
+    require(buffer->text.length <= LIMIT);
     buffer_add_text(transcript,
-                    message_buffer_parse(parcel, &message, &err) < 0 ? err.message : "read");
+                    message_buffer_parse(buffer, &message, &err) < 0 ? err.message : "read");
     value_dump(message, transcript);
 }
 
@@ -22,7 +22,7 @@ static void read_events(struct span input, size_t piece, struct buffer *transcri
     scoped(sse_parser_free) struct sse_parser events = {.data.limit = LIMIT};
     while (input.length) {
         for (struct span bytes = span_take(&input, piece); sse_parser_next(&events, &bytes);)
-            note(&events.data, transcript);
+            record(&events.data, transcript);
     }
     require(!events.last_id || !strpbrk(events.last_id, "\r\n")); /* it goes into a header */
     buffer_add_format(transcript, "%s %" PRIu64, events.last_id ? events.last_id : "",
@@ -31,11 +31,11 @@ static void read_events(struct span input, size_t piece, struct buffer *transcri
 
 static void read_lines(struct span input, size_t piece, struct buffer *transcript)
 {
-    scoped(message_buffer_free) struct message_buffer parcel = {.limit = LIMIT};
+    scoped(message_buffer_free) struct message_buffer buffer = {.limit = LIMIT};
     while (input.length) {
         for (struct span bytes = span_take(&input, piece);
-             message_buffer_add_line(&parcel, &bytes);)
-            note(&parcel, transcript);
+             message_buffer_add_line(&buffer, &bytes);)
+            record(&buffer, transcript);
     }
 }
 

@@ -25,7 +25,7 @@ static void check_strings(struct span input)
     require(value_add_bytes(bytes, &decoded) && same(buffer_span(&decoded), input));
 }
 
-static void check_inert(struct span input)
+static void check_escaped(struct span input)
 {
     scoped_buffer once = {0};
     scoped_buffer twice = {0};
@@ -41,7 +41,7 @@ void fuzz(struct span input)
     scoped_buffer file = {0};
     struct error err;
     check_strings(input);
-    check_inert(input);
+    check_escaped(input);
     if (is_utf8(input))
         require(text_whole_length(input) == input.length);
     if (text_normalise_file(input, &file, &err) == 0)

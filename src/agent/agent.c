@@ -32,13 +32,13 @@ struct agent {
 
     json_t *messages;
     json_t *summary;       /* of the calls so far */
-    struct buffer journal; /* of the last run, until the next job has it */
+    struct buffer journal; /* of the last run, until the next run has it */
     journal_listener *listener;
     void *listeners_owner;
     json_t *fallback; /* an answer from before the model knew of a reviewer's edit */
     uint64_t turns, tokens[COUNT(token_keys)];
 
-    /* The step at hand. At most one of `budget`, `question` and `run` is under way. */
+    /* The current step. At most one of `budget`, `question` and `run` is under way. */
     struct options options;
     struct run_spec spec;
     json_t *step;
@@ -47,7 +47,7 @@ struct agent {
     struct invocation question;
     struct run *run;
 
-    /* The first ending stands. */
+    /* Only the first ending is kept. */
     json_t *answer;
     bool has_failed;
     struct error failure;
@@ -80,7 +80,7 @@ static void end(struct agent *agent, const char *status, json_t *value, struct s
                                                       : answer_new(status, value, text);
 }
 
-static void give_up(struct agent *agent, const struct error *failure)
+static void fail_agent(struct agent *agent, const struct error *failure)
 {
     if (is_over(agent))
         return;
@@ -97,7 +97,7 @@ static void report_step(struct agent *agent, const char *status, struct span tex
     defer_next_step(agent);
 }
 
-/* A program may be put right. A verdict of the gate or the caller is not to be worked around. */
+/* A program may be repaired. A verdict of the gate or the caller is not to be worked around. */
 static bool can_repair(const struct agent *agent, const char *status)
 {
     static const char *const final[] = {"budget", "unhealthy", "cancelled", NULL};
@@ -162,7 +162,7 @@ static void on_ran(void *owner, const struct result *result, const struct error 
     struct agent *agent = owner;
     agent->run = NULL;
     if (failure) {
-        give_up(agent, failure);
+        fail_agent(agent, failure);
         defer_next_step(agent);
         return;
     }
@@ -284,7 +284,7 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
         scoped_string text = string_format("The model was not asked: %s.", why->message);
         end(agent, "budget", NULL, span_of(text));
     } else {
-        give_up(agent, why);
+        fail_agent(agent, why);
     }
     budget_finish(agent->budget, on_budget_settled, agent);
 }
@@ -304,7 +304,7 @@ static void charge_turn(struct agent *agent)
 }
 
 /* What the run would refuse is refused here, before the model is asked. */
-static int prepare_job(struct agent *agent, struct error *err)
+static int prepare_run(struct agent *agent, struct error *err)
 {
     scoped_buffer journal = agent->journal;
     agent->journal = (struct buffer){0};
@@ -331,7 +331,7 @@ static void agent_free(struct agent *agent)
     free(agent);
 }
 
-static void hand_on_effects(struct agent *agent)
+static void save_effects(struct agent *agent)
 {
     struct journal *journal = &agent->spec.journal;
     struct error unused;
@@ -348,7 +348,7 @@ static void finish(struct agent *agent)
         for (size_t i = 0; i < COUNT(token_keys); i++)
             json_object_set_new(usage, token_keys[i], json_integer((json_int_t)agent->tokens[i]));
         json_object_set_new(agent->answer, "usage", usage);
-        hand_on_effects(agent);
+        save_effects(agent);
         json_array_remove(agent->messages, 0);
         json_object_set(agent->answer, "messages", agent->messages);
     }
@@ -360,8 +360,8 @@ static void take_step(void *owner)
 {
     struct agent *agent = owner;
     struct error err;
-    if (!is_over(agent) && agent->journal.length && prepare_job(agent, &err) < 0)
-        give_up(agent, &err);
+    if (!is_over(agent) && agent->journal.length && prepare_run(agent, &err) < 0)
+        fail_agent(agent, &err);
     if (is_over(agent))
         finish(agent);
     else
@@ -409,7 +409,7 @@ struct agent *agent_start(struct engine *engine, const struct agent_settings *se
     agent->client = client;
     agent->owner = owner;
     agent->messages = json_array();
-    if (prepare_job(agent, err) < 0 || take_journal(agent, history, journal, err) < 0 ||
+    if (prepare_run(agent, err) < 0 || take_journal(agent, history, journal, err) < 0 ||
         open_transcript(agent, history, question, err) < 0) {
         agent_free(agent);
         return NULL;

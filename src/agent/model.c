@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define RESPONSE_MAX (16 * MIB)
-#define COMPLAINT_MAX 600
+#define MESSAGE_MAX 600
 /* Local servers take any key, so a shorter one may well be a word, and no secret. */
 #define SECRET_MIN 8
 
@@ -33,7 +33,7 @@ static void query_free(struct query *query)
     free(query);
 }
 
-static void conclude(struct query *query, enum tool_outcome outcome, struct span answer)
+static void finish(struct query *query, enum tool_outcome outcome, struct span answer)
 {
     struct invocation *invocation = query->invocation;
     query_free(query);
@@ -58,7 +58,7 @@ static void retry_or_fail(struct query *query, double delay_ms, struct error *wh
                      ceil(delay_ms / 1000));
     else if (query->retries)
         error_append(why, " (tried %u times)", (unsigned)query->retries + 1);
-    conclude(query, TOOL_RAISED, span_of(why->message));
+    finish(query, TOOL_RAISED, span_of(why->message));
 }
 
 /* A server that repeats the key must not get it into a message, or into a program. */
@@ -75,10 +75,10 @@ static void add_without_key(struct buffer *out, struct span text, const char *ke
 static void describe_failure(const struct model_endpoint *endpoint, long status,
                              const json_t *response, struct span body, struct error *why)
 {
-    scoped_buffer complaint = {0};
+    scoped_buffer message = {0};
     scoped_buffer shown = {0};
-    value_add_text(provider_error_message(response), &complaint);
-    transcript_add_short(&shown, complaint.length ? buffer_span(&complaint) : body, COMPLAINT_MAX);
+    value_add_text(provider_error_message(response), &message);
+    transcript_add_short(&shown, message.length ? buffer_span(&message) : body, MESSAGE_MAX);
     error_set(why, ERROR_SANDBOX, 0, "its server answered HTTP %ld%s%s%s", status,
               status == 200 ? ", but not with a chat reply" : "", shown.length ? ": " : "",
               buffer_data(&shown));
@@ -108,7 +108,7 @@ static void on_response(void *owner, const struct http_response *response, const
     if (answer) {
         scoped_buffer text = {0};
         value_dump(answer, &text);
-        conclude(query, TOOL_RETURNED, buffer_span(&text));
+        finish(query, TOOL_RETURNED, buffer_span(&text));
     } else {
         describe_failure(endpoint, response->status, parsed, buffer_span(&body), &why);
         retry_or_fail(query, http_retry_delay_ms(response, NULL, query->retries), &why);
@@ -137,7 +137,7 @@ static void send_again(void *owner)
 {
     struct error err;
     if (send_request(owner, &err) < 0)
-        conclude(owner, TOOL_RAISED, span_of(err.message));
+        finish(owner, TOOL_RAISED, span_of(err.message));
 }
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)

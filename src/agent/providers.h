@@ -9,7 +9,7 @@ struct provider {
     const char *path, *key_header, *fixed_header;
     const char *max_tokens_key;
     bool needs_key;         /* at its default URL */
-    bool urls_lack_version; /* by its custom, a base URL stops short of /v1 */
+    bool urls_lack_version; /* by convention, a base URL stops short of /v1 */
     /* A request's body, less the model's name. */
     json_t *(*write)(json_t *messages);
     /* A model's answer, as in model.h, or NULL if this is not the API's response. */
@@ -19,5 +19,5 @@ struct provider {
 /* Ends with an entry whose name is NULL. The first also serves for a model with no prefix. */
 extern const struct provider providers[];
 
-/* What a failure's body says of itself, in any of them, or NULL. */
+/* The error message in a failure's body, in any provider's format, or NULL. */
 const json_t *provider_error_message(const json_t *response);

@@ -47,7 +47,7 @@ static int read_or_inherit(const json_t *map, const char *key, const json_t *var
 }
 
 /* Removes a known prefix from `name`, which may well have a colon of its own. */
-static const struct provider *take_dialect(struct span *name)
+static const struct provider *take_provider(struct span *name)
 {
     struct span rest = *name, prefix;
     bool has_prefix = span_split(&rest, ':', &prefix);
@@ -102,7 +102,7 @@ static int read_endpoint(struct model_endpoint *endpoint, const json_t *map,
     if (!model)
         return fail_within(err, "model");
     struct span name = span_of(model);
-    const struct provider *named = take_dialect(&name), *provider = named ? named : providers;
+    const struct provider *named = take_provider(&name), *provider = named ? named : providers;
     scoped_string url = NULL;
     *endpoint = (struct model_endpoint){.provider = provider, .max_retries = DEFAULT_MAX_RETRIES};
     if (read_or_inherit(map, "base_url", variables, provider->url_variable, &url, err) < 0 ||

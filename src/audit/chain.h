@@ -14,8 +14,8 @@ struct chain_position {
     char mac[65];
 };
 
-/* Adds the line for a record to `out`, and moves `link` on to it. `members` is a JSON object that
- * is not empty, less its closing brace. */
+/* Adds the line for a record to `out`, and moves `position` on to it. `members` is a JSON object
+ * that is not empty, less its closing brace. */
 void chain_seal(struct span key, struct chain_position *position, struct span members,
                 struct buffer *out);
 /* Reads the number and seal from the end of a line, which has no newline. */

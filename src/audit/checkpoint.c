@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Padded to one size, so that a single write replaces it whole. */
-#define HEAD_BYTES 256
+#define CHECKPOINT_BYTES 256
 
 char *checkpoint_path_beside(const char *log_path)
 {
@@ -26,17 +26,17 @@ char *checkpoint_folder_within(const char *folder)
 
 static char *private_path(const struct checkpoint_paths *paths, const char *log_id)
 {
-    scoped_string heads =
+    scoped_string folder =
         paths->folder && log_id[0] ? checkpoint_folder_within(paths->folder) : NULL;
-    return heads ? string_format("%s/%s", heads, log_id) : NULL;
+    return folder ? string_format("%s/%s", folder, log_id) : NULL;
 }
 
-/* A head is sealed as a chain of one record. */
-static int read_head(const char *path, struct span key, struct checkpoint *checkpoint,
-                     struct error *err)
+/* A checkpoint is sealed as a chain of one record. */
+static int read_checkpoint(const char *path, struct span key, struct checkpoint *checkpoint,
+                           struct error *err)
 {
     scoped_buffer content = {0};
-    if (file_read(AT_FDCWD, path, &content, HEAD_BYTES) < 0)
+    if (file_read(AT_FDCWD, path, &content, CHECKPOINT_BYTES) < 0)
         return errno == ENOENT || errno == EACCES || errno == ENOTDIR
                    ? 0
                    : fail_config(err, errno, "cannot read %s", path);
@@ -56,15 +56,15 @@ static int read_head(const char *path, struct span key, struct checkpoint *check
     return 1;
 }
 
-static int write_head(const char *path, struct span key, const struct checkpoint *checkpoint,
-                      bool durably)
+static int write_checkpoint(const char *path, struct span key, const struct checkpoint *checkpoint,
+                            bool durably)
 {
     scoped_string members =
         string_format("{\"v\":%d,\"head\":\"%s\",\"last\":%" PRIu64 ",\"of\":\"%s\"", AUDIT_VERSION,
                       checkpoint->log_id.text, checkpoint->position.seq, checkpoint->position.mac);
     scoped_buffer content = {0};
     chain_seal(key, &(struct chain_position){0}, span_of(members), &content);
-    buffer_add_format(&content, "%*s\n", (int)(HEAD_BYTES - 1 - content.length), "");
+    buffer_add_format(&content, "%*s\n", (int)(CHECKPOINT_BYTES - 1 - content.length), "");
     scoped_fd fd = file_open_private(path, O_NOFOLLOW);
     if (fd < 0 || fd_write_all(fd, buffer_span(&content)) < 0)
         return -1;
@@ -80,7 +80,7 @@ int checkpoint_find(const struct checkpoint_paths *paths, const char *log_id,
     int found = 0;
     for (size_t i = 0; i < COUNT(files) && files[i]; i++) {
         struct checkpoint candidate;
-        int status = read_head(files[i], paths->key, &candidate, err);
+        int status = read_checkpoint(files[i], paths->key, &candidate, err);
         if (status < 0)
             return -1;
         if (status && (!log_id[0] || strcmp(candidate.log_id.text, log_id) == 0) &&
@@ -93,16 +93,16 @@ int checkpoint_find(const struct checkpoint_paths *paths, const char *log_id,
 }
 
 /* With the key in a variable, a user need have no folder that can be written. */
-static void write_private_head(const struct checkpoint_paths *paths,
-                               const struct checkpoint *checkpoint)
+static void write_private_checkpoint(const struct checkpoint_paths *paths,
+                                     const struct checkpoint *checkpoint)
 {
     scoped_string path = private_path(paths, checkpoint->log_id.text);
     if (path && file_make_folder(path) == 0)
-        write_head(path, paths->key, checkpoint, false);
+        write_checkpoint(path, paths->key, checkpoint, false);
 }
 
 /* Each try at a first record that finds the disk full would leave one. */
-static void remove_unused_head(const struct checkpoint_paths *paths)
+static void remove_unused_checkpoint(const struct checkpoint_paths *paths)
 {
     struct checkpoint beside, furthest;
     struct error unused;
@@ -117,13 +117,13 @@ static void remove_unused_head(const struct checkpoint_paths *paths)
 
 int checkpoint_begin(const struct checkpoint_paths *paths, const char *log_id, struct error *err)
 {
-    remove_unused_head(paths);
+    remove_unused_checkpoint(paths);
     struct checkpoint checkpoint = {0};
     snprintf(checkpoint.log_id.text, sizeof checkpoint.log_id.text, "%s", log_id);
     scoped_string beside = checkpoint_path_beside(paths->log_path);
-    if (write_head(beside, paths->key, &checkpoint, true) < 0 || file_sync_folder(beside) < 0)
+    if (write_checkpoint(beside, paths->key, &checkpoint, true) < 0 || file_sync_folder(beside) < 0)
         return fail_config(err, errno, "cannot write %s", beside);
-    write_private_head(paths, &checkpoint);
+    write_private_checkpoint(paths, &checkpoint);
     return 0;
 }
 
@@ -134,11 +134,11 @@ int checkpoint_advance(const struct checkpoint_paths *paths, const struct checkp
     int found = checkpoint_find(paths, checkpoint->log_id.text, &known, err);
     if (found < 0 || (found && known.position.seq >= checkpoint->position.seq))
         return found < 0 ? -1 : 0;
-    write_private_head(paths, checkpoint);
+    write_private_checkpoint(paths, checkpoint);
     if (was_moved)
         return 0;
     scoped_string beside = checkpoint_path_beside(paths->log_path);
-    if (write_head(beside, paths->key, checkpoint, false) < 0)
+    if (write_checkpoint(beside, paths->key, checkpoint, false) < 0)
         return fail(err, errno, "cannot write %s", beside);
     return 0;
 }

@@ -15,7 +15,7 @@
 
 #define MOVE_ASIDE "; see `cloche audit verify`, and move it aside to start a new one"
 
-static struct checkpoint_paths places_of(const struct audit_file *file)
+static struct checkpoint_paths paths_of(const struct audit_file *file)
 {
     return (struct checkpoint_paths){file->path, file->keyring->folder, buffer_span(&file->key)};
 }
@@ -48,22 +48,22 @@ static off_t size_of_whole_lines(int fd, off_t size)
 static int begin_log(struct audit_file *file, off_t size, struct buffer *own_records,
                      struct error *err)
 {
-    struct checkpoint_paths paths = places_of(file);
+    struct checkpoint_paths paths = paths_of(file);
     struct checkpoint earlier;
-    bool has_head = checkpoint_find(&paths, "", &earlier, err) > 0;
-    if (size && !(has_head && earlier.position.seq == 0))
+    bool has_checkpoint = checkpoint_find(&paths, "", &earlier, err) > 0;
+    if (size && !(has_checkpoint && earlier.position.seq == 0))
         return fail_config(err, 0, "it is not an audit log, or was cut off" MOVE_ASIDE);
     file->last = (struct checkpoint){.log_id = id_new("log")};
     chain_add_opening(file->last.log_id.text, own_records);
     buffer_add_format(own_records, ",\"time\":\"%s\"", timestamp_now().text);
-    if (has_head && earlier.position.seq)
+    if (has_checkpoint && earlier.position.seq)
         buffer_add_format(own_records, ",\"follows\":{\"log\":\"%s\",\"last\":%" PRIu64 "}",
                           earlier.log_id.text, earlier.position.seq);
     buffer_add_byte(own_records, '\n');
     return checkpoint_begin(&paths, file->last.log_id.text, err);
 }
 
-/* Appending to a log that was cut would move its heads, and so wipe out the evidence. */
+/* Appending to a log that was cut would move its checkpoints, and so wipe out the evidence. */
 static int continue_log(struct audit_file *file, off_t size, struct error *err)
 {
     char first[CHAIN_EDGE_MAX], last[CHAIN_EDGE_MAX];
@@ -73,7 +73,7 @@ static int continue_log(struct audit_file *file, off_t size, struct error *err)
                              &file->last.position))
         return fail_config(err, 0, "it is not an audit log of version %d, or is damaged" MOVE_ASIDE,
                            AUDIT_VERSION);
-    struct checkpoint_paths paths = places_of(file);
+    struct checkpoint_paths paths = paths_of(file);
     struct checkpoint checkpoint;
     int found = checkpoint_find(&paths, file->last.log_id.text, &checkpoint, err);
     if (found <= 0)
@@ -101,7 +101,8 @@ static int catch_up(struct audit_file *file, struct buffer *own_records, struct 
     if ((whole ? continue_log(file, whole, err)
                : begin_log(file, status.st_size, own_records, err)) < 0)
         return -1;
-    /* A writer died within a record. It never finished, so nothing was done on its word. */
+    /* A writer died within a record. It never finished, so nothing was done that relied on the
+     * record. */
     if (whole < status.st_size) {
         if (ftruncate(file->fd, whole) < 0)
             return fail(err, errno, "cannot remove its torn last line");
@@ -136,7 +137,7 @@ static int append_locked(struct audit_file *file, struct span records, struct er
 
 static int advance_locked(struct audit_file *file, struct span unused, struct error *err)
 {
-    struct checkpoint_paths paths = places_of(file);
+    struct checkpoint_paths paths = paths_of(file);
     struct stat held, named;
     bool was_moved =
         fstat(file->fd, &held) < 0 || stat(file->path, &named) < 0 || held.st_ino != named.st_ino;

@@ -14,10 +14,10 @@ struct batch {
 struct audit_log {
     uv_loop_t *loop;
     uv_work_t work;
-    struct batch gathering;
-    uint64_t gathering_number;
+    struct batch pending;
+    uint64_t pending_number;
     TAILQ_HEAD(, audit_wait) waits;
-    size_t holders;
+    size_t ref_count;
     bool is_busy;
     char *path;
     struct audit_keyring keyring;
@@ -42,7 +42,7 @@ static void destroy(struct audit_log *log)
 {
     audit_file_close(&log->file);
     audit_keyring_free(&log->keyring);
-    buffer_free(&log->gathering.records);
+    buffer_free(&log->pending.records);
     free(log->path);
     free(log);
 }
@@ -52,12 +52,12 @@ static void on_written(uv_work_t *work, int status)
     struct audit_log *log = work->data;
     buffer_free(&log->writing.records);
     for (struct audit_wait *wait;
-         (wait = TAILQ_FIRST(&log->waits)) && wait->batch < log->gathering_number;) {
+         (wait = TAILQ_FIRST(&log->waits)) && wait->batch < log->pending_number;) {
         audit_log_forget(log, wait);
         wait->done(wait->owner, log->has_failed ? &log->failure : NULL);
     }
     log->is_busy = false;
-    if (log->holders)
+    if (log->ref_count)
         start_batch(log);
     else
         destroy(log);
@@ -65,12 +65,12 @@ static void on_written(uv_work_t *work, int status)
 
 static void start_batch(struct audit_log *log)
 {
-    if (log->is_busy || !log->gathering.records.length)
+    if (log->is_busy || !log->pending.records.length)
         return;
     log->is_busy = true;
-    log->writing = log->gathering;
-    log->gathering = (struct batch){0};
-    log->gathering_number++;
+    log->writing = log->pending;
+    log->pending = (struct batch){0};
+    log->pending_number++;
     uv_queue_work(log->loop, &log->work, write_batch, on_written);
 }
 
@@ -83,12 +83,11 @@ void audit_log_add(struct audit_log *log, const char *event, json_t *fields, boo
     scoped_buffer text = {0};
     value_dump(record, &text);
     /* Still JSON, and now safe to cat. */
-    text_escape_terminal(&log->gathering.records,
-                         (struct span){buffer_data(&text), text.length - 1});
-    buffer_add_byte(&log->gathering.records, '\n');
-    log->gathering.durably |= durably;
+    text_escape_terminal(&log->pending.records, (struct span){buffer_data(&text), text.length - 1});
+    buffer_add_byte(&log->pending.records, '\n');
+    log->pending.durably |= durably;
     if (wait) {
-        wait->batch = log->gathering_number;
+        wait->batch = log->pending_number;
         TAILQ_INSERT_TAIL(&log->waits, wait, link);
     }
     start_batch(log);
@@ -107,8 +106,8 @@ struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
     struct audit_log *log = memory_new(sizeof *log);
     log->loop = loop;
     log->work.data = log;
-    log->gathering_number = 1;
-    log->holders = 1;
+    log->pending_number = 1;
+    log->ref_count = 1;
     log->path = string_copy(path);
     log->keyring.secret = keyring->secret ? string_copy(keyring->secret) : NULL;
     log->keyring.folder = keyring->folder ? string_copy(keyring->folder) : NULL;
@@ -120,12 +119,12 @@ struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
 struct audit_log *audit_log_share(struct audit_log *log)
 {
     if (log)
-        log->holders++;
+        log->ref_count++;
     return log;
 }
 
 void audit_log_free(struct audit_log *log)
 {
-    if (log && !--log->holders && !log->is_busy)
+    if (log && !--log->ref_count && !log->is_busy)
         destroy(log);
 }

@@ -11,12 +11,12 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-struct inspection {
+struct verifier {
     struct span key;
     struct chain_position last;
-    int has_head; /* as checkpoint_find returns */
+    int has_checkpoint; /* as checkpoint_find returns */
     struct checkpoint checkpoint;
-    struct error head_fault;
+    struct error checkpoint_fault;
 };
 
 static void close_file(FILE **file)
@@ -25,9 +25,9 @@ static void close_file(FILE **file)
         fclose(*file);
 }
 
-static int check_record(struct inspection *inspection, struct span line, struct error *fault)
+static int check_record(struct verifier *verifier, struct span line, struct error *fault)
 {
-    uint64_t number = inspection->last.seq + 1;
+    uint64_t number = verifier->last.seq + 1;
     struct chain_position position;
     if (!chain_read_position(line, &position))
         return fail(fault, 0, "record %" PRIu64 " is damaged, or is not a record", number);
@@ -36,33 +36,33 @@ static int check_record(struct inspection *inspection, struct span line, struct 
                     "record %" PRIu64 " is missing or out of order: line %" PRIu64
                     " holds record %" PRIu64,
                     number, number, position.seq);
-    if (!chain_follows(inspection->key, &inspection->last, line))
+    if (!chain_follows(verifier->key, &verifier->last, line))
         return fail(fault, 0, "record %" PRIu64 " was edited%s", number,
                     number == 1 ? ", or this is not the key that sealed it" : "");
-    if (inspection->has_head > 0 && inspection->checkpoint.position.seq == number &&
-        strcmp(inspection->checkpoint.position.mac, position.mac) != 0)
+    if (verifier->has_checkpoint > 0 && verifier->checkpoint.position.seq == number &&
+        strcmp(verifier->checkpoint.position.mac, position.mac) != 0)
         return fail(fault, 0, "record %" PRIu64 " is not the one that was written", number);
-    inspection->last = position;
+    verifier->last = position;
     return 0;
 }
 
-/* A head is written before the first record is, so no crash leaves a log without one. */
-static int check_end(const struct inspection *inspection, bool is_torn, struct error *fault)
+/* A checkpoint is written before the first record is, so no crash leaves a log without one. */
+static int check_end(const struct verifier *verifier, bool is_torn, struct error *fault)
 {
-    uint64_t count = inspection->last.seq;
-    if (inspection->has_head < 0)
-        return fail(fault, 0, "%s", inspection->head_fault.message);
-    if (!inspection->has_head && (count || is_torn))
+    uint64_t count = verifier->last.seq;
+    if (verifier->has_checkpoint < 0)
+        return fail(fault, 0, "%s", verifier->checkpoint_fault.message);
+    if (!verifier->has_checkpoint && (count || is_torn))
         return fail(fault, 0,
                     "its .head file is missing, so records after %" PRIu64 " may have been cut off",
                     count);
-    if (inspection->has_head && inspection->checkpoint.position.seq > count)
+    if (verifier->has_checkpoint && verifier->checkpoint.position.seq > count)
         return fail(fault, 0, "record %" PRIu64 " was cut off: the log had reached %" PRIu64,
-                    count + 1, inspection->checkpoint.position.seq);
+                    count + 1, verifier->checkpoint.position.seq);
     return 0;
 }
 
-static int check_lines(FILE *log, off_t size, struct inspection *inspection,
+static int check_lines(FILE *log, off_t size, struct verifier *verifier,
                        struct audit_findings *findings)
 {
     scoped_string line = NULL;
@@ -73,15 +73,15 @@ static int check_lines(FILE *log, off_t size, struct inspection *inspection,
             findings->torn_bytes = (size_t)size;
             break;
         }
-        if (check_record(inspection, (struct span){line, (size_t)length - 1}, &findings->fault) < 0)
+        if (check_record(verifier, (struct span){line, (size_t)length - 1}, &findings->fault) < 0)
             return -1;
     }
-    return check_end(inspection, findings->torn_bytes > 0, &findings->fault);
+    return check_end(verifier, findings->torn_bytes > 0, &findings->fault);
 }
 
-/* The size and the heads are taken at one moment, so that a log in use can be checked. */
-static int take_snapshot(FILE *log, const struct checkpoint_paths *paths,
-                         struct inspection *inspection, off_t *size)
+/* The size and the checkpoints are taken at one moment, so that a log in use can be checked. */
+static int take_snapshot(FILE *log, const struct checkpoint_paths *paths, struct verifier *verifier,
+                         off_t *size)
 {
     struct stat status;
     char start[CHAIN_EDGE_MAX];
@@ -92,8 +92,8 @@ static int take_snapshot(FILE *log, const struct checkpoint_paths *paths,
         chain_read_log_id((struct span){start, fread(start, 1, sizeof start, log)}, &log_id);
     if (ferror(log))
         return -1;
-    inspection->has_head = checkpoint_find(paths, has_id ? log_id.text : "",
-                                           &inspection->checkpoint, &inspection->head_fault);
+    verifier->has_checkpoint = checkpoint_find(paths, has_id ? log_id.text : "",
+                                               &verifier->checkpoint, &verifier->checkpoint_fault);
     *size = status.st_size;
     flock(fileno(log), LOCK_UN);
     return fseek(log, 0, SEEK_SET);
@@ -108,13 +108,13 @@ int audit_verify(const char *path, const struct audit_keyring *keyring,
     scoped_buffer key = {0};
     if (audit_key_load(keyring, false, &key, err) < 0)
         return -1;
-    struct inspection inspection = {.key = buffer_span(&key)};
-    struct checkpoint_paths paths = {path, keyring->folder, inspection.key};
+    struct verifier verifier = {.key = buffer_span(&key)};
+    struct checkpoint_paths paths = {path, keyring->folder, verifier.key};
     off_t size;
-    if (take_snapshot(log, &paths, &inspection, &size) < 0)
+    if (take_snapshot(log, &paths, &verifier, &size) < 0)
         return fail_config(err, errno, "cannot read %s", path);
     *findings = (struct audit_findings){0};
-    findings->is_sound = check_lines(log, size, &inspection, findings) == 0;
-    findings->records = inspection.last.seq;
+    findings->is_sound = check_lines(log, size, &verifier, findings) == 0;
+    findings->records = verifier.last.seq;
     return ferror(log) ? fail(err, errno, "cannot read %s", path) : 0;
 }

@@ -1,4 +1,4 @@
-/* Checking an audit log against its key and its heads. */
+/* Checking an audit log against its key and its checkpoints. */
 #pragma once
 
 #include "audit/key.h"

@@ -16,9 +16,9 @@ __attribute__((format(printf, 2, 0))) static void append(struct error *err, cons
 
 enum error_kind error_kind_of(int errnum)
 {
-    bool is_want = errnum == EMFILE || errnum == ENFILE || errnum == ENOSPC || errnum == EDQUOT ||
-                   errnum == ENOMEM;
-    return is_want ? ERROR_SANDBOX : ERROR_CONFIG;
+    bool is_shortage = errnum == EMFILE || errnum == ENFILE || errnum == ENOSPC ||
+                       errnum == EDQUOT || errnum == ENOMEM;
+    return is_shortage ? ERROR_SANDBOX : ERROR_CONFIG;
 }
 
 void error_set(struct error *err, enum error_kind kind, int errnum, const char *format, ...)

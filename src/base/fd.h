@@ -13,10 +13,10 @@ void fd_close(int *fd);
 /* Moves the descriptor out of `*fd`. */
 int fd_take(int *fd);
 
-/* Much code takes a file that it cannot open for one that is absent, and goes on without. So that
- * it is not believed when descriptors had run out, each thread remembers that, as it does errno.
- * Pass through fd_noted any result whose failure is overlooked. Every error is noted already, as
- * is the failure of the file_ functions. */
+/* Much code treats a file that it cannot open as absent, and carries on. That is wrong if the
+ * process has only run out of descriptors, so each thread remembers such a failure, as it does
+ * errno. Pass any result whose failure you ignore through fd_noted. error_set and the file_
+ * functions note theirs already. */
 int fd_noted(int result);
 void fd_note_error(int errnum);
 /* Returns EMFILE or ENFILE if one has been noted since the last call, or else 0. */

@@ -1,13 +1,13 @@
 /* One pass over the words of a message. Each finder looks at a word and what follows it, and
  * returns the secret that is there, or an empty span. For the time to be linear, a finder that
- * finds nothing reads at most LOOK_BYTES, or bytes that it will not read again. */
+ * finds nothing reads at most LOOKAHEAD_BYTES, or bytes that it will not read again. */
 #include "base/scrub.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
-#define LOOK_BYTES 128
+#define LOOKAHEAD_BYTES 128
 #define NAME_BYTES 32
 #define PORT_DIGITS 5
 #define KEY_LEAST 20  /* the length of a generated key */
@@ -31,8 +31,8 @@ static const char *const secret_names[] = {
     "cookie",     "token",      "signature",     "authorization",   NULL};
 /* These also end other words, as in "bypass". */
 static const char *const short_names[] = {"pwd", "pass", "pw", "sig", "auth", "jwt", NULL};
-/* What a message says of a secret, in the place where the secret could be. */
-static const char *const remarks[] = {
+/* Words that describe a secret, as in "password: missing", and are not secrets themselves. */
+static const char *const status_words[] = {
     "none",    "null",     "nil",   "undefined", "true",   "false", "required", "missing",
     "invalid", "expired",  "empty", "denied",    "failed", "str",   "string",   "is",
     "was",     "requires", "must",  "needs",     "and",    "or",    "option",   "flag",
@@ -108,7 +108,7 @@ static bool skip(struct span *text, const char *start)
 
 static void skip_any(struct span *text, const char *set)
 {
-    for (size_t i = 0; i < LOOK_BYTES && is_in(at(*text, 0), set); i++)
+    for (size_t i = 0; i < LOOKAHEAD_BYTES && is_in(at(*text, 0), set); i++)
         span_take(text, 1);
 }
 
@@ -185,7 +185,7 @@ static struct span take_quote(struct span *text)
 {
     struct span rest = from(*text, at(*text, 0) == 'b');
     size_t length = 0;
-    while (length < LOOK_BYTES && at(rest, length) == '\\')
+    while (length < LOOKAHEAD_BYTES && at(rest, length) == '\\')
         length++;
     if (!is_in(at(rest, length), QUOTES))
         return NOTHING;
@@ -226,9 +226,9 @@ static struct span bare_value(struct span text)
     return trimmed(head(text, length), QUOTES "\\,;.:)]}>");
 }
 
-static struct span glimpse(struct span text)
+static struct span peek_value(struct span text)
 {
-    return bare_value(head(text, LOOK_BYTES));
+    return bare_value(head(text, LOOKAHEAD_BYTES));
 }
 
 static struct span any_value(struct span text)
@@ -236,7 +236,8 @@ static struct span any_value(struct span text)
     struct span quote = take_quote(&text);
     if (quote.length)
         return inside_quotes(text, quote);
-    return !glimpse(text).length || is_one_of(glimpse(text), remarks) ? NOTHING : bare_value(text);
+    return !peek_value(text).length || is_one_of(peek_value(text), status_words) ? NOTHING
+                                                                                 : bare_value(text);
 }
 
 /* ODBC's braces, within which "}}" is a brace. */
@@ -247,7 +248,7 @@ static struct span braced_value(struct span text)
 
 static struct span after_equals(const struct word *word, struct span value)
 {
-    struct span line = until(head(value, LOOK_BYTES), "\n"), field = until(line, ";=" QUOTES);
+    struct span line = until(head(value, LOOKAHEAD_BYTES), "\n"), field = until(line, ";=" QUOTES);
     if (at(value, 0) == '{')
         return braced_value(value);
     if (at(value, 0) == '(')
@@ -267,11 +268,11 @@ static struct span after_quoted_name(struct span value)
     if (at(value, 0) == '(')
         return inside_quotes(item, span_of(")"));
     if (at(value, 0) == '[' && take_quote(&item).length &&
-        !holds(until(head(item, LOOK_BYTES), QUOTES), " "))
+        !holds(until(head(item, LOOKAHEAD_BYTES), QUOTES), " "))
         return inside_quotes(from(value, 1), span_of("]"));
     if (is_in(at(value, 0), "{["))
         return NOTHING;
-    struct span number = until(head(value, LOOK_BYTES), "," QUOTES);
+    struct span number = until(head(value, LOOKAHEAD_BYTES), "," QUOTES);
     if (at(value, number.length) == ',')
         return any_value(number);
     return any_value(value);
@@ -286,15 +287,15 @@ static struct span after_scheme(struct span value)
     if (is_one_of(scheme, LIST("Digest", "OAuth", "AWS4-HMAC-SHA256")))
         return until(rest, "\r\n");
     bool is_known = is_one_of(scheme, LIST("Bearer", "Basic", "Token", "Negotiate", "NTLM"));
-    return is_known || is_unlike_a_word(glimpse(rest)) ? any_value(rest) : NOTHING;
+    return is_known || is_unlike_a_word(peek_value(rest)) ? any_value(rest) : NOTHING;
 }
 
-/* A colon is also the punctuation of a sentence, so the value has to look the part. */
+/* A colon is also the punctuation of a sentence, so the value must look like a secret. */
 static struct span after_colon(const struct word *word, struct span value)
 {
     struct span inner = value;
     bool is_quoted = take_quote(&inner).length;
-    struct span first = glimpse(inner), next = from(inner, first.length);
+    struct span first = peek_value(inner), next = from(inner, first.length);
     if (ends_with(word->text, "ookie") && holds(first, "="))
         return until(value, "\r\n");
     struct span credentials = ends_with(word->text, "uthorization") ? after_scheme(value) : NOTHING;
@@ -369,7 +370,7 @@ static struct span find_argument(const struct word *word)
     if (!span_equals(word->text, "-u") && !is_one_of(word->text, LIST("--user", "--proxy-user")))
         return NOTHING;
     take_quote(&inner);
-    if (!holds(glimpse(inner), ":"))
+    if (!holds(peek_value(inner), ":"))
         return NOTHING;
     value = any_value(value);
     return span_split(&value, ':', &user) ? value : NOTHING;
@@ -380,7 +381,7 @@ static struct span find_bearer(const struct word *word)
     struct span value = from(word->after, 1);
     if (at(word->after, 0) != ' ' || !is_one_of(word->text, LIST("Bearer", "Basic")))
         return NOTHING;
-    struct span first = until(glimpse(value), QUOTES);
+    struct span first = until(peek_value(value), QUOTES);
     return is_unlike_a_word(first) ? bare_value(until(value, SPACES QUOTES)) : NOTHING;
 }
 
@@ -398,7 +399,7 @@ static struct span find_private_key(const struct word *word)
 {
     if (!ends_with(word->text, "-----BEGIN"))
         return NOTHING;
-    struct span label = until(head(word->after, LOOK_BYTES), "-\n");
+    struct span label = until(head(word->after, LOOKAHEAD_BYTES), "-\n");
     struct span body = from(word->after, label.length);
     if (!holds(label, "PRIVATE KEY") || !skip(&body, "-----"))
         return NOTHING;
@@ -419,7 +420,7 @@ static bool starts_with_port(struct span text, bool is_web)
         return false;
     if (!is_in(next, "/?#"))
         return is_in(next, QUOTES ",;:)>");
-    struct span path = until(head(text, LOOK_BYTES), "@" SPACES);
+    struct span path = until(head(text, LOOKAHEAD_BYTES), "@" SPACES);
     return is_web || holds(path, "=") || at(text, path.length) != '@';
 }
 
@@ -464,7 +465,7 @@ static struct span find_in_address(const struct word *word)
 {
     if (at(word->after, 0) != ':')
         return NOTHING;
-    struct span rest = until(head(from(word->after, 1), LOOK_BYTES), SPACES);
+    struct span rest = until(head(from(word->after, 1), LOOKAHEAD_BYTES), SPACES);
     const char *end = rest.length ? memmem(rest.data, rest.length, "@tcp(", 5) : NULL;
     return end && !starts_with(rest, "//") ? head(rest, (size_t)(end - rest.data)) : NOTHING;
 }

@@ -10,11 +10,11 @@
 #include <string.h>
 
 enum stage {
-    GREETING,  /* nothing has left the host yet, and on port 443 the server name is awaited */
-    RECORDING, /* the audit log comes before the resolver, which the name alone could tell much */
+    AWAITING_SNI, /* nothing has left the host yet, and on port 443 the server name is awaited */
+    RECORDING,    /* before the lookup, since a name alone can leak data */
     LOOKING_UP,
     CONNECTING,
-    CARRYING,
+    RELAYING,
 };
 
 struct connection {
@@ -37,8 +37,8 @@ struct connection {
     char *reason;
 };
 
-/* The first verdict stands. */
-static void judge(struct connection *connection, const char *status, const char *reason)
+/* Only the first status is kept. */
+static void set_status(struct connection *connection, const char *status, const char *reason)
 {
     if (connection->status)
         return;
@@ -83,7 +83,7 @@ static json_t *describe(const struct connection *connection)
 static void finish(struct connection *connection)
 {
     struct connections *all = connection->all;
-    if (connection->stage == GREETING)
+    if (connection->stage == AWAITING_SNI)
         net_audit_record_refusal(all->audit, describe(connection));
     else
         net_audit_record(all->audit, connection->context, describe(connection));
@@ -103,37 +103,37 @@ static void finish(struct connection *connection)
 
 static void refuse(struct connection *connection, const char *reason)
 {
-    judge(connection, "refused", reason);
+    set_status(connection, "refused", reason);
     finish(connection);
 }
 
-static void judge_failed(void *owner, const char *reason)
+static void mark_failed(void *owner, const char *reason)
 {
     struct connection *connection = owner;
     connection->relay.ends_in_reset = true;
     if (!connection->route.proxy) {
-        judge(connection, "failed", reason);
+        set_status(connection, "failed", reason);
         return;
     }
     /* libcurl quotes a proxy's URL when it cannot use it, login and all. */
     scoped_string told = string_format("through the host's proxy, which no_proxy can bypass: %s",
                                        strchr(reason, '@') ? "its URL cannot be used" : reason);
-    judge(connection, "failed", told);
+    set_status(connection, "failed", told);
 }
 
-static void give_up(struct connection *connection, const char *reason)
+static void fail_connection(struct connection *connection, const char *reason)
 {
-    judge_failed(connection, reason);
+    mark_failed(connection, reason);
     finish(connection);
 }
 
-/* For one that the program, or its sandbox, has left. */
-static void let_go(struct connection *connection)
+/* Closes a connection that the program has closed, or whose sandbox has ended. */
+static void close_abandoned(struct connection *connection)
 {
     if (connection->relay.was_reset && !connection->reverse_proxy)
-        judge(connection, "failed", "the server reset it");
+        set_status(connection, "failed", "the server reset it");
     if (connection->stage == LOOKING_UP || connection->stage == CONNECTING)
-        judge_failed(connection, "the program gave up before the server was reached");
+        mark_failed(connection, "the program gave up before the server was reached");
     if (connection->stage < LOOKING_UP && !connection->status)
         connection->status = "unused";
     finish(connection);
@@ -152,7 +152,7 @@ static void on_tunnel_opened(void *owner, const char *failure)
 {
     struct connection *connection = owner;
     if (failure) {
-        give_up(connection, failure);
+        fail_connection(connection, failure);
         return;
     }
     int fd = http_tunnel_socket(connection->tunnel);
@@ -161,31 +161,31 @@ static void on_tunnel_opened(void *owner, const char *failure)
     getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
     if (address_from_socket((struct sockaddr *)&peer, &address))
         connection->peer = address_format(&address);
-    connection->stage = CARRYING;
+    connection->stage = RELAYING;
     tcp_relay_start(&connection->relay, connection->all->loop, fd, connection->tunnel);
 }
 
-static void start_forward(struct connection *connection, struct http_route way)
+static void start_reverse_proxy(struct connection *connection, struct http_route http_route)
 {
-    static const struct reverse_proxy_client client = {on_request_refused, judge_failed};
+    static const struct reverse_proxy_client client = {on_request_refused, mark_failed};
     const struct gateway *gateway = connection->decision.gateway;
     struct connections *all = connection->all;
     uv_loop_t *loop = all->loop;
     struct error err;
     if (!all->curl_loop && !(all->curl_loop = curl_loop_new(loop, &err))) {
-        give_up(connection, err.message);
+        fail_connection(connection, err.message);
         return;
     }
     connection->open_gateway = (struct gateway){.inside = connection->wanted,
                                                 .url = {.server = connection->wanted, .path = ""}};
     struct reverse_proxy_plan plan = {gateway ? gateway : &connection->open_gateway,
-                                      &connection->route, way, all->curl_loop};
+                                      &connection->route, http_route, all->curl_loop};
     connection->reverse_proxy = reverse_proxy_new(loop, plan, &client, connection, &err);
     if (!connection->reverse_proxy) {
-        give_up(connection, err.message);
+        fail_connection(connection, err.message);
         return;
     }
-    connection->stage = CARRYING;
+    connection->stage = RELAYING;
     tcp_relay_start(&connection->relay, loop, reverse_proxy_socket(connection->reverse_proxy),
                     NULL);
 }
@@ -193,20 +193,20 @@ static void start_forward(struct connection *connection, struct http_route way)
 static void start_connecting(struct connection *connection)
 {
     const struct route *route = &connection->route;
-    struct http_route way = {route->proxy ? route->proxy : "", connection->all->ca_file,
-                             route->addresses};
+    struct http_route http_route = {route->proxy ? route->proxy : "", connection->all->ca_file,
+                                    route->addresses};
     struct error err;
     connection->stage = CONNECTING;
     /* Proxies seldom open a tunnel to port 80, and want to be sent the requests themselves. */
     if (connection->decision.gateway || (route->proxy && route->is_plain_http)) {
-        start_forward(connection, way);
+        start_reverse_proxy(connection, http_route);
         return;
     }
     connection->tunnel =
-        http_tunnel_open(connection->all->loop, route->host.text, route->server.port, &way,
+        http_tunnel_open(connection->all->loop, route->host.text, route->server.port, &http_route,
                          on_tunnel_opened, connection, &err);
     if (!connection->tunnel)
-        give_up(connection, err.message);
+        fail_connection(connection, err.message);
 }
 
 static void on_looked_up(void *owner, const struct dns_answer *answer)
@@ -219,12 +219,12 @@ static void on_looked_up(void *owner, const struct dns_answer *answer)
                   answer->failure);
         if (route->proxy)
             error_append(&err, "; to leave that to its proxy, add the name to allow_hosts");
-        judge(connection, "failed", err.message);
+        set_status(connection, "failed", err.message);
         finish(connection);
     } else if (route_take_answer(route, connection->all->policy, answer, &err) < 0) {
         refuse(connection, err.message);
     } else if (connection->relay.is_over) {
-        let_go(connection);
+        close_abandoned(connection);
     } else {
         start_connecting(connection);
     }
@@ -240,7 +240,7 @@ static void on_recorded(void *owner, const struct error *failure)
         return;
     }
     if (connection->relay.is_over) {
-        let_go(connection);
+        close_abandoned(connection);
         return;
     }
     connection->route = route_plan(all->policy, &connection->wanted, connection->decision);
@@ -252,7 +252,7 @@ static void on_recorded(void *owner, const struct error *failure)
     connection->lookup =
         resolver_start(all->loop, &connection->route.host, on_looked_up, connection, &err);
     if (!connection->lookup)
-        give_up(connection, err.message);
+        fail_connection(connection, err.message);
 }
 
 static void admit(struct connection *connection)
@@ -278,7 +278,7 @@ static void check_server_name(struct connection *connection)
     enum tls_sni_result verdict = tls_sni_read(buffer_span(&relay->waiting), &name);
     if (verdict == TLS_SNI_UNFINISHED) {
         if (relay->program_has_ended)
-            let_go(connection);
+            close_abandoned(connection);
     } else if (verdict != TLS_SNI_NAMED) {
         refuse(connection, "port 443 carries only TLS that gives the server's name");
     } else if (strcmp(name.text, connection->wanted.host.text) != 0) {
@@ -291,19 +291,19 @@ static void check_server_name(struct connection *connection)
 
 /* While a record or a lookup is under way, the connection keeps its place even if the program has
  * left. So connection_limit bounds those too. */
-static void on_pump_changed(void *owner)
+static void on_relay_changed(void *owner)
 {
     struct connection *connection = owner;
-    if (connection->stage == GREETING)
+    if (connection->stage == AWAITING_SNI)
         check_server_name(connection);
     else if (connection->stage >= CONNECTING && connection->relay.is_over)
-        let_go(connection);
+        close_abandoned(connection);
     else
         connection->all->changed(connection->all->owner);
 }
 
 /* The host cannot tell a socket that was closed from one that was only shut down, and its server
- * may never end its side. When there is no other room, the oldest of those makes way. */
+ * may never end its side. When there is no other room, the oldest of those is closed. */
 static bool make_room(struct connections *all)
 {
     struct connection *each, *oldest = NULL;
@@ -312,7 +312,7 @@ static bool make_room(struct connections *all)
     for (each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link))
         oldest = tcp_relay_has_delivered(&each->relay) ? each : oldest;
     if (oldest)
-        let_go(oldest);
+        close_abandoned(oldest);
     return oldest != NULL;
 }
 
@@ -329,8 +329,8 @@ void connections_accept(struct connections *all, struct channel *channel,
     };
     LIST_INSERT_HEAD(&all->open, connection, link);
     all->count++;
-    tcp_relay_init(&connection->relay, channel, on_pump_changed, connection);
-    net_audit_arrive(all->audit, &wanted->host);
+    tcp_relay_init(&connection->relay, channel, on_relay_changed, connection);
+    net_audit_note_connection(all->audit, &wanted->host);
     if (!connection->decision.is_granted) {
         refuse(connection, "it is not in allow_hosts");
     } else if (!make_room(all)) {
@@ -356,7 +356,7 @@ void connections_close(struct connections *all)
 {
     for (struct connection *each = LIST_FIRST(&all->open), *next; each; each = next) {
         next = LIST_NEXT(each, link);
-        let_go(each);
+        close_abandoned(each);
     }
     curl_loop_free(all->curl_loop);
     all->curl_loop = NULL;

@@ -1,5 +1,5 @@
-/* One connection of the program, from the guest's word that it wants one until its last record.
- * For this folder alone. */
+/* One connection of the program, from the guest's request for it until its last record. For this
+ * folder alone. */
 #pragma once
 
 #include "egress/net_audit.h"
@@ -13,12 +13,14 @@ struct connections {
     const struct network_policy *policy;
     struct net_audit *audit;
     const char *ca_file; /* or NULL */
-    /* One of them has moved on, or gone. Must not call back into them, but to ask. */
+    /* A connection has made progress, or has closed. This may call only
+     * connections_have_delivered. */
     void (*changed)(void *owner);
     void *owner;
     /* Private. */
     LIST_HEAD(, connection) open; /* newest first */
-    /* For all requests, since each link takes the time and memory to parse every certificate. */
+    /* For all requests, since each curl_loop takes the time and memory to parse every
+     * certificate. */
     struct curl_loop *curl_loop;
     uint64_t count, numbered;
 };

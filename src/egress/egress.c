@@ -104,7 +104,7 @@ static void answer_lookup(struct egress *egress, struct channel *channel, struct
     if (is_name)
         network_add_ports(&egress->policy, &name, &ports);
     if (ports.length)
-        net_audit_expect(&egress->audit, &name, buffer_span(&ports));
+        net_audit_note_lookup(&egress->audit, &name, buffer_span(&ports));
     else
         refuse_name(egress, is_name ? &name : NULL);
     channel_send(channel, buffer_span(&ports));
@@ -154,7 +154,7 @@ void egress_stop(struct egress *egress)
     connections_close(&egress->connections);
 }
 
-static void on_logbook_closed(void *owner)
+static void on_audit_closed(void *owner)
 {
     struct egress *egress = owner;
     egress->freed(egress->owner);
@@ -169,5 +169,5 @@ void egress_free(struct egress *egress, void (*freed)(void *owner), void *owner)
 {
     egress->freed = freed;
     egress->owner = owner;
-    net_audit_close(&egress->audit, on_logbook_closed, egress);
+    net_audit_close(&egress->audit, on_audit_closed, egress);
 }

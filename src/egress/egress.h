@@ -24,7 +24,7 @@ struct span egress_certificates(const struct egress *egress);
 int egress_accept(struct egress *egress, struct channel *channel, uint32_t kind, struct span detail,
                   struct error *err);
 
-/* New connections are recorded as this run's, until the next begins. Shares `witness`. */
+/* New connections are recorded as this run's, until the next begins. Shares `context`. */
 void egress_begin_run(struct egress *egress, struct audit_context context);
 /* For when every process has ended. Calls `delivered`, perhaps at once, when what they sent has
  * been passed on. That may be never, and is not after egress_stop. */

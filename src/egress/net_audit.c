@@ -60,7 +60,7 @@ void net_audit_note(struct net_audit *audit, const char *format, ...)
         strings_add(notes, string_copy("Further notes on the network are left out."));
 }
 
-/* The first word on a name stands, unless the next is that it was connected to. */
+/* A name's state is set once, and changes only when the name is connected to. */
 static void set_name(struct net_audit *audit, const struct host_name *name, json_t *state)
 {
     if (!audit->names)
@@ -70,7 +70,7 @@ static void set_name(struct net_audit *audit, const struct host_name *name, json
         json_object_set(audit->names, name->text, state);
 }
 
-void net_audit_expect(struct net_audit *audit, const struct host_name *name, struct span ports)
+void net_audit_note_lookup(struct net_audit *audit, const struct host_name *name, struct span ports)
 {
     scoped_buffer list = {0};
     for (uint32_t port; span_take_u32(&ports, &port);)
@@ -79,7 +79,7 @@ void net_audit_expect(struct net_audit *audit, const struct host_name *name, str
     set_name(audit, name, text);
 }
 
-void net_audit_arrive(struct net_audit *audit, const struct host_name *name)
+void net_audit_note_connection(struct net_audit *audit, const struct host_name *name)
 {
     set_name(audit, name, json_true());
 }
@@ -116,7 +116,7 @@ static void on_written(void *owner, const struct error *failure)
     close_if_written(audit);
 }
 
-/* Within a run, the record of its end sees to it that this one is synced. */
+/* Within a run, this record need not be synced: the run's last record is, and comes after it. */
 static void add_entry(struct net_audit *audit, struct audit_context context, const char *event,
                       json_t *fields)
 {
@@ -150,7 +150,7 @@ void net_audit_record_refusal(struct net_audit *audit, json_t *fields)
         json_decref(fields);
 }
 
-static void sum_up_refusals(struct net_audit *audit)
+static void record_refusal_count(struct net_audit *audit)
 {
     if (audit->refusals > REFUSALS_MAX)
         add_entry(audit, audit->context, "refusals",
@@ -160,7 +160,7 @@ static void sum_up_refusals(struct net_audit *audit)
 
 void net_audit_begin_run(struct net_audit *audit, struct audit_context context)
 {
-    sum_up_refusals(audit);
+    record_refusal_count(audit);
     audit_context_free(&audit->context);
     audit->context = audit_context_share(context);
     audit->admissions = 0;
@@ -169,7 +169,7 @@ void net_audit_begin_run(struct net_audit *audit, struct audit_context context)
 
 void net_audit_end_run(struct net_audit *audit, struct strings *notes)
 {
-    sum_up_refusals(audit);
+    record_refusal_count(audit);
     note_unused_names(audit);
     for (size_t i = 0; i < audit->notes.count; i++)
         strings_add(notes, string_copy(audit->notes.items[i]));
@@ -179,7 +179,7 @@ void net_audit_end_run(struct net_audit *audit, struct strings *notes)
 
 void net_audit_close(struct net_audit *audit, void (*closed)(void *owner), void *owner)
 {
-    sum_up_refusals(audit);
+    record_refusal_count(audit);
     audit_context_free(&audit->context);
     strings_free(&audit->notes);
     json_decref(audit->names);

@@ -1,5 +1,5 @@
-/* What a sandbox's network has to tell: notes for the next result, and records for the audit log.
- * A program can cause either without end, so both are capped. */
+/* The records of a sandbox's network: notes for the next result, and records for the audit log. A
+ * program can cause either without end, so both are capped. */
 #pragma once
 
 #include "audit/log.h"
@@ -8,7 +8,7 @@
 /* The connections that one run, with its later background work, may put in an audit log. */
 #define NET_AUDIT_CONNECTIONS_MAX 100000
 
-/* The run that answers for a connection. All zeros, or one with no log, records nothing. */
+/* The run that a connection is recorded under. All zeros, or one with no log, records nothing. */
 struct audit_context {
     struct audit_log *log;
     json_t *run; /* the fields that each of its records has */
@@ -34,15 +34,17 @@ struct net_audit {
     void *owner;
 };
 
-/* Shares `witness`. */
+/* Shares `context`. */
 void net_audit_begin_run(struct net_audit *audit, struct audit_context context);
 /* Moves the notes so far to `notes`. */
 void net_audit_end_run(struct net_audit *audit, struct strings *notes);
 
 void net_audit_note(struct net_audit *audit, const char *format, ...) printf_like(2);
-/* A connection to another port never leaves the guest. These two let a note tell of it. */
-void net_audit_expect(struct net_audit *audit, const struct host_name *name, struct span ports);
-void net_audit_arrive(struct net_audit *audit, const struct host_name *name);
+/* A connection to a port that is not allowed never leaves the guest. These two record lookups and
+ * connections, so that a note can point out a name that was looked up and never connected to. */
+void net_audit_note_lookup(struct net_audit *audit, const struct host_name *name,
+                           struct span ports);
+void net_audit_note_connection(struct net_audit *audit, const struct host_name *name);
 
 /* Counts a connection that is about to be admitted. False if the log may take no more of them. */
 bool net_audit_admit(struct net_audit *audit);
@@ -50,5 +52,5 @@ bool net_audit_admit(struct net_audit *audit);
 void net_audit_record(struct net_audit *audit, struct audit_context context, json_t *fields);
 /* The same, for one that was not. */
 void net_audit_record_refusal(struct net_audit *audit, json_t *fields);
-/* Calls `closed`, perhaps at once, when all is written. The logbook then holds nothing. */
+/* Calls `closed`, perhaps at once, when all is written. `audit` then holds nothing. */
 void net_audit_close(struct net_audit *audit, void (*closed)(void *owner), void *owner);

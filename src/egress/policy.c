@@ -13,8 +13,8 @@ static void allow(struct network_policy *policy, struct allow_rule rule, uint16_
     policy->allow_rules[policy->allow_rule_count++] = rule;
 }
 
-static int read_allowance(struct network_policy *policy, const char *text, bool is_full,
-                          struct error *err)
+static int read_allow_rule(struct network_policy *policy, const char *text, bool is_full,
+                           struct error *err)
 {
     struct allow_rule rule = {0};
     struct span host = span_of(text);
@@ -37,16 +37,16 @@ static int read_allowance(struct network_policy *policy, const char *text, bool 
     return 0;
 }
 
-static int read_allowances(struct network_policy *policy, const struct network_settings *settings,
-                           struct error *err)
+static int read_allow_rules(struct network_policy *policy, const struct network_settings *settings,
+                            struct error *err)
 {
     bool is_full = settings->mode == NETWORK_FULL;
     for (size_t i = 0; i < settings->allow_hosts.count; i++) {
         const char *text = settings->allow_hosts.items[i];
-        if (read_allowance(policy, text, is_full, err) < 0)
+        if (read_allow_rule(policy, text, is_full, err) < 0)
             return fail_within(err, "allow_hosts: '%.300s'", text);
     }
-    return is_full ? read_allowance(policy, "*", true, err) : 0;
+    return is_full ? read_allow_rule(policy, "*", true, err) : 0;
 }
 
 static int read_extra_host(struct extra_host *extra, const char *name, const json_t *value,
@@ -93,7 +93,7 @@ int network_policy_read(struct network_policy *policy, const struct network_sett
                         struct error *err)
 {
     *policy = (struct network_policy){.connection_limit = settings->connection_limit};
-    if (read_allowances(policy, settings, err) < 0 ||
+    if (read_allow_rules(policy, settings, err) < 0 ||
         read_extra_hosts(policy, settings->extra_hosts, err) < 0 ||
         read_gateways(policy, settings, err) < 0)
         return -1;

@@ -18,18 +18,18 @@ struct dns_request {
 };
 
 /* The thread's own. It shares nothing with the loop but the pipe. */
-struct question {
+struct dns_query {
     struct host_name name;
     int answers;
 };
 
-static void *ask(void *owner)
+static void *resolve(void *owner)
 {
-    struct question *question = owner;
+    struct dns_query *query = owner;
     struct dns_answer answer = {0};
     struct addrinfo *found = NULL;
-    int status = getaddrinfo(question->name.text, NULL,
-                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int status =
+        getaddrinfo(query->name.text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     for (struct addrinfo *each = found; each && answer.count < DNS_ADDRESSES_MAX;
          each = each->ai_next)
         answer.count += address_from_socket(each->ai_addr, &answer.addresses[answer.count]);
@@ -37,20 +37,20 @@ static void *ask(void *owner)
         answer.failure = gai_strerror(status ? status : EAI_NONAME);
     if (found)
         freeaddrinfo(found);
-    fd_write_all(question->answers, (struct span){(const char *)&answer, sizeof answer});
-    close(question->answers);
-    free(question);
+    fd_write_all(query->answers, (struct span){(const char *)&answer, sizeof answer});
+    close(query->answers);
+    free(query);
     return NULL;
 }
 
 static void on_answer(void *owner)
 {
-    struct dns_request *lookup = owner;
+    struct dns_request *request = owner;
     struct dns_answer answer;
-    if (read(lookup->answers, &answer, sizeof answer) != sizeof answer)
+    if (read(request->answers, &answer, sizeof answer) != sizeof answer)
         answer = (struct dns_answer){.failure = "the resolver gave no answer"};
-    watch_enable(lookup->watch, false);
-    lookup->done(lookup->owner, &answer);
+    watch_enable(request->watch, false);
+    request->done(request->owner, &answer);
 }
 
 /* Returns the pipe that the answer will come on, or -1 with errno set. */
@@ -60,13 +60,13 @@ static int start_thread(const struct host_name *name)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     scoped_fd answers = ends[0];
-    struct question *question = memory_new(sizeof *question);
-    *question = (struct question){*name, ends[1]};
+    struct dns_query *query = memory_new(sizeof *query);
+    *query = (struct dns_query){*name, ends[1]};
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, ask, question);
+    errno = pthread_create(&thread, NULL, resolve, query);
     if (errno) {
-        fd_close(&question->answers);
-        free(question);
+        fd_close(&query->answers);
+        free(query);
         return -1;
     }
     pthread_detach(thread);
@@ -81,18 +81,18 @@ struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name
         error_set(err, ERROR_SANDBOX, errno, "cannot start a lookup");
         return NULL;
     }
-    struct dns_request *lookup = memory_new(sizeof *lookup);
-    *lookup = (struct dns_request){
-        answers, watch_new(loop, answers, UV_READABLE, on_answer, lookup), done, owner};
-    watch_enable(lookup->watch, true);
-    return lookup;
+    struct dns_request *request = memory_new(sizeof *request);
+    *request = (struct dns_request){
+        answers, watch_new(loop, answers, UV_READABLE, on_answer, request), done, owner};
+    watch_enable(request->watch, true);
+    return request;
 }
 
-void resolver_free(struct dns_request *lookup)
+void resolver_free(struct dns_request *request)
 {
-    if (!lookup)
+    if (!request)
         return;
-    watch_free(lookup->watch);
-    close(lookup->answers);
-    free(lookup);
+    watch_free(request->watch);
+    close(request->answers);
+    free(request);
 }

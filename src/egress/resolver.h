@@ -10,7 +10,7 @@
 #define DNS_ADDRESSES_MAX 16
 
 struct dns_answer {
-    const char *failure; /* a string that lasts, or NULL */
+    const char *failure; /* a static string, or NULL */
     size_t count;
     struct address addresses[DNS_ADDRESSES_MAX];
 };
@@ -22,4 +22,4 @@ typedef void dns_callback(void *owner, const struct dns_answer *answer);
 struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name,
                                    dns_callback *done, void *owner, struct error *err);
 /* Takes NULL. The thread of one that is under way ends by itself. */
-void resolver_free(struct dns_request *lookup);
+void resolver_free(struct dns_request *request);

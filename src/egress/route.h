@@ -14,7 +14,7 @@ struct route {
     char *addresses;       /* as in struct http_route; for free() */
 };
 
-/* `wanted` is what the program asked for, and `permit` is granted. */
+/* `wanted` is what the program asked for, and `decision` is granted. */
 struct route route_plan(const struct network_policy *policy, const struct host_port *wanted,
                         struct egress_decision decision);
 /* Fails if any of the addresses may not be reached. */

@@ -71,7 +71,7 @@ static void receive_some(struct tcp_relay *relay)
 
 static void on_ready(uv_poll_t *handle, int status, int events);
 
-static void move(struct tcp_relay *relay)
+static void relay_bytes(struct tcp_relay *relay)
 {
     if (relay->poll) {
         send_some(relay);
@@ -91,26 +91,26 @@ static void on_ready(uv_poll_t *handle, int status, int events)
     struct tcp_relay *relay = handle->data;
     if (status < 0)
         relay->events = 0; /* libuv has stopped watching */
-    move(relay);
+    relay_bytes(relay);
 }
 
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct tcp_relay *relay = channel->owner;
     buffer_add(&relay->waiting, bytes);
-    move(relay);
+    relay_bytes(relay);
 }
 
 static void on_end(struct channel *channel)
 {
     struct tcp_relay *relay = channel->owner;
     relay->program_has_ended = true;
-    move(relay);
+    relay_bytes(relay);
 }
 
 static void on_credit(struct channel *channel)
 {
-    move(channel->owner);
+    relay_bytes(channel->owner);
 }
 
 static void on_closed(struct channel *channel, int errnum)
@@ -119,7 +119,7 @@ static void on_closed(struct channel *channel, int errnum)
     relay->channel = NULL;
     relay->program_has_ended = true;
     relay->is_abandoned = errnum != 0;
-    move(relay);
+    relay_bytes(relay);
 }
 
 void tcp_relay_init(struct tcp_relay *relay, struct channel *channel, tcp_relay_callback *changed,
@@ -143,7 +143,7 @@ void tcp_relay_start(struct tcp_relay *relay, uv_loop_t *loop, int fd, struct ht
     }
     relay->fd = fd;
     relay->tunnel = tunnel;
-    move(relay);
+    relay_bytes(relay);
 }
 
 bool tcp_relay_has_delivered(const struct tcp_relay *relay)

@@ -5,7 +5,7 @@
 #include "http/tunnel.h"
 #include "wire/mux.h"
 
-/* Something has changed. The pump may be finished in here. */
+/* Something has changed. The relay may be finished in here. */
 typedef void tcp_relay_callback(void *owner);
 
 struct tcp_relay {

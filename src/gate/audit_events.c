@@ -65,8 +65,7 @@ static json_t *recorded_args(struct audit_events *audit, struct call_facts call)
 static bool add(struct audit_events *audit, const char *event, json_t *fields, bool durably,
                 struct audit_wait *wait)
 {
-    json_t *record =
-        json_pack("{ss sO}", "run", audit->subject->run, "labels", audit->subject->labels);
+    json_t *record = json_pack("{ss sO}", "run", audit->info->run, "labels", audit->info->labels);
     json_object_update_new(record, fields);
     audit_log_add(audit->log, event, record, durably, wait);
     return true;
@@ -85,12 +84,12 @@ static json_t *message_of(const struct audit_events *audit, struct span message)
 
 json_t *audit_events_code(const struct audit_events *audit)
 {
-    return redact_text(audit->redactor, audit->subject->code, CODE_MAX);
+    return redact_text(audit->redactor, audit->info->code, CODE_MAX);
 }
 
 json_t *audit_events_argv(const struct audit_events *audit)
 {
-    const struct strings *argv = audit->subject->argv;
+    const struct strings *argv = audit->info->argv;
     json_t *words = value_from_names(argv);
     for (size_t i = 0; audit->redactor->secrets.count && i < argv->count; i++) {
         struct span word = span_of(argv->items[i]);
@@ -99,8 +98,9 @@ json_t *audit_events_argv(const struct audit_events *audit)
     return words;
 }
 
-/* The program may spell out a secret that it goes on to pass. Where there are any to look for, its
- * text and its command line wait for the last record, by when they are known. */
+/* The program's text may contain a secret that it later passes to a tool. So if any arguments are
+ * to be redacted, its text and its command line go in the last record, when the secrets are
+ * known. */
 static bool holds_code_back(const struct audit_events *audit)
 {
     return audit->redactor->globs->count > 0;
@@ -111,12 +111,12 @@ bool audit_events_start(struct audit_events *audit, json_t *layers, const char *
 {
     if (!audit->log)
         return false;
-    const struct run_info *subject = audit->subject;
+    const struct run_info *info = audit->info;
     json_t *argv = holds_code_back(audit) ? NULL : audit_events_argv(audit);
-    json_t *fields = json_pack("{ss? so* so so* sO ss*}", "language", subject->language, "code",
+    json_t *fields = json_pack("{ss? so* so so* sO ss*}", "language", info->language, "code",
                                holds_code_back(audit) ? NULL : audit_events_code(audit),
-                               "code_sha256", sha256_of(subject->code), "argv", argv, "layers",
-                               layers, "resumes", resumed[0] ? resumed : NULL);
+                               "code_sha256", sha256_of(info->code), "argv", argv, "layers", layers,
+                               "resumes", resumed[0] ? resumed : NULL);
     return add(audit, "start", fields, false, wait);
 }
 

@@ -18,7 +18,7 @@ struct run_info {
 
 struct audit_events {
     struct audit_log *log; /* may be NULL */
-    const struct run_info *subject;
+    const struct run_info *info;
     const struct redactor *redactor;
     size_t argument_bytes; /* recorded so far */
 };

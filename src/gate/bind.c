@@ -5,12 +5,12 @@
 
 #include <stdlib.h>
 
-/* What the tool's side has bound, on its way through the reader. */
+/* Validates the arguments that the tool's side has bound, perhaps on the reader's thread. */
 struct validation_job {
     struct gate *gate;
     struct call *call; /* NULL if that has gone */
     const struct tool *tool;
-    struct work_item chore;
+    struct work_item item;
     struct buffer text;
     struct validated_call validated;
 };
@@ -27,15 +27,15 @@ void call_change_free(struct call_change *change)
     buffer_free(&change->wanted);
 }
 
-/* A secret that a repair has copied from a prompt may not fit its type, and yet name a done effect.
- */
-static void turn_down(struct call *call, enum call_status status, struct span why)
+/* A repair may copy "[redacted]" from its prompt in place of a secret. That may not fit the
+ * argument's type, and yet identify an effect that is done, which is then replayed. */
+static void reject(struct call *call, enum call_status status, struct span why)
 {
-    if (status == CALL_INVALID && call->has_placeholder && !call->is_admitted &&
+    if (status == CALL_INVALID && call->has_placeholder && !call->is_validated &&
         replay_if_done(call))
         return;
     scoped_string message = span_copy(why);
-    const char *cause = !call->is_admitted            ? ""
+    const char *cause = !call->is_validated           ? ""
                         : call->change.is_by_reviewer ? "a reviewer changed this call, and then "
                                                       : "before_call changed this call, and then ";
     call_reject(call, status, "%s%s%s", cause, cause[0] && status == CALL_INVALID ? "it had " : "",
@@ -66,19 +66,19 @@ static int finish_change(struct call *call, bool has_changed, struct error *err)
     return edit_check(merged, bound, wanted, rebound, err);
 }
 
-static void take_verdict(struct call *call, const struct validated_call *validated)
+static void accept_validation(struct call *call, const struct validated_call *validated)
 {
     struct error err;
-    if (call->is_admitted &&
+    if (call->is_validated &&
         finish_change(call, !digest_equals(call->digest, validated->digest), &err) < 0) {
         call_reject(call, CALL_INVALID, "the change to this call of %s cannot be made: %s",
                     call->tool->name, err.message);
         return;
     }
-    if (!call->is_admitted)
+    if (!call->is_validated)
         call->observation =
             loop_detector_begin(&call->gate->loop_detector, call->tool, validated->digest);
-    call->is_admitted = true;
+    call->is_validated = true;
     call->digest = validated->digest;
     call->subject = validated->subject;
     string_replace(&call->asks_because,
@@ -89,50 +89,50 @@ static void take_verdict(struct call *call, const struct validated_call *validat
 
 static void start_binding(struct call *call);
 
-static void take(struct call *call, struct validated_call *validated)
+static void apply_validation(struct call *call, struct validated_call *validated)
 {
     fingerprints_add_all(&call->fingerprints, &validated->fingerprints,
-                         call->is_admitted ? FINGERPRINT_EDITED : 0);
+                         call->is_validated ? FINGERPRINT_EDITED : 0);
     call->has_placeholder |= validated->has_placeholder;
     if (validated->args.text.length)
         call_take_args(call, validated);
     if (validated->refusal)
-        turn_down(call, validated->refused_as, span_of(validated->refusal));
+        reject(call, validated->refused_as, span_of(validated->refusal));
     else if (validated->needs_binding)
         start_binding(call);
     else
-        take_verdict(call, validated);
+        accept_validation(call, validated);
 }
 
-static void read_bound(void *owner)
+static void validate_bound(void *owner)
 {
-    struct validation_job *reading = owner;
-    reading->validated =
-        validate_bound_call(reading->gate->settings, reading->tool, buffer_span(&reading->text));
-    buffer_free(&reading->text);
+    struct validation_job *validation = owner;
+    validation->validated = validate_bound_call(validation->gate->settings, validation->tool,
+                                                buffer_span(&validation->text));
+    buffer_free(&validation->text);
 }
 
-static void reading_free(struct validation_job *reading)
+static void validation_job_free(struct validation_job *validation)
 {
-    buffer_free(&reading->text);
-    validated_call_free(&reading->validated);
-    free(reading);
+    buffer_free(&validation->text);
+    validated_call_free(&validation->validated);
+    free(validation);
 }
 
-static void on_read(void *owner)
+static void on_validated(void *owner)
 {
-    struct validation_job *reading = owner;
-    struct gate *gate = reading->gate;
-    struct call *call = reading->call;
+    struct validation_job *validation = owner;
+    struct gate *gate = validation->gate;
+    struct call *call = validation->call;
     if (call) {
-        call->reading = NULL;
+        call->validation = NULL;
         buffer_add(&call->given, buffer_span(&call->args.text));
-        take(call, &reading->validated);
+        apply_validation(call, &validation->validated);
     }
-    reading_free(reading);
+    validation_job_free(validation);
     if (call)
         return;
-    gate->orphan = NULL;
+    gate->orphan_validation = NULL;
     if (gate->status)
         gate_settle(gate);
 }
@@ -145,22 +145,23 @@ static void on_bound(struct invocation *invocation, enum tool_outcome outcome, s
         scoped_buffer why = {0};
         buffer_add_format(&why, "bad arguments for %s: ", call->tool->name);
         gate_add_error_text(gate, answer, &why);
-        turn_down(call, CALL_INVALID, buffer_span(&why));
+        reject(call, CALL_INVALID, buffer_span(&why));
         return;
     }
-    struct validation_job *reading = call->reading = memory_new(sizeof *reading);
-    *reading = (struct validation_job){
-        gate, call, call->tool, .chore = {.run = read_bound, .done = on_read, .owner = reading}};
-    buffer_add(&reading->text, answer);
-    if (work_queue_run_if_quick(&reading->chore, answer.length, &gate->has_been_slow))
-        on_read(reading);
+    struct validation_job *validation = call->validation = memory_new(sizeof *validation);
+    *validation = (struct validation_job){
+        gate, call, call->tool,
+        .item = {.run = validate_bound, .done = on_validated, .owner = validation}};
+    buffer_add(&validation->text, answer);
+    if (work_queue_run_if_quick(&validation->item, answer.length, &gate->has_been_slow))
+        on_validated(validation);
     else
-        work_queue_add(gate->reader, &reading->chore);
+        work_queue_add(gate->reader, &validation->item);
 }
 
 json_t *call_binding_id(const struct call *call)
 {
-    return json_sprintf("%s/%zu", call->gate->subject.run, call->entry + 1);
+    return json_sprintf("%s/%zu", call->gate->info.run, call->entry + 1);
 }
 
 static void start_binding(struct call *call)
@@ -181,14 +182,14 @@ static void start_binding(struct call *call)
 void call_drop_binding(struct call *call)
 {
     struct gate *gate = call->gate;
-    struct validation_job *reading = call->reading;
+    struct validation_job *validation = call->validation;
     if (call->has_binding)
         json_array_append_new(gate->released, call_binding_id(call));
-    if (reading && work_queue_withdraw(gate->reader, &reading->chore)) {
-        reading_free(reading);
-    } else if (reading) {
-        reading->call = NULL;
-        gate->orphan = reading;
+    if (validation && work_queue_withdraw(gate->reader, &validation->item)) {
+        validation_job_free(validation);
+    } else if (validation) {
+        validation->call = NULL;
+        gate->orphan_validation = validation;
     }
 }
 
@@ -198,7 +199,7 @@ void call_bind(struct call *call, struct validated_call *validated)
     call->given = validated->given.text;
     validated->given.text = (struct buffer){0};
     call->has_placeholder = false;
-    take(call, validated);
+    apply_validation(call, validated);
 }
 
 void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer)

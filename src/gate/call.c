@@ -43,7 +43,7 @@ struct call *call_new(struct gate *gate, struct validated_call *validated, reply
     call->entry = gate->findings.call_list.count - 1;
     call->reply = reply;
     call->owner = owner;
-    TAILQ_INSERT_TAIL(&gate->calls, call, siblings);
+    TAILQ_INSERT_TAIL(&gate->calls, call, link);
     call->tool = validated->tool;
     struct span sent =
         call_args_shown(validated->given.text.length ? &validated->given : &validated->args);
@@ -55,11 +55,11 @@ struct call *call_new(struct gate *gate, struct validated_call *validated, reply
 static void call_free(struct call *call)
 {
     struct gate *gate = call->gate;
-    TAILQ_REMOVE(&gate->calls, call, siblings);
+    TAILQ_REMOVE(&gate->calls, call, link);
     if (gate->awaits_tools && TAILQ_EMPTY(&gate->calls))
         gate->client->idle(gate->owner);
     call_drop_binding(call);
-    timer_free(call->hold);
+    timer_free(call->wait_timer);
     call_args_free(&call->args);
     buffer_free(&call->given);
     buffer_free(&call->sent);
@@ -70,11 +70,12 @@ static void call_free(struct call *call)
     buffer_free(&call->answer);
     buffer_free(&call->edit_notice);
     free(call->asks_because);
-    free(call->objection);
+    free(call->forced_ask_reason);
     free(call);
 }
 
-/* So that no answer reports what the program asked for, where something else was done. */
+/* Tells the program and the user of an edit, so that no answer claims that the original call was
+ * made. */
 static void report_edit(struct call *call, enum call_status status)
 {
     struct gate *gate = call->gate;
@@ -124,7 +125,8 @@ static void on_outcome_recorded(void *owner, const struct error *failure)
     call_free(call);
 }
 
-/* A call that did not run has waited for no record yet, and must not outpace the disk. */
+/* The reply to a call that did not run waits for its audit record. Nothing else has made that call
+ * wait for the log, and a program could otherwise queue records faster than they are written. */
 bool call_end(struct call *call, enum call_status status, struct reply reply)
 {
     call->record = (struct audit_wait){.done = on_outcome_recorded, .owner = call};

@@ -1,5 +1,6 @@
-/* One tool call, inside the gate. admit.c binds its arguments, steps.c decides whether it may run,
- * with replay.c and ask.c, perform.c runs it, and call.c keeps its records throughout. */
+/* One tool call, inside the gate. bind.c binds its arguments. pipeline.c decides whether it may
+ * run, with replay/replay.c and approval/ask.c. dispatch.c runs it, and call.c keeps its records
+ * throughout. */
 #pragma once
 
 #include "gate/state.h"
@@ -13,18 +14,18 @@ struct call_change {
 };
 
 struct call {
-    TAILQ_ENTRY(call) siblings;
+    TAILQ_ENTRY(call) link;
     struct gate *gate;
-    size_t entry; /* in the ledger */
+    size_t entry; /* its index in the call list */
     size_t step;
     const struct tool *tool;
     struct buffer sent;    /* the program's own arguments, redacted; empty if they are long */
     struct buffer given;   /* what `args` were bound from; empty if that changed nothing */
     struct call_args args; /* bound, from the first step on */
-    struct digest digest, subject; /* as in intake.h; with a key, the subject is its digest */
+    struct digest digest, subject; /* as in validate.h; with a key, the subject is its digest */
     struct fingerprints fingerprints;
-    bool has_placeholder, has_binding, is_admitted;
-    struct validation_job *reading;
+    bool has_placeholder, has_binding, is_validated;
+    struct validation_job *validation;
     struct call_change change;
     struct buffer before_hook; /* the arguments as shown; empty unless the hook changed them */
     json_t *edit;              /* a reviewer's, as in edit.h, or NULL */
@@ -34,13 +35,13 @@ struct call {
     bool is_retry;
     uint32_t occurrence;
     bool holds_key; /* so another call with its key must wait */
-    bool is_held;
-    struct timer *hold;
-    uint64_t held_since_ms;
+    bool is_waiting;
+    struct timer *wait_timer;
+    uint64_t waiting_since_ms;
 
-    char *asks_because; /* NULL unless the policy wants approval */
-    char *objection;    /* a reason to ask that no rule takes away, or NULL */
-    bool has_been_hooked, has_had_health_check, seems_unhealthy, has_taken_earlier_edit;
+    char *asks_because;      /* NULL unless the policy wants approval */
+    char *forced_ask_reason; /* a reason to ask that no allow rule overrides, or NULL */
+    bool ran_before_hook, ran_health_check, seems_unhealthy, has_taken_earlier_edit;
     bool is_approved;
     const struct effect *approved_despite; /* the match that the reviewer was told of */
     struct observation observation;
@@ -62,10 +63,10 @@ struct call {
     void *owner;
 };
 
-/* Enters a call in the ledger. If that is full, replies and returns NULL. */
+/* Adds a call to the call list. If that is full, replies and returns NULL. */
 struct call *call_new(struct gate *gate, struct validated_call *validated, reply_callback *reply,
                       void *owner);
-/* Moves the arguments out of `intake`. */
+/* Moves the arguments out of `validated`. */
 void call_take_args(struct call *call, struct validated_call *validated);
 struct call_facts call_facts_of(const struct call *call);
 
@@ -98,7 +99,7 @@ void replay_release(struct call *call);
 bool call_end(struct call *call, enum call_status status, struct reply reply);
 bool call_reject(struct call *call, enum call_status status, const char *format, ...)
     printf_like(3);
-/* Ends a call where it stands, with no reply. */
+/* Ends a call at whatever step it is in, with no reply. */
 void call_abort(struct call *call);
 
 /* `result` is empty before the call. Returns false if there is no such hook. */

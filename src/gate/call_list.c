@@ -21,16 +21,15 @@ bool call_status_is_not_done(enum call_status status)
     return status != CALL_UNKNOWN && status != CALL_DONE && status != CALL_REPLAYED;
 }
 
-int call_list_add(struct call_list *call_list, const char *tool, struct error *err)
+int call_list_add(struct call_list *list, const char *tool, struct error *err)
 {
-    if (call_list->count == CALL_LIST_CALLS_MAX) {
-        call_list->overflowed = true;
+    if (list->count == CALL_LIST_CALLS_MAX) {
+        list->overflowed = true;
         return fail(err, 0, "a run may make at most %d tool calls", CALL_LIST_CALLS_MAX);
     }
-    if (!(call_list->count & (call_list->count + 1))) /* doubles at each power of two */
-        call_list->entries =
-            memory_resize(call_list->entries, 2 * call_list->count + 1, sizeof *call_list->entries);
-    call_list->entries[call_list->count++] = (struct call_list_entry){
+    if (!(list->count & (list->count + 1))) /* doubles at each power of two */
+        list->entries = memory_resize(list->entries, 2 * list->count + 1, sizeof *list->entries);
+    list->entries[list->count++] = (struct call_list_entry){
         .tool = string_copy(strlen(tool) <= NAME_KEPT_MAX ? tool : "..."),
     };
     return 0;
@@ -45,29 +44,29 @@ static void keep(char **kept, struct span text, size_t *total)
     string_replace(kept, fits ? span_copy(text) : NULL);
 }
 
-void call_list_set_args(struct call_list *call_list, size_t index, struct span args)
+void call_list_set_args(struct call_list *list, size_t index, struct span args)
 {
-    keep(&call_list->entries[index].args, args, &call_list->args_bytes);
+    keep(&list->entries[index].args, args, &list->args_bytes);
 }
 
-void call_list_set_sent(struct call_list *call_list, size_t index, struct span sent)
+void call_list_set_sent(struct call_list *list, size_t index, struct span sent)
 {
-    keep(&call_list->entries[index].sent, sent, &call_list->sent_bytes);
+    keep(&list->entries[index].sent, sent, &list->sent_bytes);
 }
 
-void call_list_set_edit(struct call_list *call_list, size_t index, struct span edit)
+void call_list_set_edit(struct call_list *list, size_t index, struct span edit)
 {
-    char **kept = &call_list->entries[index].edit;
-    keep(kept, edit, &call_list->edit_bytes);
+    char **kept = &list->entries[index].edit;
+    keep(kept, edit, &list->edit_bytes);
     if (!*kept) /* that it was edited must show, however large the edit */
         keep(kept, span_of("{\"...\":{}}"), &(size_t){0});
 }
 
-json_t *call_list_json(const struct call_list *call_list)
+json_t *call_list_json(const struct call_list *list)
 {
     json_t *calls = json_array();
-    for (size_t i = 0; i < call_list->count; i++) {
-        const struct call_list_entry *entry = &call_list->entries[i];
+    for (size_t i = 0; i < list->count; i++) {
+        const struct call_list_entry *entry = &list->entries[i];
         json_t *args = entry->args ? value_try_parse(span_of(entry->args)) : NULL;
         json_t *edit = entry->edit ? value_try_parse(span_of(entry->edit)) : NULL;
         json_array_append_new(calls,
@@ -77,14 +76,14 @@ json_t *call_list_json(const struct call_list *call_list)
     return calls;
 }
 
-void call_list_free(struct call_list *call_list)
+void call_list_free(struct call_list *list)
 {
-    for (size_t i = 0; i < call_list->count; i++) {
-        free(call_list->entries[i].tool);
-        free(call_list->entries[i].args);
-        free(call_list->entries[i].sent);
-        free(call_list->entries[i].edit);
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->entries[i].tool);
+        free(list->entries[i].args);
+        free(list->entries[i].sent);
+        free(list->entries[i].edit);
     }
-    free(call_list->entries);
-    *call_list = (struct call_list){0};
+    free(list->entries);
+    *list = (struct call_list){0};
 }

@@ -8,8 +8,8 @@ bool call_start_hook(struct call *call, enum callback which, struct span result,
     const struct tool *hook = gate_settings_callback(gate->settings, which);
     if (!hook)
         return false;
-    scoped_json about = json_pack("{ss ss sO}", "run", gate->subject.run, "tool", call->tool->name,
-                                  "labels", gate->subject.labels);
+    scoped_json about = json_pack("{ss ss sO}", "run", gate->info.run, "tool", call->tool->name,
+                                  "labels", gate->info.labels);
     scoped_buffer text = {0};
     buffer_add_text(&text, "{\"about\":");
     value_dump(about, &text);
@@ -37,7 +37,7 @@ static void deliver(struct call *call, bool has_result, struct span answer)
     call_end(call, CALL_DONE, (struct reply){has_result ? NULL : "ToolError", .body = answer});
 }
 
-/* The hook's complaint may quote the very result that it was to hide, so it is not passed on. */
+/* The hook's error may quote the very result that it was to hide, so it is not passed on. */
 static void on_after_hook(struct invocation *invocation, enum tool_outcome outcome,
                           struct span answer)
 {
@@ -58,17 +58,18 @@ static void take_result(struct call *call, struct span result)
         deliver(call, true, result);
 }
 
-/* An irreversible tool may fail after its effect, so only its own word counts. */
+/* An irreversible tool may fail after its effect, so it counts as having had none only if it says
+ * so. */
 static bool had_no_effect(const struct tool *tool, enum tool_outcome outcome)
 {
     return outcome == TOOL_NOT_DONE || outcome == TOOL_REJECTED ||
            (outcome == TOOL_RAISED && !tool->irreversible);
 }
 
-static void take_failure(struct call *call, enum tool_outcome outcome, struct span complaint)
+static void take_failure(struct call *call, enum tool_outcome outcome, struct span error_text)
 {
     scoped_buffer message = {0};
-    gate_add_error_text(call->gate, complaint, &message);
+    gate_add_error_text(call->gate, error_text, &message);
     if (outcome == TOOL_UNSENDABLE) {
         call->progress = HAS_RUN;
         deliver(call, false, buffer_span(&message));
@@ -79,7 +80,8 @@ static void take_failure(struct call *call, enum tool_outcome outcome, struct sp
         status = CALL_UNKNOWN;
         buffer_add_text(&message, outcome == TOOL_RAISED ? "; it may have taken effect"
                                                          : "; it may still take effect");
-    } else if (call->effect && !call->is_retry) { /* a retry leaves the first try in question */
+    } else if (call->effect &&
+               !call->is_retry) { /* a retry leaves the first try's outcome unknown */
         matcher_release_key(&call->gate->matcher, call->effect, call->occurrence);
         settle_effect(call, EFFECT_NONE, (struct span){0});
     }
@@ -152,15 +154,15 @@ static void begin_effect(struct call *call)
 
 static json_t *describe_for_tool(const struct call *call)
 {
-    const struct run_info *subject = &call->gate->subject;
+    const struct run_info *info = &call->gate->info;
     json_t *about = call->tool->binds ? json_pack("{so}", "binding", call_binding_id(call)) : NULL;
     if (!call->tool->takes_call)
         return about;
-    scoped_string place = string_format("%s %zu", subject->run, call->entry);
+    scoped_string place = string_format("%s %zu", info->run, call->entry);
     struct digest key = call->effect ? call->effect->key : digest_of(span_of(place));
     about = about ?: json_object();
     json_object_update_new(about, json_pack("{ss ss sO}", "key", digest_hex(key).text, "run",
-                                            subject->run, "labels", subject->labels));
+                                            info->run, "labels", info->labels));
     return about;
 }
 

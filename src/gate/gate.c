@@ -36,15 +36,15 @@ static void add_counted_notes(struct gate *gate)
     json_object_clear(gate->counted_notes);
 }
 
-void gate_add_error_text(const struct gate *gate, struct span complaint, struct buffer *out)
+void gate_add_error_text(const struct gate *gate, struct span error_text, struct buffer *out)
 {
     scoped_buffer redacted = {0};
     if (gate->redactor.secrets.count) {
-        scoped_json text = gate_redact(gate, complaint);
+        scoped_json text = gate_redact(gate, error_text);
         value_add_text(text, &redacted);
-        complaint = buffer_span(&redacted);
+        error_text = buffer_span(&redacted);
     }
-    scrub_secrets(complaint, out);
+    scrub_secrets(error_text, out);
 }
 
 void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why)
@@ -81,7 +81,7 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
 void gate_open(struct gate *gate, json_t *layers)
 {
     gate->resumed = gate->journal->run;
-    journal_begin_attempt(gate->journal, gate->subject.run);
+    journal_begin_attempt(gate->journal, gate->info.run);
     matcher_init(&gate->matcher, gate->journal, &gate->settings->tools);
     if (remote_gate_is_set(gate)) {
         remote_gate_open(gate, layers);
@@ -98,7 +98,7 @@ static struct call *first_without_effect(const struct gate *gate)
 {
     struct call *call = TAILQ_FIRST(&gate->calls);
     while (call && call->effect && call->progress >= RUNNING)
-        call = TAILQ_NEXT(call, siblings);
+        call = TAILQ_NEXT(call, link);
     return call;
 }
 
@@ -152,15 +152,15 @@ void gate_finish(struct gate *gate, const char *status, int exit_code)
 {
     gate->status = status;
     gate->exit_code = exit_code;
-    if (!gate->orphan)
+    if (!gate->orphan_validation)
         gate_settle(gate);
 }
 
 json_t *gate_describe_run(const struct gate *gate)
 {
-    const struct run_info *subject = &gate->subject;
-    return json_pack("{ss sO ss? so so}", "run", subject->run, "labels", subject->labels,
-                     "language", subject->language, "argv", audit_events_argv(&gate->audit), "code",
+    const struct run_info *info = &gate->info;
+    return json_pack("{ss sO ss? so so}", "run", info->run, "labels", info->labels, "language",
+                     info->language, "argv", audit_events_argv(&gate->audit), "code",
                      audit_events_code(&gate->audit));
 }
 
@@ -185,7 +185,7 @@ struct audit_log *gate_audit_log(const struct gate *gate)
 }
 
 struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct run_info subject,
+                      struct journal *journal, struct run_info info,
                       const struct gate_client *client, void *owner)
 {
     uv_loop_t *loop = reader->loop;
@@ -195,7 +195,7 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
         .loop = loop,
         .settings = settings,
         .journal = journal,
-        .subject = subject,
+        .info = info,
         .client = client,
         .owner = owner,
         .counted_notes = json_object(),
@@ -203,7 +203,7 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
         .released = json_array(),
         .redactor = {.globs = &settings->redact},
         .audit = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
-                  .subject = &gate->subject,
+                  .info = &gate->info,
                   .redactor = &gate->redactor},
         .budget = budget_new(loop, &settings->limits, &journal->counters,
                              limits_have_daily(&settings->limits) ? settings->state_path : NULL,

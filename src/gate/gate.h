@@ -1,4 +1,4 @@
-/* The gate of one run. Every tool call passes through it: steps.c has the steps. */
+/* The gate of one run. Every tool call passes through it: pipeline.c has the steps. */
 #pragma once
 
 #include "gate/audit_events.h"
@@ -39,16 +39,16 @@ struct gate_findings {
 
 struct gate;
 
-/* `reader`, `settings`, `journal` and all in `subject` are borrowed. The settings and the journal
+/* `reader`, `settings`, `journal` and all in `info` are borrowed. The settings and the journal
  * change as it works. */
 struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct run_info subject,
+                      struct journal *journal, struct run_info info,
                       const struct gate_client *client, void *owner);
-/* Takes up the journal as it is now, counts the run against the day's budget, and records its
+/* Starts from the journal as it is now, counts the run against the day's budget, and records its
  * start. */
 void gate_open(struct gate *gate, json_t *layers);
-/* Replies once, perhaps before it returns, unless the gate is closed first. `intake` is of the
- * gate's own settings, and is good only for validated_call_free afterwards. */
+/* Replies once, perhaps before it returns, unless the gate is closed first. `validated` must come
+ * from the gate's own settings, and is good only for validated_call_free afterwards. */
 void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,
                void *owner);
 /* Starts nothing more, and abandons every call but those whose tools are making an effect. */
@@ -63,7 +63,7 @@ json_t *gate_describe_run(const struct gate *gate);
 json_t *gate_redact(const struct gate *gate, struct span text);
 const struct gate_findings *gate_findings(const struct gate *gate);
 /* For a model to read: the calls that are "done" or "unknown", of this attempt and those before,
- * and this one's that are "not_done". See summary.h. */
+ * and this one's that are "not_done". See replay/summary.h. */
 json_t *gate_summarise(const struct gate *gate);
 /* Borrowed, and NULL if the run has none. */
 struct audit_log *gate_audit_log(const struct gate *gate);

@@ -7,25 +7,26 @@
 #define REPEATS 3
 #define PERIOD_MAX (LOOP_HISTORY / REPEATS)
 #define FAILING_WINDOW 10
-/* A program that waits this long between calls meant to, and so did a tool that takes this long. */
+/* A gap this long between calls is taken for a deliberate pause, and so is a call that takes
+ * LONG_POLL_MS. */
 #define PAUSE_NS 8000000
 #define LONG_POLL_MS 500
 #define EMPTY_LENGTH_MAX 16
 
-static const char *const symptom_names[] = {"stuck", "loop", "empty", "failing", NULL};
-static const char *const treatment_names[] = {"log", "ask", "stop"};
+static const char *const signal_names[] = {"stuck", "loop", "empty", "failing", NULL};
+static const char *const action_names[] = {"log", "ask", "stop"};
 
-const char *loop_signal_name(enum loop_signal loop_signal)
+const char *loop_signal_name(enum loop_signal kind)
 {
-    return symptom_names[loop_signal];
+    return signal_names[kind];
 }
 
 const char *loop_action_name(enum loop_action action)
 {
-    return treatment_names[action];
+    return action_names[action];
 }
 
-const char *loop_signal_description(enum loop_signal loop_signal)
+const char *loop_signal_description(enum loop_signal kind)
 {
     static const char *const descriptions[] = {
         [LOOP_SIGNAL_STUCK] = "is stuck: the same call gave the same result 3 times, with no pause",
@@ -34,46 +35,47 @@ const char *loop_signal_description(enum loop_signal loop_signal)
         [LOOP_SIGNAL_EMPTY] = "is empty: it returned nothing 3 times in a row",
         [LOOP_SIGNAL_FAILING] = "is failing: 5 of its last 10 calls failed",
     };
-    return descriptions[loop_signal];
+    return descriptions[kind];
 }
 
-static int read_treatment(const json_t *value, enum loop_action *action, struct error *err)
+static int read_action(const json_t *value, enum loop_action *action, struct error *err)
 {
     for (*action = 0; json_is_string(value) && *action <= LOOP_ACTION_STOP; ++*action) {
-        if (strcmp(json_string_value(value), treatment_names[*action]) == 0)
+        if (strcmp(json_string_value(value), action_names[*action]) == 0)
             return 0;
     }
     return read_refuse(value, "\"log\", \"ask\" or \"stop\"", err);
 }
 
-int loop_actions_read(const json_t *map, enum loop_action loop_actions[LOOP_SIGNAL_COUNT],
+int loop_actions_read(const json_t *map, enum loop_action actions[LOOP_SIGNAL_COUNT],
                       struct error *err)
 {
-    if (read_type(map, VALUE_OBJECT, err) < 0 || value_check_keys(map, symptom_names, err) < 0)
+    if (read_type(map, VALUE_OBJECT, err) < 0 || value_check_keys(map, signal_names, err) < 0)
         return -1;
-    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT; loop_signal++) {
-        const json_t *value = value_member(map, symptom_names[loop_signal]);
-        if (value && read_treatment(value, &loop_actions[loop_signal], err) < 0)
-            return fail_within(err, "%s", symptom_names[loop_signal]);
+    for (enum loop_signal kind = 0; kind < LOOP_SIGNAL_COUNT; kind++) {
+        const json_t *value = value_member(map, signal_names[kind]);
+        if (value && read_action(value, &actions[kind], err) < 0)
+            return fail_within(err, "%s", signal_names[kind]);
     }
     return 0;
 }
 
-struct observation loop_detector_begin(struct loop_detector *loop_detector, const struct tool *tool,
+struct observation loop_detector_begin(struct loop_detector *detector, const struct tool *tool,
                                        struct digest call)
 {
-    bool after_pause = uv_hrtime() - loop_detector->last_activity_ns >= PAUSE_NS;
+    bool after_pause = uv_hrtime() - detector->last_activity_ns >= PAUSE_NS;
     return (struct observation){.tool = tool, .call = call, .after_pause = after_pause};
 }
 
-/* Whether the last calls are one round of `period` calls over and over, and `next` starts another.
- * A poller pauses in every round. One hiccup of the host does not make a program one. */
-static bool repeats(const struct loop_detector *loop_detector, size_t period,
+/* Whether the latest calls are the same `period` calls over and over, and `next` starts them again.
+ * A program that polls pauses in every round, so a single pause, which a busy host can cause, does
+ * not count as polling. */
+static bool repeats(const struct loop_detector *detector, size_t period,
                     const struct observation *next)
 {
-    const struct observation *recent = loop_detector->recent;
+    const struct observation *recent = detector->recent;
     size_t length = REPEATS * period, pauses = next->after_pause;
-    if (loop_detector->count < length || !digest_equals(next->call, recent[period - 1].call))
+    if (detector->count < length || !digest_equals(next->call, recent[period - 1].call))
         return false;
     for (size_t i = 0; i + 1 < length; i++)
         pauses += recent[i].after_pause;
@@ -85,50 +87,50 @@ static bool repeats(const struct loop_detector *loop_detector, size_t period,
     return pauses < REPEATS - 1;
 }
 
-static bool loops(const struct loop_detector *loop_detector, const struct observation *next)
+static bool loops(const struct loop_detector *detector, const struct observation *next)
 {
     for (size_t period = 2; period <= PERIOD_MAX; period++) {
-        if (repeats(loop_detector, period, next))
-            return !repeats(loop_detector, 1, next);
+        if (repeats(detector, period, next))
+            return !repeats(detector, 1, next);
     }
     return false;
 }
 
-static bool stays_empty(const struct loop_detector *loop_detector, const struct observation *next)
+static bool stays_empty(const struct loop_detector *detector, const struct observation *next)
 {
     size_t pauses = next->after_pause;
     for (size_t i = 0; i < REPEATS; i++) {
-        const struct observation *past = &loop_detector->recent[i];
-        if (i == loop_detector->count || past->tool != next->tool || !past->is_empty)
+        const struct observation *past = &detector->recent[i];
+        if (i == detector->count || past->tool != next->tool || !past->is_empty)
             return false;
         pauses += i + 1 < REPEATS && past->after_pause;
     }
     return pauses < REPEATS - 1;
 }
 
-static bool keeps_failing(const struct loop_detector *loop_detector, const struct observation *next)
+static bool keeps_failing(const struct loop_detector *detector, const struct observation *next)
 {
     size_t seen = 0, failures = 0;
-    for (size_t i = 0; i < loop_detector->count && seen < FAILING_WINDOW; i++) {
-        bool is_same_tool = loop_detector->recent[i].tool == next->tool;
+    for (size_t i = 0; i < detector->count && seen < FAILING_WINDOW; i++) {
+        bool is_same_tool = detector->recent[i].tool == next->tool;
         seen += is_same_tool;
-        failures += is_same_tool && loop_detector->recent[i].has_failed;
+        failures += is_same_tool && detector->recent[i].has_failed;
     }
     return failures >= FAILING_WINDOW / 2;
 }
 
-bool loop_detector_shows(const struct loop_detector *loop_detector, enum loop_signal loop_signal,
+bool loop_detector_shows(const struct loop_detector *detector, enum loop_signal kind,
                          const struct observation *next)
 {
-    switch (loop_signal) {
+    switch (kind) {
     case LOOP_SIGNAL_STUCK:
-        return repeats(loop_detector, 1, next);
+        return repeats(detector, 1, next);
     case LOOP_SIGNAL_LOOP:
-        return loops(loop_detector, next);
+        return loops(detector, next);
     case LOOP_SIGNAL_EMPTY:
-        return stays_empty(loop_detector, next);
+        return stays_empty(detector, next);
     default:
-        return keeps_failing(loop_detector, next);
+        return keeps_failing(detector, next);
     }
 }
 
@@ -142,21 +144,20 @@ static bool is_empty(const struct tool *tool, struct span answer)
            !(json_string_length(value) + json_array_size(value) + json_object_size(value));
 }
 
-void loop_detector_end(struct loop_detector *loop_detector, struct observation observation,
+void loop_detector_end(struct loop_detector *detector, struct observation observation,
                        bool has_failed, struct span answer, uint64_t duration_ms)
 {
     observation.result = digest_of(answer);
     observation.has_failed = has_failed;
     observation.is_empty = !has_failed && is_empty(observation.tool, answer);
     observation.after_pause |= duration_ms >= LONG_POLL_MS;
-    memmove(loop_detector->recent + 1, loop_detector->recent,
-            (LOOP_HISTORY - 1) * sizeof observation);
-    loop_detector->recent[0] = observation;
-    loop_detector->count += loop_detector->count < LOOP_HISTORY;
-    loop_detector->last_activity_ns = uv_hrtime();
+    memmove(detector->recent + 1, detector->recent, (LOOP_HISTORY - 1) * sizeof observation);
+    detector->recent[0] = observation;
+    detector->count += detector->count < LOOP_HISTORY;
+    detector->last_activity_ns = uv_hrtime();
 }
 
-void loop_detector_forget(struct loop_detector *loop_detector)
+void loop_detector_forget(struct loop_detector *detector)
 {
-    loop_detector->count = 0;
+    detector->count = 0;
 }

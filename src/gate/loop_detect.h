@@ -35,20 +35,20 @@ struct loop_detector {
     uint64_t last_activity_ns;
 };
 
-const char *loop_signal_name(enum loop_signal loop_signal);
-const char *loop_signal_description(enum loop_signal loop_signal);
+const char *loop_signal_name(enum loop_signal kind);
+const char *loop_signal_description(enum loop_signal kind);
 const char *loop_action_name(enum loop_action action);
 /* Reads the "health" setting. */
-int loop_actions_read(const json_t *map, enum loop_action loop_actions[LOOP_SIGNAL_COUNT],
+int loop_actions_read(const json_t *map, enum loop_action actions[LOOP_SIGNAL_COUNT],
                       struct error *err);
 
 /* For a call that has just arrived. */
-struct observation loop_detector_begin(struct loop_detector *loop_detector, const struct tool *tool,
+struct observation loop_detector_begin(struct loop_detector *detector, const struct tool *tool,
                                        struct digest call);
-bool loop_detector_shows(const struct loop_detector *loop_detector, enum loop_signal loop_signal,
+bool loop_detector_shows(const struct loop_detector *detector, enum loop_signal kind,
                          const struct observation *next);
 /* `answer` is the result, or the message if it `has_failed`. */
-void loop_detector_end(struct loop_detector *loop_detector, struct observation observation,
+void loop_detector_end(struct loop_detector *detector, struct observation observation,
                        bool has_failed, struct span answer, uint64_t duration_ms);
 /* After a person has said to go on. */
-void loop_detector_forget(struct loop_detector *loop_detector);
+void loop_detector_forget(struct loop_detector *detector);

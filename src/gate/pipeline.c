@@ -22,34 +22,33 @@ static void on_before_hook(struct invocation *invocation, enum tool_outcome outc
 
 static bool run_before_hook(struct call *call)
 {
-    if (call->has_been_hooked)
+    if (call->ran_before_hook)
         return true;
-    call->has_been_hooked = true;
+    call->ran_before_hook = true;
     return !call_start_hook(call, CALLBACK_BEFORE_CALL, (struct span){0}, on_before_hook);
 }
 
 static bool check_health(struct call *call)
 {
     struct gate *gate = call->gate;
-    if (call->has_had_health_check)
+    if (call->ran_health_check)
         return true;
-    call->has_had_health_check = true;
-    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT && !gate->is_halted;
-         loop_signal++) {
-        enum loop_action action = gate->settings->loop_actions[loop_signal];
-        if (!loop_detector_shows(&gate->loop_detector, loop_signal, &call->observation))
+    call->ran_health_check = true;
+    for (enum loop_signal kind = 0; kind < LOOP_SIGNAL_COUNT && !gate->is_halted; kind++) {
+        enum loop_action action = gate->settings->loop_actions[kind];
+        if (!loop_detector_shows(&gate->loop_detector, kind, &call->observation))
             continue;
         scoped_string finding =
-            string_format("%s %s", call->tool->name, loop_signal_description(loop_signal));
-        if (!gate->has_noted[loop_signal] || action != LOOP_ACTION_LOG)
-            audit_events_health(&gate->audit, call_facts_of(call), loop_signal_name(loop_signal),
+            string_format("%s %s", call->tool->name, loop_signal_description(kind));
+        if (!gate->has_noted[kind] || action != LOOP_ACTION_LOG)
+            audit_events_health(&gate->audit, call_facts_of(call), loop_signal_name(kind),
                                 loop_action_name(action));
-        if (!gate->has_noted[loop_signal])
+        if (!gate->has_noted[kind])
             strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
-        gate->has_noted[loop_signal] = true;
+        gate->has_noted[kind] = true;
         call->seems_unhealthy |= action == LOOP_ACTION_ASK;
         if (action == LOOP_ACTION_ASK)
-            string_replace(&call->objection, string_copy(finding));
+            string_replace(&call->forced_ask_reason, string_copy(finding));
         gate->is_halted = action == LOOP_ACTION_STOP;
         if (gate->is_halted)
             gate->client->unhealthy(gate->owner);
@@ -127,12 +126,12 @@ void gate_call(struct gate *gate, struct validated_call *validated, reply_callba
 void call_proceed(struct call *call)
 {
     /* The tool is known, and the bound arguments have passed its schema and the policy. A change to
-     * them starts this over, and then a step that need be taken only once lets the call by. */
+     * them starts this over, and then a step that runs only once passes the call straight on. */
     static bool (*const steps[])(struct call * call) = {
         replay_match,       run_before_hook, replay_check_ambiguous, check_health, reserve_budget,
         call_seek_approval, record_call,     call_dispatch,
     };
-    /* A halted gate is about to close, and will then cut the call short. */
+    /* A halted gate is about to close, and will then abort the call. */
     while (!call->gate->is_halted && steps[call->step++](call))
         ;
 }

@@ -71,8 +71,8 @@ int policy_add(struct policy *policy, enum policy_action action, const json_t *r
     return 0;
 }
 
-/* A rule that guards covers SERVER.TOOL as TOOL too. */
-static bool names(const struct rule_entry *rule, const struct tool *tool)
+/* An ask or deny rule for TOOL covers SERVER.TOOL too. */
+static bool glob_covers(const struct rule_entry *rule, const struct tool *tool)
 {
     const char *dot = rule->action != POLICY_ALLOW ? strchr(tool->name, '.') : NULL;
     return glob_matches(rule->glob, tool->name) || (dot && glob_matches(rule->glob, dot + 1));
@@ -89,7 +89,7 @@ static bool is_about(const struct rule_entry *rule, const struct tool *tool, con
         if (schema_lacks_member(tool->schema, name) && !json_object_get(args, name))
             return false;
     }
-    return names(rule, tool);
+    return glob_covers(rule, tool);
 }
 
 /* Arguments that cannot be checked against a rule's schema never match an allow rule, and always

@@ -5,20 +5,21 @@
 typedef void answer_callback(struct invocation *invocation, enum tool_outcome outcome,
                              struct span answer);
 
-/* The body goes as a string, and so does the answer's, so that nothing on the way can respell it.
- */
+/* The body goes as a string, and so does the answer's, so that nothing on the way can change how it
+ * is written. */
 static void ask(struct gate *gate, struct invocation *invocation, const char *step,
                 struct span body, answer_callback *done, void *owner)
 {
-    scoped_json question = json_pack("[so]", step, value_from_text(body));
+    scoped_json query = json_pack("[so]", step, value_from_text(body));
     *invocation =
         (struct invocation){.tool = gate_settings_callback(gate->settings, CALLBACK_RELAY),
                             .done = done,
                             .owner = owner};
-    invocation_start_json(invocation, gate->loop, question);
+    invocation_start_json(invocation, gate->loop, query);
 }
 
-/* Returns the answer's word, and adds its body to `body`. With no answer, it is NULL and why. */
+/* Returns the answer's first item, and adds its body to `body`. If there was no answer, returns
+ * NULL and adds the reason. */
 static json_t *read_answer(enum tool_outcome outcome, struct span answer, struct buffer *body)
 {
     scoped_json pair = outcome == TOOL_RETURNED ? value_try_parse(answer) : NULL;
@@ -54,7 +55,7 @@ void remote_gate_open(struct gate *gate, json_t *layers)
     ask(gate, &gate->relay, "open", buffer_span(&body), on_opened, gate);
 }
 
-static void on_news(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
+static void on_status(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
 {
     struct gate *gate = invocation->owner;
     scoped_buffer body = {0};
@@ -63,7 +64,7 @@ static void on_news(struct invocation *invocation, enum tool_outcome outcome, st
     if (value_is(word, "unhealthy"))
         gate->client->unhealthy(gate->owner);
     else if (value_is(word, "waiting") || value_is(word, "working"))
-        ask(gate, &gate->relay, "watch", span_of("null"), on_news, gate);
+        ask(gate, &gate->relay, "watch", span_of("null"), on_status, gate);
 }
 
 static void on_answered(struct invocation *invocation, enum tool_outcome outcome,
@@ -89,7 +90,7 @@ void remote_gate_call(struct call *call, const char *name)
 {
     struct gate *gate = call->gate;
     if (!gate->relay.is_active)
-        ask(gate, &gate->relay, "watch", span_of("null"), on_news, gate);
+        ask(gate, &gate->relay, "watch", span_of("null"), on_status, gate);
     scoped_json tool = json_string_nocheck(name);
     scoped_buffer body = {0};
     buffer_add_text(&body, "{\"tool\":");

@@ -1,5 +1,5 @@
 /* A gate that decides nothing: its "relay" callback stands for the run's real gate, in another
- * engine. docs/internals/protocols.md has the questions and the answers. */
+ * engine. docs/internals/protocols.md has the queries and the answers. */
 #pragma once
 
 #include "gate/call.h"

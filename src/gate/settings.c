@@ -13,7 +13,7 @@
 #define DEFAULT_MAX_PENDING 10
 #define CAP_MAX 1000000
 
-struct given {
+struct gate_setting {
     const json_t *value;
     const char *base;
 };
@@ -39,17 +39,17 @@ const struct tool *gate_settings_callback(const struct gate_settings *settings, 
     return settings->callbacks[which].provider ? &settings->callbacks[which] : NULL;
 }
 
-static int apply_allow(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_allow(struct gate_settings *settings, struct gate_setting given, struct error *err)
 {
     return policy_add(&settings->policy, POLICY_ALLOW, given.value, &settings->tools, err);
 }
 
-static int apply_ask(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_ask(struct gate_settings *settings, struct gate_setting given, struct error *err)
 {
     return policy_add(&settings->policy, POLICY_ASK, given.value, &settings->tools, err);
 }
 
-static int apply_deny(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_deny(struct gate_settings *settings, struct gate_setting given, struct error *err)
 {
     return policy_add(&settings->policy, POLICY_DENY, given.value, &settings->tools, err);
 }
@@ -63,7 +63,8 @@ static int set_approver(struct gate_settings *settings, const char *name,
     return context ? 0 : -1;
 }
 
-static int approve_by_command(struct gate_settings *settings, struct given given, struct error *err)
+static int approve_by_command(struct gate_settings *settings, struct gate_setting given,
+                              struct error *err)
 {
     static const char *const keys[] = {"command", "env", NULL};
     if (value_check_keys(given.value, keys, err) < 0)
@@ -84,7 +85,8 @@ static int approve_at_terminal(struct gate_settings *settings, const json_t *nam
     return set_approver(settings, "terminal", &terminal_provider, terminal_new(path));
 }
 
-static int apply_approver(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_approver(struct gate_settings *settings, struct gate_setting given,
+                          struct error *err)
 {
     const json_t *value = given.value, *terminal = json_object_get(value, "terminal");
     if (terminal || (json_is_string(value) && strcmp(json_string_value(value), "terminal") == 0))
@@ -98,43 +100,49 @@ static int apply_approver(struct gate_settings *settings, struct given given, st
                        "\"secret\": ...}");
 }
 
-static int apply_timeout(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_timeout(struct gate_settings *settings, struct gate_setting given,
+                         struct error *err)
 {
     return read_duration(given.value, &settings->approval_timeout_ms, err);
 }
 
-static int apply_max_pending(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_max_pending(struct gate_settings *settings, struct gate_setting given,
+                             struct error *err)
 {
     return read_count(given.value, 1, CAP_MAX, &settings->max_pending, err);
 }
 
-static int apply_max_denials(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_max_denials(struct gate_settings *settings, struct gate_setting given,
+                             struct error *err)
 {
     return read_count(given.value, 1, CAP_MAX, &settings->max_denials, err);
 }
 
-static int apply_budget(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_budget(struct gate_settings *settings, struct gate_setting given,
+                        struct error *err)
 {
     return limits_read(&settings->limits, given.value, &settings->tools, err);
 }
 
-static int apply_health(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_health(struct gate_settings *settings, struct gate_setting given,
+                        struct error *err)
 {
     return loop_actions_read(given.value, settings->loop_actions, err);
 }
 
-static int apply_redact(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_redact(struct gate_settings *settings, struct gate_setting given,
+                        struct error *err)
 {
     return read_strings(given.value, &settings->redact, err);
 }
 
-static int apply_audit(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_audit(struct gate_settings *settings, struct gate_setting given, struct error *err)
 {
     string_replace(&settings->audit_path, read_path(given.value, given.base, err));
     return settings->audit_path ? 0 : -1;
 }
 
-static int apply_state(struct gate_settings *settings, struct given given, struct error *err)
+static int apply_state(struct gate_settings *settings, struct gate_setting given, struct error *err)
 {
     string_replace(&settings->state_path, read_path(given.value, given.base, err));
     return settings->state_path ? 0 : -1;
@@ -142,7 +150,7 @@ static int apply_state(struct gate_settings *settings, struct given given, struc
 
 static const struct {
     const char *key;
-    int (*apply)(struct gate_settings *settings, struct given given, struct error *err);
+    int (*apply)(struct gate_settings *settings, struct gate_setting given, struct error *err);
 } table[] = {
     {"allow", apply_allow},
     {"ask", apply_ask},
@@ -176,7 +184,7 @@ int gate_settings_apply(struct gate_settings *settings, const json_t *map, const
     if (value_check_keys(map, keys, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(table); i++) {
-        struct given given = {value_member(map, table[i].key), base};
+        struct gate_setting given = {value_member(map, table[i].key), base};
         if (given.value && table[i].apply(settings, given, err) < 0)
             return fail_within(err, "%s", table[i].key);
     }
@@ -211,8 +219,8 @@ bool gate_settings_may_ask(const struct gate_settings *settings)
         const struct tool *tool = &settings->tools.items[i];
         may_ask |= tool->irreversible || tool->asks || tool->key;
     }
-    for (enum loop_signal loop_signal = 0; loop_signal < LOOP_SIGNAL_COUNT; loop_signal++)
-        may_ask |= settings->loop_actions[loop_signal] == LOOP_ACTION_ASK;
+    for (enum loop_signal kind = 0; kind < LOOP_SIGNAL_COUNT; kind++)
+        may_ask |= settings->loop_actions[kind] == LOOP_ACTION_ASK;
     return may_ask;
 }
 

@@ -12,7 +12,7 @@ enum callback {
     CALLBACK_AFTER_CALL,
     CALLBACK_ON_BUDGET,
     CALLBACK_BIND,  /* for the tools that bind their own arguments */
-    CALLBACK_RELAY, /* see relay.h */
+    CALLBACK_RELAY, /* see remote_gate.h */
     CALLBACK_COUNT,
 };
 
@@ -35,7 +35,8 @@ void gate_settings_init(struct gate_settings *settings);
 int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
                         struct error *err);
 bool gate_settings_has_key(const char *key);
-/* `name` is a string that lasts, and stands as the reviewer of an approver that names none. */
+/* `name` must outlive the settings. It is recorded as the reviewer if an approver's answer names
+ * none. */
 void gate_settings_set_callback(struct gate_settings *settings, enum callback which,
                                 const char *name, const struct tool_provider *provider,
                                 void *context);

@@ -9,7 +9,7 @@ struct gate {
     uv_loop_t *loop;
     struct gate_settings *settings;
     struct journal *journal;
-    struct run_info subject;
+    struct run_info info;
     const struct gate_client *client;
     void *owner;
 
@@ -19,11 +19,12 @@ struct gate {
     struct matcher matcher;
     struct {
         uint64_t matched_ms, active_ms; /* when a call last matched an effect, and last ended */
-        bool was_in_vain;               /* a call has waited for nothing */
-    } holding;
+        bool has_timed_out;             /* a call's wait has run out with no match */
+    } waits;
     struct work_queue *reader;
-    struct validation_job *orphan; /* with the reader, though its call has gone */
-    json_t *released;              /* the bindings that the tools' side may forget */
+    struct validation_job
+        *orphan_validation; /* still with the reader, though its call has been freed */
+    json_t *released;       /* the bindings that the tools' side may forget */
     bool has_been_slow;
     struct redactor redactor;
     struct audit_events audit;
@@ -38,7 +39,7 @@ struct gate {
     /* For the run's own start and end. */
     struct charge charge;
     struct audit_wait record;
-    struct invocation relay; /* what it is asking about the whole run */
+    struct invocation relay; /* the query to a remote gate about the whole run */
     json_t *layers;
     bool has_started;
     const char *status;
@@ -49,7 +50,7 @@ void gate_note_over_budget(struct gate *gate, const char *what, const struct err
 /* Takes ownership of `note`, a sentence about one call with no full stop. Calls with the same
  * sentence share a note. */
 void gate_note_call(struct gate *gate, char *note);
-/* Adds a tool's or a hook's complaint, less the secrets that it may quote. */
-void gate_add_error_text(const struct gate *gate, struct span complaint, struct buffer *out);
+/* Adds a tool's or a hook's error message, less the secrets that it may quote. */
+void gate_add_error_text(const struct gate *gate, struct span error_text, struct buffer *out);
 /* The rest of gate_finish, once no other thread has any of the gate. */
 void gate_settle(struct gate *gate);

@@ -22,8 +22,8 @@ void call_args_free(struct call_args *args)
     args->abridged = NULL;
 }
 
-static void spell(struct validated_call *validated, const struct gate_settings *settings,
-                  json_t *args)
+static void serialise_args(struct validated_call *validated, const struct gate_settings *settings,
+                           json_t *args)
 {
     struct redactor redactor = {.globs = &settings->redact, .secrets = validated->secrets};
     scoped_json shown = redact_args(&redactor, args);
@@ -97,9 +97,9 @@ static void add_without_nulls(struct validated_call *validated, const json_t *ar
                          fingerprint_digest(validated->name, fewer));
 }
 
-/* `intake->digest` is that of `args`. */
-static void judge(struct validated_call *validated, const struct gate_settings *settings,
-                  json_t *args)
+/* `validated->digest` is that of `args`. */
+static void apply_policy(struct validated_call *validated, const struct gate_settings *settings,
+                         json_t *args)
 {
     const struct tool *tool = validated->tool;
     if (policy_judge(&settings->policy, tool, args, &validated->asks_because) == POLICY_DENY) {
@@ -123,9 +123,9 @@ static void take_bound(struct validated_call *validated, const struct gate_setti
                        json_t *args)
 {
     scoped_json with_text = decimal_replace_with_text(args);
-    spell(validated, settings, with_text);
+    serialise_args(validated, settings, with_text);
     validated->digest = add_fingerprints(validated, settings, FINGERPRINT_BOUND, args);
-    judge(validated, settings, args);
+    apply_policy(validated, settings, args);
 }
 
 static bool fill_defaults(const struct tool *tool, json_t *args)
@@ -150,7 +150,7 @@ static void bind_here(struct validated_call *validated, const struct gate_settin
         struct fingerprint given = validated->fingerprints.items[i];
         fingerprints_add(&validated->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
     }
-    judge(validated, settings, args);
+    apply_policy(validated, settings, args);
 }
 
 static void refuse_arguments(struct validated_call *validated, const struct error *why)
@@ -163,7 +163,7 @@ struct validated_call validate_call(const struct gate_settings *settings, const 
 {
     struct validated_call validated = {.name = string_copy(name), .refused_as = CALL_INVALID};
     struct error err;
-    spell(&validated, settings, args);
+    serialise_args(&validated, settings, args);
     if (gate_settings_callback(settings, CALLBACK_RELAY))
         return validated;
     if (!(validated.tool = toolset_find(&settings->tools, name, &err))) {

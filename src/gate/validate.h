@@ -8,8 +8,9 @@
 #include "gate/replay/fingerprint.h"
 #include "gate/settings.h"
 
-/* Text, since a tree can take seventy times the memory, and a call can wait for long. The tool gets
- * the arguments as they were checked, and not as they were spelled. */
+/* Arguments are kept as JSON text, since a tree can take seventy times the memory, and a call can
+ * wait for a long time. The text is written from the tree that was checked, so the tool never sees
+ * the program's own bytes. */
 struct call_args {
     struct buffer text;
     struct buffer redacted; /* empty if there is nothing to hide */

@@ -19,8 +19,8 @@ struct curl_loop {
     struct timer *timer;
     struct map sockets; /* a socket_watch for each descriptor */
     LIST_HEAD(, transfer) transfers;
-    struct transfer *next_to_tell;
-    bool is_telling, is_unwanted;
+    struct transfer *next_to_notify;
+    bool is_notifying, free_is_pending;
 };
 
 struct socket_watch {
@@ -59,11 +59,11 @@ static void drop_socket(struct socket_watch *watch)
     uv_close((uv_handle_t *)&watch->poll, free_socket);
 }
 
-static void stop_watching(struct curl_loop *curl_loop)
+static void stop_watching(struct curl_loop *client)
 {
-    curl_loop->curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETFUNCTION, NULL);
-    while (curl_loop->sockets.count)
-        drop_socket(map_any(&curl_loop->sockets));
+    client->curl.multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    while (client->sockets.count)
+        drop_socket(map_any(&client->sockets));
 }
 
 static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
@@ -83,13 +83,13 @@ static bool failed_to_connect(const struct transfer *transfer, CURLcode result)
     return false;
 }
 
-static void take_verdicts(struct curl_loop *curl_loop)
+static void collect_results(struct curl_loop *client)
 {
     int unused;
     for (const CURLMsg *message;
-         (message = curl_loop->curl.multi_info_read(curl_loop->multi, &unused));) {
+         (message = client->curl.multi_info_read(client->multi, &unused));) {
         void *owner = NULL;
-        curl_loop->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        client->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
         struct transfer *transfer = owner;
         transfer->is_done = true;
         transfer->was_unsent = failed_to_connect(transfer, message->data.result);
@@ -100,25 +100,25 @@ static void take_verdicts(struct curl_loop *curl_loop)
         if (message->data.result != CURLE_OK)
             transfer->failure = transfer->detail[0]
                                     ? transfer->detail
-                                    : curl_loop->curl.easy_strerror(message->data.result);
+                                    : client->curl.easy_strerror(message->data.result);
     }
 }
 
-static void drive(struct curl_loop *curl_loop, curl_socket_t fd, int events)
+static void drive(struct curl_loop *client, curl_socket_t fd, int events)
 {
     int unused;
-    curl_loop->curl.multi_socket_action(curl_loop->multi, fd, events, &unused);
-    take_verdicts(curl_loop);
-    curl_loop->is_telling = true;
-    for (struct transfer *each = LIST_FIRST(&curl_loop->transfers); each;
-         each = curl_loop->next_to_tell) {
-        curl_loop->next_to_tell = LIST_NEXT(each, link);
+    client->curl.multi_socket_action(client->multi, fd, events, &unused);
+    collect_results(client);
+    client->is_notifying = true;
+    for (struct transfer *each = LIST_FIRST(&client->transfers); each;
+         each = client->next_to_notify) {
+        client->next_to_notify = LIST_NEXT(each, link);
         if (each->moved)
             each->moved(each->owner);
     }
-    curl_loop->is_telling = false;
-    if (curl_loop->is_unwanted)
-        curl_loop_free(curl_loop);
+    client->is_notifying = false;
+    if (client->free_is_pending)
+        curl_loop_free(client);
 }
 
 static void on_ready(uv_poll_t *handle, int status, int events)
@@ -136,21 +136,21 @@ static void on_ready(uv_poll_t *handle, int status, int events)
 
 static int on_socket(CURL *easy, curl_socket_t fd, int wanted, void *owner, void *unused)
 {
-    struct curl_loop *curl_loop = owner;
-    struct socket_watch *watch = map_get(&curl_loop->sockets, map_key(fd));
+    struct curl_loop *client = owner;
+    struct socket_watch *watch = map_get(&client->sockets, map_key(fd));
     if (wanted == CURL_POLL_REMOVE) {
         drop_socket(watch);
         return 0;
     }
     if (!watch) {
         watch = memory_new(sizeof *watch);
-        *watch = (struct socket_watch){.curl_loop = curl_loop, .fd = fd};
-        if (uv_poll_init_socket(curl_loop->loop, &watch->poll, fd) < 0) {
+        *watch = (struct socket_watch){.curl_loop = client, .fd = fd};
+        if (uv_poll_init_socket(client->loop, &watch->poll, fd) < 0) {
             free(watch);
             return -1;
         }
         watch->poll.data = watch;
-        map_set(&curl_loop->sockets, map_key(fd), watch);
+        map_set(&client->sockets, map_key(fd), watch);
     }
     int events =
         (wanted & CURL_POLL_IN ? UV_READABLE : 0) | (wanted & CURL_POLL_OUT ? UV_WRITABLE : 0);
@@ -164,11 +164,11 @@ static void on_timeout(void *owner)
 
 static int on_timer_change(CURLM *multi, long delay_ms, void *owner)
 {
-    struct curl_loop *curl_loop = owner;
+    struct curl_loop *client = owner;
     if (delay_ms < 0)
-        timer_stop(curl_loop->timer);
+        timer_stop(client->timer);
     else
-        timer_set(curl_loop->timer, (uint64_t)delay_ms, on_timeout);
+        timer_set(client->timer, (uint64_t)delay_ms, on_timeout);
     return 0;
 }
 
@@ -193,16 +193,14 @@ struct curl_loop *curl_loop_new(uv_loop_t *loop, struct error *err)
     struct curl curl;
     if (load_curl(&curl, err) < 0)
         return NULL;
-    struct curl_loop *curl_loop = memory_new(sizeof *curl_loop);
-    *curl_loop = (struct curl_loop){.curl = curl,
-                                    .loop = loop,
-                                    .multi = curl.multi_init(),
-                                    .timer = timer_new(loop, curl_loop)};
-    curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-    curl.multi_setopt(curl_loop->multi, CURLMOPT_SOCKETDATA, curl_loop);
-    curl.multi_setopt(curl_loop->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
-    curl.multi_setopt(curl_loop->multi, CURLMOPT_TIMERDATA, curl_loop);
-    return curl_loop;
+    struct curl_loop *client = memory_new(sizeof *client);
+    *client = (struct curl_loop){
+        .curl = curl, .loop = loop, .multi = curl.multi_init(), .timer = timer_new(loop, client)};
+    curl.multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl.multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+    curl.multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
+    curl.multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    return client;
 }
 
 static int forbid_lookup(void *resolver, void *reserved, void *unused)
@@ -232,7 +230,8 @@ static bool follow_route(struct transfer *transfer, const struct http_route *rou
         curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
         curl->easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
     }
-    /* With no folder of certificates beside it, libcurl parses the file only once for a link. */
+    /* With no folder of certificates beside it, libcurl parses the file only once for a
+     * curl_loop. */
     if (route->ca_file)
         curl->easy_setopt(easy, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
@@ -251,19 +250,19 @@ static bool follow_route(struct transfer *transfer, const struct http_route *rou
     return !curl->easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 }
 
-int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
+int transfer_begin(struct transfer *transfer, struct curl_loop *client, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err)
 {
-    const struct curl *curl = &curl_loop->curl;
+    const struct curl *curl = &client->curl;
     *transfer = (struct transfer){.curl = curl,
                                   .easy = curl->easy_init(),
-                                  .curl_loop = curl_loop,
+                                  .curl_loop = client,
                                   .moved = moved,
                                   .owner = owner};
     if (!transfer->easy)
         return fail(err, 0, "libcurl cannot start a request");
-    LIST_INSERT_HEAD(&curl_loop->transfers, transfer, link);
+    LIST_INSERT_HEAD(&client->transfers, transfer, link);
     curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
     curl->easy_setopt(transfer->easy, CURLOPT_URL, url);
     curl->easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
@@ -272,7 +271,7 @@ int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const
     curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, curl_loop);
+    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, client);
     curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
     curl->easy_setopt(transfer->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl->easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -281,7 +280,7 @@ int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const
     curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     bool is_routed = follow_route(transfer, route);
-    if (is_routed && curl->multi_add_handle(curl_loop->multi, transfer->easy) == CURLM_OK)
+    if (is_routed && curl->multi_add_handle(client->multi, transfer->easy) == CURLM_OK)
         return 0;
     transfer_end(transfer);
     if (!is_routed)
@@ -297,27 +296,27 @@ void transfer_stop_watching(struct transfer *transfer)
 
 void transfer_end(struct transfer *transfer)
 {
-    struct curl_loop *curl_loop = transfer->curl_loop;
+    struct curl_loop *client = transfer->curl_loop;
     if (!transfer->easy)
         return;
-    if (curl_loop->next_to_tell == transfer)
-        curl_loop->next_to_tell = LIST_NEXT(transfer, link);
+    if (client->next_to_notify == transfer)
+        client->next_to_notify = LIST_NEXT(transfer, link);
     LIST_REMOVE(transfer, link);
-    curl_loop->curl.multi_remove_handle(curl_loop->multi, transfer->easy);
-    curl_loop->curl.easy_cleanup(transfer->easy);
-    curl_loop->curl.slist_free_all(transfer->addresses);
+    client->curl.multi_remove_handle(client->multi, transfer->easy);
+    client->curl.easy_cleanup(transfer->easy);
+    client->curl.slist_free_all(transfer->addresses);
     transfer->easy = NULL;
 }
 
-void curl_loop_free(struct curl_loop *curl_loop)
+void curl_loop_free(struct curl_loop *client)
 {
-    if (!curl_loop)
+    if (!client)
         return;
-    curl_loop->is_unwanted = true;
-    if (curl_loop->is_telling)
+    client->free_is_pending = true;
+    if (client->is_notifying)
         return;
-    stop_watching(curl_loop);
-    curl_loop->curl.multi_cleanup(curl_loop->multi);
-    timer_free(curl_loop->timer);
-    free(curl_loop);
+    stop_watching(client);
+    client->curl.multi_cleanup(client->multi);
+    timer_free(client->timer);
+    free(client);
 }

@@ -1,5 +1,5 @@
 /* The system's libcurl on the event loop, for this folder alone. Loading it takes longer than
- * starting a sandbox does, so it is loaded only when a link is made. */
+ * starting a sandbox does, so it is loaded only when a curl_loop is made. */
 #pragma once
 
 #include "http/stream.h"
@@ -24,7 +24,7 @@ struct curl {
 #undef DECLARE
 };
 
-/* libcurl has had a turn. It is not on the stack, so any transfer, or the link, may be ended. */
+/* libcurl has just run, and has returned, so any transfer, or the curl_loop, may be ended here. */
 typedef void transfer_callback(void *owner);
 
 struct transfer {
@@ -43,11 +43,12 @@ struct transfer {
     void *owner;
 };
 
-/* Makes `easy`, for the caller to set further options on. It starts on the loop's next turn. */
+/* Makes `easy`, for the caller to set further options on. It starts on the loop's next
+ * iteration. */
 int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err);
-/* For a link's only transfer: stops watching its sockets, so that the caller can. */
+/* For a curl_loop's only transfer: stops watching its sockets, so that the caller can. */
 void transfer_stop_watching(struct transfer *transfer);
 /* Its connection is kept if it can serve another. Takes one that has not begun, or has ended. */
 void transfer_end(struct transfer *transfer);

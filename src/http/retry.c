@@ -31,7 +31,8 @@ static double asked_delay_ms(const struct http_response *response)
     return HTTP_NEVER;
 }
 
-/* With jitter, so that callers who were turned away together do not come back together. */
+/* With jitter, so that callers who were refused at the same time do not all retry at the same
+ * time. */
 static double own_delay_ms(uint64_t retries)
 {
     double jitter = (double)(uv_hrtime() / 1000 % 256) / 1024;

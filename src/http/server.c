@@ -31,7 +31,7 @@ struct mhd {
 };
 
 struct exchange {
-    struct http_exchange shown; /* first, so that one is the other */
+    struct http_exchange base; /* first, so that a pointer to it can be cast */
     LIST_ENTRY(exchange) link;
     struct http_server *server;
     struct MHD_Connection *connection;
@@ -92,9 +92,9 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
     LIST_INSERT_HEAD(&server->peers, peer, link);
 }
 
-/* libmicrohttpd waits for edges, and misses an end that came together with the last bytes.
+/* libmicrohttpd waits for edges, and misses an end of file that came together with the last bytes.
  * Shutting down a side that has ended already makes a new edge. */
-static void point_out_ends(struct http_server *server)
+static void signal_missed_eofs(struct http_server *server)
 {
     for (struct peer *peer = LIST_FIRST(&server->peers); peer; peer = LIST_NEXT(peer, link)) {
         if (!peer->has_ended && recv(peer->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0) {
@@ -109,7 +109,7 @@ static void run(void *owner)
     struct http_server *server = owner;
     MHD_UNSIGNED_LONG_LONG delay_ms;
     server->mhd.run(server->daemon);
-    point_out_ends(server);
+    signal_missed_eofs(server);
     if (server->mhd.get_timeout(server->daemon, &delay_ms) == MHD_YES)
         timer_set(server->timer, delay_ms, run);
 }
@@ -135,7 +135,7 @@ static void *on_target(void *owner, const char *target, struct MHD_Connection *c
 {
     struct exchange *exchange = memory_new(sizeof *exchange);
     *exchange = (struct exchange){
-        .shown.target = string_copy(target ? target : ""),
+        .base.target = string_copy(target ? target : ""),
         .server = owner,
         .connection = connection,
     };
@@ -159,12 +159,12 @@ static void begin(struct exchange *exchange, const char *method)
     const char *length =
         server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
     exchange->socket = socket_of(server, connection);
-    exchange->shown.method = string_copy(method);
-    exchange->shown.body_length = length ? strtoll(length, NULL, 10) : 0;
+    exchange->base.method = string_copy(method);
+    exchange->base.body_length = length ? strtoll(length, NULL, 10) : 0;
     if (server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Transfer-Encoding"))
-        exchange->shown.body_length = HTTP_LENGTH_UNKNOWN;
+        exchange->base.body_length = HTTP_LENGTH_UNKNOWN;
     server->mhd.get_connection_values(connection, MHD_HEADER_KIND, on_header, exchange);
-    server->client->begin(server->owner, &exchange->shown);
+    server->client->begin(server->owner, &exchange->base);
 }
 
 static enum MHD_Result answer(struct exchange *exchange)
@@ -184,12 +184,12 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
                                   size_t *length, void **state)
 {
     struct exchange *exchange = *state;
-    if (!exchange->shown.method) {
+    if (!exchange->base.method) {
         begin(exchange, method);
         return exchange->has_request ? answer(exchange) : MHD_YES;
     }
     if (!exchange->has_request)
-        exchange->server->client->data(&exchange->shown, (struct span){bytes, *length});
+        exchange->server->client->data(&exchange->base, (struct span){bytes, *length});
     exchange->has_request = !*length;
     *length = 0;
     if (exchange->has_request)
@@ -214,21 +214,21 @@ static ssize_t on_wants_body(void *owner, uint64_t position, char *room, size_t 
     if (!part.length)
         suspend(exchange);
     else if (!unsent.length)
-        exchange->server->client->drained(&exchange->shown);
+        exchange->server->client->drained(&exchange->base);
     return (ssize_t)part.length;
 }
 
 static void exchange_free(struct exchange *exchange)
 {
-    if (exchange->shown.method)
-        exchange->server->client->done(&exchange->shown);
+    if (exchange->base.method)
+        exchange->server->client->done(&exchange->base);
     if (exchange->response)
         exchange->server->mhd.destroy_response(exchange->response);
     LIST_REMOVE(exchange, link);
-    free(exchange->shown.method);
-    free(exchange->shown.target);
-    strings_free(&exchange->shown.names);
-    strings_free(&exchange->shown.values);
+    free(exchange->base.method);
+    free(exchange->base.target);
+    strings_free(&exchange->base.names);
+    strings_free(&exchange->base.values);
     buffer_free(&exchange->unsent);
     free(exchange);
 }
@@ -321,41 +321,41 @@ void http_exchange_skip_body(struct http_exchange *exchange)
 
 void http_exchange_hold(struct http_exchange *exchange, bool held)
 {
-    struct exchange *whole = (struct exchange *)exchange;
-    whole->is_held = held;
+    struct exchange *self = (struct exchange *)exchange;
+    self->is_held = held;
     if (!held)
-        resume(whole);
+        resume(self);
 }
 
 void http_exchange_respond(struct http_exchange *exchange, unsigned status, struct span headers,
                            int64_t length)
 {
-    struct exchange *whole = (struct exchange *)exchange;
-    const struct mhd *mhd = &whole->server->mhd;
-    whole->status = status;
-    whole->response = mhd->create_response_from_callback(
-        length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length, BLOCK_BYTES, on_wants_body, whole, NULL);
+    struct exchange *self = (struct exchange *)exchange;
+    const struct mhd *mhd = &self->server->mhd;
+    self->status = status;
+    self->response = mhd->create_response_from_callback(
+        length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length, BLOCK_BYTES, on_wants_body, self, NULL);
     for (struct span name, value; http_next_header(&headers, &name, &value);) {
         scoped_string name_text = span_copy(name);
         scoped_string value_text = span_copy(value);
-        mhd->add_response_header(whole->response, name_text, value_text);
+        mhd->add_response_header(self->response, name_text, value_text);
     }
-    if (whole->has_request)
-        resume(whole);
+    if (self->has_request)
+        resume(self);
 }
 
 void http_exchange_write(struct http_exchange *exchange, struct span bytes)
 {
-    struct exchange *whole = (struct exchange *)exchange;
-    buffer_add(&whole->unsent, bytes);
-    whole->has_ended = !bytes.length;
-    if (whole->has_request)
-        resume(whole);
+    struct exchange *self = (struct exchange *)exchange;
+    buffer_add(&self->unsent, bytes);
+    self->has_ended = !bytes.length;
+    if (self->has_request)
+        resume(self);
 }
 
 void http_exchange_break(struct http_exchange *exchange)
 {
-    struct exchange *whole = (struct exchange *)exchange;
-    whole->is_broken = true;
+    struct exchange *self = (struct exchange *)exchange;
+    self->is_broken = true;
     http_exchange_hold(exchange, false);
 }

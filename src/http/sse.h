@@ -11,12 +11,12 @@ struct sse_parser {
     /* Private. */
     struct buffer line; /* its start, unless it is data */
     char *id;           /* of the event under way, if it has one */
-    bool has_begun, is_in_data, is_after_return;
+    bool has_begun, is_in_data, is_after_cr;
 };
 
 /* Takes bytes up to the end of an event that has data, and returns whether it came to one. The
- * caller then opens `data`. */
-bool sse_parser_next(struct sse_parser *events, struct span *bytes);
+ * caller then parses `data`. */
+bool sse_parser_next(struct sse_parser *parser, struct span *bytes);
 /* Forgets an event that was cut off, for a stream that goes on in another response. */
-void sse_parser_restart(struct sse_parser *events);
-void sse_parser_free(struct sse_parser *events);
+void sse_parser_restart(struct sse_parser *parser);
+void sse_parser_free(struct sse_parser *parser);

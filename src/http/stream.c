@@ -12,13 +12,13 @@
 
 struct http_stream {
     struct transfer transfer;
-    struct curl_loop *own_link;
+    struct curl_loop *own_curl_loop;
     struct curl_slist *headers;
     uv_loop_t *loop;
     struct deferred resume;
     struct buffer unsent;
     struct http_response response; /* its body is what has not been delivered */
-    bool has_head, told_head, has_drained, body_is_whole;
+    bool has_head, delivered_head, has_drained, body_is_whole;
     bool is_held, is_paused, is_delivering, is_closed;
     const struct http_stream_client *client;
     void *owner;
@@ -33,7 +33,7 @@ void http_stream_close(struct http_stream *stream)
     }
     if (stream->is_delivering)
         return;
-    curl_loop_free(stream->own_link);
+    curl_loop_free(stream->own_curl_loop);
     defer_cancel(&stream->resume);
     buffer_free(&stream->unsent);
     buffer_free(&stream->response.headers);
@@ -51,8 +51,8 @@ static void resume(void *owner)
     deliver(stream);
 }
 
-/* The link is done with by the time that the client hears, so that may free it. */
-static void conclude(struct http_stream *stream)
+/* The transfer is ended before the client is told, so the client may free the curl_loop. */
+static void finish(struct http_stream *stream)
 {
     scoped_string failure = stream->transfer.failure ? string_copy(stream->transfer.failure) : NULL;
     http_stream_close(stream);
@@ -64,8 +64,9 @@ static void deliver(void *owner)
     struct http_stream *stream = owner;
     const struct http_stream_client *client = stream->client;
     struct buffer *body = &stream->response.body;
-    bool head_is_new = stream->has_head && !stream->told_head, has_drained = stream->has_drained;
-    stream->told_head = stream->has_head;
+    bool head_is_new = stream->has_head && !stream->delivered_head,
+         has_drained = stream->has_drained;
+    stream->delivered_head = stream->has_head;
     stream->has_drained = false;
 
     stream->is_delivering = true;
@@ -77,7 +78,7 @@ static void deliver(void *owner)
     if (!stream->is_closed && has_drained && client->drained)
         client->drained(stream->owner);
     if (!stream->is_closed && stream->transfer.is_done)
-        conclude(stream);
+        finish(stream);
     stream->is_delivering = false;
 
     if (stream->is_closed)
@@ -183,12 +184,12 @@ struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_r
 {
     struct http_stream *stream = memory_new(sizeof *stream);
     *stream = (struct http_stream){
-        .own_link = request->curl_loop ? NULL : curl_loop_new(loop, err),
+        .own_curl_loop = request->curl_loop ? NULL : curl_loop_new(loop, err),
         .loop = loop,
         .client = client,
         .owner = owner,
     };
-    struct curl_loop *curl_loop = request->curl_loop ? request->curl_loop : stream->own_link;
+    struct curl_loop *curl_loop = request->curl_loop ? request->curl_loop : stream->own_curl_loop;
     if (!curl_loop || transfer_begin(&stream->transfer, curl_loop, request->url, &request->route,
                                      deliver, stream, err) < 0) {
         http_stream_close(stream);

@@ -22,7 +22,7 @@ struct curl_loop *curl_loop_new(uv_loop_t *loop, struct error *err);
 /* After its last stream has gone. Takes NULL. */
 void curl_loop_free(struct curl_loop *curl_loop);
 
-/* All but `link` is copied. Only `method` and `url` must be set. */
+/* All but `curl_loop` is copied. Only `method` and `url` must be set. */
 struct http_stream_request {
     const char *method, *url;
     const struct strings *headers; /* "Name: value" */

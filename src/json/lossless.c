@@ -51,7 +51,7 @@ static int32_t peek_escape(const struct scan *scan, size_t ahead)
     return parse_hex4(rest);
 }
 
-static bool needs_shield(uint32_t character)
+static bool needs_escape(uint32_t character)
 {
     return character == 0 || character == LOSSLESS_CHARACTER ||
            (character >= 0xD800 && character <= 0xDFFF);
@@ -69,7 +69,7 @@ static void scan_escape(struct scan *scan)
     int32_t unit = peek_escape(scan, 0);
     if (unit >> 10 == 0xD800 >> 10 && peek_escape(scan, 6) >> 10 == 0xDC00 >> 10)
         scan->at += 12;
-    else if (unit >= 0 && needs_shield((uint32_t)unit))
+    else if (unit >= 0 && needs_escape((uint32_t)unit))
         replace_character(scan, 6, (uint32_t)unit);
     else
         scan->at += 2;
@@ -182,7 +182,7 @@ void lossless_unescape(struct span escaped, struct buffer *text)
 
 void lossless_add_character(struct buffer *content, uint32_t character)
 {
-    if (needs_shield(character))
+    if (needs_escape(character))
         buffer_add_format(content, LOSSLESS_MARK "%04x", character);
     else
         text_add_character(content, character);

@@ -12,5 +12,5 @@ struct shallow_scan {
 };
 
 void shallow_scan_add(struct shallow_scan *scan, struct span bytes);
-/* Returns NULL if even the top level is malformed. Leaves the outline empty. */
+/* Returns NULL if even the top level is malformed. Leaves the scan empty. */
 json_t *shallow_scan_finish(struct shallow_scan *scan);

@@ -68,7 +68,7 @@ char *value_preview(const json_t *value)
     return string_format("%.*s...", length, buffer_data(&text));
 }
 
-/* The spelling of a shielded number, or NULL. */
+/* The spelling of an escaped number (see lossless.h), or NULL. */
 static const char *number_text(const json_t *value)
 {
     const char *text = json_string_value(value);

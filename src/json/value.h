@@ -1,5 +1,6 @@
-/* JSON values: Jansson's trees, with foreign text shielded on the way in and out (see shield.h).
- * Parse, dump and make strings only with these, and ask value_type what a value is. */
+/* JSON values: Jansson's trees, with foreign text escaped on the way in and unescaped on the way
+ * out (see lossless.h). Parse, dump and make strings only with these, and ask value_type what a
+ * value is. */
 #pragma once
 
 #include "base/buffer.h"

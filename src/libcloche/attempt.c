@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 struct attempt {
-    atomic_size_t holders;
+    atomic_size_t ref_count;
     atomic_bool is_claimed;
     struct buffer journal;
 };
@@ -16,13 +16,13 @@ struct attempt *attempt_new(void)
 
 struct attempt *attempt_share(struct attempt *attempt)
 {
-    atomic_fetch_add(&attempt->holders, 1);
+    atomic_fetch_add(&attempt->ref_count, 1);
     return attempt;
 }
 
 void attempt_release(struct attempt *attempt)
 {
-    if (atomic_fetch_sub(&attempt->holders, 1) > 1)
+    if (atomic_fetch_sub(&attempt->ref_count, 1) > 1)
         return;
     buffer_free(&attempt->journal);
     free(attempt);

@@ -21,11 +21,11 @@ static int spawn(struct connection *connection, char *binary, int stream)
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
-    scoped(posix_spawnattr_destroy) posix_spawnattr_t traits;
-    posix_spawnattr_init(&traits);
-    posix_spawnattr_setsigmask(&traits, &none);
-    posix_spawnattr_setsigdefault(&traits, &all);
-    posix_spawnattr_setflags(&traits,
+    scoped(posix_spawnattr_destroy) posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     scoped(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -35,7 +35,7 @@ static int spawn(struct connection *connection, char *binary, int stream)
                ?: posix_spawn_file_actions_adddup2(&actions, stream, STDOUT_FILENO)
                ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)
                ?: posix_spawn_file_actions_addchdir_np(&actions, "/")
-               ?: posix_spawn(&connection->engine, binary, &actions, &traits, argv, environ);
+               ?: posix_spawn(&connection->engine, binary, &actions, &attributes, argv, environ);
 }
 
 /* A socket and not pipes, since only a socket can be written without the risk of SIGPIPE. */

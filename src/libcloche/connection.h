@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 struct connection {
-    int socket; /* the engine's lifeline; -1 once it is lost */
+    int socket; /* the engine ends when this closes; -1 once it is lost */
     pid_t engine, owner;
     struct message_reader messages;
 };
@@ -19,5 +19,5 @@ int connection_send(struct connection *connection, json_t *header, const struct 
                     size_t count, struct error *err);
 /* Waits for an event, which lasts until the next. An "error" event is a failure. */
 int connection_receive(struct connection *connection, struct message *event, struct error *err);
-/* Waits for the engine to end. In a fork of its owner, only lets go of it. */
+/* Waits for the engine to end. In a fork of its owner, only closes the socket. */
 void connection_close(struct connection *connection);

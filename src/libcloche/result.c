@@ -12,8 +12,8 @@ enum part {
     PART_COUNT,
 };
 
-struct held_result {
-    struct cloche_result shown; /* points into the parts */
+struct owned_result {
+    struct cloche_result base; /* points into the parts */
     struct buffer parts[PART_COUNT];
     struct attempt *attempt;
 };
@@ -26,16 +26,16 @@ static struct cloche_bytes bytes_of(const struct buffer *part)
 struct cloche_result *result_new(struct message *event, struct attempt *attempt)
 {
     const json_t *fields = json_object_get(event->header, "result");
-    struct held_result *held = memory_new(sizeof *held);
-    struct buffer *parts = held->parts;
+    struct owned_result *owned = memory_new(sizeof *owned);
+    struct buffer *parts = owned->parts;
     for (enum part part = PART_STDOUT; part <= PART_STDERR; part++)
         buffer_add(&parts[part], message_take_blob(event, part));
     attempt_update(attempt, event->blobs, true);
-    held->attempt = attempt_share(attempt);
+    owned->attempt = attempt_share(attempt);
     value_add_text(json_object_get(fields, "status"), &parts[PART_STATUS]);
     value_dump(json_object_get(fields, "value"), &parts[PART_VALUE]);
     value_dump(fields, &parts[PART_FIELDS]);
-    held->shown = (struct cloche_result){
+    owned->base = (struct cloche_result){
         .status = buffer_data(&parts[PART_STATUS]),
         .exit_code = (int)json_integer_value(json_object_get(fields, "exit_code")),
         .out = bytes_of(&parts[PART_STDOUT]),
@@ -43,21 +43,21 @@ struct cloche_result *result_new(struct message *event, struct attempt *attempt)
         .value = buffer_data(&parts[PART_VALUE]),
         .json = buffer_data(&parts[PART_FIELDS]),
     };
-    return &held->shown;
+    return &owned->base;
 }
 
 struct attempt *result_attempt(const struct cloche_result *result)
 {
-    return ((const struct held_result *)result)->attempt;
+    return ((const struct owned_result *)result)->attempt;
 }
 
 void cloche_result_free(struct cloche_result *result)
 {
-    struct held_result *held = (struct held_result *)result;
-    if (!held)
+    struct owned_result *owned = (struct owned_result *)result;
+    if (!owned)
         return;
     for (enum part part = 0; part < PART_COUNT; part++)
-        buffer_free(&held->parts[part]);
-    attempt_release(held->attempt);
-    free(held);
+        buffer_free(&owned->parts[part]);
+    attempt_release(owned->attempt);
+    free(owned);
 }

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* Then the loop polls, so that work which keeps deferring more cannot starve the rest. */
+/* After this many the loop polls, so that work which keeps deferring more cannot starve the
+ * rest. */
 #define CALLBACKS_AT_ONCE 1024
 
 /* It exists only while something is pending, as the loop's `data`. */

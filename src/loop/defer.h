@@ -1,4 +1,4 @@
-/* Work that must wait until the callback in hand has returned, because it may free or re-enter what
+/* Work that must wait until the current callback has returned, because it may free or re-enter what
  * that callback is using. It is done in order, before the loop next sleeps. */
 #pragma once
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct errand {
+struct thread_job {
     uv_thread_t thread;
     uv_async_t finished;
     uv_work_t *work;
@@ -12,24 +12,24 @@ struct errand {
     uv_after_work_cb done;
 };
 
-static void free_errand(uv_handle_t *handle)
+static void free_job(uv_handle_t *handle)
 {
     free(handle->data);
 }
 
 static void on_finished(uv_async_t *handle)
 {
-    struct errand *errand = handle->data;
-    uv_thread_join(&errand->thread);
-    uv_close((uv_handle_t *)handle, free_errand);
-    errand->done(errand->work, 0);
+    struct thread_job *job = handle->data;
+    uv_thread_join(&job->thread);
+    uv_close((uv_handle_t *)handle, free_job);
+    job->done(job->work, 0);
 }
 
-static void run_errand(void *owner)
+static void run_job(void *owner)
 {
-    struct errand *errand = owner;
-    errand->run(errand->work);
-    uv_async_send(&errand->finished);
+    struct thread_job *job = owner;
+    job->run(job->work);
+    uv_async_send(&job->finished);
 }
 
 int thread_queue_work(uv_loop_t *loop, uv_work_t *work, bool is_slow, uv_work_cb run,
@@ -37,11 +37,11 @@ int thread_queue_work(uv_loop_t *loop, uv_work_t *work, bool is_slow, uv_work_cb
 {
     if (!is_slow)
         return uv_queue_work(loop, work, run, done);
-    struct errand *errand = memory_new(sizeof *errand);
-    *errand = (struct errand){.finished.data = errand, .work = work, .run = run, .done = done};
-    uv_async_init(loop, &errand->finished, on_finished);
-    if (uv_thread_create(&errand->thread, run_errand, errand) == 0)
+    struct thread_job *job = memory_new(sizeof *job);
+    *job = (struct thread_job){.finished.data = job, .work = work, .run = run, .done = done};
+    uv_async_init(loop, &job->finished, on_finished);
+    if (uv_thread_create(&job->thread, run_job, job) == 0)
         return 0;
-    uv_close((uv_handle_t *)&errand->finished, free_errand);
+    uv_close((uv_handle_t *)&job->finished, free_job);
     return uv_queue_work(loop, work, run, done);
 }

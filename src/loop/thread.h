@@ -1,10 +1,10 @@
-/* Work that blocks. */
+/* Runs blocking work on another thread. */
 #pragma once
 
 #include <stdbool.h>
 #include <uv.h>
 
-/* As uv_queue_work, whose few threads also write the audit log. So work that `is_slow` gets a
- * thread of its own. */
+/* As uv_queue_work. The few threads of libuv's pool also write the audit log, so work that
+ * `is_slow` gets a thread of its own, and cannot hold them up. */
 int thread_queue_work(uv_loop_t *loop, uv_work_t *work, bool is_slow, uv_work_cb run,
                       uv_after_work_cb done);

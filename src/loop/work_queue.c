@@ -10,7 +10,7 @@
 
 static void start_next(struct work_queue *queue);
 
-static void run_chore(uv_work_t *work)
+static void run_item(uv_work_t *work)
 {
     const struct work_item *item = ((struct work_queue *)work->data)->running;
     item->run(item->owner);
@@ -31,7 +31,7 @@ static void start_next(struct work_queue *queue)
         return;
     queue->running = TAILQ_FIRST(&queue->waiting);
     TAILQ_REMOVE(&queue->waiting, queue->running, link);
-    thread_queue_work(queue->loop, &queue->work, true, run_chore, on_ran);
+    thread_queue_work(queue->loop, &queue->work, true, run_item, on_ran);
 }
 
 void work_queue_init(struct work_queue *queue, uv_loop_t *loop)

@@ -1,5 +1,5 @@
-/* Work that would stall the loop, and takes too much memory to be done side by side. Chores run
- * on another thread, one at a time, in the order in which they came. */
+/* A queue for work that would stall the loop, and that takes too much memory to run in parallel.
+ * Items run on another thread, one at a time, in the order in which they were added. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,11 +21,12 @@ struct work_queue {
 };
 
 void work_queue_init(struct work_queue *queue, uv_loop_t *loop);
-/* `chore` is borrowed until it is done or withdrawn. */
+/* `item` is borrowed until it is done or withdrawn. */
 void work_queue_add(struct work_queue *queue, struct work_item *item);
-/* Runs a chore on `size` bytes of input here, if that is likely to be quick, and returns whether it
- * did. Its `done` is not called. One that proves slow sets `*has_been_slow`, and from then on none
- * is likely to be quick: a short input can take long against a schema's pattern. */
+/* Runs an item with `size` bytes of input on this thread, if that is likely to be quick, and
+ * returns whether it did. Its `done` is not called. An item that turns out to be slow sets
+ * `*has_been_slow`, and no later one is then run here: even a short input can take long to match
+ * against a pattern. */
 bool work_queue_run_if_quick(const struct work_item *item, uint64_t size, bool *has_been_slow);
 /* Returns false if it has begun, and so will still be done. */
 bool work_queue_withdraw(struct work_queue *queue, struct work_item *item);

@@ -18,7 +18,7 @@ struct writer {
 /* `fd` is borrowed. `progress` runs after each round of writing, and may finish the writer. */
 void writer_init(struct writer *writer, uv_loop_t *loop, int fd, watch_callback *progress,
                  void *owner);
-/* Writes before the loop next sleeps, so that all from one turn of it goes out together. */
+/* Writes before the loop next sleeps, so that all from one iteration of it goes out together. */
 void writer_flush(struct writer *writer);
 /* Discards what is still queued. */
 void writer_finish(struct writer *writer);

@@ -6,12 +6,12 @@
 
 #include <stdlib.h>
 
-#define PATIENCE_MS 2000
+#define SHORT_TIMEOUT_MS 2000
 #define ATTEMPTS_MAX 10
 
 static void dispatch(void *owner);
 
-static char *sentence(const struct client *client, const char *what, struct span stderr_tail)
+static char *describe(const struct client *client, const char *what, struct span stderr_tail)
 {
     return string_format("the MCP server '%s' %s%s%.*s", client->endpoint.name, what,
                          stderr_tail.length ? ": " : "", (int)stderr_tail.length, stderr_tail.data);
@@ -20,8 +20,8 @@ static char *sentence(const struct client *client, const char *what, struct span
 static void warn(void *owner, const char *what)
 {
     struct client *client = owner;
-    scoped_string message = sentence(client, what, span_of(""));
-    client->tells->warn(client->owner, message);
+    scoped_string message = describe(client, what, span_of(""));
+    client->callbacks->warn(client->owner, message);
 }
 
 static void settle(struct client *client)
@@ -29,7 +29,7 @@ static void settle(struct client *client)
     bool was_busy = client->is_busy;
     client->is_busy = false;
     if (was_busy)
-        client->tells->settled(client->owner);
+        client->callbacks->settled(client->owner);
 }
 
 /* Calls */
@@ -58,12 +58,13 @@ void client_abandon(struct client_call *call)
 
 static void fail_call(struct client_call *call, enum tool_outcome outcome, const char *why)
 {
-    scoped_string message = sentence(call->client, why, span_of(""));
+    scoped_string message = describe(call->client, why, span_of(""));
     client_abandon(call);
     call->done(call->owner, outcome, span_of(message));
 }
 
-/* For a request that did not reach the tool. One that came before it did, if that left a state. */
+/* Fails a call whose request did not reach the tool. If the call has a requestState, an earlier
+ * request did, so the outcome is unknown. */
 static void refuse_call(struct client_call *call, const char *why)
 {
     fail_call(call, json_object_get(call->params, "requestState") ? TOOL_LOST : TOOL_NOT_DONE, why);
@@ -97,18 +98,18 @@ static void take_result(struct client_call *call, const json_t *result)
     }
 }
 
-static void go_down(struct client *client, const char *why, struct span stderr_tail);
+static void shut_down_server(struct client *client, const char *why, struct span stderr_tail);
 
 static void on_session_over(void *owner)
 {
-    go_down(owner, "has forgotten its session", span_of(""));
+    shut_down_server(owner, "has forgotten its session", span_of(""));
 }
 
 /* The other calls of the old session are about to hear the same, and are waited for. */
 static void try_in_new_session(struct client *client, struct client_call *call)
 {
-    client->state = CLIENT_IN_DOUBT;
-    timer_set(client->deadline, connection_is_idle(&client->connection) ? 0 : PATIENCE_MS,
+    client->state = CLIENT_CHECKING;
+    timer_set(client->deadline, connection_is_idle(&client->connection) ? 0 : SHORT_TIMEOUT_MS,
               on_session_over);
     enqueue(call);
 }
@@ -119,7 +120,7 @@ static void on_answer(void *owner, const struct answer *answer)
     struct client *client = call->client;
     if (answer->result) {
         take_result(call, answer->result);
-    } else if (answer->fate == FATE_MISSED && call->attempts == 1) {
+    } else if (answer->fate == FATE_SESSION_EXPIRED && call->attempts == 1) {
         try_in_new_session(client, call);
     } else {
         client->stale_at_ms = 0; /* the tool may be gone, or have changed */
@@ -132,7 +133,7 @@ static void on_answer(void *owner, const struct answer *answer)
 
 static void on_hung(void *owner)
 {
-    go_down(owner, "has hung, and is stopped", span_of(""));
+    shut_down_server(owner, "has hung, and is stopped", span_of(""));
 }
 
 static void become_ready(struct client *client)
@@ -142,28 +143,28 @@ static void become_ready(struct client *client)
     defer(client->loop, &client->dispatch, dispatch, client);
 }
 
-static void on_sign_of_life(void *owner, const struct answer *answer)
+static void on_ping_answered(void *owner, const struct answer *answer)
 {
     become_ready(owner);
 }
 
-static void doubt(struct client *client)
+static void check_alive(struct client *client)
 {
     struct error unused;
     const char *method = mcp_is_modern(client->connection.revision) ? "server/discover" : "ping";
-    client->state = CLIENT_IN_DOUBT;
-    client->sign_of_life = (struct request){.done = on_sign_of_life, .owner = client};
-    connection_ask(&client->connection, &client->sign_of_life, method, json_object(), &unused);
-    timer_set(client->deadline, PATIENCE_MS, on_hung);
+    client->state = CLIENT_CHECKING;
+    client->ping = (struct request){.done = on_ping_answered, .owner = client};
+    connection_ask(&client->connection, &client->ping, method, json_object(), &unused);
+    timer_set(client->deadline, SHORT_TIMEOUT_MS, on_hung);
 }
 
 /* A server that has answered anything meanwhile is only slow. */
-static void on_call_overdue(void *owner)
+static void on_call_timeout(void *owner)
 {
     struct client_call *call = owner;
     struct client *client = call->client;
     if (client->state == CLIENT_READY && call->answers_before == client->connection.answers)
-        doubt(client);
+        check_alive(client);
     scoped_string why = string_format("did not answer within its timeout of %g s",
                                       (double)client->endpoint.timeout_ms / 1000);
     if (call->is_unsent)
@@ -179,7 +180,7 @@ static void send_call(struct client *client, struct client_call *call)
     const json_t *tool = json_object_get(client->tools, name);
     dequeue(call);
     if (!call->attempts++)
-        timer_set(call->timer, client->endpoint.timeout_ms, on_call_overdue);
+        timer_set(call->timer, client->endpoint.timeout_ms, on_call_timeout);
     call->answers_before = client->connection.answers;
     call->request = (struct request){
         .done = on_answer,
@@ -214,7 +215,7 @@ static void on_listed(void *owner, json_t *tools, uint64_t fresh_ms, const char 
     if (tools && !client->tools && endpoint_check_tools(&client->endpoint, tools, &err) < 0)
         failure = err.message;
     if (failure && !client->tools) {
-        go_down(client, failure, span_of(""));
+        shut_down_server(client, failure, span_of(""));
         return;
     }
     if (tools) {
@@ -227,7 +228,7 @@ static void on_listed(void *owner, json_t *tools, uint64_t fresh_ms, const char 
     settle(client);
 }
 
-static void on_listing_overdue(void *owner)
+static void on_listing_timeout(void *owner)
 {
     struct client *client = owner;
     listing_stop(&client->listing);
@@ -237,7 +238,7 @@ static void on_listing_overdue(void *owner)
 static void on_listing_slow(void *owner)
 {
     struct client *client = owner;
-    timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_overdue);
+    timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_timeout);
     settle(client);
 }
 
@@ -246,11 +247,11 @@ static void list_tools(struct client *client)
     client->is_busy = true;
     client->stale_at_ms = UINT64_MAX;
     if (client->tools)
-        timer_set(client->listing_deadline, PATIENCE_MS, on_listing_slow);
+        timer_set(client->listing_deadline, SHORT_TIMEOUT_MS, on_listing_slow);
     else
-        timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_overdue);
+        timer_set(client->listing_deadline, client->endpoint.start_timeout_ms, on_listing_timeout);
     /* Servers that use the older revisions tell of changes whether they have said so or not. */
-    if (client->tells_of_changes || !mcp_is_modern(client->connection.revision))
+    if (client->announces_changes || !mcp_is_modern(client->connection.revision))
         connection_listen(&client->connection);
     listing_start(&client->listing, &client->connection);
 }
@@ -262,26 +263,26 @@ void client_refresh(struct client *client)
         list_tools(client);
 }
 
-/* The server's life */
+/* Starting and stopping the server */
 
 static void disconnect(struct client *client, const char *why)
 {
     client->state = CLIENT_DOWN;
     handshake_stop(&client->handshake);
     listing_stop(&client->listing);
-    request_forget(&client->sign_of_life);
+    request_forget(&client->ping);
     timer_stop(client->deadline);
     timer_stop(client->listing_deadline);
     connection_close(&client->connection, why);
 }
 
-static void go_down(struct client *client, const char *why, struct span stderr_tail)
+static void shut_down_server(struct client *client, const char *why, struct span stderr_tail)
 {
     bool was_starting = client->state == CLIENT_STARTING;
-    scoped_string message = sentence(client, why, stderr_tail);
+    scoped_string message = describe(client, why, stderr_tail);
     disconnect(client, why);
     if (client->tools)
-        client->tells->warn(client->owner, message);
+        client->callbacks->warn(client->owner, message);
     else
         string_replace(&client->failure, string_copy(message));
     for (struct client_call *call; was_starting && (call = TAILQ_FIRST(&client->unsent));)
@@ -291,17 +292,17 @@ static void go_down(struct client *client, const char *why, struct span stderr_t
     settle(client);
 }
 
-static void on_greeted(void *owner, const json_t *capabilities, const char *failure)
+static void on_handshake_done(void *owner, const json_t *capabilities, const char *failure)
 {
     struct client *client = owner;
     const json_t *tools = json_object_get(capabilities, "tools");
     if (failure) {
-        go_down(client, failure, span_of(""));
+        shut_down_server(client, failure, span_of(""));
         return;
     }
     become_ready(client);
     client->has_tools = tools != NULL;
-    client->tells_of_changes = json_is_true(json_object_get(tools, "listChanged"));
+    client->announces_changes = json_is_true(json_object_get(tools, "listChanged"));
     scoped_json none = json_object();
     if (client->has_tools)
         list_tools(client);
@@ -309,12 +310,12 @@ static void on_greeted(void *owner, const json_t *capabilities, const char *fail
         on_listed(client, none, 0, NULL);
 }
 
-static void on_start_overdue(void *owner)
+static void on_start_timeout(void *owner)
 {
     struct client *client = owner;
     scoped_string why = string_format("did not answer within its start_timeout of %g s",
                                       (double)client->endpoint.start_timeout_ms / 1000);
-    go_down(client, why, span_of(""));
+    shut_down_server(client, why, span_of(""));
 }
 
 static void start(void *owner)
@@ -324,10 +325,10 @@ static void start(void *owner)
     client->state = CLIENT_STARTING;
     if (connection_open(&client->connection, client->loop, &client->endpoint, &err) < 0) {
         error_prefix(&err, "is out of reach");
-        go_down(client, err.message, span_of(""));
+        shut_down_server(client, err.message, span_of(""));
         return;
     }
-    timer_set(client->deadline, client->endpoint.start_timeout_ms, on_start_overdue);
+    timer_set(client->deadline, client->endpoint.start_timeout_ms, on_start_timeout);
     handshake_start(&client->handshake, client->loop, &client->connection, client->skips_probe);
 }
 
@@ -335,7 +336,7 @@ static void on_lost(void *owner, const char *why, struct span stderr_tail)
 {
     struct client *client = owner;
     if (client->state != CLIENT_STARTING || client->skips_probe) {
-        go_down(client, why, stderr_tail);
+        shut_down_server(client, why, stderr_tail);
         return;
     }
     disconnect(client, why);
@@ -354,17 +355,17 @@ static void dispatch(void *owner)
 }
 
 struct client *client_new(uv_loop_t *loop, struct endpoint *endpoint,
-                          const struct client_owner *tells, void *owner)
+                          const struct client_owner *callbacks, void *owner)
 {
     struct client *client = memory_new(sizeof *client);
     *client = (struct client){
         .endpoint = *endpoint,
         .is_busy = true,
         .loop = loop,
-        .tells = tells,
+        .callbacks = callbacks,
         .owner = owner,
         .connection = {.tools_changed = on_tools_changed, .lost = on_lost, .owner = client},
-        .handshake = {.done = on_greeted, .owner = client},
+        .handshake = {.done = on_handshake_done, .owner = client},
         .listing = {&client->endpoint, on_listed, warn, .owner = client},
         .deadline = timer_new(loop, client),
         .listing_deadline = timer_new(loop, client),

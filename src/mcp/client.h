@@ -21,23 +21,23 @@ struct client {
     bool is_busy;  /* a newer list is worth waiting for */
     /* Private. */
     uv_loop_t *loop;
-    const struct client_owner *tells;
+    const struct client_owner *callbacks;
     void *owner;
     enum {
         CLIENT_DOWN,
         CLIENT_STARTING,
         CLIENT_READY,
-        CLIENT_IN_DOUBT, /* it may have hung, or forgotten its session, so calls wait */
+        CLIENT_CHECKING, /* it may have hung, or forgotten its session, so calls wait */
     } state;
     struct connection connection;
     struct handshake handshake;
     struct listing listing;
-    struct request sign_of_life;
+    struct request ping;
     struct timer *deadline, *listing_deadline;
     struct deferred dispatch;
     TAILQ_HEAD(, client_call) unsent;
     uint64_t stale_at_ms;
-    bool skips_probe, has_tools, tells_of_changes;
+    bool skips_probe, has_tools, announces_changes;
 };
 
 struct client_call {
@@ -58,7 +58,7 @@ struct client_call {
 /* Takes what `endpoint` holds, and starts the server. It is busy until it has tools or a failure.
  */
 struct client *client_new(uv_loop_t *loop, struct endpoint *endpoint,
-                          const struct client_owner *tells, void *owner);
+                          const struct client_owner *callbacks, void *owner);
 /* If the list may have changed, fetches it, and is busy for two seconds at most. */
 void client_refresh(struct client *client);
 /* Set the public fields first. */

@@ -62,7 +62,8 @@ void request_withdraw(struct request *request)
         transport->ops->withdraw(transport, request->id);
 }
 
-static void settle(struct connection *connection, json_int_t id, const struct answer *answer)
+static void complete_request(struct connection *connection, json_int_t id,
+                             const struct answer *answer)
 {
     struct request *request = map_get(&connection->requests, map_key(id));
     if (!request)
@@ -71,13 +72,14 @@ static void settle(struct connection *connection, json_int_t id, const struct an
     request->done(request->owner, answer);
 }
 
-static void take_answer(struct connection *connection, json_t *message, const struct error *damage)
+static void take_answer(struct connection *connection, json_t *message,
+                        const struct error *parse_error)
 {
     json_t *result = value_member(message, "result"), *error = value_member(message, "error");
     struct answer answer = {.fate = FATE_UNKNOWN};
     scoped_string why = NULL;
-    if (damage) {
-        why = string_format("sent an answer that cannot be read: %s", damage->message);
+    if (parse_error) {
+        why = string_format("sent an answer that cannot be read: %s", parse_error->message);
     } else if (json_is_object(error) && !result) {
         why = failure_describe(error);
         answer.fate = failure_code_is_refusal(error) ? FATE_REFUSED : FATE_UNKNOWN;
@@ -89,10 +91,10 @@ static void take_answer(struct connection *connection, json_t *message, const st
     }
     answer.why = why;
     connection->answers++;
-    settle(connection, json_integer_value(json_object_get(message, "id")), &answer);
+    complete_request(connection, json_integer_value(json_object_get(message, "id")), &answer);
 }
 
-/* We declare no capability, so there is nothing that a server may ask for but a sign of life. */
+/* We declare no capability, so there is nothing that a server may ask for but a ping. */
 static void answer_server(struct connection *connection, json_t *id, const json_t *method)
 {
     send_unanswered(connection, value_is(method, "ping")
@@ -106,17 +108,17 @@ static void take_cancellation(struct connection *connection, const json_t *param
 {
     json_int_t id = json_integer_value(json_object_get(params, "requestId"));
     if (id == connection->subscription.id)
-        settle(connection, id, &(struct answer){.fate = FATE_REFUSED});
+        complete_request(connection, id, &(struct answer){.fate = FATE_REFUSED});
 }
 
-static void on_received(void *owner, json_t *message, const struct error *damage)
+static void on_received(void *owner, json_t *message, const struct error *parse_error)
 {
     struct connection *connection = owner;
     json_t *id = json_object_get(message, "id"), *method = json_object_get(message, "method");
     if (!mcp_is_message(message))
         return;
     if (!method)
-        take_answer(connection, message, damage);
+        take_answer(connection, message, parse_error);
     else if (mcp_is_id(id))
         answer_server(connection, id, method);
     else if (value_is(method, "notifications/tools/list_changed"))
@@ -127,7 +129,7 @@ static void on_received(void *owner, json_t *message, const struct error *damage
 
 static void on_unanswered(void *owner, json_int_t id, enum request_fate fate, const char *why)
 {
-    settle(owner, id, &(struct answer){.fate = fate, .why = why});
+    complete_request(owner, id, &(struct answer){.fate = fate, .why = why});
 }
 
 static void on_lost(void *owner, const char *why, struct span stderr_tail)

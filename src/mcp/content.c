@@ -38,7 +38,7 @@ static void add_blocks(const json_t *blocks, struct buffer *out)
     buffer_add_text(out, count > 1 ? "]" : "");
 }
 
-static enum tool_outcome add_complaint(const json_t *result, struct buffer *out)
+static enum tool_outcome add_error_message(const json_t *result, struct buffer *out)
 {
     const json_t *blocks = json_object_get(result, "content");
     const json_t *structured = value_member(result, "structuredContent");
@@ -61,7 +61,7 @@ enum tool_outcome content_add_answer(const json_t *result, struct buffer *answer
     const json_t *structured = value_member(result, "structuredContent");
     const json_t *blocks = value_member(result, "content");
     if (json_is_true(json_object_get(result, "isError")))
-        return add_complaint(result, answer);
+        return add_error_message(result, answer);
     if (!structured && blocks && !json_is_array(blocks)) {
         buffer_add_text(answer, "the tool ran, but the content of its result is not a list");
         return TOOL_UNSENDABLE;

@@ -8,7 +8,7 @@
 void handshake_stop(struct handshake *handshake)
 {
     request_forget(&handshake->probe);
-    request_forget(&handshake->greeting);
+    request_forget(&handshake->initialize);
     timer_free(handshake->timer);
     handshake->timer = NULL;
 }
@@ -22,7 +22,7 @@ static void succeed(struct handshake *handshake, const char *revision, const jso
     handshake->done(handshake->owner, json_object_get(result, "capabilities"), NULL);
 }
 
-static void give_up(struct handshake *handshake, const char *why)
+static void fail_handshake(struct handshake *handshake, const char *why)
 {
     handshake_stop(handshake);
     handshake->done(handshake->owner, NULL, why);
@@ -32,10 +32,10 @@ static void refuse_revisions(struct handshake *handshake, const json_t *offered)
 {
     scoped_string preview = value_preview(offered);
     scoped_string why = string_format("speaks %s, and no revision that Cloche knows", preview);
-    give_up(handshake, why);
+    fail_handshake(handshake, why);
 }
 
-static void on_greeted(void *owner, const struct answer *answer)
+static void on_initialized(void *owner, const struct answer *answer)
 {
     struct handshake *handshake = owner;
     const json_t *offered = json_object_get(answer->result, "protocolVersion");
@@ -45,20 +45,21 @@ static void on_greeted(void *owner, const struct answer *answer)
     else if (answer->result)
         refuse_revisions(handshake, offered);
     else if (!handshake->probe.connection)
-        give_up(handshake, answer->why);
+        fail_handshake(handshake, answer->why);
 }
 
-static void greet(void *owner)
+static void send_initialize(void *owner)
 {
     struct handshake *handshake = owner;
     struct error err;
     timer_stop(handshake->timer);
-    handshake->has_greeted = true;
+    handshake->sent_initialize = true;
     handshake->connection->revision = NULL;
     json_t *params = json_pack("{ss s{} so}", "protocolVersion", MCP_NEWEST_LEGACY, "capabilities",
                                "clientInfo", mcp_identity());
-    if (connection_ask(handshake->connection, &handshake->greeting, "initialize", params, &err) < 0)
-        give_up(handshake, err.message);
+    if (connection_ask(handshake->connection, &handshake->initialize, "initialize", params, &err) <
+        0)
+        fail_handshake(handshake, err.message);
 }
 
 /* One of them that we speak, a modern one if there is any, or NULL. */
@@ -85,11 +86,11 @@ static void on_probed(void *owner, const struct answer *answer)
     else if (offered && !best_of(offered))
         refuse_revisions(handshake, offered);
     else if (code == MCP_HEADER_MISMATCH || code == MCP_MISSING_CAPABILITY)
-        give_up(handshake, answer->why);
-    else if (!handshake->has_greeted)
-        greet(handshake);
-    else if (!handshake->greeting.connection)
-        give_up(handshake, "took neither server/discover nor initialize");
+        fail_handshake(handshake, answer->why);
+    else if (!handshake->sent_initialize)
+        send_initialize(handshake);
+    else if (!handshake->initialize.connection)
+        fail_handshake(handshake, "took neither server/discover nor initialize");
 }
 
 void handshake_start(struct handshake *handshake, uv_loop_t *loop, struct connection *connection,
@@ -98,12 +99,12 @@ void handshake_start(struct handshake *handshake, uv_loop_t *loop, struct connec
     struct error unused;
     handshake->connection = connection;
     handshake->probe = (struct request){.done = on_probed, .owner = handshake};
-    handshake->greeting = (struct request){.done = on_greeted, .owner = handshake};
+    handshake->initialize = (struct request){.done = on_initialized, .owner = handshake};
     handshake->timer = timer_new(loop, handshake);
-    handshake->has_greeted = false;
+    handshake->sent_initialize = false;
     connection->revision = MCP_MODERN;
     bool is_probing =
         !skips_probe && connection_ask(connection, &handshake->probe, "server/discover",
                                        json_object(), &unused) == 0;
-    timer_set(handshake->timer, is_probing ? PROBE_MS : 0, greet);
+    timer_set(handshake->timer, is_probing ? PROBE_MS : 0, send_initialize);
 }

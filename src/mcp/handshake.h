@@ -11,9 +11,9 @@ struct handshake {
     void *owner;
     /* Private. */
     struct connection *connection;
-    struct request probe, greeting;
+    struct request probe, initialize;
     struct timer *timer;
-    bool has_greeted;
+    bool sent_initialize;
 };
 
 /* Set the public fields first. Some old servers die of any first request but `initialize`. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static void reduce_to_outline(struct message_buffer *buffer)
+static void reduce_to_scan(struct message_buffer *buffer)
 {
     shallow_scan_add(&buffer->scan, buffer_span(&buffer->text));
     buffer_free(&buffer->text);
@@ -13,7 +13,7 @@ void message_buffer_add(struct message_buffer *buffer, struct span bytes)
     buffer->size += bytes.length;
     buffer_add(&buffer->text, bytes);
     if (buffer->size > buffer->limit)
-        reduce_to_outline(buffer);
+        reduce_to_scan(buffer);
 }
 
 bool message_buffer_add_line(struct message_buffer *buffer, struct span *bytes)
@@ -37,7 +37,7 @@ int message_buffer_parse(struct message_buffer *buffer, json_t **message, struct
         buffer_free(&buffer->text);
         return 0;
     }
-    reduce_to_outline(buffer);
+    reduce_to_scan(buffer);
     *message = shallow_scan_finish(&buffer->scan);
     if (size > buffer->limit)
         return fail_config(err, 0, "it is %zu bytes, over the limit of %zu", size, buffer->limit);
@@ -45,16 +45,17 @@ int message_buffer_parse(struct message_buffer *buffer, json_t **message, struct
 }
 
 void message_buffer_dispatch(struct message_buffer *buffer,
-                             void (*take)(void *owner, json_t *message, const struct error *damage),
+                             void (*take)(void *owner, json_t *message,
+                                          const struct error *parse_error),
                              void *owner)
 {
     struct error err;
     scoped_json message = NULL;
-    bool is_damaged = message_buffer_parse(buffer, &message, &err) < 0;
+    bool has_failed = message_buffer_parse(buffer, &message, &err) < 0;
     if (!json_is_array(message))
-        take(owner, message, is_damaged ? &err : NULL);
+        take(owner, message, has_failed ? &err : NULL);
     for (size_t i = 0; i < json_array_size(message); i++)
-        take(owner, json_array_get(message, i), is_damaged ? &err : NULL);
+        take(owner, json_array_get(message, i), has_failed ? &err : NULL);
 }
 
 void message_buffer_free(struct message_buffer *buffer)

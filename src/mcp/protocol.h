@@ -18,7 +18,7 @@ enum mcp_code {
     MCP_UNSUPPORTED_REVISION = -32022,
 };
 
-/* The revision of that name as a string that lasts, or NULL if Cloche does not speak it. */
+/* The revision of that name as a static string, or NULL if Cloche does not speak it. */
 const char *mcp_revision(const json_t *name);
 /* Takes NULL. */
 bool mcp_is_modern(const char *revision);

@@ -16,7 +16,7 @@
 struct stdio {
     struct transport transport;
     struct subprocess *child; /* NULL once it has ended */
-    struct message_buffer parcel;
+    struct message_buffer incoming;
     struct timer *timer;
     bool is_ending, is_after_bracket;
 };
@@ -24,7 +24,7 @@ struct stdio {
 static void stdio_free(void *owner)
 {
     struct stdio *stdio = owner;
-    message_buffer_free(&stdio->parcel);
+    message_buffer_free(&stdio->incoming);
     timer_free(stdio->timer);
     free(stdio);
 }
@@ -54,22 +54,22 @@ static void end_server(struct stdio *stdio)
  * starts only at "{", and a batch at "[{". */
 static void skip_noise(struct stdio *stdio, struct span *bytes)
 {
-    while (!stdio->parcel.size && bytes->length && bytes->data[0] != '{') {
+    while (!stdio->incoming.size && bytes->length && bytes->data[0] != '{') {
         char byte = span_take(bytes, 1).data[0];
         if (byte != ' ' && byte != '\t')
             stdio->is_after_bracket = byte == '[';
     }
     if (bytes->length && stdio->is_after_bracket) {
-        message_buffer_add(&stdio->parcel, span_of("["));
+        message_buffer_add(&stdio->incoming, span_of("["));
         stdio->is_after_bracket = false;
     }
 }
 
-static void take_message(void *owner, json_t *message, const struct error *damage)
+static void take_message(void *owner, json_t *message, const struct error *parse_error)
 {
     const struct transport *transport = owner;
     if (transport->client)
-        transport->client->received(transport->owner, message, damage);
+        transport->client->received(transport->owner, message, parse_error);
 }
 
 static void on_output(void *owner, struct span bytes)
@@ -80,8 +80,8 @@ static void on_output(void *owner, struct span bytes)
         end_server(stdio);
     while (transport->client && bytes.length) {
         skip_noise(stdio, &bytes);
-        if (message_buffer_add_line(&stdio->parcel, &bytes))
-            message_buffer_dispatch(&stdio->parcel, take_message, &stdio->transport);
+        if (message_buffer_add_line(&stdio->incoming, &bytes))
+            message_buffer_dispatch(&stdio->incoming, take_message, &stdio->transport);
     }
 }
 
@@ -104,7 +104,7 @@ static struct transport *stdio_open(uv_loop_t *loop, const struct endpoint *endp
                                     struct error *err)
 {
     struct stdio *stdio = memory_new(sizeof *stdio);
-    stdio->parcel.limit = TOOL_VALUE_MAX;
+    stdio->incoming.limit = TOOL_VALUE_MAX;
     stdio->timer = timer_new(loop, stdio);
     stdio->child =
         subprocess_start_persistent(loop, endpoint->command, on_output, on_ended, stdio, err);

@@ -6,17 +6,17 @@
 /* What a transport knows of a request that will get no answer. */
 enum request_fate {
     FATE_UNKNOWN,
-    FATE_REFUSED, /* it was not carried out */
-    FATE_MISSED,  /* the same, and a new connection may do better */
+    FATE_REFUSED,         /* it was not carried out */
+    FATE_SESSION_EXPIRED, /* the same, and a new session may do better */
 };
 
 /* These come from the loop, and may close the transport. Each `why` has the server as its subject,
  * as in "exited with 1". */
 struct transport_client {
-    /* With `damage`, the message is only an outline, or NULL. */
-    void (*received)(void *owner, json_t *message, const struct error *damage);
+    /* With `parse_error`, the message is only a shallow scan, or NULL. */
+    void (*received)(void *owner, json_t *message, const struct error *parse_error);
     void (*unanswered)(void *owner, json_int_t id, enum request_fate fate, const char *why);
-    /* `complaint` is the end of the server's standard error, and is not for programs to see. */
+    /* `stderr_tail` is the end of the server's standard error, and is not for programs to see. */
     void (*lost)(void *owner, const char *why, struct span stderr_tail);
 };
 
@@ -39,11 +39,11 @@ struct transport_ops {
     struct transport *(*open)(uv_loop_t *loop, const struct endpoint *endpoint, struct error *err);
     int (*send)(struct transport *transport, const struct outgoing_message *outgoing,
                 struct error *err);
-    /* Tells the server that the answer is not wanted any more. */
+    /* Tells the server that the answer is no longer wanted. */
     void (*withdraw)(struct transport *transport, json_int_t id);
     /* Before MCP_MODERN: makes sure that the server has a way to send notifications. */
     void (*listen)(struct transport *transport);
-    /* Takes its leave of the server within a few seconds, and then frees itself. */
+    /* Disconnects from the server within a few seconds, and then frees itself. */
     void (*close)(struct transport *transport);
 };
 

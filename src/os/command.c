@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 10000
+#define DEFAULT_TIMEOUT_MS 10000
 #define OUTPUT_MAX MIB
 #define QUOTE_MAX 1000
 
@@ -67,12 +67,12 @@ pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_s
     return errnum ? -1 : pid;
 }
 
-int command_wait(pid_t pid, int patience_ms)
+int command_wait(pid_t pid, int timeout_ms)
 {
     scoped_fd process = (int)syscall(SYS_pidfd_open, pid, 0);
     struct pollfd ended = {.fd = process, .events = POLLIN};
     /* It has not been waited for, so its number is still its own. */
-    if (process >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, patience_ms)) == 0)
+    if (process >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) == 0)
         kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
     int status = SIGKILL;
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
@@ -98,23 +98,23 @@ void command_quote(int fd, struct error *err)
 }
 
 /* Its streams are files in memory, so that neither side can block on the other. */
-int command_feed(char *const argv[], struct span input, int patience_ms, struct buffer *output,
+int command_feed(char *const argv[], struct span input, int timeout_ms, struct buffer *output,
                  struct error *err)
 {
     scoped_fd in = memfd_create("input", MFD_CLOEXEC);
     scoped_fd out = memfd_create("output", MFD_CLOEXEC);
-    scoped_fd complaint = memfd_create("complaint", MFD_CLOEXEC);
-    bool is_ready = in >= 0 && out >= 0 && complaint >= 0 && fd_write_all(in, input) == 0 &&
+    scoped_fd errors = memfd_create("errors", MFD_CLOEXEC);
+    bool is_ready = in >= 0 && out >= 0 && errors >= 0 && fd_write_all(in, input) == 0 &&
                     lseek(in, 0, SEEK_SET) == 0;
-    pid_t pid = is_ready ? command_start(argv, (int[]){in, out, complaint}, 3, false) : -1;
+    pid_t pid = is_ready ? command_start(argv, (int[]){in, out, errors}, 3, false) : -1;
     if (pid < 0)
         return fail(err, errno, "cannot run %s", argv[0]);
-    int status = command_wait(pid, patience_ms);
+    int status = command_wait(pid, timeout_ms);
     if (!WIFEXITED(status))
         return fail(err, 0, "%s did not finish", argv[0]);
     if (WEXITSTATUS(status)) {
         error_set(err, ERROR_SANDBOX, 0, "%s exited with %d", argv[0], WEXITSTATUS(status));
-        command_quote(complaint, err);
+        command_quote(errors, err);
         return -1;
     }
     if (lseek(out, 0, SEEK_SET) < 0 || fd_read_all(out, output, OUTPUT_MAX) < 0)
@@ -124,5 +124,5 @@ int command_feed(char *const argv[], struct span input, int patience_ms, struct 
 
 int command_output(char *const argv[], struct buffer *output, struct error *err)
 {
-    return command_feed(argv, span_of(""), PATIENCE_MS, output, err);
+    return command_feed(argv, span_of(""), DEFAULT_TIMEOUT_MS, output, err);
 }

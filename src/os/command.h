@@ -14,12 +14,12 @@ void command_close_from(posix_spawn_file_actions_t *actions, int first);
 /* Starts it with `fds` as its first descriptors, where -1 is /dev/null. With `own_session`, no
  * signal from the terminal reaches it. Returns -1 with errno set. */
 pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_session);
-/* Returns its status as waitpid does. Past `patience_ms` it is killed, with a group that it leads.
- */
-int command_wait(pid_t pid, int patience_ms);
+/* Returns its status as waitpid does. Past `timeout_ms` it is killed, with a group that it
+ * leads. */
+int command_wait(pid_t pid, int timeout_ms);
 
 /* Runs a trusted command and collects what it prints. A failure quotes its standard error. */
-int command_feed(char *const argv[], struct span input, int patience_ms, struct buffer *output,
+int command_feed(char *const argv[], struct span input, int timeout_ms, struct buffer *output,
                  struct error *err);
 /* The same for a short one, with no input and ten seconds. */
 int command_output(char *const argv[], struct buffer *output, struct error *err);

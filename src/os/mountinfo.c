@@ -68,7 +68,7 @@ void mountinfo_free(struct mountinfo *mounts)
     *mounts = (struct mountinfo){0};
 }
 
-static char *transplant(const char *path, const char *from, const char *to)
+static char *replace_prefix(const char *path, const char *from, const char *to)
 {
     if (!path_within(path, from))
         return NULL;
@@ -78,10 +78,10 @@ static char *transplant(const char *path, const char *from, const char *to)
 
 char *mountinfo_show(const struct mount_entry *mount, const char *place)
 {
-    return transplant(place, mount->root, mount->point);
+    return replace_prefix(place, mount->root, mount->point);
 }
 
 char *mountinfo_place(const struct mount_entry *mount, const char *path)
 {
-    return transplant(path, mount->point, mount->root);
+    return replace_prefix(path, mount->point, mount->root);
 }

@@ -6,7 +6,7 @@
 
 struct engine {
     uv_loop_t loop;
-    struct work_queue reader;   /* of the programs' costly requests */
+    struct work_queue reader;   /* parses the programs' large requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
     struct pool_manager *pools; /* NULL unless a front has opened it */
 };

@@ -10,8 +10,8 @@
 /* One read can bring thousands of requests. After this long, other sandboxes have their turn. */
 #define SLICE_NS 2000000
 
-/* An honest guest always reads, and its channels' windows keep the queue below this. To one that
- * does not read, we stop listening, so that it cannot make us queue answers without end. */
+/* A guest that behaves always reads, and its channels' windows keep the queue below this. We stop
+ * reading from a guest that does not, so that it cannot make us queue answers without limit. */
 static bool has_room(const struct guest *guest)
 {
     size_t connections = guest->egress ? guest->options->network.connection_limit : 0;
@@ -170,7 +170,8 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
     guest->client = client;
     guest->owner = owner;
     guest->work.data = guest;
-    /* An engine with no stock is one command's, which is spared starting libuv's threads. */
+    /* An engine with no pools serves a single command, for which libuv's threads are not worth
+     * starting. */
     guest->has_own_thread = guest->backend->is_slow || !engine->pools;
     guest->is_from_pool = pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
     if (guest->checkout.instance && !egress)

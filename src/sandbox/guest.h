@@ -1,5 +1,6 @@
-/* A sandbox from start to removal, and the stream to its guest. It knows nothing of programs:
- * whatever is running in it is its client. */
+/* The host's handle on one guest: the back end's instance, from its start to its removal, and the
+ * stream to the guest process in it. A `struct sandbox` owns one at a time, and is its client. This
+ * file knows nothing of programs. */
 #pragma once
 
 #include "egress/egress.h"
@@ -8,14 +9,14 @@
 #include "sandbox/pool/manager.h"
 #include "wire/mux.h"
 
-/* All but `started` come while the stream is being read, and must not close the sandbox. */
+/* All but `started` come while the stream is being read, and must not close the guest. */
 struct guest_client {
-    /* `failure` is NULL if the sandbox is ready. Either way it must be closed in the end. */
+    /* `failure` is NULL if the guest is ready. Either way it must be closed in the end. */
     void (*started)(void *owner, const struct error *failure);
-    /* These two fail if the guest had no right to say this now, which loses the sandbox. */
+    /* These two fail if the guest is not allowed to send this now. The guest is then lost. */
     int (*request)(void *owner, struct channel *channel, struct error *err);
     int (*exited)(void *owner, int exit_code, struct error *err);
-    /* The guest has gone, or broke the protocol. After this call the sandbox is killed. */
+    /* The guest has gone, or broke the protocol. After this call it is killed. */
     void (*lost)(void *owner, const char *reason);
 };
 
@@ -49,7 +50,7 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
                          enum warm_mode warm_mode, const struct guest_client *client, void *owner,
                          struct error *err);
 const struct usage *guest_measure(struct guest *guest);
-/* Kills it from the host and closes its channels, without a word to the guest or the client. */
+/* Kills it from the host and closes its channels. Neither the guest nor the client is told. */
 void guest_kill(struct guest *guest);
 /* Tells the client that it is lost, and kills it. */
 void guest_lose(struct guest *guest, const char *reason);

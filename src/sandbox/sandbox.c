@@ -17,7 +17,7 @@ static struct task *active(const struct sandbox *sandbox, enum task_queue queue)
     return task && task->has_begun ? task : NULL;
 }
 
-/* Begins the first task of each lane, and returns whether any lane has one. */
+/* Begins the first task of each queue, and returns whether any queue has one. */
 static bool begin_tasks(struct sandbox *sandbox, const struct error *failure)
 {
     bool has_tasks = false;
@@ -41,7 +41,7 @@ static void on_started(void *owner, const struct error *failure)
     advance_soon(sandbox);
 }
 
-/* Between runs no gate stands, so a request is turned away. */
+/* Between runs there is no gate, so a request is refused. */
 static int on_request(void *owner, struct channel *channel, struct error *err)
 {
     struct task *run = active(owner, QUEUE_RUNS);
@@ -77,7 +77,7 @@ static void on_lost(void *owner, const char *reason)
     advance_soon(sandbox);
 }
 
-static void start_sandbox(struct sandbox *sandbox)
+static void start_guest(struct sandbox *sandbox)
 {
     static const struct guest_client client = {on_started, on_request, on_exited, on_lost};
     struct error err;
@@ -121,7 +121,7 @@ static void advance(void *owner)
     } else if (sandbox->state == SANDBOX_EMPTY && is_over) {
         sandbox_free(sandbox);
     } else if (sandbox->state == SANDBOX_EMPTY && has_tasks && is_idle && !sandbox->is_closing) {
-        start_sandbox(sandbox);
+        start_guest(sandbox);
     }
 }
 

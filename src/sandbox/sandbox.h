@@ -1,6 +1,6 @@
-/* A sandbox as its user knows it: one set of options, and work that takes turns in it. Runs go one
- * at a time, and so do file transfers, each in a lane of their own. If the sandbox beneath is lost
- * or discarded, the next task gets a fresh one. */
+/* A sandbox as its user knows it: one set of options, and queues of tasks that use it. Runs go one
+ * at a time, and so do file transfers, each from a queue of their own. The tasks are carried out by
+ * a guest (guest.h). If that is lost or discarded, the next task gets a fresh one. */
 #pragma once
 
 #include "loop/defer.h"
@@ -16,9 +16,10 @@ enum task_queue {
 };
 
 struct task_ops {
-    /* Its turn has come: with a sandbox, which lasts until sandbox_done, or with a failure. */
+    /* The task has reached the front of its queue: with a guest, which is valid until sandbox_done,
+     * or with a failure. */
     void (*begin)(void *owner, struct guest *guest, const struct error *failure);
-    /* The session is closing, or the run is interrupted, begun or not. May be NULL. */
+    /* The sandbox is closing, or the run is interrupted, begun or not. May be NULL. */
     void (*cancel)(void *owner);
     /* For a task that has begun, as in guest_client. Each may be NULL. */
     int (*request)(void *owner, struct channel *channel, struct error *err);
@@ -39,12 +40,12 @@ struct sandbox {
     struct engine *engine;
     struct options options;
     bool is_persistent; /* else it has one run, and nothing of that need be kept */
-    /* For runs to keep. */
+    /* State that one run leaves for the next. */
     enum warm_mode warm_mode;
     uint64_t turns;
     bool has_variables;
-    struct strings notes;       /* of a loss that no result has told of yet */
-    struct buffer conversation; /* a saved journal: see job.h */
+    struct strings notes;       /* about a lost guest, until a result has reported it */
+    struct buffer conversation; /* a saved journal: see run/spec.h */
     bool has_unfinished_effects;
     /* Private. */
     struct guest *guest;
@@ -61,16 +62,16 @@ struct sandbox {
     void *owner;
 };
 
-/* Takes what `options` holds, and leaves it empty. The first task starts the sandbox. */
+/* Takes what `options` holds, and leaves it empty. The first task starts the guest. */
 struct sandbox *sandbox_new(struct engine *engine, struct options *options, bool is_persistent);
 /* Set the task's `ops` and `owner` first. It never begins before this returns. */
 void sandbox_submit(struct sandbox *sandbox, enum task_queue queue, struct task *task);
 /* For a task that has finished, or that withdraws before it begins. */
 void sandbox_done(struct sandbox *sandbox, struct task *task);
-/* Cancels the run that is under way, or that waits only for the sandbox to start. */
+/* Cancels the run that is under way, or that waits only for the guest to start. */
 void sandbox_interrupt(struct sandbox *sandbox);
-/* Kills the sandbox, and all that is in it, for a caller who tells the user so. Not while its
- * stream is being read. */
+/* Kills the guest and every process in it. No note is left for the next run, so the caller must
+ * tell the user. Do not call this while the guest's stream is being read. */
 void sandbox_discard(struct sandbox *sandbox);
-/* Cancels all work and removes the sandbox. Then frees the session, and calls `closed` if set. */
+/* Cancels all work and removes the guest. Then frees the sandbox, and calls `closed` if set. */
 void sandbox_close(struct sandbox *sandbox, void (*closed)(void *owner), void *owner);

@@ -1,4 +1,4 @@
-/* A look at work that is under way, which changes nothing. */
+/* Read-only status of runs and sandboxes. */
 #pragma once
 
 #include "sandbox/run/run.h"
@@ -12,9 +12,9 @@ struct run_status {
     bool has_started;
 };
 
-/* All of it is the run's, and lasts until its client has heard that it has finished. */
+/* All of it is borrowed from the run, and is valid until the run's `finished` callback. */
 struct run_status run_status_of(const struct run *run);
-/* Measures its sandbox. NULL if there is none just now. */
+/* Measures the sandbox. NULL if it has no guest at the moment. */
 const struct usage *sandbox_usage(struct sandbox *sandbox);
 /* The same as a map, or JSON's null. */
 json_t *sandbox_describe_usage(struct sandbox *sandbox);

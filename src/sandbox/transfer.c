@@ -136,7 +136,7 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
         on_drained(transfer->channel);
 }
 
-static bool is_users_place(const struct sandbox_spec *spec, const char *path)
+static bool is_user_path(const struct sandbox_spec *spec, const char *path)
 {
     bool is_mounted = false;
     for (size_t i = 0; i < spec->mount_count; i++)
@@ -156,7 +156,7 @@ struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind,
     scoped_string joined = path_join(GUEST_WORKSPACE, path);
     scoped_string inside = path_normalise(joined);
     if (!path_within(inside, GUEST_WORKSPACE) &&
-        !(path[0] == '/' && is_users_place(&sandbox->options.spec, inside))) {
+        !(path[0] == '/' && is_user_path(&sandbox->options.spec, inside))) {
         error_set(err, ERROR_CONFIG, 0,
                   "'%.200s' is outside the sandbox's workspace, /tmp, home and mounts", path);
         return NULL;

@@ -88,7 +88,7 @@ void host_command_files(const struct host_command *command, struct strings *path
     }
 }
 
-static enum tool_outcome judge(const struct subprocess_exit *ending, struct error *err)
+static enum tool_outcome outcome_of(const struct subprocess_exit *ending, struct error *err)
 {
     if (WIFSIGNALED(ending->status)) {
         error_set(err, ERROR_SANDBOX, 0, "was killed by signal %d", WTERMSIG(ending->status));
@@ -116,7 +116,7 @@ static void on_ended(void *owner, const struct subprocess_exit *ending)
 {
     struct invocation *invocation = owner;
     struct error err;
-    enum tool_outcome outcome = judge(ending, &err);
+    enum tool_outcome outcome = outcome_of(ending, &err);
     if (outcome == TOOL_RETURNED) {
         invocation_finish(invocation, outcome,
                           ending->output.length ? ending->output : span_of("null"));

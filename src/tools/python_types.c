@@ -8,14 +8,14 @@
 #define HINT_BYTES (2 * KIB)
 #define LITERAL_BYTES 100
 
-struct hint {
+struct hint_writer {
     const json_t *root;
     struct buffer *out;
     size_t end; /* the length of `out` past which no more is spelled out */
     int depth;
 };
 
-static void add_schema(struct hint *hint, const json_t *schema);
+static void add_schema(struct hint_writer *writer, const json_t *schema);
 
 void python_add_string(const char *text, struct buffer *out)
 {
@@ -47,65 +47,65 @@ bool python_type_is_required(const json_t *schema, const char *property)
 }
 
 /* Goes before each item of a list. Returns false if there is no room for that one. */
-static bool add_separator(struct hint *hint, size_t index, const char *separator)
+static bool add_separator(struct hint_writer *writer, size_t index, const char *separator)
 {
-    bool has_room = hint->out->length < hint->end;
-    buffer_add_format(hint->out, "%s%s", index ? separator : "", has_room ? "" : "...");
+    bool has_room = writer->out->length < writer->end;
+    buffer_add_format(writer->out, "%s%s", index ? separator : "", has_room ? "" : "...");
     return has_room;
 }
 
-static void add_each(struct hint *hint, const json_t *schemas, const char *separator)
+static void add_each(struct hint_writer *writer, const json_t *schemas, const char *separator)
 {
-    for (size_t i = 0; i < json_array_size(schemas) && add_separator(hint, i, separator); i++)
-        add_schema(hint, json_array_get(schemas, i));
+    for (size_t i = 0; i < json_array_size(schemas) && add_separator(writer, i, separator); i++)
+        add_schema(writer, json_array_get(schemas, i));
 }
 
-static void add_choices(struct hint *hint, const json_t *choices)
+static void add_choices(struct hint_writer *writer, const json_t *choices)
 {
-    buffer_add_text(hint->out, "Literal[");
-    for (size_t i = 0; i < json_array_size(choices) && add_separator(hint, i, ", "); i++) {
-        if (!python_add_literal(json_array_get(choices, i), hint->out))
-            buffer_add_text(hint->out, "...");
+    buffer_add_text(writer->out, "Literal[");
+    for (size_t i = 0; i < json_array_size(choices) && add_separator(writer, i, ", "); i++) {
+        if (!python_add_literal(json_array_get(choices, i), writer->out))
+            buffer_add_text(writer->out, "...");
     }
-    buffer_add_byte(hint->out, ']');
+    buffer_add_byte(writer->out, ']');
 }
 
-static void add_list(struct hint *hint, const json_t *schema)
+static void add_list(struct hint_writer *writer, const json_t *schema)
 {
     const json_t *fixed = json_object_get(schema, "prefixItems");
-    buffer_add_text(hint->out, json_array_size(fixed) ? "tuple[" : "list[");
+    buffer_add_text(writer->out, json_array_size(fixed) ? "tuple[" : "list[");
     if (json_array_size(fixed))
-        add_each(hint, fixed, ", ");
+        add_each(writer, fixed, ", ");
     else
-        add_schema(hint, json_object_get(schema, "items"));
-    buffer_add_byte(hint->out, ']');
+        add_schema(writer, json_object_get(schema, "items"));
+    buffer_add_byte(writer->out, ']');
 }
 
-static void add_record(struct hint *hint, const json_t *schema)
+static void add_record(struct hint_writer *writer, const json_t *schema)
 {
     size_t count = 0;
     const char *name;
     const json_t *field;
-    buffer_add_byte(hint->out, '{');
+    buffer_add_byte(writer->out, '{');
     json_object_foreach (json_object_get(schema, "properties"), name, field) {
         if (strlen(name) > LITERAL_BYTES)
             continue;
-        if (!add_separator(hint, count++, ", "))
+        if (!add_separator(writer, count++, ", "))
             break;
         bool is_required = python_type_is_required(schema, name);
-        python_add_string(name, hint->out);
-        buffer_add_text(hint->out, is_required ? ": " : ": NotRequired[");
-        add_schema(hint, field);
-        buffer_add_text(hint->out, is_required ? "" : "]");
+        python_add_string(name, writer->out);
+        buffer_add_text(writer->out, is_required ? ": " : ": NotRequired[");
+        add_schema(writer, field);
+        buffer_add_text(writer->out, is_required ? "" : "]");
     }
-    buffer_add_byte(hint->out, '}');
+    buffer_add_byte(writer->out, '}');
 }
 
-static void add_map(struct hint *hint, const json_t *schema)
+static void add_map(struct hint_writer *writer, const json_t *schema)
 {
-    buffer_add_text(hint->out, "dict[str, ");
-    add_schema(hint, json_object_get(schema, "additionalProperties"));
-    buffer_add_byte(hint->out, ']');
+    buffer_add_text(writer->out, "dict[str, ");
+    add_schema(writer, json_object_get(schema, "additionalProperties"));
+    buffer_add_byte(writer->out, ']');
 }
 
 static const char *scalar_name(const json_t *schema, const json_t *type)
@@ -123,17 +123,17 @@ static const char *scalar_name(const json_t *schema, const json_t *type)
     return "Any";
 }
 
-static void add_type(struct hint *hint, const json_t *schema, const json_t *type)
+static void add_type(struct hint_writer *writer, const json_t *schema, const json_t *type)
 {
     bool has_fields = json_object_size(json_object_get(schema, "properties"));
     if (value_is(type, "array"))
-        add_list(hint, schema);
+        add_list(writer, schema);
     else if (has_fields && (!type || value_is(type, "object")))
-        add_record(hint, schema);
+        add_record(writer, schema);
     else if (value_is(type, "object"))
-        add_map(hint, schema);
+        add_map(writer, schema);
     else
-        buffer_add_text(hint->out, scalar_name(schema, type));
+        buffer_add_text(writer->out, scalar_name(schema, type));
 }
 
 /* The schemas of which a value is one, or NULL. */
@@ -144,34 +144,34 @@ static const json_t *alternatives_of(const json_t *schema)
     return json_array_size(list) ? list : json_array_size(all) == 1 ? all : NULL;
 }
 
-static void add_shape(struct hint *hint, const json_t *schema)
+static void add_shape(struct hint_writer *writer, const json_t *schema)
 {
     const json_t *type = json_object_get(schema, "type");
     const json_t *reference = json_object_get(schema, "$ref");
     scoped_json only = json_pack("[O*]", json_object_get(schema, "const"));
     const json_t *choices = json_array_size(only) ? only : json_object_get(schema, "enum");
     if (json_array_size(choices)) {
-        add_choices(hint, choices);
+        add_choices(writer, choices);
     } else if (reference) {
-        add_schema(hint, schema_resolve(hint->root, reference));
+        add_schema(writer, schema_resolve(writer->root, reference));
     } else if (!type && alternatives_of(schema)) {
-        add_each(hint, alternatives_of(schema), " | ");
+        add_each(writer, alternatives_of(schema), " | ");
     } else if (json_array_size(type)) {
-        for (size_t i = 0; i < json_array_size(type) && add_separator(hint, i, " | "); i++)
-            add_type(hint, schema, json_array_get(type, i));
+        for (size_t i = 0; i < json_array_size(type) && add_separator(writer, i, " | "); i++)
+            add_type(writer, schema, json_array_get(type, i));
     } else {
-        add_type(hint, schema, type);
+        add_type(writer, schema, type);
     }
 }
 
-static void add_schema(struct hint *hint, const json_t *schema)
+static void add_schema(struct hint_writer *writer, const json_t *schema)
 {
-    hint->depth++;
-    add_shape(hint, hint->depth > DEPTH_MAX ? NULL : schema);
-    hint->depth--;
+    writer->depth++;
+    add_shape(writer, writer->depth > DEPTH_MAX ? NULL : schema);
+    writer->depth--;
 }
 
 void python_type_add(const json_t *root, const json_t *schema, struct buffer *out)
 {
-    add_schema(&(struct hint){root, out, .end = out->length + HINT_BYTES}, schema);
+    add_schema(&(struct hint_writer){root, out, .end = out->length + HINT_BYTES}, schema);
 }

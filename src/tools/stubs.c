@@ -72,13 +72,13 @@ static void add_parameters(const struct tool *tool, json_t *keywords, struct buf
 /* `text` is as a tree holds it. */
 static void add_comment(struct span text, struct buffer *out)
 {
-    scoped_buffer plain = {0}, inert = {0};
+    scoped_buffer plain = {0}, escaped = {0};
     struct span kept = {text.data, MIN(text.length, DESCRIPTION_BYTES)};
     kept.length = text_whole_length(kept);
     lossless_unescape(kept, &plain);
-    text_escape_terminal(&inert, buffer_span(&plain));
-    buffer_add_text(&inert, kept.length < text.length ? "...\n" : "\n");
-    for (struct span rest = buffer_span(&inert), line; span_split(&rest, '\n', &line);) {
+    text_escape_terminal(&escaped, buffer_span(&plain));
+    buffer_add_text(&escaped, kept.length < text.length ? "...\n" : "\n");
+    for (struct span rest = buffer_span(&escaped), line; span_split(&rest, '\n', &line);) {
         if (line.length)
             buffer_add_format(out, "    # %.*s\n", (int)line.length, line.data);
     }

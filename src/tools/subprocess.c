@@ -16,22 +16,22 @@
 #include <unistd.h>
 
 #define READ_BYTES (64 * KIB)
-#define COMPLAINT_MAX (16 * KIB)
-#define COMPLAINT_SHOWN KIB
+#define STDERR_KEPT_MAX (16 * KIB)
+#define STDERR_SHOWN_MAX KIB
 #define SECRET_BYTES_LEAST 8
 #define LEFTOVER_READS 16 /* enough for the largest pipe */
 
 enum {
     INPUT,
     OUTPUT,
-    COMPLAINT,
+    ERRORS,
     PROCESS
 };
 
 struct subprocess {
     pid_t pid;
     bool leads_group, input_is_whole;
-    int fds[4], tripwire[2];
+    int fds[4], death_pipe[2];
     struct writer input;
     struct watch *watches[4];
     struct buffer output, stderr_tail;
@@ -51,28 +51,28 @@ static void close_stream(struct subprocess *child, int which)
     fd_close(&child->fds[which]);
 }
 
-/* Has the kernel kill it if we are killed. Both ends of a pipe that is never used close then, and
- * whichever closes first makes the other send its owner the signal. */
-static void arm_tripwire(const struct subprocess *child)
+/* Has the kernel kill the child if we are killed. Both ends of a pipe that is never used close
+ * then, and whichever closes first makes the other send its owner the signal. */
+static void arm_death_pipe(const struct subprocess *child)
 {
-    for (size_t i = 0; i < COUNT(child->tripwire); i++) {
-        fcntl(child->tripwire[i], F_SETOWN, child->leads_group ? -child->pid : child->pid);
-        fcntl(child->tripwire[i], F_SETSIG, SIGKILL);
-        fcntl(child->tripwire[i], F_SETFL, O_ASYNC);
+    for (size_t i = 0; i < COUNT(child->death_pipe); i++) {
+        fcntl(child->death_pipe[i], F_SETOWN, child->leads_group ? -child->pid : child->pid);
+        fcntl(child->death_pipe[i], F_SETSIG, SIGKILL);
+        fcntl(child->death_pipe[i], F_SETFL, O_ASYNC);
     }
 }
 
-static void remove_tripwire(struct subprocess *child)
+static void close_death_pipe(struct subprocess *child)
 {
-    for (size_t i = 0; i < COUNT(child->tripwire); i++)
-        fcntl(child->tripwire[i], F_SETFL, 0);
-    for (size_t i = 0; i < COUNT(child->tripwire); i++)
-        fd_close(&child->tripwire[i]);
+    for (size_t i = 0; i < COUNT(child->death_pipe); i++)
+        fcntl(child->death_pipe[i], F_SETFL, 0);
+    for (size_t i = 0; i < COUNT(child->death_pipe); i++)
+        fd_close(&child->death_pipe[i]);
 }
 
-static void child_free(struct subprocess *child)
+static void subprocess_free(struct subprocess *child)
 {
-    remove_tripwire(child);
+    close_death_pipe(child);
     for (int which = INPUT; which <= PROCESS; which++)
         close_stream(child, which);
     buffer_free(&child->output);
@@ -99,8 +99,8 @@ static bool read_some(struct subprocess *child, int which)
         buffer_add(kept, buffer_span(&bytes));
     if (which == OUTPUT)
         child->output_size += bytes.length;
-    else if (kept->length > COMPLAINT_MAX)
-        buffer_consume(kept, kept->length - COMPLAINT_MAX);
+    else if (kept->length > STDERR_KEPT_MAX)
+        buffer_consume(kept, kept->length - STDERR_KEPT_MAX);
     return got > 0;
 }
 
@@ -109,9 +109,9 @@ static void on_output(void *owner)
     read_some(owner, OUTPUT);
 }
 
-static void on_complaint(void *owner)
+static void on_stderr(void *owner)
 {
-    read_some(owner, COMPLAINT);
+    read_some(owner, ERRORS);
 }
 
 static void on_input_written(void *owner)
@@ -142,15 +142,15 @@ static void hide_value(struct buffer *text, const char *assignment)
 }
 
 /* Credentials go first, since one that is cut in two cannot be recognised. */
-static void trim_complaint(struct subprocess *child)
+static void trim_stderr(struct subprocess *child)
 {
     scoped_buffer whole = child->stderr_tail;
     child->stderr_tail = (struct buffer){0};
     scrub_secrets(buffer_span(&whole), &child->stderr_tail);
     for (size_t i = 0; whole.length && i < child->env.count; i++)
         hide_value(&child->stderr_tail, child->env.items[i]);
-    if (child->stderr_tail.length > COMPLAINT_SHOWN)
-        buffer_consume(&child->stderr_tail, child->stderr_tail.length - COMPLAINT_SHOWN);
+    if (child->stderr_tail.length > STDERR_SHOWN_MAX)
+        buffer_consume(&child->stderr_tail, child->stderr_tail.length - STDERR_SHOWN_MAX);
 }
 
 /* The pipes are not waited for: something that it left running may hold them open. */
@@ -161,11 +161,11 @@ static void on_exit_seen(void *owner)
     if (child->listener)
         subprocess_signal(child, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
-    for (int which = OUTPUT; which <= COMPLAINT; which++) {
+    for (int which = OUTPUT; which <= ERRORS; which++) {
         for (int reads = 0; reads < LEFTOVER_READS && read_some(child, which); reads++)
             ;
     }
-    trim_complaint(child);
+    trim_stderr(child);
     struct subprocess_exit ending = {status, buffer_span(&child->output), child->output_size,
                                      buffer_span(&child->stderr_tail)};
     while (ending.stderr_tail.length &&
@@ -173,7 +173,7 @@ static void on_exit_seen(void *owner)
         ending.stderr_tail.length--;
     if (child->ended)
         child->ended(child->owner, &ending);
-    child_free(child);
+    subprocess_free(child);
 }
 
 void subprocess_signal(const struct subprocess *child, int signal_number)
@@ -216,7 +216,7 @@ static int spawn(struct subprocess *child, const struct host_command *command, c
     sigset_t all;
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    for (int fd = INPUT; fd <= (command->talks_to_user ? OUTPUT : COMPLAINT); fd++)
+    for (int fd = INPUT; fd <= (command->talks_to_user ? OUTPUT : ERRORS); fd++)
         posix_spawn_file_actions_adddup2(&actions, theirs[fd], fd);
     command_close_from(&actions, STDERR_FILENO + 1);
     posix_spawn_file_actions_addchdir_np(&actions, command->folder);
@@ -242,7 +242,7 @@ static void close_three(int (*fds)[3])
 static int launch(struct subprocess *child, const struct host_command *command)
 {
     scoped(close_three) int theirs[3] = {-1, -1, -1};
-    for (int which = INPUT; which <= COMPLAINT; which++) {
+    for (int which = INPUT; which <= ERRORS; which++) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) < 0)
             return -1;
@@ -250,9 +250,9 @@ static int launch(struct subprocess *child, const struct host_command *command)
         theirs[which] = ends[which != INPUT];
         fcntl(child->fds[which], F_SETFL, O_NONBLOCK);
     }
-    if (pipe2(child->tripwire, O_CLOEXEC) < 0 || spawn(child, command, theirs) < 0)
+    if (pipe2(child->death_pipe, O_CLOEXEC) < 0 || spawn(child, command, theirs) < 0)
         return -1;
-    arm_tripwire(child);
+    arm_death_pipe(child);
     /* With those closed, there is a descriptor to spare. */
     close_three(&theirs);
     child->fds[PROCESS] = (int)syscall(SYS_pidfd_open, child->pid, 0);
@@ -271,12 +271,12 @@ struct subprocess *subprocess_start_persistent(uv_loop_t *loop, const struct hos
                                                struct error *err)
 {
     static watch_callback *const callbacks[] = {
-        [OUTPUT] = on_output, [COMPLAINT] = on_complaint, [PROCESS] = on_exit_seen};
+        [OUTPUT] = on_output, [ERRORS] = on_stderr, [PROCESS] = on_exit_seen};
     struct subprocess *child = memory_new(sizeof *child);
     *child = (struct subprocess){
         .leads_group = !command->talks_to_user,
         .fds = {-1, -1, -1, -1},
-        .tripwire = {-1, -1},
+        .death_pipe = {-1, -1},
         .listener = listener,
         .ended = ended,
         .owner = owner,
@@ -285,7 +285,7 @@ struct subprocess *subprocess_start_persistent(uv_loop_t *loop, const struct hos
         strings_add(&child->env, string_copy(command->env.items[i]));
     if (launch(child, command) < 0) {
         error_set(err, ERROR_SANDBOX, errno, "its command cannot be started");
-        child_free(child);
+        subprocess_free(child);
         return NULL;
     }
     for (int which = OUTPUT; which <= PROCESS; which++) {

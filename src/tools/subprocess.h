@@ -21,7 +21,7 @@ struct subprocess *subprocess_start(uv_loop_t *loop, const struct host_command *
 
 /* Takes the output as it comes, in place of keeping it. Empty `bytes` are its end. */
 typedef void subprocess_listener(void *owner, struct span bytes);
-/* For a command that lasts: its input stays open, and its process group ends with it. */
+/* For a long-running command: its input stays open, and its process group ends with it. */
 struct subprocess *subprocess_start_persistent(uv_loop_t *loop, const struct host_command *command,
                                                subprocess_listener *listener,
                                                subprocess_callback *ended, void *owner,

@@ -34,7 +34,7 @@ bool tool_outcome_named(struct span name, enum tool_outcome *outcome)
 
 const struct tool *toolset_get(const struct toolset *tools, const char *name)
 {
-    const json_t *place = json_object_get(tools->places, name);
+    const json_t *place = json_object_get(tools->indexes, name);
     return place ? &tools->items[json_integer_value(place)] : NULL;
 }
 
@@ -133,9 +133,9 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
     if (read_traits(&tool, definition, err) < 0)
         return fail_within(err, "tool '%s'", tool.name);
     tool.definition = json_incref(definition);
-    if (!tools->places)
-        tools->places = json_object();
-    json_object_set_new_nocheck(tools->places, tool.name, json_integer((json_int_t)tools->count));
+    if (!tools->indexes)
+        tools->indexes = json_object();
+    json_object_set_new_nocheck(tools->indexes, tool.name, json_integer((json_int_t)tools->count));
     tools->items = memory_resize(tools->items, tools->count + 1, sizeof tool);
     tools->items[tools->count++] = tool;
     return 0;
@@ -143,10 +143,10 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
 
 const struct tool *toolset_find(const struct toolset *tools, const char *name, struct error *err)
 {
-    if (json_object_get(tools->places, name))
+    if (json_object_get(tools->indexes, name))
         return toolset_get(tools, name);
     error_set(err, ERROR_CONFIG, 0, "there is no tool named '%.100s'", name);
-    value_suggest_key(tools->places, name, err);
+    value_suggest_key(tools->indexes, name, err);
     return NULL;
 }
 
@@ -201,6 +201,6 @@ void toolset_free(struct toolset *tools)
     for (size_t i = 0; i < tools->count; i++)
         tool_free(&tools->items[i]);
     free(tools->items);
-    json_decref(tools->places);
+    json_decref(tools->indexes);
     *tools = (struct toolset){0};
 }

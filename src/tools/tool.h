@@ -85,7 +85,7 @@ void tool_free(struct tool *tool);
 struct toolset {
     struct tool *items;
     size_t count;
-    json_t *places; /* each name's index in `items` */
+    json_t *indexes; /* each name's index in `items` */
     /* Rules were checked against an earlier list, so one for a tool that has gone is no mistake. */
     bool may_have_changed;
 };

@@ -179,8 +179,8 @@ static void on_freed(void *owner)
 {
 }
 
-/* Plays a guest that asks for a connection unbidden. Returns the errno that it is closed with, 0 if
- * it stays open, or -1 if the stream is lost. */
+/* Plays a guest that asks for a connection without a lookup. Returns the errno that it is closed
+ * with, 0 if it stays open, or -1 if the stream is lost. */
 static int ask_for(struct span detail)
 {
     static const struct mux_ops mux_ops = {.opened = on_opened};

@@ -52,14 +52,14 @@ static void strings_keep_nul_and_lone_surrogates(void **state)
     check_respelled("\"\\uD800\\ud83d\\ude00\\u0041\"", "\"\\ud800\U0001F600A\"");
 }
 
-static void the_shields_own_mark_cannot_pass_a_string_off_as_a_number(void **state)
+static void the_escape_mark_cannot_pass_a_string_off_as_a_number(void **state)
 {
     check_respelled("[\"" LOSSLESS_NUMBER "1\"]", "[\"\\ufdd0#1\"]");
     check_respelled("[\"\\uFDD0\\u00231\"]", "[\"\\ufdd0#1\"]");
     check_respelled("\"" LOSSLESS_MARK "0022\"", "\"\\ufdd00022\"");
 }
 
-static void a_shielded_value_still_has_its_type(void **state)
+static void an_escaped_value_still_has_its_type(void **state)
 {
     scoped_json list = parse("[100000000000000000000,2.5,\"2.5\",\"a\\u0000\\ud800\\ufdd0\"]");
     assert_int_equal(value_type(json_array_get(list, 0)), VALUE_INTEGER);
@@ -69,7 +69,7 @@ static void a_shielded_value_still_has_its_type(void **state)
     assert_int_equal(value_length(json_array_get(list, 3)), 4);
 }
 
-static void shielding_makes_no_malformed_text_valid(void **state)
+static void escaping_makes_no_malformed_text_valid(void **state)
 {
     static const char *const texts[] = {
         "",
@@ -165,9 +165,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_keep_every_digit),
         cmocka_unit_test(strings_keep_nul_and_lone_surrogates),
-        cmocka_unit_test(the_shields_own_mark_cannot_pass_a_string_off_as_a_number),
-        cmocka_unit_test(a_shielded_value_still_has_its_type),
-        cmocka_unit_test(shielding_makes_no_malformed_text_valid),
+        cmocka_unit_test(the_escape_mark_cannot_pass_a_string_off_as_a_number),
+        cmocka_unit_test(an_escaped_value_still_has_its_type),
+        cmocka_unit_test(escaping_makes_no_malformed_text_valid),
         cmocka_unit_test(a_key_cannot_come_twice_however_it_is_spelled),
         cmocka_unit_test(each_limit_is_exact),
         cmocka_unit_test(an_empty_list_counts_as_one_value),

@@ -20,7 +20,7 @@ static const char *const hop_headers[] = {
     "upgrade",    "expect",     "content-length", "host", "alt-svc", NULL,
 };
 /* With these, a server may act on another method, path or host than was checked. */
-static const char *const steering_headers[] = {
+static const char *const override_headers[] = {
     "x-http-method*", "x-method-override", "x-original-*", "x-rewrite-url", "x-forwarded-*",
     "x-host",         "forwarded",         NULL,
 };
@@ -139,7 +139,7 @@ static int read_headers(struct gateway *gateway, const json_t *headers,
 }
 
 /* Servers differ in how often they undo %XX, and some take "\" for "/", and "..;" for "..". */
-static bool may_climb(struct span path, int decodings)
+static bool may_traverse(struct span path, int decodings)
 {
     scoped_string text = span_copy(path);
     if (has_controls(path))
@@ -152,7 +152,7 @@ static bool may_climb(struct span path, int decodings)
     scoped_buffer decoded = {0};
     url_decode(path, &decoded);
     return decoded.length < path.length &&
-           (decodings == DECODINGS_MAX || may_climb(buffer_span(&decoded), decodings + 1));
+           (decodings == DECODINGS_MAX || may_traverse(buffer_span(&decoded), decodings + 1));
 }
 
 static bool is_plain_target(const char *target)
@@ -161,7 +161,7 @@ static bool is_plain_target(const char *target)
         if (!isgraph((unsigned char)*next) || *next == '#')
             return false;
     }
-    return target[0] == '/' && !may_climb((struct span){target, strcspn(target, "?")}, 0);
+    return target[0] == '/' && !may_traverse((struct span){target, strcspn(target, "?")}, 0);
 }
 
 static int check_method(char *method, struct error *err)
@@ -279,7 +279,7 @@ int gateway_admit(const struct gateway *gateway, const char *method, const char 
     return check_limit(target, &gateway->paths, "paths", is_beneath, err);
 }
 
-/* CGI and its heirs take each mark in a header's name for any other. For free(). */
+/* CGI and servers like it treat all punctuation in a header's name as the same. For free(). */
 static char *plain_name(struct span name)
 {
     char *text = span_copy(name);
@@ -300,7 +300,7 @@ bool gateway_passes_header(const struct gateway *gateway, struct span name, stru
     if (gateway->secrets.count && strcmp(plain, "accept-encoding") == 0)
         return false;
     return is_made_of(name, TOKEN) && !has_controls(value) &&
-           !gateway_is_hop_header(span_of(plain)) && !is_among(span_of(plain), steering_headers);
+           !gateway_is_hop_header(span_of(plain)) && !is_among(span_of(plain), override_headers);
 }
 
 bool gateway_is_hop_header(struct span name)

@@ -1,5 +1,5 @@
 /* A gateway: a name that the program calls by plain HTTP, the server behind it, and what may be
- * asked of that. Nothing here does I/O; forward.c carries the requests. */
+ * asked of that. Nothing here does I/O; reverse_proxy.c carries the requests. */
 #pragma once
 
 #include "egress/host.h"
@@ -24,5 +24,5 @@ int gateway_admit(const struct gateway *gateway, const char *method, const char 
                   struct error *err);
 /* Whether one of the program's headers goes on to the server. */
 bool gateway_passes_header(const struct gateway *gateway, struct span name, struct span value);
-/* Whether a header speaks of one hop alone, and so is made anew for the next. */
+/* Whether it is a hop-by-hop header, which is not passed on. */
 bool gateway_is_hop_header(struct span name);

@@ -42,22 +42,22 @@ static const char *scheme_of(const struct url *url)
 }
 
 /* The rest of the request's body is read and dropped, since the response waits for that. */
-static void stop_passing_body(struct reverse_proxy *reverse_proxy)
+static void stop_passing_body(struct reverse_proxy *proxy)
 {
-    reverse_proxy->passes_body = false;
-    http_exchange_hold(reverse_proxy->exchange, false);
+    proxy->passes_body = false;
+    http_exchange_hold(proxy->exchange, false);
 }
 
-static void give_up(struct reverse_proxy *reverse_proxy, const char *reason)
+static void fail_request(struct reverse_proxy *proxy, const char *reason)
 {
-    scoped_string shown = secret_filter_text(&reverse_proxy->secrets, span_of(reason));
-    reverse_proxy->client->failed(reverse_proxy->owner, shown);
-    http_exchange_break(reverse_proxy->exchange);
+    scoped_string shown = secret_filter_text(&proxy->secrets, span_of(reason));
+    proxy->client->failed(proxy->owner, shown);
+    http_exchange_break(proxy->exchange);
 }
 
 /* A redirect within the gateway must lead back through it. Any other is left as it is: the program
  * may follow it only to a host that it is allowed, and then without our headers. For free(). */
-static char *relocate(const struct gateway *gateway, struct span location)
+static char *rewrite_location(const struct gateway *gateway, struct span location)
 {
     const struct url *url = &gateway->url;
     scoped_string given = span_copy(location);
@@ -74,12 +74,12 @@ static char *relocate(const struct gateway *gateway, struct span location)
 
 static void on_head(void *owner, const struct http_response *response)
 {
-    struct reverse_proxy *reverse_proxy = owner;
-    if (response->status == STATUS_PROXY_LOGIN && reverse_proxy->plan.route->proxy) {
-        http_stream_close(reverse_proxy->stream);
-        reverse_proxy->stream = NULL;
-        stop_passing_body(reverse_proxy);
-        give_up(reverse_proxy, "it wants a login (HTTP 407)");
+    struct reverse_proxy *proxy = owner;
+    if (response->status == STATUS_PROXY_LOGIN && proxy->plan.route->proxy) {
+        http_stream_close(proxy->stream);
+        proxy->stream = NULL;
+        stop_passing_body(proxy);
+        fail_request(proxy, "it wants a login (HTTP 407)");
         return;
     }
     scoped_buffer headers = {0};
@@ -87,56 +87,56 @@ static void on_head(void *owner, const struct http_response *response)
     while (http_next_header(&rest, &name, &value)) {
         scoped_string key = span_copy(name);
         scoped_string text = strcasecmp(key, "location") == 0
-                                 ? relocate(reverse_proxy->plan.gateway, value)
+                                 ? rewrite_location(proxy->plan.gateway, value)
                                  : span_copy(value);
         if (!gateway_is_hop_header(name))
             buffer_add_format(&headers, "%s: %s\n", key, text);
     }
-    scoped_string masked = secret_filter_text(&reverse_proxy->secrets, buffer_span(&headers));
+    scoped_string filtered = secret_filter_text(&proxy->secrets, buffer_span(&headers));
     scoped_string length = http_header(response, "Content-Length");
     scoped_string chunked = http_header(response, "Transfer-Encoding");
-    http_exchange_respond(reverse_proxy->exchange, (unsigned)response->status, span_of(masked),
+    http_exchange_respond(proxy->exchange, (unsigned)response->status, span_of(filtered),
                           length && !chunked ? strtoll(length, NULL, 10) : HTTP_LENGTH_UNKNOWN);
-    reverse_proxy->is_answering = true;
+    proxy->is_answering = true;
     if (response->status >= STATUS_REDIRECT)
-        stop_passing_body(reverse_proxy);
+        stop_passing_body(proxy);
 }
 
 static void on_response_data(void *owner, struct span bytes)
 {
-    struct reverse_proxy *reverse_proxy = owner;
-    scoped_buffer masked = {0};
-    secret_filter_pass(&reverse_proxy->filter, bytes, &masked);
-    if (!masked.length)
+    struct reverse_proxy *proxy = owner;
+    scoped_buffer filtered = {0};
+    secret_filter_pass(&proxy->filter, bytes, &filtered);
+    if (!filtered.length)
         return;
-    http_exchange_write(reverse_proxy->exchange, buffer_span(&masked));
-    if (reverse_proxy->stream)
-        http_stream_hold(reverse_proxy->stream, true);
+    http_exchange_write(proxy->exchange, buffer_span(&filtered));
+    if (proxy->stream)
+        http_stream_hold(proxy->stream, true);
 }
 
 static void on_request_drained(void *owner)
 {
-    struct reverse_proxy *reverse_proxy = owner;
-    http_exchange_hold(reverse_proxy->exchange, false);
+    struct reverse_proxy *proxy = owner;
+    http_exchange_hold(proxy->exchange, false);
 }
 
 static void on_response_done(void *owner, const char *failure)
 {
-    struct reverse_proxy *reverse_proxy = owner;
-    reverse_proxy->stream = NULL;
-    stop_passing_body(reverse_proxy);
-    if (failure || !reverse_proxy->is_answering) {
-        give_up(reverse_proxy, failure ? failure : "the server's response was cut short");
+    struct reverse_proxy *proxy = owner;
+    proxy->stream = NULL;
+    stop_passing_body(proxy);
+    if (failure || !proxy->is_answering) {
+        fail_request(proxy, failure ? failure : "the server's response was cut short");
         return;
     }
-    on_response_data(reverse_proxy, (struct span){0});
-    http_exchange_write(reverse_proxy->exchange, (struct span){0});
+    on_response_data(proxy, (struct span){0});
+    http_exchange_write(proxy->exchange, (struct span){0});
 }
 
-static void gather_headers(const struct reverse_proxy *reverse_proxy, struct strings *headers)
+static void gather_headers(const struct reverse_proxy *proxy, struct strings *headers)
 {
-    const struct gateway *gateway = reverse_proxy->plan.gateway;
-    const struct http_exchange *request = reverse_proxy->exchange;
+    const struct gateway *gateway = proxy->plan.gateway;
+    const struct http_exchange *request = proxy->exchange;
     scoped_string host = authority_of(&gateway->url.server, gateway->url.is_secure);
     strings_add(headers, string_format("Host: %s", host));
     for (size_t i = 0; i < gateway->headers.count; i++)
@@ -160,93 +160,92 @@ static bool has_body(const struct http_exchange *request)
            (request->body_length && strcmp(request->method, "HEAD") != 0);
 }
 
-static int send_request(struct reverse_proxy *reverse_proxy, struct error *err)
+static int send_request(struct reverse_proxy *proxy, struct error *err)
 {
     static const struct http_stream_client client = {on_head, on_response_data, on_request_drained,
                                                      on_response_done};
-    const struct http_exchange *given = reverse_proxy->exchange;
-    const struct url *base = &reverse_proxy->plan.gateway->url;
+    const struct http_exchange *given = proxy->exchange;
+    const struct url *base = &proxy->plan.gateway->url;
     scoped_string url =
-        string_format("%s://%s:%u%s%s", scheme_of(base), reverse_proxy->plan.route->host.text,
+        string_format("%s://%s:%u%s%s", scheme_of(base), proxy->plan.route->host.text,
                       base->server.port, base->path, given->target);
     scoped_strings headers = {0};
-    gather_headers(reverse_proxy, &headers);
+    gather_headers(proxy, &headers);
     struct http_stream_request request = {
         .method = given->method,
         .url = url,
         .headers = &headers,
         .streams_body = has_body(given),
         .body_length = given->body_length,
-        .route = reverse_proxy->plan.way,
-        .curl_loop = reverse_proxy->plan.curl_loop,
+        .route = proxy->plan.http_route,
+        .curl_loop = proxy->plan.curl_loop,
     };
-    reverse_proxy->stream =
-        http_stream_open(reverse_proxy->loop, &request, &client, reverse_proxy, err);
-    reverse_proxy->passes_body = reverse_proxy->stream && request.streams_body;
-    return reverse_proxy->stream ? 0 : -1;
+    proxy->stream = http_stream_open(proxy->loop, &request, &client, proxy, err);
+    proxy->passes_body = proxy->stream && request.streams_body;
+    return proxy->stream ? 0 : -1;
 }
 
-static void refuse(struct reverse_proxy *reverse_proxy, const char *reason)
+static void refuse(struct reverse_proxy *proxy, const char *reason)
 {
     scoped_string text = string_format("Cloche refused this request: %s.\n", reason);
-    reverse_proxy->counts.refused++;
-    reverse_proxy->client->refused(reverse_proxy->owner, reverse_proxy->exchange, reason);
-    http_exchange_respond(reverse_proxy->exchange, STATUS_FORBIDDEN,
-                          span_of("Content-Type: text/plain\n"), (int64_t)strlen(text));
-    http_exchange_write(reverse_proxy->exchange, span_of(text));
+    proxy->counts.refused++;
+    proxy->client->refused(proxy->owner, proxy->exchange, reason);
+    http_exchange_respond(proxy->exchange, STATUS_FORBIDDEN, span_of("Content-Type: text/plain\n"),
+                          (int64_t)strlen(text));
+    http_exchange_write(proxy->exchange, span_of(text));
 }
 
 static void on_request(void *owner, struct http_exchange *exchange)
 {
-    struct reverse_proxy *reverse_proxy = exchange->owner = owner;
+    struct reverse_proxy *proxy = exchange->owner = owner;
     struct error err;
-    reverse_proxy->exchange = exchange;
-    reverse_proxy->counts.requests++;
-    if (gateway_admit(reverse_proxy->plan.gateway, exchange->method, exchange->target, &err) < 0)
-        refuse(reverse_proxy, err.message);
-    else if (send_request(reverse_proxy, &err) < 0)
-        give_up(reverse_proxy, err.message);
+    proxy->exchange = exchange;
+    proxy->counts.requests++;
+    if (gateway_admit(proxy->plan.gateway, exchange->method, exchange->target, &err) < 0)
+        refuse(proxy, err.message);
+    else if (send_request(proxy, &err) < 0)
+        fail_request(proxy, err.message);
 }
 
 static void on_request_data(struct http_exchange *exchange, struct span bytes)
 {
-    struct reverse_proxy *reverse_proxy = exchange->owner;
-    if (!reverse_proxy->passes_body)
+    struct reverse_proxy *proxy = exchange->owner;
+    if (!proxy->passes_body)
         return;
-    http_stream_write(reverse_proxy->stream, bytes);
+    http_stream_write(proxy->stream, bytes);
     http_exchange_hold(exchange, bytes.length > 0);
 }
 
 static void on_response_drained(struct http_exchange *exchange)
 {
-    struct reverse_proxy *reverse_proxy = exchange->owner;
-    if (reverse_proxy->stream)
-        http_stream_hold(reverse_proxy->stream, false);
+    struct reverse_proxy *proxy = exchange->owner;
+    if (proxy->stream)
+        http_stream_hold(proxy->stream, false);
 }
 
 static void on_exchange_done(struct http_exchange *exchange)
 {
-    struct reverse_proxy *reverse_proxy = exchange->owner;
-    if (reverse_proxy->stream)
-        http_stream_close(reverse_proxy->stream);
-    secret_filter_reset(&reverse_proxy->filter);
-    reverse_proxy->stream = NULL;
-    reverse_proxy->exchange = NULL;
-    reverse_proxy->passes_body = reverse_proxy->is_answering = false;
+    struct reverse_proxy *proxy = exchange->owner;
+    if (proxy->stream)
+        http_stream_close(proxy->stream);
+    secret_filter_reset(&proxy->filter);
+    proxy->stream = NULL;
+    proxy->exchange = NULL;
+    proxy->passes_body = proxy->is_answering = false;
 }
 
-static int start_serving(struct reverse_proxy *reverse_proxy, struct error *err)
+static int start_serving(struct reverse_proxy *proxy, struct error *err)
 {
     static const struct http_server_client client = {on_request, on_request_data,
                                                      on_response_drained, on_exchange_done};
     int ends[2];
-    reverse_proxy->server = http_server_new(reverse_proxy->loop, &client, reverse_proxy, err);
-    if (!reverse_proxy->server)
+    proxy->server = http_server_new(proxy->loop, &client, proxy, err);
+    if (!proxy->server)
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(err, errno, "cannot make a socket");
-    reverse_proxy->fd = ends[0];
-    return http_server_add(reverse_proxy->server, ends[1], err);
+    proxy->fd = ends[0];
+    return http_server_add(proxy->server, ends[1], err);
 }
 
 struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_plan plan,
@@ -254,48 +253,48 @@ struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_pl
                                         struct error *err)
 {
     const struct gateway *gateway = plan.gateway;
-    struct reverse_proxy *reverse_proxy = memory_new(sizeof *reverse_proxy);
-    *reverse_proxy = (struct reverse_proxy){
+    struct reverse_proxy *proxy = memory_new(sizeof *proxy);
+    *proxy = (struct reverse_proxy){
         .loop = loop,
         .plan = plan,
         .fd = -1,
-        .filter.secrets = &reverse_proxy->secrets,
+        .filter.secrets = &proxy->secrets,
         .client = client,
         .owner = owner,
     };
     for (size_t i = 0; i < gateway->secrets.count; i++)
-        strings_add(&reverse_proxy->secrets, string_copy(gateway->secrets.items[i]));
+        strings_add(&proxy->secrets, string_copy(gateway->secrets.items[i]));
     /* A proxy's error page may quote the request that it got. */
     char *login = plan.route->proxy ? proxy_credential(plan.route->proxy) : NULL;
     if (login)
-        strings_add(&reverse_proxy->secrets, login);
-    if (start_serving(reverse_proxy, err) == 0)
-        return reverse_proxy;
-    reverse_proxy_free(reverse_proxy);
+        strings_add(&proxy->secrets, login);
+    if (start_serving(proxy, err) == 0)
+        return proxy;
+    reverse_proxy_free(proxy);
     return NULL;
 }
 
-int reverse_proxy_socket(const struct reverse_proxy *reverse_proxy)
+int reverse_proxy_socket(const struct reverse_proxy *proxy)
 {
-    return reverse_proxy->fd;
+    return proxy->fd;
 }
 
-bool reverse_proxy_is_answering(const struct reverse_proxy *reverse_proxy)
+bool reverse_proxy_is_answering(const struct reverse_proxy *proxy)
 {
-    return reverse_proxy->is_answering;
+    return proxy->is_answering;
 }
 
-struct reverse_proxy_counts reverse_proxy_counts(const struct reverse_proxy *reverse_proxy)
+struct reverse_proxy_counts reverse_proxy_counts(const struct reverse_proxy *proxy)
 {
-    return reverse_proxy->counts;
+    return proxy->counts;
 }
 
-void reverse_proxy_free(struct reverse_proxy *reverse_proxy)
+void reverse_proxy_free(struct reverse_proxy *proxy)
 {
-    if (!reverse_proxy)
+    if (!proxy)
         return;
-    http_server_free(reverse_proxy->server);
-    fd_close(&reverse_proxy->fd);
-    strings_free(&reverse_proxy->secrets);
-    free(reverse_proxy);
+    http_server_free(proxy->server);
+    fd_close(&proxy->fd);
+    strings_free(&proxy->secrets);
+    free(proxy);
 }

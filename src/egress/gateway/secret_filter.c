@@ -5,7 +5,8 @@
 
 /* Puts stars in `copy`, which stands for the first `length` of `bytes`. Secrets may overlap, so
  * they are looked for in the original. Returns how far past `length` the stars would go on. */
-static size_t blot_out(const struct strings *secrets, struct span bytes, char *copy, size_t length)
+static size_t mask_secrets(const struct strings *secrets, struct span bytes, char *copy,
+                           size_t length)
 {
     size_t end = length;
     for (size_t i = 0; i < secrets->count; i++) {
@@ -23,7 +24,7 @@ static size_t blot_out(const struct strings *secrets, struct span bytes, char *c
 }
 
 /* The longest end of `bytes` that some secret starts with. */
-static size_t doubtful_length(const struct strings *secrets, struct span bytes)
+static size_t partial_match_length(const struct strings *secrets, struct span bytes)
 {
     size_t longest = 0;
     for (size_t i = 0; i < secrets->count; i++) {
@@ -40,12 +41,13 @@ void secret_filter_pass(struct secret_filter *filter, struct span bytes, struct 
 {
     buffer_add(&filter->held, bytes);
     struct span joined = buffer_span(&filter->held);
-    size_t length = joined.length - (bytes.length ? doubtful_length(filter->secrets, joined) : 0);
-    size_t owed = MIN(filter->stars_owed, length);
+    size_t length =
+        joined.length - (bytes.length ? partial_match_length(filter->secrets, joined) : 0);
+    size_t pending = MIN(filter->pending_stars, length);
     char *copy = memcpy(buffer_reserve(out, length), joined.data, length);
-    memset(copy, '*', owed);
-    size_t overhang = blot_out(filter->secrets, joined, copy, length);
-    filter->stars_owed = MAX(filter->stars_owed - owed, overhang);
+    memset(copy, '*', pending);
+    size_t overhang = mask_secrets(filter->secrets, joined, copy, length);
+    filter->pending_stars = MAX(filter->pending_stars - pending, overhang);
     buffer_commit(out, length);
     buffer_consume(&filter->held, length);
     if (!filter->held.length)
@@ -55,12 +57,12 @@ void secret_filter_pass(struct secret_filter *filter, struct span bytes, struct 
 void secret_filter_reset(struct secret_filter *filter)
 {
     buffer_free(&filter->held);
-    filter->stars_owed = 0;
+    filter->pending_stars = 0;
 }
 
 char *secret_filter_text(const struct strings *secrets, struct span text)
 {
     char *copy = span_copy(text);
-    blot_out(secrets, text, copy, text.length);
+    mask_secrets(secrets, text, copy, text.length);
     return copy;
 }

@@ -1,13 +1,13 @@
-/* Blots secrets out of bytes that stream past, for servers that repeat what they were sent.
- * Each byte of a secret becomes a star, so lengths stay true. */
+/* Masks secrets in a stream of bytes, for servers that repeat what they were sent. Each byte of a
+ * secret becomes a star, so lengths stay true. */
 #pragma once
 
 #include "base/buffer.h"
 
 struct secret_filter {
     const struct strings *secrets; /* borrowed; none is empty */
-    struct buffer held;            /* may yet prove to be the start of one */
-    size_t stars_owed; /* the first of those that end a secret which has been passed on in part */
+    struct buffer held;            /* bytes that may be the start of a secret */
+    size_t pending_stars; /* how many of `held` are the end of a secret that is partly masked */
 };
 
 /* Adds to `out` all that can be passed on. Empty `bytes` are the end, and leave nothing held. */

@@ -11,7 +11,7 @@
 
 static void advance(struct approvals *approvals);
 
-static void close_petition(struct approval_request *approval)
+static void close_request(struct approval_request *approval)
 {
     invocation_abandon(&approval->invocation);
     TAILQ_REMOVE(&approval->approvals->open, approval, link);
@@ -20,7 +20,7 @@ static void close_petition(struct approval_request *approval)
 
 static void decide(struct approval_request *approval, const struct decision *decision)
 {
-    close_petition(approval);
+    close_request(approval);
     approval->decided(approval->owner, decision);
 }
 
@@ -63,17 +63,18 @@ static void count_in_a_row(json_t *counts, const char *name, bool goes_on)
         json_object_del(counts, name);
 }
 
-static void update_standing(struct approvals *approvals, const struct approval_request *approval,
+static void record_decision(struct approvals *approvals, const struct approval_request *approval,
                             const struct decision *decision)
 {
     const char *tool = approval->tool->name;
     bool is_approved = decision->verdict == DECISION_APPROVED;
     count_in_a_row(approvals->refusals, tool, !is_approved);
     count_in_a_row(approvals->refusals, digest_hex(approval->subject).text, !is_approved);
-    count_in_a_row(approvals->silences, tool, !is_approved && decision->verdict != DECISION_DENIED);
+    count_in_a_row(approvals->unanswered, tool,
+                   !is_approved && decision->verdict != DECISION_DENIED);
     if (decision->remember || decision->stop_asking)
         json_object_set_new(
-            approvals->standing, tool,
+            approvals->remembered, tool,
             json_pack("{sb ss}", "approved", is_approved, "reviewer", decision->reviewer));
 }
 
@@ -89,11 +90,12 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
         error_set(&err, ERROR_SANDBOX, 0, "nobody answered within %g s",
                   (double)invocation->tool->timeout_ms / 1000);
     } else if (outcome != TOOL_RETURNED) {
-        scoped_buffer complaint = {0};
-        scrub_secrets(text, &complaint);
+        scoped_buffer error_text = {0};
+        scrub_secrets(text, &error_text);
         decision.verdict = outcome == TOOL_REJECTED ? DECISION_DENIED : DECISION_FAILED;
-        error_set(&err, ERROR_SANDBOX, 0, "%s%.1024s",
-                  outcome == TOOL_REJECTED ? "" : "the approver failed: ", buffer_data(&complaint));
+        error_set(
+            &err, ERROR_SANDBOX, 0, "%s%.1024s",
+            outcome == TOOL_REJECTED ? "" : "the approver failed: ", buffer_data(&error_text));
     } else if (!answer || read_answer(answer, &decision, &err) < 0) {
         error_prefix(&err, "the approver's answer cannot be read");
     } else {
@@ -102,7 +104,7 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
     }
     scoped_json failure = err.message[0] ? value_from_text(span_of(err.message)) : NULL;
     decision.reason = failure ? json_string_value(failure) : decision.reason;
-    update_standing(approvals, approval, &decision);
+    record_decision(approvals, approval, &decision);
     decide(approval, &decision);
     advance(approvals);
 }
@@ -111,12 +113,12 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
 static json_t *summarise(const json_t *request)
 {
     scoped_buffer line = {0};
-    scoped_buffer inert = {0};
+    scoped_buffer escaped = {0};
     value_dump(json_object_get(request, "tool"), &line);
     buffer_add_byte(&line, ' ');
     value_dump(json_object_get(request, "args"), &line);
-    text_escape_terminal(&inert, buffer_span(&line));
-    return value_from_text(buffer_span(&inert));
+    text_escape_terminal(&escaped, buffer_span(&line));
+    return value_from_text(buffer_span(&escaped));
 }
 
 static void send_request(struct approvals *approvals, struct approval_request *approval)
@@ -131,23 +133,23 @@ static void send_request(struct approvals *approvals, struct approval_request *a
     json_object_update_new(request, approval->describe(approval->owner));
     json_object_set_new(request, "summary", summarise(request));
     scoped_buffer text = {0};
-    scoped_buffer inert = {0};
+    scoped_buffer escaped = {0};
     value_dump(request, &text);
-    text_escape_terminal(&inert, buffer_span(&text));
+    text_escape_terminal(&escaped, buffer_span(&text));
     approval->invocation =
         (struct invocation){.tool = approvals->approver, .done = on_answer, .owner = approval};
-    invocation_start(&approval->invocation, approvals->loop, buffer_span(&inert));
+    invocation_start(&approval->invocation, approvals->loop, buffer_span(&escaped));
 }
 
-/* Why the reviewer is to be spared a petition, or NULL. */
-static const char *reason_to_spare(const struct approvals *approvals,
-                                   const struct approval_request *approval)
+/* Why the reviewer should not be asked about this request, or NULL. */
+static const char *reason_not_to_ask(const struct approvals *approvals,
+                                     const struct approval_request *approval)
 {
     const char *tool = approval->tool->name;
     uint64_t most = approvals->max_denials ?: IN_A_ROW_MAX;
-    if (json_is_false(json_object_get(json_object_get(approvals->standing, tool), "approved")))
+    if (json_is_false(json_object_get(json_object_get(approvals->remembered, tool), "approved")))
         return "the reviewer asked for no more requests about this tool";
-    if (count_of(approvals->silences, tool) >= most)
+    if (count_of(approvals->unanswered, tool) >= most)
         return "too many requests in a row got no answer";
     if (approvals->max_denials && count_of(approvals->refusals, tool) >= most)
         return "the tool was turned down too many times in a row (max_denials)";
@@ -156,19 +158,20 @@ static const char *reason_to_spare(const struct approvals *approvals,
     return NULL;
 }
 
-/* Decides a petition that nobody need be asked about, and returns whether it did. */
-static bool decide_unasked(struct approvals *approvals, struct approval_request *approval)
+/* Decides a request that nobody need be asked about, and returns whether it did. */
+static bool decide_without_asking(struct approvals *approvals, struct approval_request *approval)
 {
-    const json_t *standing = json_object_get(approvals->standing, approval->tool->name);
+    const json_t *remembered = json_object_get(approvals->remembered, approval->tool->name);
     struct decision decision = {.verdict = DECISION_NOT_ASKED};
     if (!approvals->approver)
         decision = (struct decision){DECISION_DENIED, .reason = "there is no approver to ask"};
-    else if (json_is_true(json_object_get(standing, "approved")) && !approval->is_exceptional)
-        decision = (struct decision){.verdict = DECISION_APPROVED,
-                                     .reason = "the tool was approved for the rest of the run",
-                                     .reviewer = value_text(json_object_get(standing, "reviewer"))};
+    else if (json_is_true(json_object_get(remembered, "approved")) && !approval->ignores_remembered)
+        decision =
+            (struct decision){.verdict = DECISION_APPROVED,
+                              .reason = "the tool was approved for the rest of the run",
+                              .reviewer = value_text(json_object_get(remembered, "reviewer"))};
     else if (approval->invocation.is_active ||
-             !(decision.reason = reason_to_spare(approvals, approval)))
+             !(decision.reason = reason_not_to_ask(approvals, approval)))
         return false;
     decide(approval, &decision);
     return true;
@@ -181,7 +184,7 @@ static bool take_step(struct approvals *approvals)
     struct approval_request *approval, *unsent = NULL;
     TAILQ_FOREACH(approval, &approvals->open, link)
     {
-        if (decide_unasked(approvals, approval))
+        if (decide_without_asking(approvals, approval))
             return true;
         pending += approval->invocation.is_active;
         if (!unsent && !approval->invocation.is_active)
@@ -219,7 +222,7 @@ bool approvals_withdraw(struct approval_request *approval)
     struct approvals *approvals = approval->approvals;
     if (!approvals)
         return false;
-    close_petition(approval);
+    close_request(approval);
     advance(approvals);
     return true;
 }
@@ -228,13 +231,13 @@ void approvals_init(struct approvals *approvals)
 {
     TAILQ_INIT(&approvals->open);
     approvals->refusals = json_object();
-    approvals->silences = json_object();
-    approvals->standing = json_object();
+    approvals->unanswered = json_object();
+    approvals->remembered = json_object();
 }
 
 void approvals_free(struct approvals *approvals)
 {
     json_decref(approvals->refusals);
-    json_decref(approvals->silences);
-    json_decref(approvals->standing);
+    json_decref(approvals->unanswered);
+    json_decref(approvals->remembered);
 }

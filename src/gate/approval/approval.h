@@ -1,4 +1,4 @@
-/* Asking a person. Whatever goes wrong, the call is not approved. */
+/* Requests for approval. Whatever goes wrong, the call is not approved. */
 #pragma once
 
 #include "base/id.h"
@@ -14,7 +14,7 @@ struct decision {
         DECISION_DENIED,
         DECISION_EXPIRED,
         DECISION_FAILED,    /* the approver did */
-        DECISION_NOT_ASKED, /* the reviewer was spared it */
+        DECISION_NOT_ASKED, /* refused without asking the reviewer */
     } verdict;
     json_t *args;         /* the reviewer's edit, or NULL */
     const char *reason;   /* may be NULL */
@@ -27,8 +27,8 @@ extern const struct typed_key decision_members[];
 
 struct approval_request {
     const struct tool *tool;
-    struct digest subject; /* what it is about, so that a program cannot haggle */
-    bool is_exceptional;   /* an approval for the rest of the run does not cover it */
+    struct digest subject;   /* the same for calls that differ only in an amount */
+    bool ignores_remembered; /* an approval for the rest of the run does not cover it */
     /* Returns the request's "args", "reason", "code" and the like, when its turn comes. */
     json_t *(*describe)(void *owner);
     /* May be called before approvals_ask returns. */
@@ -46,7 +46,7 @@ struct approvals {
     const struct tool *approver; /* may be NULL */
     uint64_t max_pending;
     uint64_t max_denials; /* 0 if it is not set */
-    /* Told when the first petition opens and when the last one closes. */
+    /* Told when the first request opens and when the last one closes. */
     void (*waiting)(void *owner, bool is_waiting);
     void *owner;
     bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
@@ -54,8 +54,8 @@ struct approvals {
     TAILQ_HEAD(, approval_request) open;
     /* How many requests in a row were not approved: by tool, and by subject. */
     json_t *refusals;
-    json_t *silences; /* by tool: how many in a row got no answer */
-    json_t *standing; /* by tool: a reviewer's answer for the rest of the run */
+    json_t *unanswered; /* by tool: how many in a row got no answer */
+    json_t *remembered; /* by tool: a reviewer's answer for the rest of the run */
     bool is_advancing, is_waiting;
 };
 

@@ -5,7 +5,7 @@
 
 static const char *reason_for(const struct call *call)
 {
-    return call->objection ?: call->asks_because;
+    return call->forced_ask_reason ?: call->asks_because;
 }
 
 static json_t *describe_for_reviewer(void *owner)
@@ -13,18 +13,18 @@ static json_t *describe_for_reviewer(void *owner)
     const struct call *call = owner;
     const struct gate *gate = call->gate;
     return json_pack("{so so ss so sO}", "args", value_try_parse(call_args_shown(&call->args)),
-                     "reason", value_from_text(span_of(reason_for(call))), "run", gate->subject.run,
-                     "code", audit_events_code(&gate->audit), "labels", gate->subject.labels);
+                     "reason", value_from_text(span_of(reason_for(call))), "run", gate->info.run,
+                     "code", audit_events_code(&gate->audit), "labels", gate->info.labels);
 }
 
-static void keep_denial(struct call *call, const char *reason)
+static void record_denial(struct call *call, const char *reason)
 {
     struct effect *denial = journal_add(call->gate->journal, call->tool->name);
     fingerprints_add_all(&denial->fingerprints, &call->fingerprints, 0);
     journal_settle(call->gate->journal, denial, EFFECT_DENIED, span_of(reason));
 }
 
-static void turn_down(struct call *call, const struct decision *decision)
+static void reject(struct call *call, const struct decision *decision)
 {
     static const struct {
         enum call_status status;
@@ -43,7 +43,7 @@ static void turn_down(struct call *call, const struct decision *decision)
     value_add_text(text, &reason);
     bool is_denial = decision->verdict == DECISION_DENIED;
     if (is_denial && decision->reviewer)
-        keep_denial(call, buffer_data(&reason));
+        record_denial(call, buffer_data(&reason));
     else if (endings[decision->verdict].note && (!is_denial || call->approval.id.text[0]))
         gate_note_call(call->gate,
                        string_format("A call to %s %s: %s", tool, endings[decision->verdict].note,
@@ -62,10 +62,10 @@ static void on_decided(void *owner, const struct decision *decision)
     audit_events_decision(&call->gate->audit, call_facts_of(call), call->approval.id.text,
                           decision);
     if (decision->verdict != DECISION_APPROVED) {
-        turn_down(call, decision);
+        reject(call, decision);
         return;
     }
-    if (call->approval.is_exceptional)
+    if (call->approval.ignores_remembered)
         loop_detector_forget(&call->gate->loop_detector);
     call->is_approved = true;
     call->approved_despite = call->match.effect;
@@ -86,7 +86,7 @@ static void deny_as_before(struct call *call, const struct effect *denial)
     on_decided(call, &(struct decision){.verdict = DECISION_DENIED, .reason = value_text(text)});
 }
 
-static void put_to_reviewer(struct call *call)
+static void ask_reviewer(struct call *call)
 {
     /* A health check asks whether the program should go on, whatever the call. */
     struct digest subject =
@@ -94,7 +94,7 @@ static void put_to_reviewer(struct call *call)
     struct approval_request *approval = &call->approval;
     *approval = (struct approval_request){.tool = call->tool,
                                           .subject = subject,
-                                          .is_exceptional = call->objection != NULL,
+                                          .ignores_remembered = call->forced_ask_reason != NULL,
                                           .describe = describe_for_reviewer,
                                           .decided = on_decided,
                                           .owner = call};
@@ -105,7 +105,8 @@ static void put_to_reviewer(struct call *call)
         approvals_ask(&call->gate->approvals, approval);
 }
 
-/* Returns whether it has, and then the call may be gone. */
+/* Applies the edit that a reviewer made in an earlier attempt. Returns whether it did, in which
+ * case the call may have been freed. */
 static bool take_earlier_edit(struct call *call)
 {
     scoped_json edit = value_try_parse(buffer_span(&call->effect->edit));
@@ -114,12 +115,12 @@ static bool take_earlier_edit(struct call *call)
     scoped_json bound = value_try_parse(buffer_span(&call->args.text));
     scoped_json wanted = edit_apply(bound, edit);
     call->has_taken_earlier_edit = true;
-    call->step--; /* for the case that it changes nothing */
+    call->step--; /* so this step runs again if the edit changes nothing */
     call_change_args(call, wanted, true);
     return true;
 }
 
-/* With the same key, an idempotent tool's second try is the first one's effect. */
+/* Retrying an idempotent tool with the same key cannot make a second effect. */
 static bool is_harmless_retry(const struct call *call)
 {
     const struct effect *effect = call->effect;
@@ -143,9 +144,9 @@ bool call_seek_approval(struct call *call)
     /* A default or a hook may give other arguments this time, which nobody has allowed. */
     bool was_allowed = had_approval && digest_equals(call->digest, call->effect->final);
     if (call->match.kind && (!is_harmless || lacks_earlier_edit(call)))
-        string_replace(&call->objection, replay_explain(call));
-    if (!call->objection && (was_allowed || call->is_approved || !call->asks_because))
+        string_replace(&call->forced_ask_reason, replay_explain(call));
+    if (!call->forced_ask_reason && (was_allowed || call->is_approved || !call->asks_because))
         return true;
-    put_to_reviewer(call);
+    ask_reviewer(call);
     return false;
 }

@@ -126,7 +126,7 @@ void edit_hide_hook(json_t *edit, json_t *before_hook, const json_t *after_hook)
         if (canonical_equal(own, json_object_get(after_hook, key)))
             continue;
         set_side(change, "from", own);
-        if (is_map(now) || json_is_array(now)) /* of which the hook's part may be left */
+        if (is_map(now) || json_is_array(now)) /* which may still hold the hook's part */
             json_object_update_new(change, json_pack("{ss sb}", "to", REDACTED, "abridged", true));
     }
 }

@@ -13,7 +13,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#define TURN_CHECK_MS 20
+#define LOCK_RETRY_MS 20
 /* Showing only a part would hide the rest of what is being approved. */
 #define SHOWN_MAX (64 * KIB)
 #define LINE_MAX_BYTES (64 * KIB)
@@ -26,19 +26,19 @@ struct prompt {
     const struct terminal *terminal;
     json_t *request;
     int input, output;
-    struct timer *turn;
+    struct timer *lock_timer;
     struct watch *reader;
     struct writer writer;
     struct buffer typed;
-    bool has_turn, is_editing;
+    bool has_lock, is_editing;
 };
 
 static void prompt_free(struct prompt *prompt)
 {
     const struct terminal_sharer *sharer = &prompt->terminal->sharer;
-    if (prompt->has_turn && sharer->resume_output)
+    if (prompt->has_lock && sharer->resume_output)
         sharer->resume_output(sharer->owner);
-    timer_free(prompt->turn);
+    timer_free(prompt->lock_timer);
     watch_free(prompt->reader);
     writer_finish(&prompt->writer);
     fd_close(&prompt->input);
@@ -48,16 +48,16 @@ static void prompt_free(struct prompt *prompt)
     free(prompt);
 }
 
-static void say(struct prompt *prompt, const char *text)
+static void print(struct prompt *prompt, const char *text)
 {
     buffer_add_text(&prompt->writer.queue, text);
     writer_flush(&prompt->writer);
 }
 
-static void say_member(struct prompt *prompt, const char *before, const char *key)
+static void print_member(struct prompt *prompt, const char *before, const char *key)
 {
     const char *text = json_string_value(json_object_get(prompt->request, key));
-    say(prompt, before);
+    print(prompt, before);
     text_escape_terminal(&prompt->writer.queue, span_of(text ? text : ""));
 }
 
@@ -84,7 +84,7 @@ static json_t *take_edit(struct prompt *prompt, const char *line)
     prompt->is_editing = false;
     if (json_is_object(args))
         return json_pack("{sb sO}", "approved", true, "args", args);
-    say(prompt, "That is not a JSON object.\n" QUESTION);
+    print(prompt, "That is not a JSON object.\n" QUESTION);
     return NULL;
 }
 
@@ -100,12 +100,12 @@ static json_t *take_choice(struct prompt *prompt, const char *line)
     if (is_word(line, "no") || is_word(line, "stop") || !line[0])
         return json_pack("{sb sb}", "approved", false, "stop_asking", is_word(line, "stop"));
     if (is_word(line, "code")) {
-        say_member(prompt, "\n", "code");
-        say_member(prompt, "\n\nThe call is: ", "summary");
-        say(prompt, "\n");
+        print_member(prompt, "\n", "code");
+        print_member(prompt, "\n\nThe call is: ", "summary");
+        print(prompt, "\n");
     }
     prompt->is_editing = is_word(line, "edit");
-    say(prompt, prompt->is_editing ? "Allow it with these arguments (JSON): " : QUESTION);
+    print(prompt, prompt->is_editing ? "Allow it with these arguments (JSON): " : QUESTION);
     return NULL;
 }
 
@@ -135,20 +135,20 @@ static void on_written(void *owner)
     watch_enable(prompt->reader, !prompt->writer.queue.length);
 }
 
-static void take_turn(void *owner)
+static void lock_and_prompt(void *owner)
 {
     struct prompt *prompt = owner;
     const struct terminal_sharer *sharer = &prompt->terminal->sharer;
-    prompt->has_turn = flock(prompt->input, LOCK_EX | LOCK_NB) == 0;
-    if (!prompt->has_turn || (sharer->pause_output && !sharer->pause_output(sharer->owner))) {
-        timer_set(prompt->turn, TURN_CHECK_MS, take_turn);
+    prompt->has_lock = flock(prompt->input, LOCK_EX | LOCK_NB) == 0;
+    if (!prompt->has_lock || (sharer->pause_output && !sharer->pause_output(sharer->owner))) {
+        timer_set(prompt->lock_timer, LOCK_RETRY_MS, lock_and_prompt);
         return;
     }
     /* What was typed before the question cannot be an answer to it. */
     tcflush(prompt->input, TCIFLUSH);
-    say_member(prompt, RESET "\ncloche: the program wants to call ", "summary");
-    say_member(prompt, "\nYou are asked because ", "reason");
-    say(prompt, ".\n" QUESTION);
+    print_member(prompt, RESET "\ncloche: the program wants to call ", "summary");
+    print_member(prompt, "\nYou are asked because ", "reason");
+    print(prompt, ".\n" QUESTION);
 }
 
 static int open_prompt(struct prompt *prompt, struct span request, struct error *err)
@@ -175,15 +175,15 @@ static int invoke(struct invocation *invocation, struct span request, struct err
     }
     writer_init(&prompt->writer, invocation->loop, prompt->output, on_written, prompt);
     prompt->reader = watch_new(invocation->loop, prompt->input, UV_READABLE, on_typed, prompt);
-    prompt->turn = timer_new(invocation->loop, prompt);
-    timer_defer(prompt->turn, take_turn);
+    prompt->lock_timer = timer_new(invocation->loop, prompt);
+    timer_defer(prompt->lock_timer, lock_and_prompt);
     return 0;
 }
 
 static void abandon(struct invocation *invocation)
 {
     struct prompt *prompt = invocation->state;
-    if (prompt->has_turn)
+    if (prompt->has_lock)
         fd_write_all(prompt->output, span_of("\ncloche: that request has been withdrawn.\n"));
     prompt_free(prompt);
 }

@@ -3,7 +3,8 @@
 
 #include "tools/tool.h"
 
-/* A front that shows the program's output on the same terminal, and must keep off a prompt. */
+/* A front that shows the program's output on the same terminal, and must not write over a
+ * prompt. */
 struct terminal_sharer {
     /* Stops showing output. Returns false while some is still on its way. */
     bool (*pause_output)(void *owner);

@@ -33,7 +33,7 @@ struct exchange {
     char *id;
     struct buffer request;
     struct http_post *post;
-    struct timer *pause;
+    struct timer *timer;
     uint64_t expires_ms;
     uint64_t failures, first_failure_ms; /* in a row */
 };
@@ -73,13 +73,13 @@ static void exchange_free(struct exchange *exchange)
 {
     if (exchange->post)
         http_abandon(exchange->post);
-    timer_free(exchange->pause);
+    timer_free(exchange->timer);
     buffer_free(&exchange->request);
     free(exchange->id);
     free(exchange);
 }
 
-static void conclude(struct exchange *exchange, enum tool_outcome outcome, struct span answer)
+static void finish(struct exchange *exchange, enum tool_outcome outcome, struct span answer)
 {
     struct invocation *invocation = exchange->invocation;
     exchange_free(exchange);
@@ -103,7 +103,7 @@ static void retry_or_fail(struct exchange *exchange, const struct http_response 
     if (!exchange->failures++)
         exchange->first_failure_ms = uv_now(exchange->invocation->loop);
     if (delay_ms >= 0 && has_time_after(exchange, fmax(delay_ms, RETRY_MS_LEAST))) {
-        timer_set(exchange->pause, (uint64_t)fmax(delay_ms, RETRY_MS_LEAST), ask);
+        timer_set(exchange->timer, (uint64_t)fmax(delay_ms, RETRY_MS_LEAST), ask);
         return;
     }
     scoped_buffer why = {0};
@@ -113,13 +113,13 @@ static void retry_or_fail(struct exchange *exchange, const struct http_response 
         buffer_add_format(&why, "the webhook gave no answer: %s", failure);
     if (exchange->failures > 1)
         buffer_add_format(&why, " (tried %u times)", (unsigned)exchange->failures);
-    conclude(exchange, TOOL_RAISED, buffer_span(&why));
+    finish(exchange, TOOL_RAISED, buffer_span(&why));
 }
 
 static void ask_again_later(struct exchange *exchange)
 {
     exchange->failures = 0;
-    timer_set(exchange->pause, ASK_AGAIN_MS, ask);
+    timer_set(exchange->timer, ASK_AGAIN_MS, ask);
 }
 
 static void on_response(void *owner, const struct http_response *response, const char *failure)
@@ -131,9 +131,9 @@ static void on_response(void *owner, const struct http_response *response, const
     else if (!response || response->status != STATUS_ANSWERED)
         retry_or_fail(exchange, response, failure);
     else if (!is_signed(exchange, response))
-        conclude(exchange, TOOL_RAISED, span_of("the webhook's answer has no valid signature"));
+        finish(exchange, TOOL_RAISED, span_of("the webhook's answer has no valid signature"));
     else
-        conclude(exchange, TOOL_RETURNED, buffer_span(&response->body));
+        finish(exchange, TOOL_RETURNED, buffer_span(&response->body));
 }
 
 static void ask(void *owner)
@@ -151,7 +151,7 @@ static void ask(void *owner)
     struct error err;
     exchange->post = http_post(exchange->invocation->loop, &request, on_response, exchange, &err);
     if (!exchange->post)
-        conclude(exchange, TOOL_RAISED, span_of(err.message));
+        finish(exchange, TOOL_RAISED, span_of(err.message));
 }
 
 static int invoke(struct invocation *invocation, struct span request, struct error *err)
@@ -165,11 +165,11 @@ static int invoke(struct invocation *invocation, struct span request, struct err
         .invocation = invocation,
         .webhook = invocation->tool->context,
         .id = value_to_name(json_object_get(fields, "id")),
-        .pause = timer_new(invocation->loop, exchange),
+        .timer = timer_new(invocation->loop, exchange),
         .expires_ms = timeout_ms ? uv_now(invocation->loop) + timeout_ms : UINT64_MAX,
     };
     buffer_add(&exchange->request, request);
-    timer_defer(exchange->pause, ask);
+    timer_defer(exchange->timer, ask);
     return 0;
 }
 

@@ -23,10 +23,10 @@ struct budget {
     /* One of these two may be under way, for `current`, unless that has been released. */
     struct charge *current;
     struct invocation callback;
-    struct limit *in_question;
+    struct limit *callback_limit;
     uv_work_t work;
     bool is_working, has_failed;
-    struct daily_change change; /* its tally is the day's, as last seen */
+    struct daily_change change; /* its counters are the day's, as last seen */
     struct error failure;
 };
 
@@ -37,7 +37,7 @@ static int64_t used_of(const struct budget *budget, const struct limit *limit)
     return limit_used(limit, limit->is_daily ? &budget->change.counters : budget->counters);
 }
 
-static void leave(struct budget *budget, struct charge *charge)
+static void remove_charge(struct budget *budget, struct charge *charge)
 {
     TAILQ_REMOVE(&budget->charges, charge, link);
     charge->state = CHARGE_IDLE;
@@ -45,12 +45,12 @@ static void leave(struct budget *budget, struct charge *charge)
         budget->current = NULL;
 }
 
-static void wake_parked(struct budget *budget)
+static void wake_waiting(struct budget *budget)
 {
     struct charge *charge;
     TAILQ_FOREACH(charge, &budget->charges, link)
     {
-        if (charge->state == CHARGE_PARKED)
+        if (charge->state == CHARGE_WAITING)
             charge->state = CHARGE_QUEUED;
     }
 }
@@ -59,14 +59,14 @@ static void on_callback(struct invocation *invocation, enum tool_outcome outcome
                         struct span answer)
 {
     struct budget *budget = invocation->owner;
-    struct limit *limit = budget->in_question;
+    struct limit *limit = budget->callback_limit;
     struct error unused;
     scoped_json value = outcome == TOOL_RETURNED ? value_try_parse(answer) : NULL;
     int64_t most;
     if (limit_read_amount(limit, value, &most, &unused) == 0 && most > limit->most) {
         limit->most = most;
         limit->was_warned_of = limit->raise_was_requested = false;
-        wake_parked(budget);
+        wake_waiting(budget);
     }
     advance(budget);
 }
@@ -80,7 +80,7 @@ static void call_back(struct budget *budget, struct limit *limit, const struct c
         "used", limit_amount_json(limit, used_of(budget, limit)), "amount",
         limit_amount_json(limit, limit_share(limit, &charge->spending)), "tool",
         charge->spending.tool, "exceeded", exceeded);
-    budget->in_question = limit;
+    budget->callback_limit = limit;
     invocation_start_json(&budget->callback, budget->loop, event);
 }
 
@@ -101,7 +101,7 @@ static void refuse(struct budget *budget, struct charge *charge, const struct li
     error_set(&why, ERROR_SANDBOX, 0, "the %s budget for %s%s is %s, and would be exceeded",
               limit->is_daily ? "day's" : "run's", limit->glob ? "calls to " : "",
               limit->glob ? limit->glob : budget_metric_name(limit->metric), amount);
-    leave(budget, charge);
+    remove_charge(budget, charge);
     charge->done(charge->owner, CHARGE_OVER_LIMIT, &why);
 }
 
@@ -109,7 +109,7 @@ static void over_limit(struct budget *budget, struct charge *charge, struct limi
 {
     int64_t reserved = reserved_of(budget, limit), share = limit_share(limit, &charge->spending);
     if (reserved && used_of(budget, limit) - reserved + share <= limit->most) {
-        charge->state = CHARGE_PARKED;
+        charge->state = CHARGE_WAITING;
     } else if (budget->callback.tool && !limit->raise_was_requested) {
         limit->raise_was_requested = true;
         call_back(budget, limit, charge, true);
@@ -124,7 +124,8 @@ static void grant(struct budget *budget, struct charge *charge)
     charge->state = CHARGE_WARNING;
 }
 
-/* Gives one warning that is due. When none is, the charge's owner may go on. */
+/* Sends the callback one warning that is due. If none is, tells the charge's owner that it is
+ * reserved. */
 static void warn(struct budget *budget, struct charge *charge)
 {
     for (size_t i = 0; budget->callback.tool && i < budget->limits->count; i++) {
@@ -158,7 +159,7 @@ static void settle_change(struct budget *budget, struct charge *charge)
 {
     const struct daily_change *change = &budget->change;
     if (budget->has_failed) {
-        leave(budget, charge);
+        remove_charge(budget, charge);
         charge->done(charge->owner, CHARGE_FAILED, &budget->failure);
     } else if (change->exceeded && !budget->refunds) { /* else, try again after those */
         over_limit(budget, charge, change->exceeded);
@@ -207,7 +208,7 @@ static void consider(struct budget *budget, struct charge *charge)
         grant(budget, charge);
 }
 
-static struct charge *first_that_is(const struct budget *budget, unsigned state)
+static struct charge *first_in_state(const struct budget *budget, unsigned state)
 {
     struct charge *charge = TAILQ_FIRST(&budget->charges);
     while (charge && charge->state != state)
@@ -222,13 +223,13 @@ static bool take_step(struct budget *budget)
     struct refund *refund = budget->refunds;
     if (budget->is_working || budget->callback.is_active)
         return false;
-    if ((charge = first_that_is(budget, CHARGE_WARNING))) {
+    if ((charge = first_in_state(budget, CHARGE_WARNING))) {
         warn(budget, charge);
     } else if (refund) {
         budget->refunds = refund->next;
         start_change(budget, refund->change, NULL);
         free(refund);
-    } else if ((charge = first_that_is(budget, CHARGE_QUEUED))) {
+    } else if ((charge = first_in_state(budget, CHARGE_QUEUED))) {
         consider(budget, charge);
     }
     return charge || budget->is_working;
@@ -260,8 +261,8 @@ void budget_reserve(struct budget *budget, struct charge *charge)
 
 void budget_keep(struct budget *budget, struct charge *charge)
 {
-    leave(budget, charge);
-    wake_parked(budget);
+    remove_charge(budget, charge);
+    wake_waiting(budget);
     advance(budget);
 }
 

@@ -1,7 +1,7 @@
-/* A run's budget. A charge is first reserved, and later kept or given back, so a call that waits
- * for approval holds its place, and one that is denied costs nothing. Charges are decided one at a
- * time. One that lacks room only because of others' reservations waits to see what becomes of them.
- */
+/* A run's budget. A charge is first reserved, and later kept or given back. So a call that waits
+ * for approval keeps its share, and one that is denied costs nothing. Charges are decided one at a
+ * time. A charge that is over a limit only because of other reservations waits until those are kept
+ * or given back. */
 #pragma once
 
 #include "base/timestamp.h"
@@ -25,7 +25,7 @@ struct charge {
     enum {
         CHARGE_IDLE,
         CHARGE_QUEUED,
-        CHARGE_PARKED,
+        CHARGE_WAITING,
         CHARGE_WARNING,
         CHARGE_HELD
     } state;

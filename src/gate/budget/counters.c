@@ -59,8 +59,8 @@ static int add_limit(struct limits *limits, struct limit limit, const char *glob
     return 0;
 }
 
-static int read_measure(struct limits *limits, struct limit limit, const json_t *value,
-                        const struct toolset *tools, struct error *err)
+static int read_metric(struct limits *limits, struct limit limit, const json_t *value,
+                       const struct toolset *tools, struct error *err)
 {
     if (limit.metric == METRIC_RUNS && !limit.is_daily)
         return fail_config(err, 0, "it belongs under \"daily\"");
@@ -83,7 +83,7 @@ static int read_scope(struct limits *limits, const json_t *scope, bool is_daily,
     for (enum budget_metric metric = 0; metric <= METRIC_PER_TOOL; metric++) {
         const json_t *value = value_member(scope, limit_keys[metric]);
         struct limit limit = {.metric = metric, .is_daily = is_daily};
-        if (value && read_measure(limits, limit, value, tools, err) < 0)
+        if (value && read_metric(limits, limit, value, tools, err) < 0)
             return fail_within(err, "%s", limit_keys[metric]);
     }
     const json_t *daily = value_member(scope, "daily");
@@ -179,17 +179,17 @@ static bool is_amount(const json_t *value)
 int budget_counters_read(struct budget_counters *counters, const json_t *json, struct error *err)
 {
     json_t *by_tool = json_object_get(json, stored_key(METRIC_PER_TOOL)), *value;
-    bool is_sound = json_is_object(by_tool);
+    bool is_valid = json_is_object(by_tool);
     const char *tool;
     json_object_foreach (by_tool, tool, value)
-        is_sound &= is_amount(value);
+        is_valid &= is_amount(value);
     for (enum budget_metric metric = 0; metric < METRIC_PER_TOOL; metric++) {
         value = json_object_get(json, stored_key(metric));
-        is_sound &= is_amount(value);
+        is_valid &= is_amount(value);
         counters->amounts[metric] = json_integer_value(value);
     }
-    counters->calls_by_tool = is_sound ? json_copy(by_tool) : NULL;
-    return is_sound ? 0 : fail_config(err, 0, "a count is missing, or is not a whole number");
+    counters->calls_by_tool = is_valid ? json_copy(by_tool) : NULL;
+    return is_valid ? 0 : fail_config(err, 0, "a count is missing, or is not a whole number");
 }
 
 void budget_counters_free(struct budget_counters *counters)

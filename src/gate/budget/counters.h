@@ -9,7 +9,7 @@ enum budget_metric {
     METRIC_IRREVERSIBLE,
     METRIC_MODEL_TURNS,
     METRIC_RUNS,
-    METRIC_PER_TOOL, /* a limit's only: the calls of the tools that its glob matches, together */
+    METRIC_PER_TOOL, /* only for a limit: the total calls of the tools that its glob matches */
 };
 
 struct spending {
@@ -27,7 +27,7 @@ struct limit {
     char *glob;
     bool is_daily;
     int64_t most;
-    bool was_warned_of, raise_was_requested; /* to the budget callback, at this height */
+    bool was_warned_of, raise_was_requested; /* of the budget callback, since `most` last changed */
 };
 
 struct limits {

@@ -1,5 +1,5 @@
-/* Lists of effects, each found by a digest. An effect stays on a list for as long as that list's
- * test holds for it, so nothing has to take it off. */
+/* Lists of effects, each found by a digest. An effect stays on a list for as long as `belongs` is
+ * true of it. A look-up drops those of which it is not, so callers never remove any. */
 #pragma once
 
 #include "base/map.h"

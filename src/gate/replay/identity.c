@@ -6,8 +6,8 @@
 #include <string.h>
 
 /* A time has this many digits, and a uuid or a random token this many hexadecimal ones. */
-#define FRESH_DIGITS 10
-#define FRESH_HEX_DIGITS 24
+#define GENERATED_DIGITS 10
+#define GENERATED_HEX_DIGITS 24
 /* Longer text is prose, and names nothing. */
 #define NAME_BYTES_MAX 256
 
@@ -30,45 +30,47 @@ struct digest identity_key(const struct tool *tool, const json_t *args)
     return fingerprint_digest(tool->name, key);
 }
 
-static bool may_be_fresh(const json_t *value)
+static bool may_be_generated(const json_t *value)
 {
     if (json_string_length(value) > NAME_BYTES_MAX)
         return true;
     scoped_buffer text = {0};
     size_t digits = 0, hex_digits = 0;
     value_dump(value, &text);
-    for (const char *at = buffer_data(&text); *at && hex_digits < FRESH_HEX_DIGITS; at++) {
+    for (const char *at = buffer_data(&text); *at && hex_digits < GENERATED_HEX_DIGITS; at++) {
         digits += isdigit((unsigned char)*at) != 0;
         hex_digits += isxdigit((unsigned char)*at) != 0;
     }
-    return digits >= FRESH_DIGITS || hex_digits >= FRESH_HEX_DIGITS;
+    return digits >= GENERATED_DIGITS || hex_digits >= GENERATED_HEX_DIGITS;
 }
 
 /* In the order of the keys of `order`. */
-static json_t *first_value(json_t *value, json_t *order, bool must_last)
+static json_t *first_value(json_t *value, json_t *order, bool must_be_stable)
 {
     if (json_is_array(value))
-        return first_value(json_array_get(value, 0), NULL, must_last);
+        return first_value(json_array_get(value, 0), NULL, must_be_stable);
     if (!json_is_object(value) || json_object_get(value, "$cloche"))
-        return !value || json_is_null(value) || (must_last && may_be_fresh(value)) ? NULL : value;
+        return !value || json_is_null(value) || (must_be_stable && may_be_generated(value)) ? NULL
+                                                                                            : value;
     const char *name;
     const json_t *unused;
     json_object_foreach (order ?: value, name, unused) {
-        json_t *found = first_value(json_object_get(value, name), NULL, must_last);
+        json_t *found = first_value(json_object_get(value, name), NULL, must_be_stable);
         if (found)
             return found;
     }
     return NULL;
 }
 
-/* What looks fresh may be an order's id all the same, so both count. */
+/* A value that looks newly generated may still be something like an order's id, so both the first
+ * value and the first stable one count. */
 void identity_add_likeness(const struct tool *tool, json_t *args, struct fingerprints *set)
 {
     json_t *order = json_object_get(tool->schema, "properties");
-    json_t *first = first_value(args, order, false), *lasting = first_value(args, order, true);
+    json_t *first = first_value(args, order, false), *stable = first_value(args, order, true);
     fingerprints_add(set, FINGERPRINT_LIKENESS,
-                     fingerprint_digest(tool->name, lasting ?: json_null()));
-    if (first != lasting && json_string_length(first) <= NAME_BYTES_MAX)
+                     fingerprint_digest(tool->name, stable ?: json_null()));
+    if (first != stable && json_string_length(first) <= NAME_BYTES_MAX)
         fingerprints_add(set, FINGERPRINT_LIKENESS, fingerprint_digest(tool->name, first));
 }
 

@@ -11,7 +11,7 @@
 #define ANSWERS_CARRIED_MAX MIB
 #define NOT_KEPT "an earlier attempt made this call, and its result was too large to keep"
 
-static void tell(const struct journal *journal, const struct effect *effect)
+static void notify_listener(const struct journal *journal, const struct effect *effect)
 {
     if (!journal->listener)
         return;
@@ -73,7 +73,7 @@ void journal_settle(struct journal *journal, struct effect *effect, enum effect_
                     struct span answer)
 {
     journal_set_state(journal, effect, state, answer);
-    tell(journal, effect);
+    notify_listener(journal, effect);
 }
 
 static void effect_free(struct journal *journal, struct effect *effect)
@@ -116,7 +116,7 @@ void journal_begin_attempt(struct journal *journal, const char *run)
         journal->origin = journal->run;
     remove_those_in(journal, EFFECT_NONE); /* so that the listener's numbers are ours */
     clear_flag(journal, EFFECT_REACHED);
-    tell(journal, NULL);
+    notify_listener(journal, NULL);
 }
 
 void journal_forget_denials(struct journal *journal)
@@ -131,7 +131,8 @@ void journal_begin_question(struct journal *journal)
     clear_flag(journal, EFFECT_ALLOWED | EFFECT_REACHED);
 }
 
-/* To do again what can be undone is no harm, if that is what the next question asks. */
+/* Only effects that cannot be undone are remembered: it does no harm to repeat the others, if the
+ * next question asks for that. */
 static void close_effect(struct journal *journal, struct effect *effect)
 {
     effect->flags |= EFFECT_CLOSED;
@@ -146,7 +147,8 @@ static void close_effect(struct journal *journal, struct effect *effect)
                       (struct span){0});
 }
 
-/* The effects that the answer did not come to are still there to be tried again. */
+/* An effect that the answering attempt did not make or match stays open, so that it can be tried
+ * again. */
 static void close_answered(struct journal *journal)
 {
     bool has_closed = false;

@@ -1,5 +1,5 @@
 /* What a run and the attempts before it have done: their effects, the calls that a person denied,
- * and their spending. replay.h matches a resumed run's calls against it. */
+ * and their spending. replay.c matches a resumed run's calls against it. */
 #pragma once
 
 #include "base/id.h"

@@ -153,10 +153,10 @@ static bool read_effect(struct journal *journal, struct span *saved)
            take_digest(saved, &effect->final) && read_fields(journal, effect, state, saved);
 }
 
-static bool read_stamp(const json_t *value, struct id *stamp)
+static bool read_id(const json_t *value, struct id *id)
 {
-    return json_is_string(value) && (size_t)snprintf(stamp->text, sizeof stamp->text, "%s",
-                                                     json_string_value(value)) < sizeof stamp->text;
+    return json_is_string(value) && (size_t)snprintf(id->text, sizeof id->text, "%s",
+                                                     json_string_value(value)) < sizeof id->text;
 }
 
 int journal_load(struct journal *journal, struct span saved, struct error *err)
@@ -168,8 +168,8 @@ int journal_load(struct journal *journal, struct span saved, struct error *err)
     scoped_json header = value_parse(line, err);
     json_int_t version = json_integer_value(json_object_get(header, "version"));
     if (version < 1 || version > JOURNAL_VERSION ||
-        !read_stamp(json_object_get(header, "run"), &journal->run) ||
-        !read_stamp(json_object_get(header, version == 1 ? "run" : "origin"), &journal->origin))
+        !read_id(json_object_get(header, "run"), &journal->run) ||
+        !read_id(json_object_get(header, version == 1 ? "run" : "origin"), &journal->origin))
         return fail_config(err, 0, "it is not the journal of a run, of a version up to %d",
                            JOURNAL_VERSION);
     if (budget_counters_read(&journal->counters, json_object_get(header, "used"), err) < 0)

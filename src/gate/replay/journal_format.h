@@ -3,7 +3,7 @@
 
 #include "gate/replay/journal.h"
 
-/* journal_settle, with no word to the listener. */
+/* journal_settle, without notifying the listener. */
 void journal_set_state(struct journal *journal, struct effect *effect, enum effect_state state,
                        struct span answer);
 /* A record of the effect and of the spending, as they are now. */

@@ -10,7 +10,7 @@ static bool is_unmatched(const struct effect *effect)
     return !(effect->flags & EFFECT_REACHED);
 }
 
-static bool is_in_question(const struct effect *effect)
+static bool is_uncertain(const struct effect *effect)
 {
     return effect->state == EFFECT_UNKNOWN || effect->has_raised || effect->flags & EFFECT_CLOSED;
 }
@@ -133,7 +133,7 @@ struct match matcher_find(struct matcher *matcher, const struct fingerprints *ca
                                 ?: find_by_arguments(&matcher->unmatched, call, FINGERPRINT_EDITED);
     if (effect)
         return (struct match){MATCH_SAME, effect};
-    effect = find_by_arguments(&matcher->in_question, call, 0);
+    effect = find_by_arguments(&matcher->uncertain, call, 0);
     if (effect)
         return (struct match){is_unknown(effect) ? MATCH_SAME : MATCH_REPEAT, effect};
     effect = matcher->failures ? find_first(&matcher->irreversible, call, 0, true) : NULL;
@@ -159,8 +159,8 @@ const struct effect *matcher_find_denial(struct matcher *matcher, const struct f
 
 void matcher_note_outcome(struct matcher *matcher, struct effect *effect)
 {
-    if (is_in_question(effect))
-        add_by_arguments(&matcher->in_question, effect, 0);
+    if (is_uncertain(effect))
+        add_by_arguments(&matcher->uncertain, effect, 0);
     if (is_unknown(effect))
         add_by_arguments(&matcher->unknown, effect, 0);
     note_if_irreversible(matcher, effect);
@@ -215,7 +215,7 @@ void matcher_init(struct matcher *matcher, struct journal *journal, const struct
         .journal = journal,
         .unmatched.belongs = is_unmatched,
         .unmatched_by_tool.belongs = is_unmatched,
-        .in_question.belongs = is_in_question,
+        .uncertain.belongs = is_uncertain,
         .unknown.belongs = is_unknown,
         .irreversible.belongs = exists,
         .by_key.belongs = exists,
@@ -235,7 +235,7 @@ void matcher_free(struct matcher *matcher)
 {
     effect_index_free(&matcher->unmatched);
     effect_index_free(&matcher->unmatched_by_tool);
-    effect_index_free(&matcher->in_question);
+    effect_index_free(&matcher->uncertain);
     effect_index_free(&matcher->unknown);
     effect_index_free(&matcher->irreversible);
     effect_index_free(&matcher->by_key);

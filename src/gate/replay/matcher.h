@@ -20,7 +20,7 @@ struct matcher {
     size_t failures; /* calls of this attempt that raised, after which a program may start over */
     /* Private. */
     struct effect_index unmatched, unmatched_by_tool; /* of earlier attempts */
-    struct effect_index in_question, unknown, by_key, denied, keys_given;
+    struct effect_index uncertain, unknown, by_key, denied, keys_given;
     struct effect_index irreversible; /* that this attempt has made or replayed */
 };
 
@@ -39,7 +39,7 @@ struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct 
 /* What a person said of that call in an earlier attempt, or NULL. */
 const struct effect *matcher_find_denial(struct matcher *matcher, const struct fingerprints *call);
 
-/* From its start an effect is found by its key, and from an outcome that leaves it in question, by
+/* From its start an effect is found by its key, and from an outcome that leaves it uncertain, by
  * its arguments. */
 void matcher_note_start(struct matcher *matcher, struct effect *effect);
 void matcher_note_outcome(struct matcher *matcher, struct effect *effect);

@@ -5,37 +5,38 @@
 
 #include <sys/param.h>
 
-/* A suspected call waits for the earlier effects to arrive beside it: until no call has been at
- * work for QUIET_MS, and no longer than BUSY_MS after one last arrived. Once that has been in vain,
- * the next ones wait only a moment for the first, or a long list would outlast the run. */
+/* A call that may repeat an earlier effect waits, in case the program also sends the exact calls of
+ * those effects. It waits until no call has been active for QUIET_MS, and at most BUSY_MS after the
+ * last match. Once such a wait has run out, later calls wait only SHORT_WAIT_MS for a first match,
+ * or a long list of them would outlast the run. */
 #define QUIET_MS 500
 #define BUSY_MS 5000
-#define MOMENT_MS 25
+#define SHORT_WAIT_MS 25
 
-static void on_hold_over(void *owner)
+static void on_wait_over(void *owner)
 {
     struct call *call = owner;
-    call->is_held = false;
+    call->is_waiting = false;
     call->step--;
     call_proceed(call);
 }
 
 /* The step is taken again after `delay_ms`, or when another call has moved on. */
-static bool hold(struct call *call, uint64_t delay_ms)
+static bool wait_and_retry(struct call *call, uint64_t delay_ms)
 {
-    call->hold = call->hold ?: timer_new(call->gate->loop, call);
-    call->is_held = true;
-    timer_set(call->hold, delay_ms, on_hold_over);
+    call->wait_timer = call->wait_timer ?: timer_new(call->gate->loop, call);
+    call->is_waiting = true;
+    timer_set(call->wait_timer, delay_ms, on_wait_over);
     return false;
 }
 
-static void wake_held(struct gate *gate)
+static void wake_waiting(struct gate *gate)
 {
     struct call *call;
-    TAILQ_FOREACH(call, &gate->calls, siblings)
+    TAILQ_FOREACH(call, &gate->calls, link)
     {
-        if (call->is_held)
-            timer_defer(call->hold, on_hold_over);
+        if (call->is_waiting)
+            timer_defer(call->wait_timer, on_wait_over);
     }
 }
 
@@ -48,8 +49,8 @@ void replay_release(struct call *call)
     }
     call->effect = NULL;
     call->holds_key = false;
-    gate->holding.active_ms = uv_now(gate->loop);
-    wake_held(gate);
+    gate->waits.active_ms = uv_now(gate->loop);
+    wake_waiting(gate);
 }
 
 static void note_reached(struct gate *gate, struct effect *effect)
@@ -58,8 +59,8 @@ static void note_reached(struct gate *gate, struct effect *effect)
         return;
     effect->flags |= EFFECT_REACHED;
     effect->failures_before = gate->matcher.failures;
-    gate->holding.matched_ms = uv_now(gate->loop);
-    wake_held(gate);
+    gate->waits.matched_ms = uv_now(gate->loop);
+    wake_waiting(gate);
 }
 
 /* The call is listed with what was done, and the program is told if that is not what it sent. */
@@ -108,7 +109,7 @@ bool replay_if_done(struct call *call)
 static bool is_key_held_by_another(const struct call *call)
 {
     const struct call *other;
-    TAILQ_FOREACH(other, &call->gate->calls, siblings)
+    TAILQ_FOREACH(other, &call->gate->calls, link)
     {
         if (other->holds_key && digest_equals(other->subject, call->subject))
             return true;
@@ -127,7 +128,7 @@ bool replay_match(struct call *call)
     struct match match = call->match = matcher_find(&gate->matcher, &call->fingerprints);
     if ((tool->key && is_key_held_by_another(call)) || (match.effect && match.effect->is_busy)) {
         budget_release(gate->budget, &call->charge); /* the other call may be waiting for it */
-        return hold(call, BUSY_MS);
+        return wait_and_retry(call, BUSY_MS);
     }
     if (is_done(match))
         return replay(call, match.effect);
@@ -141,32 +142,32 @@ bool replay_match(struct call *call)
     return true;
 }
 
-static bool is_another_at_work(const struct call *call)
+static bool is_another_active(const struct call *call)
 {
     const struct call *other;
-    TAILQ_FOREACH(other, &call->gate->calls, siblings)
+    TAILQ_FOREACH(other, &call->gate->calls, link)
     {
-        if (other != call && (other->invocation.is_active || other->reading))
+        if (other != call && (other->invocation.is_active || other->validation))
             return true;
     }
     return false;
 }
 
-static uint64_t hold_until_ms(const struct call *call)
+static uint64_t wait_until_ms(const struct call *call)
 {
     const struct gate *gate = call->gate;
-    uint64_t since_ms = MAX(call->held_since_ms, gate->holding.matched_ms);
-    if (gate->holding.was_in_vain && since_ms == call->held_since_ms)
-        return since_ms + MOMENT_MS;
-    uint64_t active_ms = is_another_at_work(call) ? uv_now(gate->loop) : gate->holding.active_ms;
+    uint64_t since_ms = MAX(call->waiting_since_ms, gate->waits.matched_ms);
+    if (gate->waits.has_timed_out && since_ms == call->waiting_since_ms)
+        return since_ms + SHORT_WAIT_MS;
+    uint64_t active_ms = is_another_active(call) ? uv_now(gate->loop) : gate->waits.active_ms;
     return MIN(since_ms + BUSY_MS, MAX(since_ms, active_ms) + QUIET_MS);
 }
 
-static bool weigh_unknown(struct call *call)
+static bool check_against_unknown(struct call *call)
 {
     struct effect *alike = matcher_find_alike_unknown(&call->gate->matcher, &call->fingerprints);
     if (alike && alike->is_busy) /* its retry may yet settle it */
-        return hold(call, BUSY_MS);
+        return wait_and_retry(call, BUSY_MS);
     if (alike)
         call->match = (struct match){MATCH_ALIKE, alike};
     return true;
@@ -184,13 +185,13 @@ bool replay_check_ambiguous(struct call *call)
     if (call->tool->read_only || call->match.kind || call->is_approved)
         return true;
     if (!matcher_find_unmatched(&gate->matcher, call->tool->name, &suspect, 1))
-        return weigh_unknown(call);
+        return check_against_unknown(call);
     uint64_t now_ms = uv_now(gate->loop);
-    call->held_since_ms = call->held_since_ms ?: now_ms;
-    uint64_t until_ms = hold_until_ms(call);
+    call->waiting_since_ms = call->waiting_since_ms ?: now_ms;
+    uint64_t until_ms = wait_until_ms(call);
     if (now_ms < until_ms)
-        return hold(call, until_ms - now_ms);
-    gate->holding.was_in_vain = true;
+        return wait_and_retry(call, until_ms - now_ms);
+    gate->waits.has_timed_out = true;
     suspect = matcher_find_alike_unmatched(&gate->matcher, &call->fingerprints) ?: suspect;
     call->match = (struct match){MATCH_SUSPECTED, suspect};
     return true;

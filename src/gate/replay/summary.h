@@ -6,7 +6,7 @@
 
 /* A map with "done", "unknown" and "not_done". Each has a "count", and the "latest" calls, as maps
  * with "tool", "args", "status" and perhaps "edited". The arguments are the program's own, so
- * without the tool's defaults or what a hook added. `ledger` may be NULL. */
+ * without the tool's defaults or what a hook added. `call_list` may be NULL. */
 json_t *summary_of(const struct journal *journal, const struct call_list *call_list);
 size_t summary_count(const json_t *summary, const char *group);
 /* Whether a run that ended so has left nothing to try again. */

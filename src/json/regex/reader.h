@@ -20,7 +20,7 @@ struct pattern_reader {
     bool has_unclear_class;     /* one that other dialects would close at a later "]" */
 };
 
-/* pattern_characters.c */
+/* characters.c */
 bool pattern_is_next(const struct pattern_reader *reader, const char *set);
 /* Removes `text` if it comes next. */
 bool pattern_take(struct pattern_reader *reader, const char *text);
@@ -32,7 +32,7 @@ int32_t pattern_take_character(struct pattern_reader *reader);
 /* Translates what matches one character: a literal, an escape, a class or a dot. */
 int pattern_translate_character(struct pattern_reader *reader);
 
-/* pattern_properties.c: adds what `\p{name}` is within one of PCRE2's classes. */
+/* properties.c: adds what `\p{name}` is within one of PCRE2's classes. */
 int pattern_add_property(struct span name, bool is_negated, struct buffer *out, struct error *err);
 
 #define PATTERN_WITHIN_LINE "[^\\n\\r\\x{2028}\\x{2029}]"

@@ -7,56 +7,56 @@
 /* A schema can refer to itself, and a list of empty maps can gain many members each. */
 #define VALUES_ADDED_MAX JSON_VALUES_MAX
 
-struct filling {
+struct filler {
     const json_t *root;
     size_t changes;
 };
 
-static json_t *fill(struct filling *filling, const json_t *schema, json_t *value, int depth);
+static json_t *fill(struct filler *filler, const json_t *schema, json_t *value, int depth);
 
-static json_t *default_of(const struct filling *filling, const json_t *schema)
+static json_t *default_of(const struct filler *filler, const json_t *schema)
 {
     json_t *given = value_member(schema, "default");
-    return given && schema_has_type(filling->root, schema, given) ? json_deep_copy(given) : NULL;
+    return given && schema_has_type(filler->root, schema, given) ? json_deep_copy(given) : NULL;
 }
 
-static void fill_members(struct filling *filling, const json_t *schema, json_t *value, int depth)
+static void fill_members(struct filler *filler, const json_t *schema, json_t *value, int depth)
 {
     const char *name;
     const json_t *part;
     json_object_foreach (json_object_get(schema, "properties"), name, part) {
         bool is_given = json_object_get(value, name);
         scoped_json member =
-            is_given ? json_incref(json_object_get(value, name)) : default_of(filling, part);
-        filling->changes += member && !is_given;
+            is_given ? json_incref(json_object_get(value, name)) : default_of(filler, part);
+        filler->changes += member && !is_given;
         if (member)
-            json_object_set_new(value, name, fill(filling, part, member, depth + 1));
+            json_object_set_new(value, name, fill(filler, part, member, depth + 1));
     }
 }
 
 /* Returns `value`, or what takes its place. */
-static json_t *fill(struct filling *filling, const json_t *schema, json_t *value, int depth)
+static json_t *fill(struct filler *filler, const json_t *schema, json_t *value, int depth)
 {
-    if (!schema || depth >= JSON_DEPTH_MAX - 1 || filling->changes >= VALUES_ADDED_MAX)
+    if (!schema || depth >= JSON_DEPTH_MAX - 1 || filler->changes >= VALUES_ADDED_MAX)
         return json_incref(value);
-    schema = schema_branch_for(filling->root, schema, value_type(value));
+    schema = schema_branch_for(filler->root, schema, value_type(value));
     json_t *decimal =
         value_is(json_object_get(schema, "format"), "decimal") ? decimal_from_text(value) : NULL;
-    filling->changes += decimal != NULL;
+    filler->changes += decimal != NULL;
     if (json_is_object(value) && !json_object_get(value, "$cloche"))
-        fill_members(filling, schema, value, depth);
+        fill_members(filler, schema, value, depth);
     const json_t *items = json_object_get(schema, "items");
     for (size_t i = json_array_size(json_object_get(schema, "prefixItems"));
          items && i < json_array_size(value); i++)
-        json_array_set_new(value, i, fill(filling, items, json_array_get(value, i), depth + 1));
+        json_array_set_new(value, i, fill(filler, items, json_array_get(value, i), depth + 1));
     return decimal ?: json_incref(value);
 }
 
 bool defaults_apply(const json_t *schema, json_t *args)
 {
-    struct filling filling = {.root = schema};
-    json_decref(fill(&filling, schema, args, 0));
-    return filling.changes;
+    struct filler filler = {.root = schema};
+    json_decref(fill(&filler, schema, args, 0));
+    return filler.changes;
 }
 
 bool defaults_exist(const json_t *schema)

@@ -72,10 +72,10 @@ enum schema_verdict schema_mismatch(const struct test *test, const char *format,
     printf_like(2);
 enum schema_verdict schema_doubt(const struct test *test, const char *reason);
 
-/* schema_shapes.c */
+/* shapes.c */
 bool schema_has_shape(const json_t *argument, enum shape shape);
 
-/* schema_types.c */
+/* types.c */
 /* A set of types. An integer counts as a number. */
 #define TYPE_BIT(type) (1U << ((type) == VALUE_INTEGER ? VALUE_NUMBER : (type)))
 unsigned schema_named_types(const json_t *names);
@@ -86,7 +86,7 @@ unsigned schema_judged_types(const json_t *root, const json_t *schema);
 /* False if the schema's own keywords constrain values, but only those of another type. */
 bool schema_speaks_of(struct checker *checker, const json_t *schema, const json_t *value);
 
-/* schema_values.c: the keywords that look at one value. */
+/* values.c: the keywords that look at one value. */
 void schema_forget_choices(struct checker *checker);
 enum value_type schema_type_of(const json_t *value);
 bool schema_type_is_among(const json_t *value, const json_t *names);
@@ -103,7 +103,7 @@ enum schema_verdict check_unique(const struct test *test);
 enum schema_verdict check_required(const struct test *test);
 enum schema_verdict check_dependent_required(const struct test *test);
 
-/* schema_parts.c: the keywords that apply other schemas. */
+/* parts.c: the keywords that apply other schemas. */
 enum schema_verdict check_items(const struct test *test);
 enum schema_verdict check_contains(const struct test *test);
 enum schema_verdict check_properties(const struct test *test);

@@ -60,24 +60,24 @@ enum schema_verdict check_items(const struct test *test)
 }
 
 /* How many of some schemas match, where some may not be sure. */
-struct votes {
+struct match_count {
     double sure, possible;
     enum schema_verdict doubt;
 };
 
-static void vote(struct votes *votes, enum schema_verdict verdict)
+static void count_match(struct match_count *matches, enum schema_verdict verdict)
 {
-    votes->sure += verdict == SCHEMA_MATCH;
-    votes->possible += verdict != SCHEMA_MISMATCH;
-    if (!is_sure(verdict) && verdict > votes->doubt)
-        votes->doubt = verdict;
+    matches->sure += verdict == SCHEMA_MATCH;
+    matches->possible += verdict != SCHEMA_MISMATCH;
+    if (!is_sure(verdict) && verdict > matches->doubt)
+        matches->doubt = verdict;
 }
 
-static enum schema_verdict count_votes(struct votes votes, double least, double most)
+static enum schema_verdict verdict_of_count(struct match_count matches, double least, double most)
 {
-    if (votes.possible < least || votes.sure > most)
+    if (matches.possible < least || matches.sure > most)
         return SCHEMA_MISMATCH;
-    return votes.sure >= least && votes.possible <= most ? SCHEMA_MATCH : votes.doubt;
+    return matches.sure >= least && matches.possible <= most ? SCHEMA_MATCH : matches.doubt;
 }
 
 static double count_or(const struct test *test, const char *keyword, double otherwise)
@@ -88,12 +88,12 @@ static double count_or(const struct test *test, const char *keyword, double othe
 
 enum schema_verdict check_contains(const struct test *test)
 {
-    struct votes votes = {0};
+    struct match_count matches = {0};
     for (size_t i = 0; i < json_array_size(test->place->value); i++)
-        vote(&votes, apply_to_item(test, test->argument, i));
-    enum schema_verdict verdict = count_votes(votes, count_or(test, "minContains", 1),
-                                              count_or(test, "maxContains", INFINITY));
-    return verdict ? verdict : schema_mismatch(test, "%.0f items match \"contains\"", votes.sure);
+        count_match(&matches, apply_to_item(test, test->argument, i));
+    enum schema_verdict verdict = verdict_of_count(matches, count_or(test, "minContains", 1),
+                                                   count_or(test, "maxContains", INFINITY));
+    return verdict ? verdict : schema_mismatch(test, "%.0f items match \"contains\"", matches.sure);
 }
 
 /* A rule may have one alternative for text and one for a list. A value is in no doubt then. */
@@ -115,20 +115,20 @@ enum schema_verdict check_alternatives(const struct test *test)
 {
     bool just_one = strcmp(test->keyword->name, "oneOf") == 0;
     bool has_own_branch = has_branch_for_value(test);
-    struct votes votes = {0};
+    struct match_count matches = {0};
     scoped_buffer reasons = {0};
-    for (size_t i = 0; i < json_array_size(test->argument) && (just_one || votes.sure < 1); i++) {
+    for (size_t i = 0; i < json_array_size(test->argument) && (just_one || matches.sure < 1); i++) {
         const json_t *branch = json_array_get(test->argument, i);
         if (has_own_branch && !schema_speaks_of(test->checker, branch, test->place->value))
             continue;
         enum schema_verdict verdict = apply_here(test, branch);
-        vote(&votes, verdict);
+        count_match(&matches, verdict);
         if (!verdict)
             buffer_add_format(&reasons, "%s%s", reasons.length ? "; or " : "",
                               test->checker->mismatch.message);
     }
-    enum schema_verdict verdict = count_votes(votes, 1, just_one ? 1 : INFINITY);
-    if (!verdict && votes.sure > 1)
+    enum schema_verdict verdict = verdict_of_count(matches, 1, just_one ? 1 : INFINITY);
+    if (!verdict && matches.sure > 1)
         return schema_mismatch(test, "it matches more than one of \"oneOf\"");
     if (!verdict)
         error_set(&test->checker->mismatch, ERROR_CONFIG, 0, "%s", buffer_data(&reasons));

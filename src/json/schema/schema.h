@@ -7,7 +7,7 @@
 /* In order, so that "and" is the lesser of two verdicts and "or" the greater. */
 enum schema_verdict {
     SCHEMA_MISMATCH,
-    SCHEMA_DOUBTFUL,  /* the value defies a check: NaN against a bound, or too much work */
+    SCHEMA_DOUBTFUL,  /* the value cannot be checked: NaN against a bound, or too much work */
     SCHEMA_UNCHECKED, /* it depends on a keyword that is not checked here */
     SCHEMA_MATCH,
 };

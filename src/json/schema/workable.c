@@ -22,13 +22,13 @@ static int require_types(struct pairing pair, struct error *err)
     unsigned possible = schema_judged_types(pair.root, pair.schema);
     unsigned named = schema_named_types(json_object_get(pair.rule, "type"));
     unsigned constrained = schema_constrained_types(pair.rule);
-    unsigned amiss = named && !(named & possible)               ? named
-                     : constrained && !(constrained & possible) ? constrained
-                                                                : 0;
-    if (!amiss)
+    unsigned impossible = named && !(named & possible)               ? named
+                          : constrained && !(constrained & possible) ? constrained
+                                                                     : 0;
+    if (!impossible)
         return 0;
     return fail_config(err, 0, "the rule is about the type %s, but the value has the type %s%s",
-                       first_type_name(amiss), first_type_name(possible),
+                       first_type_name(impossible), first_type_name(possible),
                        possible == TYPE_BIT(VALUE_OBJECT)
                            ? " (what is said of an argument goes under \"properties\")"
                            : "");

@@ -13,19 +13,19 @@
 #include <unistd.h>
 
 #define READ_BYTES (256 * KIB)
-#define HUB_LOST "the process that holds the MCP servers has ended"
+#define WORKER_LOST "the process that holds the MCP servers has ended"
 
 struct mcp_worker {
-    size_t holders;
+    size_t ref_count;
     pid_t pid;
-    int door;
+    int control_fd;
     struct buffer start; /* the request that starts the servers */
     json_t *definitions;
     struct tool refresher;
 };
 
 /* One invocation: first it writes, and then it reads. */
-struct visit {
+struct worker_call {
     struct invocation *invocation;
     int fd;
     struct writer writer;
@@ -33,16 +33,16 @@ struct visit {
     struct buffer reply;
 };
 
-/* Returns our end of a new socket to the hub. */
-static int knock(const struct mcp_worker *worker, struct error *err)
+/* Returns our end of a new socket to the worker. */
+static int connect_to_worker(const struct mcp_worker *worker, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(err, errno, "cannot reach the MCP servers");
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
-    return fd_send(worker->door, span_of("."), &theirs, 1) < 0 ? fail(err, 0, HUB_LOST)
-                                                               : fd_take(&ours);
+    return fd_send(worker->control_fd, span_of("."), &theirs, 1) < 0 ? fail(err, 0, WORKER_LOST)
+                                                                     : fd_take(&ours);
 }
 
 static enum tool_outcome read_reply(struct span reply, struct span *body)
@@ -54,7 +54,7 @@ static enum tool_outcome read_reply(struct span reply, struct span *body)
         *body = reply;
         return outcome;
     }
-    *body = span_of(HUB_LOST);
+    *body = span_of(WORKER_LOST);
     return TOOL_LOST;
 }
 
@@ -68,13 +68,13 @@ static int take_definitions(struct mcp_worker *worker, struct span list, struct 
     return 0;
 }
 
-static void visit_free(struct visit *visit)
+static void call_free(struct worker_call *call)
 {
-    writer_finish(&visit->writer);
-    watch_free(visit->watch);
-    fd_close(&visit->fd);
-    buffer_free(&visit->reply);
-    free(visit);
+    writer_finish(&call->writer);
+    watch_free(call->watch);
+    fd_close(&call->fd);
+    buffer_free(&call->reply);
+    free(call);
 }
 
 static bool is_refresh(const struct invocation *invocation)
@@ -84,28 +84,28 @@ static bool is_refresh(const struct invocation *invocation)
 
 static void on_readable(void *owner)
 {
-    struct visit *visit = owner;
-    struct invocation *invocation = visit->invocation;
-    ssize_t got = fd_read_some(visit->fd, &visit->reply, READ_BYTES);
+    struct worker_call *call = owner;
+    struct invocation *invocation = call->invocation;
+    ssize_t got = fd_read_some(call->fd, &call->reply, READ_BYTES);
     if (got > 0 || (got < 0 && errno == EAGAIN))
         return;
     struct error unused;
     struct span body;
-    enum tool_outcome outcome = read_reply(buffer_span(&visit->reply), &body);
+    enum tool_outcome outcome = read_reply(buffer_span(&call->reply), &body);
     if (is_refresh(invocation) && outcome == TOOL_RETURNED)
         take_definitions(invocation->tool->context, body, &unused);
     invocation_finish(invocation, outcome, body);
-    visit_free(visit);
+    call_free(call);
 }
 
 static void on_written(void *owner)
 {
-    struct visit *visit = owner;
-    if (visit->writer.queue.length)
+    struct worker_call *call = owner;
+    if (call->writer.queue.length)
         return;
-    writer_finish(&visit->writer);
-    visit->watch = watch_new(visit->invocation->loop, visit->fd, UV_READABLE, on_readable, visit);
-    watch_enable(visit->watch, true);
+    writer_finish(&call->writer);
+    call->watch = watch_new(call->invocation->loop, call->fd, UV_READABLE, on_readable, call);
+    watch_enable(call->watch, true);
 }
 
 static void add_call(const struct tool *tool, struct span args, struct buffer *line)
@@ -117,29 +117,29 @@ static void add_call(const struct tool *tool, struct span args, struct buffer *l
     buffer_add_text(line, "}\n");
 }
 
-static int revive(struct mcp_worker *worker, struct error *err);
+static int restart_if_ended(struct mcp_worker *worker, struct error *err);
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
 {
     struct mcp_worker *worker = invocation->tool->context;
-    int fd = revive(worker, err) < 0 ? -1 : knock(worker, err);
+    int fd = restart_if_ended(worker, err) < 0 ? -1 : connect_to_worker(worker, err);
     if (fd < 0)
         return -1;
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    struct visit *visit = invocation->state = memory_new(sizeof *visit);
-    *visit = (struct visit){.invocation = invocation, .fd = fd};
-    writer_init(&visit->writer, invocation->loop, fd, on_written, visit);
+    struct worker_call *call = invocation->state = memory_new(sizeof *call);
+    *call = (struct worker_call){.invocation = invocation, .fd = fd};
+    writer_init(&call->writer, invocation->loop, fd, on_written, call);
     if (is_refresh(invocation))
-        buffer_add_text(&visit->writer.queue, "list {}\n");
+        buffer_add_text(&call->writer.queue, "list {}\n");
     else
-        add_call(invocation->tool, args, &visit->writer.queue);
-    writer_flush(&visit->writer);
+        add_call(invocation->tool, args, &call->writer.queue);
+    writer_flush(&call->writer);
     return 0;
 }
 
 static void abandon(struct invocation *invocation)
 {
-    visit_free(invocation->state);
+    call_free(invocation->state);
 }
 
 static void release(void *worker)
@@ -150,13 +150,13 @@ static void release(void *worker)
 static const struct tool_provider provider = {invoke, abandon, release};
 
 /* In a session of its own, so that Ctrl-C reaches neither it nor the servers. */
-static int spawn(struct mcp_worker *worker, int door)
+static int spawn(struct mcp_worker *worker, int control_fd)
 {
     static char *const argv[] = {"cloche", "mcp", "--worker", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, door, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, control_fd, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -173,29 +173,30 @@ static int launch(struct mcp_worker *worker, struct error *err)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(err, errno, "cannot start the MCP servers");
     scoped_fd theirs = ends[1];
-    worker->door = ends[0];
+    worker->control_fd = ends[0];
     int errnum = spawn(worker, theirs);
     if (errnum)
         return fail(err, errnum, "cannot start a process for the MCP servers");
-    scoped_fd fd = knock(worker, err);
+    scoped_fd fd = connect_to_worker(worker, err);
     if (fd >= 0 && fd_write_all(fd, buffer_span(&worker->start)) < 0)
-        return fail(err, errno, HUB_LOST);
+        return fail(err, errno, WORKER_LOST);
     return fd_take(&fd);
 }
 
 static void stop(struct mcp_worker *worker)
 {
-    fd_close(&worker->door);
+    fd_close(&worker->control_fd);
     if (worker->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(worker->pid, NULL, 0));
     worker->pid = 0;
 }
 
-/* Replaces a hub that has ended. The servers' start is not waited for: the hub takes requests in
- * the order of their arrival, and holds a call until its server is up. */
-static int revive(struct mcp_worker *worker, struct error *err)
+/* Replaces a worker that has ended. The servers' start is not waited for: the worker takes requests
+ * in the order of their arrival, and holds a call until its server is up. */
+static int restart_if_ended(struct mcp_worker *worker, struct error *err)
 {
-    if (worker->door >= 0 && poll(&(struct pollfd){worker->door, POLLRDHUP, 0}, 1, 0) <= 0)
+    if (worker->control_fd >= 0 &&
+        poll(&(struct pollfd){worker->control_fd, POLLRDHUP, 0}, 1, 0) <= 0)
         return 0;
     stop(worker);
     scoped_fd starting = launch(worker, err);
@@ -212,11 +213,11 @@ static int start_first(struct mcp_worker *worker, struct error *err)
     if (fd < 0)
         return -1;
     if (fd_read_all(fd, &reply, GIB) < 0)
-        return fail(err, errno, HUB_LOST);
+        return fail(err, errno, WORKER_LOST);
     struct span body;
     enum tool_outcome outcome = read_reply(buffer_span(&reply), &body);
     if (outcome == TOOL_LOST)
-        return fail(err, 0, HUB_LOST);
+        return fail(err, 0, WORKER_LOST);
     if (outcome != TOOL_RETURNED)
         return fail_config(err, 0, "%.*s", (int)body.length, body.data);
     return take_definitions(worker, body, err);
@@ -226,8 +227,8 @@ struct mcp_worker *mcp_worker_start(const json_t *servers, const char *folder, s
 {
     struct mcp_worker *worker = memory_new(sizeof *worker);
     *worker = (struct mcp_worker){
-        .holders = 1,
-        .door = -1,
+        .ref_count = 1,
+        .control_fd = -1,
         .refresher = {.name = "the list of tools", .provider = &provider, .context = worker},
     };
     scoped_json settings =
@@ -246,7 +247,7 @@ int mcp_worker_add_tools(struct mcp_worker *worker, struct toolset *tools, struc
     for (size_t i = 0; i < json_array_size(worker->definitions); i++) {
         if (toolset_add(tools, json_array_get(worker->definitions, i), &provider, worker, err) < 0)
             return -1;
-        worker->holders++;
+        worker->ref_count++;
     }
     return 0;
 }
@@ -258,7 +259,7 @@ const struct tool *mcp_worker_refresher(const struct mcp_worker *worker)
 
 void mcp_worker_release(struct mcp_worker *worker)
 {
-    if (!worker || --worker->holders)
+    if (!worker || --worker->ref_count)
         return;
     stop(worker);
     buffer_free(&worker->start);

@@ -24,19 +24,19 @@
 
 struct mcp_worker {
     uv_loop_t *loop;
-    struct watch *door;
+    struct watch *control;
     struct signals *signals;
     struct deferred send_lists;
     struct timer *retry;
     struct client **clients;
     size_t client_count;
-    LIST_HEAD(, visitor) visitors;
+    LIST_HEAD(, worker_request) requests;
     json_t *warnings; /* as keys, so that each is given once */
 };
 
 /* One request. Until it has its reply, its socket is watched for the end that cancels it. */
-struct visitor {
-    LIST_ENTRY(visitor) link;
+struct worker_request {
+    LIST_ENTRY(worker_request) link;
     struct mcp_worker *worker;
     int fd;
     struct watch *watch;
@@ -47,37 +47,37 @@ struct visitor {
     bool awaits_list;
 };
 
-static void visitor_free(struct visitor *visitor)
+static void request_free(struct worker_request *request)
 {
-    client_abandon(&visitor->call);
-    LIST_REMOVE(visitor, link);
-    watch_free(visitor->watch);
-    writer_finish(&visitor->writer);
-    fd_close(&visitor->fd);
-    buffer_free(&visitor->line);
-    json_decref(visitor->body);
-    free(visitor);
+    client_abandon(&request->call);
+    LIST_REMOVE(request, link);
+    watch_free(request->watch);
+    writer_finish(&request->writer);
+    fd_close(&request->fd);
+    buffer_free(&request->line);
+    json_decref(request->body);
+    free(request);
 }
 
 static void on_written(void *owner)
 {
-    struct visitor *visitor = owner;
-    if (!visitor->writer.queue.length)
-        visitor_free(visitor);
+    struct worker_request *request = owner;
+    if (!request->writer.queue.length)
+        request_free(request);
 }
 
 static void reply(void *owner, enum tool_outcome outcome, struct span body)
 {
-    struct visitor *visitor = owner;
-    struct buffer *queue = &visitor->writer.queue;
-    watch_free(visitor->watch);
-    visitor->watch = NULL;
-    visitor->awaits_list = false;
-    writer_init(&visitor->writer, visitor->worker->loop, visitor->fd, on_written, visitor);
+    struct worker_request *request = owner;
+    struct buffer *queue = &request->writer.queue;
+    watch_free(request->watch);
+    request->watch = NULL;
+    request->awaits_list = false;
+    writer_init(&request->writer, request->worker->loop, request->fd, on_written, request);
     buffer_add_format(queue, "%s\n", tool_outcome_name(outcome));
     buffer_add(queue, body);
     buffer_add_byte(queue, '\0');
-    writer_flush(&visitor->writer);
+    writer_flush(&request->writer);
 }
 
 static enum tool_outcome add_list(const struct mcp_worker *worker, struct buffer *out)
@@ -104,7 +104,8 @@ static void send_lists(void *owner)
         if (worker->clients[i]->is_busy)
             return;
     }
-    for (struct visitor *each = LIST_FIRST(&worker->visitors); each; each = LIST_NEXT(each, link)) {
+    for (struct worker_request *each = LIST_FIRST(&worker->requests); each;
+         each = LIST_NEXT(each, link)) {
         if (!each->awaits_list)
             continue;
         scoped_buffer list = {0};
@@ -122,19 +123,19 @@ static void on_settled(void *owner)
 static void on_warning(void *owner, const char *message)
 {
     struct mcp_worker *worker = owner;
-    scoped_buffer inert = {0};
-    text_escape_terminal(&inert, span_of(message));
+    scoped_buffer escaped = {0};
+    text_escape_terminal(&escaped, span_of(message));
     if (json_object_size(worker->warnings) == WARNINGS_MAX ||
-        json_object_get(worker->warnings, buffer_data(&inert)))
+        json_object_get(worker->warnings, buffer_data(&escaped)))
         return;
-    json_object_set_nocheck(worker->warnings, buffer_data(&inert), json_true());
-    fprintf(stderr, "cloche: %s\n", buffer_data(&inert));
+    json_object_set_nocheck(worker->warnings, buffer_data(&escaped), json_true());
+    fprintf(stderr, "cloche: %s\n", buffer_data(&escaped));
 }
 
-static int begin_list(struct visitor *visitor, struct error *err)
+static int begin_list(struct worker_request *request, struct error *err)
 {
-    struct mcp_worker *worker = visitor->worker;
-    visitor->awaits_list = true;
+    struct mcp_worker *worker = request->worker;
+    request->awaits_list = true;
     for (size_t i = 0; i < worker->client_count; i++)
         client_refresh(worker->clients[i]);
     on_settled(worker);
@@ -150,7 +151,7 @@ static void free_clients(struct mcp_worker *worker)
 static int add_client(struct mcp_worker *worker, const char *name, const json_t *entry,
                       const char *folder, struct error *err)
 {
-    static const struct client_owner tells = {on_settled, on_warning};
+    static const struct client_owner callbacks = {on_settled, on_warning};
     scoped(endpoint_free) struct endpoint endpoint;
     if (endpoint_read(&endpoint, name, entry, folder, err) < 0)
         return fail_within(err, "%.100s", name);
@@ -158,109 +159,110 @@ static int add_client(struct mcp_worker *worker, const char *name, const json_t 
         return 0;
     worker->clients =
         memory_resize(worker->clients, worker->client_count + 1, sizeof(struct client *));
-    worker->clients[worker->client_count++] = client_new(worker->loop, &endpoint, &tells, worker);
+    worker->clients[worker->client_count++] =
+        client_new(worker->loop, &endpoint, &callbacks, worker);
     return 0;
 }
 
-/* No server starts unless every entry is sound. */
-static int begin_start(struct visitor *visitor, struct error *err)
+/* No server starts unless every entry is valid. */
+static int begin_start(struct worker_request *request, struct error *err)
 {
-    json_t *servers = json_object_get(visitor->body, "servers"), *entry;
-    scoped_string folder = read_path(json_object_get(visitor->body, "folder"), "/", err);
+    json_t *servers = json_object_get(request->body, "servers"), *entry;
+    scoped_string folder = read_path(json_object_get(request->body, "folder"), "/", err);
     if (!folder || read_type(servers, VALUE_OBJECT, err) < 0)
         return -1;
-    if (visitor->worker->client_count)
+    if (request->worker->client_count)
         return fail_config(err, 0, "the servers have been started already");
     const char *name;
     json_object_foreach (servers, name, entry) {
-        if (add_client(visitor->worker, name, entry, folder, err) < 0) {
-            free_clients(visitor->worker);
+        if (add_client(request->worker, name, entry, folder, err) < 0) {
+            free_clients(request->worker);
             return -1;
         }
     }
-    return begin_list(visitor, err);
+    return begin_list(request, err);
 }
 
-static int begin_call(struct visitor *visitor, struct error *err)
+static int begin_call(struct worker_request *request, struct error *err)
 {
-    const struct mcp_worker *worker = visitor->worker;
-    struct span tool = span_of(value_text(json_object_get(visitor->body, "name"))), server = {0};
+    const struct mcp_worker *worker = request->worker;
+    struct span tool = span_of(value_text(json_object_get(request->body, "name"))), server = {0};
     span_split(&tool, '.', &server);
     for (size_t i = 0; i < worker->client_count; i++) {
         if (!span_equals(server, worker->clients[i]->endpoint.name))
             continue;
-        json_object_set_new(visitor->body, "name", json_string(tool.data));
-        visitor->call = (struct client_call){visitor->body, reply, .owner = visitor};
-        client_call(worker->clients[i], &visitor->call);
+        json_object_set_new(request->body, "name", json_string(tool.data));
+        request->call = (struct client_call){request->body, reply, .owner = request};
+        client_call(worker->clients[i], &request->call);
         return 0;
     }
     return fail_config(err, 0, "no MCP server has that tool");
 }
 
-static int begin(struct visitor *visitor, struct error *err)
+static int begin(struct worker_request *request, struct error *err)
 {
     static const struct {
         const char *verb;
-        int (*begin)(struct visitor *visitor, struct error *err);
+        int (*begin)(struct worker_request *request, struct error *err);
     } verbs[] = {{"start", begin_start}, {"list", begin_list}, {"call", begin_call}};
     scoped_buffer plain = {0};
-    tags_unescape(buffer_span(&visitor->line), &plain);
-    buffer_free(&visitor->line);
+    tags_unescape(buffer_span(&request->line), &plain);
+    buffer_free(&request->line);
     struct span rest = buffer_span(&plain), verb = {0};
     span_split(&rest, ' ', &verb);
-    if (!(visitor->body = value_parse(rest, err)))
+    if (!(request->body = value_parse(rest, err)))
         return -1;
     for (size_t i = 0; i < COUNT(verbs); i++) {
         if (span_equals(verb, verbs[i].verb))
-            return verbs[i].begin(visitor, err);
+            return verbs[i].begin(request, err);
     }
     return fail_config(err, 0, "a request starts with start, list or call");
 }
 
 static void on_readable(void *owner)
 {
-    struct visitor *visitor = owner;
+    struct worker_request *request = owner;
     struct error err;
-    ssize_t got = fd_read_some(visitor->fd, &visitor->line, READ_BYTES);
+    ssize_t got = fd_read_some(request->fd, &request->line, READ_BYTES);
     if (got < 0 && errno == EAGAIN)
         return;
-    if (got <= 0 || visitor->body)
-        visitor_free(visitor);
-    else if (buffer_data(&visitor->line)[visitor->line.length - 1] == '\n' &&
-             begin(visitor, &err) < 0)
-        reply(visitor, TOOL_REJECTED, span_of(err.message));
+    if (got <= 0 || request->body)
+        request_free(request);
+    else if (buffer_data(&request->line)[request->line.length - 1] == '\n' &&
+             begin(request, &err) < 0)
+        reply(request, TOOL_REJECTED, span_of(err.message));
 }
 
 static void shut_down(void *owner, int signal_number)
 {
     struct mcp_worker *worker = owner;
-    for (struct visitor *visitor; (visitor = LIST_FIRST(&worker->visitors));)
-        visitor_free(visitor);
+    for (struct worker_request *request; (request = LIST_FIRST(&worker->requests));)
+        request_free(request);
     free_clients(worker);
-    watch_free(worker->door);
+    watch_free(worker->control);
     defer_cancel(&worker->send_lists);
     timer_free(worker->retry);
     signals_free(worker->signals);
 }
 
-static void open_door(void *owner)
+static void resume_accepting(void *owner)
 {
-    watch_enable(((struct mcp_worker *)owner)->door, true);
+    watch_enable(((struct mcp_worker *)owner)->control, true);
 }
 
-/* With no descriptor free, the kernel would drop a visitor's socket, as if we had ended. */
+/* With no descriptor free, the kernel would drop a request's socket, as if we had ended. */
 static bool must_wait(void)
 {
     scoped_fd room = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     return room < 0 && poll(&(struct pollfd){STDIN_FILENO, POLLRDHUP, 0}, 1, 0) <= 0;
 }
 
-static void on_knock(void *owner)
+static void on_new_request(void *owner)
 {
     struct mcp_worker *worker = owner;
     if (must_wait()) {
-        watch_enable(worker->door, false);
-        timer_set(worker->retry, RETRY_MS, open_door);
+        watch_enable(worker->control, false);
+        timer_set(worker->retry, RETRY_MS, resume_accepting);
         return;
     }
     int fds[FD_PASS_MAX];
@@ -269,22 +271,22 @@ static void on_knock(void *owner)
         shut_down(worker, 0);
     if (fds[0] < 0)
         return;
-    struct visitor *visitor = memory_new(sizeof *visitor);
+    struct worker_request *request = memory_new(sizeof *request);
     fcntl(fds[0], F_SETFL, O_NONBLOCK);
-    *visitor = (struct visitor){.worker = worker, .fd = fds[0]};
-    visitor->watch = watch_new(worker->loop, visitor->fd, UV_READABLE, on_readable, visitor);
-    watch_enable(visitor->watch, true);
-    LIST_INSERT_HEAD(&worker->visitors, visitor, link);
+    *request = (struct worker_request){.worker = worker, .fd = fds[0]};
+    request->watch = watch_new(worker->loop, request->fd, UV_READABLE, on_readable, request);
+    watch_enable(request->watch, true);
+    LIST_INSERT_HEAD(&worker->requests, request, link);
 }
 
 void mcp_worker_serve(uv_loop_t *loop)
 {
     scoped_json warnings = json_object();
     struct mcp_worker worker = {.loop = loop, .warnings = warnings};
-    worker.door = watch_new(loop, STDIN_FILENO, UV_READABLE, on_knock, &worker);
+    worker.control = watch_new(loop, STDIN_FILENO, UV_READABLE, on_new_request, &worker);
     worker.signals = signals_new(loop, shut_down, &worker);
     worker.retry = timer_new(loop, &worker);
-    watch_enable(worker.door, true);
+    watch_enable(worker.control, true);
     uv_run(loop, UV_RUN_DEFAULT);
     free(worker.clients);
 }

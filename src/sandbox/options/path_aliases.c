@@ -37,28 +37,28 @@ bool alias_is_bound_within(const struct mountinfo *mounts, const char *path, con
     return false;
 }
 
-struct hunt {
+struct link_search {
     struct stat file;
     bool has_found;
 };
 
 static int compare_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
-    struct hunt *hunt = context;
+    struct link_search *search = context;
     struct stat other;
-    hunt->has_found = entry->type == DT_REG &&
-                      fstatat(entry->dir, entry->name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
-                      other.st_dev == hunt->file.st_dev && other.st_ino == hunt->file.st_ino;
-    return hunt->has_found ? -1 : 0;
+    search->has_found = entry->type == DT_REG &&
+                        fstatat(entry->dir, entry->name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
+                        other.st_dev == search->file.st_dev && other.st_ino == search->file.st_ino;
+    return search->has_found ? -1 : 0;
 }
 
 int alias_find_link(const char *path, const char *folder, struct error *err)
 {
-    struct hunt hunt = {0};
-    if (stat(path, &hunt.file) < 0 || !S_ISREG(hunt.file.st_mode) || hunt.file.st_nlink < 2)
+    struct link_search search = {0};
+    if (stat(path, &search.file) < 0 || !S_ISREG(search.file.st_mode) || search.file.st_nlink < 2)
         return 0;
-    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG}, &hunt, err) == 0 &&
-        walk_tree(folder, compare_entry, &hunt, err) == 0)
+    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG}, &search, err) == 0 &&
+        walk_tree(folder, compare_entry, &search, err) == 0)
         return 0;
-    return hunt.has_found ? 1 : -1;
+    return search.has_found ? 1 : -1;
 }

@@ -1,4 +1,4 @@
-/* The gate is worth nothing if the program can rewrite what the gate relies on. */
+/* Checks that a program cannot change the files that the gate relies on. */
 #pragma once
 
 #include "backend/backend.h"

@@ -1,5 +1,5 @@
-/* All that decides what a fresh sandbox is like, apart from any session. It does not change, so any
- * thread may read it. */
+/* All that decides what a fresh sandbox is like, copied from its options. It does not change, so
+ * any thread may read it. */
 #pragma once
 
 #include "sandbox/options/environment.h"
@@ -26,8 +26,9 @@ void sandbox_config_init(struct sandbox_config *config, const struct options *op
                          const void *host);
 void sandbox_config_free(struct sandbox_config *config);
 
-/* These block. The second has its runner waiting: a fork of `*template` if that is not NULL, and
- * else a cold one. It sets `*template` to NULL if the template has failed. */
+/* These block. sandbox_config_make returns an instance whose runner is already waiting. The runner
+ * is a fork of `*template`, or a new interpreter if that is NULL. If the template fails,
+ * `*template` is set to NULL. */
 struct template *sandbox_config_start_template(const struct sandbox_config *config,
                                                struct error *err);
 struct instance *sandbox_config_make(const struct sandbox_config *config, enum warm_mode warm_mode,

@@ -8,11 +8,11 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
-#define UNASKED_COUNT 2
-#define UNASKED_ENTRIES_MAX 4
-#define UNASKED_IDLE_MS 10000
+#define AUTOMATIC_COUNT 2
+#define AUTOMATIC_ENTRIES_MAX 4
+#define AUTOMATIC_IDLE_MS 10000
 
-/* One set of options that has been seen lately, or is held. */
+/* One set of options that has been used recently, or has a reservation. */
 struct entry {
     TAILQ_ENTRY(entry) link; /* the last used first */
     struct pool_manager *manager;
@@ -55,12 +55,12 @@ static void on_idle(void *owner)
         drop(entry, NULL, NULL);
 }
 
-static void drop_surplus(struct pool_manager *manager)
+static void drop_least_recent(struct pool_manager *manager)
 {
-    size_t unasked = 0;
+    size_t automatic = 0;
     for (struct entry *entry = TAILQ_FIRST(&manager->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        if (LIST_EMPTY(&entry->reservations) && ++unasked > UNASKED_ENTRIES_MAX)
+        if (LIST_EMPTY(&entry->reservations) && ++automatic > AUTOMATIC_ENTRIES_MAX)
             drop(entry, NULL, NULL);
     }
 }
@@ -72,13 +72,13 @@ static struct entry *add(struct pool_manager *manager, struct span key)
     entry->idle = timer_new(&manager->engine->loop, entry);
     buffer_add(&entry->key, key);
     map_set(&manager->by_key, key, entry);
-    timer_set(entry->idle, UNASKED_IDLE_MS, on_idle);
+    timer_set(entry->idle, AUTOMATIC_IDLE_MS, on_idle);
     TAILQ_INSERT_HEAD(&manager->entries, entry, link);
-    drop_surplus(manager);
+    drop_least_recent(manager);
     return entry;
 }
 
-/* A hold may be released by its callback, and the entry with the last of them. */
+/* A reservation may be released by its callback, and the entry with the last of them. */
 static void on_changed(void *owner, const struct error *failure)
 {
     struct entry *entry = owner;
@@ -92,7 +92,7 @@ static void on_changed(void *owner, const struct error *failure)
     }
 }
 
-static size_t held_count(const struct entry *entry)
+static size_t reserved_count(const struct entry *entry)
 {
     size_t count = 0;
     for (const struct pool_reservation *reservation = LIST_FIRST(&entry->reservations); reservation;
@@ -101,20 +101,21 @@ static size_t held_count(const struct entry *entry)
     return count;
 }
 
-static void open_line(struct entry *entry, const struct options *options, const void *host)
+static void open_pool(struct entry *entry, const struct options *options, const void *host)
 {
     if (!entry->pool)
         entry->pool = pool_new(&entry->manager->engine->loop, options, host, on_changed, entry);
 }
 
-/* A sandbox looks through its mounts when it starts, so unasked that is not done early. */
+/* A sandbox scans its mounts when it starts. They may change before it is used, so one with mounts
+ * is started early only for a reservation. */
 static size_t count_to_keep(const struct entry *entry, const struct options *options,
                             enum warm_mode warm_mode)
 {
-    size_t held = held_count(entry);
-    if (held)
-        return warm_mode == WARM_FOR_PYTHON ? held : MIN(held, UNASKED_COUNT);
-    return options->spec.mount_count || options->spec.rootfs ? 0 : UNASKED_COUNT;
+    size_t reserved = reserved_count(entry);
+    if (reserved)
+        return warm_mode == WARM_FOR_PYTHON ? reserved : MIN(reserved, AUTOMATIC_COUNT);
+    return options->spec.mount_count || options->spec.rootfs ? 0 : AUTOMATIC_COUNT;
 }
 
 bool pool_manager_checkout(struct engine *engine, const struct options *options,
@@ -134,8 +135,8 @@ bool pool_manager_checkout(struct engine *engine, const struct options *options,
         return false;
     TAILQ_REMOVE(&manager->entries, entry, link);
     TAILQ_INSERT_HEAD(&manager->entries, entry, link);
-    timer_set(entry->idle, UNASKED_IDLE_MS, on_idle);
-    open_line(entry, options, engine->hosts[options->backend]);
+    timer_set(entry->idle, AUTOMATIC_IDLE_MS, on_idle);
+    open_pool(entry, options, engine->hosts[options->backend]);
     pool_keep(entry->pool, warm_mode, count_to_keep(entry, options, warm_mode));
     *checkout = pool_checkout(entry->pool, warm_mode);
     return true;
@@ -152,7 +153,7 @@ struct pool_reservation *pool_reserve(struct engine *engine, struct options *opt
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
     struct entry *entry = map_get(&engine->pools->by_key, buffer_span(&key));
-    /* What was made unasked may be from before a change that the holder has just made. */
+    /* An automatic pool's sandboxes may be older than a change that the caller has just made. */
     if (entry && LIST_EMPTY(&entry->reservations)) {
         drop(entry, NULL, NULL);
         entry = NULL;
@@ -162,10 +163,10 @@ struct pool_reservation *pool_reserve(struct engine *engine, struct options *opt
     *reservation =
         (struct pool_reservation){.entry = entry, .count = count, .ready = ready, .owner = owner};
     LIST_INSERT_HEAD(&entry->reservations, reservation, link);
-    open_line(entry, options, host);
-    /* At least one more, so that there is something for this hold to be told of. */
+    open_pool(entry, options, host);
+    /* At least one more, so that the `ready` callback is sure to be called. */
     pool_keep(entry->pool, WARM_FOR_PYTHON,
-              MAX(held_count(entry), pool_count(entry->pool, WARM_FOR_PYTHON) + 1));
+              MAX(reserved_count(entry), pool_count(entry->pool, WARM_FOR_PYTHON) + 1));
     return reservation;
 }
 

@@ -1,17 +1,18 @@
-/* Sandboxes that are ready before they are asked for. An engine that has opened its stock keeps a
- * few for options that repeat, and as many as a hold asks for. docs/reference/pools.md has the
- * rules. */
+/* All of an engine's pools of ready sandboxes, one for each set of options. A pool is made
+ * automatically for options that repeat, and keeps a few ready. A reservation keeps as many as it
+ * asks for. docs/reference/pools.md has the rules. */
 #pragma once
 
 #include "sandbox/engine.h"
 #include "sandbox/pool/pool.h"
 
-/* With `for_turns`, open sandboxes come from it unasked too, and not only under a hold. */
+/* With `for_turns`, open sandboxes come from the automatic pools too, and not only from a
+ * reservation. */
 void pool_manager_open(struct engine *engine, bool for_turns);
-/* Ends every hold. Until this has been called, the engine's loop cannot end. */
+/* Ends every reservation. Until this has been called, the engine's loop cannot end. */
 void pool_manager_close(struct engine *engine);
 
-/* Returns false if the sandbox is to be started in the plain way. */
+/* Returns false if the sandbox is to be started without a pool. */
 bool pool_manager_checkout(struct engine *engine, const struct options *options,
                            enum warm_mode warm_mode, struct pool_checkout *checkout);
 

@@ -13,16 +13,16 @@
 /* A short run ends sooner if it does not share the cores with the making of its successor. */
 #define REFILL_DELAY_MS 8
 
-/* A template, for as long as the line or an order has it. */
+/* A template, with a reference for the pool and for each checkout that uses it. */
 struct template_ref {
     struct template *template;
-    size_t users;
+    size_t ref_count;
 };
 
 struct ready_list {
     struct instance **items; /* oldest first */
-    size_t count, coming, wanted;
-    bool is_failing; /* and is left alone until the next order */
+    size_t count, starting, wanted;
+    bool is_failing; /* and is left alone until the next checkout */
 };
 
 struct pool {
@@ -30,17 +30,17 @@ struct pool {
     struct sandbox_config config;
     struct ready_list ready_lists[WARM_MODE_COUNT];
     struct template_ref *ref; /* may be NULL */
-    bool is_moulding, is_closed;
-    uint64_t next_mould_ms;
+    bool is_starting_template, is_closed;
+    uint64_t next_template_ms;
     struct timer *timer;
-    size_t users; /* its owner, and each order and chore */
+    size_t ref_count; /* its owner, and each checkout and job */
     void (*changed)(void *owner, const struct error *failure);
     void (*closed)(void *owner);
     void *owner;
 };
 
-/* Work that blocks. */
-struct work_item {
+/* Work for another thread. */
+struct pool_job {
     uv_work_t work;
     struct pool *pool;
     struct pool_checkout checkout;
@@ -50,9 +50,9 @@ struct work_item {
 
 static void refill(void *owner);
 
-static void pool_leave(struct pool *pool)
+static void pool_unref(struct pool *pool)
 {
-    if (--pool->users)
+    if (--pool->ref_count)
         return;
     if (pool->closed)
         pool->closed(pool->owner);
@@ -60,93 +60,94 @@ static void pool_leave(struct pool *pool)
     free(pool);
 }
 
-static void start_chore(struct work_item given, bool is_slow, uv_work_cb run, uv_after_work_cb done)
+static void start_job(struct pool_job given, bool is_slow, uv_work_cb run, uv_after_work_cb done)
 {
-    struct work_item *chore = memcpy(memory_new(sizeof *chore), &given, sizeof given);
-    chore->work.data = chore;
-    chore->pool->users++;
-    thread_queue_work(chore->pool->loop, &chore->work, is_slow, run, done);
+    struct pool_job *job = memcpy(memory_new(sizeof *job), &given, sizeof given);
+    job->work.data = job;
+    job->pool->ref_count++;
+    thread_queue_work(job->pool->loop, &job->work, is_slow, run, done);
 }
 
-static void end_chore(uv_work_t *work, int status)
+static void end_job(uv_work_t *work, int status)
 {
-    struct work_item *chore = work->data;
-    pool_leave(chore->pool);
-    free(chore);
+    struct pool_job *job = work->data;
+    pool_unref(job->pool);
+    free(job);
 }
 
-static void remove_things(uv_work_t *work)
+static void destroy_in_background(uv_work_t *work)
 {
-    struct work_item *chore = work->data;
-    const struct backend *backend = chore->pool->config.backend;
-    if (chore->template)
-        backend->templates->stop(chore->template);
+    struct pool_job *job = work->data;
+    const struct backend *backend = job->pool->config.backend;
+    if (job->template)
+        backend->templates->stop(job->template);
     else
-        backend->destroy(chore->checkout.instance);
+        backend->destroy(job->checkout.instance);
 }
 
 static void discard(struct pool *pool, struct instance *instance)
 {
     const struct backend *backend = pool->config.backend;
     backend->kill(instance);
-    start_chore((struct work_item){.pool = pool, .checkout.instance = instance}, backend->is_slow,
-                remove_things, end_chore);
+    start_job((struct pool_job){.pool = pool, .checkout.instance = instance}, backend->is_slow,
+              destroy_in_background, end_job);
 }
 
-static void template_ref_leave(struct pool *pool, struct template_ref *ref)
+static void template_unref(struct pool *pool, struct template_ref *ref)
 {
-    if (!ref || --ref->users)
+    if (!ref || --ref->ref_count)
         return;
-    start_chore((struct work_item){.pool = pool, .template = ref->template}, false, remove_things,
-                end_chore);
+    start_job((struct pool_job){.pool = pool, .template = ref->template}, false,
+              destroy_in_background, end_job);
     free(ref);
 }
 
-static void replace_mould(struct pool *pool, struct template *template, uint64_t lasting_ms)
+static void replace_template(struct pool *pool, struct template *template, uint64_t lifetime_ms)
 {
-    template_ref_leave(pool, pool->ref);
+    template_unref(pool, pool->ref);
     pool->ref = template ? memory_new(sizeof *pool->ref) : NULL;
     if (template)
         *pool->ref = (struct template_ref){template, 1};
-    pool->next_mould_ms = uv_now(pool->loop) + lasting_ms;
+    pool->next_template_ms = uv_now(pool->loop) + lifetime_ms;
 }
 
 static void start_template(uv_work_t *work)
 {
-    struct work_item *chore = work->data;
-    chore->template = sandbox_config_start_template(&chore->pool->config, &chore->failure);
+    struct pool_job *job = work->data;
+    job->template = sandbox_config_start_template(&job->pool->config, &job->failure);
 }
 
-/* With no template, runners start cold. One that failed by `preload` will say so then. */
+/* With no template, each runner starts a new interpreter. If `preload` made the template fail, that
+ * runner reports it. */
 static void on_template(uv_work_t *work, int status)
 {
-    struct work_item *chore = work->data;
-    struct pool *pool = chore->pool;
-    pool->is_moulding = false;
-    replace_mould(pool, chore->template, TEMPLATE_AGE_MAX_MS);
+    struct pool_job *job = work->data;
+    struct pool *pool = job->pool;
+    pool->is_starting_template = false;
+    replace_template(pool, job->template, TEMPLATE_AGE_MAX_MS);
     if (pool->is_closed)
-        replace_mould(pool, NULL, 0);
+        replace_template(pool, NULL, 0);
     else
         refill(pool);
-    end_chore(work, 0);
+    end_job(work, 0);
 }
 
-static void renew_mould(struct pool *pool, enum warm_mode warm_mode)
+static void renew_template(struct pool *pool, enum warm_mode warm_mode)
 {
-    if (warm_mode == WARM_FOR_COMMAND || !pool->config.allows_template || pool->is_moulding ||
-        uv_now(pool->loop) < pool->next_mould_ms)
+    if (warm_mode == WARM_FOR_COMMAND || !pool->config.allows_template ||
+        pool->is_starting_template || uv_now(pool->loop) < pool->next_template_ms)
         return;
-    pool->is_moulding = true;
-    start_chore((struct work_item){.pool = pool}, true, start_template, on_template);
+    pool->is_starting_template = true;
+    start_job((struct pool_job){.pool = pool}, true, start_template, on_template);
 }
 
-static struct pool_checkout open_order(struct pool *pool, enum warm_mode warm_mode,
-                                       struct instance *ready)
+static struct pool_checkout checkout_new(struct pool *pool, enum warm_mode warm_mode,
+                                         struct instance *ready)
 {
     struct template_ref *ref = ready ? NULL : pool->ref;
-    pool->users++;
+    pool->ref_count++;
     if (ref)
-        ref->users++;
+        ref->ref_count++;
     return (struct pool_checkout){ready, pool, ref, ref ? ref->template : NULL, warm_mode};
 }
 
@@ -161,25 +162,25 @@ void pool_checkout_close(struct pool_checkout *checkout)
 {
     struct pool *pool = checkout->pool;
     if (checkout->ref && !checkout->template && checkout->ref == pool->ref)
-        replace_mould(pool, NULL, RETRY_AFTER_DEATH_MS);
-    template_ref_leave(pool, checkout->ref);
-    pool_leave(pool);
+        replace_template(pool, NULL, RETRY_AFTER_DEATH_MS);
+    template_unref(pool, checkout->ref);
+    pool_unref(pool);
 }
 
 static void make_ahead(uv_work_t *work)
 {
-    struct work_item *chore = work->data;
-    pool_checkout_fill(&chore->checkout, &chore->failure);
+    struct pool_job *job = work->data;
+    pool_checkout_fill(&job->checkout, &job->failure);
 }
 
 static void on_made(uv_work_t *work, int status)
 {
-    struct work_item *chore = work->data;
-    struct pool *pool = chore->pool;
-    struct instance *instance = chore->checkout.instance;
-    struct ready_list *list = &pool->ready_lists[chore->checkout.warm_mode];
-    pool_checkout_close(&chore->checkout);
-    list->coming--;
+    struct pool_job *job = work->data;
+    struct pool *pool = job->pool;
+    struct instance *instance = job->checkout.instance;
+    struct ready_list *list = &pool->ready_lists[job->checkout.warm_mode];
+    pool_checkout_close(&job->checkout);
+    list->starting--;
     list->is_failing = !instance;
     if (instance && pool->is_closed) {
         discard(pool, instance);
@@ -189,8 +190,8 @@ static void on_made(uv_work_t *work, int status)
         pool->config.backend->watch(instance, pool->loop);
     }
     if (!pool->is_closed)
-        pool->changed(pool->owner, instance ? NULL : &chore->failure);
-    end_chore(work, 0);
+        pool->changed(pool->owner, instance ? NULL : &job->failure);
+    end_job(work, 0);
 }
 
 static void refill(void *owner)
@@ -198,11 +199,12 @@ static void refill(void *owner)
     struct pool *pool = owner;
     for (enum warm_mode warm_mode = 0; warm_mode < WARM_MODE_COUNT; warm_mode++) {
         struct ready_list *list = &pool->ready_lists[warm_mode];
-        bool awaits_template = warm_mode != WARM_FOR_COMMAND && pool->is_moulding && !pool->ref;
-        for (; !awaits_template && !list->is_failing && list->count + list->coming < list->wanted;
-             list->coming++)
-            start_chore(
-                (struct work_item){.pool = pool, .checkout = open_order(pool, warm_mode, NULL)},
+        bool awaits_template =
+            warm_mode != WARM_FOR_COMMAND && pool->is_starting_template && !pool->ref;
+        for (; !awaits_template && !list->is_failing && list->count + list->starting < list->wanted;
+             list->starting++)
+            start_job(
+                (struct pool_job){.pool = pool, .checkout = checkout_new(pool, warm_mode, NULL)},
                 pool->config.backend->is_slow, make_ahead, on_made);
     }
 }
@@ -232,16 +234,16 @@ struct pool_checkout pool_checkout(struct pool *pool, enum warm_mode warm_mode)
         }
     }
     list->is_failing = false;
-    renew_mould(pool, warm_mode);
+    renew_template(pool, warm_mode);
     timer_set(pool->timer, list->count ? REFILL_DELAY_MS : 0, refill);
-    return open_order(pool, warm_mode, ready);
+    return checkout_new(pool, warm_mode, ready);
 }
 
 void pool_keep(struct pool *pool, enum warm_mode warm_mode, size_t count)
 {
     pool->ready_lists[warm_mode].wanted = count;
     pool->ready_lists[warm_mode].is_failing = false;
-    renew_mould(pool, warm_mode);
+    renew_template(pool, warm_mode);
     timer_defer(pool->timer, refill);
 }
 
@@ -256,7 +258,7 @@ struct pool *pool_new(uv_loop_t *loop, const struct options *options, const void
     struct pool *pool = memory_new(sizeof *pool);
     *pool = (struct pool){.loop = loop,
                           .timer = timer_new(loop, pool),
-                          .users = 1,
+                          .ref_count = 1,
                           .changed = changed,
                           .owner = owner};
     sandbox_config_init(&pool->config, options, host);
@@ -269,12 +271,12 @@ void pool_close(struct pool *pool, void (*closed)(void *owner), void *owner)
     pool->closed = closed;
     pool->owner = owner;
     timer_free(pool->timer);
-    replace_mould(pool, NULL, 0);
+    replace_template(pool, NULL, 0);
     for (struct ready_list *list = pool->ready_lists; list < pool->ready_lists + WARM_MODE_COUNT;
          list++) {
         while (list->count)
             discard(pool, take_oldest(pool, list));
         free(list->items);
     }
-    pool_leave(pool);
+    pool_unref(pool);
 }

@@ -1,5 +1,5 @@
-/* A line makes sandboxes of one recipe ahead of need, and keeps its template fresh. Nothing that it
- * has handed out ever comes back. */
+/* A pool makes sandboxes of one sandbox_config before they are needed, and renews its template. A
+ * sandbox that has been handed out is never returned to it. */
 #pragma once
 
 #include "sandbox/pool/config.h"
@@ -15,7 +15,7 @@ size_t pool_count(const struct pool *pool, enum warm_mode warm_mode);
 /* Removes all that it has. Then calls `closed`, unless that is NULL, and never `changed` again. */
 void pool_close(struct pool *pool, void (*closed)(void *owner), void *owner);
 
-/* One sandbox from a line: a ready one, or else the means to make it. */
+/* One sandbox from a pool: a ready one, or else the means to make it. */
 struct pool_checkout {
     struct instance *instance;
     /* Private. */
@@ -26,7 +26,7 @@ struct pool_checkout {
 };
 
 struct pool_checkout pool_checkout(struct pool *pool, enum warm_mode warm_mode);
-/* Blocks, on any thread, unless the order has its instance. */
+/* Blocks, on any thread, unless the checkout has its instance. */
 void pool_checkout_fill(struct pool_checkout *checkout, struct error *err);
 /* On the loop, whether it was filled or not. The instance is then the caller's. */
 void pool_checkout_close(struct pool_checkout *checkout);

@@ -6,10 +6,10 @@
 #include <sys/sysinfo.h>
 
 #define CPU_CHECK_MIN_US 10000
-#define MISSES_MAX 100 /* about a second */
+#define FAILED_READINGS_MAX 100 /* about a second */
 
 /* Brings `elapsed_us` up to now. */
-static void take_reading(struct deadlines *deadlines, bool needs_cpu)
+static void update_elapsed(struct deadlines *deadlines, bool needs_cpu)
 {
     uint64_t wall_us = uv_hrtime() / 1000;
     uint64_t cpu_us = needs_cpu ? guest_measure(deadlines->guest)->cpu_us : deadlines->last_cpu_us;
@@ -33,11 +33,11 @@ static void check(void *owner)
     const struct options *options = deadlines->options;
     uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
     fd_take_shortage();
-    take_reading(deadlines, deadlines->is_paused || cpu_limit_us);
+    update_elapsed(deadlines, deadlines->is_paused || cpu_limit_us);
     int shortage = fd_take_shortage();
-    deadlines->misses = shortage ? deadlines->misses + 1 : 0;
+    deadlines->failed_readings = shortage ? deadlines->failed_readings + 1 : 0;
     uint64_t cpu_us = deadlines->last_cpu_us - deadlines->first_cpu_us;
-    if (cpu_limit_us && deadlines->misses > MISSES_MAX) {
+    if (cpu_limit_us && deadlines->failed_readings > FAILED_READINGS_MAX) {
         instance_note_unmeasured(deadlines->guest->instance, shortage);
         backend_get(options->backend)->kill(deadlines->guest->instance);
     } else if (cpu_limit_us && cpu_us >= cpu_limit_us) {
@@ -66,7 +66,7 @@ void deadlines_pause(struct deadlines *deadlines, bool is_paused)
 {
     if (!deadlines->timer)
         return;
-    take_reading(deadlines, true);
+    update_elapsed(deadlines, true);
     deadlines->is_paused = is_paused;
     timer_defer(deadlines->timer, check);
 }
@@ -74,7 +74,7 @@ void deadlines_pause(struct deadlines *deadlines, bool is_paused)
 void deadlines_stop(struct deadlines *deadlines)
 {
     if (deadlines->timer)
-        take_reading(deadlines, false);
+        update_elapsed(deadlines, false);
     timer_free(deadlines->timer);
     deadlines->timer = NULL;
 }

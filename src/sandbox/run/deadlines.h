@@ -15,7 +15,7 @@ struct deadlines {
     struct timer *timer; /* NULL unless it is running */
     bool is_paused;
     uint64_t elapsed_us;
-    unsigned misses; /* readings in a row that have failed for want of descriptors */
+    unsigned failed_readings; /* in a row, because descriptors had run out */
     uint64_t last_wall_us, last_cpu_us, first_cpu_us;
 };
 

@@ -2,23 +2,24 @@
 
 #include <signal.h>
 
-/* On this signal a runner writes its stack. One that lasts then ends the turn; any other dies. */
+/* On this signal a runner writes its stack. A persistent one then ends the turn; any other dies. */
 #define STACK_SIGNAL SIGXCPU
 #define INTERRUPT_MS 100
 #define INTERRUPTS_MAX 8
 /* How long the guest has to end the turn and send what is left, before the host kills it. An open
  * sandbox has more to lose by that. */
-#define SWEEP_PATIENT_MS 5000
-#define SWEEP_AFTER_STOP_MS 600
-/* How long a fresh sandbox outlasts its program, for what that sent to reach the servers. */
+#define CLEANUP_TIMEOUT_MS 5000
+#define CLEANUP_AFTER_STOP_MS 600
+/* How long a one-shot sandbox is kept after its program ends, so that the data that it sent can
+ * reach the servers. */
 #define DELIVERY_MS 2000
 
-static bool has_lasting_runner(const struct run *run)
+static bool has_persistent_runner(const struct run *run)
 {
     return run->sandbox->is_persistent && run_spec_uses_runner(&run->spec);
 }
 
-static bool was_cut_short(const struct run *run)
+static bool was_stopped_early(const struct run *run)
 {
     return run->facts.stop != STOP_NONE && run->facts.stop != STOP_ANSWERED;
 }
@@ -29,62 +30,63 @@ void run_end_program(struct run *run)
         run->facts.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
     deadlines_stop(&run->limits);
     guest_requests_stop(run->guest_requests);
-    if (was_cut_short(run))
+    if (was_stopped_early(run))
         gate_close(run->gate);
     else
         gate_drain(run->gate);
 }
 
-static void on_sweep_overdue(void *owner)
+static void on_cleanup_timeout(void *owner)
 {
     struct run *run = owner;
     strings_add(&run->facts.notes,
                 string_copy("The sandbox was slow to end and was killed from outside; the last "
                             "output and the list of files may be incomplete."));
-    run->spoils_guest = true;
+    run->guest_is_unusable = true;
     run_finish_soon(run);
 }
 
-/* In an open sandbox, a turn that ends of its own accord may leave processes running. */
+/* In an open sandbox, a turn that ends by itself may leave processes running. */
 static uint32_t what_to_kill(const struct run *run)
 {
     /* A runner that has said it is done takes longer to exit than its program took to run. */
-    bool is_spent = run->facts.runner_lives && !run->options.spec.mount_count;
+    bool runner_is_done = run->facts.runner_is_alive && !run->options.spec.mount_count;
     if (!run->sandbox->is_persistent)
-        return CLEANUP_ALL | (is_spent ? CLEANUP_NO_WAIT : 0);
-    bool lost_runner = has_lasting_runner(run) && !run->facts.runner_lives;
-    return (was_cut_short(run) || lost_runner ? CLEANUP_NEW : 0) |
-           (run->facts.runner_lives ? 0 : CLEANUP_FIRST);
+        return CLEANUP_ALL | (runner_is_done ? CLEANUP_NO_WAIT : 0);
+    bool lost_runner = has_persistent_runner(run) && !run->facts.runner_is_alive;
+    return (was_stopped_early(run) || lost_runner ? CLEANUP_NEW : 0) |
+           (run->facts.runner_is_alive ? 0 : CLEANUP_FIRST);
 }
 
 /* Has the guest end the turn, and send what is left. */
-static void turn_sweep(void *owner)
+static void start_cleanup(void *owner)
 {
     struct run *run = owner;
     run_end_program(run);
     run->phase = CLEANING_UP;
-    bool went_well = run->facts.runner_lives && !run->facts.exit_code && !run->facts.stop;
+    bool went_well = run->facts.runner_is_alive && !run->facts.exit_code && !run->facts.stop;
     if (!went_well || !run->guest->instance->counts_exited_processes)
         guest_measure(run->guest); /* while there are processes, and their files, to count */
     mux_control_number(&run->guest->mux, FRAME_CLEANUP, what_to_kill(run) | CLEANUP_ENDS_TURN);
     streams_drain(&run->streams, &run->guest->mux);
-    bool is_patient = run->sandbox->is_persistent || !was_cut_short(run);
-    timer_set(run->deadline, is_patient ? SWEEP_PATIENT_MS : SWEEP_AFTER_STOP_MS, on_sweep_overdue);
+    bool gets_full_time = run->sandbox->is_persistent || !was_stopped_early(run);
+    timer_set(run->deadline, gets_full_time ? CLEANUP_TIMEOUT_MS : CLEANUP_AFTER_STOP_MS,
+              on_cleanup_timeout);
 }
 
-/* A lasting runner is asked several times, and what it may be waiting for is killed. */
+/* A persistent runner is signalled several times, and what it may be waiting for is killed. */
 static void interrupt(void *owner)
 {
     struct run *run = owner;
     struct mux *mux = &run->guest->mux;
     mux_control_number(mux, FRAME_SIGNAL, STACK_SIGNAL);
-    if (has_lasting_runner(run) && was_cut_short(run))
+    if (has_persistent_runner(run) && was_stopped_early(run))
         mux_control_number(mux, FRAME_CLEANUP, CLEANUP_NEW);
     /* A program with a fraction of a core needs longer for the same clean-up. */
     double cores = run->options.spec.cpu_cores;
     bool again =
-        has_lasting_runner(run) && ++run->interrupts * (cores < 1 ? cores : 1) < INTERRUPTS_MAX;
-    timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : turn_sweep);
+        has_persistent_runner(run) && ++run->interrupts * (cores < 1 ? cores : 1) < INTERRUPTS_MAX;
+    timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : start_cleanup);
 }
 
 void run_stop(void *owner, enum stop_reason reason)
@@ -98,8 +100,8 @@ void run_stop(void *owner, enum stop_reason reason)
         return;
     }
     bool out_of_time = reason == STOP_TIMEOUT || reason == STOP_CPU_TIMEOUT;
-    if (!has_lasting_runner(run) && !(out_of_time && run_spec_uses_runner(&run->spec))) {
-        turn_sweep(run);
+    if (!has_persistent_runner(run) && !(out_of_time && run_spec_uses_runner(&run->spec))) {
+        start_cleanup(run);
         return;
     }
     run_end_program(run);
@@ -112,22 +114,22 @@ int run_on_exited(void *owner, int exit_code, struct error *err)
 {
     struct run *run = owner;
     struct run_facts *facts = &run->facts;
-    if (run->phase < RUNNING || (facts->exit_code >= 0 && !facts->runner_lives))
+    if (run->phase < RUNNING || (facts->exit_code >= 0 && !facts->runner_is_alive))
         return fail(err, 0, "it reported the exit of a program that was not running");
-    if (!facts->runner_lives)
+    if (!facts->runner_is_alive)
         facts->exit_code = exit_code;
-    facts->runner_lives = false;
+    facts->runner_is_alive = false;
     if (run->phase < CLEANING_UP)
-        turn_sweep(run);
+        start_cleanup(run);
     return 0;
 }
 
 /* A runner that dies says nothing, and the guest reports its exit. */
-static void on_runner_left(void *owner)
+static void on_runner_closed(void *owner)
 {
     struct run *run = owner;
     if (run->phase < CLEANING_UP && run_facts_read_runner(&run->facts))
-        turn_sweep(run);
+        start_cleanup(run);
 }
 
 static void on_output(void *owner, int stream, struct span bytes)
@@ -147,7 +149,8 @@ static void on_drained(void *owner)
 {
     struct run *run = owner;
     struct egress *egress = run->guest->egress;
-    if (!egress || run->sandbox->is_persistent || was_cut_short(run) || run->phase != CLEANING_UP) {
+    if (!egress || run->sandbox->is_persistent || was_stopped_early(run) ||
+        run->phase != CLEANING_UP) {
         run_finish_soon(run);
         return;
     }
@@ -155,7 +158,7 @@ static void on_drained(void *owner)
     egress_await_delivery(egress, run_finish_soon, run);
 }
 
-static void answer_for_network(struct run *run)
+static void begin_network_audit(struct run *run)
 {
     scoped_json fields =
         json_pack("{ss sO}", "run", run->facts.id.text, "labels", run->options.labels);
@@ -164,7 +167,7 @@ static void answer_for_network(struct run *run)
 
 void run_execute(struct run *run)
 {
-    static const struct streams_client client = {on_output, on_wants_input, on_runner_left,
+    static const struct streams_client client = {on_output, on_wants_input, on_runner_closed,
                                                  on_drained};
     struct guest *guest = run->guest;
     run->phase = RUNNING;
@@ -172,12 +175,12 @@ void run_execute(struct run *run)
     run->streams.client = &client;
     for (size_t i = 0; i < run->sandbox->notes.count; i++)
         strings_add(&run->facts.notes, string_copy(run->sandbox->notes.items[i]));
-    /* What a cold runner has imported while it waited is not this run's doing. */
+    /* What a runner has imported while it waited is not this run's doing. */
     if (run->sandbox->is_persistent || run->options.preload.count)
         run->facts.usage_before = *guest_measure(guest);
     strings_free(&guest->instance->refused_calls);
     if (guest->egress)
-        answer_for_network(run);
+        begin_network_audit(run);
     streams_open(&run->streams, &guest->mux, &run->spec);
     mux_control(&guest->mux, FRAME_START, buffer_span(&run->command));
     timer_stop(run->deadline);

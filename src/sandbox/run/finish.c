@@ -80,15 +80,15 @@ void run_report(void *owner, const struct error *failure)
         on_logged(run, NULL);
 }
 
-/* What has not lasted in an open sandbox, or NULL. */
+/* A note on what an open sandbox has lost in this run, or NULL. */
 static const char *describe_loss(const struct run *run)
 {
     const struct run_facts *facts = &run->facts;
-    if (run->spoils_guest)
+    if (run->guest_is_unusable)
         return "The variables and the sandbox's own files are gone; the next run starts afresh.";
     if (!run_spec_uses_runner(&run->spec) || !run->started_ns)
         return NULL;
-    if (!facts->runner_lives)
+    if (!facts->runner_is_alive)
         return "The interpreter had to end, so the variables are gone; the files remain.";
     if (facts->runner_is_new && run->sandbox->has_variables)
         return "The interpreter had ended before this run, so the earlier variables are gone; "
@@ -100,13 +100,13 @@ static const char *describe_loss(const struct run *run)
 static void pass_on_loss(struct run *run, const char *loss)
 {
     struct strings *notes = &run->sandbox->notes;
-    if (!run->is_withdrawn && run->started_ns)
+    if (!run->was_cancelled_by_client && run->started_ns)
         strings_free(notes);
-    else if (run->is_withdrawn && loss && !notes->count)
+    else if (run->was_cancelled_by_client && loss && !notes->count)
         strings_add(notes, string_format("An earlier run was cancelled. %s", loss));
 }
 
-static void on_bridge_settled(void *owner)
+static void on_requests_settled(void *owner)
 {
     struct run *run = owner;
     gate_finish(run->gate, run->result.status, run->result.exit_code);
@@ -120,11 +120,11 @@ static void finish(void *owner)
     if (run->upload)
         channel_close(run->upload, ECANCELED);
     const char *loss = run->sandbox->is_persistent ? describe_loss(run) : NULL;
-    bool had_state = run->sandbox->has_variables || run->spoils_guest;
+    bool had_state = run->sandbox->has_variables || run->guest_is_unusable;
     if (run_spec_uses_runner(&run->spec) && run->started_ns)
-        run->sandbox->has_variables = run->facts.runner_lives && !run->spoils_guest;
+        run->sandbox->has_variables = run->facts.runner_is_alive && !run->guest_is_unusable;
     /* A failure has no notes, so the next result must tell of the loss. */
-    if ((run->spoils_guest && !run->has_failed) || !run->sandbox->is_persistent)
+    if ((run->guest_is_unusable && !run->has_failed) || !run->sandbox->is_persistent)
         sandbox_discard(run->sandbox);
     if (run->has_failed) {
         gate_finish(run->gate, "not_run", -1);
@@ -146,7 +146,7 @@ static void finish(void *owner)
                         guest ? json_copy(guest->instance->layers) : json_object());
     if (loss)
         add_last_note(run, loss);
-    guest_requests_settle(run->guest_requests, on_bridge_settled);
+    guest_requests_settle(run->guest_requests, on_requests_settled);
 }
 
 void run_finish_now(void *owner)
@@ -154,8 +154,8 @@ void run_finish_now(void *owner)
     timer_defer(((struct run *)owner)->deadline, finish);
 }
 
-/* A program may crash while other calls are in flight. What comes of them spares a repair from
- * asking a person about each. */
+/* A program may crash while other calls are in flight. Waiting for their outcomes means that a
+ * repair need not ask a person about each of them. */
 static uint64_t grace_ms(const struct run *run)
 {
     uint64_t used_ms = MIN(deadlines_elapsed_ms(&run->limits), run->options.timeout_ms);

@@ -12,8 +12,8 @@
 #define HELD_HARD_MAX (4 * TOOL_VALUE_MAX)
 
 struct request {
-    TAILQ_ENTRY(request) siblings;
-    struct guest_requests *guest_requests;
+    TAILQ_ENTRY(request) link;
+    struct guest_requests *server;
     struct channel *channel; /* NULL if the guest closed it while it was being served */
     enum {
         RECEIVING,
@@ -33,21 +33,21 @@ struct guest_requests {
     void *owner;
     TAILQ_HEAD(, request) requests; /* oldest first */
     size_t count;
-    bool stopped, advancing, has_been_costly;
+    bool stopped, advancing, has_been_slow;
     struct work_queue *reader;
-    struct work_item chore;
-    struct request *away;          /* the reader's, and until it is back no other is served */
-    struct parsed_request reading; /* of that one */
+    struct work_item parse_item;
+    struct request *parsing;      /* with the reader; no other is served until it is back */
+    struct parsed_request parsed; /* of that one */
     void (*settled)(void *owner);
 };
 
-static void advance(struct guest_requests *guest_requests);
+static void advance(struct guest_requests *server);
 
-static size_t held_bytes(const struct guest_requests *guest_requests)
+static size_t held_bytes(const struct guest_requests *server)
 {
     size_t bytes = 0;
     const struct request *request;
-    TAILQ_FOREACH(request, &guest_requests->requests, siblings)
+    TAILQ_FOREACH(request, &server->requests, link)
     {
         bytes += request->state == SERVING ? request->size : request->text.length;
         bytes += request->channel ? request->channel->unsent.length : 0;
@@ -57,8 +57,8 @@ static size_t held_bytes(const struct guest_requests *guest_requests)
 
 static void request_free(struct request *request)
 {
-    TAILQ_REMOVE(&request->guest_requests->requests, request, siblings);
-    request->guest_requests->count--;
+    TAILQ_REMOVE(&request->server->requests, request, link);
+    request->server->count--;
     buffer_free(&request->text);
     free(request);
 }
@@ -81,8 +81,8 @@ static void send_reply(struct request *request, struct reply reply)
 static void on_gate_reply(void *owner, struct reply reply)
 {
     struct request *request = owner;
-    struct guest_requests *guest_requests = request->guest_requests;
-    if (held_bytes(guest_requests) + reply.body.length > HELD_HARD_MAX)
+    struct guest_requests *server = request->server;
+    if (held_bytes(server) + reply.body.length > HELD_HARD_MAX)
         reply = (struct reply){"ToolError",
                                .body = span_of("the tool ran, but its result was dropped: too "
                                                "many large results are waiting to be read")};
@@ -91,90 +91,86 @@ static void on_gate_reply(void *owner, struct reply reply)
 
 static void serve_list(struct request *request)
 {
-    struct guest_requests *guest_requests = request->guest_requests;
-    if (!guest_requests->listing.length) {
-        scoped_json tools = toolset_describe(&guest_requests->settings->tools);
-        value_dump(tools, &guest_requests->listing);
+    struct guest_requests *server = request->server;
+    if (!server->listing.length) {
+        scoped_json tools = toolset_describe(&server->settings->tools);
+        value_dump(tools, &server->listing);
     }
-    send_reply(request, (struct reply){.body = buffer_span(&guest_requests->listing)});
+    send_reply(request, (struct reply){.body = buffer_span(&server->listing)});
 }
 
-static void act_on(struct request *request, struct parsed_request *reading)
+static void act_on(struct request *request, struct parsed_request *parsed)
 {
-    struct guest_requests *guest_requests = request->guest_requests;
-    switch (reading->found) {
+    struct guest_requests *server = request->server;
+    switch (parsed->found) {
     case PARSED_CALL:
-        gate_call(guest_requests->gate, &reading->call, on_gate_reply, request);
+        gate_call(server->gate, &parsed->call, on_gate_reply, request);
         break;
     case PARSED_LIST:
         serve_list(request);
         break;
     case PARSED_REPORT:
-        guest_requests->report(guest_requests->owner, reading->report, reading->body,
-                               reading->problem);
+        server->report(server->owner, parsed->report, parsed->body, parsed->problem);
         send_reply(request, (struct reply){.body = span_of("null")});
         break;
     case PARSED_INVALID:
-        send_reply(request, (struct reply){"ToolError", .body = span_of(reading->problem)});
+        send_reply(request, (struct reply){"ToolError", .body = span_of(parsed->problem)});
     }
 }
 
-static void read_away(void *owner)
+static void parse_current(void *owner)
 {
-    struct guest_requests *guest_requests = owner;
-    guest_requests->reading = request_parse(&guest_requests->away->text, guest_requests->away->size,
-                                            guest_requests->settings);
+    struct guest_requests *server = owner;
+    server->parsed = request_parse(&server->parsing->text, server->parsing->size, server->settings);
 }
 
-static void on_read(void *owner)
+static void on_parsed(void *owner)
 {
-    struct guest_requests *guest_requests = owner;
-    if (!guest_requests->stopped)
-        act_on(guest_requests->away, &guest_requests->reading);
-    parsed_request_free(&guest_requests->reading);
-    guest_requests->away = NULL;
-    if (guest_requests->settled)
-        guest_requests->settled(guest_requests->owner);
+    struct guest_requests *server = owner;
+    if (!server->stopped)
+        act_on(server->parsing, &server->parsed);
+    parsed_request_free(&server->parsed);
+    server->parsing = NULL;
+    if (server->settled)
+        server->settled(server->owner);
     else
-        advance(guest_requests);
+        advance(server);
 }
 
 static void serve(struct request *request)
 {
-    struct guest_requests *guest_requests = request->guest_requests;
+    struct guest_requests *server = request->server;
     request->state = SERVING;
-    guest_requests->away = request;
-    if (!work_queue_run_if_quick(&guest_requests->chore, request->size,
-                                 &guest_requests->has_been_costly)) {
-        work_queue_add(guest_requests->reader, &guest_requests->chore);
+    server->parsing = request;
+    if (!work_queue_run_if_quick(&server->parse_item, request->size, &server->has_been_slow)) {
+        work_queue_add(server->reader, &server->parse_item);
         return;
     }
-    guest_requests->away = NULL;
-    act_on(request, &guest_requests->reading);
-    parsed_request_free(&guest_requests->reading);
+    server->parsing = NULL;
+    act_on(request, &server->parsed);
+    parsed_request_free(&server->parsed);
 }
 
 /* Gives credit to, or serves, each request that memory allows. */
-static void advance(struct guest_requests *guest_requests)
+static void advance(struct guest_requests *server)
 {
-    if (guest_requests->advancing)
+    if (server->advancing)
         return;
-    guest_requests->advancing = true;
+    server->advancing = true;
     bool is_oldest = true;
-    size_t held = held_bytes(guest_requests);
+    size_t held = held_bytes(server);
     struct request *request, *next;
-    for (request = TAILQ_FIRST(&guest_requests->requests); request && !guest_requests->stopped;
-         request = next) {
-        next = TAILQ_NEXT(request, siblings);
+    for (request = TAILQ_FIRST(&server->requests); request && !server->stopped; request = next) {
+        next = TAILQ_NEXT(request, link);
         if (!is_oldest && held > HELD_SOFT_MAX)
             break;
         is_oldest = false;
         if (request->state == RECEIVING)
             channel_consumed(request->channel, request->channel->unconsumed);
-        else if (request->state == RECEIVED && !guest_requests->away)
+        else if (request->state == RECEIVED && !server->parsing)
             serve(request);
     }
-    guest_requests->advancing = false;
+    server->advancing = false;
 }
 
 static void on_data(struct channel *channel, struct span bytes)
@@ -183,39 +179,38 @@ static void on_data(struct channel *channel, struct span bytes)
     if (request->size <= REQUEST_BYTES_MAX)
         buffer_add(&request->text, bytes);
     request->size += bytes.length;
-    advance(request->guest_requests);
+    advance(request->server);
 }
 
 static void on_end(struct channel *channel)
 {
     struct request *request = channel->owner;
     request->state = RECEIVED;
-    advance(request->guest_requests);
+    advance(request->server);
 }
 
 static void on_closed(struct channel *channel, int errnum)
 {
     struct request *request = channel->owner;
-    struct guest_requests *guest_requests = request->guest_requests;
+    struct guest_requests *server = request->server;
     request->channel = NULL;
     if (request->state != SERVING)
         request_free(request);
-    advance(guest_requests);
+    advance(server);
 }
 
-int guest_requests_accept(struct guest_requests *guest_requests, struct channel *channel,
-                          struct error *err)
+int guest_requests_accept(struct guest_requests *server, struct channel *channel, struct error *err)
 {
     static const struct channel_ops ops = {.data = on_data, .end = on_end, .closed = on_closed};
-    if (guest_requests->count == REQUESTS_MAX)
+    if (server->count == REQUESTS_MAX)
         return fail(err, 0, "it opened more than %d requests at once", REQUESTS_MAX);
     struct request *request = memory_new(sizeof *request);
-    request->guest_requests = guest_requests;
+    request->server = server;
     request->channel = channel;
     channel->ops = &ops;
     channel->owner = request;
-    TAILQ_INSERT_TAIL(&guest_requests->requests, request, siblings);
-    guest_requests->count++;
+    TAILQ_INSERT_TAIL(&server->requests, request, link);
+    server->count++;
     return 0;
 }
 
@@ -223,42 +218,40 @@ struct guest_requests *guest_requests_new(struct gate *gate, const struct gate_s
                                           struct work_queue *reader, report_callback *report,
                                           void *owner)
 {
-    struct guest_requests *guest_requests = memory_new(sizeof *guest_requests);
-    *guest_requests = (struct guest_requests){
+    struct guest_requests *server = memory_new(sizeof *server);
+    *server = (struct guest_requests){
         .gate = gate,
         .settings = settings,
         .report = report,
         .owner = owner,
         .reader = reader,
-        .chore = {.run = read_away, .done = on_read, .owner = guest_requests},
+        .parse_item = {.run = parse_current, .done = on_parsed, .owner = server},
     };
-    TAILQ_INIT(&guest_requests->requests);
-    return guest_requests;
+    TAILQ_INIT(&server->requests);
+    return server;
 }
 
-void guest_requests_stop(struct guest_requests *guest_requests)
+void guest_requests_stop(struct guest_requests *server)
 {
-    guest_requests->stopped = true;
+    server->stopped = true;
 }
 
-void guest_requests_settle(struct guest_requests *guest_requests, void (*settled)(void *owner))
+void guest_requests_settle(struct guest_requests *server, void (*settled)(void *owner))
 {
-    if (guest_requests->away &&
-        !work_queue_withdraw(guest_requests->reader, &guest_requests->chore))
-        guest_requests->settled = settled;
+    if (server->parsing && !work_queue_withdraw(server->reader, &server->parse_item))
+        server->settled = settled;
     else
-        settled(guest_requests->owner);
+        settled(server->owner);
 }
 
-void guest_requests_free(struct guest_requests *guest_requests)
+void guest_requests_free(struct guest_requests *server)
 {
-    for (struct request *request = TAILQ_FIRST(&guest_requests->requests), *next; request;
-         request = next) {
-        next = TAILQ_NEXT(request, siblings);
+    for (struct request *request = TAILQ_FIRST(&server->requests), *next; request; request = next) {
+        next = TAILQ_NEXT(request, link);
         if (request->channel)
             channel_close(request->channel, ECANCELED);
         request_free(request);
     }
-    buffer_free(&guest_requests->listing);
-    free(guest_requests);
+    buffer_free(&server->listing);
+    free(server);
 }

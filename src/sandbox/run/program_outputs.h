@@ -1,5 +1,5 @@
-/* What a program says of itself: its value, its error, and what it displays. None of it is trusted,
- * and its memory is bounded. */
+/* What a program reports besides its streams: its value, its error, and what it displays. None of
+ * it is trusted, and its memory is bounded. */
 #pragma once
 
 #include "json/value.h"

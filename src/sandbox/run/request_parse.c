@@ -34,10 +34,10 @@ static struct parsed_request read_call(json_t *body, const struct gate_settings 
 struct parsed_request request_parse(struct buffer *text, uint64_t size,
                                     const struct gate_settings *settings)
 {
-    static const char *const outputs[] = {[REPORT_VALUE] = "value",
-                                          [REPORT_ANSWER] = "answer",
-                                          [REPORT_ERROR] = "error",
-                                          [REPORT_DISPLAY] = "display"};
+    static const char *const verbs[] = {[REPORT_VALUE] = "value",
+                                        [REPORT_ANSWER] = "answer",
+                                        [REPORT_ERROR] = "error",
+                                        [REPORT_DISPLAY] = "display"};
     scoped_buffer whole = *text;
     *text = (struct buffer){0};
     struct span rest = buffer_span(&whole), verb = {0};
@@ -49,8 +49,8 @@ struct parsed_request request_parse(struct buffer *text, uint64_t size,
         scoped_json body = parse_body(&whole, rest, size, &err);
         return read_call(body, settings, &err);
     }
-    for (enum report_kind kind = 0; kind < COUNT(outputs); kind++) {
-        if (!span_equals(verb, outputs[kind]))
+    for (enum report_kind kind = 0; kind < COUNT(verbs); kind++) {
+        if (!span_equals(verb, verbs[kind]))
             continue;
         json_t *body = parse_body(&whole, rest, size, &err);
         return (struct parsed_request){.found = PARSED_REPORT,
@@ -63,10 +63,10 @@ struct parsed_request request_parse(struct buffer *text, uint64_t size,
                                                    "list, value, answer, error or display")};
 }
 
-void parsed_request_free(struct parsed_request *reading)
+void parsed_request_free(struct parsed_request *parsed)
 {
-    validated_call_free(&reading->call);
-    json_decref(reading->body);
-    free(reading->problem);
-    *reading = (struct parsed_request){0};
+    validated_call_free(&parsed->call);
+    json_decref(parsed->body);
+    free(parsed->problem);
+    *parsed = (struct parsed_request){0};
 }

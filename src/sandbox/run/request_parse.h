@@ -1,4 +1,4 @@
-/* What the text of a program's request says. Reading it changes nothing else, so any thread may. */
+/* Parses a program's request. This changes nothing else, so any thread may do it. */
 #pragma once
 
 #include "gate/validate.h"
@@ -16,10 +16,10 @@ struct parsed_request {
     struct validated_call call;
     enum report_kind report;
     json_t *body;  /* of a report */
-    char *problem; /* why it is nonsense, or why a report has no body */
+    char *problem; /* why it is invalid, or why a report has no body */
 };
 
 /* Empties `text`, which may be only the start of `size` bytes if those are too many. */
 struct parsed_request request_parse(struct buffer *text, uint64_t size,
                                     const struct gate_settings *settings);
-void parsed_request_free(struct parsed_request *reading);
+void parsed_request_free(struct parsed_request *parsed);

@@ -1,4 +1,4 @@
-/* Turns the evidence about a run into its result. */
+/* Turns the facts about a run into its result. */
 #pragma once
 
 #include "gate/gate.h"
@@ -27,18 +27,18 @@ struct run_facts {
     const char *probed_call; /* as in struct language */
     struct strings notes;
     uint64_t network_refusals;
-    /* The rest is the sandbox's own word. */
+    /* The rest comes from inside the sandbox, and is not trusted. */
     int exit_code; /* -1 if none was reported */
     struct capture output[2];
     struct program_outputs outputs;
-    struct capture runner_text; /* its stack when it was interrupted, and what a lasting one says */
-    bool runner_is_new, runner_lives;
+    struct capture runner_text; /* the runner's stack if it was interrupted, and its status */
+    bool runner_is_new, runner_is_alive;
     struct buffer changes; /* paths, each ending with NUL */
 };
 
 /* Takes ownership of `source_name`. */
 void run_facts_init(struct run_facts *facts, const struct options *options, char *source_name);
-/* When a lasting runner has hung up: returns whether it saw its turn to the end. */
+/* When a persistent runner has closed its channel: returns whether it finished its turn. */
 bool run_facts_read_runner(struct run_facts *facts);
 void run_facts_free(struct run_facts *facts);
 
@@ -53,7 +53,7 @@ struct result {
     uint64_t network_refusals;
 };
 
-/* `instance` is NULL if the program never started. The output stays with `evidence`. Release
- * `fields` with json_decref. */
+/* `instance` is NULL if the program never started. The output stays with `facts`. Release `fields`
+ * with json_decref. */
 struct result result_build(struct run_facts *facts, const struct options *options,
                            const struct instance *instance, const struct gate_findings *findings);

@@ -10,7 +10,7 @@
 
 #define PREPARE_MS 60000
 
-static void give_up(struct run *run, const struct error *failure)
+static void fail_early(struct run *run, const struct error *failure)
 {
     run->has_failed = true;
     run->failure = *failure;
@@ -38,7 +38,7 @@ static void on_uploaded(struct channel *channel, int errnum)
         error_append(&err, " (%s)", disks);
     if (errnum == ENOSPC && run->sandbox->is_persistent)
         error_append(&err, "; to make room, use Python or give exec a list, which need no file");
-    give_up(run, &err);
+    fail_early(run, &err);
 }
 
 static void upload_next(struct run *run)
@@ -62,7 +62,7 @@ static void on_gate_opened(void *owner, const struct error *failure)
 {
     struct run *run = owner;
     if (failure)
-        give_up(run, failure);
+        fail_early(run, failure);
     else if (gate_findings(run->gate)->is_over_budget)
         run_stop(run, STOP_NOT_ADMITTED);
     else
@@ -82,7 +82,8 @@ static void stop_as_unhealthy(void *owner)
     run_stop(run, STOP_UNHEALTHY);
 }
 
-/* The reason stands from now, though the gate must not be called back into. */
+/* The reason is recorded now, but the stop is deferred, since this callback must not call back into
+ * the gate. */
 static void on_unhealthy(void *owner)
 {
     struct run *run = owner;
@@ -97,15 +98,15 @@ static void on_lost(void *owner, const char *reason)
     error_set(&err, ERROR_SANDBOX, 0, "the sandbox was lost before the program started: %s",
               reason);
     strings_add(&run->facts.notes, string_format("The sandbox was lost: %s.", reason));
-    run->spoils_guest = true;
+    run->guest_is_unusable = true;
     if (run->phase < RUNNING)
-        give_up(run, &err);
+        fail_early(run, &err);
     else
         run_finish_soon(run);
 }
 
-/* A guest that is only slow keeps its sandbox. One that is silent would hold up each later run. */
-static void on_preparing_overdue(void *owner)
+/* A guest that is only slow is kept. One that is silent would hold up each later run. */
+static void on_prepare_timeout(void *owner)
 {
     struct run *run = owner;
     scoped_string reason =
@@ -127,14 +128,14 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
         return;
     if (failure ||
         run_spec_command(&run->spec, &run->options, guest->instance, &run->command, &err) < 0) {
-        give_up(run, failure ? failure : &err);
+        fail_early(run, failure ? failure : &err);
         return;
     }
     run->guest = guest;
     if (guest->lacks_certificates)
         run_spec_add_upload(&run->spec, GUEST_CERTIFICATES, egress_certificates(guest->egress));
     run->phase = PREPARING;
-    timer_set(run->deadline, PREPARE_MS, on_preparing_overdue);
+    timer_set(run->deadline, PREPARE_MS, on_prepare_timeout);
     conversation_begin_turn(run->sandbox, &run->spec);
     gate_open(run->gate, guest->instance->layers);
 }
@@ -165,7 +166,7 @@ static void on_report(void *owner, enum report_kind kind, json_t *body, const ch
 {
     struct run *run = owner;
     if (kind == REPORT_ERROR)
-        guest_measure(run->guest); /* the runner waits, so what it ran into is still there */
+        guest_measure(run->guest); /* the runner is waiting, so a limit that it hit still shows */
     program_outputs_add(&run->facts.outputs, kind, body, problem);
     if (kind == REPORT_ANSWER)
         run_stop(run, STOP_ANSWERED);
@@ -176,15 +177,14 @@ static struct gate *make_gate(struct run *run)
     static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
                                               run_finish_now};
     struct run_spec *spec = &run->spec;
-    struct run_info subject = {
+    struct run_info info = {
         .run = run->facts.id.text,
         .language = spec->language ? spec->language->names[0] : NULL,
         .code = run_spec_code(spec),
         .argv = &spec->argv,
         .labels = run->options.labels,
     };
-    return gate_new(&run->sandbox->engine->reader, &spec->gate, &spec->journal, subject, &client,
-                    run);
+    return gate_new(&run->sandbox->engine->reader, &spec->gate, &spec->journal, info, &client, run);
 }
 
 /* What one program could write there, every later sandbox would import. */
@@ -230,7 +230,7 @@ struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct ru
     *spec = (struct run_spec){0};
     run->spec.turn = sandbox->is_persistent ? ++sandbox->turns : 0;
     run->spec.discards_output &= !options.log_path;
-    /* A lasting runner is sent its code, so that a full disk cannot lock its user out. */
+    /* A persistent runner is sent its code, so that a full disk cannot lock its user out. */
     run->uploaded = sandbox->is_persistent && run_spec_uses_runner(&run->spec);
     run_facts_init(&run->facts, &options, run_spec_source_name(&run->spec));
     run->facts.probed_call = run->spec.language ? run->spec.language->probed_call : NULL;
@@ -267,6 +267,6 @@ void run_hold_output(struct run *run, bool held)
 
 void run_cancel(struct run *run, int signal_number)
 {
-    run->is_withdrawn = true;
+    run->was_cancelled_by_client = true;
     stop_as_cancelled(run, signal_number);
 }

@@ -11,7 +11,7 @@ struct run;
 struct run_client {
     /* `stream` is 0 for stdout and 1 for stderr. May be NULL. */
     void (*output)(void *owner, int stream, struct span bytes);
-    /* For a job that streams its input: run_write_input may be called once more. */
+    /* For a run that streams its input: run_write_input may be called once more. */
     void (*wants_input)(void *owner);
     /* The last call, with either a result or Cloche's own failure. The run is then gone. */
     void (*finished)(void *owner, const struct result *result, const struct error *failure);
@@ -20,8 +20,8 @@ struct run_client {
 /* Fails if the log cannot be written, or the sandbox could write it or the shared packages. Each
  * run checks this too. */
 int run_check_options(const struct options *options, struct error *err);
-/* Queues the job as a turn of an open sandbox. `own_options` may set timeout, cpu_timeout and
- * labels. On success, takes what `job` holds, and leaves it empty. */
+/* Queues the run as a turn of an open sandbox. `own_options` may set timeout, cpu_timeout and
+ * labels. On success, takes what `spec` holds, and leaves it empty. */
 struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct run_spec *spec,
                    const struct run_client *client, void *owner, struct error *err);
 /* The same in a fresh sandbox, which ends with it. Takes what `options` holds. */

@@ -114,17 +114,17 @@ int run_spec_command(const struct run_spec *spec, const struct options *options,
     return write_command(flags, &argv, &environment, instance, command, err);
 }
 
-void run_spec_runner_input(const struct run_spec *spec, struct buffer *brief)
+void run_spec_runner_input(const struct run_spec *spec, struct buffer *runner_input)
 {
     scoped_json tools = toolset_describe(&spec->gate.tools);
     scoped_string name = run_spec_source_name(spec);
-    value_dump(tools, brief);
-    buffer_add_byte(brief, 0);
-    buffer_add(brief, (struct span){name, strlen(name) + 1});
+    value_dump(tools, runner_input);
+    buffer_add_byte(runner_input, 0);
+    buffer_add(runner_input, (struct span){name, strlen(name) + 1});
     if (spec->turn)
-        buffer_add(brief, run_spec_code(spec));
+        buffer_add(runner_input, run_spec_code(spec));
     else
-        add_strings(brief, &spec->argv);
+        add_strings(runner_input, &spec->argv);
 }
 
 void run_spec_free(struct run_spec *spec)

@@ -53,6 +53,6 @@ int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environ
                             const struct instance *instance, struct buffer *command,
                             struct error *err);
 /* What a runner reads when it connects: the tools as JSON, and sys.argv, each item ending with NUL.
- * A lasting one has the program's name for sys.argv, and then its code. */
-void run_spec_runner_input(const struct run_spec *spec, struct buffer *brief);
+ * A persistent one has the program's name for sys.argv, and then its code. */
+void run_spec_runner_input(const struct run_spec *spec, struct buffer *runner_input);
 void run_spec_free(struct run_spec *spec);

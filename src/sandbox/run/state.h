@@ -1,4 +1,4 @@
-/* The inside of a run. run.c takes it from the queue to the start of its program, turn.c to the
+/* The inside of a run. run.c takes it from the queue to the start of its program, execute.c to the
  * program's end, and finish.c to its result. */
 #pragma once
 
@@ -22,7 +22,7 @@ struct run {
     struct task task;
     struct sandbox *sandbox;
     struct guest *guest;    /* once it has begun */
-    struct options options; /* the session's, with this run's limits and labels */
+    struct options options; /* the sandbox's, with this run's limits and labels */
     struct run_spec spec;
     struct buffer command;
     size_t uploaded;
@@ -35,8 +35,8 @@ struct run {
     struct deadlines limits;
     uint64_t started_ns;
     unsigned interrupts;
-    bool spoils_guest; /* the guest cannot be relied on for another run */
-    bool is_withdrawn; /* its own client cancelled it */
+    bool guest_is_unusable; /* for another run */
+    bool was_cancelled_by_client;
     bool has_failed;
     struct error failure;
     struct result result;
@@ -49,7 +49,7 @@ void run_finish_now(void *owner);
 /* For the gate to call when it has finished: logs the run, tells its client, and frees it. */
 void run_report(void *owner, const struct error *failure);
 
-/* turn.c. Those that serve as callbacks too take the run as `owner`. */
+/* execute.c. Those that serve as callbacks too take the run as `owner`. */
 void run_execute(struct run *run);
 void run_stop(void *owner, enum stop_reason reason);
 /* The program's time is over, and so is its right to call tools. */

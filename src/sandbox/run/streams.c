@@ -87,9 +87,9 @@ void streams_open(struct streams *streams, struct mux *mux, struct run_spec *spe
     open_channel(streams, mux, CHANNEL_STDERR);
     if (run_spec_uses_runner(spec)) {
         struct channel *runner = open_channel(streams, mux, CHANNEL_RUNNER);
-        scoped_buffer brief = {0};
-        run_spec_runner_input(spec, &brief);
-        channel_send(runner, buffer_span(&brief));
+        scoped_buffer runner_input = {0};
+        run_spec_runner_input(spec, &runner_input);
+        channel_send(runner, buffer_span(&runner_input));
         channel_end(runner);
     }
     channel_send(input, buffer_span(&spec->input));

@@ -10,7 +10,7 @@ struct streams_client {
     void (*output)(void *owner, int stream, struct span bytes);
     /* Standard input can take more. */
     void (*wants_input)(void *owner);
-    /* The runner has hung up. */
+    /* The runner has closed its channel. */
     void (*runner_closed)(void *owner);
     /* After streams_drain, the last of them has closed. */
     void (*drained)(void *owner);
@@ -31,6 +31,6 @@ void streams_open(struct streams *streams, struct mux *mux, struct run_spec *spe
 void streams_write_input(struct streams *streams, struct span bytes);
 /* While output is held, the program blocks once its pipes are full. */
 void streams_hold_output(struct streams *streams, bool held);
-/* After the sweep that ends the turn: collects the rest of the output, and the list of changed
+/* After the clean-up that ends the turn: collects the rest of the output, and the list of changed
  * files. */
 void streams_drain(struct streams *streams, struct mux *mux);
