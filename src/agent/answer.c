@@ -1,7 +1,6 @@
 #include "agent/answer.h"
 
 #include "agent/scan.h"
-#include "agent/transcript.h"
 
 #define MARKER "RESULT:"
 

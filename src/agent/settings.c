@@ -1,7 +1,6 @@
 #include "agent/settings.h"
 
 #include "agent/scan.h"
-#include "agent/transcript.h"
 #include "json/read.h"
 
 #include <stdlib.h>
@@ -135,16 +134,14 @@ static int refuse_http_keys(const json_t *map, struct error *err)
 int agent_settings_read(struct agent_settings *settings, const json_t *map, const json_t *variables,
                         struct error *err)
 {
-    const json_t *timeout = value_member(map, "model_timeout");
     settings->max_repairs = DEFAULT_MAX_REPAIRS;
     settings->model.name = "model";
     settings->model.timeout_ms = DEFAULT_MODEL_TIMEOUT_MS;
     if (value_check_keys(map, keys, err) < 0 ||
         read_member_type(map, "instructions", VALUE_STRING, err) < 0 ||
-        read_optional_count(map, "max_repairs", 0, ATTEMPTS_MAX, &settings->max_repairs, err) < 0)
+        read_optional_count(map, "max_repairs", 0, ATTEMPTS_MAX, &settings->max_repairs, err) < 0 ||
+        read_member_duration(map, "model_timeout", &settings->model.timeout_ms, err) < 0)
         return -1;
-    if (timeout && read_duration(timeout, &settings->model.timeout_ms, err) < 0)
-        return fail_within(err, "model_timeout");
     value_add_text(json_object_get(map, "instructions"), &settings->instructions);
     if (settings->model.provider)
         return refuse_http_keys(map, err);

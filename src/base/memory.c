@@ -55,6 +55,12 @@ void strings_add(struct strings *list, char *text)
     list->items[list->count] = NULL;
 }
 
+void strings_extend(struct strings *list, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        strings_add(list, string_copy(more->items[i]));
+}
+
 void strings_free(struct strings *list)
 {
     for (size_t i = 0; i < list->count; i++)

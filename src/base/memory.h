@@ -37,4 +37,6 @@ struct strings {
 /* Takes ownership of `text`. */
 void strings_add(struct strings *list, char *text);
 #define strings_add_format(list, ...) strings_add(list, string_format(__VA_ARGS__))
+/* Adds a copy of each string of `more`. */
+void strings_extend(struct strings *list, const struct strings *more);
 void strings_free(struct strings *list);

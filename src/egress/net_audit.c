@@ -1,5 +1,7 @@
 #include "egress/net_audit.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,10 +52,8 @@ void net_audit_note(struct net_audit *audit, const char *format, ...)
     vsnprintf(note, sizeof note, format, args);
     va_end(args);
     struct strings *notes = &audit->notes;
-    for (size_t i = 0; i < notes->count; i++) {
-        if (strcmp(notes->items[i], note) == 0)
-            return;
-    }
+    if (text_is_listed(note, (const char *const *)notes->items))
+        return;
     if (notes->count < NOTES_MAX)
         strings_add(notes, string_copy(note));
     else if (notes->count == NOTES_MAX)
@@ -171,8 +171,7 @@ void net_audit_end_run(struct net_audit *audit, struct strings *notes)
 {
     record_refusal_count(audit);
     note_unused_names(audit);
-    for (size_t i = 0; i < audit->notes.count; i++)
-        strings_add(notes, string_copy(audit->notes.items[i]));
+    strings_extend(notes, &audit->notes);
     strings_free(&audit->notes);
     audit->is_in_run = false;
 }

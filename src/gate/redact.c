@@ -1,5 +1,7 @@
 #include "gate/redact.h"
 
+#include "base/text.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -19,11 +21,8 @@ static bool is_secret(const struct redactor *redactor, const char *key)
 
 static void add_secret(struct strings *secrets, const char *text)
 {
-    for (size_t i = 0; i < secrets->count; i++) {
-        if (strcmp(secrets->items[i], text) == 0)
-            return;
-    }
-    strings_add(secrets, string_copy(text));
+    if (!text_is_listed(text, (const char *const *)secrets->items))
+        strings_add(secrets, string_copy(text));
 }
 
 void redactor_learn(struct redactor *redactor, const struct strings *secrets)

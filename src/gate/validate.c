@@ -22,18 +22,18 @@ void call_args_free(struct call_args *args)
     args->abridged = NULL;
 }
 
-static void serialise_args(struct validated_call *validated, const struct gate_settings *settings,
+static void serialise_args(struct validated_call *call, const struct gate_settings *settings,
                            json_t *args)
 {
-    struct redactor redactor = {.globs = &settings->redact, .secrets = validated->secrets};
+    struct redactor redactor = {.globs = &settings->redact, .secrets = call->secrets};
     scoped_json shown = redact_args(&redactor, args);
-    validated->secrets = redactor.secrets;
-    validated->has_placeholder |= redactor.has_met_placeholder;
-    value_dump(args, &validated->args.text);
+    call->secrets = redactor.secrets;
+    call->has_placeholder |= redactor.has_met_placeholder;
+    value_dump(args, &call->args.text);
     if (shown != args)
-        value_dump(shown, &validated->args.redacted);
+        value_dump(shown, &call->args.redacted);
     if (settings->audit_path)
-        validated->args.abridged = audit_events_abridge(call_args_shown(&validated->args), shown);
+        call->args.abridged = audit_events_abridge(call_args_shown(&call->args), shown);
 }
 
 /* Any tag, if `kind` is NULL. */
@@ -64,25 +64,25 @@ static int check(const struct tool *tool, const json_t *args, struct error *err)
     return schema_check(tool->schema, args, err) <= SCHEMA_DOUBTFUL ? -1 : 0;
 }
 
-static struct digest add_fingerprints(struct validated_call *validated,
+static struct digest add_fingerprints(struct validated_call *call,
                                       const struct gate_settings *settings, unsigned kind,
                                       json_t *args)
 {
-    struct digest digest = fingerprint_digest(validated->name, args);
-    fingerprints_add(&validated->fingerprints, kind, digest);
+    struct digest digest = fingerprint_digest(call->name, args);
+    fingerprints_add(&call->fingerprints, kind, digest);
     if (settings->redact.count) {
         scoped(redactor_free) struct redactor redactor = {.globs = &settings->redact};
         scoped_json shown = redact_args(&redactor, args);
-        fingerprints_add(&validated->fingerprints, kind | FINGERPRINT_REDACTED,
-                         fingerprint_digest(validated->name, shown));
+        fingerprints_add(&call->fingerprints, kind | FINGERPRINT_REDACTED,
+                         fingerprint_digest(call->name, shown));
     }
     return digest;
 }
 
 /* To a repair, an argument whose default is null is the same whether it is spelled out or not. */
-static void add_without_nulls(struct validated_call *validated, const json_t *args)
+static void add_without_nulls(struct validated_call *call, const json_t *args)
 {
-    const json_t *parameters = json_object_get(validated->tool->schema, "properties"), *value;
+    const json_t *parameters = json_object_get(call->tool->schema, "properties"), *value;
     scoped_json fewer = NULL;
     const char *name;
     json_object_foreach ((json_t *)args, name, value) {
@@ -93,39 +93,38 @@ static void add_without_nulls(struct validated_call *validated, const json_t *ar
         }
     }
     if (fewer)
-        fingerprints_add(&validated->fingerprints, FINGERPRINT_BOUND,
-                         fingerprint_digest(validated->name, fewer));
+        fingerprints_add(&call->fingerprints, FINGERPRINT_BOUND,
+                         fingerprint_digest(call->name, fewer));
 }
 
 /* `validated->digest` is that of `args`. */
-static void apply_policy(struct validated_call *validated, const struct gate_settings *settings,
+static void apply_policy(struct validated_call *call, const struct gate_settings *settings,
                          json_t *args)
 {
-    const struct tool *tool = validated->tool;
-    if (policy_judge(&settings->policy, tool, args, &validated->asks_because) == POLICY_DENY) {
-        validated->refusal =
-            string_format("%s was denied: %s", tool->name, validated->asks_because);
-        validated->refused_as = CALL_DENIED;
+    const struct tool *tool = call->tool;
+    if (policy_judge(&settings->policy, tool, args, &call->asks_because) == POLICY_DENY) {
+        call->refusal = string_format("%s was denied: %s", tool->name, call->asks_because);
+        call->refused_as = CALL_DENIED;
         return;
     }
-    add_without_nulls(validated, args);
+    add_without_nulls(call, args);
     if (tool->key) {
-        validated->subject = identity_key(tool, args);
-        fingerprints_add(&validated->fingerprints, FINGERPRINT_KEY, validated->subject);
+        call->subject = identity_key(tool, args);
+        fingerprints_add(&call->fingerprints, FINGERPRINT_KEY, call->subject);
         return;
     }
-    validated->subject = validated->asks_because ? identity_subject(tool, args) : validated->digest;
+    call->subject = call->asks_because ? identity_subject(tool, args) : call->digest;
     if (!tool->read_only)
-        identity_add_likeness(tool, args, &validated->fingerprints);
+        identity_add_likeness(tool, args, &call->fingerprints);
 }
 
-static void take_bound(struct validated_call *validated, const struct gate_settings *settings,
+static void take_bound(struct validated_call *call, const struct gate_settings *settings,
                        json_t *args)
 {
     scoped_json with_text = decimal_replace_with_text(args);
-    serialise_args(validated, settings, with_text);
-    validated->digest = add_fingerprints(validated, settings, FINGERPRINT_BOUND, args);
-    apply_policy(validated, settings, args);
+    serialise_args(call, settings, with_text);
+    call->digest = add_fingerprints(call, settings, FINGERPRINT_BOUND, args);
+    apply_policy(call, settings, args);
 }
 
 static bool fill_defaults(const struct tool *tool, json_t *args)
@@ -137,71 +136,71 @@ static bool fill_defaults(const struct tool *tool, json_t *args)
     return has_changed || json_object_size(args) != size;
 }
 
-static void bind_here(struct validated_call *validated, const struct gate_settings *settings,
+static void bind_here(struct validated_call *call, const struct gate_settings *settings,
                       json_t *args)
 {
-    if (fill_defaults(validated->tool, args)) {
-        validated->given = validated->args;
-        validated->args = (struct call_args){0};
-        take_bound(validated, settings, args);
+    if (fill_defaults(call->tool, args)) {
+        call->given = call->args;
+        call->args = (struct call_args){0};
+        take_bound(call, settings, args);
         return;
     }
-    for (size_t i = 0, count = validated->fingerprints.count; i < count; i++) {
-        struct fingerprint given = validated->fingerprints.items[i];
-        fingerprints_add(&validated->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
+    for (size_t i = 0, count = call->fingerprints.count; i < count; i++) {
+        struct fingerprint given = call->fingerprints.items[i];
+        fingerprints_add(&call->fingerprints, given.form | FINGERPRINT_BOUND, given.digest);
     }
-    apply_policy(validated, settings, args);
+    apply_policy(call, settings, args);
 }
 
-static void refuse_arguments(struct validated_call *validated, const struct error *why)
+static void refuse_arguments(struct validated_call *call, const struct error *why)
 {
-    validated->refusal = string_format("bad arguments for %s: %s", validated->name, why->message);
+    call->refusal = string_format("bad arguments for %s: %s", call->name, why->message);
 }
 
 struct validated_call validate_call(const struct gate_settings *settings, const char *name,
                                     json_t *args)
 {
-    struct validated_call validated = {.name = string_copy(name), .refused_as = CALL_INVALID};
+    struct validated_call call = {.name = string_copy(name), .refused_as = CALL_INVALID};
     struct error err;
-    serialise_args(&validated, settings, args);
+    serialise_args(&call, settings, args);
     if (gate_settings_callback(settings, CALLBACK_RELAY))
-        return validated;
-    if (!(validated.tool = toolset_find(&settings->tools, name, &err))) {
-        validated.refusal = string_copy(err.message);
-        return validated;
+        return call;
+    if (!(call.tool = toolset_find(&settings->tools, name, &err))) {
+        call.refusal = string_copy(err.message);
+        return call;
     }
-    validated.digest = add_fingerprints(&validated, settings, FINGERPRINT_GIVEN, args);
-    if (check(validated.tool, args, &err) < 0)
-        refuse_arguments(&validated, &err);
-    else if (validated.tool->binds)
-        validated.needs_binding = true;
+    call.digest = add_fingerprints(&call, settings, FINGERPRINT_GIVEN, args);
+    if (check(call.tool, args, &err) < 0)
+        refuse_arguments(&call, &err);
+    else if (call.tool->binds)
+        call.needs_binding = true;
     else
-        bind_here(&validated, settings, args);
-    return validated;
+        bind_here(&call, settings, args);
+    return call;
 }
 
 struct validated_call validate_bound_call(const struct gate_settings *settings,
                                           const struct tool *tool, struct span bound)
 {
-    struct validated_call validated = {
+    struct validated_call call = {
         .name = string_copy(tool->name), .tool = tool, .refused_as = CALL_INVALID};
     struct error err;
     scoped_json args = value_parse(bound, &err);
     if (args && read_type(args, VALUE_OBJECT, &err) == 0)
-        take_bound(&validated, settings, args);
+        take_bound(&call, settings, args);
     else
-        refuse_arguments(&validated, &err);
-    return validated;
+        refuse_arguments(&call, &err);
+    return call;
 }
 
-void validated_call_free(struct validated_call *validated)
+void validated_call_free(struct validated_call *call)
 {
-    free(validated->name);
-    call_args_free(&validated->args);
-    call_args_free(&validated->given);
-    strings_free(&validated->secrets);
-    fingerprints_free(&validated->fingerprints);
-    free(validated->refusal);
-    free(validated->asks_because);
-    *validated = (struct validated_call){0};
+    free(call->name);
+    call_args_free(&call->args);
+    call_args_free(&call->given);
+    strings_free(&call->secrets);
+    fingerprints_free(&call->fingerprints);
+    free(call->refusal);
+    free(call->asks_because);
+    *call = (struct validated_call){0};
 }

@@ -49,6 +49,12 @@ int read_duration(const json_t *value, uint64_t *ms, struct error *err)
     return 0;
 }
 
+int read_member_duration(const json_t *object, const char *key, uint64_t *ms, struct error *err)
+{
+    const json_t *member = value_member(object, key);
+    return member && read_duration(member, ms, err) < 0 ? fail_within(err, "%s", key) : 0;
+}
+
 int read_number(const json_t *value, double least, double most, double *number, struct error *err)
 {
     double given = quantity(value, units_parse_number);

@@ -104,13 +104,6 @@ static int check_shape(const json_t *entry, struct error *err)
     return check_transport(entry, "transport", has_url, err);
 }
 
-static int read_timeout(const json_t *entry, const char *key, uint64_t *ms, struct error *err)
-{
-    const json_t *given = value_member(entry, key);
-    *ms = DEFAULT_TIMEOUT_MS;
-    return given && read_duration(given, ms, err) < 0 ? fail_within(err, "%s", key) : 0;
-}
-
 static int check_traits(const json_t *traits, struct error *err)
 {
     static const struct typed_key keys[] = {
@@ -174,6 +167,8 @@ int endpoint_read(struct endpoint *endpoint, const char *name, const json_t *ent
 {
     *endpoint = (struct endpoint){
         .name = string_copy(name),
+        .timeout_ms = DEFAULT_TIMEOUT_MS,
+        .start_timeout_ms = DEFAULT_TIMEOUT_MS,
         .is_disabled = json_is_true(json_object_get(entry, "disabled")),
     };
     if (read_type(entry, VALUE_OBJECT, err) < 0 ||
@@ -185,8 +180,8 @@ int endpoint_read(struct endpoint *endpoint, const char *name, const json_t *ent
     if (!name[0] || strlen(name) > NAME_BYTES || strchr(name, '.'))
         return fail_config(err, 0, "a server's name has 1 to %d bytes, and no dot", NAME_BYTES);
     if (check_shape(entry, err) < 0 || read_traits(endpoint, entry, err) < 0 ||
-        read_timeout(entry, "timeout", &endpoint->timeout_ms, err) < 0 ||
-        read_timeout(entry, "start_timeout", &endpoint->start_timeout_ms, err) < 0)
+        read_member_duration(entry, "timeout", &endpoint->timeout_ms, err) < 0 ||
+        read_member_duration(entry, "start_timeout", &endpoint->start_timeout_ms, err) < 0)
         return -1;
     return value_member(entry, "url") ? read_url(endpoint, entry, err)
                                       : read_command(endpoint, entry, folder, err);

@@ -195,8 +195,7 @@ static void add_common_headers(struct http_call *call, const char *revision)
 {
     const struct http *http = call->http;
     struct strings *headers = &call->headers;
-    for (size_t i = 0; i < http->endpoint->headers.count; i++)
-        strings_add(headers, string_copy(http->endpoint->headers.items[i]));
+    strings_extend(headers, &http->endpoint->headers);
     strings_add(headers, string_copy("Accept: application/json, text/event-stream"));
     if (revision)
         strings_add(headers, string_format("MCP-Protocol-Version: %s", revision));

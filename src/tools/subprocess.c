@@ -281,8 +281,7 @@ struct subprocess *subprocess_start_persistent(uv_loop_t *loop, const struct hos
         .ended = ended,
         .owner = owner,
     };
-    for (size_t i = 0; i < command->env.count; i++)
-        strings_add(&child->env, string_copy(command->env.items[i]));
+    strings_extend(&child->env, &command->env);
     if (launch(child, command) < 0) {
         error_set(err, ERROR_SANDBOX, errno, "its command cannot be started");
         subprocess_free(child);

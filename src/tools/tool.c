@@ -97,14 +97,13 @@ static void read_binding(struct tool *tool, const json_t *definition)
 
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
 {
-    const json_t *timeout = value_member(definition, "timeout");
     tool->schema = value_member(definition, "input_schema");
     if (check_shape(definition, err) < 0)
         return -1;
     if (schema_require_patterns(tool->schema, err) < 0)
         return fail_within(err, "input_schema");
-    if (timeout && read_duration(timeout, &tool->timeout_ms, err) < 0)
-        return fail_within(err, "timeout");
+    if (read_member_duration(definition, "timeout", &tool->timeout_ms, err) < 0)
+        return -1;
     const json_t *cost = value_member(definition, "cost");
     tool->cost = TOOL_COST_UNIT;
     if (cost && tool_read_cost(cost, &tool->cost, err) < 0)

@@ -139,8 +139,7 @@ static void gather_headers(const struct reverse_proxy *proxy, struct strings *he
     const struct http_exchange *request = proxy->exchange;
     scoped_string host = authority_of(&gateway->url.server, gateway->url.is_secure);
     strings_add(headers, string_format("Host: %s", host));
-    for (size_t i = 0; i < gateway->headers.count; i++)
-        strings_add(headers, string_copy(gateway->headers.items[i]));
+    strings_extend(headers, &gateway->headers);
     /* A secret could not be found in a compressed response. */
     if (gateway->secrets.count)
         strings_add(headers, string_copy("Accept-Encoding: identity"));
@@ -262,8 +261,7 @@ struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_pl
         .client = client,
         .owner = owner,
     };
-    for (size_t i = 0; i < gateway->secrets.count; i++)
-        strings_add(&proxy->secrets, string_copy(gateway->secrets.items[i]));
+    strings_extend(&proxy->secrets, &gateway->secrets);
     /* A proxy's error page may quote the request that it got. */
     char *login = plan.route->proxy ? proxy_credential(plan.route->proxy) : NULL;
     if (login)

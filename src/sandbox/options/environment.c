@@ -98,8 +98,7 @@ void environment_init(struct environment *environment, const struct options *opt
         strings_add(ours, string_format("%s=%u", thread_variables[i], cores));
     set_for_network(ours, &options->network);
     set_preload(ours, &options->preload);
-    for (size_t i = 0; i < options->env.count; i++)
-        strings_add(&environment->given, string_copy(options->env.items[i]));
+    strings_extend(&environment->given, &options->env);
 }
 
 void environment_build(const struct environment *environment, const struct instance *instance,
@@ -108,8 +107,7 @@ void environment_build(const struct environment *environment, const struct insta
     const char *python = instance->python;
     set_path(env, python, GUEST_SYSTEM_PATH);
     strings_add(env, string_format("CLOCHE_PYTHON=%s", python ? python : "python3"));
-    for (size_t i = 0; i < environment->ours.count; i++)
-        strings_add(env, string_copy(environment->ours.items[i]));
+    strings_extend(env, &environment->ours);
     set_from_image(env, instance);
     for (size_t i = 0; i < environment->given.count; i++)
         set_given(env, environment->given.items[i]);

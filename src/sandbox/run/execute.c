@@ -173,8 +173,7 @@ void run_execute(struct run *run)
     run->phase = RUNNING;
     run->started_ns = uv_hrtime();
     run->streams.client = &client;
-    for (size_t i = 0; i < run->sandbox->notes.count; i++)
-        strings_add(&run->facts.notes, string_copy(run->sandbox->notes.items[i]));
+    strings_extend(&run->facts.notes, &run->sandbox->notes);
     /* What a runner has imported while it waited is not this run's doing. */
     if (run->sandbox->is_persistent || run->options.preload.count)
         run->facts.usage_before = *guest_measure(guest);

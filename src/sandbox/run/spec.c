@@ -109,8 +109,7 @@ int run_spec_command(const struct run_spec *spec, const struct options *options,
             strings_add(&argv, string_copy(*word));
         strings_add(&argv, string_copy(spec->language->source_path));
     }
-    for (size_t i = 0; i < spec->argv.count; i++)
-        strings_add(&argv, string_copy(spec->argv.items[i]));
+    strings_extend(&argv, &spec->argv);
     return write_command(flags, &argv, &environment, instance, command, err);
 }
 
