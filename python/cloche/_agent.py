@@ -11,7 +11,7 @@ from typing import Any
 
 from ._attempt import Attempt
 from ._errors import ConfigError, Error
-from ._gate import AwaitResult, Gate, resolve_gate
+from ._gate import Gate, WaitFor, resolve_gate
 from ._gated_request import GatedRequest, Resumable, attempt_to_resume
 from ._model import Messages, answer_from, model_function
 from ._result import Record, Result, as_json, revived
@@ -91,10 +91,10 @@ class _AgentRequest(GatedRequest[Answer]):
         self._on_step = on_step
         self._steps: list[Step] = []
 
-    def _ask_model(self, messages: Messages, await_result: AwaitResult) -> object:
+    def _ask_model(self, messages: Messages, wait_for: WaitFor) -> object:
         assert self._model
         try:
-            return answer_from(await_result(self._model(messages)))
+            return answer_from(wait_for(self._model(messages)))
         except Exception as error:
             self._model_failure = error
             raise

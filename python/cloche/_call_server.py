@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._gate import AwaitResult, Gate
+from ._gate import Gate, WaitFor
 from ._tools._binding import BoundCall
 from ._tools._call import Call
 from ._tools._executor import Invocation, describe_error, run_in_thread
@@ -17,7 +17,7 @@ from ._transport._engine import Engine, Event, Listener
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-Callback = Callable[[Any, AwaitResult], object]
+Callback = Callable[[Any, WaitFor], object]
 
 
 class CallServer:
@@ -68,13 +68,11 @@ class CallServer:
         header, about, [body] = event.header, event.header.get("about", {}), event.blobs
         if tool is None:
             name = header["callback"]
-            callback = self._callbacks.get(name) or functools.partial(
-                self._gate._run_callback, name
-            )
-            return invocation.run_callback(callback, body)
+            of_gate = functools.partial(self._gate._run_callback, name)
+            return invocation.run_callback(self._callbacks.get(name, of_gate), body)
         if "callback" in header:
-            store_bound = functools.partial(self._bound.__setitem__, about["binding"])
-            return invocation.bind(tool, body, store_bound)
+            store = functools.partial(self._bound.__setitem__, about["binding"])
+            return invocation.bind(tool, body, store)
         call = Call(about["key"], about["run"], about["labels"]) if "key" in about else None
         if bound:
             return invocation.run_bound(tool, bound, call)

@@ -24,7 +24,7 @@ def _path_text(path: Path) -> str:
     return os.fsencode(path).decode(errors="surrogateescape")
 
 
-class Write(Request[None]):
+class Write(Request[Any]):
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], path: Path, data: Content | IO[bytes]
     ) -> None:
@@ -35,9 +35,6 @@ class Write(Request[None]):
         if event.name == "more":
             self._send("data", as_bytes("data", self._source.read(_CHUNK_BYTES)))
         return ()
-
-    def build_result(self, event: Event) -> None:
-        return None
 
 
 class _Download(Request[Any]):

@@ -19,7 +19,7 @@ Rule = Union[str, Mapping[str, Any]]
 Approver = Union[Callable[[ApprovalRequest], object], WebhookApprover, Mapping[str, Any], str]
 Tools = Iterable[Union[Function, McpTools]]
 #: Waits for what a callback returned, if that is an awaitable or a future, and returns the value.
-AwaitResult = Callable[[Any], Any]
+WaitFor = Callable[[Any], Any]
 
 _AUDIT_VARIABLES = ("CLOCHE_AUDIT_KEY", "XDG_STATE_HOME", "HOME")
 
@@ -48,30 +48,27 @@ class BudgetEvent:
     exceeded: bool
 
 
-def _run_approver(approver: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
-    answer = await_result(approver(ApprovalRequest(**message)))
+def _run_approver(approver: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
+    answer = wait_for(approver(ApprovalRequest(**message)))
     if not isinstance(answer, (bool, Decision)):
         raise TypeError(f"an approver returns a bool or a Decision, not {type(answer).__name__}")
     return answer
 
 
-def _run_before_call(hook: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
+def _run_before_call(hook: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
     call = ToolCall(args=message["args"], **message["about"])
-    changed = await_result(hook(call))
+    changed = wait_for(hook(call))
     return call.args if changed is None else changed
 
 
-def _run_after_call(hook: Function, message: dict[str, Any], await_result: AwaitResult) -> object:
-    changed = await_result(
-        hook(ToolCall(args=message["args"], **message["about"]), message["result"])
-    )
+def _run_after_call(hook: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
+    call = ToolCall(args=message["args"], **message["about"])
+    changed = wait_for(hook(call, message["result"]))
     return message["result"] if changed is None else changed
 
 
-def _run_on_budget(
-    callback: Function, message: dict[str, Any], await_result: AwaitResult
-) -> object:
-    return await_result(callback(BudgetEvent(**message)))
+def _run_on_budget(callback: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
+    return wait_for(callback(BudgetEvent(**message)))
 
 
 _CALLBACK_RUNNERS = {
@@ -182,10 +179,8 @@ class Gate:
             "environ": {name: os.environ.get(name) for name in _AUDIT_VARIABLES},
         }
 
-    def _run_callback(
-        self, name: str, message: dict[str, Any], await_result: AwaitResult
-    ) -> object:
-        return _CALLBACK_RUNNERS[name](self._callbacks[name], message, await_result)
+    def _run_callback(self, name: str, message: dict[str, Any], wait_for: WaitFor) -> object:
+        return _CALLBACK_RUNNERS[name](self._callbacks[name], message, wait_for)
 
 
 def resolve_gate(tools: Tools | None, gate: Gate | None, default: Gate | None = None) -> Gate:

@@ -27,8 +27,8 @@ JobLike = Union[Job, Content]
 JobOutcome = Union[Result, Exception]
 
 
-def as_job(job_like: JobLike) -> Job:
-    return job_like if isinstance(job_like, Job) else Job(job_like)
+def as_job(job: JobLike) -> Job:
+    return job if isinstance(job, Job) else Job(job)
 
 
 def check_jobs(jobs: object) -> None:

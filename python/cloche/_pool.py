@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import collections
 import contextlib
 import itertools
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     import asyncio
 
 
-class _PoolBase(abc.ABC):
+class _PoolBase:
     def __init__(
         self,
         size: int | None = None,
@@ -38,8 +37,8 @@ class _PoolBase(abc.ABC):
         self.size = self._core.size
         self._set_up()
 
-    @abc.abstractmethod
-    def _set_up(self) -> None: ...
+    def _set_up(self) -> None:
+        """`Pool` opens here. `AsyncPool` cannot wait yet, and opens in `__aenter__`."""
 
 
 class Pool(_PoolBase):
@@ -111,8 +110,7 @@ class Pool(_PoolBase):
 class AsyncPool(_PoolBase):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
 
-    def _set_up(self) -> None:
-        self._slots: asyncio.Semaphore | None = None
+    _slots: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> AsyncPool:
         try:

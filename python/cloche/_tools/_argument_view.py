@@ -124,11 +124,9 @@ class _Renderer:
         return [self.render(item, source) for item, source in zip(items, matched)]
 
     def members(self, members: Mapping[Any, Any], given: Any) -> dict[str, Any]:
-        is_matched = isinstance(given, dict)
-        sources = (
-            {_values.plain_key(key): item for key, item in given.items()} if is_matched else {}
-        )
-        absent = _NOT_GIVEN if is_matched or given is _NOT_GIVEN else _UNMATCHED
+        is_map = isinstance(given, dict)
+        sources = {_values.plain_key(key): item for key, item in given.items()} if is_map else {}
+        absent = _NOT_GIVEN if is_map or given is _NOT_GIVEN else _UNMATCHED
         rendered = {}
         for key, item in members.items():
             name = _values.plain_key(key)

@@ -47,11 +47,12 @@ _LOOKS_CONSTRAINED = re.compile(
 )
 
 
-def _is_annotated_type(item: Any, *names: str) -> bool:
+def _is_marker(item: Any, *names: str) -> bool:
+    """Whether the metadata is one of these classes of the annotated-types package."""
     return is_instance(item, "annotated_types", *names)
 
 
-def _is_pydantic_metadata(item: Any) -> bool:
+def _from_pydantic(item: Any) -> bool:
     marked = is_instance(item, "pydantic._internal._fields", "PydanticMetadata")
     return marked or hasattr(item, "__get_pydantic_core_schema__") or _hints.is_field_info(item)
 
@@ -69,14 +70,10 @@ def _flatten(metadata: Any) -> Iterator[Any]:
 
 
 def _is_constraint(item: Any) -> bool:
-    if type(item).__name__ in _SERIALISERS or _is_annotated_type(item, "Unit"):
+    if type(item).__name__ in _SERIALISERS or _is_marker(item, "Unit"):
         return False
-    is_unsupported = isinstance(item, Unresolved) or is_instance(item, "msgspec", "Meta")
-    return (
-        is_unsupported
-        or _is_pydantic_metadata(item)
-        or _is_annotated_type(item, "BaseMetadata", "Not")
-    )
+    unsupported = isinstance(item, Unresolved) or is_instance(item, "msgspec", "Meta")
+    return unsupported or _from_pydantic(item) or _is_marker(item, "BaseMetadata", "Not")
 
 
 def constraints_of(parts: ParsedHint) -> list[Any]:
@@ -127,9 +124,7 @@ def _check_item(item: Any, parts: ParsedHint) -> None:
         if isinstance(each, Unresolved):
             raise _unresolved(each.__name__)
     is_from_v1 = _hints.is_field_info(item) and not hasattr(item, "metadata")
-    known = _is_pydantic_metadata(item) or _is_annotated_type(
-        item, *_BOUNDS, "Predicate", "Not", "Timezone"
-    )
+    known = _from_pydantic(item) or _is_marker(item, *_BOUNDS, "Predicate", "Not", "Timezone")
     if is_from_v1 or not known:
         raise ConfigError(f"the constraint {item!r:.80} cannot be enforced")
     if type(item).__name__ in _BOUNDS and not has_validator(parts):
@@ -160,20 +155,16 @@ def _comparable(value: Any, other: Any) -> Any:
 
 def _check(item: Any, value: Any) -> Any:
     """Apply a constraint of annotated-types."""
-    if _is_annotated_type(item, "Timezone"):
+    if _is_marker(item, "Timezone"):
         holds, wanted = value is None or _in_zone(value, item.tz), f"as {item!r} says"
-    elif _is_annotated_type(item, "Predicate", "Not"):
-        holds = bool(item.func(value)) == _is_annotated_type(item, "Predicate")
+    elif _is_marker(item, "Predicate", "Not"):
+        holds = bool(item.func(value)) == _is_marker(item, "Predicate")
         wanted = f"as {type(item).__name__}({getattr(item.func, '__name__', '...')}) says"
     else:
-        attribute, test, words = next(
-            row for name, row in _BOUNDS.items() if _is_annotated_type(item, name)
-        )
+        attribute, test, words = next(_BOUNDS[name] for name in _BOUNDS if _is_marker(item, name))
         bound = getattr(item, attribute)
-        holds, wanted = (
-            test(_comparable(value, bound), _comparable(bound, value)),
-            f"{words} {bound}",
-        )
+        holds = test(_comparable(value, bound), _comparable(bound, value))
+        wanted = f"{words} {bound}"
     if not holds:
         raise ValueError(f"it must be {wanted}")
     return value
@@ -222,7 +213,7 @@ def _with_pydantic(bare: Any, constraints: list[Any], convert: Convert) -> Conve
 
     steps = [  # Pydantic skips a Timezone
         pydantic.AfterValidator(functools.partial(_check, item))
-        if _is_annotated_type(item, "Timezone")
+        if _is_marker(item, "Timezone")
         else item
         for item in constraints
     ]
@@ -239,7 +230,7 @@ def with_constraints(parts: ParsedHint, convert: Convert) -> Convert:
     constraints = constraints_of(parts)
     if not constraints:
         return convert
-    if "pydantic" in sys.modules or any(map(_is_pydantic_metadata, constraints)):
+    if "pydantic" in sys.modules or any(map(_from_pydantic, constraints)):
         return _with_pydantic(parts.bare, constraints, convert)
     return _without_pydantic(constraints, convert)
 

@@ -26,7 +26,7 @@ def _expect(value: Any, *kinds: type) -> Any:
     return value
 
 
-def _unchanged(value: Any) -> Any:
+def unchanged(value: Any) -> Any:
     return value
 
 
@@ -113,7 +113,7 @@ def _to_record(
     record: Any, fields: dict[str, Field], converters: dict[str, Convert], value: Any
 ) -> Any:
     members = {
-        name: convert_named(name, converters.get(name, _unchanged), item)
+        name: convert_named(name, converters.get(name, unchanged), item)
         for name, item in _expect(value, dict).items()
         # An edit or a repair may send back the fields that the record computes.
         if name not in fields or fields[name].settable
@@ -187,12 +187,12 @@ class _ConverterBuilder:
     def _collection(self, parts: ParsedHint) -> Convert:
         origin, inner = parts.origin, [self.build(each) for each in parts.arguments]
         if origin in _hints.MAPS:
-            key, item = inner or (_unchanged, _unchanged)
+            key, item = inner or (unchanged, unchanged)
             return lambda value: {_to_key(key, k): item(v) for k, v in _expect(value, dict).items()}
         if _hints.is_fixed_tuple(parts):
             return functools.partial(_to_tuple, inner)
         kind = origin if origin in (tuple, frozenset) else set if origin in _hints.SETS else list
-        return lambda value: kind(map(inner[0] if inner else _unchanged, _expect(value, list)))
+        return lambda value: kind(map(inner[0] if inner else unchanged, _expect(value, list)))
 
     def _record(self, parts: ParsedHint) -> Convert:
         fields = _hints.fields_of(parts)
@@ -214,7 +214,7 @@ def _other_type(parts: ParsedHint) -> Convert:
         raise ConfigError(f"the constraints inside {parts.bare!r:.80} cannot be enforced")
     if _hints.is_array(parts.origin):
         return lambda value: sys.modules["numpy"].array(_expect(value, list))
-    return parts.origin if _hints.is_enum(parts.origin) else _unchanged
+    return parts.origin if _hints.is_enum(parts.origin) else unchanged
 
 
 def converter(hint: Any) -> Convert:

@@ -146,9 +146,8 @@ def _run_into_future(future: Future[T], function: Callable[[], T]) -> None:
     except Exception as error:
         future.set_exception(error)
     except BaseException as error:  # such as KeyboardInterrupt, which is the caller's to see
-        future.set_exception(
-            ConnectionAbortedError(f"it was interrupted by {describe_error(error)}")
-        )
+        reason = f"it was interrupted by {describe_error(error)}"
+        future.set_exception(ConnectionAbortedError(reason))
         raise
 
 
@@ -170,7 +169,7 @@ class Invocation:
         if self._future:
             self._future.cancel()
 
-    def await_result(self, returned: Any) -> Any:
+    def wait_for(self, returned: Any) -> Any:
         """Return the value itself or, if it is an awaitable or a future, wait for its result."""
         if inspect.isawaitable(returned):
             import asyncio
@@ -190,7 +189,7 @@ class Invocation:
 
     def run_callback(self, callback: Callable[[Any, Any], object], message: bytes) -> Outcome:
         try:
-            return "returned", _values.encode(callback(_values.decode(message), self.await_result))
+            return "returned", _values.encode(callback(_values.decode(message), self.wait_for))
         except BaseException as error:
             return "raised", _message(describe_error(error))
 
@@ -201,11 +200,9 @@ class Invocation:
         self._run_inline(functools.partial(_run_into_future, future, function))
         return future.result()
 
-    def bind(
-        self, tool: Tool, arguments: bytes, store_bound: Callable[[BoundCall], None]
-    ) -> Outcome:
+    def bind(self, tool: Tool, arguments: bytes, store: Callable[[BoundCall], None]) -> Outcome:
         def work() -> bytes:
-            store_bound(bound := tool._bind(_values.decode(arguments)))
+            store(bound := tool._bind(_values.decode(arguments)))
             return bound.encode()
 
         try:
@@ -225,11 +222,11 @@ class Invocation:
 
     def run_bound(self, tool: Tool, bound: BoundCall, call: Call | None) -> Outcome:
         try:
-            result = self.await_result(self._on_tool_thread(functools.partial(bound.invoke, call)))
+            result = self.wait_for(self._on_tool_thread(functools.partial(bound.invoke, call)))
             if isinstance(result, Iterator):
                 result = self._on_tool_thread(functools.partial(list, result))
             elif isinstance(result, AsyncIterator):
-                result = self.await_result(_collect(result))
+                result = self.wait_for(_collect(result))
         except BaseException as error:
             return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
         try:

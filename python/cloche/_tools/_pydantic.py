@@ -92,10 +92,8 @@ def _generator(with_defaults: bool) -> Any:
         ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
         def decimal_schema(self, schema: Any) -> Schema:
-            standard = super().decimal_schema(schema)
-            numeric: Schema = next(
-                (each for each in standard.get("anyOf", ()) if "type" in each), {}
-            )
+            base = super().decimal_schema(schema)
+            numeric: Schema = next((each for each in base.get("anyOf", ()) if "type" in each), {})
             numeric.pop("multipleOf", None)  # which a float cannot say exactly
             return {**numeric, "type": ["string", "number"], "format": "decimal"}
 

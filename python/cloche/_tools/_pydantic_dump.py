@@ -2,7 +2,7 @@
 
 Only Pydantic's JSON mode runs every serialiser, but it turns those types into text. So a value is
 dumped in both modes, and the Python form (`native`) is used wherever no serialiser has changed the
-JSON form (`as_json`).
+JSON form (`plain`).
 """
 
 from __future__ import annotations
@@ -30,10 +30,10 @@ def _from_unknown(value: Any) -> Any:
     return MASK if is_secret(value) else _values.convert(value)
 
 
-def _are_equal(native: Any, as_json: Any) -> bool:
+def _are_equal(native: Any, plain: Any) -> bool:
     """Most records are the same in both modes, and comparing is far quicker than walking."""
     try:
-        return type(native) is dict and bool(native == as_json)
+        return type(native) is dict and bool(native == plain)
     except ValueError:  # comparing arrays gives no single bool
         return False
 
@@ -45,42 +45,38 @@ class _Dumper:
     def _default_json(self, native: Any) -> Any:
         return sys.modules["pydantic_core"].to_jsonable_python(native, bytes_mode=self._bytes_mode)
 
-    def _is_unchanged(self, native: Any, as_json: Any) -> bool:
+    def _is_unchanged(self, native: Any, plain: Any) -> bool:
         try:
             if isinstance(native, (set, frozenset)):
-                return sorted(map(repr, self._default_json(native))) == sorted(map(repr, as_json))
-            return bool(self._default_json(native) == as_json)
+                return sorted(map(repr, self._default_json(native))) == sorted(map(repr, plain))
+            return bool(self._default_json(native) == plain)
         except (TypeError, ValueError):
             return False
 
-    def _merge_members(self, native: dict[Any, Any], as_json: dict[str, Any]) -> dict[Any, Any]:
+    def _merge_members(self, native: dict[Any, Any], plain: dict[str, Any]) -> dict[Any, Any]:
         """Keep a key that is not a string, so that it is encoded as it is outside a model."""
         keys = {}
-        for key, json_key in zip(native, as_json):
+        for key, json_key in zip(native, plain):
             if not isinstance(key, str) and self._is_unchanged({key: 0}, {json_key: 0}):
                 keys[json_key] = key
-        found = ((keys.get(key, key), item) for key, item in as_json.items())
+        found = ((keys.get(key, key), item) for key, item in plain.items())
         return {key: self.merge(native.get(key), item) for key, item in found}
 
-    def merge(self, native: Any, as_json: Any) -> Any:
-        if native is as_json or _are_equal(native, as_json):
-            return as_json
+    def merge(self, native: Any, plain: Any) -> Any:
+        if native is plain or _are_equal(native, plain):
+            return plain
         if is_secret(native):
             return MASK
         if type(native).__module__ == "numpy":
             native = _values.convert(native)
-        if isinstance(native, dict) and isinstance(as_json, dict):
-            return self._merge_members(native, as_json)
-        if (
-            isinstance(native, _SEQUENCES)
-            and isinstance(as_json, list)
-            and len(native) == len(as_json)
-        ):
-            return list(map(self.merge, native, as_json))
-        if isinstance(native, float) and not math.isfinite(native) and as_json in _NOT_FINITE:
+        if isinstance(native, dict) and isinstance(plain, dict):
+            return self._merge_members(native, plain)
+        if isinstance(native, _SEQUENCES) and isinstance(plain, list) and len(native) == len(plain):
+            return list(map(self.merge, native, plain))
+        if isinstance(native, float) and not math.isfinite(native) and plain in _NOT_FINITE:
             return native
         is_native_type = isinstance(native, (*_NATIVE_TYPES, set, frozenset))
-        return native if is_native_type and self._is_unchanged(native, as_json) else as_json
+        return native if is_native_type and self._is_unchanged(native, plain) else plain
 
     def _json_at(self, path: tuple[Any, ...]) -> Any:
         include: Any = True
@@ -99,12 +95,12 @@ class _Dumper:
     def part_at(self, path: tuple[Any, ...], native: Any) -> Any:
         """JSON mode fails on bytes that are not UTF-8, so the parts around them go one by one."""
         try:
-            as_json = self._json_at(path)
+            plain = self._json_at(path)
         except ValueError as error:
             if "utf-8" not in str(error).lower():
                 raise
             return self._parts_of(path, native)
-        return as_json if as_json is _OMITTED else self.merge(native, as_json)
+        return plain if plain is _OMITTED else self.merge(native, plain)
 
     def _parts_of(self, path: tuple[Any, ...], native: Any) -> Any:
         if isinstance(native, (dict, *_SEQUENCES)):

@@ -18,6 +18,7 @@ from typing import Any
 
 from .. import _values
 from . import _constraints, _hints, _pydantic, _pydantic_dump
+from ._convert import unchanged
 from ._hints import Field, ParsedHint, parse_hint
 from ._resolve import Unresolved, look_up_hint
 from ._secrets import MASK, is_secret, is_secret_type
@@ -25,16 +26,11 @@ from ._secrets import MASK, is_secret, is_secret_type
 Projection = Callable[[Any], Any]
 
 _SCALARS = (*_hints.PLAIN, bytes, bytearray)
-_COLLECTIONS = (abc.Sequence, abc.Set, abc.Iterator)
 _ABSENT = object()
 
 
-class _HintMismatch(TypeError):
+class _Mismatch(TypeError):
     pass
-
-
-def _unchanged(value: Any) -> Any:
-    return value
 
 
 def _derives_from(origin: Any, *bases: type) -> bool:
@@ -51,12 +47,13 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, abc.Iterable) and not isinstance(value, _SCALARS) and not has_names
 
 
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, (abc.Sequence, abc.Set, abc.Iterator)) and _is_sequence(value)
+
+
 def _is_v1_model(origin: Any) -> bool:
-    return (
-        isinstance(origin, type)
-        and hasattr(origin, "__fields_set__")
-        and not _hints.is_model(origin)
-    )
+    has_v1_fields = isinstance(origin, type) and hasattr(origin, "__fields_set__")
+    return has_v1_fields and not _hints.is_model(origin)
 
 
 def _has_fields(origin: Any) -> bool:
@@ -83,10 +80,8 @@ def _members(value: Any, names: abc.Iterable[str]) -> dict[str, Any]:
     return {name: item for name, item in present.items() if item is not _ABSENT}
 
 
-def _mismatch(value: Any, origin: Any) -> _HintMismatch:
-    return _HintMismatch(
-        f"a {type(value).__name__} does not fit the return hint's {origin.__name__}"
-    )
+def _mismatch(value: Any, origin: Any) -> _Mismatch:
+    return _Mismatch(f"a {type(value).__name__} does not fit the return hint's {origin.__name__}")
 
 
 def _for_records(origin: Any, project: Projection) -> Projection:
@@ -96,11 +91,7 @@ def _for_records(origin: Any, project: Projection) -> Projection:
     def projected(value: Any) -> Any:
         if isinstance(value, _SCALARS):
             return value
-        if (
-            type(value) is dict
-            or is_root
-            or not (isinstance(value, _COLLECTIONS) and _is_sequence(value))
-        ):
+        if type(value) is dict or is_root or not _is_collection(value):
             return project(value)
         items = list(value)
         if any(isinstance(item, _SCALARS) for item in items):
@@ -125,7 +116,7 @@ class _Record:
     def _projections(self) -> dict[str, Projection]:
         """Made on first use, since a record may contain itself."""
         projections = {name: _projection_for(field.hint) for name, field in self._fields.items()}
-        return {name: project for name, project in projections.items() if project is not _unchanged}
+        return {name: project for name, project in projections.items() if project is not unchanged}
 
     def __call__(self, value: Any) -> dict[str, Any]:
         if type(value) is dict and not self._projections and value.keys() <= self._fields.keys():
@@ -164,7 +155,7 @@ class _Model:
             # Pydantic would write the whole of a member that is not of its declared type.
             return self._dump(self._unvalidated(instance), False)
         except ValueError:
-            raise _HintMismatch(f"Pydantic cannot serialise it as {self._model.__name__}") from None
+            raise _Mismatch(f"Pydantic cannot serialise it as {self._model.__name__}") from None
 
     def _dump(self, instance: Any, warnings: Any) -> Any:
         kind: Any = type(instance)
@@ -233,17 +224,16 @@ class _Union:
     def _by_class(self, value: Any) -> Projection | None:
         for kind in type(value).__mro__[:-1]:
             for parts, project in self._members:
-                named = (
-                    isinstance(parts.origin, Unresolved) and parts.origin.__name__ == kind.__name__
-                )
-                if named or (parts.origin is kind and kind not in (dict, list, tuple, set)):
+                origin = parts.origin
+                named = isinstance(origin, Unresolved) and origin.__name__ == kind.__name__
+                if named or (origin is kind and kind not in (dict, list, tuple, set)):
                     return project
         return None
 
     def _by_structure(self, value: Any) -> Projection:
         if isinstance(value, _SCALARS):  # which the hint may want masked
             secrets = [project for parts, project in self._members if is_secret_type(parts.origin)]
-            return secrets[0] if secrets else _unchanged
+            return secrets[0] if secrets else unchanged
         if self._lists and _is_sequence(value):
             return self._lists
         scores = [_match_score(fields, value) for fields in self._fields]
@@ -257,7 +247,7 @@ class _Union:
         if self._maps and _is_map(value) and not is_exact:
             return self._maps
         if best is None or (self._allows_any and not is_exact):
-            return _unchanged if self._allows_any else self._lists or self._maps or _unchanged
+            return unchanged if self._allows_any else self._lists or self._maps or unchanged
         return self._records[best][1]
 
     def __call__(self, value: Any) -> Any:
@@ -284,20 +274,18 @@ def _item_hint(parts: ParsedHint) -> Any:
 
 def _merged(members: list[ParsedHint], kind: type) -> Projection | None:
     """Join a union's lists, or its maps: `list[A] | list[B]` is treated as `list[A | B]`."""
-    if len(members) < 2:
-        return (
-            _projection_for(_hints.annotated(members[0].bare, *members[0].metadata))
-            if members
-            else None
-        )
+    if not members:
+        return None
+    if len(members) == 1:
+        return _projection_for(_hints.annotated(members[0].bare, *members[0].metadata))
     inner = _union(tuple(map(_value_hint if kind is dict else _item_hint, members)))
     return _each_value(inner) if kind is dict else _each_item(inner)
 
 
 def _union(members: tuple[Any, ...]) -> Projection:
     projections = [_projection_for(member) for member in members if member is not type(None)]
-    if all(project is _unchanged for project in projections):
-        return _unchanged
+    if all(project is unchanged for project in projections):
+        return unchanged
     if len(projections) == 1:
         return lambda value: None if value is None else projections[0](value)
     return _Union(tuple(map(look_up_hint, members)))
@@ -308,7 +296,7 @@ def _each_item(project: Projection) -> Projection:
         is_collection = isinstance(value, (list, tuple)) or _is_sequence(value)
         return list(map(project, _values.in_order(value))) if is_collection else project(value)
 
-    return project if project is _unchanged else projected
+    return project if project is unchanged else projected
 
 
 def _each_value(project: Projection) -> Projection:
@@ -317,7 +305,7 @@ def _each_value(project: Projection) -> Projection:
             return project(value)
         return {key: project(item) for key, item in dict(value).items()}
 
-    return project if project is _unchanged else projected
+    return project if project is unchanged else projected
 
 
 def _by_position(hints: tuple[Any, ...]) -> Projection:
@@ -328,7 +316,7 @@ def _by_position(hints: tuple[Any, ...]) -> Projection:
             return [project(item) for project, item in zip(projections, value)]
         return otherwise(value)
 
-    return otherwise if otherwise is _unchanged else projected
+    return otherwise if otherwise is unchanged else projected
 
 
 def _by_name(name: str) -> Projection:
@@ -341,9 +329,7 @@ def _by_name(name: str) -> Projection:
         if isinstance(value, (list, tuple)):
             return list(map(projected, value))
         if _is_map(value) or _has_fields(type(value)):  # which of its fields may be sent?
-            raise _HintMismatch(
-                f"the return hint's {name} cannot be found; define it at module level"
-            )
+            raise _Mismatch(f"the return hint's {name} cannot be found; define it at module level")
         return value
 
     return projected
@@ -357,17 +343,15 @@ def _with_serialiser(parts: ParsedHint) -> Projection:
         try:
             return _pydantic_dump.dump(serializer, value, warnings=_pydantic.warnings_as_errors())
         except ValueError:
-            raise _HintMismatch("the serialiser in the return hint failed") from None
+            raise _Mismatch("the serialiser in the return hint failed") from None
 
     return projected
 
 
 def _needs_projection(parts: ParsedHint) -> bool:
     origin = parts.origin
-    special = (
-        isinstance(origin, Unresolved) or is_secret_type(origin) or _hints.has_serialiser(parts)
-    )
-    return special or _has_fields(origin)
+    is_special = isinstance(origin, Unresolved) or is_secret_type(origin)
+    return is_special or _hints.has_serialiser(parts) or _has_fields(origin)
 
 
 def _for_class(parts: ParsedHint) -> Projection:
@@ -378,7 +362,7 @@ def _for_class(parts: ParsedHint) -> Projection:
     if is_secret_type(origin):
         return lambda value: None if value is None else MASK
     if origin.__name__ == "BaseModel" and origin.__module__.startswith("pydantic."):
-        return _unchanged
+        return unchanged
     return _for_records(origin, _Model(parts) if _hints.is_model(origin) else _Record(parts))
 
 
@@ -394,18 +378,17 @@ def _for_container(parts: ParsedHint) -> Projection:
         return _projection_for(arguments[-1])
     if (value := _value_hint(parts)) is not _ABSENT:
         return _each_value(_projection_for(value))
-    return (
-        _unchanged if (item := _item_hint(parts)) is _ABSENT else _each_item(_projection_for(item))
-    )
+    item = _item_hint(parts)
+    return unchanged if item is _ABSENT else _each_item(_projection_for(item))
 
 
 def _projection_for(hint: Any) -> Projection:
-    """Return `_unchanged` itself if there is nothing to do, so that plain data is never walked."""
+    """Return `unchanged` itself if there is nothing to do, so that plain data is never walked."""
     parts = parse_hint(hint)
     if any(type(each).__name__ == "SerializeAsAny" for each in parts.metadata):
-        return _unchanged
+        return unchanged
     if not any(map(_needs_projection, _hints.walk(hint))):
-        return _unchanged
+        return unchanged
     if _hints.has_serialiser(parts):
         build = _with_serialiser
     else:

@@ -64,18 +64,18 @@ class Engine:
 
     def __init__(self) -> None:
         with starting_binary() as (binary, on_failure), contextlib.ExitStack() as child_fds:
-            stdin_read, stdin_write = os.pipe()
-            child_fds.callback(os.close, stdin_read)
-            on_failure.callback(os.close, stdin_write)
-            stdout_read, stdout_write = os.pipe()
-            child_fds.callback(os.close, stdout_write)
-            on_failure.callback(os.close, stdout_read)
-            os.set_blocking(stdout_write, False)
+            child_stdin, write_fd = os.pipe()
+            child_fds.callback(os.close, child_stdin)
+            on_failure.callback(os.close, write_fd)
+            read_fd, child_stdout = os.pipe()
+            child_fds.callback(os.close, child_stdout)
+            on_failure.callback(os.close, read_fd)
+            os.set_blocking(child_stdout, False)
             # In a session of its own, so that Ctrl-C reaches only the caller.
             self._process = subprocess.Popen(
                 [binary, "rpc", "--caller", str(os.getpid())],
-                stdin=stdin_read,
-                stdout=stdout_write,
+                stdin=child_stdin,
+                stdout=child_stdout,
                 cwd="/",
                 start_new_session=True,
             )
@@ -85,10 +85,8 @@ class Engine:
         self._lock = threading.Lock()
         self._listeners: dict[int, Listener] = {}
         self._failure: Event | None = None
-        self._writer = PipeWriter(stdin_write)
-        threading.Thread(
-            target=self._read, args=[stdout_read], name="cloche-read", daemon=True
-        ).start()
+        self._writer = PipeWriter(write_fd)
+        threading.Thread(target=self._read, args=[read_fd], name="cloche-read", daemon=True).start()
 
     @property
     def pid(self) -> int:

@@ -112,11 +112,9 @@ def _as_option(key: str, convert: Callable[[Any], Any] = lambda value: value) ->
     return lambda container, value, given: container.options.update({key: convert(value)})
 
 
-def _only_if(
-    is_allowed: Callable[[Any], object], reason: str = "it would weaken the sandbox"
-) -> Reader:
+def _only_if(test: Callable[[Any], object], reason: str = "it would weaken the sandbox") -> Reader:
     def check(container: Container, value: Any, given: Mapping[str, Any]) -> None:
-        if not is_allowed(value):
+        if not test(value):
             raise _Refused(reason)
 
     return check
@@ -134,7 +132,7 @@ def _runtime(container: Container, value: Any, given: Mapping[str, Any]) -> None
 
 
 _ACCEPT = _only_if(lambda value: True)
-_REFUSE_IF_SET = _only_if(lambda value: not value)
+_REFUSE = _only_if(lambda value: not value)
 _READERS: dict[str, Reader] = {
     "mem_limit": _as_option("memory_limit"),
     "pids_limit": _as_option("pids_limit"),
@@ -156,25 +154,18 @@ _READERS: dict[str, Reader] = {
     "network_disabled": _only_if(bool, _GATEWAY_HINT),
     "network_mode": _only_if(lambda mode: mode == "none", _GATEWAY_HINT),
     "network": _only_if(lambda name: name == "none", _GATEWAY_HINT),
-    **dict.fromkeys(
-        ("privileged", "cap_add", "devices", "device_requests", "ports"), _REFUSE_IF_SET
-    ),
-    **dict.fromkeys(
-        ("pid_mode", "ipc_mode", "uts_mode", "userns_mode", "cgroupns"), _REFUSE_IF_SET
-    ),
-    **dict.fromkeys(("group_add", "sysctls", "volumes_from", "oom_kill_disable"), _REFUSE_IF_SET),
+    **dict.fromkeys(("privileged", "cap_add", "devices", "device_requests", "ports"), _REFUSE),
+    **dict.fromkeys(("pid_mode", "ipc_mode", "uts_mode", "userns_mode", "cgroupns"), _REFUSE),
+    **dict.fromkeys(("group_add", "sysctls", "volumes_from", "oom_kill_disable"), _REFUSE),
 }
 
 
 def read_container(container: Container, given: Mapping[str, Any]) -> None:
     for key, value in given.items():
         if key not in _READERS:
-            suggestion = "".join(
-                f"; did you mean '{n}'?" for n in difflib.get_close_matches(key, _READERS, 1)
-            )
-            raise ConfigError(
-                f"container_kwargs: {key} has no counterpart in a sandbox{suggestion}"
-            )
+            similar = difflib.get_close_matches(key, _READERS, 1)
+            hint = f"; did you mean '{similar[0]}'?" if similar else ""
+            raise ConfigError(f"container_kwargs: {key} has no counterpart in a sandbox{hint}")
         try:
             if value is not None:
                 _READERS[key](container, value, given)

@@ -127,9 +127,8 @@ def test_a_bad_setting_is_named(settings, said):
 def test_a_closed_pool_takes_no_runs_and_leaves_no_thread():
     before = set(threading.enumerate())
     with Pool() as pool:
-        (dispatcher,) = (
-            t for t in set(threading.enumerate()) - before if t.name == "cloche-channel"
-        )
+        started = set(threading.enumerate()) - before
+        (dispatcher,) = (t for t in started if t.name == "cloche-channel")
     with pytest.raises(cloche.SandboxError, match="the pool is closed"):
         pool.run("1")
     dispatcher.join(60)

@@ -27,7 +27,7 @@ from ._remote_gate import GateServer, host_paths, merge_results, public_definiti
 
 # After a node is lost, running calls get this long to finish, so that they can be replayed.
 _DRAIN_S = 30
-_NODE_LOSS_ERRORS = (
+_LOSS_ERRORS = (
     exceptions.LocalRayletDiedError,
     exceptions.NodeDiedError,
     exceptions.ObjectLostError,
@@ -42,9 +42,7 @@ def unwrap_reply(reply: Future[Any]) -> Any:
     try:
         outcome = reply.result()
     except exceptions.RayError as error:
-        raise (NodeLost if isinstance(error, _NODE_LOSS_ERRORS) else SandboxError)(
-            str(error)
-        ) from error
+        raise (NodeLost if isinstance(error, _LOSS_ERRORS) else SandboxError)(str(error)) from error
     if isinstance(outcome, Error):
         raise outcome
     return outcome

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..._errors import ConfigError
-from ..._gate import AwaitResult, Gate
+from ..._gate import Gate, WaitFor
 from ..._gated_request import Resumable
 from ..._result import Result
 from ..._run import Content, Run, has_network
@@ -63,8 +63,8 @@ class GateProxy(Gate):
     def _request(self) -> dict[str, Any]:
         return {**self._definition, "callbacks": ["relay"]}
 
-    def _run_callback(self, name: str, message: Any, await_result: AwaitResult) -> object:
-        return await_result(self._ask(*message))
+    def _run_callback(self, name: str, message: Any, wait_for: WaitFor) -> object:
+        return wait_for(self._ask(*message))
 
 
 class GateServer(Run):
