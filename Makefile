@@ -6,7 +6,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 RELEASE := build/release/src/cloche
 SANITIZED := build/sanitized/src/cloche
-DOUBLE := tests/boundary/hostile/cloche-with-double
+WITH_FAKE_GUEST := tests/boundary/hostile/cloche-with-fake-guest
 VENV := .venv/bin
 RUN_TESTS := $(VENV)/python scripts/run_tests.py
 DIST_VENV := build/dist-venv
@@ -72,8 +72,8 @@ test-adapters: test-images
 	@tests/integrations/adapters/run.sh $(PYTEST_ARGS)
 
 test-mcp: test-release
-	@$(call locked,release) ninja -C build/release $(DOUBLE)
-	@scripts/setup.sh apparmor build/release/$(DOUBLE)
+	@$(call locked,release) ninja -C build/release $(WITH_FAKE_GUEST)
+	@scripts/setup.sh apparmor build/release/$(WITH_FAKE_GUEST)
 	@tests/fronts/mcp_peers/run.sh $(PYTEST_ARGS)
 
 test-serve: test-release
@@ -89,9 +89,9 @@ test-faults: test-release
 
 test-hostile: test-builds
 	@scripts/setup.sh backends
-	@$(call locked,release) ninja -C build/release $(DOUBLE)
-	@$(call locked,sanitized) ninja -C build/sanitized $(DOUBLE)
-	@scripts/setup.sh apparmor build/release/$(DOUBLE) build/sanitized/$(DOUBLE)
+	@$(call locked,release) ninja -C build/release $(WITH_FAKE_GUEST)
+	@$(call locked,sanitized) ninja -C build/sanitized $(WITH_FAKE_GUEST)
+	@scripts/setup.sh apparmor build/release/$(WITH_FAKE_GUEST) build/sanitized/$(WITH_FAKE_GUEST)
 	@$(RUN_TESTS) hostile -- $(PYTEST_ARGS)
 
 test-long:

@@ -1,5 +1,5 @@
 /* A clock that runs fast, so that no test outwaits the engine's long timeouts. It is linked with
- * --wrap. With DOUBLE_CLOCK_SPEED=N, the loop's time and each long timer run N times as fast. */
+ * --wrap. With FAST_CLOCK_SPEED=N, the loop's time and each long timer run N times as fast. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <uv.h>
@@ -8,25 +8,24 @@
 #define LONG_MS 20000
 
 uint64_t real_now(const uv_loop_t *loop) __asm__("__real_uv_now");
-uint64_t double_now(const uv_loop_t *loop) __asm__("__wrap_uv_now");
+uint64_t fast_now(const uv_loop_t *loop) __asm__("__wrap_uv_now");
 int real_timer_start(uv_timer_t *timer, uv_timer_cb callback, uint64_t delay_ms,
                      uint64_t repeat_ms) __asm__("__real_uv_timer_start");
-int double_timer_start(uv_timer_t *timer, uv_timer_cb callback, uint64_t delay_ms,
-                       uint64_t repeat_ms) __asm__("__wrap_uv_timer_start");
+int fast_timer_start(uv_timer_t *timer, uv_timer_cb callback, uint64_t delay_ms,
+                     uint64_t repeat_ms) __asm__("__wrap_uv_timer_start");
 
 static uint64_t speed(void)
 {
-    const char *given = getenv("DOUBLE_CLOCK_SPEED");
+    const char *given = getenv("FAST_CLOCK_SPEED");
     return given ? strtoull(given, NULL, 10) : 1;
 }
 
-uint64_t double_now(const uv_loop_t *loop)
+uint64_t fast_now(const uv_loop_t *loop)
 {
     return real_now(loop) * speed();
 }
 
-int double_timer_start(uv_timer_t *timer, uv_timer_cb callback, uint64_t delay_ms,
-                       uint64_t repeat_ms)
+int fast_timer_start(uv_timer_t *timer, uv_timer_cb callback, uint64_t delay_ms, uint64_t repeat_ms)
 {
     if (delay_ms >= LONG_MS)
         delay_ms /= speed();

@@ -5,8 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("fake_guest", "resource_monitor")
 
-from fake_guest import BINARIES, Double  # noqa: E402
-from resource_monitor import FIGURES, Watched  # noqa: E402
+from fake_guest import BINARIES, FakeGuest  # noqa: E402
+from resource_monitor import FIGURES, MonitoredEngine  # noqa: E402
 
 from support.mock_network import Server, raw  # noqa: E402
 
@@ -19,13 +19,13 @@ def build(request):
 @pytest.fixture
 def engine(request, build):
     """A fresh engine, in which an honest sandbox works throughout."""
-    with Watched(build, request.node.name) as watched:
-        yield watched
+    with MonitoredEngine(build, request.node.name) as monitored:
+        yield monitored
 
 
 @pytest.fixture
-def double(engine, tmp_path):
-    return Double(tmp_path / "double")
+def fake_guest(engine, tmp_path):
+    return FakeGuest(tmp_path / "fake_guest")
 
 
 @pytest.fixture

@@ -9,17 +9,17 @@ from support.common import ROOT
 from support.mock_network import LOOPBACK
 
 BINARIES = {
-    "optimised": ROOT / "build/release/tests/boundary/hostile/cloche-with-double",
-    "sanitized": ROOT / "build/sanitized/tests/boundary/hostile/cloche-with-double",
+    "optimised": ROOT / "build/release/tests/boundary/hostile/cloche-with-fake-guest",
+    "sanitized": ROOT / "build/sanitized/tests/boundary/hostile/cloche-with-fake-guest",
 }
-GIVEN_AWAY = "a frame has the unknown type 99"
+BAD_FRAME = "a frame has the unknown type 99"
 # For scripts.
 OUT = "channel_of[STDOUT]"
 CALL = """b'call\\n{"tool": "act", "args": {}}'"""
 
 
-class Double:
-    """Gives the options of a sandbox whose guest is a script, until `retire`."""
+class FakeGuest:
+    """Gives the options of a sandbox whose guest is a script, until `use_real_guest`."""
 
     def __init__(self, folder):
         self._script = folder / "script.py"
@@ -28,13 +28,13 @@ class Double:
 
     def __call__(self, script, **options):
         self._script.write_text(
-            f"import fake_guest_lib\nfake_guest_lib.perform({textwrap.dedent(script)!r})"
+            f"import fake_guest_lib\nfake_guest_lib.run_script({textwrap.dedent(script)!r})"
         )
-        mounts = [f"{self._script.parent}:/double"]
+        mounts = [f"{self._script.parent}:/fake"]
         # A template would get the script for its guest too, and so would never start.
         return {"mounts": mounts, "timeout": 600, "templates": False, **options}
 
-    def retire(self):
+    def use_real_guest(self):
         self._script.unlink()
 
 
@@ -49,8 +49,8 @@ def assert_lost(result, cause):
     assert (result.status, result.exit_code) == ("error", 137)
 
 
-def assert_starts_afresh(box, double):
-    double.retire()
+def assert_starts_afresh(box, fake_guest):
+    fake_guest.use_real_guest()
     result = box.run("6 * 7", timeout=120)
     assert result.value == 42, str(result)
     return result

@@ -87,7 +87,7 @@ def open_channel(kind, detail=b""):
     return channel
 
 
-def pour(channel, data):
+def send_all(channel, data):
     """Send within the credit, and wait for more."""
     rest = memoryview(data)
     while rest:
@@ -101,7 +101,7 @@ def pour(channel, data):
 
 def ask(text):
     channel = open_channel(REQUEST)
-    pour(channel, text)
+    send_all(channel, text)
     send(END, channel)
     return channel
 
@@ -131,12 +131,12 @@ def discard_input():
         os._exit(0)
 
 
-def give_away():
+def send_bad_frame():
     """A frame that no engine takes, which shows that all before it was taken."""
     send(99, 0)
 
 
-def perform(script):
+def run_script(script):
     os.set_blocking(0, True)
     os.set_blocking(1, True)
     exec(script, globals())

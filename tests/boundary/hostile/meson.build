@@ -1,7 +1,7 @@
 # `cloche`, with a guest that tests/boundary/hostile can script. Only the suites that use it build it.
-double = executable(
-  'double-guest',
-  'double.c',
+fake_guest = executable(
+  'fake-guest',
+  'fake_guest.c',
   guest_sources,
   wire_sources,
   include_directories: src,
@@ -9,18 +9,18 @@ double = executable(
   override_options: 'b_sanitize=none',
   build_by_default: false,
 )
-double_command = [find_program('python3'), files('../../../scripts/embed.py'), '@OUTPUT@']
-double_wraps = ['-Wl,--wrap=uv_now,--wrap=uv_timer_start']
+fake_guest_command = [find_program('python3'), files('../../../scripts/embed.py'), '@OUTPUT@']
+fake_guest_wraps = ['-Wl,--wrap=uv_now,--wrap=uv_timer_start']
 foreach list : ['asset_guest', 'asset_static_guest']
-  double_command += ['__wrap_' + list, 'cloche-guest', double]
-  double_wraps += '-Wl,--wrap=' + list
+  fake_guest_command += ['__wrap_' + list, 'cloche-guest', fake_guest]
+  fake_guest_wraps += '-Wl,--wrap=' + list
 endforeach
 executable(
-  'cloche-with-double',
+  'cloche-with-fake-guest',
   'clock.c',
-  custom_target(output: 'double_assets.c', command: double_command),
+  custom_target(output: 'fake_guest_assets.c', command: fake_guest_command),
   objects: cloche.extract_all_objects(recursive: false),
   dependencies: engine,
-  link_args: double_wraps,
+  link_args: fake_guest_wraps,
   build_by_default: false,
 )

@@ -25,7 +25,7 @@ def successor(n: int) -> int:
     return n + 1
 
 
-class Watched:
+class MonitoredEngine:
     """`allowed_mib` bounds the engine's peak. A test may raise it."""
 
     def __init__(self, build, name, pause_s=0.05):
@@ -37,8 +37,8 @@ class Watched:
         with mock.patch.dict(os.environ, CLOCHE_BINARY=str(self._binary), ASAN_OPTIONS=asan):
             self._engine = shared_engine()
         assert Path(f"/proc/{self._engine.pid}/exe").samefile(self._binary)
-        self._neighbour = cloche.Sandbox(tools=[successor], timeout=600, templates=False)
-        self._neighbour.run("n = 0")
+        self._other_sandbox = cloche.Sandbox(tools=[successor], timeout=600, templates=False)
+        self._other_sandbox.run("n = 0")
         self._over = threading.Event()
         self._threads = ThreadPoolExecutor()
         self._working = self._threads.submit(self._work)
@@ -53,7 +53,7 @@ class Watched:
             assert shared_engine() is self._engine
             status, loop_s = Path(f"/proc/{self._engine.pid}/status").read_text(), self.loop_s()
         finally:
-            self._neighbour.close()
+            self._other_sandbox.close()
             self._engine.close()
             exit_code = self._engine._process.wait(120)
             while self._engine.is_alive:
@@ -73,7 +73,7 @@ class Watched:
         return time.clock_gettime(~self._engine.pid << 3 | 2)  # as clock_getcpuclockid makes it
 
     def _take_turn(self):
-        result = self._neighbour.run("n = successor(n); n")
+        result = self._other_sandbox.run("n = successor(n); n")
         self.turns += 1
         assert (result.value, result.notes) == (self.turns, []), str(result)
 

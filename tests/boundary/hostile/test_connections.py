@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fake_guest import CALL, GIVEN_AWAY, assert_lost, reaching
+from fake_guest import BAD_FRAME, CALL, assert_lost, reaching
 
 import cloche
 from support.common import wait_until
@@ -15,7 +15,7 @@ def connect(server):
     return f"open_channel(CONNECTION, u32({server.port}) + b'yes.test')"
 
 
-NETWORK_BREACHES = {
+NETWORK_VIOLATIONS = {
     "open_channel(CONNECTION)": "not a host and port",
     "open_channel(CONNECTION, u32(65536) + b'yes.test')": "not a host and port",
     "open_channel(CONNECTION, u32(80) + b'yes.test\\0.no.test')": "not a host and port",
@@ -26,11 +26,11 @@ NETWORK_BREACHES = {
 }
 
 
-@pytest.mark.parametrize("breach", NETWORK_BREACHES)
-def test_a_breach_on_the_network_ends_the_run(double, silent_server, breach):
-    script = "start(); " + breach.replace("connect()", connect(silent_server))
-    result = cloche.run("1", **double(script, **reaching(silent_server)))
-    assert_lost(result, NETWORK_BREACHES[breach])
+@pytest.mark.parametrize("violation", NETWORK_VIOLATIONS)
+def test_a_violation_on_the_network_ends_the_run(fake_guest, silent_server, violation):
+    script = "start(); " + violation.replace("connect()", connect(silent_server))
+    result = cloche.run("1", **fake_guest(script, **reaching(silent_server)))
+    assert_lost(result, NETWORK_VIOLATIONS[violation])
 
 
 @pytest.mark.parametrize(
@@ -42,37 +42,37 @@ def test_a_breach_on_the_network_ends_the_run(double, silent_server, breach):
         "CONNECTION, u32(1) + b'yes.test'",
     ],
 )
-def test_a_flood_of_refusals_is_summed_up(double, silent_server, tmp_path, channel):
+def test_a_flood_of_refusals_is_summed_up(fake_guest, silent_server, tmp_path, channel):
     log = tmp_path / "audit.jsonl"
     script = f"""
         start()
         discard_input()
         flood(lambda: whole_channel({channel}), 20_000)
-        give_away()
+        send_bad_frame()
     """
-    options = double(script, gate=cloche.Gate(audit=log), **reaching(silent_server))
-    assert_lost(cloche.run("1", **options), GIVEN_AWAY)
+    options = fake_guest(script, gate=cloche.Gate(audit=log), **reaching(silent_server))
+    assert_lost(cloche.run("1", **options), BAD_FRAME)
     assert len(records(log, "connection")) == 1000
     assert [each["count"] for each in records(log, "refusals")] == [19_000]
     assert silent_server.accepted == 0
 
 
-def test_look_ups_that_are_never_read_end_at_the_timeout(engine, double, silent_server):
+def test_look_ups_that_are_never_read_end_at_the_timeout(engine, fake_guest, silent_server):
     engine.allowed_mib = 64
     script = "start(); flood(lambda: whole_channel(LOOKUP, b'yes.test'), 10**15)"
-    result = cloche.run("1", **double(script, timeout=1, **reaching(silent_server)))
+    result = cloche.run("1", **fake_guest(script, timeout=1, **reaching(silent_server)))
     assert result.status == "timeout" and "killed from outside" in str(result.notes)
 
 
-def test_connections_that_are_never_read_hold_a_window_each(engine, double):
+def test_connections_that_are_never_read_hold_a_window_each(engine, fake_guest):
     engine.allowed_mib = 64
     with Server(Site) as site:
         site.routes["/"] = download(1024)
         script = f"""
             start()
-            for _ in range(200): pour({connect(site)}, b"GET / HTTP/1.1\\r\\n\\r\\n")
+            for _ in range(200): send_all({connect(site)}, b"GET / HTTP/1.1\\r\\n\\r\\n")
         """
-        with cloche.Sandbox(**double(script, **reaching(site))) as box:
+        with cloche.Sandbox(**fake_guest(script, **reaching(site))) as box:
             with ThreadPoolExecutor() as threads:
                 running = threads.submit(box.run, "1")
                 wait_until(lambda: len(site.requests) == 128, 120)
@@ -82,7 +82,7 @@ def test_connections_that_are_never_read_hold_a_window_each(engine, double):
 
 
 @pytest.mark.parametrize("build", ["optimised"])
-def test_a_run_has_only_so_many_connections_recorded(engine, double, silent_server, tmp_path):
+def test_a_run_has_only_so_many_connections_recorded(engine, fake_guest, silent_server, tmp_path):
     """Each is dropped before its first record is on the disk, so the server is not troubled."""
     log = tmp_path / "audit.jsonl"
     script = f"""
@@ -101,7 +101,7 @@ def test_a_run_has_only_so_many_connections_recorded(engine, double, silent_serv
                     send(CLOSE, call, u32(0))
             finish()
     """
-    options = double(script, gate=cloche.Gate(audit=log), **reaching(silent_server))
+    options = fake_guest(script, gate=cloche.Gate(audit=log), **reaching(silent_server))
     with cloche.Sandbox(connection_limit=512, **options) as box:
         first, second = box.exec(["true"]), box.exec(["true"])
     assert "a run may have at most 100000 connections in the audit log" in str(first.notes)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fake_guest import (
-    GIVEN_AWAY,
+    BAD_FRAME,
     OUT,
     assert_lost,
     assert_starts_afresh,
@@ -16,8 +16,8 @@ import cloche
 from support.common import wait_until
 
 FLOODS = {
-    "output": f"for _ in range(128): pour({OUT}, bytes(MIB))",
-    "the runner's text": "for _ in range(128): pour(channel_of[RUNNER], bytes(MIB))",
+    "output": f"for _ in range(128): send_all({OUT}, bytes(MIB))",
+    "the runner's text": "for _ in range(128): send_all(channel_of[RUNNER], bytes(MIB))",
     "a closed channel": f"""
         send(CLOSE, {OUT}, u32(0))
         for _ in range(1024): send(DATA, {OUT}, bytes(WINDOW))
@@ -34,42 +34,42 @@ FLOODS = {
 
 
 @pytest.mark.parametrize("what", FLOODS)
-def test_a_flood_takes_no_memory(double, what):
+def test_a_flood_takes_no_memory(fake_guest, what):
     script = f"start()\n{textwrap.dedent(FLOODS[what])}\ngive_away()"
-    with cloche.Sandbox(**double(script)) as box:
-        assert_lost(box.run("1"), GIVEN_AWAY)
-        assert_starts_afresh(box, double)
+    with cloche.Sandbox(**fake_guest(script)) as box:
+        assert_lost(box.run("1"), BAD_FRAME)
+        assert_starts_afresh(box, fake_guest)
 
 
-def test_another_sandbox_takes_turns_during_a_flood_without_end(engine, double):
+def test_another_sandbox_takes_turns_during_a_flood_without_end(engine, fake_guest):
     script = f"""
         start()
-        pour({OUT}, b"begun")
+        send_all({OUT}, b"begun")
         discard_input()
         flood(lambda: whole_request(b'error\\n{{}}'), 10**15)
     """
     begun = threading.Event()
-    with cloche.Sandbox(**double(script)) as box, ThreadPoolExecutor() as threads:
+    with cloche.Sandbox(**fake_guest(script)) as box, ThreadPoolExecutor() as threads:
         flooding = threads.submit(box.run, "1", on_output=lambda *_: begun.set())
         assert begun.wait(120)
         before = engine.turns
         wait_until(lambda: engine.turns > before + 10, 120)
         box.cancel()
         assert flooding.result().status == "cancelled"
-        assert_starts_afresh(box, double)
+        assert_starts_afresh(box, fake_guest)
 
 
-def test_changed_files_without_end_are_cut_off(double):
+def test_changed_files_without_end_are_cut_off(fake_guest):
     script = """
         start()
         send(EXITED, 0, u32(0))
-        while True: pour(opened(CHANGES), b"name\\0" * MIB)
+        while True: send_all(opened(CHANGES), b"name\\0" * MIB)
     """
-    result = cloche.run("1", **double(script))
+    result = cloche.run("1", **fake_guest(script))
     assert "killed from outside" in str(result.notes) and len(result.files) <= 10_000
 
 
-def test_output_in_single_bytes_is_gathered_for_a_slow_caller_and_then_waits(double):
+def test_output_in_single_bytes_is_gathered_for_a_slow_caller_and_then_waits(fake_guest):
     script = f"start(); opened(DOWNLOAD); flood(lambda: frame(DATA, {OUT}, b'x'), 10**15)"
     released, pieces = threading.Event(), []
 
@@ -77,7 +77,7 @@ def test_output_in_single_bytes_is_gathered_for_a_slow_caller_and_then_waits(dou
         pieces.append(text)
         released.wait()
 
-    with cloche.Sandbox(**double(script)) as box, ThreadPoolExecutor() as threads:
+    with cloche.Sandbox(**fake_guest(script)) as box, ThreadPoolExecutor() as threads:
         flooding = threads.submit(box.run, "1", on_output=take)
         try:
             with pytest.raises(cloche.SandboxError, match="more than its credit"):

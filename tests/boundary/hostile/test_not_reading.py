@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from fake_guest import OUT, Double, assert_starts_afresh
-from resource_monitor import Watched
+from fake_guest import OUT, FakeGuest, assert_starts_afresh
+from resource_monitor import MonitoredEngine
 
 import cloche
 
@@ -28,14 +28,14 @@ def assert_killed(result):
 def test_guests_that_stop_reading_are_killed_at_the_timeout(engine, tmp_path):
     """All at once, since an open sandbox is given five seconds more."""
     engine.allowed_mib = 160
-    doubles = [Double(tmp_path / str(n)) for n in range(len(SCRIPTS))]
+    doubles = [FakeGuest(tmp_path / str(n)) for n in range(len(SCRIPTS))]
 
-    def stop_reading(double, script):
-        options = double(script, timeout=1, tools=many_tools())
+    def stop_reading(fake_guest, script):
+        options = fake_guest(script, timeout=1, tools=many_tools())
         assert_killed(cloche.run("1", stdin=bytes(4 << 20), **options))
         with cloche.Sandbox(**options) as box:
             assert_killed(box.run("1"))
-            assert_starts_afresh(box, double)
+            assert_starts_afresh(box, fake_guest)
 
     with ThreadPoolExecutor(len(SCRIPTS)) as threads:
         list(threads.map(stop_reading, doubles, SCRIPTS))
@@ -43,11 +43,11 @@ def test_guests_that_stop_reading_are_killed_at_the_timeout(engine, tmp_path):
 
 def test_a_guest_that_never_reads_is_given_up(build, tmp_path, monkeypatch):
     """A run waits a minute for its files to be taken, and a transfer two, by a fast clock."""
-    monkeypatch.setenv("DOUBLE_CLOCK_SPEED", "10")
-    double = Double(tmp_path / "double")
-    options = double("")
+    monkeypatch.setenv("FAST_CLOCK_SPEED", "10")
+    fake_guest = FakeGuest(tmp_path / "fake_guest")
+    options = fake_guest("")
     with (
-        Watched(build, "stalled_guest", pause_s=1),
+        MonitoredEngine(build, "stalled_guest", pause_s=1),
         cloche.Sandbox(**options) as running,
         cloche.Sandbox(**options) as writing,
         cloche.Sandbox(**options) as reading,
@@ -60,7 +60,7 @@ def test_a_guest_that_never_reads_is_given_up(build, tmp_path, monkeypatch):
             "read": threads.submit(reading.read_file, "a"),
         }
         raised = {name: repr(each.exception()) for name, each in requests.items()}
-        assert_starts_afresh(running, double)
+        assert_starts_afresh(running, fake_guest)
     assert all(each.startswith("SandboxError") for each in raised.values()), raised
     for request in "run", "turn":
         assert "it did not take the run's files within 60 s" in raised[request]

@@ -18,9 +18,9 @@ def log(tmp_path):
     return tmp_path / "received.jsonl"
 
 
-@pytest.mark.parametrize(("manner", "is_modern"), [("deaf", False), ("late", True)])
-def test_a_server_that_leaves_the_probe_unanswered_may_be_old_or_slow(manner, is_modern, log):
-    with mcp_tools({"m": mock_entry(log, manner)}) as tools:
+@pytest.mark.parametrize(("behaviour", "is_modern"), [("deaf", False), ("late", True)])
+def test_a_server_that_leaves_the_probe_unanswered_may_be_old_or_slow(behaviour, is_modern, log):
+    with mcp_tools({"m": mock_entry(log, behaviour)}) as tools:
         assert run_ok("m.echo(a=1)['args']", tools=tools).value == {"a": 1}
     assert ("_meta" in calls_in(read_lines(log))[0]) == is_modern
 
@@ -70,9 +70,9 @@ def test_a_question_that_the_client_dropped_does_not_leave_later_calls_hanging(
     """The later call waits for 30 s, by the fast clock of tests/boundary/hostile/clock.c."""
     monkeypatch.setattr(
         "support.mcp_client.BINARY",
-        ROOT / "build/release/tests/boundary/hostile/cloche-with-double",
+        ROOT / "build/release/tests/boundary/hostile/cloche-with-fake-guest",
     )
-    monkeypatch.setenv("DOUBLE_CLOCK_SPEED", "5")
+    monkeypatch.setenv("FAST_CLOCK_SPEED", "5")
     with Client(configure(tmp_path, ask=["pay"])) as client:
         assert client.call("run_code", code="pay(n=1)")["inputRequests"]
         assert "waiting for the user's approval" in client.run("1")

@@ -2,7 +2,7 @@
 
 import fake_guest_lib
 import pytest
-from fake_guest import GIVEN_AWAY, OUT, assert_lost, assert_starts_afresh
+from fake_guest import BAD_FRAME, OUT, assert_lost, assert_starts_afresh
 
 import cloche
 
@@ -19,7 +19,7 @@ ENGINES_KINDS = [
     "LIST",
     "LIST_ALL",
 ]
-BREACHES = {
+VIOLATIONS = {
     "send(0, 0)": "unknown type 0",
     "send(EXITED + 1, 0)": "unknown type 13",
     "write(b'\\xff' * 12)": "unknown type 4294967295",
@@ -68,13 +68,13 @@ BREACHES = {
 }
 
 
-@pytest.mark.parametrize("breach", BREACHES)
-def test_a_breach_ends_a_run_and_an_open_sandbox(double, breach):
-    options = double(f"start(); {breach}")
-    assert_lost(cloche.run("1", **options), BREACHES[breach])
+@pytest.mark.parametrize("violation", VIOLATIONS)
+def test_a_violation_ends_a_run_and_an_open_sandbox(fake_guest, violation):
+    options = fake_guest(f"start(); {violation}")
+    assert_lost(cloche.run("1", **options), VIOLATIONS[violation])
     with cloche.Sandbox(**options) as box:
-        assert_lost(box.run("1"), BREACHES[breach])
-        assert_starts_afresh(box, double)
+        assert_lost(box.run("1"), VIOLATIONS[violation])
+        assert_starts_afresh(box, fake_guest)
 
 
 @pytest.mark.parametrize(
@@ -82,11 +82,11 @@ def test_a_breach_ends_a_run_and_an_open_sandbox(double, breach):
     [
         ("start(); write(frame(EXITED, 0, u32(0))[:-1]); os._exit(0)", "its guest process ended"),
         ("start(); write(frame(EXITED, 0, u32(137)) * 2)", "a program that was not running"),
-        ("start(); send(EXITED, 0, u32(137)); opened(CHANGES); give_away()", GIVEN_AWAY),
+        ("start(); send(EXITED, 0, u32(137)); opened(CHANGES); send_bad_frame()", BAD_FRAME),
     ],
 )
-def test_a_run_whose_guest_is_lost_at_any_later_step_says_why(double, script, cause):
-    assert_lost(cloche.run("1", **double(script)), cause)
+def test_a_run_whose_guest_is_lost_at_any_later_step_says_why(fake_guest, script, cause):
+    assert_lost(cloche.run("1", **fake_guest(script)), cause)
 
 
 @pytest.mark.parametrize(
@@ -97,18 +97,18 @@ def test_a_run_whose_guest_is_lost_at_any_later_step_says_why(double, script, ca
         ("write(frame(DATA, c, bytes(WINDOW)) * 2)", "more than its credit"),
     ],
 )
-def test_a_guest_that_is_lost_before_the_program_starts_is_an_error(double, script, cause):
+def test_a_guest_that_is_lost_before_the_program_starts_is_an_error(fake_guest, script, cause):
     with pytest.raises(cloche.SandboxError, match=f"lost before the program started: .*{cause}"):
-        cloche.run("1", **double(f"c = opened(UPLOAD); {script}"))
+        cloche.run("1", **fake_guest(f"c = opened(UPLOAD); {script}"))
 
 
-def test_a_breach_between_turns_is_told_by_the_next(double):
+def test_a_violation_between_turns_is_told_by_the_next(fake_guest):
     script = "start(); finish(); opened(DOWNLOAD); send(EXITED, 0, u32(0))"
-    with cloche.Sandbox(**double(script)) as box:
+    with cloche.Sandbox(**fake_guest(script)) as box:
         assert box.exec(["true"]).status == "ok"
         with pytest.raises(cloche.SandboxError):
             box.read_file("cue")
-        note = assert_starts_afresh(box, double).notes[0]
+        note = assert_starts_afresh(box, fake_guest).notes[0]
         assert (
             "lost before this run: its guest broke the protocol: it reported the exit of a program"
             in note
@@ -116,14 +116,14 @@ def test_a_breach_between_turns_is_told_by_the_next(double):
 
 
 @pytest.mark.parametrize("figures", ["bytes(7)", "bytes(4096)", "b'\\xff' * len(honest)"])
-def test_false_figures_end_a_sandbox_that_measures_itself(double, figures):
+def test_false_figures_end_a_sandbox_that_measures_itself(fake_guest, figures):
     script = f"""
         honest = bytes(64)
         start()
         flood(lambda: frame(USAGE, 0, honest), 100_000)
-        pour(channel_of[STDOUT], b"taken")
+        send_all(channel_of[STDOUT], b"taken")
         send(USAGE, 0, {figures})
     """
-    result = cloche.run("1", **double(script, backend="gvisor"))
+    result = cloche.run("1", **fake_guest(script, backend="gvisor"))
     assert_lost(result, "its figures are malformed")
     assert result.stdout == "taken"

@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #define PYTHON "/usr/bin/python3"
-#define SCRIPT "/double/script.py"
+#define SCRIPT "/fake/script.py"
 
 void real_init_run(struct usage_reporter *reporter, struct error *err) __asm__("__real_init_run");
-void double_init_run(struct usage_reporter *reporter, struct error *err) __asm__("__wrap_init_run");
+void fake_init_run(struct usage_reporter *reporter, struct error *err) __asm__("__wrap_init_run");
 
-void double_init_run(struct usage_reporter *reporter, struct error *err)
+void fake_init_run(struct usage_reporter *reporter, struct error *err)
 {
     if (access(SCRIPT, F_OK) < 0) {
         real_init_run(reporter, err);

@@ -1,7 +1,7 @@
-"""The double speaks the protocol, and only the binaries that are made for this suite have it."""
+"""The fake guest speaks the protocol, and only the binaries of this suite have it."""
 
 import fake_guest_lib
-from fake_guest import BINARIES, Double
+from fake_guest import BINARIES, FakeGuest
 
 import cloche
 from support.common import ROOT, cli_json
@@ -17,20 +17,20 @@ def test_the_scripts_have_the_protocols_numbers():
         )
 
 
-def test_a_script_that_behaves_is_taken_for_a_guest(double):
+def test_a_script_that_behaves_is_taken_for_a_guest(fake_guest):
     script = """
         start()
-        pour(channel_of[STDOUT], b"hello")
+        send_all(channel_of[STDOUT], b"hello")
         until(END, ask(b"value\\n[1]"))
         finish()
     """
-    result = cloche.run("unread", **double(script))
+    result = cloche.run("unread", **fake_guest(script))
     assert (result.status, result.stdout, result.value, result.notes) == ("ok", "hello", [1], [])
 
 
-def test_the_release_build_has_no_double(tmp_path):
-    mark = b"/double/script.py"
+def test_the_release_build_has_no_fake_guest(tmp_path):
+    mark = b"/fake/script.py"
     assert mark in BINARIES["optimised"].read_bytes()
     assert mark not in (ROOT / "build/release/src/cloche").read_bytes()
-    (mount,) = Double(tmp_path / "double")("give_away()")["mounts"]
+    (mount,) = FakeGuest(tmp_path / "fake_guest")("send_bad_frame()")["mounts"]
     assert cli_json("run", "--mount", mount, "-c", "6 * 7")["value"] == 42
