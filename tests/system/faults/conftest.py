@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("leaks", "workloads", "load")
 
-TALLIES = {}
+OUTCOME_COUNTS = {}
 
 
 def pytest_addoption(parser):
@@ -22,13 +22,13 @@ def pytest_addoption(parser):
 def pytest_sessionstart(session):
     import leaks
 
-    leaks.go_on_under_a_keeper()
+    leaks.continue_under_a_subreaper()
 
 
 def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section(f"seed {config.option.seed}, {config.option.rounds} rounds")
-    for name, tally in TALLIES.items():
-        counts = ", ".join(f"{count} {what}" for what, count in sorted(tally.items()))
+    for name, outcome_counts in OUTCOME_COUNTS.items():
+        counts = ", ".join(f"{count} {what}" for what, count in sorted(outcome_counts.items()))
         terminalreporter.line(f"{name}: {counts}")
 
 
@@ -39,13 +39,13 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
-def tally(request):
+def outcome_counts(request):
     """What is counted here is printed at the end."""
-    return TALLIES.setdefault(request.node.name, Counter())
+    return OUTCOME_COUNTS.setdefault(request.node.name, Counter())
 
 
 @pytest.fixture
-def chance(request):
+def rng(request):
     return random.Random(f"{request.config.option.seed} {request.node.name}")
 
 

@@ -14,12 +14,12 @@ from cloche._transport._request import Request
 from support.common import cli
 from support.isolation import Cgroups, command_line, descendants
 
-PATIENCE_S = 60  # which only bounds how long a failure takes
+WAIT_LIMIT_S = 60  # which only bounds how long a failure takes
 PR_SET_CHILD_SUBREAPER = 36
 CGROUPS = Cgroups()
 
 
-def go_on_under_a_keeper():
+def continue_under_a_subreaper():
     """Returns in a fork, in cgroups of its own. The parent adopts and reaps every orphan."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     CGROUPS.__enter__()
@@ -44,7 +44,7 @@ def go_on_under_a_keeper():
 
 
 def processes(root=None):
-    """The command line of each living process beneath `root`, or else the keeper, by its pid."""
+    """The command line of each living process beneath `root`, or else the subreaper, by its pid."""
     found = {}
     for pid in descendants(root or os.getppid()):
         with contextlib.suppress(OSError):
@@ -77,7 +77,7 @@ def kill(pid):
         if not processes().get(pid):
             return False
         signal.pidfd_send_signal(handle, signal.SIGKILL)
-        assert select.select([handle], [], [], PATIENCE_S)[0]
+        assert select.select([handle], [], [], WAIT_LIMIT_S)[0]
         return True
     except ProcessLookupError:
         return False
@@ -99,7 +99,7 @@ def cgroups():
 
 def assert_none(what, find):
     """Two looks in a row must agree, since one can miss a process that changes its parent."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + WAIT_LIMIT_S
     while found := find() or find():
         assert time.monotonic() < deadline, f"{what} left: {found}"
         time.sleep(0.005)
@@ -110,7 +110,7 @@ def end_engine():
     if engine := shared_engine.__self__._engine:
         was_alive = engine.is_alive
         shared_engine.__self__._close()
-        assert engine._process.wait(PATIENCE_S) == 0 or not was_alive
+        assert engine._process.wait(WAIT_LIMIT_S) == 0 or not was_alive
 
 
 def new_engine():

@@ -33,34 +33,34 @@ class Load:
         finally:
             stop.set()
             for each in working:
-                each.result(2 * leaks.PATIENCE_S)
+                each.result(2 * leaks.WAIT_LIMIT_S)
 
     def _check_recovery(self):
         """Returns how long that took."""
         start = time.monotonic()
         for each in self._on_each(lambda run: assert_works(self.counter, run)):
-            each.result(2 * leaks.PATIENCE_S)
+            each.result(2 * leaks.WAIT_LIMIT_S)
         return time.monotonic() - start
 
-    def run_with_faults(self, strike, cause, rounds, chance, tally, mend=None):
-        """`strike()` returns whether it has killed. A failure must name `cause`, if one may be."""
+    def run_with_faults(self, kill_one, cause, rounds, rng, outcome_counts, restore=None):
+        """`kill_one()` returns whether it has killed. Any failure must name `cause`."""
         try:
             pace = self._check_recovery()
             for _ in range(rounds):
                 with self._going():
-                    time.sleep(chance.uniform(0, 1.5 * pace))
-                    wait_until(strike, leaks.PATIENCE_S)
-                    tally["kills"] += 1
-                    if mend:
-                        mend()
+                    time.sleep(rng.uniform(0, 1.5 * pace))
+                    wait_until(kill_one, leaks.WAIT_LIMIT_S)
+                    outcome_counts["kills"] += 1
+                    if restore:
+                        restore()
                 pace = min(pace, self._check_recovery())
         finally:
             self._threads.shutdown(wait=False)
         payments = self.counter.payments()
-        tally.update(workload.judge(payments, cause) for workload in self.workloads)
+        outcome_counts.update(workload.judge(payments, cause) for workload in self.workloads)
         self.counter.check_log()
 
 
-def one_of(chance, find):
-    """A strike at one of the pids that `find` gives."""
-    return lambda: (found := find()) and leaks.kill(chance.choice(found))
+def one_of(rng, find):
+    """Return a function that kills one of the pids that `find` gives."""
+    return lambda: (found := find()) and leaks.kill(rng.choice(found))

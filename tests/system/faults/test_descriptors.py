@@ -27,7 +27,7 @@ CAUSE = "Too many open files"
 LIMIT_MAX = 400
 MAKERS = ["open", "openat", "openat2", "open_tree", "socket", "socketpair", "pipe2", "dup", "fcntl"]
 MAKERS += ["memfd_create", "pidfd_open", "epoll_create1", "eventfd2", "timerfd_create"]
-SEALED = "assert open('/proc/self/uid_map').read().split()[1] != '0'; "
+IS_CONFINED = "assert open('/proc/self/uid_map').read().split()[1] != '0'; "
 
 
 @contextlib.contextmanager
@@ -45,24 +45,24 @@ def first_free(pid):
     return next(number for number in itertools.count() if number not in taken)
 
 
-def sweep(first, attempt, tally):
+def sweep(first, attempt, outcome_counts):
     """Raises the limit until it has made no difference three times running."""
     in_a_row = 0
     for limit in range(first, LIMIT_MAX):
         print("limit", limit)
-        tally[verdict := attempt(limit)] += 1
+        outcome_counts[verdict := attempt(limit)] += 1
         in_a_row = in_a_row + 1 if verdict == "ok" else 0
         if in_a_row == 3:
             break
-    assert in_a_row == 3 and len(tally) > 1
+    assert in_a_row == 3 and len(outcome_counts) > 1
 
 
-class Scene:
+class Scenario:
     """Work whose program fails if any part of its sandbox is missing."""
 
     def __init__(self, name, folder, stack):
         self.counter = EffectCounter(folder)
-        self.counter.code = SEALED + self.counter.code
+        self.counter.code = IS_CONFINED + self.counter.code
         self.options, more = {"templates": name == "Pool"}, {}
         if name == "files":
             (shared := folder / "shared").mkdir(mode=0o700)
@@ -113,53 +113,53 @@ for address in [("a.test", PORT), ("api", 80)]:
 
 
 @pytest.fixture
-def scene(request, tmp_path):
+def scenario(request, tmp_path):
     with contextlib.ExitStack() as stack:
-        made = Scene(request.param, tmp_path, stack)
+        made = Scenario(request.param, tmp_path, stack)
         yield made
         made.counter.check_log()
 
 
-def scenes(*names):
-    return pytest.mark.parametrize("scene", names, indirect=True)
+def scenarios(*names):
+    return pytest.mark.parametrize("scenario", names, indirect=True)
 
 
-@scenes("run", "Sandbox", "Pool", "files")
-def test_a_new_engine_at_each_limit(scene, tally):
+@scenarios("run", "Sandbox", "Pool", "files")
+def test_a_new_engine_at_each_limit(scenario, outcome_counts):
     def attempt(limit):
         with limited(leaks.new_engine().pid, limit):
-            workload = Workload(scene.counter, scene.run)
-        return scene.judge(workload)
+            workload = Workload(scenario.counter, scenario.run)
+        return scenario.judge(workload)
 
-    sweep(first_free(leaks.new_engine().pid), attempt, tally)
+    sweep(first_free(leaks.new_engine().pid), attempt, outcome_counts)
 
 
-@scenes("Sandbox", "Pool", "network")
-def test_one_engine_at_each_limit_keeps_nothing(scene, tally):
+@scenarios("Sandbox", "Pool", "network")
+def test_one_engine_at_each_limit_keeps_nothing(scenario, outcome_counts):
     def attempt(limit):
         with limited(pid, limit):
-            workload = Workload(scene.counter, scene.run)
-        return scene.judge(workload)
+            workload = Workload(scenario.counter, scenario.run)
+        return scenario.judge(workload)
 
     with leaks.engine_settles(pid := shared_engine().pid):
-        sweep(first_free(pid), attempt, tally)
+        sweep(first_free(pid), attempt, outcome_counts)
 
 
-@scenes("files", "network")
-def test_a_turn_of_an_open_sandbox_at_each_limit(scene, tally):
+@scenarios("files", "network")
+def test_a_turn_of_an_open_sandbox_at_each_limit(scenario, outcome_counts):
     def attempt(limit):
         with limited(pid, limit):
-            workload = Workload(scene.counter, box.run)
+            workload = Workload(scenario.counter, box.run)
         assert box.run("kept").value == 1
-        return scene.judge(workload)
+        return scenario.judge(workload)
 
     pid = shared_engine().pid
-    with leaks.engine_settles(pid), cloche.Sandbox(gate=scene.gate, **scene.options) as box:
+    with leaks.engine_settles(pid), cloche.Sandbox(gate=scenario.gate, **scenario.options) as box:
         box.run("kept = 1")
-        sweep(first_free(pid), attempt, tally)
+        sweep(first_free(pid), attempt, outcome_counts)
 
 
-class Shortage:
+class DescriptorRefuser:
     """Fails one of a new engine's calls that would make a descriptor, as if another thread had
     held the last one just then. A limit cannot do that: it stops each run at its first peak."""
 
@@ -175,24 +175,26 @@ class Shortage:
         call.answer(errno.EMFILE if self.failed is call else 0)
 
 
-@scenes("files", "Pool", "network")
+@scenarios("files", "Pool", "network")
 @pytest.mark.long
-def test_each_descriptor_that_a_new_engine_asks_for_is_refused_once(scene, numbers, tally):
+def test_each_descriptor_that_a_new_engine_asks_for_is_refused_once(
+    scenario, numbers, outcome_counts
+):
     for number in numbers(5):
-        shortage = Shortage()
-        with supervising(MAKERS, shortage.decide) as shortage.pid:
-            shortage.left = number
-            workload = Workload(scene.counter, scene.run)
-            shortage.left = -1
-            print(number, shortage.failed)
-            tally[scene.judge(workload)] += 1
-        if not shortage.failed:
+        refuser = DescriptorRefuser()
+        with supervising(MAKERS, refuser.decide) as refuser.pid:
+            refuser.left = number
+            workload = Workload(scenario.counter, scenario.run)
+            refuser.left = -1
+            print(number, refuser.failed)
+            outcome_counts[scenario.judge(workload)] += 1
+        if not refuser.failed:
             break
-    assert tally["SandboxError"]
+    assert outcome_counts["SandboxError"]
 
 
 @pytest.mark.parametrize("name", workloads.FRONTS)
-def test_the_caller_at_each_limit(name, tmp_path, tally):
+def test_the_caller_at_each_limit(name, tmp_path, outcome_counts):
     async def pay(n: int):
         counter.pay(n)
 
@@ -209,10 +211,10 @@ def test_the_caller_at_each_limit(name, tmp_path, tally):
         name, cloche.Gate([pay if name[0] in "aA" else counter.pay])
     ) as open_front:
         run, held = workloads.once(open_front), len(leaks.descriptors())
-        sweep(first_free("self") - 1, attempt, tally)
+        sweep(first_free("self") - 1, attempt, outcome_counts)
 
 
-def test_the_caller_of_mcp_tools_at_each_limit(tmp_path, tally):
+def test_the_caller_of_mcp_tools_at_each_limit(tmp_path, outcome_counts):
     def run(code):
         with counter.gate() as gate:
             return cloche.run(code, gate=gate, templates=False)
@@ -225,38 +227,38 @@ def test_the_caller_of_mcp_tools_at_each_limit(tmp_path, tally):
 
     counter = McpEffectCounter(tmp_path)
     assert_works(counter, run)
-    sweep(first_free("self") - 1, lambda limit: attempt(limit, run), tally)
+    sweep(first_free("self") - 1, lambda limit: attempt(limit, run), outcome_counts)
     with counter.gate() as gate, workloads.front("Sandbox", gate) as turn:
-        sweep(first_free("self") - 1, lambda limit: attempt(limit, turn), tally)
+        sweep(first_free("self") - 1, lambda limit: attempt(limit, turn), outcome_counts)
 
 
-def test_the_mcp_hub_at_each_limit(tmp_path, tally):
+def test_the_mcp_worker_at_each_limit(tmp_path, outcome_counts):
     def end_server():
         for pid in leaks.matching("mock_mcp.py"):
             leaks.kill(pid)
-        leaks.assert_none("a server", lambda: leaks.processes(hub))
+        leaks.assert_none("a server", lambda: leaks.processes(worker))
 
     def attempt(limit):
         end_server()
-        with limited(hub, limit):
+        with limited(worker, limit):
             workload = Workload(counter, run)
         assert_works(counter, run)
         return workload.judge(counter.payments(), CAUSE)
 
     counter = McpEffectCounter(tmp_path)
     with counter.gate() as gate, workloads.front("Sandbox", gate) as run:
-        [hub] = leaks.matching("mcp --worker")
+        [worker] = leaks.matching("mcp --worker")
         end_server()
-        sweep(first_free(hub) + 1, attempt, tally)
+        sweep(first_free(worker) + 1, attempt, outcome_counts)
         with ThreadPoolExecutor(1) as thread:
-            with limited(hub, 3):
+            with limited(worker, 3):
                 waiting = thread.submit(assert_works, counter, run)
                 assert not wait([waiting], timeout=1).done
             waiting.result()
 
 
 @pytest.mark.parametrize("kind", [CommandEffectCounter, McpEffectCounter], ids=["command", "mcp"])
-def test_the_server_at_each_limit(kind, tmp_path, tally):
+def test_the_server_at_each_limit(kind, tmp_path, outcome_counts):
     def attempt(limit):
         settle()
         with limited(pid, limit):
@@ -269,14 +271,14 @@ def test_the_server_at_each_limit(kind, tmp_path, tally):
         pid = server.process.pid
         assert_works(counter, server.result)
         with leaks.engine_settles(pid) as settle:
-            sweep(max(leaks.descriptors(pid)) + 2, attempt, tally)
+            sweep(max(leaks.descriptors(pid)) + 2, attempt, outcome_counts)
         with limited(pid, 1):
             waiting = server.send("POST", "/v1/run", {"code": "6 * 7"})
         assert json.load(waiting.getresponse())["value"] == 42
     counter.check_log()
 
 
-def test_a_host_command_at_each_limit(tmp_path, tally):
+def test_a_host_command_at_each_limit(tmp_path, outcome_counts):
     def attempt(limit):
         with limited(pid, limit):
             workload = Workload(counter, lambda code: server.result(code, box))
@@ -285,14 +287,22 @@ def test_a_host_command_at_each_limit(tmp_path, tally):
     counter = CommandEffectCounter(tmp_path)
     with workloads.Server(counter) as server:
         pid, box = server.process.pid, server.open()
-        sweep(first_free(pid) + 1, attempt, tally)
-    assert tally["calls failed"] + tally["calls refused"]
+        sweep(first_free(pid) + 1, attempt, outcome_counts)
+    assert outcome_counts["calls failed"] + outcome_counts["calls refused"]
     counter.check_log()
 
 
-def test_the_command_at_each_limit(tally):
+def test_the_command_at_each_limit(outcome_counts):
     def attempt(limit):
-        command = ["prlimit", f"--nofile={limit}", BINARY, "run", "--json", "-c", SEALED + "6 * 7"]
+        command = [
+            "prlimit",
+            f"--nofile={limit}",
+            BINARY,
+            "run",
+            "--json",
+            "-c",
+            IS_CONFINED + "6 * 7",
+        ]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode == 125:
             assert CAUSE in done.stderr + done.stdout, done
@@ -302,7 +312,7 @@ def test_the_command_at_each_limit(tally):
         return "ok"
 
     layers = result_behind([], "1")["layers"]
-    sweep(4, attempt, tally)
+    sweep(4, attempt, outcome_counts)
 
 
 BLINDED = """

@@ -94,17 +94,17 @@ def kill_container(pid, line):
 @pytest.mark.parametrize(
     ("words", "kill"), [([], kill_client), (["run"], kill_container)], ids=["client", "container"]
 )
-def test_a_part(words, kill, daemon, tmp_path, rounds, chance, tally):
-    def strike():
+def test_a_part(words, kill, daemon, tmp_path, rounds, rng, outcome_counts):
+    def kill_one():
         if not (found := clients(*words)):
             return False
-        pid, (line, shell) = chance.choice(list(found.items()))
+        pid, (line, shell) = rng.choice(list(found.items()))
         if has_killed := kill(pid, line):
             wait_for_end(shell)
         return has_killed
 
     with load_on_docker(tmp_path) as load:
-        load.run_with_faults(strike, CAUSE, rounds // 2, chance, tally)
+        load.run_with_faults(kill_one, CAUSE, rounds // 2, rng, outcome_counts)
 
 
 @pytest.mark.long
@@ -113,12 +113,12 @@ def test_a_lost_container_is_reported_though_docker_never_says_why(daemon, tmp_p
     script(tmp_path / "docker", f'[ "$1" = events ] && exec sleep 6005; exec {real} "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
 
-    def strike():
+    def kill_one():
         [pid] = leaks.matching(f"{real} run ")
         assert kill_container(pid, leaks.processes()[pid])
 
     result = cloche.run(
-        "strike(); __import__('time').sleep(600)", tools=[strike], image=IMAGE, timeout=120
+        "kill_one(); __import__('time').sleep(600)", tools=[kill_one], image=IMAGE, timeout=120
     )
     assert result.status == "error" and LOST in str(result)
 
@@ -132,10 +132,10 @@ def kill_daemon(daemon):
 
 
 @pytest.mark.long
-def test_the_daemon(daemon, tmp_path, rounds, chance, tally):
+def test_the_daemon(daemon, tmp_path, rounds, rng, outcome_counts):
     with load_on_docker(tmp_path) as load:
         load.run_with_faults(
-            lambda: kill_daemon(daemon), CAUSE, rounds // 4, chance, tally, daemon.start
+            lambda: kill_daemon(daemon), CAUSE, rounds // 4, rng, outcome_counts, daemon.start
         )
 
 

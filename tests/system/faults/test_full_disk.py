@@ -70,7 +70,7 @@ def disk(tmp_path):
         yield Disk(tmp_path / "disk")
 
 
-def each_room(disk, most):
+def each_free_size(disk, most):
     """A new folder each time, and a way to leave little room: in pages, and then in inodes."""
     for unit in ("pages", "inodes"):
         for count in range(most + 1):
@@ -83,18 +83,18 @@ def through(gate, **options):
     return lambda code: cloche.run(code, gate=gate, **options)
 
 
-def test_under_a_new_audit_log_its_key_and_its_heads(disk, monkeypatch, tally):
-    for folder, full in each_room(disk, 6):
+def test_under_a_new_audit_log_its_key_and_its_heads(disk, monkeypatch, outcome_counts):
+    for folder, full in each_free_size(disk, 6):
         monkeypatch.setenv("XDG_STATE_HOME", str(folder))
         counter = EffectCounter(folder)
         with counter.gate() as gate:
             with full:
                 workload = Workload(counter, through(gate))
-            tally[workload.judge(counter.payments(), CAUSE)] += 1
+            outcome_counts[workload.judge(counter.payments(), CAUSE)] += 1
             assert_works(counter, through(gate))
         counter.check_log()
         assert len(disk.files(folder)) == 4, "the log, its two heads and the key"
-    assert tally["ok"] and tally["SandboxError"]
+    assert outcome_counts["ok"] and outcome_counts["SandboxError"]
 
 
 def test_under_the_key_and_the_private_heads_alone(disk, tmp_path, monkeypatch):
@@ -114,7 +114,7 @@ def test_under_the_key_and_the_private_heads_alone(disk, tmp_path, monkeypatch):
     second.check_log()
 
 
-def test_under_an_audit_log_in_use_at_each_record(disk, tally):
+def test_under_an_audit_log_in_use_at_each_record(disk, outcome_counts):
     """The padding moves the end of the last page through the records of a run."""
     counter = EffectCounter(disk.path)
     with counter.gate() as gate:
@@ -128,11 +128,11 @@ def test_under_an_audit_log_in_use_at_each_record(disk, tally):
             if verdict != "SandboxError":
                 is_whole = json.loads(counter.audit.read_text().splitlines()[-1])["event"] == "end"
                 assert is_whole != any(CAUSE in note for note in workload.outcome.notes)
-            tally[verdict] += 1
-    assert set(tally) == {"ok", "calls refused", "SandboxError"}
+            outcome_counts[verdict] += 1
+    assert set(outcome_counts) == {"ok", "calls refused", "SandboxError"}
 
 
-def test_under_writers_of_one_audit_log_while_room_comes_and_goes(disk, rounds, tally):
+def test_under_writers_of_one_audit_log_while_room_comes_and_goes(disk, rounds, outcome_counts):
     counter, workloads = EffectCounter(disk.path), []
     with (
         counter.gate() as gate,
@@ -143,25 +143,25 @@ def test_under_writers_of_one_audit_log_while_room_comes_and_goes(disk, rounds, 
             assert_works(counter, pool.run)
             with disk.full(pages=number % 3):
                 workloads += threads.map(lambda _: Workload(counter, pool.run), range(12))
-    tally.update(each.judge(counter.payments(), CAUSE) for each in workloads)
-    assert tally["ok"] and tally["SandboxError"]
+    outcome_counts.update(each.judge(counter.payments(), CAUSE) for each in workloads)
+    assert outcome_counts["ok"] and outcome_counts["SandboxError"]
     counter.check_log()
 
 
-def test_under_the_daily_state(disk, tmp_path, tally):
-    for folder, full in each_room(disk, 2):
+def test_under_the_daily_state(disk, tmp_path, outcome_counts):
+    for folder, full in each_free_size(disk, 2):
         counter = EffectCounter(tmp_path)
         gate = cloche.Gate([counter.pay], budget={"daily": {"calls": 100}}, state=folder / "state")
         assert_works(counter, through(gate))
         with full:
             workload = Workload(counter, through(gate))
-        tally[workload.judge(counter.payments(), CAUSE)] += 1
+        outcome_counts[workload.judge(counter.payments(), CAUSE)] += 1
         assert disk.files(folder) == ["state"]
         assert_works(counter, through(gate))
         assert json.loads((folder / "state").read_text())["used"]["calls"] == len(
             counter.payments()
         )
-    assert tally["ok"] and len(tally) > 1
+    assert outcome_counts["ok"] and len(outcome_counts) > 1
 
 
 def test_under_the_daily_state_from_the_middle_of_a_run(disk, tmp_path):

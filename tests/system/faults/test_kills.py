@@ -18,7 +18,7 @@ from support.gate import configure, script
 
 @contextlib.contextmanager
 def through(counter, names):
-    """And through a pool that is opened for each run, so that starts are struck too."""
+    """And through a pool that is opened for each run, so that kills hit starts too."""
     with counter.gate() as gate, contextlib.ExitStack() as stack:
         runs = [stack.enter_context(workloads.front(name, gate)) for name in names]
         brief = stack.enter_context(workloads.opener("Pool", gate, env={"KIND": "brief"}))
@@ -38,42 +38,44 @@ def on_every_front_of_one_engine(counter):
     assert engine.is_alive
 
 
-def test_the_engine(tmp_path, rounds, chance, tally):
-    def strike():
+def test_the_engine(tmp_path, rounds, rng, outcome_counts):
+    def kill_one():
         engine = shared_engine()
         return leaks.kill(engine.pid) and wait_until(lambda: not engine.is_alive)
 
     with through(EffectCounter(tmp_path), workloads.FRONTS) as load:
-        load.run_with_faults(strike, "the engine ended unexpectedly", rounds, chance, tally)
+        load.run_with_faults(kill_one, "the engine ended unexpectedly", rounds, rng, outcome_counts)
 
 
-def test_a_template(tmp_path, rounds, chance, tally):
+def test_a_template(tmp_path, rounds, rng, outcome_counts):
     with on_every_front_of_one_engine(EffectCounter(tmp_path)) as load:
-        load.run_with_faults(one_of(chance, leaks.templates), None, rounds, chance, tally)
+        load.run_with_faults(one_of(rng, leaks.templates), None, rounds, rng, outcome_counts)
 
 
-def test_a_guest(tmp_path, rounds, chance, tally):
-    strike = one_of(chance, lambda: leaks.matching("cloche-guest"))
+def test_a_guest(tmp_path, rounds, rng, outcome_counts):
+    kill_one = one_of(rng, lambda: leaks.matching("cloche-guest"))
     with on_every_front_of_one_engine(EffectCounter(tmp_path)) as load:
-        load.run_with_faults(strike, "guest process ended|while it started", rounds, chance, tally)
+        load.run_with_faults(
+            kill_one, "guest process ended|while it started", rounds, rng, outcome_counts
+        )
 
 
 VICTIMS = {
     "server": ("mock_mcp.py", "killed by signal 9"),
-    "hub": ("mcp --worker", "the process that holds (the MCP servers|them) has ended"),
+    "worker": ("mcp --worker", "the process that holds (the MCP servers|them) has ended"),
 }
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
-def test_mcp_under_the_sdk(victim, tmp_path, rounds, chance, tally):
+def test_mcp_under_the_sdk(victim, tmp_path, rounds, rng, outcome_counts):
     words, cause = VICTIMS[victim]
-    strike = one_of(chance, lambda: leaks.matching(words))
+    kill_one = one_of(rng, lambda: leaks.matching(words))
     with through(McpEffectCounter(tmp_path), ["run", "Sandbox", "AsyncSandbox", "Pool"]) as load:
-        load.run_with_faults(strike, cause, rounds, chance, tally)
+        load.run_with_faults(kill_one, cause, rounds, rng, outcome_counts)
 
 
 @pytest.mark.parametrize("victim", [*VICTIMS, "command"])
-def test_a_tool_of_the_server(victim, tmp_path, rounds, chance, tally):
+def test_a_tool_of_the_server(victim, tmp_path, rounds, rng, outcome_counts):
     words, cause = VICTIMS.get(victim, ("/pay ", "killed by signal 9"))
     counter = (McpEffectCounter if victim in VICTIMS else CommandEffectCounter)(tmp_path)
 
@@ -86,7 +88,7 @@ def test_a_tool_of_the_server(victim, tmp_path, rounds, chance, tally):
         workloads.assert_works(counter, server.result)
         with leaks.engine_settles(server.process.pid):
             Load(counter, [server.result] * 3).run_with_faults(
-                one_of(chance, find), cause, rounds, chance, tally
+                one_of(rng, find), cause, rounds, rng, outcome_counts
             )
 
 
@@ -107,7 +109,7 @@ def test_a_host_command_and_its_children_end_with_a_killed_engine(tmp_path):
     flag = configure(tmp_path, {"stuck": {"command": ["./stuck"]}})
     command = [BINARY, "run", flag, "-c", "stuck()"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as engine:
-        wait_until(lambda: len(leaks.matching("sleep 6001")) == 2, leaks.PATIENCE_S)
+        wait_until(lambda: len(leaks.matching("sleep 6001")) == 2, leaks.WAIT_LIMIT_S)
         engine.kill()
     leaks.assert_none("commands", lambda: leaks.matching("sleep 6001"))
 
@@ -119,7 +121,7 @@ def test_what_a_finished_host_command_left_running_is_spared(tmp_path):
     assert leaks.kill(json.loads(printed)["value"])
 
 
-def test_a_server_that_ignores_the_end_of_its_input_ends_with_a_killed_hub(tmp_path):
+def test_a_server_that_ignores_the_end_of_its_input_ends_with_a_killed_mcp_worker(tmp_path):
     bank = McpEffectCounter(tmp_path).servers()["bank"]
     words = ["-c", '"$@"; exec sleep 6003', "-", bank["command"], *bank["args"]]
     with cloche.mcp_tools({"bank": {**bank, "command": "sh", "args": words}}):

@@ -1,4 +1,4 @@
-"""A sandbox's start is struck, or held up, at each of its system calls in turn."""
+"""A starting sandbox is killed, or held up, at each of its system calls in turn."""
 
 import contextlib
 import os
@@ -19,22 +19,22 @@ STEPS += ["execveat", "listen", "connect"]
 CAUSE = "guest process ended|while it started|exit code 137"
 
 
-class Ambush:
+class KillAtStep:
     """Kills at the chosen one of the calls that the engine's children make."""
 
-    def __init__(self, aim):
-        self.aim, self.engine, self.left, self.struck = aim, None, -1, None
+    def __init__(self, targets):
+        self.targets, self.engine, self.left, self.killed = targets, None, -1, None
 
     def decide(self, call):
         if self.left >= 0 and not os.path.exists(f"/proc/{self.engine}/task/{call.thread}"):
             self.left -= 1
             if self.left < 0:
-                self.struck = call.name, [leaks.kill(pid) for pid in self.aim(call)]
+                self.killed = call.name, [leaks.kill(pid) for pid in self.targets(call)]
         call.answer()
 
 
 @pytest.mark.parametrize(
-    ("aim", "templates", "cause"),
+    ("targets", "templates", "cause"),
     [
         (lambda call: [call.thread], False, CAUSE),
         (lambda call: [call.thread], True, CAUSE),
@@ -42,26 +42,26 @@ class Ambush:
     ],
     ids=["cold", "forked", "the template"],
 )
-def test_a_kill_at_each_step(aim, templates, cause, tmp_path, numbers, tally):
-    counter, ambush = EffectCounter(tmp_path), Ambush(aim)
+def test_a_kill_at_each_step(targets, templates, cause, tmp_path, numbers, outcome_counts):
+    counter, killer = EffectCounter(tmp_path), KillAtStep(targets)
     with (
-        supervising(STEPS, ambush.decide) as ambush.engine,
+        supervising(STEPS, killer.decide) as killer.engine,
         counter.gate() as gate,
         workloads.opener("Pool", gate, templates=templates) as open_pool,
     ):
         assert_works(counter, run := workloads.once(open_pool))
-        with leaks.engine_settles(ambush.engine) as settle:
+        with leaks.engine_settles(killer.engine) as settle:
             for number in numbers(3):
-                ambush.left, ambush.struck = number, None
+                killer.left, killer.killed = number, None
                 workload = Workload(counter, run)
-                is_past_the_end, ambush.left = ambush.left >= 0, -1
-                print(number, ambush.struck)
-                tally[workload.judge(counter.payments(), cause)] += 1
+                is_past_the_end, killer.left = killer.left >= 0, -1
+                print(number, killer.killed)
+                outcome_counts[workload.judge(counter.payments(), cause)] += 1
                 settle()
                 if is_past_the_end:
                     break
         assert_works(counter, run)
-    assert tally.total() > 5
+    assert outcome_counts.total() > 5
 
 
 def test_a_fork_that_connects_before_its_guest_listens_is_served():
