@@ -15,7 +15,7 @@ from support.isolation import Cgroups, descendants, result_behind, v1_cgroups
 pytestmark = pytest.mark.also_unprivileged
 
 # Adopts every orphan of a command, so that its descendants are all that the command has left.
-KEEPER = """
+SUBREAPER = """
 import ctypes, os, sys
 ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
 go, ours = os.pipe()
@@ -66,8 +66,8 @@ class Host:
     def __init__(self, command):
         # A killed process cannot be checked for leaks, and the attempt is reported as a fault.
         options = SDK_ENV.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
-        self.keeper = subprocess.Popen(
-            [sys.executable, "-ISc", KEEPER, *command],
+        self.subreaper = subprocess.Popen(
+            [sys.executable, "-ISc", SUBREAPER, *command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
@@ -80,15 +80,15 @@ class Host:
         return self
 
     def __exit__(self, *_):
-        with self.keeper:
-            while self.keeper.poll() is None:
+        with self.subreaper:
+            while self.subreaper.poll() is None:
                 for pid in self.processes():
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
                 time.sleep(0.005)
 
     def read_line(self):
-        return self.keeper.stdout.readline()
+        return self.subreaper.stdout.readline()
 
     def await_program(self):
         words = self.read_line().split()
@@ -97,13 +97,13 @@ class Host:
         return words[1:]
 
     def processes(self):
-        return descendants(self.keeper.pid)
+        return descendants(self.subreaper.pid)
 
     def kill(self):
         os.kill(self.pid, signal.SIGKILL)
 
     def assert_nothing_is_left(self):
-        assert self.keeper.wait(20) == 0
+        assert self.subreaper.wait(20) == 0
 
 
 @each_caller

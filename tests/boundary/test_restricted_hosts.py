@@ -217,7 +217,7 @@ def test_a_container_that_masks_proc_gives_a_sandbox_without_it(container, publi
 
 
 @pytest.mark.root
-def test_a_fork_is_sealed_in_such_a_container_too(container, public_binary):
+def test_a_fork_is_confined_in_such_a_container_too(container, public_binary):
     flags = [PYTHON, "--memory-limit=48M", "--pids-limit=8", "--timeout=0.3", "--json"]
     command = [*container(*UNCONFINED), public_binary, "verify", "--forked", *flags]
     report = json.loads(subprocess.run(command, capture_output=True).stdout)

@@ -1,4 +1,4 @@
-"""A fork of a template is as sealed as a cold interpreter, and behaves like one."""
+"""A fork of a template is as confined as a cold interpreter, and behaves like one."""
 
 import json
 import resource
@@ -79,7 +79,7 @@ def test_no_lease_can_hold_up_those_who_open_a_file_of_the_shared_root(pool):
 
 @pytest.mark.root
 @pytest.mark.parametrize("user", [[], as_nobody()], ids=["root", "nobody"])
-def test_a_fork_is_as_sealed_where_proc_is_masked(user):
+def test_a_fork_is_as_confined_where_proc_is_masked(user):
     with tempfile.TemporaryDirectory() as public:
         Path(public).chmod(0o755)
         wrapper = with_own_mounts("mount --bind /dev/null /proc/keys") + user
@@ -216,7 +216,7 @@ def test_a_new_interpreter_at_the_same_path_is_not_served_by_the_old_ones_forks(
     assert cloche.run("import fresh", python=python).status == "ok"
 
 
-def test_verify_finds_a_fork_as_sealed_as_a_cold_sandbox():
+def test_verify_finds_a_fork_as_confined_as_a_cold_sandbox():
     flags = ["--memory-limit=48M", "--pids-limit=8", "--timeout=0.3", f"--python={sys.executable}"]
     report = json.loads(cli("verify", "--forked", "--json", *flags).stdout)
     lacking = {"cpu_limit"} if report["layers"]["cpu"] == "none" else set()

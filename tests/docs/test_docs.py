@@ -70,12 +70,12 @@ def is_accounted_for(block):
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory):
+def doc_hosts(tmp_path_factory):
     """Keywords for Block.check. No example can reach anything but the servers of doc_hosts."""
     own, enter = [], []
     if os.geteuid():
         own, enter = ["--map-current-user", "--keep-caps"], ["--user", "--preserve-credentials"]
-    script = [sys.executable, "-m", "support.doc_hosts", tmp_path_factory.mktemp("world")]
+    script = [sys.executable, "-m", "support.doc_hosts", tmp_path_factory.mktemp("doc_hosts")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
         ["unshare", *own, "--net", "--mount", *script], env=SUPPORT_ENV, **pipes
@@ -86,8 +86,8 @@ def world(tmp_path_factory):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
-def test_an_example_prints_what_it_shows(example, tmp_path, world):
-    example.check(tmp_path, **world)
+def test_an_example_prints_what_it_shows(example, tmp_path, doc_hosts):
+    example.check(tmp_path, **doc_hosts)
 
 
 @manual.runs("docs/reference/library.md", "$ cc main.c")

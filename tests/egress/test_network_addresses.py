@@ -26,7 +26,7 @@ def fetch(host):
 
 
 @pytest.fixture
-def world(tmp_path):
+def on_mock_internet(tmp_path):
     def run(hosts, flags, zone, routes=()):
         """The result's value has the address at which each host was reached, or None."""
         user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
@@ -45,21 +45,21 @@ def world(tmp_path):
     return run
 
 
-def test_only_an_allowed_name_reaches_the_resolver(world):
+def test_only_an_allowed_name_reaches_the_resolver(on_mock_internet):
     zone = {"yes.test": [[PUBLIC]], "no.test": [[PUBLIC]]}
     flags = "--allow-host yes.test --allow-host gone.test"
-    seen = world(["yes.test", "no.test", "gone.test", PUBLIC], flags, zone)
+    seen = on_mock_internet(["yes.test", "no.test", "gone.test", PUBLIC], flags, zone)
     assert seen["value"] == [PUBLIC, None, None, None] and seen["accepted"] == 1
     assert seen["asked"] == ["gone.test", "yes.test"]
     assert "the host cannot look up gone.test" in seen["notes"][1]
 
 
-def test_an_allowed_name_that_resolves_to_a_special_address_is_refused(world):
+def test_an_allowed_name_that_resolves_to_a_special_address_is_refused(on_mock_internet):
     answers = [[LOOPBACK], [PRIVATE], ["169.254.1.1"], ["0.0.0.0"], ["::1"], ["fd00::1"]]
     answers += [[f"::ffff:{PRIVATE}"], [PUBLIC, PRIVATE], [PUBLIC, "fe80::1"]]
     zone = {f"n{number}.yes.test": [each] for number, each in enumerate(answers)}
     flags = "--allow-host *.yes.test --gateway llm=http://n1.yes.test"
-    seen = world([*zone, "llm"], flags, zone)
+    seen = on_mock_internet([*zone, "llm"], flags, zone)
     assert seen["value"] == [None] * 10 and seen["accepted"] == 0
     assert ["was refused" in note and "extra_hosts" in note for note in seen["notes"]] == [
         True
@@ -67,40 +67,42 @@ def test_an_allowed_name_that_resolves_to_a_special_address_is_refused(world):
     assert f"n6.yes.test resolves to the private address {PRIVATE};" in seen["notes"][6]
 
 
-def test_the_address_that_was_checked_is_the_one_connected_to(world):
+def test_the_address_that_was_checked_is_the_one_connected_to(on_mock_internet):
     zone = {name: [[PUBLIC], [PRIVATE]] for name in ("yes.test", "api.test")}
     flags = "--allow-host yes.test --gateway llm=http://api.test"
-    seen = world(["yes.test", "llm", "yes.test", "llm"], flags, zone)
+    seen = on_mock_internet(["yes.test", "llm", "yes.test", "llm"], flags, zone)
     assert seen["value"] == [PUBLIC, PUBLIC, None, None]
 
 
-def test_extra_hosts_allows_an_address_or_a_range_for_its_name_alone(world):
+def test_extra_hosts_allows_an_address_or_a_range_for_its_name_alone(on_mock_internet):
     zone = {"in.test": [[PRIVATE]], "out.test": [[LOOPBACK]], "other.test": [[PRIVATE]]}
     flags = f"--allow-host *.test --extra-host pin.test={PRIVATE}"
     flags += " --extra-host in.test=10.0.0.0/8 --extra-host out.test=10.0.0.0/8"
-    seen = world(["pin.test", *zone], flags, zone)
+    seen = on_mock_internet(["pin.test", *zone], flags, zone)
     assert seen["value"] == [PRIVATE, PRIVATE, None, None] and "pin.test" not in seen["asked"]
 
 
-def test_a_full_network_reaches_any_public_host_and_no_private_one(world):
+def test_a_full_network_reaches_any_public_host_and_no_private_one(on_mock_internet):
     zone = {"any.test": [[PUBLIC]], "inner.test": [[PRIVATE]]}
     hosts = ["any.test", "any.test:8080", "inner.test", "0x7f.1", "2130706433."]
-    seen = world(hosts, "--network full --allow-host *:8080", zone)
+    seen = on_mock_internet(hosts, "--network full --allow-host *:8080", zone)
     assert seen["value"] == [PUBLIC, PUBLIC, None, None, None]
     assert seen["layers"]["network"] == "full"
 
 
-def test_a_proxy_is_given_only_checked_addresses_for_names_that_the_program_chose(world):
+def test_a_proxy_is_given_only_checked_addresses_for_names_that_the_program_chose(on_mock_internet):
     zone = {"any.test": [[PUBLIC]], "inner.test": [[PRIVATE]]}
     hosts = ["any.test:8080", "inner.test:8080", "listed.test:8080"]
     routes = {f"{PUBLIC}:8080": 8080, "listed.test:8080": 8080}
     flags = "--network full --allow-host *:8080 --allow-host listed.test:8080"
-    seen = world(hosts, f"{flags} --host-env https_proxy={PROXY}", zone, routes)
+    seen = on_mock_internet(hosts, f"{flags} --host-env https_proxy={PROXY}", zone, routes)
     assert seen["value"] == [LOOPBACK, None, LOOPBACK]
     assert seen["proxied"] == list(routes) and seen["asked"] == list(zone)
 
 
-def test_a_resolver_that_is_silent_does_not_outlast_the_timeout(world, monkeypatch):
+def test_a_resolver_that_is_silent_does_not_outlast_the_timeout(on_mock_internet, monkeypatch):
     monkeypatch.setitem(SUPPORT_ENV, "RES_OPTIONS", "timeout:30 attempts:5")
-    seen = world(["slow.test"], "--allow-host slow.test --timeout 1", {"slow.test": "silence"})
+    seen = on_mock_internet(
+        ["slow.test"], "--allow-host slow.test --timeout 1", {"slow.test": "silence"}
+    )
     assert seen["status"] == "timeout" and "gave up" in seen["notes"][0]

@@ -11,7 +11,7 @@ from support.common import ROOT, wait_until
 from support.gate import ATTEMPT, configure, paid, records
 from support.mcp_client import MODERN, YES, Client, run_id, text_of
 
-ERAS = [MODERN, "2025-11-25"]
+REVISIONS = [MODERN, "2025-11-25"]
 PAY_AND_WAIT = "import os, time\npay(n=1)\nwhile not os.path.exists('go'): time.sleep(0.005)"
 
 
@@ -27,7 +27,7 @@ def ask_again(client, code, parked, **changes):
     return client.answer_to(client.begin(code, **params))
 
 
-@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize("revision", REVISIONS)
 def test_only_a_plain_yes_approves(revision, tmp_path):
     answers = [
         YES,
@@ -49,7 +49,7 @@ def test_only_a_plain_yes_approves(revision, tmp_path):
     assert records(tmp_path / "audit.jsonl", "decision")[0]["reviewer"] == "mcp-client"
 
 
-@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize("revision", REVISIONS)
 def test_questions_at_the_same_time_get_their_own_answers(revision, tmp_path):
     code = f"""{ATTEMPT}from concurrent.futures import ThreadPoolExecutor
 list(ThreadPoolExecutor(12).map(lambda n: attempt(pay, n=n), range(12)))"""
@@ -60,7 +60,7 @@ list(ThreadPoolExecutor(12).map(lambda n: attempt(pay, n=n), range(12)))"""
     assert len(forms) == 12 and sorted(each["n"] for each in paid(tmp_path)) == [0, 2, 4, 6, 8, 10]
 
 
-@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize("revision", REVISIONS)
 @pytest.mark.parametrize("capabilities", [{}, {"elicitation": {"url": {}}}])
 def test_with_nobody_to_ask_the_call_is_denied_for_that_reason(revision, capabilities, tmp_path):
     with asking(tmp_path, revision, capabilities) as client:
@@ -107,7 +107,7 @@ def test_a_yes_after_the_question_has_expired_does_nothing(tmp_path):
         parked = client.answer_to(client.begin("pay(n=1)"))["result"]
         wait_until(lambda: records(tmp_path / "audit.jsonl", "end"))
         assert "ApprovalExpired" in text_of(ask_again(client, "pay(n=1)", parked)["result"])
-    with asking(tmp_path, ERAS[1], approval_timeout=0.2) as client:
+    with asking(tmp_path, REVISIONS[1], approval_timeout=0.2) as client:
         number = client.begin("pay(n=1)")
         question = client.next_of("elicitation/create")
         assert client.next_of("notifications/cancelled")["params"] == {"requestId": question["id"]}
@@ -116,7 +116,7 @@ def test_a_yes_after_the_question_has_expired_does_nothing(tmp_path):
     assert not paid(tmp_path)
 
 
-@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize("revision", REVISIONS)
 def test_a_yes_after_a_cancel_does_nothing(revision, tmp_path):
     with asking(tmp_path, revision) as client:
         number = client.begin("pay(n=1)")

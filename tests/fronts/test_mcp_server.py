@@ -31,7 +31,7 @@ def configured(folder, **config):
     return Client("--config", folder / "cloche.json")
 
 
-def test_a_modern_client_needs_no_greeting(client):
+def test_a_modern_client_needs_no_initialize(client):
     found = client.ask("server/discover")["result"]
     assert found["supportedVersions"] == [MODERN, *LEGACY]
     assert found["capabilities"] == {"tools": {}}
@@ -54,7 +54,9 @@ def test_the_model_is_told_what_its_sandbox_can_reach(tmp_path):
 @pytest.mark.parametrize("asked", [*LEGACY, "1999-01-01"])
 def test_an_older_client_gets_its_own_revision(asked):
     with Client(revision=asked) as client:
-        assert client.greeting["protocolVersion"] == (asked if asked in LEGACY else LEGACY[0])
+        assert client.initialize_result["protocolVersion"] == (
+            asked if asked in LEGACY else LEGACY[0]
+        )
         assert client.ask("ping")["result"] == {}
         result = client.call("run_code", code="6 * 7")
         assert set(result) == {"content", "isError"} and "value: 42" in text_of(result)

@@ -68,7 +68,7 @@ def test_a_resumed_run_repeats_no_effect(server, tmp_path):
     assert (again["calls"][0]["status"], len(paid(tmp_path))) == ("replayed", 1)
 
 
-def test_secrets_stay_out_of_what_onlookers_see(server):
+def test_secrets_stay_out_of_what_monitoring_shows(server):
     run = server.start("tools.pay(card='4111111111111111'); print('4111111111111111')")
     approval = server.pending()
     server.decide(approval, approved=True)
@@ -109,7 +109,7 @@ def test_the_log_has_labels_and_no_output(server):
     assert "private" not in server.log()
 
 
-def onlooker(server, token=TOKEN):
+def client_env(server, token=TOKEN):
     return {**os.environ, "CLOCHE_URL": server.url, "CLOCHE_TOKEN": token}
 
 
@@ -117,19 +117,19 @@ def test_ps_lists_what_is_alive(server):
     ended, at = server.run("1")["id"], server.open(labels={"job": "\x1b[2J"})
     server.start(FOREVER)
     (run,) = wait_until(lambda: server.runs("running"), 60)
-    table = cli("ps", env=onlooker(server)).stdout.decode()
+    table = cli("ps", env=client_env(server)).stdout.decode()
     rows = [line.split()[:3] for line in table.splitlines()[1:]]
     assert rows == [[at.rpartition("/")[2], "http", "idle"], [run["id"], "http", "running"]]
     assert "\x1b" not in table and ended not in table
-    assert json.loads(cli("ps", "--json", env=onlooker(server)).stdout)[1]["id"] == run["id"]
-    refused = cli("ps", env=onlooker(server, "wrong"))
+    assert json.loads(cli("ps", "--json", env=client_env(server)).stdout)[1]["id"] == run["id"]
+    refused = cli("ps", env=client_env(server, "wrong"))
     assert refused.returncode == 125 and b"the token is wrong" in refused.stderr
 
 
 def test_logs_follows_one_sandbox(server):
     at = server.open()
     words = [BINARY, "logs", "-f", at.rpartition("/")[2]]
-    with subprocess.Popen(words, env=onlooker(server), stdout=subprocess.PIPE) as follower:
+    with subprocess.Popen(words, env=client_env(server), stdout=subprocess.PIPE) as follower:
         try:
             assert json.loads(follower.stdout.readline())["event"] == "opened"
             other = server.run("print('elsewhere')")["id"]
@@ -137,7 +137,7 @@ def test_logs_follows_one_sandbox(server):
             assert json.loads(follower.stdout.readline())["stdout"] == "here\n"
         finally:
             follower.terminate()
-    assert json.loads(cli("logs", other, env=onlooker(server)).stdout)["stdout"] == "elsewhere\n"
+    assert json.loads(cli("logs", other, env=client_env(server)).stdout)["stdout"] == "elsewhere\n"
 
 
 def test_a_host_command_does_not_get_the_reviewers_token(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 import cloche
 from cloche import Decision
 from support.common import wait_until
-from support.gate import Shop, governed, records, statuses
+from support.gate import Shop, records, run_gated, statuses
 
 IN_PARALLEL = """
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +30,7 @@ def test_the_approver_sees_the_call_and_the_program_goes_on_from_where_it_waited
     shop, seen = Shop(), []
     gate = cloche.Gate(shop.tools, approver=lambda r: not seen.append(r), approval_timeout="2m")
     before = time.time()
-    result = governed("send('a'); refund('A1', cents=500)", gate, labels={"user": "u1"})
+    result = run_gated("send('a'); refund('A1', cents=500)", gate, labels={"user": "u1"})
     [request] = seen
     assert (result.value, shop.sent, shop.refunds) == ("refunded", ["a"], [("A1", 500)])
     assert (request.tool, request.args) == ("refund", {"order": "A1", "cents": 500})
@@ -90,7 +90,7 @@ def fail(request):
 )
 def test_an_approver_that_fails_approves_nothing_and_is_not_taken_for_a_no(approver, words):
     shop = Shop()
-    result = governed("refund('A', 1)", cloche.Gate(shop.tools, approver=approver))
+    result = run_gated("refund('A', 1)", cloche.Gate(shop.tools, approver=approver))
     assert (shop.refunds, statuses(result), result.error.type) == ([], ["refused"], "ToolError")
     assert words in result.error.message and words in result.notes[0]
 
@@ -101,7 +101,7 @@ def test_an_approver_that_fails_approves_nothing_and_is_not_taken_for_a_no(appro
 )
 def test_a_no_denies(answer, words):
     shop = Shop()
-    result = governed("refund('A', 1)", cloche.Gate(shop.tools, approver=lambda r: answer))
+    result = run_gated("refund('A', 1)", cloche.Gate(shop.tools, approver=lambda r: answer))
     assert (shop.refunds, statuses(result), result.error.type) == ([], ["denied"], "ToolDenied")
     assert words in result.error.message
 
@@ -111,7 +111,7 @@ def test_a_request_that_nobody_answers_expires_and_a_late_yes_does_nothing():
     gate = cloche.Gate(
         shop.tools, approver=lambda r: seen.append(r) or queue(r), approval_timeout=0.2
     )
-    result = governed("attempt(refund, 'A', 1)", gate)
+    result = run_gated("attempt(refund, 'A', 1)", gate)
     assert (result.value, statuses(result)) == ("ApprovalExpired", ["expired"])
     wait_until(lambda: seen and not queue.pending())
     assert not queue.decide(seen[0].id, True) and shop.refunds == []
@@ -138,14 +138,14 @@ def test_a_yes_after_the_run_was_cancelled_does_nothing():
     asyncio.run(main())
     go.set()
     answered.wait()
-    assert governed("send('later')", gate).status == "ok"  # the engine has read the yes by now
+    assert run_gated("send('later')", gate).status == "ok"  # the engine has read the yes by now
     assert shop.refunds == []
 
 
 def test_a_queue_holds_requests_until_they_are_decided(background):
     shop, queue = Shop(), cloche.ApprovalQueue()
     gate = cloche.Gate(shop.tools, approver=queue)
-    running = background(governed, "attempt(refund, 'A', 1), attempt(refund, 'B', 2)", gate)
+    running = background(run_gated, "attempt(refund, 'A', 1), attempt(refund, 'B', 2)", gate)
     [first] = queue.pending(wait=30)
     assert queue.decide(first.id, False) and not queue.decide(first.id, True)
     [second] = queue.pending(wait=30)
@@ -162,7 +162,7 @@ def test_a_reviewers_edit_is_what_runs_once_it_passes_the_schema_and_the_deny_ru
         deny=[{"tool": "refund", "when": {"properties": {"cents": {"minimum": 1000}}}}],
         approver=lambda r: Decision(True, args={**r.args, "cents": edits[r.args["order"]]}),
     )
-    result = governed("[attempt(refund, order, 900) for order in 'ABC']", gate)
+    result = run_gated("[attempt(refund, order, 900) for order in 'ABC']", gate)
     assert statuses(result) == ["done", "denied", "invalid"]
     assert (shop.refunds, result.calls[0]["args"]["cents"]) == ([("A", 5)], 5)
 
@@ -170,7 +170,7 @@ def test_a_reviewers_edit_is_what_runs_once_it_passes_the_schema_and_the_deny_ru
 def test_changing_the_request_changes_nothing():
     shop = Shop()
     gate = cloche.Gate(shop.tools, approver=lambda r: not r.args.update(cents=9))
-    governed("refund('A', 1)", gate)
+    run_gated("refund('A', 1)", gate)
     assert shop.refunds == [("A", 1)]
 
 
@@ -182,16 +182,16 @@ def test_remember_covers_one_tool_for_one_run_and_no_deny_rule():
         deny=[{"tool": "refund", "when": {"properties": {"order": {"const": "X"}}}}],
         approver=lambda r: asked.append(r.tool) or Decision(True, remember=True),
     )
-    result = governed("[attempt(refund, order, 1) for order in 'ABX'], send('a')", gate)
+    result = run_gated("[attempt(refund, order, 1) for order in 'ABX'], send('a')", gate)
     assert statuses(result) == ["done", "done", "denied", "done"]
-    governed("refund('C', 1)", gate)
+    run_gated("refund('C', 1)", gate)
     assert asked == ["refund", "send", "refund"]
 
 
 def test_only_so_many_requests_are_pending_and_the_rest_wait_their_turn(background):
     shop, queue, most = Shop(), cloche.ApprovalQueue(), 0
     running = background(
-        governed, IN_PARALLEL, cloche.Gate(shop.tools, approver=queue, max_pending=4)
+        run_gated, IN_PARALLEL, cloche.Gate(shop.tools, approver=queue, max_pending=4)
     )
     for left in range(20, 0, -1):
         wait_until(lambda left=left: len(queue.pending()) >= min(left, 4), 30)
@@ -203,7 +203,7 @@ def test_only_so_many_requests_are_pending_and_the_rest_wait_their_turn(backgrou
 def test_a_program_cannot_keep_asking():
     shop, asked = Shop(), []
     gate = cloche.Gate(shop.tools, approver=lambda r: asked.append(r) or len(asked) == 3)
-    result = governed("for cents in range(50): attempt(refund, 'A', cents)", gate)
+    result = run_gated("for cents in range(50): attempt(refund, 'A', cents)", gate)
     assert len(asked) == 6  # two noes, a yes, and three noes in a row
     assert statuses(result) == ["denied"] * 2 + ["done"] + ["denied"] * 3 + ["refused"] * 44
 
@@ -214,7 +214,7 @@ FORTY = "[attempt(refund, f'A{i}', 5) for i in range(40)].count('refunded')"
 def test_three_denials_keep_no_other_refund_from_the_reviewer(tmp_path):
     shop, asked = Shop(), []
     gate = cloche.Gate(shop.tools, approver=lambda r: asked.append(r) or not 5 < len(asked) < 9)
-    result = governed(FORTY, gate)
+    result = run_gated(FORTY, gate)
     assert (len(asked), result.value, result.notes) == (40, 37, [])
 
 
@@ -230,7 +230,7 @@ def test_calls_that_reached_nobody_are_not_listed_as_denied(
 ):
     log = tmp_path / "log"
     gate = cloche.Gate(Shop().tools, approver=lambda request: answer, audit=log, **settings)
-    result = governed(FORTY, gate)
+    result = run_gated(FORTY, gate)
     assert statuses(result) == ["denied"] * count + ["refused"] * (40 - count)
     [note] = result.notes
     assert "without being put to a reviewer" in note and words in note
@@ -240,7 +240,7 @@ def test_calls_that_reached_nobody_are_not_listed_as_denied(
 
 def test_a_reviewer_who_is_away_is_not_waited_for_forty_times():
     gate = cloche.Gate(Shop().tools, approver=cloche.ApprovalQueue(), approval_timeout=0.01)
-    result = governed(FORTY, gate)
+    result = run_gated(FORTY, gate)
     assert statuses(result) == ["expired"] * 3 + ["refused"] * 37
     assert "got no answer" in result.notes[0]
 
@@ -253,21 +253,21 @@ def test_a_call_that_a_person_denied_is_not_put_to_them_again_in_a_repair():
         return Decision(len(asked) > 1, reason="the order is in dispute")
 
     gate = cloche.Gate(shop.tools, approver=approve)
-    first = governed("refund('A', 5)", gate)
-    second = governed("refund('B', 5); refund(cents=5.0, order='A')", gate, resume=first)
+    first = run_gated("refund('A', 5)", gate)
+    second = run_gated("refund('B', 5); refund(cents=5.0, order='A')", gate, resume=first)
     assert (asked, statuses(second)) == (["A", "B"], ["done", "denied"])
     assert "in an earlier attempt: the order is in dispute" in second.error.message
     second.attempt.ask_again()
-    third = governed("refund('B', 5); refund('A', 5)", gate, resume=second)
+    third = run_gated("refund('B', 5); refund('A', 5)", gate, resume=second)
     assert (asked, statuses(third)) == (["A", "B", "A"], ["replayed", "done"])
 
 
 @pytest.mark.parametrize("approver", [None, fail])
 def test_a_call_that_no_person_decided_is_asked_about_in_a_repair(approver):
     shop = Shop()
-    first = governed("refund('A', 5)", cloche.Gate(shop.tools, approver=approver))
+    first = run_gated("refund('A', 5)", cloche.Gate(shop.tools, approver=approver))
     gate = cloche.Gate(shop.tools, approver=lambda request: True)
-    assert statuses(governed("refund('A', 5)", gate, resume=first)) == ["done"]
+    assert statuses(run_gated("refund('A', 5)", gate, resume=first)) == ["done"]
 
 
 def lowering(request):
@@ -280,8 +280,8 @@ LOWERED = {"cents": {"from": 900, "to": 500}}
 def test_the_program_the_result_and_a_repair_are_told_of_an_edit():
     shop = Shop()
     gate = cloche.Gate(shop.tools, approver=lowering)
-    first = governed("refund('A', 900); refund('B', 500); tools.edits", gate)
-    second = governed("refund('A', 900); tools.edits", gate, resume=first)
+    first = run_gated("refund('A', 900); refund('B', 500); tools.edits", gate)
+    second = run_gated("refund('A', 900); tools.edits", gate, resume=first)
     for result in first, second:
         assert result.value == [{"tool": "refund", "edited": LOWERED}]
         assert (result.calls[0].args["cents"], result.calls[0].edited) == (500, LOWERED)
@@ -303,13 +303,13 @@ def test_programs_in_other_languages_are_told_of_an_edit():
 def test_the_clock_stops_while_a_person_decides():
     shop = Shop()
     gate = cloche.Gate(shop.tools, approver=lambda request: not time.sleep(3))
-    result = governed("print(tools.refund(order='A1', cents=500))", gate, timeout=2)
+    result = run_gated("print(tools.refund(order='A1', cents=500))", gate, timeout=2)
     assert (result.status, result.stdout, shop.refunds) == ("ok", "refunded\n", [("A1", 500)])
 
 
 def test_the_clock_runs_again_afterwards():
     gate = cloche.Gate(Shop().tools, approver=lambda request: True)
-    result = governed("import time; refund('A', 1); time.sleep(60)", gate, timeout=1.5)
+    result = run_gated("import time; refund('A', 1); time.sleep(60)", gate, timeout=1.5)
     assert (result.status, statuses(result)) == ("timeout", ["done"])
 
 
@@ -320,7 +320,7 @@ def test_other_threads_gain_no_cpu_time_while_a_person_decides():
     while True: pass
     """
     shop, queue = Shop(), cloche.ApprovalQueue()
-    result = governed(code, cloche.Gate(shop.tools, approver=queue), timeout=1.5)
+    result = run_gated(code, cloche.Gate(shop.tools, approver=queue), timeout=1.5)
     assert (result.status, statuses(result)) == ("timeout", ["expired"])
     assert result.usage.cpu_ms < 2500 and queue.pending() == [] == shop.refunds
 
@@ -329,7 +329,7 @@ def test_a_request_prints_as_inert_text():
     seen = []
     nasty = "A\x1b[2K\r\x9b\u202e\u2066\u200b\U000e0041\nrefund é"
     gate = cloche.Gate(Shop().tools, approver=lambda r: bool(seen.append(r)))
-    governed(f"attempt(refund, {nasty!a}, 1)", gate)
+    run_gated(f"attempt(refund, {nasty!a}, 1)", gate)
     line = str(seen[0])
     assert line.isprintable() and "é" in line
     assert json.loads(line.removeprefix('"refund" ')) == {"order": nasty, "cents": 1}
@@ -350,7 +350,7 @@ def test_secrets_reach_the_tool_and_nobody_else(tmp_path):
     gate = cloche.Gate(
         [login], ask=["login"], approver=approve, redact=["password", "*_key"], audit=log
     )
-    result = governed("attempt(login, 'u', 'hunter2', {'in': [{'API_KEY': 'sk-123'}]})", gate)
+    result = run_gated("attempt(login, 'u', 'hunter2', {'in': [{'API_KEY': 'sk-123'}]})", gate)
     assert got == [("edited", "hunter2", {"in": [{"API_KEY": "sk-123"}]})]
     assert seen[0].args["extra"] == {"in": [{"API_KEY": "[redacted]"}]}
     for text in (repr(seen), repr(result), str(result), log.read_text()):

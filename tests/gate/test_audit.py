@@ -13,7 +13,7 @@ import pytest
 
 import cloche
 from support.common import BINARY, cli, wait_until
-from support.gate import ATTEMPT, Shop, configure, governed, paid, records, statuses
+from support.gate import ATTEMPT, Shop, configure, paid, records, run_gated, statuses
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_the_records_of_a_run(log):
 
     gate = cloche.Gate(shop.tools, deny=["send"], approver=approve, audit=log)
     code = "lookup('A'); attempt(send, 'a'); refund('A', 9); exit(3)"
-    result = governed(code, gate, labels={"user": "u1"})
+    result = run_gated(code, gate, labels={"user": "u1"})
     every = records(log)
     for number, record in enumerate(every, 1):
         assert (record.pop("v"), record.pop("seq")) == (1, number)
@@ -86,8 +86,8 @@ def test_the_records_of_a_run(log):
 
 def test_a_resumed_run_names_the_attempt_before_and_what_it_replayed(log):
     gate = cloche.Gate(Shop().tools, audit=log)
-    first = governed("send('a'); 1 / 0", gate)
-    governed("send('a')", gate, resume=first)
+    first = run_gated("send('a'); 1 / 0", gate)
+    run_gated("send('a')", gate, resume=first)
     assert [start.get("resumes") for start in records(log, "start")] == [None, first.id]
     assert [each["status"] for each in records(log, "outcome")] == ["done", "replayed"]
     assert len(records(log, "call")) == 1
@@ -99,7 +99,7 @@ def test_a_call_is_in_the_file_and_under_the_head_before_the_tool_runs(log):
         head = json.loads(log.with_name(log.name + ".head").read_text().splitlines()[0])
         return last["event"], last["args"], head["of"] == last["mac"]
 
-    result = governed("[act(n) for n in range(20)]", cloche.Gate([act], audit=log))
+    result = run_gated("[act(n) for n in range(20)]", cloche.Gate([act], audit=log))
     assert result.value == [["call", {"n": n}, True] for n in range(20)]
 
 
@@ -133,7 +133,7 @@ def test_no_program_starts_if_the_log_cannot_be_written(log, make, words):
     make(log)
     shop, before = Shop(), log.lstat().st_size
     with pytest.raises(cloche.ConfigError, match=words):
-        governed("send('a')", cloche.Gate(shop.tools, audit=log))
+        run_gated("send('a')", cloche.Gate(shop.tools, audit=log))
     assert (shop.sent, log.lstat().st_size) == ([], before)
 
 
@@ -143,7 +143,7 @@ def test_no_program_starts_if_the_log_cannot_be_written(log, make, words):
 def test_calls_are_refused_once_the_log_is_spoilt(log, spoil, words):
     shop = Shop()
     gate = cloche.Gate([*shop.tools, cloche.tool(lambda: spoil(log), name="spoil")], audit=log)
-    result = governed("send('a'); spoil(); attempt(send, 'b'); lookup('c')", gate)
+    result = run_gated("send('a'); spoil(); attempt(send, 'b'); lookup('c')", gate)
     assert (statuses(result), shop.sent) == (["done", "done", "refused", "refused"], ["a"])
     assert "the audit log cannot be written" in result.error.message
     assert any("not fully recorded" in note and words in note for note in result.notes)
@@ -172,7 +172,7 @@ def test_calls_are_refused_once_the_disk_is_full(tmp_path):
 
 def test_huge_arguments_are_abridged_and_hide_no_small_one(log):
     gate = cloche.Gate([cloche.tool(lambda **args: len(args), name="post")], audit=log)
-    governed(
+    run_gated(
         "post(body='x' * 2**21, to='a'); post(**{str(n): 'x' * 2**15 for n in range(40)})", gate
     )
     padded, many = (record["args"] for record in records(log, "call"))
@@ -184,7 +184,7 @@ def test_huge_arguments_are_abridged_and_hide_no_small_one(log):
 
 def test_the_log_and_audit_show_are_inert(log):
     nasty = "a\x1b[2K\r\x9b\u202e\x00\nb é"
-    result = governed(f"send({nasty!a})  # \u202e\x1b", cloche.Gate(Shop().tools, audit=log))
+    result = run_gated(f"send({nasty!a})  # \u202e\x1b", cloche.Gate(Shop().tools, audit=log))
     assert records(log, "call")[0]["args"] == {"to": nasty}
     assert log.read_text().replace("\n", "").isprintable()
     with log.open("a") as file:
@@ -196,7 +196,7 @@ def test_the_log_and_audit_show_are_inert(log):
 
 @pytest.mark.once
 def test_every_effect_is_in_a_log_that_verifies_whenever_the_engine_is_killed(tmp_path, log):
-    chance, flag = random.Random(3), configure(tmp_path, audit=log.name)
+    rng, flag = random.Random(3), configure(tmp_path, audit=log.name)
     effects = tmp_path / "paid"
     effects.touch()
     for attempt in range(200):
@@ -208,7 +208,7 @@ def test_every_effect_is_in_a_log_that_verifies_whenever_the_engine_is_killed(tm
             try:
                 if attempt % 4 != 3:  # the rest are killed as they start
                     wait_until(lambda size=size: effects.stat().st_size > size, 60)
-                time.sleep(chance.uniform(0, 0.03))
+                time.sleep(rng.uniform(0, 0.03))
             finally:
                 engine.send_signal(signal.SIGKILL)
         assert_sound(log)

@@ -9,11 +9,11 @@ import pytest
 import cloche
 from support import manual
 from support.common import BINARY, cli
-from support.gate import Shop, governed, records
+from support.gate import Shop, records, run_gated
 
 
 def write(log, code="send('a'); send('b')"):
-    assert governed(code, cloche.Gate(Shop().tools, audit=log)).status == "ok"
+    assert run_gated(code, cloche.Gate(Shop().tools, audit=log)).status == "ok"
 
 
 def verify(log):
@@ -121,7 +121,7 @@ def test_a_run_under_way_keeps_to_the_log_that_was_moved_aside(log, home):
         log.rename(old)
         write(log)
 
-    governed("rotate(); send('late')", cloche.Gate([rotate, *Shop().tools], audit=log))
+    run_gated("rotate(); send('late')", cloche.Gate([rotate, *Shop().tools], audit=log))
     assert verify(old) == (0, "ok, 13 records")
     shutil.rmtree(home / "heads")
     assert verify(log) == (0, "ok, 7 records")

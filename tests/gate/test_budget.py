@@ -8,7 +8,7 @@ import pytest
 
 import cloche
 from support.common import SDK_ENV
-from support.gate import Shop, governed, statuses
+from support.gate import Shop, run_gated, statuses
 
 FOUR_HUNDRED = """
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ answers.count("BudgetExceeded")
 def test_a_budget_of_25_admits_exactly_25_of_400_parallel_calls(budget, tmp_path):
     shop = Shop()
     gate = cloche.Gate(shop.tools, budget=budget, state=tmp_path / "state", audit=tmp_path / "log")
-    result = governed(FOUR_HUNDRED, gate)
+    result = run_gated(FOUR_HUNDRED, gate)
     assert (len(shop.sent), result.value) == (25, 375)
     assert (statuses(result).count("done"), statuses(result).count("refused")) == (25, 375)
 
@@ -44,7 +44,7 @@ def test_each_kind_of_limit_refuses_before_the_call(budget, expected):
     attempt(send, 'a'), attempt(refund, 'A', 1), attempt(refund, 'B', 1)
     attempt(send, 'b'), attempt(lookup, 'A')
     """
-    result = governed(code, cloche.Gate(shop.tools, allow=["*"], budget=budget))
+    result = run_gated(code, cloche.Gate(shop.tools, allow=["*"], budget=budget))
     assert statuses(result) == expected
     assert len(shop.sent) + len(shop.refunds) == expected[:4].count("done")
     assert (result.status, result.exit_code) == ("budget", 0)
@@ -55,13 +55,13 @@ def test_spending_all_of_a_budget_is_not_hitting_it_and_fractions_add_up():
     tick = cloche.tool(lambda n: n, name="tick", cost=0.1)
     gate = cloche.Gate([tick], budget={"cost": 0.3, "calls": 3})
     for _ in range(2):
-        assert governed("tick(1), tick(2), tick(3)", gate).status == "ok"
+        assert run_gated("tick(1), tick(2), tick(3)", gate).status == "ok"
 
 
 def test_a_run_that_hit_its_budget_says_so_whatever_it_does_next():
     gate = cloche.Gate(Shop().tools, budget={"calls": 0})
-    assert governed("attempt(send, 'a'); final_answer(1)", gate).status == "budget"
-    assert governed("send('a')", gate).error.type == "BudgetExceeded"
+    assert run_gated("attempt(send, 'a'); final_answer(1)", gate).status == "budget"
+    assert run_gated("send('a')", gate).error.type == "BudgetExceeded"
 
 
 @pytest.mark.parametrize("budget", [{"irreversible": 1}, {"daily": {"irreversible": 1}}])
@@ -84,14 +84,14 @@ def test_a_call_that_is_denied_costs_nothing_and_makes_room_for_one_behind_it(bu
     from concurrent.futures import ThreadPoolExecutor
     sorted(ThreadPoolExecutor(2).map(lambda order: attempt(refund, order, 1), "AB"))
     """
-    result = governed(code, gate)
+    result = run_gated(code, gate)
     assert (result.status, result.value) == ("ok", ["ToolDenied", "refunded"])
 
 
 def test_nobody_is_asked_about_a_call_that_the_budget_refuses():
     asked = []
     gate = cloche.Gate(Shop().tools, approver=asked.append, budget={"irreversible": 0})
-    assert (governed("attempt(refund, 'A', 1)", gate).value, asked) == ("BudgetExceeded", [])
+    assert (run_gated("attempt(refund, 'A', 1)", gate).value, asked) == ("BudgetExceeded", [])
 
 
 def test_a_callback_is_warned_near_a_limit_and_can_raise_it():
@@ -102,7 +102,7 @@ def test_a_callback_is_warned_near_a_limit_and_can_raise_it():
         return 7 if event.exceeded and event.limit == 5 else None
 
     gate = cloche.Gate(shop.tools, budget={"calls": 5}, on_budget=on_budget)
-    governed("for i in range(10): attempt(send, str(i))", gate)
+    run_gated("for i in range(10): attempt(send, str(i))", gate)
     assert len(shop.sent) == 7
     assert events == [
         ("calls", 4, 5, False),
@@ -115,7 +115,7 @@ def test_a_callback_is_warned_near_a_limit_and_can_raise_it():
 def test_a_callback_that_fails_raises_no_limit():
     shop = Shop()
     gate = cloche.Gate(shop.tools, budget={"calls": 1}, on_budget=lambda event: 1 / 0)
-    assert statuses(governed("send('a'); send('b')", gate)) == ["done", "refused"]
+    assert statuses(run_gated("send('a'); send('b')", gate)) == ["done", "refused"]
 
 
 SPENDER = """
@@ -139,11 +139,11 @@ def test_daily_counts_are_shared_between_processes_and_outlast_them(tmp_path):
 
 def test_a_daily_budget_of_runs_refuses_a_run_before_it_starts_but_not_a_repair(tmp_path):
     gate = cloche.Gate(budget={"daily": {"runs": 1}}, state=tmp_path / "state")
-    first = governed("1 / 0", gate)
-    assert governed("print('again')", gate, resume=first).stdout == "again\n"
-    refused = governed("print('more')", gate)
+    first = run_gated("1 / 0", gate)
+    assert run_gated("print('again')", gate, resume=first).stdout == "again\n"
+    refused = run_gated("print('more')", gate)
     assert (refused.status, refused.stdout, refused.exit_code) == ("budget", "", 126)
-    assert governed("print('more')", gate, resume=refused).status == "budget"
+    assert run_gated("print('more')", gate, resume=refused).status == "budget"
 
 
 STATE_VERSION_1 = (
@@ -157,7 +157,7 @@ def test_counts_start_afresh_on_a_later_day_and_never_on_an_earlier_one(day, lef
     shop, state = Shop(), tmp_path / "state"
     state.write_text(STATE_VERSION_1 % day)
     gate = cloche.Gate(shop.tools, budget={"daily": {"per_tool": {"send": 10}}}, state=state)
-    governed("for i in range(12): attempt(send, str(i))", gate)
+    run_gated("for i in range(12): attempt(send, str(i))", gate)
     assert len(shop.sent) == left
     assert json.loads(state.read_text())["used"]["per_tool"] == {"send": 10}
 
@@ -170,7 +170,7 @@ def test_counts_that_cannot_be_read_are_not_taken_for_zero(text, tmp_path):
     state.write_text(text)
     gate = cloche.Gate(Shop().tools, budget={"daily": {"calls": 5}}, state=state)
     with pytest.raises(cloche.ConfigError, match="state file"):
-        governed("send('a')", gate)
+        run_gated("send('a')", gate)
     assert state.read_text() == text
 
 
@@ -178,7 +178,7 @@ def test_a_call_is_refused_if_the_counts_become_unreadable(tmp_path):
     shop, state = Shop(), tmp_path / "state"
     spoil = cloche.tool(lambda: state.write_text("{"), name="spoil")
     gate = cloche.Gate([*shop.tools, spoil], budget={"daily": {"calls": 5}}, state=state)
-    result = governed("spoil(); send('a')", gate)
+    result = run_gated("spoil(); send('a')", gate)
     assert (statuses(result), shop.sent) == (["done", "refused"], [])
     assert "state file" in result.notes[0]
 
@@ -190,5 +190,5 @@ def test_a_run_that_ends_while_a_call_waits_gives_its_daily_charge_back(tmp_path
         [*Shop().tools, asked], approver=queue, budget={"daily": {"cost": 50}}, state=state
     )
     code = "import threading; threading.Thread(target=refund, args=['A', 1]).start()\n"
-    assert governed(code + "final_answer(asked())", gate).value == 1
+    assert run_gated(code + "final_answer(asked())", gate).value == 1
     assert json.loads(state.read_text())["used"]["cost_billionths"] == 0

@@ -9,7 +9,7 @@ import pytest
 
 import cloche
 from support.common import cli, wait_until
-from support.gate import governed, records, statuses
+from support.gate import records, run_gated, statuses
 
 # The status of a call that was held there, and whether it is charged.
 STAGES = {
@@ -77,11 +77,11 @@ def test_a_run_that_is_cancelled_at_a_stage_leaves_true_records(tmp_path, stage)
 
 
 def test_a_program_that_dies_amid_many_calls_leaves_true_records(tmp_path):
-    chance, ran, lock = random.Random(5), [], threading.Lock()
+    rng, ran, lock = random.Random(5), [], threading.Lock()
 
     def approve(request):
         with lock:
-            return chance.random() < 0.8
+            return rng.random() < 0.8
 
     gate = cloche.Gate(
         [cloche.tool(lambda n: ran.extend([n]), name="act")],
@@ -108,6 +108,6 @@ def test_a_program_that_dies_amid_many_calls_leaves_true_records(tmp_path):
             threading.Thread(target=work, args=[n]).start()
         threading.Event().wait()
         """
-        seen.update(statuses(governed(code, gate)))
+        seen.update(statuses(run_gated(code, gate)))
     assert {"done", "refused"} <= seen
     assert_accounted_for(tmp_path, len(ran))

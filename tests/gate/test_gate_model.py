@@ -9,7 +9,7 @@ import pytest
 
 import cloche
 from support.common import cli
-from support.gate import governed, records, statuses
+from support.gate import records, run_gated, statuses
 from support.seeds import seeds
 
 TRAITS = {
@@ -178,7 +178,7 @@ def test_the_gate_agrees_with_the_model(seed, tmp_path):
     for _ in range(3):
         names, values = [*TRAITS] * 4 + ["unknown"], [*range(6)] * 2 + ["text"]
         calls = [(rng.choice(names), rng.choice(values)) for _ in range(rng.randrange(25))]
-        result = governed(f"for t, n in {calls}: attempt(tools[t], n=n)", gate, resume=result)
+        result = run_gated(f"for t, n in {calls}: attempt(tools[t], n=n)", gate, resume=result)
         expected = model.attempt(calls)
         assert result.status == ("budget" if "refused" in expected else "ok")
         expected = ["refused" if status == "not asked" else status for status in expected]

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import cloche
-from support.gate import governed, records, statuses
+from support.gate import records, run_gated, statuses
 
 EVERY_SYMPTOM = ("stuck", "loop", "empty", "failing")
 FAULTS = {
@@ -29,7 +29,7 @@ def make_gate(**settings):
 
 @pytest.mark.parametrize("symptom", FAULTS)
 def test_by_default_a_fault_is_noted_and_logged_once(symptom, tmp_path):
-    result = governed(FAULTS[symptom], make_gate(audit=tmp_path / "log"))
+    result = run_gated(FAULTS[symptom], make_gate(audit=tmp_path / "log"))
     assert (result.status, len(result.calls), len(result.notes)) == ("ok", 200, 1)
     assert symptom in result.notes[0]
     logged = records(tmp_path / "log", "health")
@@ -39,7 +39,7 @@ def test_by_default_a_fault_is_noted_and_logged_once(symptom, tmp_path):
 @pytest.mark.parametrize("symptom", FAULTS)
 def test_stop_ends_the_run_before_the_next_call_whatever_the_program_catches(symptom):
     code = f"try:\n    {FAULTS[symptom]}\nexcept BaseException: print('caught')"
-    result = governed(code, make_gate(health={symptom: "stop"}))
+    result = run_gated(code, make_gate(health={symptom: "stop"}))
     assert (result.status, result.stdout, statuses(result)[-1]) == ("unhealthy", "", "refused")
     assert len(result.calls) < 100
 
@@ -51,7 +51,7 @@ def test_ask_lets_a_person_decide_even_after_an_approval_for_the_whole_run():
         reasons.append(request.reason)
         return cloche.Decision(len(reasons) < 3, remember=True)
 
-    result = governed(FAULTS["stuck"], make_gate(health={"stuck": "ask"}, approver=approve))
+    result = run_gated(FAULTS["stuck"], make_gate(health={"stuck": "ask"}, approver=approve))
     assert len(reasons) == 3 and all("same is stuck" in reason for reason in reasons)
     assert result.error.type == "ToolDenied" and statuses(result).count("done") >= 9
 
@@ -64,7 +64,7 @@ def test_a_failing_program_cannot_keep_asking_after_an_approval_for_the_whole_ru
         return cloche.Decision(len(asked) == 1, remember=True)
 
     gate = make_gate(health={"failing": "ask"}, approver=approve)
-    governed("for i in range(50): attempt(divide, 0, i)", gate)
+    run_gated("for i in range(50): attempt(divide, 0, i)", gate)
     assert len(asked) == 4  # the yes, and three noes
 
 
@@ -82,5 +82,5 @@ def test_a_failing_program_cannot_keep_asking_after_an_approval_for_the_whole_ru
     ],
 )
 def test_polling_paging_and_the_odd_failure_are_not_faults(code):
-    result = governed(code, make_gate(health=dict.fromkeys(EVERY_SYMPTOM, "stop")))
+    result = run_gated(code, make_gate(health=dict.fromkeys(EVERY_SYMPTOM, "stop")))
     assert (result.status, result.notes) == ("ok", [])

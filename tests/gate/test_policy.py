@@ -1,14 +1,14 @@
 import pytest
 
 import cloche
-from support.gate import Shop, governed, statuses
+from support.gate import Shop, run_gated, statuses
 
 LARGE = {"tool": "refund", "when": {"properties": {"cents": {"minimum": 1000}}}}
 
 
 def test_with_no_rule_only_an_irreversible_tool_asks_and_with_no_approver_that_denies():
     shop = Shop()
-    result = governed("lookup('A'); send('a'); refund('A', 5); send('b')", cloche.Gate(shop.tools))
+    result = run_gated("lookup('A'); send('a'); refund('A', 5); send('b')", cloche.Gate(shop.tools))
     assert (shop.sent, shop.refunds) == (["a"], [])
     assert statuses(result) == ["done", "done", "denied"]
     assert result.error.type == "ToolDenied"
@@ -27,7 +27,7 @@ def test_with_no_rule_only_an_irreversible_tool_asks_and_with_no_approver_that_d
 def test_deny_beats_ask_and_ask_beats_allow(rules, outcome, asked):
     shop, requests = Shop(), []
     gate = cloche.Gate(shop.tools, approver=lambda r: not requests.append(r), **rules)
-    assert governed("attempt(refund, 'A', 5)", gate).value == outcome
+    assert run_gated("attempt(refund, 'A', 5)", gate).value == outcome
     assert (len(requests), len(shop.refunds)) == (asked, outcome == "refunded")
 
 
@@ -35,7 +35,7 @@ def test_a_rule_can_look_at_the_arguments():
     shop = Shop()
     gate = cloche.Gate(shop.tools, allow=["refund"], deny=[LARGE])
     code = "[attempt(refund, 'A', c) for c in (999, 1000, 1000.0, 10**30, 10**5000, -10**5000)]"
-    assert governed(code, gate).value == ["refunded", *["ToolDenied"] * 4, "refunded"]
+    assert run_gated(code, gate).value == ["refunded", *["ToolDenied"] * 4, "refunded"]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_arguments_that_defy_a_rule_neither_slip_past_it_nor_get_in_by_it(when, 
     tools = [cloche.tool(lambda x: ran.extend([x]), name="act", irreversible=True)]
     rule = {"tool": "act", "when": {"properties": {"x": when}}}
     for rules in ({"allow": ["act"], "deny": [rule]}, {"allow": [rule]}):
-        result = governed(f"attempt(act, {value})", cloche.Gate(tools, **rules))
+        result = run_gated(f"attempt(act, {value})", cloche.Gate(tools, **rules))
         assert (result.value, ran) == ("ToolDenied", [])
 
 
@@ -92,7 +92,7 @@ def test_a_gate_is_not_changed_by_later_changes_to_what_it_was_given():
     shop, deny = Shop(), ["send"]
     gate = cloche.Gate(shop.tools, deny=deny)
     deny.clear()
-    assert governed("attempt(send, 'a')", gate).value == "ToolDenied"
+    assert run_gated("attempt(send, 'a')", gate).value == "ToolDenied"
 
 
 def test_a_keyword_that_cannot_be_checked_leaves_a_tool_usable():
@@ -100,7 +100,7 @@ def test_a_keyword_that_cannot_be_checked_leaves_a_tool_usable():
     odd += [{"oneOf": [{"format": "a"}, {"format": "b"}]}, {"type": "any"}, {"minLength": "2"}]
     schema = {"properties": {"x": {"allOf": odd}, "n": {"type": "integer"}}, "x-extra": True}
     echo = cloche.tool(lambda **args: args, name="echo", input_schema=schema)
-    result = governed("attempt(echo, x='a'), attempt(echo, x='a', n='1')", cloche.Gate([echo]))
+    result = run_gated("attempt(echo, x='a'), attempt(echo, x='a', n='1')", cloche.Gate([echo]))
     assert result.value == [{"x": "a"}, "ToolError"]
 
 
@@ -115,7 +115,7 @@ def test_before_call_changes_arguments_which_are_checked_again_and_then_approved
     gate = cloche.Gate(
         shop.tools, deny=[LARGE], before_call=rewrite, approver=lambda r: not asked.append(r.args)
     )
-    result = governed("[attempt(refund, o, 1) for o in 'ABC']", gate, labels={"user": "u1"})
+    result = run_gated("[attempt(refund, o, 1) for o in 'ABC']", gate, labels={"user": "u1"})
     assert result.value == ["refunded", "ToolDenied", "ToolError"]
     assert (asked, shop.refunds) == ([{"order": "A", "cents": 7}], [("A", 7)])
     assert result.calls[0]["args"] == {"order": "A", "cents": 7}
@@ -126,7 +126,7 @@ def test_a_before_call_that_raises_stops_the_call():
         raise PermissionError("not on Sundays")
 
     shop = Shop()
-    result = governed("send('a')", cloche.Gate(shop.tools, before_call=veto))
+    result = run_gated("send('a')", cloche.Gate(shop.tools, before_call=veto))
     assert (shop.sent, result.error.type) == ([], "ToolDenied")
     assert "not on Sundays" in result.error.message
 
@@ -134,7 +134,7 @@ def test_a_before_call_that_raises_stops_the_call():
 def test_after_call_redacts_a_result_by_returning_another_or_in_place():
     for hook in (lambda call, r: {**r, "cents": 0}, lambda call, r: r.update(cents=0)):
         gate = cloche.Gate(Shop().tools, after_call=hook)
-        assert governed("lookup('A')", gate).value == {"order": "A", "cents": 0}
+        assert run_gated("lookup('A')", gate).value == {"order": "A", "cents": 0}
 
 
 def test_an_after_call_that_fails_withholds_the_result_even_on_replay():
@@ -142,8 +142,8 @@ def test_an_after_call_that_fails_withholds_the_result_even_on_replay():
         raise KeyError(result)
 
     shop = Shop()
-    first = governed("send('a')", cloche.Gate(shop.tools, after_call=broken))
-    second = governed("send('a')", cloche.Gate(shop.tools), resume=first)
+    first = run_gated("send('a')", cloche.Gate(shop.tools, after_call=broken))
+    second = run_gated("send('a')", cloche.Gate(shop.tools), resume=first)
     assert (statuses(first), statuses(second), shop.sent) == (["done"], ["replayed"], ["a"])
     for result in (first, second):
         assert "withheld" in result.error.message and "message 1" not in str(result)

@@ -14,7 +14,7 @@ from decimal import Decimal
 import pytest
 
 import cloche
-from support.gate import governed
+from support.gate import run_gated
 from support.seeds import seeds
 
 SEEDS = int(os.environ.get("CLOCHE_REPAIR_SEEDS", "40"))
@@ -59,7 +59,7 @@ class Order:
         return "idempotent" in KINDS[self.tool]
 
 
-class World:
+class Simulation:
     def __init__(self, rng):
         self.rng = rng
         self.orders = {f"o{i}": self.order(f"o{i}") for i in range(rng.randrange(2, 9))}
@@ -137,7 +137,7 @@ class World:
         code = f"CALLS, RETRIES = {calls}, {rng.random() < 0.5}" + (
             AT_ONCE if is_at_once else IN_TURN
         )
-        result = governed(code + "assert " + str(is_whole), self.gate, resume=attempt)
+        result = run_gated(code + "assert " + str(is_whole), self.gate, resume=attempt)
         assert result.status == ("ok" if is_whole else "error"), result
         self.done |= {c.args["order"] for c in result.calls if c.status in ("done", "replayed")}
         return result
@@ -145,23 +145,25 @@ class World:
 
 @pytest.mark.parametrize("seed", seeds(SEEDS, repeated=10))
 def test_no_effect_happens_twice_or_exceeds_its_rule_and_a_faithful_repair_needs_no_person(seed):
-    world, attempt = World(random.Random(seed)), cloche.Attempt()
-    rng, always_faithful = world.rng, seed % 2
+    simulation, attempt = Simulation(random.Random(seed)), cloche.Attempt()
+    rng, always_faithful = simulation.rng, seed % 2
     for _ in range(rng.randrange(1, 4)):
-        is_faithful = always_faithful or not world.paid or rng.random() < 0.3
-        world.attempt(attempt, is_faithful=is_faithful, is_whole=False)
+        is_faithful = always_faithful or not simulation.paid or rng.random() < 0.3
+        simulation.attempt(attempt, is_faithful=is_faithful, is_whole=False)
     if not always_faithful:  # the reviewer has said no to calls that only looked like repeats
         attempt.ask_again()
-    world.is_calm = True
-    doubts_before = len(world.doubts)
-    world.attempt(attempt, is_faithful=True, is_whole=True)
+    simulation.is_calm = True
+    doubts_before = len(simulation.doubts)
+    simulation.attempt(attempt, is_faithful=True, is_whole=True)
 
-    for order in world.orders.values():
+    for order in simulation.orders.values():
         expected = [] if order.allowed is None else [(order.allowed, f"pin-{order.name}")]
-        assert world.paid.get(order.name, []) == expected, order
+        assert simulation.paid.get(order.name, []) == expected, order
     # Only a person can say whether a call that nobody knows the end of should be made again.
-    for order, reason in world.doubts[0 if always_faithful else doubts_before :]:
+    for order, reason in simulation.doubts[0 if always_faithful else doubts_before :]:
         assert "whether it took effect is unknown" in reason and not order.is_idempotent
-    assert len({key for keys in world.keys.values() for key in keys}) == len(world.paid)
+    assert len({key for keys in simulation.keys.values() for key in keys}) == len(simulation.paid)
     if always_faithful:
-        assert max(world.asked.values(), default=0) <= 2  # a call and its retry, in one attempt
+        assert (
+            max(simulation.asked.values(), default=0) <= 2
+        )  # a call and its retry, in one attempt

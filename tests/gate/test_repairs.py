@@ -12,7 +12,7 @@ import cloche
 from cloche import Decision
 from support.bank import Bank, attempts, to_500
 from support.common import cli_json
-from support.gate import configure, governed, script, statuses
+from support.gate import configure, run_gated, script, statuses
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_fresh_value_is_denied_with_a_hint_that_puts_the_repair_right():
     hint = second.error.message
     assert statuses(second) == ["denied"] and "Make those earlier calls first" in hint
     quoted = hint[hint.index("{") : hint.index("}") + 1]
-    third = governed(f"refund(**{quoted}); refund('B', 6)", bank.gate(), resume=first)
+    third = run_gated(f"refund(**{quoted}); refund('B', 6)", bank.gate(), resume=first)
     assert (statuses(third), bank.paid) == (["replayed", "done"], [("A", 5), ("B", 6)])
 
 
@@ -133,7 +133,7 @@ def test_a_done_key_is_replayed_if_the_rest_agrees_and_asks_if_not(apart):
     *_, last = attempts(bank.gate(), *(programs if apart else [";".join(programs)]))
     assert (statuses(last)[-3:], bank.paid) == (["replayed", "replayed", "denied"], [("A", 5)])
     assert 'is already done (refund {"order":"A","amount":5})' in last.error.message
-    again = governed("refund('A', 6); refund('A', 6)", bank.gate(True), resume=last)
+    again = run_gated("refund('A', 6); refund('A', 6)", bank.gate(True), resume=last)
     assert (statuses(again), len(set(bank.keys))) == (["done", "replayed"], 2)
 
 
@@ -143,7 +143,7 @@ def test_one_key_from_many_threads_is_asked_about_once_and_made_once():
     from concurrent.futures import ThreadPoolExecutor
     set(ThreadPoolExecutor(16).map(lambda _: refund('A', 900), range(32)))
     """
-    result = governed(code, bank.gate(to_500, allow=[], budget={"calls": 1}))
+    result = run_gated(code, bank.gate(to_500, allow=[], budget={"calls": 1}))
     assert (result.value, bank.paid, len(bank.asked)) == (["receipt 1"], [("A", 500)], 1)
 
 
@@ -157,7 +157,7 @@ def test_a_key_that_a_hook_or_a_reviewer_changes_is_looked_up_again():
         allow=[],
         before_call=lambda call: call.args.update(order=call.args["order"].upper()),
     )
-    result = governed("refund('A', 5); refund('a', 5); refund('typo', 6)", gate)
+    result = run_gated("refund('A', 5); refund('a', 5); refund('typo', 6)", gate)
     assert (statuses(result), bank.paid) == (["done", "replayed", "denied"], [("A", 5)])
     assert "same key" in bank.asked[2]
 
@@ -188,7 +188,7 @@ def test_an_unknown_effect_is_not_repeated_by_a_retry_or_by_a_repair(fault, irre
     first, second = attempts(bank.gate(), retry, retry)
     assert statuses(first) == ["unknown", "denied", "done"]
     assert (statuses(second), len(bank.paid)) == (["denied", "denied", "replayed"], 2)
-    third = governed("refund('A', 5)", bank.gate(True), resume=first)
+    third = run_gated("refund('A', 5)", bank.gate(True), resume=first)
     assert statuses(third) == ["done"] and bank.keys[2] == bank.keys[0]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import cloche
 from cloche._attempt import attempt_from
-from support.gate import Shop, governed, statuses
+from support.gate import Shop, run_gated, statuses
 
 THREE_EMAILS = """
 receipts = []
@@ -20,9 +20,9 @@ receipts
 def test_a_program_that_crashes_and_is_resumed_sends_each_email_once(crash_after):
     shop = Shop()
     gate = cloche.Gate(shop.tools)
-    crashed = governed(f"CRASH_AFTER = {crash_after!r}" + THREE_EMAILS, gate)
+    crashed = run_gated(f"CRASH_AFTER = {crash_after!r}" + THREE_EMAILS, gate)
     done = len(shop.sent)
-    fixed = governed("CRASH_AFTER = None" + THREE_EMAILS, gate, resume=crashed)
+    fixed = run_gated("CRASH_AFTER = None" + THREE_EMAILS, gate, resume=crashed)
     assert shop.sent == ["a", "b", "c"]
     assert fixed.value == ["message 1", "message 2", "message 3"]
     assert statuses(fixed) == ["replayed"] * done + ["done"] * (3 - done)
@@ -30,17 +30,17 @@ def test_a_program_that_crashes_and_is_resumed_sends_each_email_once(crash_after
 
 def test_the_text_for_the_model_lists_what_all_attempts_have_done():
     gate = cloche.Gate(Shop().tools)
-    first = governed("CRASH_AFTER = 'b'; lookup('A')" + THREE_EMAILS, gate)
+    first = run_gated("CRASH_AFTER = 'b'; lookup('A')" + THREE_EMAILS, gate)
     assert str(first).endswith("already done:\n  done: send(to='a')\n  done: send(to='b')")
-    second = governed("send('a'); send('b'); send('z'); refund('A', 1)", gate, resume=first)
+    second = run_gated("send('a'); send('b'); send('z'); refund('A', 1)", gate, resume=first)
     assert "send(to='b')\n  done: send(to='z')\nnot done:\n  denied: refund(" in str(second)
 
 
 def test_a_replay_is_neither_approved_nor_charged_and_the_budget_spans_attempts():
     shop, asked = Shop(), []
     gate = cloche.Gate(shop.tools, approver=lambda r: not asked.append(r), budget={"calls": 2})
-    first = governed("refund('A', 1); 1 / 0", gate)
-    second = governed("refund('A', 1); send('a'); send('b')", gate, resume=first)
+    first = run_gated("refund('A', 1); 1 / 0", gate)
+    second = run_gated("refund('A', 1); send('a'); send('b')", gate, resume=first)
     assert (statuses(second), second.status) == (["replayed", "done", "refused"], "budget")
     assert (len(asked), shop.refunds) == (1, [("A", 1)])
 
@@ -48,9 +48,9 @@ def test_a_replay_is_neither_approved_nor_charged_and_the_budget_spans_attempts(
 def test_the_same_call_is_replayed_as_often_as_it_was_made_however_it_is_spelled():
     shop = Shop()
     gate = cloche.Gate(shop.tools, allow=["*"])
-    first = governed("send('a'); send('a'); refund('A', 5)", gate)
+    first = run_gated("send('a'); send('a'); refund('A', 5)", gate)
     code = "refund(cents=5.0, order='A'); refund('A', 6); [send(to='a') for _ in range(3)]"
-    second = governed(code, gate, resume=first)
+    second = run_gated(code, gate, resume=first)
     assert second.value == ["message 1", "message 2", "message 3"]
     assert (shop.sent, shop.refunds) == (["a"] * 3, [("A", 5), ("A", 6)])
 
@@ -58,24 +58,24 @@ def test_the_same_call_is_replayed_as_often_as_it_was_made_however_it_is_spelled
 def test_effects_are_remembered_through_an_attempt_that_never_reached_them():
     shop = Shop()
     gate = cloche.Gate(shop.tools)
-    second = governed("not Python", gate, resume=governed("send('a')", gate))
-    third = governed("send('a')", gate, resume=pickle.loads(pickle.dumps(second)))
+    second = run_gated("not Python", gate, resume=run_gated("send('a')", gate))
+    third = run_gated("send('a')", gate, resume=pickle.loads(pickle.dumps(second)))
     assert (statuses(third), shop.sent) == (["replayed"], ["a"])
 
 
 def test_a_journal_whose_run_id_is_too_long_is_refused_and_not_cut():
     gate = cloche.Gate(Shop().tools)
-    first = governed("send('a')", gate)
+    first = run_gated("send('a')", gate)
     journal = first.attempt._journal.replace(first.id.encode(), "é".encode() * 24)
     with pytest.raises(cloche.ConfigError, match="not the journal of a run"):
-        governed("send('a')", gate, resume=attempt_from(journal))
+        run_gated("send('a')", gate, resume=attempt_from(journal))
 
 
 def test_a_call_is_known_by_what_the_program_sent_and_not_by_what_was_run():
     shop = Shop()
     edit = cloche.Decision(True, args={"order": "A", "cents": 1})
     gate = cloche.Gate(shop.tools, approver=lambda request: edit)
-    second = governed("refund('A', 900)", gate, resume=governed("refund('A', 900)", gate))
+    second = run_gated("refund('A', 900)", gate, resume=run_gated("refund('A', 900)", gate))
     assert (statuses(second), shop.refunds) == (["replayed"], [("A", 1)])
 
 
@@ -87,15 +87,15 @@ def test_reads_and_failures_are_run_again():
         return 1 // (len(tries) - 1)
 
     gate = cloche.Gate([*Shop().tools, flaky])
-    first = governed("lookup('A'); flaky()", gate)
-    second = governed("lookup('A'); flaky()", gate, resume=first)
+    first = run_gated("lookup('A'); flaky()", gate)
+    second = run_gated("lookup('A'); flaky()", gate, resume=first)
     assert (statuses(first), statuses(second)) == (["done", "failed"], ["done", "done"])
 
 
 def test_a_deny_rule_holds_for_a_replay_too():
     shop = Shop()
-    first = governed("send('a')", cloche.Gate(shop.tools))
-    second = governed("send('a')", cloche.Gate(shop.tools, deny=["send"]), resume=first)
+    first = run_gated("send('a')", cloche.Gate(shop.tools))
+    second = run_gated("send('a')", cloche.Gate(shop.tools, deny=["send"]), resume=first)
     assert statuses(second) == ["denied"]
 
 
@@ -139,7 +139,7 @@ IN_FLIGHT = "import threading, time; threading.Thread(target=transfer).start(); 
     ],
 )
 def test_a_call_in_flight_when_the_run_dies_is_unknown(bank, ending, options, status):
-    result = governed(IN_FLIGHT + ending, cloche.Gate(bank.tools), **options)
+    result = run_gated(IN_FLIGHT + ending, cloche.Gate(bank.tools), **options)
     assert result.status == status
     assert {call["tool"]: call["status"] for call in result.calls} == {
         "transfer": "unknown",
@@ -149,23 +149,23 @@ def test_a_call_in_flight_when_the_run_dies_is_unknown(bank, ending, options, st
 
 
 def test_a_call_whose_outcome_is_unknown_is_repeated_only_if_a_person_says_so(bank):
-    first = governed(IN_FLIGHT + "final_answer()", cloche.Gate(bank.tools))
+    first = run_gated(IN_FLIGHT + "final_answer()", cloche.Gate(bank.tools))
     retry = "attempt(transfer); attempt(transfer); transfer()"
-    second = governed(retry, cloche.Gate(bank.tools, allow=["*"]), resume=first)
+    second = run_gated(retry, cloche.Gate(bank.tools, allow=["*"]), resume=first)
     assert (statuses(second), bank.transfers) == (["denied"] * 3, 1)
     assert "whether it took effect is unknown" in second.error.message
 
     asked = []
     gate = cloche.Gate(bank.tools, approver=lambda request: not asked.append(request.reason))
-    third = governed("transfer()", gate, resume=second)
-    fourth = governed("transfer()", gate, resume=third)
+    third = run_gated("transfer()", gate, resume=second)
+    fourth = run_gated("transfer()", gate, resume=third)
     assert (statuses(third), statuses(fourth), bank.transfers) == (["done"], ["replayed"], 2)
     assert len(asked) == 1 and "unknown" in asked[0]
 
 
 def test_a_tool_that_timed_out_is_unknown_too(bank):
     gate = cloche.Gate([cloche.tool(bank.transfer, timeout=0.1)])
-    second = governed("transfer()", gate, resume=governed("transfer()", gate))
+    second = run_gated("transfer()", gate, resume=run_gated("transfer()", gate))
     assert (statuses(second), bank.transfers) == (["denied"], 1)
 
 

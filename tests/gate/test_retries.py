@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 import cloche
 from cloche import Decision
 from support.bank import Bank, attempts, to_500
-from support.gate import governed, statuses
+from support.gate import run_gated, statuses
 from support.mock_llm import program
 
 
@@ -182,14 +182,14 @@ def test_an_edit_does_not_show_the_program_what_a_hook_put_in(wanted):
         before_call=lambda call: {**call.args, "token": "of-the-hook"},
         approver=lambda request: Decision(True, args={"to": "b", **wanted}),
     )
-    result = governed("send('a'); tools.edits", gate)
+    result = run_gated("send('a'); tools.edits", gate)
     assert result.value[0]["edited"]["to"] == {"from": "a", "to": "b"}
     assert "of-the-hook" not in str(result)
 
 
 def test_a_reviewers_mistake_is_not_blamed_on_the_program():
     gate = Bank().gate(Decision(True, args={"amount": 5}), allow=[])
-    message = governed("refund('A', 9)", gate).error.message
+    message = run_gated("refund('A', 9)", gate).error.message
     assert message.startswith("a reviewer changed this call, and then it had bad arguments")
 
 

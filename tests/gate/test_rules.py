@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 import cloche
 from support.common import cli_json
-from support.gate import configure, governed, paid, records, script, statuses
+from support.gate import configure, paid, records, run_gated, script, statuses
 
 UP_TO_100 = {"tool": "pay", "when": {"properties": {"amount": {"maximum": 100}}}}
 
@@ -33,7 +33,7 @@ def matches(when, call, tool=None):
     """Return whether the rule lets the call in as an allow, and stops it as a deny or an ask."""
     tools = [tool or acting(input_schema={"type": "object"})]
     gates = [{"allow": [when]}, {"allow": ["*"], "deny": [when]}, {"allow": ["*"], "ask": [when]}]
-    allow, deny, ask = (statuses(governed(call, cloche.Gate(tools, **each))) for each in gates)
+    allow, deny, ask = (statuses(run_gated(call, cloche.Gate(tools, **each))) for each in gates)
     assert deny == ask
     return allow == ["done"], deny == ["denied"]
 
@@ -60,7 +60,7 @@ def test_a_decimal_is_compared_as_the_number_that_it_is(amount, is_paid):
     def pay(to: str, amount: Decimal):
         got.append(amount)
 
-    governed(f"pay('a', {amount})", cloche.Gate([pay], allow=[UP_TO_100]))
+    run_gated(f"pay('a', {amount})", cloche.Gate([pay], allow=[UP_TO_100]))
     assert got == ([Decimal(str(eval(amount)))] if is_paid else [])
 
 
@@ -78,7 +78,7 @@ def test_a_decimal_is_compared_as_the_number_that_it_is(amount, is_paid):
 )
 def test_each_keyword_for_numbers_takes_a_decimal(when, fitting, other):
     gate = cloche.Gate([acting(Decimal)], allow=[rule(when)])
-    result = governed(f"attempt(act, {fitting!r}); attempt(act, {other!r})", gate)
+    result = run_gated(f"attempt(act, {fitting!r}); attempt(act, {other!r})", gate)
     assert statuses(result) == ["done", "denied"]
 
 
@@ -102,7 +102,7 @@ def test_a_default_is_judged_and_everyone_sees_the_one_value(hint, tmp_path):
         before_call=lambda call: hooked.append(call.args),
         audit=log,
     )
-    result = governed("pay('a')", gate)
+    result = run_gated("pay('a')", gate)
     bound = {"to": "a", "amount": 5000 if hint is int else "5000"}
     assert asked == hooked == [result.calls[0].args] == [records(log, "call")[0]["args"]] == [bound]
     assert got == [5000] and type(got[0]) is hint
@@ -114,7 +114,7 @@ def test_a_model_is_not_shown_a_default_or_what_a_hook_added():
             raise ValueError("no")
 
     gate = cloche.Gate([send], before_call=lambda call: call.args.update(tenant="hook-secret"))
-    text = str(governed("send('a'); send('b')", gate))
+    text = str(run_gated("send('a'); send('b')", gate))
     assert "done: send(to='a')" in text and "failed: send(to='b')" in text and "secret" not in text
 
 
@@ -191,7 +191,7 @@ def test_a_rule_for_many_tools_is_about_those_that_take_what_it_requires():
 
     when = {"properties": {"x": {"minimum": 9}}, "required": ["x"]}
     gate = cloche.Gate([acting(int), other], allow=["*"], deny=[{"tool": "*", "when": when}])
-    assert statuses(governed("other(9); act(1); act(9)", gate)) == ["done", "done", "denied"]
+    assert statuses(run_gated("other(9); act(1); act(9)", gate)) == ["done", "done", "denied"]
 
 
 class Line(BaseModel):
@@ -235,12 +235,12 @@ def test_a_change_to_one_argument_does_not_convert_another_twice():
         before_call=lambda call: call.args.update(to="hooked"),
         approver=lambda request: cloche.Decision(True, args={**request.args, "to": "edited"}),
     )
-    assert statuses(governed("pay('a', 9)", gate)) == ["done"] and got == [("edited", 900)]
+    assert statuses(run_gated("pay('a', 9)", gate)) == ["done"] and got == [("edited", 900)]
 
 
 def test_a_tool_never_gets_another_number_than_the_reviewer_wrote():
     got, edit = [], cloche.Decision(True, args={"to": "a", "amount": 500})
-    result = governed("pay('a', 9)", cloche.Gate(in_cents(got), approver=lambda request: edit))
+    result = run_gated("pay('a', 9)", cloche.Gate(in_cents(got), approver=lambda request: edit))
     assert (statuses(result), got) == (["invalid"], [])
     assert "amount: the tool's validators make another value of it" in result.error.message
 
@@ -260,7 +260,7 @@ def test_a_password_in_an_exception_reaches_neither_program_nor_log(source, tmp_
     }
     settings = {} if source in tools else {source: leak}
     gate = cloche.Gate([tools.get(source, acting())], audit=tmp_path / "log", **settings)
-    result = governed("act(1)", gate)
+    result = run_gated("act(1)", gate)
     assert "postgresql://app:[redacted]@db.test/shop" in result.error.message
     assert "hunter2" not in repr(result) + (tmp_path / "log").read_text()
 
@@ -289,7 +289,7 @@ def test_nor_does_a_bound_keyword_or_the_input_that_a_library_quotes():
         TypeAdapter(int).validate_python({"iban": "DE-private"})
 
     gate = cloche.Gate([functools.partial(fetch, secret="plain-words\n")])
-    messages = [governed(f"fetch({what!r})", gate).error.message for what in ("header", "row")]
+    messages = [run_gated(f"fetch({what!r})", gate).error.message for what in ("header", "row")]
     assert "b'[redacted]\\n'" in messages[0]
     assert "valid integer" in messages[1] and "DE-private" not in messages[1]
 
@@ -297,6 +297,6 @@ def test_nor_does_a_bound_keyword_or_the_input_that_a_library_quotes():
 def test_a_bound_may_be_a_decimal_and_a_doubt_is_told_from_a_match():
     rule = {"tool": "act", "when": {"properties": {"x": {"minimum": Decimal("99.99")}}}}
     gate = cloche.Gate([acting()], allow=["act"], deny=[rule])
-    assert governed("act(99.98)", gate).status == "ok"
-    assert "matches these arguments" in governed("act(99.99)", gate).error.message
-    assert "of another type" in governed("act('1')", gate).error.message
+    assert run_gated("act(99.98)", gate).status == "ok"
+    assert "matches these arguments" in run_gated("act(99.99)", gate).error.message
+    assert "of another type" in run_gated("act('1')", gate).error.message

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 import cloche
 from support.common import ROOT
-from support.gate import governed, statuses
+from support.gate import run_gated, statuses
 from support.seeds import seeds
 
 SCHEMAS, VALUES = 150, 12
@@ -103,7 +103,7 @@ def test_every_keyword_of_the_checker_is_tried():
 
 
 def outcomes(cases, gate):
-    result = governed(f"for name, x in {cases!a}: attempt(tools[name], x=x)", gate)
+    result = run_gated(f"for name, x in {cases!a}: attempt(tools[name], x=x)", gate)
     assert len(result.calls) == len(cases)
     return statuses(result)
 

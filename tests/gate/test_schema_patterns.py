@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import cloche
-from support.gate import governed, size, size_checking, statuses
+from support.gate import run_gated, size, size_checking, statuses
 from support.mock_mcp import WebServer, tool
 
 # Each pattern, what it finds, and what it does not.
@@ -80,7 +80,7 @@ def found(cases):
     ]
     calls = [(f"t{n}", each) for n, (_, subjects) in enumerate(cases) for each in subjects]
     code = f"for name, text in {calls!a}: attempt(tools[name], of=text)"
-    verdicts = iter(statuses(governed(code, cloche.Gate(tools, deny=rules))))
+    verdicts = iter(statuses(run_gated(code, cloche.Gate(tools, deny=rules))))
     return [[next(verdicts) == "denied" for _ in subjects] for _, subjects in cases]
 
 
@@ -150,9 +150,9 @@ def test_a_pattern_that_starts_with_any_text_is_cheap_on_a_long_subject():
 def test_a_pattern_that_cannot_be_used_is_an_error_in_a_rule_and_in_a_tool(pattern, reason):
     named = re.escape(pattern[:100]) + ".*" + re.escape(reason)
     with pytest.raises(cloche.ConfigError, match=named):
-        governed("1", cloche.Gate([size], deny=[{"tool": "*", "when": {"pattern": pattern}}]))
+        run_gated("1", cloche.Gate([size], deny=[{"tool": "*", "when": {"pattern": pattern}}]))
     with pytest.raises(cloche.ConfigError, match="tool 'size': input_schema: .*" + named):
-        governed("1", cloche.Gate([size_checking({"pattern": pattern})]))
+        run_gated("1", cloche.Gate([size_checking({"pattern": pattern})]))
 
 
 @pytest.mark.parametrize(
@@ -165,12 +165,12 @@ def test_a_pattern_that_cannot_be_used_is_an_error_in_a_rule_and_in_a_tool(patte
 )
 def test_a_pattern_is_checked_wherever_a_tools_schema_has_it(schema):
     with pytest.raises(cloche.ConfigError, match="pattern"):
-        governed("1", cloche.Gate([size_checking(schema)]))
+        run_gated("1", cloche.Gate([size_checking(schema)]))
 
 
 def test_what_is_only_called_pattern_is_not_checked():
     schema = {"properties": {"pattern": {"default": {"pattern": "("}}}}
-    assert governed("size({'pattern': '('})", cloche.Gate([size_checking(schema)])).value == 1
+    assert run_gated("size({'pattern': '('})", cloche.Gate([size_checking(schema)])).value == 1
 
 
 def test_a_servers_tool_with_such_a_pattern_is_left_out(capfd):

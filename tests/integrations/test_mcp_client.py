@@ -12,7 +12,7 @@ from cloche import mcp_tools
 from support.common import cli, cli_json, run, run_ok, wait_until
 from support.isolation import is_running
 from support.mcp_client import TRY, attempts, calls_in, cancel_when, mock_entry, read_lines
-from support.mock_llm import ScriptedModel, program
+from support.mock_llm import MockLLM, program
 from support.mock_mcp import HARMLESS, ODD_NAMES, WebServer
 
 
@@ -44,15 +44,15 @@ def attempt(box, tool, **args):
 
 
 @pytest.mark.parametrize(
-    "manner",
+    "behaviour",
     ["modern", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "fragile"],
 )
-def test_each_revision_is_found_and_every_page_is_listed(manner, log):
-    with mcp_tools({"m": mock_entry(log, manner)}) as tools:
+def test_each_revision_is_found_and_every_page_is_listed(behaviour, log):
+    with mcp_tools({"m": mock_entry(log, behaviour)}) as tools:
         assert len(tools) == len(HARMLESS) + len(ODD_NAMES) + 4
         assert run_ok("tools.m.echo(a=[1])['args']", tools=tools).value == {"a": [1]}
     messages = read_lines(log)
-    is_modern = manner == "modern"
+    is_modern = behaviour == "modern"
     assert messages[0]["method"] == "server/discover"
     assert ("_meta" in calls_in(messages)[0]) == is_modern
     assert any(each["method"] == "notifications/initialized" for each in messages) != is_modern
@@ -176,9 +176,9 @@ def test_cancelling_a_run_cancels_its_call(served, log):
     assert wait_until(lambda: read_lines(log)[-1]["method"] == "notifications/cancelled")
 
 
-@pytest.mark.parametrize("manner", ["modern", "2025-11-25"])
-def test_each_run_has_the_list_of_its_moment(manner, log):
-    with mcp_tools({"m": mock_entry(log, manner)}) as tools:
+@pytest.mark.parametrize("behaviour", ["modern", "2025-11-25"])
+def test_each_run_has_the_list_of_its_moment(behaviour, log):
+    with mcp_tools({"m": mock_entry(log, behaviour)}) as tools:
         gate = cloche.Gate([tools], deny=["m.pid"])
         run_ok("m.grow(name='new'); m.shrink(name='pid')", gate=gate)
         result = run_ok("m.new()['tool'], 'm.pid' in tools", gate=gate)
@@ -309,7 +309,7 @@ def test_a_config_gives_run_and_exec_the_servers(tmp_path, log):
 def test_an_agent_is_shown_the_servers_tools_and_keeps_the_server_through_a_repair(tmp_path, log):
     config = tmp_path / "cloche.json"
     config.write_text(json.dumps({"mcpServers": {"m": mock_entry(log)}}))
-    with ScriptedModel() as model:
+    with MockLLM() as model:
         model.say(program("raise ValueError(m.pid())"), program("final_answer(m.pid())"))
         done = cli("agent", "--model=m", f"--base-url={model.url}", "--config", config, "Which?")
     assert done.returncode == 0, done.stderr

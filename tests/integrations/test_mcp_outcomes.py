@@ -25,7 +25,7 @@ def error(code, message="no"):
     return {"error": {"code": code, "message": message}}
 
 
-def complaint(text):
+def error_result(text):
     return {"result": {"isError": True, "content": [{"type": "text", "text": text}]}}
 
 
@@ -67,7 +67,7 @@ def test_a_tools_own_error_may_leave_its_effect_in_doubt(text, status):
     with WebServer("modern") as server:
         server.mock.tools = [tool("result", hints={"destructiveHint": False})]
         with mcp_tools({"m": {"url": server.url}}) as tools:
-            assert outcome(tools, "result", answer=complaint(text))[0] == status
+            assert outcome(tools, "result", answer=error_result(text))[0] == status
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def images(result):
     return [Image.open(io.BytesIO(each["image/png"])) for each in result.displays]
 
 
-def complaints(stderr):
+def warnings_in(stderr):
     """A host need not have a font for Japanese, and matplotlib rightly says so."""
     return [line for line in stderr.splitlines() if "cache" in line.lower() or "cloche" in line]
 
@@ -44,7 +44,7 @@ def test_each_figure_comes_once_and_the_next_turn_has_none(plotter):
     result = plotter.run(TWO_PLOTS)
     first, second = images(result)
     assert first.format == "PNG" and first.tobytes() != second.tobytes()
-    assert complaints(result.stderr) == [] and result.files == []
+    assert warnings_in(result.stderr) == [] and result.files == []
     assert plotter.run("print(1)").displays == []
 
 
@@ -53,7 +53,7 @@ def test_a_fresh_sandbox_gives_figures_and_json_has_them_as_base64():
     assert len(images(cloche.run(TWO_PLOTS))) == 2
     result = cli_json("run", "--python", sys.executable, "-c", TWO_PLOTS)
     starts = [base64.b64decode(each["image/png"])[:4] for each in result["displays"]]
-    assert starts == [b"\x89PNG"] * 2 and complaints(result["stderr"]) == []
+    assert starts == [b"\x89PNG"] * 2 and warnings_in(result["stderr"]) == []
 
 
 @pytest.mark.parametrize(

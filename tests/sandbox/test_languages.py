@@ -77,7 +77,7 @@ def test_the_tool_command_lists_tools_and_takes_large_arguments_from_stdin():
 
 
 @pytest.mark.parametrize(
-    ("words", "exit_code", "complaint"),
+    ("words", "exit_code", "cause"),
     [
         ("refund", 1, "ToolDenied: "),
         ("broken", 1, "no such\nledger"),
@@ -88,9 +88,9 @@ def test_the_tool_command_lists_tools_and_takes_large_arguments_from_stdin():
         ("--lsit", 2, "Usage: tool"),
     ],
 )
-def test_the_tool_command_says_why_it_failed(words, exit_code, complaint):
+def test_the_tool_command_says_why_it_failed(words, exit_code, cause):
     result = shell(f"tool {words}")
-    assert (result.exit_code, result.stdout) == (exit_code, "") and complaint in result.stderr
+    assert (result.exit_code, result.stdout) == (exit_code, "") and cause in result.stderr
 
 
 def test_the_tool_command_can_give_the_answer(box):

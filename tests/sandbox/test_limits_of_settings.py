@@ -8,7 +8,7 @@ import pytest
 import cloche
 from support.common import cli, run_ok
 from support.gate import Shop
-from support.mock_llm import Raw, ScriptedModel
+from support.mock_llm import MockLLM, Raw
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 CUT = "The workspace is too large for every changed file to be listed."
@@ -129,7 +129,7 @@ def test_a_log_file_has_512_kib_of_a_stream(tmp_path):
 
 
 def test_a_models_response_may_take_16_mib():
-    with ScriptedModel() as server:
+    with MockLLM() as server:
         server.say(Raw(200, " " * (16 * MIB + 1)))
         agent = cloche.Agent("openai:m", base_url=server.url, api_key="k", max_retries=0)
         with pytest.raises(cloche.ModelError, match="the response is over the limit of 16 MiB"):

@@ -31,7 +31,7 @@ def was_disturbed(result):
     return result.status == "cancelled" or any("sandbox was lost" in n for n in result.notes)
 
 
-class Crowd:
+class ConcurrentUsers:
     """Each action checks its own outcome, whatever the others do to the sandbox meanwhile."""
 
     def __init__(self, seed, **options):
@@ -104,7 +104,7 @@ class Crowd:
         except cloche.SandboxError as error:
             assert any(word in str(error) for word in ("closed", "lost", "cancelled")), error
 
-    async def swarm(self):
+    async def run_all(self):
         loop = asyncio.get_running_loop()
         end = loop.time() + SECONDS
 
@@ -127,8 +127,8 @@ def test_overlapping_work_neither_hangs_nor_leaks_nor_misreports(seed, tmp_path)
     # With records to write, a run takes longer to prepare and to finish.
     recorded = {"tools": None, "log_file": tmp_path / "log"}
     recorded["gate"] = cloche.Gate([echo], audit=tmp_path / "audit")
-    crowd = Crowd(seed, **(recorded if seed % 2 else {}))
-    asyncio.run(crowd.swarm())
+    users = ConcurrentUsers(seed, **(recorded if seed % 2 else {}))
+    asyncio.run(users.run_all())
     assert engine.is_alive and not engine._listeners
     wait_until(lambda: not descendants(engine.pid))
     wait_until(lambda: len(os.listdir(f"/proc/{engine.pid}/fd")) <= descriptors)

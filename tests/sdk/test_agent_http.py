@@ -13,7 +13,7 @@ import pytest
 import cloche
 from support.common import BINARY, cli, cli_json, wait_until
 from support.gate import configure, paid
-from support.mock_llm import VARIABLES, CutOff, Raw, ScriptedModel, program
+from support.mock_llm import VARIABLES, CutOff, MockLLM, Raw, program
 
 KEY = "sk-0123456789-of-the-tests"
 NOW = {"Retry-After": 0}
@@ -23,7 +23,7 @@ NOW = {"Retry-After": 0}
 def server(monkeypatch):
     for name in VARIABLES:
         monkeypatch.delenv(name, raising=False)
-    with ScriptedModel() as model:
+    with MockLLM() as model:
         yield model
 
 
@@ -236,13 +236,13 @@ def test_the_command_says_why_it_has_no_answer(server):
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("words", "cause"),
     [([], b"needs a --model"), (["--model=m"], b"needs a QUESTION"), (["--modl=m"], b"'--model'")],
 )
-def test_the_command_names_what_is_missing(words, complaint):
+def test_the_command_names_what_is_missing(words, cause):
     done = cli("agent", *words)
     assert done.returncode == 125
-    assert complaint in done.stderr
+    assert cause in done.stderr
 
 
 def test_a_terminal_is_shown_the_progress_and_asked_for_approval(server, tmp_path):

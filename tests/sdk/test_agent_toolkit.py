@@ -7,7 +7,7 @@ import pytest
 
 import cloche
 from support.common import ROOT, SDK_ENV
-from support.mock_llm import ScriptedModel, program
+from support.mock_llm import MockLLM, program
 
 
 def functions_of(box):
@@ -51,7 +51,7 @@ def test_the_example_answers_and_refunds_nothing_unasked():
         paid = [each for each in map(get_invoice, list_invoices()) if each["status"] == "paid"]
         final_answer(round(sum(float(each["amount"]) for each in paid), 2))
     """
-    with ScriptedModel() as server:
+    with MockLLM() as server:
         server.say(program("refund('INV-3')"), program(total))
         done = subprocess.run(
             [sys.executable, ROOT / "examples/agent.py", "m", f"--base-url={server.url}"],

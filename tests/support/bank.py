@@ -1,10 +1,10 @@
-"""A refund tool that keeps a ledger, and fails on demand."""
+"""A refund tool that records what it paid, and fails on demand."""
 
 from decimal import Decimal
 
 import cloche
 from cloche import Decision
-from support.gate import governed
+from support.gate import run_gated
 
 
 class Bank:
@@ -36,7 +36,7 @@ class Bank:
 
 def attempts(gate, *programs):
     attempt = cloche.Attempt()
-    return [governed("import uuid\n" + code, gate, resume=attempt) for code in programs]
+    return [run_gated("import uuid\n" + code, gate, resume=attempt) for code in programs]
 
 
 def to_500(request):

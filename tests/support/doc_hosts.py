@@ -12,8 +12,8 @@ import threading
 from pathlib import Path
 
 from support import mock_mcp
-from support.mock_internet import PRIVATE, PUBLIC, Resolver, furnish
-from support.mock_llm import ScriptedModel, program
+from support.mock_internet import PRIVATE, PUBLIC, Resolver, set_up_network
+from support.mock_llm import MockLLM, program
 from support.mock_network import LOOPBACK, Authority, Server, Site, raw
 
 # The first two are further addresses of the namespace's loopback.
@@ -34,7 +34,7 @@ PROGRAMS = {
 }
 
 
-class Model(ScriptedModel):
+class Model(MockLLM):
     def reply_to(self, seen):
         return program(PROGRAMS[seen.last])
 
@@ -71,7 +71,7 @@ def serve_hosts(stack, tls):
 
 def main():
     folder = Path(sys.argv[1])
-    furnish(folder)
+    set_up_network(folder)
     authority = Authority(folder, ZONE)
     with contextlib.ExitStack() as stack:
         serve_names(stack)

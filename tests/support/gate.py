@@ -53,7 +53,7 @@ def size_checking(schema):
     return cloche.tool(size, input_schema=whole)
 
 
-def governed(code, gate, **options):
+def run_gated(code, gate, **options):
     return cloche.run(ATTEMPT + textwrap.dedent(code), gate=gate, **options)
 
 

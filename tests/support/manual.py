@@ -68,7 +68,7 @@ class Block:
         """Run it in `folder` beside its files, and compare what it prints with what it shows."""
         for each in self.files:
             (folder / each.file_name).write_text(each.text)
-        run = functools.partial(_run, prefix, folder, {**furnish(folder), **variables})
+        run = functools.partial(_run, prefix, folder, {**prepare_folder(folder), **variables})
         if self.language == "python":
             (folder / "example.py").write_text(self.text)
         {"python": self._check_python, "console": self._check_console}[self.language](run)
@@ -117,7 +117,7 @@ def matches(shown, printed):
     return bool(re.fullmatch(pattern, printed.rstrip() + "\n" if printed.strip() else ""))
 
 
-def furnish(folder):
+def prepare_folder(folder):
     """Make `folder` like the root of a clone, and return the variables of an active venv."""
     with contextlib.suppress(FileExistsError):
         (folder / "examples").symlink_to(ROOT / "examples")

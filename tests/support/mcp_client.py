@@ -25,9 +25,9 @@ def attempt(function, **args):
 """
 
 
-def mock_entry(log, manner="modern", **keys):
+def mock_entry(log, behaviour="modern", **keys):
     """An entry of mcpServers for mock_mcp.py."""
-    return {"command": sys.executable, "args": ["-S", str(MOCK), manner, str(log)], **keys}
+    return {"command": sys.executable, "args": ["-S", str(MOCK), behaviour, str(log)], **keys}
 
 
 def read_lines(path):
@@ -76,7 +76,7 @@ class Client:
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, **keywords)
         if revision != MODERN:
             about = {"protocolVersion": revision, "capabilities": self.capabilities}
-            self.greeting = self.ask("initialize", **about)["result"]
+            self.initialize_result = self.ask("initialize", **about)["result"]
             self.send(method="notifications/initialized")
 
     def __enter__(self):

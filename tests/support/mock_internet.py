@@ -48,7 +48,7 @@ class Resolver(socketserver.BaseRequestHandler):
         sock.sendto(reply, self.client_address)
 
 
-def furnish(folder):
+def set_up_network(folder):
     assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
     with socket.socket() as sock:
         fcntl.ioctl(sock, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
@@ -63,7 +63,7 @@ def furnish(folder):
 
 def main():
     given = json.load(sys.stdin)
-    furnish(Path(sys.argv[1]))
+    set_up_network(Path(sys.argv[1]))
     with contextlib.ExitStack() as stack:
         resolver = stack.enter_context(socketserver.UDPServer((LOOPBACK, 53), Resolver))
         resolver.zone, resolver.asked = given["zone"], []

@@ -97,7 +97,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class ScriptedModel(ThreadingHTTPServer):
+class MockLLM(ThreadingHTTPServer):
     """`say` queues replies. One that is a function is given the request, and returns the reply."""
 
     request_queue_size = 64

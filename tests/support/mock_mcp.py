@@ -1,6 +1,6 @@
 """An MCP server with every fault, for the client's tests. It speaks stdio when run as a script.
 
-mock_mcp.py MANNER LOG, where LOG gets each message that it receives, and MANNER is one of:
+mock_mcp.py BEHAVIOUR LOG, where LOG gets each message that it receives, and BEHAVIOUR is one of:
 modern, a legacy revision, `deaf` (ignores server/discover), `fragile` (dies of it),
 `late` (modern, but answers only once `initialize` has come too), `future` and `endless`.
 """
@@ -36,9 +36,9 @@ def tool(name, schema=None, hints=READ_ONLY):
 
 
 class Mock:
-    def __init__(self, manner, record):
-        self.manner = manner
-        self.is_modern = manner in ("modern", "late", "future", "endless")
+    def __init__(self, behaviour, record):
+        self.behaviour = behaviour
+        self.is_modern = behaviour in ("modern", "late", "future", "endless")
         self.record = record
         self.listeners = []
         self.held = None
@@ -63,11 +63,11 @@ class Mock:
 
     def on_server_discover(self, params, number, send):
         result = {"supportedVersions": [MODERN], "capabilities": {"tools": {"listChanged": True}}}
-        if self.manner == "fragile":
+        if self.behaviour == "fragile":
             os._exit(1)
-        if self.manner == "future":
+        if self.behaviour == "future":
             return {"error": {"code": -32022, "message": "", "data": {"supported": ["2099-01-01"]}}}
-        if self.manner in ("late", "deaf"):
+        if self.behaviour in ("late", "deaf"):
             self.held = {"jsonrpc": "2.0", "id": number, "result": result}
             return None
         return {"result": result} if self.is_modern else {"error": {"code": -32601, "message": ""}}
@@ -77,7 +77,7 @@ class Mock:
             send(self.held)
             return {"error": {"code": -32601, "message": "too old"}}
         self.listeners.append(send)
-        revision = self.manner if self.manner[0] == "2" else params["protocolVersion"]
+        revision = self.behaviour if self.behaviour[0] == "2" else params["protocolVersion"]
         return {"result": {"protocolVersion": revision, "capabilities": {"tools": {}}}}
 
     def on_ping(self, params, number, send):
@@ -90,7 +90,7 @@ class Mock:
     def on_tools_list(self, params, number, send):
         start = int(params.get("cursor", 0))
         page = {"tools": self.tools[start : start + 10], "ttlMs": 3_600_000}
-        if start + 10 < len(self.tools) or self.manner == "endless":
+        if start + 10 < len(self.tools) or self.behaviour == "endless":
             page["nextCursor"] = str(start + 10)
         return {"result": page}
 
@@ -228,12 +228,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class WebServer(http.server.ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, manner):
+    def __init__(self, behaviour):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/mcp"
         self.session = "one"
         self.messages, self.seen, self.hung_up, self.postponed = [], [], [], []
-        self.mock = Mock(manner, self.messages.append)
+        self.mock = Mock(behaviour, self.messages.append)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01]).start()
@@ -244,7 +244,7 @@ class WebServer(http.server.ThreadingHTTPServer):
         self.server_close()
 
 
-def main(manner, path):
+def main(behaviour, path):
     def send(message):
         sys.stdout.buffer.write(encode(message) + b"\n")
         sys.stdout.flush()
@@ -252,7 +252,7 @@ def main(manner, path):
     print("Starting {the} server...\n[1, 2]\n" + json.dumps({"id": 1, "result": "a log line"}))
     print("no newline after this: ", end="", flush=True)
     with open(path, "a", buffering=1) as log:
-        mock = Mock(manner, lambda message: print(json.dumps(message), file=log))
+        mock = Mock(behaviour, lambda message: print(json.dumps(message), file=log))
         for line in sys.stdin:
             mock.handle(json.loads(line), send)
 

@@ -38,23 +38,23 @@ def judge(outside, inside, again=None, finished=True):
     ],
 )
 def test_a_difference_of_no_known_kind_is_a_fault(test, inside):
-    tally = judge({test: PASSED}, inside)
-    assert (tally.outside, tally.inside, len(tally.faults)) == (1, 0, 1)
+    counts = judge({test: PASSED}, inside)
+    assert (counts.outside, counts.inside, len(counts.faults)) == (1, 0, 1)
 
 
 def test_known_differences_count_against_the_share():
     def exit_code(others):
         same = dict.fromkeys(map(str, range(others)), PASSED)
-        tally = judge({**same, MEMFD: PASSED}, {**same, MEMFD: REFUSED})
-        assert (tally.faults, tally.explained) == ([], {"No hidden memory": 1})
-        return compare.report({"suite": tally})
+        counts = judge({**same, MEMFD: PASSED}, {**same, MEMFD: REFUSED})
+        assert (counts.faults, counts.explained) == ([], {"No hidden memory": 1})
+        return compare.report({"suite": counts})
 
     assert [exit_code(98), exit_code(99)] == [1, 0]
 
 
 def test_a_test_that_needed_another_try_is_named():
-    tally = judge({"a": PASSED}, {"a": REFUSED}, again={"a": PASSED})
-    assert (tally.inside, tally.retried, tally.faults) == (1, ["a"], [])
+    counts = judge({"a": PASSED}, {"a": REFUSED}, again={"a": PASSED})
+    assert (counts.inside, counts.retried, counts.faults) == (1, ["a"], [])
 
 
 def test_a_suite_that_stops_early_or_passes_nothing_is_a_fault():

@@ -11,7 +11,7 @@ import pytest
 
 import cloche
 from support.common import ROOT, cli, cli_json
-from support.gate import Shop, governed, paid, records, statuses
+from support.gate import Shop, paid, records, run_gated, statuses
 from support.mcp_client import read_lines
 
 DATA = ROOT / "tests/data"
@@ -109,7 +109,7 @@ def test_an_older_audit_log_of_version_1_verifies_and_is_continued(tmp_path):
     shutil.copyfile(DATA / "audit-v1.jsonl", log)
     shutil.copyfile(DATA / "audit-v1.jsonl.head", tmp_path / "log.head")
     assert verified(log) == "ok, 7 records"
-    assert governed("send('a'); send('b')", cloche.Gate(Shop().tools, audit=log)).status == "ok"
+    assert run_gated("send('a'); send('b')", cloche.Gate(Shop().tools, audit=log)).status == "ok"
     assert verified(log) == "ok, 13 records"
 
 
@@ -129,7 +129,7 @@ def test_a_result_that_was_pickled_with_a_journal_of_version_1_is_resumed():
     doubtful = attempt(send, 'a', weight=1)
     doubtful, send('a'), send('b', 0.1), attempt(transfer, '12.50'), send('c'), attempt(send, 'd')
     """
-    result = governed(code, gate, resume=old)
+    result = run_gated(code, gate, resume=old)
     assert result.value == [
         "ToolDenied",
         "sent to a",
@@ -138,5 +138,5 @@ def test_a_result_that_was_pickled_with_a_journal_of_version_1_is_resumed():
         None,
         "BudgetExceeded",
     ]
-    assert statuses(governed("send('b', 0.1); send('c')", gate, resume=old)) == ["replayed"] * 2
+    assert statuses(run_gated("send('b', 0.1); send('c')", gate, resume=old)) == ["replayed"] * 2
     assert made == ["c"]

@@ -15,8 +15,8 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 IS_MODERN = importlib.metadata.version("mcp").startswith("2.")
-MANNER = sys.argv[1]
-WEB = {"json_response": MANNER == "json", "stateless_http": MANNER == "stateless"}
+BEHAVIOUR = sys.argv[1]
+WEB = {"json_response": BEHAVIOUR == "json", "stateless_http": BEHAVIOUR == "stateless"}
 
 if IS_MODERN:
     from typing import Annotated
@@ -89,7 +89,7 @@ async def grow(context: Context) -> None:
     await (context.notify_tools_changed if IS_MODERN else context.session.send_tool_list_changed)()
 
 
-if MANNER == "stdio":
+if BEHAVIOUR == "stdio":
     server.run()
 else:
     listener = socket.create_server(("127.0.0.1", 0))

@@ -19,11 +19,11 @@ EVERY_WAY = ["stdio", "events", "json", "stateless"]
 
 
 @contextlib.contextmanager
-def serving(manner):
-    if manner == "stdio":
+def serving(behaviour):
+    if behaviour == "stdio":
         yield STDIO
         return
-    with subprocess.Popen([sys.executable, SERVER, manner], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([sys.executable, SERVER, behaviour], stdout=subprocess.PIPE) as server:
         try:
             yield {"url": f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"}
         finally:

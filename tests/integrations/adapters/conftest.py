@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.mock_llm import VARIABLES, ScriptedModel
+from support.mock_llm import VARIABLES, MockLLM
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -27,7 +27,7 @@ def server(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     for name in [*VARIABLES, "OPENAI_API_BASE"]:
         monkeypatch.delenv(name, raising=False)
-    with ScriptedModel() as model:
+    with MockLLM() as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-of-the-tests")
         yield model

@@ -11,7 +11,7 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from support.common import ROOT, SDK_ENV
 from support.images import base_image
-from support.mock_llm import Raw, ScriptedModel, ToolCall
+from support.mock_llm import MockLLM, Raw, ToolCall
 
 POST = "from urllib.request import urlopen; urlopen('http://{}/data', b'{{}}').read()"
 
@@ -37,7 +37,7 @@ def project(tmp_path):
 @pytest.mark.parametrize("has_image", [True, False])
 async def test_the_whole_recipe(server, project, has_image, request, monkeypatch, capsys):
     monkeypatch.setenv("PROXY_KEY", "key-of-the-proxy")
-    with ScriptedModel() as proxy:
+    with MockLLM() as proxy:
         proxy.say(Raw(200, "from the proxy"))
         codes = {
             "first": "total = sum(map(int, open('data.csv')))",

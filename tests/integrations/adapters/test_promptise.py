@@ -17,7 +17,7 @@ from promptise import (
 import cloche
 from cloche.promptise import build_agent
 from support.mcp_client import calls_in
-from support.mock_llm import CutOff, ScriptedModel, ToolCall, program
+from support.mock_llm import CutOff, MockLLM, ToolCall, program
 from support.mock_mcp import WebServer
 from support.mock_mcp import tool as served_tool
 
@@ -238,7 +238,7 @@ async def test_a_servers_tool_among_the_extra_tools_keeps_its_traits(server, twi
 
 
 async def test_an_http_servers_credentials_are_sent(server):
-    with ScriptedModel() as remote:
+    with MockLLM() as remote:
         spec = HTTPServerSpec(url=remote.url, bearer_token="token", api_key="key")
         with pytest.raises(cloche.ConfigError, match="billing"):  # it is no MCP server
             await code_action(servers={"billing": spec})

@@ -355,7 +355,7 @@ def test_a_stopped_guest_cannot_put_off_the_timeout(backend):
     assert result.status == "timeout"
 
 
-# The lifeline
+# When the caller or the engine dies
 
 
 def processes_with(mark):

@@ -21,7 +21,7 @@ MORE_TRIES = 2
 
 
 @dataclass
-class Tally:
+class Counts:
     outside: int = 0
     inside: int = 0
     left_out: int = 0
@@ -29,7 +29,7 @@ class Tally:
     explained: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: Counts) -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 
@@ -38,31 +38,33 @@ class Tally:
         return f"{self.outside} pass outside, {self.inside} of them inside{share}"
 
 
-def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Tally:
+def judge(suite: str, outside: sides.Record, inside: sides.Record, again) -> Counts:
     """`again(tests)` runs those inside once more, since some tests depend on the machine's load."""
     expected = outside.passed()
-    tally = Tally(len(expected), len(expected & inside.passed()))
-    tally.left_out = len(outside.having("left out"))
+    counts = Counts(len(expected), len(expected & inside.passed()))
+    counts.left_out = len(outside.having("left out"))
     for record in (outside, inside):
         for test in sorted(record.having("stopped")):
-            tally.faults.append(f"{test} belongs in LEFT_OUT: {record.outcome(test).reason}")
+            counts.faults.append(f"{test} belongs in LEFT_OUT: {record.outcome(test).reason}")
     if not (outside.finished and inside.finished and expected):
-        tally.faults.append(f"{suite} stopped early or passed nothing; see its output under {KEPT}")
+        counts.faults.append(
+            f"{suite} stopped early or passed nothing; see its output under {KEPT}"
+        )
     found = {test: kinds.explain(test, inside.outcome(test)) for test in expected - inside.passed()}
-    tally.explained.update(filter(None, found.values()))
+    counts.explained.update(filter(None, found.values()))
     left = {test for test, kind in found.items() if not kind}
     for _ in range(MORE_TRIES):
         if left and inside.finished:
-            tally.retried += sorted(left & again(left).passed())
-            left -= set(tally.retried)
-    tally.inside += len(tally.retried)
+            counts.retried += sorted(left & again(left).passed())
+            left -= set(counts.retried)
+    counts.inside += len(counts.retried)
     for test in sorted(left):
         outcome = inside.outcome(test)
-        tally.faults.append(f"{test} passes outside; inside: {outcome.word}\n{outcome.reason}")
-    return tally
+        counts.faults.append(f"{test} passes outside; inside: {outcome.word}\n{outcome.reason}")
+    return counts
 
 
-def compare(suite: str, folder: Path, reused: list[str]) -> Tally:
+def compare(suite: str, folder: Path, reused: list[str]) -> Counts:
     def record(side: str) -> sides.Record:
         kept = folder / suite / side
         if side in reused and (kept / "finished").exists():
@@ -70,26 +72,26 @@ def compare(suite: str, folder: Path, reused: list[str]) -> Tally:
         return sides.run(side, suite, kept)
 
     outside, inside = record("outside"), record("inside")
-    tally = judge(
+    counts = judge(
         suite,
         outside,
         inside,
         lambda only: sides.run("inside", suite, folder / suite / "again", only),
     )
-    print(f"{suite}: {tally}", *inside.notes, sep="\n    ", flush=True)
-    return tally
+    print(f"{suite}: {counts}", *inside.notes, sep="\n    ", flush=True)
+    return counts
 
 
-def report(tallies: dict[str, Tally]) -> int:
-    projects, total = {"CPython": Tally(), "numpy": Tally()}, Tally()
-    for suite, tally in tallies.items():
-        projects["numpy" if suite.startswith("numpy") else "CPython"].add(tally)
-        total.add(tally)
+def report(by_suite: dict[str, Counts]) -> int:
+    projects, total = {"CPython": Counts(), "numpy": Counts()}, Counts()
+    for suite, counts in by_suite.items():
+        projects["numpy" if suite.startswith("numpy") else "CPython"].add(counts)
+        total.add(counts)
     if total.inside * 100 < total.outside * LEAST_PERCENT:
         total.faults.append(f"less than {LEAST_PERCENT}% of what passes outside passes inside")
     print()
-    for title, tally in {**projects, "In all": total}.items():
-        print(f"{title}: {tally}")
+    for title, counts in {**projects, "In all": total}.items():
+        print(f"{title}: {counts}")
     for kind, count in total.explained.most_common():
         print(f"{count:6}  {kind}")
     print(f"Left out on both sides: {total.left_out}")
