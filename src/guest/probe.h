@@ -1,6 +1,5 @@
 /* `cloche-guest --probe NAME [ARG...]`: the program that `cloche verify` runs, with no more rights
- * than any other. Each probe prints what it got through to, and stops at a bound that it is given.
- */
+ * than any other. Each probe prints what it got through to, and stops at a given limit. */
 #pragma once
 
 int probe_run(const char *name, char **arguments);

@@ -69,7 +69,7 @@ int usage_reporter_use_cgroup(struct usage_reporter *reporter, const char *path)
     struct usage so_far = {0};
     if (reporter->cgroup_version)
         measure_cgroup(reporter, &so_far);
-    reporter->first_cpu_us = so_far.cpu_us; /* making the container is no run's time */
+    reporter->first_cpu_us = so_far.cpu_us; /* creating the container is not charged to a run */
     return reporter->cgroup_version;
 }
 

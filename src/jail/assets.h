@@ -31,8 +31,8 @@ static inline struct span embedded_content(const struct embedded_file *file)
     return (struct span){file->start, (size_t)(file->end - file->start)};
 }
 
-/* Of one of asset_runners. `tool` needs the host's libc, so in an image the guest replaces it.
- */
+/* For a file of asset_runners. `tool` needs the host's libc, so an image gets the static guest in
+ * its place. */
 static inline struct span asset_content_for_image(const struct embedded_file *file)
 {
     return embedded_content(strcmp(file->name, "bin/tool") == 0 ? asset_static_guest : file);

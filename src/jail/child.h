@@ -26,8 +26,9 @@ struct launch {
     size_t kept_count;
 };
 
-/* These pointers hold in the engine if the child is a copy of it. A report of success carries
- * the scratch tmpfs and the seccomp listener, and the end of `control` then tells of the exec. */
+/* These pointers are valid in the engine only if the child is a clone of it. A report of success
+ * carries the scratch tmpfs and the seccomp listener, and the end of `control` then tells of the
+ * exec. */
 struct child_report {
     const char *failed_to; /* NULL for success */
     const char *subject;   /* may be NULL */

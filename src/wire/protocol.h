@@ -60,8 +60,7 @@ enum channel_kind {
 /* The requests that one sandbox may have open. Further ones wait inside it. */
 #define REQUESTS_MAX 64
 #define CHANGES_MAX 10000
-/* The highest connection_limit. With its listeners, the guest then stays within 1024 descriptors.
- */
+/* The highest connection_limit. It keeps the guest within 1024 descriptors. */
 #define CONNECTIONS_MAX 512
 
 /* Abstract sockets in the sandbox's network namespace. */

@@ -20,8 +20,7 @@ int binds_make(struct binds *binds, const struct sandbox_spec *spec,
 /* Fails if the daemon would have to make a place for one of an image's volumes within a mount. */
 int binds_check_volumes(const struct binds *binds, const struct strings *volumes,
                         struct error *err);
-/* Fails unless the container got these very files. A daemon elsewhere has its own at those paths.
- */
+/* Fails unless the container got these very files. A remote daemon would mount its own. */
 int binds_check(const struct binds *binds, const struct strings *handshake, struct error *err);
 /* The container keeps its mounts. */
 void binds_free(struct binds *binds);

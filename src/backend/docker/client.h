@@ -1,4 +1,4 @@
-/* The `docker` command. All here blocks. */
+/* The `docker` command. Every function here blocks. */
 #pragma once
 
 #include "base/buffer.h"

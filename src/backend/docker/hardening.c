@@ -27,8 +27,7 @@ static const char *const fixed_flags[] = {
     "--init=false",
     "--workdir=/",
     ("--hostname=" SANDBOX_HOSTNAME),
-    /* Or the container would learn the host's resolvers. The guest answers here, if anything does.
-     */
+    /* This keeps the host's resolvers out of the container. Only the guest can answer here. */
     "--dns=127.0.0.1",
     "--dns-search=.",
     "--dns-option=ndots:1",

@@ -123,8 +123,8 @@ static struct instance *gvisor_start(const void *host, const struct sandbox_spec
     return instance;
 }
 
-/* The host sees neither the program's threads nor its files. And gVisor's start is no run's time.
- */
+/* The host sees neither the program's threads nor its files, so the guest reports those. The CPU
+ * time that gVisor took to boot is not charged to a run. */
 static void gvisor_measure(struct instance *instance)
 {
     uint64_t boot_cpu_us = ((struct gvisor *)instance)->boot_cpu_us;

@@ -18,8 +18,7 @@ struct template
     struct found_python python;
 };
 
-/* The template lacks the mounts, so it must be that they make no difference to how Python starts.
- */
+/* The template lacks the mounts, so they must make no difference to how Python starts. */
 static bool mounts_affect_python(const struct sandbox_spec *spec, const struct launch *launch)
 {
     for (const struct mount_spec *mount = spec->mounts; mount < spec->mounts + spec->mount_count;

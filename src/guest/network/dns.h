@@ -15,7 +15,7 @@ struct dns_query {
 
 /* Returns false for what deserves no answer. */
 bool dns_read_query(struct span message, struct dns_query *query);
-/* Says that the name exists, and has `address`, in host order, or nothing of that type if it is 0.
- */
+/* Says that the name exists and has `address`, which is in host order. If that is 0, the answer
+ * has no record. */
 void dns_add_answer(struct buffer *out, struct span question, uint32_t address);
 void dns_add_no_such_name(struct buffer *out, struct span question);

@@ -70,8 +70,8 @@ static void adapt_launch(struct launch *launch, const struct sandbox_spec *spec)
     plan_mount_points(&launch->plan, spec);
     mount_plan_add_content(&launch->plan, FORKSERVER_LIBRARY, embedded_content(asset_forkserver));
     launch->guest = -1;
-    /* In a pid namespace its sandboxes would end with it, and could not be the engine's children.
-     */
+    /* If it had a pid namespace of its own, its sandboxes would end with it, and could not be the
+     * engine's children. */
     launch->namespaces &= ~(unsigned long)CLONE_NEWPID;
     launch->has_network = false;
     launch->lockdown = (struct lockdown){

@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* glibc has wrappers for these calls only since 2.36, in a header that clashes with the kernel's.
- */
+/* glibc has wrappers for these calls only since 2.36, and its header for them clashes with the
+ * kernel's. So they are made with syscall(). */
 #define DETACH 2 /* MNT_DETACH */
 #define NOSUID_NODEV (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 

@@ -17,7 +17,6 @@ bool bind_mounts_lead_out_of_writable(const struct sandbox_spec *spec, const cha
 /* Fails if the sandbox could change the command `name` that the host is to run, found at `path`. */
 int bind_mounts_check_command(const struct sandbox_spec *spec, const char *name, const char *path,
                               struct error *err);
-/* The same for all of PATH: for a command that is looked up again later, or that looks up others.
- */
+/* The same for all of PATH: for a command that is looked up again later, or that runs others. */
 int bind_mounts_check_search_path(const struct sandbox_spec *spec, const char *name,
                                   struct error *err);
