@@ -25,7 +25,7 @@ shared = static_library('harness', 'harness.c', 'curl_url.c', dependencies: harn
 tree_mutator = static_library('tree_mutator', 'tree_mutator.c', dependencies: harness)
 
 takes_json = [
-  'config', 'mcp_client', 'mcp_entry', 'mcp_result', 'mcp_server', 'model', 'narrow',
+  'config', 'mcp_client', 'mcp_entry', 'mcp_result', 'mcp_server', 'model', 'option_policy',
   'options', 'providers', 'schema', 'tool',
 ]
 # What a target defines as __wrap_NAME, to keep its parser from the world.
@@ -33,8 +33,8 @@ stand_ins = {
   'audit': ['id_new', 'timestamp_now'],
   'daily': ['timestamp_now'],
   'auth': ['request_header', 'request_refuse'],
-  'listen': ['setup_load'],
-  'mcp_server': ['errand_accept'],
+  'listen': ['load_config'],
+  'mcp_server': ['mcp_call_accept'],
   'mountinfo': ['file_read', 'faccessat'],
   'webhook': ['http_post'],
 }

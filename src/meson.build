@@ -2,6 +2,7 @@ src = include_directories('.')
 
 # All that the guest shares with the engine. It needs only libc.
 wire_sources = files(
+  'base/abridge.c',
   'base/buffer.c',
   'base/error.c',
   'base/fd.c',
@@ -103,7 +104,6 @@ embedded = [
   ['asset_dockerfile', 'Dockerfile', files('../packaging/Dockerfile')],
   ['asset_apparmor_profile', 'cloche', files('../packaging/apparmor-profile')],
   ['asset_runners', 'python/_cloche_values.py', files('../python/cloche/_values.py')],
-  ['asset_runners', 'python/_cloche_pip.py', files('../python/cloche/_pip.py')],
   ['asset_runners', 'bin/tool', tool],
   ['asset_runners', 'bin/pip3', files('../runners/bin/pip')],
   ['asset_runners', 'last-resort/python', files('../runners/bin/python')],
@@ -114,6 +114,7 @@ foreach name : [
   'python/_cloche_display.py',
   'python/_cloche_ipc.py',
   'python/_cloche_packages.py',
+  'python/_cloche_pip.py',
   'python/_cloche_plots.py',
   'python/_cloche_report.py',
   'python/_cloche_runner.py',
@@ -181,6 +182,7 @@ subdir('loop')
 subdir('mcp')
 subdir('runtime')
 subdir('sandbox')
+subdir('service')
 subdir('tools')
 
 engine = declare_dependency(
@@ -208,7 +210,8 @@ cloche = executable(
   'front/cli/rpc.c',
   'front/cli/run.c',
   'front/cli/serve.c',
-  'front/cli/onlooker.c',
+  'front/cli/ps.c',
+  'front/cli/attached_run.c',
   'front/cli/api_client.c',
   'front/cli/verify/probe_runner.c',
   'front/cli/verify/verify.c',

@@ -29,7 +29,7 @@ static bool could_be_registered(const char *name)
                    FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-static bool gave(const char *token, const struct target *target)
+static bool gave(const char *token, const struct uri *target)
 {
     return target->token ? strcmp(target->token, token) == 0
                          : strncasecmp(authorization, "Bearer ", 7) == 0 &&
@@ -48,16 +48,17 @@ void fuzz(struct span input)
     host = lines.items[2];
     origin = lines.items[3];
     authorization = lines.items[4];
-    scoped(target_free) struct target target = target_parse(lines.items[1]);
+    scoped(uri_free) struct uri target = uri_parse(lines.items[1]);
     scoped_string id = NULL;
     const struct route *route = route_find(lines.items[0], &target.segments, &id);
     struct request request = {.server = &server, .route = route};
     require(!id == !(route && strstr(route->path, "{id}")));
-    if (!guard_admit(&request, target.token))
+    if (!auth_admit(&request, target.token))
         return;
     require(host[0] && (strlen(host) > 40 || !could_be_registered(host)));
     require(!origin[0] || strcasecmp(strstr(origin, "://") + 3, host) == 0);
-    enum access access = route ? route->access : ACCESS_EITHER;
-    require(access == ACCESS_ANYONE || (access & ACCESS_CLIENT && gave("client", &target)) ||
-            (access & ACCESS_REVIEWER && gave("reviewer", &target)));
+    enum right right = route ? route_right(route) : RIGHT_WATCH;
+    bool is_client = gave("client", &target), is_reviewer = gave("reviewer", &target);
+    require(!right || (is_client && right != RIGHT_APPROVE) || (is_reviewer && right != RIGHT_RUN));
+    require(!(request.principal.rights & RIGHT_HOST));
 }

@@ -1,7 +1,7 @@
 /* A config file: its options, its commands and its gate. Nothing that it names is started. */
 #include "harness.h"
 
-#include "front/config.h"
+#include "service/config.h"
 
 void fuzz(struct span input)
 {

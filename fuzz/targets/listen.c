@@ -3,7 +3,7 @@
 
 #include "front/http/settings.h"
 
-int __wrap_setup_load(const struct arguments *arguments, struct config *config, struct error *err)
+int __wrap_load_config(const struct arguments *arguments, struct config *config, struct error *err)
 {
     return 0;
 }

@@ -1,29 +1,19 @@
 /* A list of the messages that a client sends to `cloche mcp`. No tool is run. */
 #include "harness.h"
 
-#include "front/mcp/catalog.h"
+#include "front/mcp/tool_table.h"
 #include "mcp/protocol.h"
 
-int __wrap_errand_accept(struct ticket *ticket, const struct offer *offer, json_t *params,
-                         struct error *err)
+int __wrap_mcp_call_accept(struct jsonrpc_request *request, const struct mcp_tool *tool,
+                           json_t *params, struct error *err)
 {
-    if (catalog_check(offer, json_object_get(params, "arguments"), err) < 0)
+    if (tool_table_check(tool, json_object_get(params, "arguments"), err) < 0)
         return -1;
-    ticket_answer(ticket, json_pack("{s[]}", "content"));
+    jsonrpc_answer(request, json_pack("{s[]}", "content"));
     return 0;
 }
 
-static int keep_options(void *owner, struct options *options, struct error *err)
-{
-    return 0;
-}
-
-static int keep_gate(void *owner, struct gate_settings *gate, struct error *err)
-{
-    return 0;
-}
-
-static void on_send(void *responses, const json_t *message, const json_t *about)
+static void on_send(void *responses, const json_t *message)
 {
     if (json_is_array(message))
         json_array_extend(responses, (json_t *)message);
@@ -51,29 +41,28 @@ static void check(const json_t *message, const json_t *responses)
 
 void fuzz(struct span input)
 {
-    static const struct mcp_setup setup = {.apply_options = keep_options, .apply_gate = keep_gate};
-    static struct mcp_service *service;
-    struct error err;
-    if (!service)
-        service = mcp_service_new(NULL, &setup, &err);
-    require(service);
+    static const struct mcp_transport transport = {.send = on_send};
+    static const struct config config;
+    static struct service service = {.config = &config};
+    struct mcp_session *session = mcp_session_new(owner_new(&service, &mcp_user_policy));
     scoped_json messages = parsed(input);
     scoped_json responses = json_array();
-    struct mcp_peer *peer = mcp_peer_new(service, on_send, responses);
-    struct message_buffer parcel = {.limit = MCP_MESSAGE_MAX};
+    struct mcp_connection *connection = mcp_connection_new(session, NULL, &transport, responses);
+    struct message_buffer buffer = {.limit = MCP_MESSAGE_MAX};
     for (size_t i = 0; i < json_array_size(messages); i++) {
         scoped_buffer text = {0};
         value_dump(json_array_get(messages, i), &text);
-        message_buffer_add(&parcel, buffer_span(&text));
-        mcp_peer_receive(peer, &parcel);
+        message_buffer_add(&buffer, buffer_span(&text));
+        mcp_connection_receive(connection, &buffer);
         check(json_array_get(messages, i), responses);
         json_array_clear(responses);
     }
     if (!messages) {
-        message_buffer_add(&parcel, input);
-        mcp_peer_receive(peer, &parcel);
+        message_buffer_add(&buffer, input);
+        mcp_connection_receive(connection, &buffer);
         require(json_object_get(json_array_get(responses, 0), "error"));
     }
-    message_buffer_free(&parcel);
-    mcp_peer_free(peer);
+    message_buffer_free(&buffer);
+    mcp_connection_free(connection);
+    mcp_session_close(session);
 }

@@ -1,7 +1,7 @@
 /* What a model asks to have installed. pip must not take it for an option, a path or a URL. */
 #include "harness.h"
 
-#include "front/requirements.h"
+#include "service/packages/requirements.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

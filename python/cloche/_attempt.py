@@ -86,6 +86,31 @@ def attempt_from(journal: bytes) -> Attempt:
     return attempt
 
 
+class Conversation:
+    """The SDK's side of the turns that an open sandbox runs with `resume="previous"`."""
+
+    def __init__(self) -> None:
+        #: The engine keeps the conversation's effects. This copy is for its successor.
+        self.backup = Attempt()
+        # The turns that a later one may repair, each with the revision that it ended at.
+        self._unfinished: weakref.WeakKeyDictionary[Attempt, int] = weakref.WeakKeyDictionary()
+
+    def end_turn(
+        self, attempt: Attempt, journal: bytes, *, has_effects: bool, is_unfinished: bool
+    ) -> None:
+        """Tell the turns that this one repaired of its effects, so that resuming any repeats none."""
+        repaired = self._unfinished if has_effects else {}
+        for earlier, revision in list(repaired.items()):
+            with earlier._lock:
+                del repaired[earlier]
+                if earlier._revision == revision:  # or else it has been resumed elsewhere
+                    earlier._add(journal, is_whole=True)
+                    if is_unfinished:
+                        repaired[earlier] = earlier._revision
+        if is_unfinished:
+            self._unfinished[attempt] = attempt._revision
+
+
 class _AttemptRegistry:
     """Makes all the pickles of one Attempt load as the same object within a process.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Union
 
-from ._attempt import Attempt
+from ._attempt import Attempt, Conversation
 from ._call_server import Callback, CallServer
 from ._errors import ConfigError
 from ._gate import Gate
@@ -32,8 +32,8 @@ def attempt_to_resume(resume: object) -> Attempt | None:
 class GatedRequest(Request[T]):
     """A request with a gate: it serves the gate's calls, and keeps `attempt` up to date."""
 
-    #: A second Attempt that receives every change to the journal.
-    backup: Attempt | None = None
+    #: Set for a turn that is part of one.
+    conversation: Conversation | None = None
 
     def __init__(
         self,
@@ -58,11 +58,12 @@ class GatedRequest(Request[T]):
                 self._calls.abandon(event.header["call"])
             elif event.name == "journal":
                 self._update_attempt(event, is_whole=event.header["whole"])
-                if self.backup:
-                    self.backup._add(event.blobs[0], is_whole=event.header["whole"])
+                if self.conversation:
+                    self.conversation.backup._add(event.blobs[0], is_whole=event.header["whole"])
             else:
                 if "summary" in event.header:
                     self._update_attempt(event, is_whole=True)
+                    self._end_turn(event)
                 if event.is_last:
                     self._calls.close()
                 deliver(event)
@@ -81,6 +82,16 @@ class GatedRequest(Request[T]):
         if self._attempt:
             has_effects = bool(event.header.get("effects"))
             self._attempt._update(self, event.blobs[-1], is_whole=is_whole, has_effects=has_effects)
+
+    def _end_turn(self, event: Event) -> None:
+        if self.conversation and self._attempt:
+            summary = event.header["summary"]
+            self.conversation.end_turn(
+                self._attempt,
+                event.blobs[-1],
+                has_effects=bool(summary["done"]["count"] or summary["unknown"]["count"]),
+                is_unfinished=event.header["unfinished"],
+            )
 
     def handle(self, event: Event) -> list[object]:
         if event.name != "inline":

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import binascii
-import collections
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _values
 from ._attempt import Attempt, attempt_from
+from ._errors import ConfigError
+from ._transport._request import call_engine
 
 _TEXT_MAX = 4000
 _CALLS_SHOWN = 30
 _BINARY_KINDS = ("image/", "audio/", "video/", "application/pdf")
-_GROUPS = {"done": "already done", "unknown": "outcome unknown", "not_done": "not done"}
 
 
 class Record(dict[str, Any]):
@@ -50,13 +50,15 @@ class Result:
     attempt: Attempt = dataclasses.field(repr=False, compare=False)
     # What a model is told of the calls: see src/gate/replay/summary.h.
     _summary: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+    # The engine's text of this result, or None if it has been changed or migrated since.
+    _text: str | None = dataclasses.field(default=None, repr=False, compare=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_from_version_1(**state) if "_journal" in state else state)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON data, with the output as text and images as base64."""
-        left_out = ("stdout_bytes", "stderr_bytes", "attempt", "_summary")
+        left_out = ("stdout_bytes", "stderr_bytes", "attempt", "_summary", "_text")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
         displays = [{kind: _as_text(form) for kind, form in d.items()} for d in self.displays]
         return as_json(
@@ -72,33 +74,28 @@ class Result:
         return self.stderr_bytes.decode(errors="replace")
 
     def __str__(self) -> str:
-        text = "\n".join(self._sections())
-        return text.encode(errors="backslashreplace").decode()
+        return _describe(self) if self._text is None else self._text
 
-    def _sections(self) -> Iterator[str]:
-        yield f"status: {self.status}" + (f" (exit code {self.exit_code})" * bool(self.exit_code))
-        traceback = self.error["traceback"] if self.error else ""
-        stderr = self.stderr if traceback in self.stderr else self.stderr + traceback
-        for title, text in (("stdout", self.stdout), ("stderr", stderr)):
-            if text:
-                yield f"{title}:\n{shorten(text.rstrip())}"
-        if self.value is not None:
-            yield f"value: {shorten(show(self.value))}"
-        if self.displays:
-            yield "displays: " + shorten(", ".join(next(iter(each)) for each in self.displays))
-        if self.files:
-            yield f"files: {shorten(', '.join(self.files))}"
-        if self.calls:
-            counts = collections.Counter(call["status"] for call in self.calls)
-            yield "tool calls: " + ", ".join(f"{count} {name}" for name, count in counts.items())
-        yield from self._call_lines()
-        yield from (f"note: {note}" for note in self.notes)
 
-    def _call_lines(self) -> Iterator[str]:
-        for group, title in _GROUPS.items():
-            if self._summary[group]["count"]:
-                yield f"{title}:"
-                yield from _describe_calls(**self._summary[group])
+def _describe(result: Result) -> str:
+    """Have the engine word a result that it did not make."""
+    fields = {
+        name: vars(result)[name] for name in ("status", "exit_code", "error", "files", "notes")
+    }
+    fields["calls"] = [{"status": call["status"]} for call in result.calls]
+    fields["displays"] = [
+        {kind: form if kind == "text/plain" else "" for kind, form in display.items()}
+        for display in result.displays
+    ]
+    fields["value"] = as_json({"value": result.value})["value"]
+    counts = {name: {"count": group["count"]} for name, group in result._summary.items()}
+    output = result.stdout_bytes, result.stderr_bytes
+    try:
+        text = json.dumps({**fields, "summary": result._summary})
+        return str(call_engine("describe", {}, text.encode(), *output)["text"])
+    except ConfigError:  # a value or an argument is nested to the very limit
+        text = json.dumps({**fields, "value": "(too deep to show)", "summary": counts})
+        return str(call_engine("describe", {}, text.encode(), *output)["text"])
 
 
 def show(value: Any) -> str:
@@ -112,26 +109,6 @@ def shorten(text: str, limit: int = _TEXT_MAX) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}[... {len(text) - limit} characters ...]{text[-limit // 2 :]}"
-
-
-def _describe_edit(edit: Mapping[str, Any]) -> str:
-    def side(change: Mapping[str, Any], name: str) -> str:
-        return shorten(show(change[name]), 80) if name in change else "nothing"
-
-    return ", ".join(f"{k} from {side(v, 'from')} to {side(v, 'to')}" for k, v in edit.items())
-
-
-def _describe_calls(count: int, latest: list[dict[str, Any]]) -> Iterator[str]:
-    for call in latest:
-        args, edit = revived(call["args"]), revived(call.get("edited"))
-        known = isinstance(args, dict)
-        shown = ", ".join(f"{k}={show(v)}" for k, v in args.items()) if known else "..."
-        changes = (
-            f", of which a reviewer changed {shorten(_describe_edit(edit), 600)}" if edit else ""
-        )
-        yield f"  {call['status']}: {call['tool']}({shorten(shown, 200)}){changes}"
-    if count > len(latest):
-        yield f"  (and {count - len(latest)} before these)"
 
 
 def _as_text(form: Any) -> Any:
@@ -199,4 +176,5 @@ def result_from(
         stderr_bytes=stderr,
         attempt=attempt or attempt_from(journal),
         _summary=header["summary"],
+        _text=header.get("text"),
     )

@@ -64,7 +64,7 @@ class Sandbox:
 
     def install(self, *packages: str | Sequence[str]) -> Result:
         """Install packages from wheels that the host fetches. The next turn can import them."""
-        return self._core.install(packages)
+        return self._core.install(packages).wait()
 
     def stats(self) -> Record:
         """Return `memory_bytes`, `peak_memory_bytes`, `disk_bytes`, `cpu_ms` and `processes`."""
@@ -127,9 +127,7 @@ class AsyncSandbox:
         return list(await (await self._open_core()).list(path, recursive).wait_async())
 
     async def install(self, *packages: str | Sequence[str]) -> Result:
-        import asyncio
-
-        return await asyncio.to_thread((await self._open_core()).install, packages)
+        return await (await self._open_core()).install(packages).wait_async()
 
     async def stats(self) -> Record:
         return Record((await (await self._open_core()).request("stats").wait_async())["stats"])

@@ -1,15 +1,12 @@
 """A sandbox as a few plain functions, for any framework to hand to a model."""
 
 # No `from __future__ import annotations`: frameworks read these hints at run time.
-import fnmatch
 import functools
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 from ._errors import ConfigError, Error
 from ._gate import Gate
-from ._install import check_names
 from ._result import shorten
 from ._sandbox import Sandbox
 from ._transport._request import call_engine
@@ -24,19 +21,6 @@ def describe_tools(gate: Gate) -> str:
         return ""
     stubs = call_engine("stubs", gate._request())["stubs"]
     return f"\n\nPython code can call these functions, with no import:\n\n{stubs}"
-
-
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def check_allowed(packages: Sequence[str], globs: Sequence[str]) -> None:
-    """Refuse a package that a model has asked for, unless a glob matches its name."""
-    for package in check_names(packages):
-        name = _canonical(re.split(r"[^\w.-]", package)[0])
-        if not any(fnmatch.fnmatchcase(name, _canonical(glob)) for glob in globs):
-            allowed = ", ".join(globs) or "empty"
-            raise ConfigError(f"{name} may not be installed: allow_packages is {allowed}")
 
 
 def _errors_as_text(function: Callable[..., str]) -> Callable[..., str]:
@@ -110,8 +94,7 @@ def sandbox_tools(box: Sandbox) -> list[Callable[..., str]]:
         Args:
             packages: Their names, each with a version if need be.
         """
-        check_allowed(packages, box._core._options.get("allow_packages") or ())
-        box.install(packages)
+        box._core.install([packages], restricted=True).wait()
         return f"installed {', '.join(packages)}"
 
     summary, _, arguments = (run_code.__doc__ or "").partition("\n\n")

@@ -6,11 +6,13 @@
 #include "agent/reply.h"
 #include "agent/scan.h"
 #include "agent/transcript.h"
+#include "base/abridge.h"
 #include "base/text.h"
 #include "gate/budget/budget.h"
 #include "gate/replay/summary.h"
 #include "loop/defer.h"
 #include "sandbox/options/writable_check.h"
+#include "sandbox/result_text.h"
 #include "json/read.h"
 
 #include <stdlib.h>
@@ -116,7 +118,7 @@ static void step_failed(struct agent *agent, const char *status, struct span why
         scoped_buffer text = {0};
         buffer_add(&text, why);
         if (!result || strcmp(result->status, "ok") == 0)
-            prompt_add_effects(&text, agent->summary);
+            result_text_add_effects(agent->summary, &text);
         end(agent, status, NULL, buffer_span(&text));
     }
     report_step(agent, status, why, result);
@@ -142,10 +144,10 @@ static void step_answered(struct agent *agent, const struct result *result)
     scoped_buffer edits = {0};
     scoped_json value = answer_read(result, &text);
     buffer_add_text(&remark, "The program's answer was: ");
-    transcript_add_short(&remark, buffer_span(&text), TEXT_SHOWN);
+    abridge_add(&remark, buffer_span(&text), TEXT_SHOWN);
     transcript_say(agent->messages, "user", buffer_span(&remark));
     /* A program that caught the error may say that nothing happened. */
-    prompt_add_unknown(&text, result->summary);
+    result_text_add_calls(result->summary, "unknown", &text);
     if (prompt_add_edits(&edits, result)) {
         step_edited(agent, value, buffer_span(&text), buffer_span(&edits), result);
         return;
@@ -171,7 +173,7 @@ static void on_ran(void *owner, const struct result *result, const struct error 
     buffer_add(&agent->journal, result->journal);
     if (strcmp(result->status, "ok") != 0) {
         scoped_buffer why = {0};
-        prompt_add_failure(&why, result);
+        result_text_add(result, NULL, NULL, &why);
         step_failed(agent, result->status, buffer_span(&why), result);
     } else if (answer_is_missing(result)) {
         step_failed(agent, "no_answer", span_of("The program ended without an answer."), result);
@@ -210,7 +212,7 @@ static void act_on(struct agent *agent, struct span reply)
     }
     buffer_add_text(&text, "The model's reply had no code to run. ");
     buffer_add_text(&text, scan_trimmed(reply).length ? "It was: " : "It was empty.");
-    transcript_add_short(&text, reply, PROSE_SHOWN);
+    abridge_add(&text, reply, PROSE_SHOWN);
     step_failed(agent, "no_code", buffer_span(&text), NULL);
 }
 
@@ -232,7 +234,7 @@ static void model_failed(struct agent *agent, struct span why)
 {
     scoped_buffer text = {0};
     buffer_add_text(&text, "the model could not be asked: ");
-    transcript_add_short(&text, why, TEXT_SHOWN);
+    abridge_add(&text, why, TEXT_SHOWN);
     end(agent, "model_error", NULL, buffer_span(&text));
     defer_next_step(agent);
 }

@@ -2,6 +2,7 @@
 
 #include "agent/scan.h"
 #include "agent/transcript.h"
+#include "base/abridge.h"
 #include "http/client.h"
 #include "http/retry.h"
 #include "loop/timer.h"
@@ -49,7 +50,7 @@ static void retry_or_fail(struct query *query, double delay_ms, struct error *wh
     if (may_retry && now_ms + delay_ms < (double)query->deadline_ms) {
         query->retries++;
         if (query->endpoint->retrying)
-            query->endpoint->retrying(why->message, (uint64_t)delay_ms);
+            query->endpoint->retrying(query->endpoint->owner, why->message, (uint64_t)delay_ms);
         timer_set(query->timer, (uint64_t)ceil(delay_ms), send_again);
         return;
     }
@@ -78,7 +79,7 @@ static void describe_failure(const struct model_endpoint *endpoint, long status,
     scoped_buffer message = {0};
     scoped_buffer shown = {0};
     value_add_text(provider_error_message(response), &message);
-    transcript_add_short(&shown, message.length ? buffer_span(&message) : body, MESSAGE_MAX);
+    abridge_add(&shown, message.length ? buffer_span(&message) : body, MESSAGE_MAX);
     error_set(why, ERROR_SANDBOX, 0, "its server answered HTTP %ld%s%s%s", status,
               status == 200 ? ", but not with a chat reply" : "", shown.length ? ": " : "",
               buffer_data(&shown));

@@ -15,7 +15,8 @@ struct model_endpoint {
     json_t *params; /* for every request's body, with the model's name */
     uint64_t max_retries;
     /* Told why a request will be made again, and when. May be NULL. */
-    void (*retrying)(const char *why, uint64_t delay_ms);
+    void (*retrying)(void *owner, const char *why, uint64_t delay_ms);
+    void *owner;
 };
 
 extern const struct tool_provider model_provider;

@@ -4,15 +4,8 @@
 #include "sandbox/run/result.h"
 
 void prompt_add_task(struct buffer *out, const struct toolset *tools, struct span instructions);
-/* Its length is bounded, whatever the program did. */
-void prompt_add_failure(struct buffer *out, const struct result *result);
 /* What to do about a step that ended with `status`. */
 const char *prompt_advice(const char *status, bool has_effects);
 /* Each returns false, and adds nothing, if there are none to tell of. */
 bool prompt_add_earlier_effects(struct buffer *out, const json_t *summary);
 bool prompt_add_edits(struct buffer *out, const struct result *result);
-bool prompt_add_unknown(struct buffer *out, const json_t *summary);
-bool prompt_add_effects(struct buffer *out, const json_t *summary);
-/* One group of a summary, with a newline before each call. */
-void prompt_add_calls(struct buffer *out, const char *indent, const json_t *summary,
-                      const char *group);

@@ -16,7 +16,7 @@ static bool has_role(const json_t *message, const char *role)
 static void add_to_message(json_t *message, struct span text)
 {
     scoped_buffer content = {0};
-    transcript_add_plain(&content, json_object_get(message, "content"));
+    value_add_text(json_object_get(message, "content"), &content);
     buffer_add_text(&content, content.length ? "\n\n" : "");
     buffer_add(&content, text);
     json_object_set_new(message, "content", value_from_text(buffer_span(&content)));
@@ -39,7 +39,7 @@ int transcript_extend(json_t *messages, const json_t *history, struct error *err
         if ((!is_turn && !has_role(message, "system")) || value_type(content) != VALUE_STRING)
             return read_refuse(message, "text with the role system, user or assistant", err);
         scoped_buffer text = {0};
-        transcript_add_plain(&text, content);
+        value_add_text(content, &text);
         if (is_turn)
             transcript_say(messages, json_string_value(json_object_get(message, "role")),
                            buffer_span(&text));
@@ -71,29 +71,4 @@ int transcript_read_effects(const json_t *history, struct journal *journal, stru
         return fail_within(err, "effects");
     journal_begin_question(journal);
     return 0;
-}
-
-void transcript_add_plain(struct buffer *out, const json_t *string)
-{
-    if (value_type(string) != VALUE_STRING)
-        return;
-    for (struct span rest = span_of(json_string_value(string)); rest.length;) {
-        uint32_t character = lossless_next_character(&rest);
-        bool is_surrogate = character >= 0xD800 && character <= 0xDFFF;
-        text_add_character(out, is_surrogate ? TEXT_REPLACEMENT : character);
-    }
-}
-
-void transcript_add_short(struct buffer *out, struct span text, size_t most)
-{
-    text = scan_trimmed(text);
-    if (text.length > most) {
-        size_t head = text_whole_length((struct span){text.data, most / 2});
-        buffer_add(out, span_take(&text, head));
-        size_t left_out = span_take(&text, text.length - most / 2).length;
-        while (text.length && text_is_continuation(text.data[0]))
-            left_out += span_take(&text, 1).length;
-        buffer_add_format(out, "[... %zu bytes ...]", left_out);
-    }
-    buffer_add(out, text);
 }

@@ -8,11 +8,6 @@ void transcript_say(json_t *messages, const char *role, struct span text);
 /* Adds a caller's messages. What the system says among them is joined to the first message. */
 int transcript_extend(json_t *messages, const json_t *history, struct error *err);
 
-/* Adds a string as UTF-8, with U+FFFD for a lone surrogate. Adds nothing for any other value. */
-void transcript_add_plain(struct buffer *out, const json_t *string);
-/* Adds `text` trimmed, and with its middle left out if it has more than `most` bytes. */
-void transcript_add_short(struct buffer *out, struct span text, size_t most);
-
 /* A conversation's effects go with its last message, as "effects", so that they are stored with it.
  * No model is sent them. Reading makes `journal` that of a new question. */
 void transcript_keep_effects(json_t *messages, const struct journal *journal);

@@ -1,8 +1,4 @@
 engine_sources += files(
-  'cli/print.c',
   'cli/load_config.c',
-  'config.c',
-  'install.c',
-  'requirements.c',
-  'wheels.c',
+  'cli/print.c',
 )

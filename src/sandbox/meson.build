@@ -11,6 +11,7 @@ engine_sources += files(
   'pool/config.c',
   'pool/manager.c',
   'pool/pool.c',
+  'result_text.c',
   'run/capture.c',
   'run/conversation.c',
   'run/deadlines.c',

@@ -3,6 +3,7 @@ engine_sources += files(
   'invocation.c',
   'python_names.c',
   'python_types.c',
+  'search.c',
   'stubs.c',
   'subprocess.c',
   'tool.c',

@@ -153,7 +153,7 @@ def test_a_call_sent_again_before_its_answer_repeats_no_effect(cancels, tmp_path
         second = client.begin(PAY_AND_WAIT)
         client.call("write_file", path="go", content="")
         text = text_of(client.answer_to(second)["result"])
-        assert "1 replayed" in text and "This same call was sent before" in text
+        assert "1 replayed" in text and "The same request was sent before" in text
         assert paid(tmp_path) == [{"n": 1}]
         assert "1 done" in client.run(PAY_AND_WAIT)
     assert paid(tmp_path) == [{"n": 1}] * 2

@@ -29,12 +29,18 @@ def encoded(data):
 
 
 def test_the_document_has_every_route_and_no_other(server):
-    table = (ROOT / "src/front/http/routes.c").read_text()
-    rows = re.findall(r'\{"([A-Z]+)", +"(/[^"]*)", +\w+, +ACCESS_(\w+)', table)
+    routes = (ROOT / "src/front/http/routes.c").read_text()
+    operations = (ROOT / "src/service/operation_table.c").read_text()
+    rights = dict(re.findall(r'\{("\w+"), +RIGHT_(\w+)', operations))
+    row = r'\{"([A-Z]+)", +"(/[^"]*)", +(\S+), +\w+, +(?:RIGHT_(\w+)|0)'
+    rows = [
+        (method, path, rights.get(operation, right))
+        for method, path, operation, right in re.findall(row, routes)
+    ]
     page = {"/", "/page.css", "/page.js", "/icon.svg"}
-    access = {"token": "CLIENT", "reviewerToken": "REVIEWER", "tokenreviewerToken": "EITHER"}
+    access = {"token": "RUN", "reviewerToken": "APPROVE", "tokenreviewerToken": "WATCH"}
     documented = {
-        (method.upper(), path, access.get("".join(next(iter(s)) for s in security), "ANYONE"))
+        (method.upper(), path, access.get("".join(next(iter(s)) for s in security), ""))
         for path, item in DOCUMENT["paths"].items()
         for method in item.keys() - {"parameters"}
         for security in [item[method].get("security", DOCUMENT["security"])]

@@ -246,7 +246,7 @@ def test_a_model_that_drives_a_sandbox_repairs_a_turn_with_no_effect_repeated():
         run_code("send('a'); 1 / 0")
         run_shell("ls")
         assert "Make those earlier calls first" in run_code("send('A')")
-        assert "1 replayed, 1 done" in run_code("send('a'); send('b')")
+        assert "1 done, 1 replayed" in run_code("send('a'); send('b')")
         assert "1 done" in run_code("send('a')")  # that job was finished, so this is another
     assert shop.sent == ["a", "b", "a"]
 

@@ -110,7 +110,7 @@ def test_a_call_that_copies_redacted_from_the_prompt_is_replayed(secret):
     bank, name = Bank(), secret.partition("=")[0]
     copied = f"attempt(refund, 'A', 5, {name}='[redacted]')\n"
     first, second = attempts(bank.gate(redact=[name]), f"refund('A', 5, {secret})", copied * 2)
-    assert f"{name}='[redacted]'" in str(first)
+    assert f'"{name}":"[redacted]"' in str(first)
     assert (statuses(second), len(bank.paid)) == (["replayed", "invalid"], 1)
 
 

@@ -31,9 +31,9 @@ def test_a_program_that_crashes_and_is_resumed_sends_each_email_once(crash_after
 def test_the_text_for_the_model_lists_what_all_attempts_have_done():
     gate = cloche.Gate(Shop().tools)
     first = run_gated("CRASH_AFTER = 'b'; lookup('A')" + THREE_EMAILS, gate)
-    assert str(first).endswith("already done:\n  done: send(to='a')\n  done: send(to='b')")
+    assert str(first).endswith('already done:\n  done: send {"to":"a"}\n  done: send {"to":"b"}')
     second = run_gated("send('a'); send('b'); send('z'); refund('A', 1)", gate, resume=first)
-    assert "send(to='b')\n  done: send(to='z')\nnot done:\n  denied: refund(" in str(second)
+    assert '"b"}\n  done: send {"to":"z"}\nnot done:\n  denied: refund {' in str(second)
 
 
 def test_a_replay_is_neither_approved_nor_charged_and_the_budget_spans_attempts():
@@ -145,7 +145,7 @@ def test_a_call_in_flight_when_the_run_dies_is_unknown(bank, ending, options, st
         "transfer": "unknown",
         "started": "done",
     }
-    assert "outcome unknown:\n  unknown: transfer()" in str(result)
+    assert "outcome unknown:\n  unknown: transfer {}" in str(result)
 
 
 def test_a_call_whose_outcome_is_unknown_is_repeated_only_if_a_person_says_so(bank):

@@ -108,7 +108,7 @@ def test_an_unknown_call_stays_listed_when_its_key_is_used_with_other_arguments(
     bank = Bank(TimeoutError(), key="order", idempotent=True)
     _, second = attempts(bank.gate(True), "refund('A', 20)", "refund('A', 30)")
     assert len(set(bank.keys)) == 1
-    assert "unknown: refund(order='A', amount=20" in str(second)
+    assert 'unknown: refund {"order":"A","amount":20' in str(second)
     assert "may be the one that took effect" in second.notes[0]
 
 
@@ -161,7 +161,7 @@ def test_an_answer_cannot_hide_an_unknown_call():
     code = "try: refund('A', 5)\nexcept ToolError: final_answer('Nothing was paid.')"
     answer = cloche.Agent(lambda messages: program(code), gate=bank.gate()).run("Refund A.")
     assert answer.value == "Nothing was paid."
-    assert 'may or may not have taken effect:\n- unknown: refund {"order":"A"' in answer.text
+    assert 'outcome unknown:\n  unknown: refund {"order":"A"' in answer.text
 
 
 def test_nor_can_the_lack_of_an_answer_hide_a_payment():
@@ -169,7 +169,7 @@ def test_nor_can_the_lack_of_an_answer_hide_a_payment():
     agent = cloche.Agent(lambda messages: next(replies), gate=Bank().gate(), max_repairs=1)
     answer = agent.run("Refund A.")
     assert answer.status == "no_code"
-    assert 'already done:\n- done: refund {"order":"A"' in answer.text
+    assert 'already done:\n  done: refund {"order":"A"' in answer.text
 
 
 @pytest.mark.parametrize("wanted", [{"token": "other"}, {"token": {"a": 1}}, {}])

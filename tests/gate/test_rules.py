@@ -115,7 +115,8 @@ def test_a_model_is_not_shown_a_default_or_what_a_hook_added():
 
     gate = cloche.Gate([send], before_call=lambda call: call.args.update(tenant="hook-secret"))
     text = str(run_gated("send('a'); send('b')", gate))
-    assert "done: send(to='a')" in text and "failed: send(to='b')" in text and "secret" not in text
+    assert 'done: send {"to":"a"}' in text and 'failed: send {"to":"b"}' in text
+    assert "secret" not in text
 
 
 def test_a_host_commands_schema_gives_its_defaults_and_decimals(tmp_path):

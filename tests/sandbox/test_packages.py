@@ -165,7 +165,7 @@ def test_a_workspace_that_is_installed_as_editable_is_not_imported_on_the_host(t
 
 def test_a_name_that_is_not_text_is_refused(box):
     for name in (7, [7]):
-        with pytest.raises(cloche.ConfigError, match="is not a package's name"):
+        with pytest.raises(cloche.ConfigError, match="packages: 7 is not"):
             box.install(name)
 
 

@@ -73,7 +73,7 @@ def test_a_repair_sees_the_error_and_what_was_done_and_repeats_nothing(tmp_path)
     assert len(asked) == 1
     assert "ZeroDivisionError" in model.seen[1][-1]["content"]
     done = model.last.split("already done:\n")[1].split("\n\n")[0]
-    assert done == '- done: refund {"order":"A1","cents":500}\n- done: send {"to":"u1"}'
+    assert done == '  done: refund {"order":"A1","cents":500}\n  done: send {"to":"u1"}'
     assert statuses(answer.steps[-1].result) == ["done", "replayed", "replayed"]
     ids = [step.result.id for step in answer.steps]
     assert [each.get("resumes") for each in records(tmp_path / "log", "start")] == [None, *ids[:2]]
@@ -90,7 +90,7 @@ def test_a_reply_with_no_code_between_two_runs_loses_no_effect():
     ("reply", "status", "words"),
     [
         (program("1 / 0"), "error", "ZeroDivisionError"),
-        (program("refund('A1', 1)"), "error", '- denied: refund {"order":"A1","cents":1}'),
+        (program("refund('A1', 1)"), "error", '  denied: refund {"order":"A1","cents":1}'),
         (program("def main(): return 1"), "no_answer", "without an answer"),
         ("I cannot say.", "no_code", "no code to run. It was: I cannot say."),
         ("", "no_code", "It was empty"),
@@ -284,7 +284,7 @@ def test_a_models_failure_raises_with_what_was_done_before_it():
         chat.run("?")
     assert isinstance(caught.value.__cause__, IndexError)
     assert statuses(caught.value.answer.steps[0].result) == ["done"]
-    assert "- done: send" in chat.messages[-1]["content"]
+    assert "  done: send" in chat.messages[-1]["content"]
     with pytest.raises(cloche.ModelError, match="not NoneType"):
         cloche.Agent(lambda messages: None).run("?")
 

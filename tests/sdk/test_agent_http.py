@@ -285,5 +285,5 @@ def test_the_command_tells_what_was_done_before_the_model_failed(server, tmp_pat
     server.say(program("pay(n=1); 1 / 0"), Raw(400, {"message": "Too long."}))
     done = cli(*command(server, configure(tmp_path)))
     assert done.returncode == 125
-    assert b'- done: pay {"n":1}' in done.stderr
+    assert b'  done: pay {"n":1}' in done.stderr
     assert done.stderr.endswith(b"HTTP 400: Too long.\n")

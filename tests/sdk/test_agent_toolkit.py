@@ -30,7 +30,7 @@ def test_a_failure_is_told_and_not_raised(box):
     tools = functions_of(box)
     assert "No such file" in tools["read_file"]("absent")
     assert "unknown language" in tools["run_code"]("1", "cobol")
-    assert "allow_packages is empty" in tools["install_packages"](["rich"])
+    assert "allow_packages is not set" in tools["install_packages"](["rich"])
 
 
 @pytest.mark.parametrize(
@@ -38,12 +38,10 @@ def test_a_failure_is_told_and_not_raised(box):
     [("Some_Lib[a]>=1", True), ("some.lib", True), ("some-lib2", False), ("--pre", False)],
 )
 def test_only_allowed_packages_are_installed(monkeypatch, package, is_allowed):
-    installed = []
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
     with cloche.Sandbox(allow_packages=["some-lib", "types-*"]) as box:
-        monkeypatch.setattr(box, "install", installed.append)
         said = functions_of(box)["install_packages"](["types-a", package])
-    assert installed == [["types-a", package]] * is_allowed
-    assert said.startswith("installed" if is_allowed else "error")
+    assert said.startswith("error") and ("cannot get the wheels" in said) == is_allowed
 
 
 def test_the_example_answers_and_refunds_nothing_unasked():

@@ -138,7 +138,9 @@ def test_a_result_reads_well_and_can_be_pickled():
 
     result = run("print('hi'); send('a'); 1 / 0", tools=[send])
     assert str(result).startswith("status: error (exit code 1)\nstdout:\nhi\nstderr:\nTraceback")
-    assert str(result).endswith("by zero\ntool calls: 1 done\nalready done:\n  done: send(to='a')")
+    assert str(result).endswith(
+        'by zero\ntool calls: 1 done\nalready done:\n  done: send {"to":"a"}'
+    )
     assert pickle.loads(pickle.dumps(result)) == result
 
 

@@ -123,7 +123,7 @@ def test_a_result_that_was_pickled_with_a_journal_of_version_1_is_resumed():
         made.append(amount)
 
     old = pickle.loads((DATA / "result-v1.pickle").read_bytes())
-    assert "done: send(to='b', weight=0.1)\noutcome unknown:\n  unknown: transfer(" in str(old)
+    assert 'done: send {"to":"b","weight":0.1}\noutcome unknown:\n  unknown: transfer ' in str(old)
     gate = cloche.Gate([send, transfer], budget={"calls": 4})
     code = """
     doubtful = attempt(send, 'a', weight=1)

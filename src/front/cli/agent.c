@@ -1,17 +1,14 @@
 /* `cloche agent`. */
-#include "agent/agent.h"
-
 #include "agent/scan.h"
-#include "agent/transcript.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "front/cli/commands.h"
 #include "front/cli/foreground.h"
 #include "front/cli/load_config.h"
-#include "loop/signals.h"
+#include "sandbox/result_text.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -57,11 +54,9 @@ static const struct option agent_flags[] = {
 };
 // clang-format on
 
-struct inquiry {
+struct agent_command {
+    struct foreground foreground;
     const struct arguments *arguments;
-    const struct config *config;
-    struct agent *agent;
-    struct signals *signals;
     int signal_number;
     bool shows_progress;
     json_t *steps;
@@ -84,7 +79,7 @@ static void show(const char *margin, struct span text)
 static void show_member(const char *margin, const json_t *object, const char *key)
 {
     scoped_buffer text = {0};
-    transcript_add_plain(&text, json_object_get(object, key));
+    value_add_text(json_object_get(object, key), &text);
     show(margin, buffer_span(&text));
 }
 
@@ -98,34 +93,8 @@ static bool has_status(const json_t *object, const char *status)
     return strcmp(json_string_value(json_object_get(object, "status")), status) == 0;
 }
 
-static void on_asking(void *owner, uint64_t turn)
+static void show_step(const json_t *step, const struct result *result)
 {
-    if (((struct inquiry *)owner)->shows_progress)
-        fprintf(stderr, "cloche: turn %" PRIu64 ": asking the model\n", turn);
-}
-
-static void on_retrying(const char *why, uint64_t delay_ms)
-{
-    scoped_string text = string_format("trying again in %.1f s: %s", (double)delay_ms / 1000, why);
-    show("cloche: ", span_of(text));
-}
-
-static void on_running(void *owner, struct span code)
-{
-    if (!((struct inquiry *)owner)->shows_progress)
-        return;
-    fputs("cloche: running its program\n", stderr);
-    show("  | ", code);
-}
-
-static void on_stepped(void *owner, json_t *step, const struct result *result)
-{
-    struct inquiry *inquiry = owner;
-    json_t *kept = json_copy(step);
-    json_object_set_new(kept, "result", result ? console_result_json(result) : json_null());
-    json_array_append_new(inquiry->steps, kept);
-    if (!inquiry->shows_progress)
-        return;
     fprintf(stderr, "cloche: %s (tool calls: %zu; tokens: %lld in, %lld out)\n",
             json_string_value(json_object_get(step, "status")),
             result ? json_array_size(json_object_get(result->fields, "calls")) : 0,
@@ -134,88 +103,109 @@ static void on_stepped(void *owner, json_t *step, const struct result *result)
         show_member("  | ", step, "text");
 }
 
-static void on_finished(void *owner, json_t *answer, const struct error *failure)
+static void show_progress(const char *name, const struct outcome *event)
 {
-    struct inquiry *inquiry = owner;
-    signals_free(inquiry->signals);
-    inquiry->answer = json_incref(answer);
-    if (failure)
-        *inquiry->err = *failure;
+    const json_t *fields = event->value;
+    if (strcmp(name, "asking") == 0) {
+        fprintf(stderr, "cloche: turn %lld: asking the model\n", count_of(fields, "turn"));
+    } else if (strcmp(name, "retrying") == 0) {
+        scoped_buffer text = {0};
+        buffer_add_format(&text,
+                          "trying again in %.1f s: ", (double)count_of(fields, "delay_ms") / 1000);
+        value_add_text(json_object_get(fields, "reason"), &text);
+        show("cloche: ", buffer_span(&text));
+    } else if (strcmp(name, "running") == 0) {
+        fputs("cloche: running its program\n", stderr);
+        show_member("  | ", fields, "code");
+    } else {
+        show_step(json_object_get(fields, "step"), event->result);
+    }
+}
+
+static void on_event(void *owner, const char *name, const struct outcome *event)
+{
+    struct agent_command *command = owner;
+    if (strcmp(name, "step") == 0) {
+        json_t *kept = json_copy(json_object_get(event->value, "step"));
+        json_object_set_new(kept, "result",
+                            event->result ? result_json(event->result) : json_null());
+        json_array_append_new(command->steps, kept);
+    }
+    if (command->shows_progress)
+        show_progress(name, event);
+}
+
+static void on_finished(void *owner, const struct outcome *outcome)
+{
+    struct agent_command *command = owner;
+    foreground_end(&command->foreground);
+    command->answer = json_incref(json_object_get(outcome->value, "answer"));
+    if (outcome->failure)
+        *command->err = *outcome->failure;
 }
 
 static void on_signal(void *owner, int signal_number)
 {
-    struct inquiry *inquiry = owner;
-    inquiry->signal_number = signal_number;
-    agent_cancel(inquiry->agent, signal_number);
+    struct agent_command *command = owner;
+    command->signal_number = signal_number;
+    operation_cancel(command->foreground.operation, signal_number);
 }
 
-static int prepare(void *owner, struct options *options, struct gate_settings *gate,
-                   struct error *err)
+static void add_answer(struct buffer *out, const struct agent_command *command)
 {
-    const struct inquiry *inquiry = owner;
-    return setup_apply(inquiry->arguments, inquiry->config, options, gate, err);
-}
-
-static void add_answer(struct buffer *out, const struct inquiry *inquiry)
-{
-    if (own_flag_is_set(inquiry->arguments, "json")) {
-        scoped_json shown = json_copy(inquiry->answer);
+    if (own_flag_is_set(command->arguments, "json")) {
+        scoped_json shown = json_copy(command->answer);
         json_object_del(shown, "messages");
-        json_object_set(shown, "steps", inquiry->steps);
+        json_object_set(shown, "steps", command->steps);
         value_dump_line(shown, out);
-    } else if (has_status(inquiry->answer, "ok")) {
+    } else if (has_status(command->answer, "ok")) {
         scoped_buffer text = {0};
-        transcript_add_plain(&text, json_object_get(inquiry->answer, "text"));
+        value_add_text(json_object_get(command->answer, "text"), &text);
         (isatty(STDOUT_FILENO) ? text_escape_terminal : buffer_add)(out, buffer_span(&text));
         buffer_add_byte(out, '\n');
     }
 }
 
 /* Returns the exit code. */
-static int report(const struct inquiry *inquiry, struct error *err)
+static int report(const struct agent_command *command, struct error *err)
 {
-    const json_t *answer = inquiry->answer, *text = json_object_get(answer, "text");
-    const json_t *last = json_array_get(inquiry->steps, json_array_size(inquiry->steps) - 1);
+    const json_t *answer = command->answer, *text = json_object_get(answer, "text");
+    const json_t *last = json_array_get(command->steps, json_array_size(command->steps) - 1);
     scoped_buffer out = {0};
-    add_answer(&out, inquiry);
+    add_answer(&out, command);
     if (fd_write_all(STDOUT_FILENO, buffer_span(&out)) < 0 && errno != EPIPE)
         return fail(err, errno, "cannot write the answer");
     if (has_status(answer, "ok"))
         return 0;
     bool repeats_last = json_equal(text, json_object_get(last, "text"));
-    if (!inquiry->shows_progress && !repeats_last) /* since it tells what has been done */
+    if (!command->shows_progress && !repeats_last) /* since it tells what has been done */
         show_member("  | ", last, "text");
     if (has_status(answer, "model_error"))
         return fail(err, 0, "%s", json_string_value(text));
     fprintf(stderr, "cloche: no answer: %s\n",
             json_string_value(json_object_get(answer, "status")));
-    if (!inquiry->shows_progress || !repeats_last)
+    if (!command->shows_progress || !repeats_last)
         show_member("  | ", answer, "text");
-    return has_status(answer, "cancelled") ? EXIT_SIGNAL(inquiry->signal_number) : EXIT_NO_ANSWER;
+    return has_status(answer, "cancelled") ? EXIT_SIGNAL(command->signal_number) : EXIT_NO_ANSWER;
 }
 
-static int inquire(const struct arguments *arguments, struct agent_settings *settings,
-                   struct span question, struct error *err)
+static int ask(const struct arguments *arguments, struct span question, struct error *err)
 {
-    static const struct agent_client client = {prepare, on_asking, on_running, on_stepped,
-                                               on_finished};
+    static const struct sink sink = {on_finished, .event = on_event,
+                                     .prepare_gate = foreground_prepare_gate};
     scoped_json steps = json_array();
+    scoped_json params = json_pack("{sO si}", "agent", arguments->values[FLAGS_AGENT], "text", 0);
     scoped(config_free) struct config config = {0};
-    struct inquiry inquiry = {
-        .arguments = arguments, .config = &config, .steps = steps, .err = err};
-    struct engine engine;
-    if (setup_load(arguments, &config, err) < 0 || engine_init(&engine, err) < 0)
+    struct agent_command command = {.arguments = arguments, .steps = steps, .err = err};
+    const struct service_request request = {
+        "ask", NULL, params, &question, 1, .sink = &sink, .context = &command};
+    command.shows_progress = isatty(STDERR_FILENO) || own_flag_is_set(arguments, "progress");
+    if (load_config(arguments, &config, err) < 0 ||
+        foreground_begin(&command.foreground, &config, &request, on_signal, err) < 0)
         return -1;
-    inquiry.shows_progress = isatty(STDERR_FILENO) || own_flag_is_set(arguments, "progress");
-    settings->endpoint.retrying = inquiry.shows_progress ? on_retrying : NULL;
-    inquiry.agent = agent_start(&engine, settings, NULL, question, &(struct journal){0}, &client,
-                                &inquiry, err);
-    if (inquiry.agent)
-        inquiry.signals = signals_new(&engine.loop, on_signal, &inquiry);
-    engine_run(&engine);
-    scoped_json answer = inquiry.answer;
-    return answer ? report(&inquiry, err) : -1;
+    service_run(&command.foreground.service);
+    scoped_json answer = command.answer;
+    return answer ? report(&command, err) : -1;
 }
 
 static int read_question(const struct strings *words, struct buffer *question, struct error *err)
@@ -237,12 +227,10 @@ int command_agent(char **argv, struct error *err)
     int parsed = flags_read(USAGE, argv, sets, false, &arguments, err);
     if (parsed)
         return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
-    scoped(agent_settings_free) struct agent_settings settings = {0};
     scoped_buffer question = {0};
     if (!json_object_get(arguments.values[FLAGS_AGENT], "model"))
         return fail_config(err, 0, "agent needs a --model, such as openai:gpt-5-mini");
-    if (read_question(&arguments.operands, &question, err) < 0 ||
-        agent_settings_read(&settings, arguments.values[FLAGS_AGENT], NULL, err) < 0)
+    if (read_question(&arguments.operands, &question, err) < 0)
         return -1;
-    return inquire(&arguments, &settings, buffer_span(&question), err);
+    return ask(&arguments, buffer_span(&question), err);
 }

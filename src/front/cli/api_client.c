@@ -10,7 +10,7 @@
 
 #define LINE_BYTES_MAX (64 * MIB)
 
-struct visit {
+struct api_call {
     struct http_stream *stream;
     long status;
     struct buffer unread;
@@ -20,48 +20,48 @@ struct visit {
     bool has_failed;
 };
 
-static void give_up(struct visit *visit, const char *why)
+static void give_up(struct api_call *call, const char *why)
 {
-    if (!visit->has_failed)
-        error_set(visit->err, ERROR_SANDBOX, 0, "%s", why);
-    visit->has_failed = true;
+    if (!call->has_failed)
+        error_set(call->err, ERROR_SANDBOX, 0, "%s", why);
+    call->has_failed = true;
 }
 
 static void on_head(void *owner, const struct http_response *response)
 {
-    ((struct visit *)owner)->status = response->status;
+    ((struct api_call *)owner)->status = response->status;
 }
 
 static void on_data(void *owner, struct span bytes)
 {
-    struct visit *visit = owner;
+    struct api_call *call = owner;
     struct error unused;
-    buffer_add(&visit->unread, bytes);
-    struct span rest = buffer_span(&visit->unread), text;
-    while (!visit->has_failed && span_split(&rest, '\n', &text)) {
+    buffer_add(&call->unread, bytes);
+    struct span rest = buffer_span(&call->unread), text;
+    while (!call->has_failed && span_split(&rest, '\n', &text)) {
         scoped_json line = value_parse(text, &unused);
-        if (line && visit->status == 200)
-            visit->take(visit->owner, line);
+        if (line && call->status == 200)
+            call->take(call->owner, line);
         else if (value_member(line, "error"))
-            give_up(visit, value_text(json_object_get(line, "error")));
+            give_up(call, value_text(json_object_get(line, "error")));
         else
-            give_up(visit, "the answer is not Cloche's");
+            give_up(call, "the answer is not Cloche's");
     }
-    buffer_consume(&visit->unread, visit->unread.length - rest.length);
-    if (visit->unread.length > LINE_BYTES_MAX) {
+    buffer_consume(&call->unread, call->unread.length - rest.length);
+    if (call->unread.length > LINE_BYTES_MAX) {
         scoped_string why = string_format("the answer is over the limit of %s",
                                           units_format_bytes(LINE_BYTES_MAX).text);
-        give_up(visit, why);
+        give_up(call, why);
     }
-    if (visit->has_failed)
-        http_stream_close(visit->stream);
+    if (call->has_failed)
+        http_stream_close(call->stream);
 }
 
 static void on_done(void *owner, const char *failure)
 {
-    struct visit *visit = owner;
-    if (failure || visit->status != 200 || visit->unread.length)
-        give_up(visit, failure ? failure : "the answer is not Cloche's");
+    struct api_call *call = owner;
+    if (failure || call->status != 200 || call->unread.length)
+        give_up(call, failure ? failure : "the answer is not Cloche's");
 }
 
 static char *server_url(const struct arguments *arguments)
@@ -74,8 +74,8 @@ static char *server_url(const struct arguments *arguments)
     return url;
 }
 
-int remote_get(const struct arguments *arguments, const char *path, line_callback *take,
-               void *owner, struct error *err)
+int api_get(const struct arguments *arguments, const char *path, line_callback *take, void *owner,
+            struct error *err)
 {
     static const struct http_stream_client client = {on_head, on_data, NULL, on_done};
     const char *token = getenv(getenv(TOKEN_VARIABLE) ? TOKEN_VARIABLE : REVIEWER_TOKEN_VARIABLE);
@@ -94,9 +94,9 @@ int remote_get(const struct arguments *arguments, const char *path, line_callbac
         return -1;
     /* A proxy would see the token. */
     struct http_stream_request request = {"GET", url, &headers, .route.proxy = ""};
-    struct visit visit = {.take = take, .owner = owner, .err = err};
-    visit.stream = http_stream_open(&engine.loop, &request, &client, &visit, err);
+    struct api_call call = {.take = take, .owner = owner, .err = err};
+    call.stream = http_stream_open(&engine.loop, &request, &client, &call, err);
     engine_run(&engine);
-    buffer_free(&visit.unread);
-    return visit.stream && !visit.has_failed ? 0 : fail_within(err, "%s", server);
+    buffer_free(&call.unread);
+    return call.stream && !call.has_failed ? 0 : fail_within(err, "%s", server);
 }

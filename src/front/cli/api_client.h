@@ -1,4 +1,4 @@
-/* Asking a running server, for the commands that look on. */
+/* Asking a running server, for `cloche ps` and `cloche logs`. */
 #pragma once
 
 #include "front/cli/flags.h"
@@ -13,5 +13,5 @@
 typedef void line_callback(void *owner, const json_t *line);
 
 /* Blocks while it hands each line of the answer, which is JSON, to `take`. */
-int remote_get(const struct arguments *arguments, const char *path, line_callback *take,
-               void *owner, struct error *err);
+int api_get(const struct arguments *arguments, const char *path, line_callback *take, void *owner,
+            struct error *err);

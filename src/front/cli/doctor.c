@@ -15,28 +15,28 @@
     "if the back end that these options choose works, and else with 1.\n"
 #define OLDEST_KERNEL "5.15"
 
-struct visit {
+struct backend_check {
     const struct arguments *arguments;
     enum backend_id backend;
     enum sandbox_kind kind;
 };
 
 /* Each back end gets those of the options that it takes. */
-static json_t *try_start(struct visit *visit, bool strict, struct error *err)
+static json_t *try_start(struct backend_check *check, bool strict, struct error *err)
 {
     scoped(options_free) struct options options;
-    if (trial_options(visit->arguments, &options, err) < 0)
+    if (probe_options(check->arguments, &options, err) < 0)
         return NULL;
-    options.backend = visit->backend;
+    options.backend = check->backend;
     options.names_backend = true;
     options.spec.strict |= strict;
-    if (visit->backend == BACKEND_NATIVE)
+    if (check->backend == BACKEND_NATIVE)
         string_replace(&options.spec.image, NULL);
-    if (visit->backend == BACKEND_DOCKER)
+    if (check->backend == BACKEND_DOCKER)
         string_replace(&options.spec.rootfs, NULL);
-    visit->kind = features_sandbox_kind(visit->backend, options.spec.image);
-    scoped_json result = trial_run(&options, "start", NULL, err);
-    const char *status = trial_text(result, "status");
+    check->kind = features_sandbox_kind(check->backend, options.spec.image);
+    scoped_json result = probe_run(&options, "start", NULL, err);
+    const char *status = probe_text(result, "status");
     if (result && strcmp(status, "ok") != 0)
         error_set(err, ERROR_SANDBOX, 0, "it started, but a program ended with the status %s",
                   status);
@@ -48,18 +48,18 @@ static void add_note(json_t *notes, const char *text)
     json_array_append_new(notes, value_from_text(span_of(text)));
 }
 
-static void note_weaker_layers(struct visit *visit, const json_t *layers, json_t *notes)
+static void note_weaker_layers(struct backend_check *check, const json_t *layers, json_t *notes)
 {
     struct error refusal;
-    scoped_json strict = visit->kind == KIND_NATIVE || visit->kind == KIND_GVISOR
-                             ? try_start(visit, true, &refusal)
+    scoped_json strict = check->kind == KIND_NATIVE || check->kind == KIND_GVISOR
+                             ? try_start(check, true, &refusal)
                              : json_null();
     const char *cause = strict ? NULL : strstr(refusal.message, "no cgroup");
     if (cause) {
         scoped_string note = string_format("Some limits have stand-ins, since %s.", cause);
         add_note(notes, note);
     }
-    if (visit->kind == KIND_NATIVE && !json_integer_value(json_object_get(layers, "landlock")))
+    if (check->kind == KIND_NATIVE && !json_integer_value(json_object_get(layers, "landlock")))
         add_note(notes, "Landlock is not in force. It needs Linux 5.19, with landlock in the boot "
                         "option lsm=.");
 }
@@ -67,21 +67,21 @@ static void note_weaker_layers(struct visit *visit, const json_t *layers, json_t
 static json_t *examine(const struct arguments *arguments, enum backend_id backend,
                        struct error *err)
 {
-    struct visit visit = {arguments, backend, KIND_NATIVE};
-    scoped_json result = try_start(&visit, false, err);
+    struct backend_check check = {arguments, backend, KIND_NATIVE};
+    scoped_json result = try_start(&check, false, err);
     if (!result && strcmp(err->message, "interrupted") == 0)
         return NULL;
     json_t *layers = json_object_get(result, "layers");
     json_t *notes = result ? json_copy(json_object_get(result, "notes")) : json_array();
     if (result)
-        note_weaker_layers(&visit, layers, notes);
+        note_weaker_layers(&check, layers, notes);
     // clang-format off
     return json_pack("{sb so? sO? so so}",
         "ok", result != NULL,
         "error", result ? NULL : value_from_text(span_of(err->message)),
         "layers", layers,
         "notes", notes,
-        "traits", features_describe(visit.kind));
+        "traits", features_describe(check.kind));
     // clang-format on
 }
 
@@ -90,10 +90,10 @@ static void print_finding(const char *name, const json_t *finding)
     const json_t *layers = value_member(finding, "layers"), *note;
     if (layers)
         print_format("%-7s works   memory: %s, cpu: %s, pids: %s", name,
-                     trial_text(layers, "memory"), trial_text(layers, "cpu"),
-                     trial_text(layers, "pids"));
+                     probe_text(layers, "memory"), probe_text(layers, "cpu"),
+                     probe_text(layers, "pids"));
     else
-        print_format("%-7s FAILS   %s", name, trial_text(finding, "error"));
+        print_format("%-7s FAILS   %s", name, probe_text(finding, "error"));
     size_t i;
     json_array_foreach (json_object_get(finding, "notes"), i, note)
         print_format("%-15s %s", "", json_string_value(note));
@@ -118,11 +118,11 @@ static json_t *describe_host(bool prints)
 static int examine_all(const struct arguments *arguments, struct error *err)
 {
     scoped(options_free) struct options options;
-    if (trial_options(arguments, &options, err) < 0)
+    if (probe_options(arguments, &options, err) < 0)
         return -1;
     enum backend_id chosen =
         options.names_backend || !options.spec.image ? options.backend : BACKEND_DOCKER;
-    bool prints = !json_object_get(arguments->values[TRIAL_OWN], "json"), works = false;
+    bool prints = !json_object_get(arguments->values[PROBE_OWN], "json"), works = false;
     scoped_json report = describe_host(prints);
     for (enum backend_id id = 0; id < BACKEND_COUNT; id++) {
         if (options.names_backend && id != chosen)
@@ -144,16 +144,16 @@ static int examine_all(const struct arguments *arguments, struct error *err)
 int command_doctor(char **argv, struct error *err)
 {
     static const struct option flags[] = {
-        TRIAL_FLAGS,
+        PROBE_FLAGS,
         {"dockerfile", "dockerfile", OPTION_SWITCH,
          .help = "only print the default image's Dockerfile"},
         {0},
     };
     scoped(arguments_free) struct arguments arguments = {0};
-    int status = trial_parse("doctor", USAGE, argv, flags, &arguments, err);
+    int status = probe_parse("doctor", USAGE, argv, flags, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
-    if (!json_object_get(arguments.values[TRIAL_OWN], "dockerfile"))
+    if (!json_object_get(arguments.values[PROBE_OWN], "dockerfile"))
         return examine_all(&arguments, err);
     struct span text = embedded_content(asset_dockerfile);
     return fwrite(text.data, 1, text.length, stdout) != text.length;

@@ -1,11 +1,21 @@
-/* Runs a job in the foreground, joined to this process's standard streams. */
+/* One operation in the foreground, for the user at this process's standard streams. */
 #pragma once
 
-#include "sandbox/run/result.h"
-#include "sandbox/run/spec.h"
+#include "loop/signals.h"
+#include "service/service.h"
 
-/* With `as_json`, prints the result in place of the output. Returns the result's exit code. */
-int console_run(struct options *options, struct run_spec *spec, bool as_json, struct error *err);
+/* At the start of the sink's context. */
+struct foreground {
+    struct service service;
+    struct operation *operation; /* NULL once foreground_end has been called */
+    struct signals *signals;
+};
 
-/* A result as --json shows it. */
-json_t *console_result_json(const struct result *result);
+/* Begins the request. `on_signal` gets the foreground. Unless this fails, the sink's `finished`
+ * must call foreground_end, and the caller service_run. */
+int foreground_begin(struct foreground *foreground, const struct config *config,
+                     const struct service_request *request, signal_callback *on_signal,
+                     struct error *err);
+void foreground_end(struct foreground *foreground);
+/* A sink's `prepare_gate`: asks at the terminal, if there is one and no other approver. */
+void foreground_prepare_gate(void *context, struct gate_settings *gate);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "front/cli/flags.h"
-#include "front/config.h"
+#include "service/config.h"
 
 /* Where each is among a subcommand's flag sets. */
 enum {
@@ -28,14 +28,6 @@ extern const struct option gate_flags[];
 /* The value of one of the subcommand's own flags, for free(), or NULL. */
 char *own_flag_value(const struct arguments *arguments, const char *key);
 bool own_flag_is_set(const struct arguments *arguments, const char *key);
-/* Leaves `config` empty if no file is named. Free it whether this fails or not. */
-int setup_load(const struct arguments *arguments, struct config *config, struct error *err);
-/* These apply the config and then the flags, whose paths start at `cwd`, to what has only been
- * initialised. They may be used any number of times. The gate is left to be finished. */
-int setup_apply_options(const struct arguments *arguments, const struct config *config,
-                        const char *cwd, struct options *options, struct error *err);
-int setup_apply_gate(const struct arguments *arguments, const struct config *config,
-                     const char *cwd, struct gate_settings *gate, struct error *err);
-/* Both, from the current folder. It finishes the gate, which asks at the terminal by default. */
-int setup_apply(const struct arguments *arguments, const struct config *config,
-                struct options *options, struct gate_settings *gate, struct error *err);
+/* The flags, and the file that they name if they do. It borrows `arguments`. Free the config
+ * whether this fails or not. */
+int load_config(const struct arguments *arguments, struct config *config, struct error *err);

@@ -38,9 +38,5 @@ int command_rpc(char **argv, struct error *err)
         return status < 0 ? -1 : 0;
     const json_t *pid = json_object_get(arguments.values[0], "caller");
     scoped_fd caller = pid ? open_caller(pid, err) : -1;
-    struct engine engine;
-    if ((pid && caller < 0) || engine_init(&engine, err) < 0)
-        return -1;
-    rpc_serve(&engine, caller);
-    return 0;
+    return pid && caller < 0 ? -1 : rpc_serve(caller, err);
 }

@@ -1,8 +1,9 @@
 /* `cloche run` and `cloche exec`. */
 #include "agent/reply.h"
+#include "front/cli/attached_run.h"
 #include "front/cli/commands.h"
-#include "front/cli/foreground.h"
 #include "front/cli/load_config.h"
+#include "sandbox/language.h"
 
 #include <unistd.h>
 
@@ -27,26 +28,37 @@ static const struct option run_flags[] = {
 static const struct option exec_flags[] = {COMMON_FLAGS, {0}};
 // clang-format on
 
+struct program {
+    const struct language *language; /* NULL for a command */
+    struct buffer code;
+    struct strings argv;
+};
+
+static void program_free(struct program *program)
+{
+    buffer_free(&program->code);
+    strings_free(&program->argv);
+}
+
 struct subcommand {
     const char *usage;
     const struct option *flags;
     bool takes_command;
-    int (*read_job)(const struct arguments *arguments, struct run_spec *spec, struct error *err);
+    int (*read_program)(const struct arguments *arguments, struct program *program,
+                        struct error *err);
 };
 
-static void pass_operands(const struct arguments *arguments, size_t first, struct run_spec *spec)
+static void pass_operands(const struct arguments *arguments, size_t first, struct program *program)
 {
     for (size_t i = first; i < arguments->operands.count; i++)
-        strings_add(&spec->argv, string_copy(arguments->operands.items[i]));
+        strings_add(&program->argv, string_copy(arguments->operands.items[i]));
 }
 
-/* `language` may be NULL. */
-static int read_reply(struct span reply, const struct language *language, struct run_spec *spec,
-                      struct error *err)
+static int read_reply(struct span reply, struct program *program, struct error *err)
 {
     scoped_blocks blocks = reply_blocks(reply);
-    scoped_buffer program = {0};
-    size_t joined = blocks_join(&blocks, &language, &program);
+    size_t joined = blocks_join(&blocks, &program->language, &program->code);
+    const struct language *language = program->language;
     if (blocks.ends_in_code)
         return fail_config(err, 0, "the reply ends within a block of code, so it may be cut off");
     if (!joined)
@@ -55,11 +67,11 @@ static int read_reply(struct span reply, const struct language *language, struct
     if (joined < blocks.count)
         fprintf(stderr, "cloche: running the reply's %s only: %zu of its %zu blocks\n",
                 language->names[0], joined, blocks.count);
-    run_spec_set_code(spec, language, buffer_span(&program));
     return 0;
 }
 
-static int read_program(const struct arguments *arguments, struct run_spec *spec, struct error *err)
+static int read_program(const struct arguments *arguments, struct program *program,
+                        struct error *err)
 {
     scoped_string given = own_flag_value(arguments, "code");
     scoped_string name = own_flag_value(arguments, "language");
@@ -71,21 +83,23 @@ static int read_program(const struct arguments *arguments, struct run_spec *spec
         buffer_add_text(&code, given);
     else if (user_file_read(path, &code, err) < 0)
         return -1;
-    const struct language *language = name ? language_find(name, err) : NULL;
-    if (name && !language)
+    if (name && !(program->language = language_find(name, err)))
         return -1;
-    pass_operands(arguments, given ? 0 : 1, spec);
+    pass_operands(arguments, given ? 0 : 1, program);
     if (own_flag_is_set(arguments, "reply"))
-        return read_reply(buffer_span(&code), language, spec, err);
-    run_spec_set_code(spec, language ? language : language_guess(path, buffer_data(&code)),
-                      buffer_span(&code));
+        return read_reply(buffer_span(&code), program, err);
+    program->language = program->language ?: language_guess(path, buffer_data(&code));
+    program->code = code;
+    code = (struct buffer){0};
     return 0;
 }
 
-static int read_command(const struct arguments *arguments, struct run_spec *spec, struct error *err)
+static int read_command(const struct arguments *arguments, struct program *program,
+                        struct error *err)
 {
-    pass_operands(arguments, 0, spec);
-    return spec->argv.count ? 0 : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
+    pass_operands(arguments, 0, program);
+    return program->argv.count ? 0
+                               : fail_config(err, 0, "exec needs a command: cloche exec -- ls -l");
 }
 
 static int run_subcommand(const struct subcommand *subcommand, char **argv, struct error *err)
@@ -97,16 +111,16 @@ static int run_subcommand(const struct subcommand *subcommand, char **argv, stru
     if (parsed)
         return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
     scoped(config_free) struct config config = {0};
-    scoped(run_spec_free) struct run_spec spec;
-    scoped(options_free) struct options options;
-    run_spec_init(&spec);
-    spec.streams_input = !isatty(STDIN_FILENO);
-    options_init(&options);
-    if (setup_load(&arguments, &config, err) < 0 ||
-        setup_apply(&arguments, &config, &options, &spec.gate, err) < 0 ||
-        subcommand->read_job(&arguments, &spec, err) < 0)
+    scoped(program_free) struct program program = {0};
+    if (load_config(&arguments, &config, err) < 0 ||
+        subcommand->read_program(&arguments, &program, err) < 0)
         return -1;
-    return console_run(&options, &spec, own_flag_is_set(&arguments, "json"), err);
+    scoped_json params = json_pack("{so}", "argv", value_from_names(&program.argv));
+    if (program.language)
+        json_object_update_new(
+            params, json_pack("{si ss}", "code", 0, "language", program.language->names[0]));
+    return run_attached(&config, params, buffer_span(&program.code),
+                        own_flag_is_set(&arguments, "json"), err);
 }
 
 int command_run(char **argv, struct error *err)
@@ -117,7 +131,7 @@ int command_run(char **argv, struct error *err)
                  "  cloche run -c 'print(6 * 7)'\n"
                  "  cloche run --timeout 10s --mount data:/data report.py\n",
         .flags = run_flags,
-        .read_job = read_program,
+        .read_program = read_program,
     };
     return run_subcommand(&run, argv, err);
 }
@@ -131,7 +145,7 @@ int command_exec(char **argv, struct error *err)
                  "  cloche exec --workspace . -- make test\n",
         .flags = exec_flags,
         .takes_command = true,
-        .read_job = read_command,
+        .read_program = read_command,
     };
     return run_subcommand(&exec, argv, err);
 }

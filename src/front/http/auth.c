@@ -47,24 +47,25 @@ static void check_token(struct request *request, const char *path_token)
     const struct settings *settings = request->server->settings;
     const char *given =
         path_token ? path_token : after(request_header(request, "Authorization"), "Bearer ");
-    enum access wanted = request->route ? request->route->access : ACCESS_EITHER;
-    enum access held = is_token(given, settings->token)            ? ACCESS_CLIENT
-                       : is_token(given, settings->reviewer_token) ? ACCESS_REVIEWER
-                                                                   : ACCESS_ANYONE;
-    if (wanted == ACCESS_ANYONE || wanted & held)
+    enum right wanted = request->route ? route_right(request->route) : RIGHT_WATCH;
+    unsigned held = is_token(given, settings->token)            ? RIGHT_WATCH | RIGHT_RUN
+                    : is_token(given, settings->reviewer_token) ? RIGHT_WATCH | RIGHT_APPROVE
+                                                                : 0;
+    request->principal.rights = held;
+    if (!wanted || wanted & held)
         return;
     if (!given)
         request_refuse(request, 401,
                        "a token is needed: send Authorization: Bearer TOKEN, or put /t/TOKEN "
                        "before the path");
-    else if (held == ACCESS_ANYONE)
+    else if (!held)
         request_refuse(request, 401, "the token is wrong");
     else
         request_refuse(request, 403, "this needs the token in %s",
-                       held == ACCESS_CLIENT ? REVIEWER_TOKEN_VARIABLE : TOKEN_VARIABLE);
+                       held & RIGHT_RUN ? REVIEWER_TOKEN_VARIABLE : TOKEN_VARIABLE);
 }
 
-bool guard_admit(struct request *request, const char *path_token)
+bool auth_admit(struct request *request, const char *path_token)
 {
     const char *host = request_header(request, "Host"), *origin = request_header(request, "Origin");
     if (!host)

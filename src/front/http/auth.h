@@ -3,5 +3,6 @@
 
 #include "front/http/request.h"
 
-/* Returns false if it has refused the request. `path_token` may be NULL. */
-bool guard_admit(struct request *request, const char *path_token);
+/* Gives the request its rights. Returns false if it has refused the request. `path_token` may be
+ * NULL. */
+bool auth_admit(struct request *request, const char *path_token);

@@ -14,10 +14,10 @@
 
 #define RETRY_MS 100
 #define LINGER_MS 10000
-#define LINGERERS_MAX 256
+#define CLOSING_SOCKETS_MAX 256
 
-struct lingerer {
-    LIST_ENTRY(lingerer) others;
+struct closing_socket {
+    LIST_ENTRY(closing_socket) others;
     struct listener *listener;
     int fd;
     struct watch *watch;
@@ -31,44 +31,44 @@ struct listener {
     struct http_server *http;
     struct watch *watch;
     struct timer *retry;
-    LIST_HEAD(, lingerer) lingerers;
-    size_t lingerer_count;
+    LIST_HEAD(, closing_socket) closing_sockets;
+    size_t closing_count;
 };
 
-static void lingerer_free(void *owner)
+static void closing_free(void *owner)
 {
-    struct lingerer *lingerer = owner;
-    LIST_REMOVE(lingerer, others);
-    lingerer->listener->lingerer_count--;
-    watch_free(lingerer->watch);
-    timer_free(lingerer->timer);
-    fd_close(&lingerer->fd);
-    free(lingerer);
+    struct closing_socket *closing = owner;
+    LIST_REMOVE(closing, others);
+    closing->listener->closing_count--;
+    watch_free(closing->watch);
+    timer_free(closing->timer);
+    fd_close(&closing->fd);
+    free(closing);
 }
 
 static void discard_input(void *owner)
 {
-    struct lingerer *lingerer = owner;
+    struct closing_socket *closing = owner;
     char unused[64 * KIB];
-    ssize_t got = recv(lingerer->fd, unused, sizeof unused, MSG_DONTWAIT);
+    ssize_t got = recv(closing->fd, unused, sizeof unused, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN))
-        lingerer_free(lingerer);
+        closing_free(closing);
 }
 
 void listener_linger(struct listener *listener, int socket)
 {
-    int fd = listener->lingerer_count < LINGERERS_MAX ? fcntl(socket, F_DUPFD_CLOEXEC, 0) : -1;
+    int fd = listener->closing_count < CLOSING_SOCKETS_MAX ? fcntl(socket, F_DUPFD_CLOEXEC, 0) : -1;
     if (fd < 0)
         return;
-    struct lingerer *lingerer = memory_new(sizeof *lingerer);
-    lingerer->listener = listener;
-    lingerer->fd = fd;
-    lingerer->watch = watch_new(listener->loop, fd, UV_READABLE, discard_input, lingerer);
-    lingerer->timer = timer_new(listener->loop, lingerer);
-    LIST_INSERT_HEAD(&listener->lingerers, lingerer, others);
-    listener->lingerer_count++;
-    watch_enable(lingerer->watch, true);
-    timer_set(lingerer->timer, LINGER_MS, lingerer_free);
+    struct closing_socket *closing = memory_new(sizeof *closing);
+    closing->listener = listener;
+    closing->fd = fd;
+    closing->watch = watch_new(listener->loop, fd, UV_READABLE, discard_input, closing);
+    closing->timer = timer_new(listener->loop, closing);
+    LIST_INSERT_HEAD(&listener->closing_sockets, closing, others);
+    listener->closing_count++;
+    watch_enable(closing->watch, true);
+    timer_set(closing->timer, LINGER_MS, closing_free);
 }
 
 static void listen_again(void *owner)
@@ -146,8 +146,8 @@ const char *listener_url(const struct listener *listener)
 
 void listener_free(struct listener *listener)
 {
-    while (!LIST_EMPTY(&listener->lingerers))
-        lingerer_free(LIST_FIRST(&listener->lingerers));
+    while (!LIST_EMPTY(&listener->closing_sockets))
+        closing_free(LIST_FIRST(&listener->closing_sockets));
     watch_free(listener->watch);
     timer_free(listener->retry);
     fd_close(&listener->fd);

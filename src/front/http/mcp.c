@@ -1,9 +1,8 @@
-/* MCP over Streamable HTTP. Each POST is a peer of its own, which is enough because the server
- * asks its clients nothing: only a reviewer can approve. */
-#include "front/http/routes.h"
+/* MCP over Streamable HTTP. Each POST is a connection of its own, which is enough because the
+ * server asks its clients nothing: only a reviewer can approve. */
+#include "front/http/request.h"
 #include "mcp/headers.h"
 #include "mcp/protocol.h"
-#include "json/canonical.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -15,38 +14,37 @@
 #define NAME_BYTES_MAX 256
 #define BACKLOG_BYTES MIB /* past this, a client hears of no progress */
 
-struct post {
-    LIST_ENTRY(post) others;
+struct mcp_http_request {
+    LIST_ENTRY(mcp_http_request) link;
     struct request *request;
-    struct booth *booth;
-    struct mcp_peer *peer; /* NULL until its turn has come, and once it is withdrawn */
-    json_t *id;            /* NULL for a batch or a notification */
-    char *call;            /* a name for the call, if its booth is a passing one */
+    struct http_session *session;
+    struct mcp_connection *connection; /* NULL until its turn has come, and once it is withdrawn */
+    json_t *id;                        /* NULL for a batch or a notification */
     bool awaits_answer, is_answered;
 };
 
 /* Answering */
 
 /* Before MCP_MODERN, an error is no concern of HTTP's unless the message could not be read. */
-static unsigned status_of(const struct post *post, const json_t *response)
+static unsigned status_of(const struct mcp_http_request *post, const json_t *response)
 {
     json_int_t code =
         json_integer_value(json_object_get(json_object_get(response, "error"), "code"));
-    if (post->booth->revision)
+    if (post->session->revision)
         return code == MCP_PARSE_ERROR || code == MCP_INVALID_REQUEST ? 400 : 200;
     return code == MCP_METHOD_NOT_FOUND ? 404 : code ? 400 : 200;
 }
 
-static void send_whole(struct post *post, const json_t *response, struct span text)
+static void send_whole(struct mcp_http_request *post, const json_t *response, struct span text)
 {
-    struct booth *booth = post->booth;
+    struct http_session *session = post->session;
     scoped_buffer headers = {0};
     buffer_add_text(&headers, JSON_HEADER);
-    if (booth->kind == BOOTH_SESSION && !booth->revision) {
-        booth->revision =
+    if (session->kind == SESSION_BY_HEADER && session->name && !session->revision) {
+        session->revision =
             mcp_revision(json_object_get(json_object_get(response, "result"), "protocolVersion"));
-        if (booth->revision)
-            buffer_add_format(&headers, SESSION_HEADER ": %s\r\n", booth->name);
+        if (session->revision)
+            buffer_add_format(&headers, SESSION_HEADER ": %s\r\n", session->name);
     }
     request_send(post->request, status_of(post, response), buffer_data(&headers), text);
 }
@@ -60,7 +58,7 @@ static void send_event(struct request *request, struct span text)
     request_write(request, span_of("\n\n"));
 }
 
-static bool takes_news(const struct request *request)
+static bool takes_progress(const struct request *request)
 {
     const char *accepted = request_header(request, "Accept");
     return accepted && strstr(accepted, "text/event-stream") &&
@@ -68,12 +66,12 @@ static bool takes_news(const struct request *request)
 }
 
 /* The answer is a stream only if something comes before it. */
-static void on_message(void *owner, const json_t *message, const json_t *about)
+static void on_message(void *owner, const json_t *message)
 {
-    struct post *post = owner;
+    struct mcp_http_request *post = owner;
     bool is_answer = !json_object_get(message, "method");
     scoped_buffer text = {0};
-    if (!post->peer || post->is_answered || (!is_answer && !takes_news(post->request)))
+    if (!post->connection || post->is_answered || (!is_answer && !takes_progress(post->request)))
         return;
     value_dump(message, &text);
     post->is_answered = is_answer;
@@ -88,42 +86,43 @@ static void on_message(void *owner, const json_t *message, const json_t *about)
 
 /* Ending */
 
-static void drop_peer(struct post *post)
+static void disconnect(struct mcp_http_request *post)
 {
-    struct mcp_peer *peer = post->peer;
-    post->peer = NULL;
-    if (peer)
-        mcp_peer_free(peer);
+    struct mcp_connection *connection = post->connection;
+    post->connection = NULL;
+    if (connection)
+        mcp_connection_free(connection);
 }
 
 /* A cancelled request gets no answer, so its stream just ends. */
-static void withdraw(struct post *post)
+static void withdraw(struct mcp_http_request *post)
 {
     if (post->is_answered)
         return;
     post->is_answered = true;
-    drop_peer(post);
-    queue_leave(post->request);
+    disconnect(post);
+    admission_leave(&post->request->server->service, &post->request->slot);
     if (!post->request->status)
         request_stream(post->request, EVENTS_HEADER);
     request_write(post->request, span_of(""));
 }
 
-static void post_free(void *work)
+static void post_free(void *state)
 {
-    struct post *post = work;
-    struct booth *booth = post->booth;
-    if (post->call && post->peer && !post->is_answered)
-        string_replace(&booth->name, string_copy(post->call));
-    drop_peer(post);
-    LIST_REMOVE(post, others);
-    booth->used_at_ms = server_now_ms(post->request->server);
-    booth->has_ended |= booth->kind == BOOTH_SESSION ? !booth->revision
-                                                     : booth->kind == BOOTH_PASSING && !post->call;
-    request_release(post->request);
+    struct mcp_http_request *post = state;
+    struct http_sessions *sessions = &post->request->server->mcp;
+    disconnect(post);
+    LIST_REMOVE(post, link);
+    if (post->session->kind == SESSION_BY_HEADER && !post->session->revision)
+        http_sessions_forget(sessions, post->session);
+    http_sessions_update(sessions, post->session);
     json_decref(post->id);
-    free(post->call);
     free(post);
+}
+
+static bool is_abandoned(void *context)
+{
+    return request_is_abandoned(((struct mcp_http_request *)context)->request);
 }
 
 /* Arriving */
@@ -142,12 +141,13 @@ static json_t *id_of(const json_t *message)
 
 static void deliver(struct request *request)
 {
-    struct post *post = request->work;
-    scoped(message_buffer_free) struct message_buffer parcel = {.limit = MCP_MESSAGE_MAX};
-    message_buffer_add(&parcel, buffer_span(&request->body));
-    post->peer = mcp_peer_new(post->booth->service, on_message, post);
-    mcp_peer_assume(post->peer, post->booth->revision);
-    mcp_peer_receive(post->peer, &parcel);
+    static const struct mcp_transport transport = {on_message, is_abandoned};
+    struct mcp_http_request *post = request->state;
+    scoped(message_buffer_free) struct message_buffer buffer = {.limit = MCP_MESSAGE_MAX};
+    message_buffer_add(&buffer, buffer_span(&request->body));
+    post->connection =
+        mcp_connection_new(post->session->session, post->session->revision, &transport, post);
+    mcp_connection_receive(post->connection, &buffer);
     if (!post->awaits_answer && !post->is_answered) {
         post->is_answered = true;
         request_send(request, 202, "", span_of(""));
@@ -155,33 +155,34 @@ static void deliver(struct request *request)
 }
 
 /* Returns whether the message calls a tool. */
-static bool preview(struct post *post, const json_t *message)
+static bool preview(struct mcp_http_request *post, const json_t *message)
 {
     const json_t *cancelled = json_object_get(json_object_get(message, "params"), "requestId");
     post->awaits_answer |= json_object_get(message, "method") && json_object_get(message, "id");
-    for (struct post *each = LIST_FIRST(&post->booth->posts); each;
-         each = LIST_NEXT(each, others)) {
-        if (has_method(message, "notifications/cancelled") && json_equal(each->id, cancelled))
-            withdraw(each);
+    struct mcp_http_request *each;
+    if (has_method(message, "notifications/cancelled")) {
+        LIST_FOREACH (each, &post->session->requests, link) {
+            if (json_equal(each->id, cancelled))
+                withdraw(each);
+        }
     }
     return has_method(message, "tools/call");
 }
 
-static void accept_post(struct request *request, struct booth *booth, const json_t *message,
-                        const char *call)
+static void accept_post(struct request *request, struct http_session *session,
+                        const json_t *message)
 {
-    static const struct work_ops ops = {.cancel = post_free};
-    struct post *post = memory_new(sizeof *post);
-    *post =
-        (struct post){.request = request, .booth = booth, .call = call ? string_copy(call) : NULL};
+    struct mcp_http_request *post = request->state = memory_new(sizeof *post);
+    *post = (struct mcp_http_request){.request = request, .session = session};
+    request->ended = post_free;
     bool runs_code = preview(post, message);
     for (size_t i = 0; i < json_array_size(message); i++)
         runs_code |= preview(post, json_array_get(message, i));
     post->id = id_of(message);
-    LIST_INSERT_HEAD(&booth->posts, post, others);
-    request_hold(request, &ops, post);
+    LIST_INSERT_HEAD(&session->requests, post, link);
+    http_sessions_update(&request->server->mcp, session);
     if (runs_code)
-        queue_enter(request, deliver);
+        request_enqueue(request, deliver);
     else
         deliver(request);
 }
@@ -198,7 +199,8 @@ static const json_t *revision_in(const json_t *message)
     return json_object_get(meta, MCP_META "protocolVersion");
 }
 
-/* From MCP_MODERN on, headers repeat the body for proxies, which must not be told another tale. */
+/* From MCP_MODERN on, headers repeat the body for proxies, which must not be told something else.
+ */
 static int check_mirrors(const struct request *request, const json_t *message, struct error *err)
 {
     const json_t *revision = revision_in(message);
@@ -238,103 +240,60 @@ static bool admit_revision(struct request *request, const json_t *message)
     return !request->status;
 }
 
-static char *hex_of(const void *bytes, size_t length)
+static struct http_session *session_for(struct http_sessions *sessions, const json_t *message)
 {
-    return sodium_bin2hex(memory_new(2 * length + 1), 2 * length + 1, bytes, length);
-}
-
-static char *name_call(const json_t *params)
-{
-    scoped_json call =
-        json_pack("[O? O?]", json_object_get(params, "name"), json_object_get(params, "arguments"));
-    scoped_buffer text = {0};
-    canonical_add(call, &text);
-    struct digest digest = digest_of(buffer_span(&text));
-    return hex_of(&digest, sizeof digest);
-}
-
-/* A client may send a call again before the server has seen it hang up on the first. */
-static struct booth *take_over(const struct server *server, const char *call)
-{
-    struct booth *booth = TAILQ_FIRST(&server->booths.all);
-    for (; booth; booth = TAILQ_NEXT(booth, others)) {
-        struct post *post = LIST_FIRST(&booth->posts);
-        if (post && post->call && !post->is_answered && strcmp(post->call, call) == 0 &&
-            request_is_abandoned(post->request)) {
-            withdraw(post);
-            return booth;
-        }
-    }
-    return booth_find(server, BOOTH_PASSING, call);
-}
-
-/* A call that is sent again, or that resumes a run, goes where the history is. */
-static struct booth *booth_for_call(struct server *server, const json_t *params, char **call,
-                                    struct error *err)
-{
-    const json_t *args = json_object_get(params, "arguments");
-    const char *name = value_text(json_object_get(args, "sandbox_id"));
-    if (name[0] && strlen(name) <= NAME_BYTES_MAX) {
-        struct booth *booth = booth_find(server, BOOTH_NAMED, name);
-        return booth ? booth : booth_open(server, BOOTH_NAMED, name, err);
-    }
-    *call = name_call(params);
-    struct booth *booth = take_over(server, *call);
-    if (booth)
-        string_replace(&booth->name, NULL);
-    else if (value_member(args, "resume"))
-        booth = booth_that_ran(server, value_text(json_object_get(args, "resume")));
-    return booth ? booth : booth_open(server, BOOTH_PASSING, NULL, err);
-}
-
-static struct booth *booth_for(struct server *server, const json_t *message, char **call,
-                               struct error *err)
-{
-    if (has_method(message, "tools/call"))
-        return booth_for_call(server, json_object_get(message, "params"), call, err);
+    const json_t *args = json_object_get(json_object_get(message, "params"), "arguments");
+    const char *sandbox = value_text(json_object_get(args, "sandbox_id"));
+    if (has_method(message, "tools/call") && sandbox[0] && strlen(sandbox) <= NAME_BYTES_MAX)
+        return http_sessions_find(sessions, SESSION_BY_SANDBOX, sandbox)
+                   ?: http_sessions_open(sessions, SESSION_BY_SANDBOX, sandbox);
     if (!has_method(message, "initialize"))
-        return booth_open(server, BOOTH_PASSING, NULL, err);
-    char random[24];
+        return http_sessions_open(sessions, SESSION_STATELESS, NULL);
+    unsigned char random[24];
+    char name[2 * sizeof random + 1];
     randombytes_buf(random, sizeof random);
-    scoped_string session = hex_of(random, sizeof random);
-    return booth_open(server, BOOTH_SESSION, session, err);
+    return http_sessions_open(sessions, SESSION_BY_HEADER,
+                              sodium_bin2hex(name, sizeof name, random, sizeof random));
 }
 
-static struct booth *find_session(struct request *request, const json_t *message)
+static struct http_session *find_session(struct request *request, const json_t *message)
 {
-    const char *session = request_header(request, SESSION_HEADER);
-    struct booth *booth = session ? booth_find(request->server, BOOTH_SESSION, session) : NULL;
-    if (!booth)
-        refuse(request, session ? 404 : 400, message, MCP_INVALID_REQUEST,
+    const char *name = request_header(request, SESSION_HEADER);
+    struct http_session *session =
+        name ? http_sessions_find(&request->server->mcp, SESSION_BY_HEADER, name) : NULL;
+    if (!session)
+        refuse(request, name ? 404 : 400, message, MCP_INVALID_REQUEST,
                "no session has that " SESSION_HEADER "; it may have expired");
-    return booth;
+    return session;
 }
 
 void serve_mcp(struct request *request)
 {
     struct error err;
     scoped_json message = value_parse(buffer_span(&request->body), &err);
-    scoped_string call = NULL;
-    struct booth *booth = NULL;
+    struct http_session *session = NULL;
     if (!admit_revision(request, message))
         return;
     if (check_mirrors(request, message, &err) < 0)
         refuse(request, 400, message, MCP_HEADER_MISMATCH, err.message);
     else if (request_header(request, SESSION_HEADER))
-        booth = find_session(request, message);
-    else if (!(booth = booth_for(request->server, message, &call, &err)))
-        request_refuse(request, 500, "%s", err.message);
-    if (booth)
-        accept_post(request, booth, message, call);
+        session = find_session(request, message);
+    else
+        session = session_for(&request->server->mcp, message);
+    if (session)
+        accept_post(request, session, message);
 }
 
-void serve_mcp_goodbye(struct request *request)
+void serve_mcp_delete(struct request *request)
 {
-    struct booth *booth = admit_revision(request, NULL) ? find_session(request, NULL) : NULL;
-    if (!booth)
+    struct http_session *session =
+        admit_revision(request, NULL) ? find_session(request, NULL) : NULL;
+    struct mcp_http_request *each;
+    if (!session)
         return;
-    booth->has_ended = true;
-    for (struct post *each = LIST_FIRST(&booth->posts); each; each = LIST_NEXT(each, others))
+    LIST_FOREACH (each, &session->requests, link)
         withdraw(each);
+    http_sessions_forget(&request->server->mcp, session);
+    http_sessions_update(&request->server->mcp, session);
     request_send(request, 204, "", span_of(""));
 }

@@ -7,6 +7,7 @@
 #include "json/read.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,26 +32,33 @@ const char *request_header(const struct request *request, const char *name)
     return NULL;
 }
 
-char *request_parameter(const struct request *request, const char *name)
+json_t *request_parameter(const struct request *request, const char *name)
 {
-    return target_parameter(request->query, name);
+    scoped_string value = uri_parameter(request->query, name);
+    return value ? value_from_name(span_of(value)) : NULL;
 }
 
 bool request_switch(const struct request *request, const char *name)
 {
-    scoped_string value = request_parameter(request, name);
+    scoped_string value = uri_parameter(request->query, name);
     return value && (strcasecmp(value, "true") == 0 || strcmp(value, "1") == 0);
 }
 
-json_t *request_json(const struct request *request, struct error *err)
+static void drop_body(struct request *request)
 {
-    if (!request->body.length)
-        return json_object();
-    scoped_json body = value_parse(buffer_span(&request->body), err);
-    if (body && read_type(body, VALUE_OBJECT, err) == 0)
+    request->server->body_bytes -= request->body.length;
+    buffer_free(&request->body);
+}
+
+json_t *request_json(struct request *request)
+{
+    struct error err;
+    scoped_json body =
+        request->body.length ? value_parse(buffer_span(&request->body), &err) : json_object();
+    request->has_json = true;
+    if (body && read_type(body, VALUE_OBJECT, &err) == 0)
         return json_incref(body);
-    err->kind = ERROR_CONFIG;
-    error_prefix(err, "the body");
+    request_refuse(request, 400, "the body: %s", err.message);
     return NULL;
 }
 
@@ -71,10 +79,11 @@ void request_stream(struct request *request, const char *headers)
 
 void request_write(struct request *request, struct span bytes)
 {
-    if (!request->exchange)
-        return;
     request->unsent_bytes += bytes.length;
-    http_exchange_write(request->exchange, bytes);
+    if (request->exchange)
+        http_exchange_write(request->exchange, bytes);
+    else if (request->operation)
+        operation_acknowledge_all(request->operation);
 }
 
 void request_send(struct request *request, unsigned status, const char *headers, struct span body)
@@ -90,10 +99,10 @@ static char *headers_for(const struct request *request, unsigned status)
         scoped_string methods = route_methods(request->route);
         return string_format(JSON_HEADER "Allow: %s\r\n", methods);
     }
-    bool is_passing = status == 429 || status == 503 || status == 504;
-    return string_format(JSON_HEADER "%s", status == 401 ? "WWW-Authenticate: Bearer\r\n"
-                                           : is_passing  ? "Retry-After: 1\r\n"
-                                                         : "");
+    bool is_temporary = status == 429 || status == 503 || status == 504;
+    return string_format(JSON_HEADER "%s", status == 401  ? "WWW-Authenticate: Bearer\r\n"
+                                           : is_temporary ? "Retry-After: 1\r\n"
+                                                          : "");
 }
 
 void request_answer(struct request *request, unsigned status, json_t *body)
@@ -117,61 +126,113 @@ void request_refuse(struct request *request, unsigned status, const char *format
                    json_pack("{so}", "error", value_from_text(span_of(why.message))));
 }
 
-void request_fail(struct request *request, const struct error *failure)
-{
-    request_refuse(request, failure->kind == ERROR_CONFIG ? 400 : 500, "%s", failure->message);
-}
-
-void request_break(struct request *request)
+static void request_break(struct request *request)
 {
     if (request->exchange)
         http_exchange_break(request->exchange);
 }
 
-/* Ending */
+/* Operations */
 
-static void drop_body(struct request *request)
+/* The clients of SandboxFusion try again on 504 alone. */
+static void refuse_for_now(struct request *request, unsigned status, const char *why)
 {
-    request->server->body_bytes -= request->body.length;
-    buffer_free(&request->body);
+    request_refuse(request, request->route->serve == serve_run_code ? 504 : status,
+                   "%s, so nothing was run; try again later", why);
 }
 
-static void request_free(struct request *request)
+static void on_admitted(void *context)
 {
-    LIST_REMOVE(request, others);
-    queue_leave(request);
+    struct request *request = context;
+    request->admitted(request);
+}
+
+static void on_refused(void *request, bool is_stopping)
+{
+    if (is_stopping)
+        refuse_for_now(request, 503, "the server is shutting down");
+    else
+        refuse_for_now(request, 429, "the server is busy and its queue is full");
+}
+
+void request_enqueue(struct request *request, route_handler *admitted)
+{
+    request->admitted = admitted;
+    request->slot = (struct queue_slot){on_admitted, on_refused, .context = request};
+    admission_enter(&request->server->service, &request->slot);
+}
+
+void request_call(struct request *request, const char *operation, const char *target,
+                  json_t *params, const struct sink *sink)
+{
+    struct span body = buffer_span(&request->body);
+    request->operation = NULL;
+    request->operation =
+        service_call(&request->server->service, request->principal,
+                     &(struct service_request){operation, target, params, &body, !request->has_json,
+                                               .sink = sink, .context = request});
+    json_decref(params);
+    if (!request->exchange)
+        operation_cancel(request->operation, SIGINT);
+}
+
+static unsigned status_of(const struct outcome *outcome)
+{
+    static const unsigned statuses[] = {
+        [REFUSAL_FORBIDDEN] = 403, [REFUSAL_NOT_FOUND] = 404,      [REFUSAL_CONFLICT] = 409,
+        [REFUSAL_LIMIT] = 429,     [REFUSAL_INSTALL_FAILED] = 422,
+    };
+    return statuses[outcome->refusal] ?: outcome->failure->kind == ERROR_CONFIG ? 400 : 500;
+}
+
+void request_conclude(void *context, const struct outcome *outcome)
+{
+    struct request *request = context;
+    if (request->status && outcome->failure)
+        request_break(request); /* so that the client cannot take a part for the whole */
+    else if (request->status)
+        request_write(request, span_of(""));
+    else if (outcome->failure)
+        request_refuse(request, status_of(outcome), "%s", outcome->failure->message);
+    else if (outcome->value)
+        request_answer(request, 200, json_incref(outcome->value));
+    else
+        request_send(request, 204, "", span_of(""));
+    request_release(request);
+}
+
+/* Ending */
+
+void request_release(struct request *request)
+{
+    request->operation = NULL;
+    if (request->exchange)
+        return;
+    if (request->ended)
+        request->ended(request->state);
+    LIST_REMOVE(request, link);
+    admission_leave(&request->server->service, &request->slot);
     drop_body(request);
     free(request->id);
     free(request->query);
     free(request);
 }
 
-void request_hold(struct request *request, const struct work_ops *ops, void *work)
-{
-    request->ops = ops;
-    request->work = work;
-}
-
-void request_release(struct request *request)
-{
-    request_hold(request, NULL, NULL);
-    if (!request->exchange)
-        request_free(request);
-}
-
-/* Only the route is told, since a path may hold a token. Looking on is not worth a line. */
-static void record(const struct request *request)
+/* Only the route is told, since a path may hold a token. A GET that succeeds is not worth a line.
+ */
+static void log_request(const struct request *request)
 {
     struct server *server = request->server;
     const struct route *route = request->route;
-    metrics_count_response(&server->metrics, request->status);
+    metrics_count_response(&server->service.metrics, request->status);
     if (route && strcmp(route->method, "GET") == 0 && request->status == 200)
         return;
-    chronicle_add(&server->chronicle, "request",
+    event_log_add(&server->service.events, "request",
                   json_pack("{ss? ss? si sI}", "method",
                             route && request->status != 405 ? route->method : NULL, "route",
                             route ? route->path : NULL, "status", (int)request->status, "ms",
-                            (json_int_t)(server_now_ms(server) - request->began_ms)));
+                            (json_int_t)(service_now_ms(&server->service) - request->began_ms)),
+                  NULL);
 }
 
 static void on_done(struct http_exchange *exchange)
@@ -179,34 +240,36 @@ static void on_done(struct http_exchange *exchange)
     struct request *request = exchange->owner;
     if (request->is_cut_short)
         listener_linger(request->server->listener, http_exchange_socket(exchange));
-    record(request);
+    log_request(request);
     request->exchange = NULL;
-    if (request->ops)
-        request->ops->cancel(request->work);
-    else
-        request_free(request);
+    if (!request->operation) {
+        request_release(request);
+        return;
+    }
+    operation_acknowledge_all(request->operation);
+    operation_cancel(request->operation, SIGINT);
 }
 
 static void on_drained(struct http_exchange *exchange)
 {
     struct request *request = exchange->owner;
     request->unsent_bytes = 0;
-    if (request->ops && request->ops->drained)
-        request->ops->drained(request->work);
+    if (request->operation)
+        operation_acknowledge_all(request->operation);
 }
 
-bool request_is_abandoned(const struct request *request)
+bool request_is_abandoned(void *context)
 {
-    if (!request->exchange || !request->is_whole)
-        return false;
+    const struct request *request = context;
+    if (!request->exchange)
+        return true;
     struct pollfd socket = {.fd = http_exchange_socket(request->exchange), .events = POLLRDHUP};
-    return poll(&socket, 1, 0) > 0;
+    return request->is_whole && poll(&socket, 1, 0) > 0;
 }
 
 void requests_drop_abandoned(struct server *server)
 {
-    for (struct request *each = LIST_FIRST(&server->requests); each;
-         each = LIST_NEXT(each, others)) {
+    for (struct request *each = LIST_FIRST(&server->requests); each; each = LIST_NEXT(each, link)) {
         if (request_is_abandoned(each))
             request_break(each);
     }
@@ -215,8 +278,8 @@ void requests_drop_abandoned(struct server *server)
 bool requests_have_work(const struct server *server)
 {
     struct request *each = LIST_FIRST(&server->requests);
-    while (each && each->ops && each->ops->is_endless)
-        each = LIST_NEXT(each, others);
+    while (each && each->is_endless)
+        each = LIST_NEXT(each, link);
     return each != NULL;
 }
 
@@ -235,7 +298,7 @@ static void take_body(struct request *request, struct span bytes)
     if (request->body.length + bytes.length > limit) {
         refuse_size(request);
     } else if (request->body.length > 64 * KIB && server->body_bytes / BODIES_AT_ONCE > limit) {
-        queue_refuse(request, 429, "too many large requests are under way");
+        refuse_for_now(request, 429, "too many large requests are under way");
     } else {
         buffer_add(&request->body, bytes);
         server->body_bytes += bytes.length;
@@ -252,17 +315,18 @@ static void on_data(struct http_exchange *exchange, struct span bytes)
         return;
     if (bytes.length)
         take_body(request, bytes);
-    else if (request->route->runs_code)
-        queue_enter(request, request->route->serve);
+    else if (request->route->operation &&
+             operation_type_find(request->route->operation)->needs & NEEDS_ADMISSION)
+        request_enqueue(request, request->route->serve);
     else
         request->route->serve(request);
 }
 
-static void screen(struct request *request, const struct target *target)
+static void check_head(struct request *request, const struct uri *target)
 {
     const struct http_exchange *exchange = request->exchange;
     request->route = route_find(exchange->method, &target->segments, &request->id);
-    if (!guard_admit(request, target->token))
+    if (!auth_admit(request, target->token))
         return;
     if (!target->is_valid)
         request_refuse(request, 400, "the path or the query has a NUL or a malformed %% escape");
@@ -280,13 +344,14 @@ static void on_begin(void *owner, struct http_exchange *exchange)
 {
     struct server *server = owner;
     struct request *request = exchange->owner = memory_new(sizeof *request);
-    scoped(target_free) struct target target = target_parse(exchange->target);
+    scoped(uri_free) struct uri target = uri_parse(exchange->target);
     request->server = server;
+    request->principal.owner = server->api_owner;
     request->exchange = exchange;
     request->query = string_copy(target.query);
-    request->began_ms = server_now_ms(server);
-    LIST_INSERT_HEAD(&server->requests, request, others);
-    screen(request, &target);
+    request->began_ms = service_now_ms(&server->service);
+    LIST_INSERT_HEAD(&server->requests, request, link);
+    check_head(request, &target);
     request->is_cut_short = request->status && exchange->body_length;
     if (request->is_cut_short)
         http_exchange_skip_body(exchange);

@@ -1,53 +1,58 @@
-/* One request, from its head until its exchange is over and its work has ended. It reaches its
- * route only once it has passed the guard and its whole body is in. Whatever is said to a client
- * that has gone is dropped. */
+/* One request, from its head until its exchange is over and its operation has ended. It reaches its
+ * route only once it is authorised and its whole body is in. Whatever is said to a client that has
+ * gone is dropped. */
 #pragma once
 
+#include "front/http/routes.h"
 #include "front/http/server.h"
 
 #define JSON_HEADER "Content-Type: application/json\r\n"
 #define LINES_HEADER "Content-Type: application/x-ndjson\r\n"
 
-struct work_ops {
-    /* The exchange is over, answered or not. This must lead to request_release. */
-    void (*cancel)(void *work);
-    /* The client has taken all that was written. May be NULL. */
-    void (*drained)(void *work);
-    bool is_endless; /* so a server that drains does not wait for it */
-};
-
 struct request {
     struct server *server;
     const struct route *route; /* NULL if it has none */
     char *id;                  /* what stands for {id} in the route's path, or NULL */
+    struct principal principal;
     struct buffer body;
     unsigned status;     /* 0 until it is answered */
     size_t unsent_bytes; /* written since the client last took all */
-    void *work;
-    struct place place; /* for queue.c */
+    struct queue_slot slot;
+    /* For its route to set. */
+    void *state;
+    void (*ended)(void *state); /* just before it is freed; may be NULL */
+    bool is_endless;            /* so a server that drains does not wait for it */
     /* Private. */
-    LIST_ENTRY(request) others;
+    LIST_ENTRY(request) link;
     struct http_exchange *exchange;
-    const struct work_ops *ops;
+    struct operation *operation;
+    route_handler *admitted;
     char *query;
     uint64_t began_ms;
-    bool is_whole, is_cut_short;
+    bool is_whole, is_cut_short, has_json;
 };
 
 extern const struct http_server_client request_client;
 
 /* NULL if there is none. */
 const char *request_header(const struct request *request, const char *name);
-/* A parameter of the query, for free(), or NULL. */
-char *request_parameter(const struct request *request, const char *name);
+/* A parameter of the query as a string, or NULL. */
+json_t *request_parameter(const struct request *request, const char *name);
 bool request_switch(const struct request *request, const char *name);
-/* The body as a map. An empty body is an empty map. */
-json_t *request_json(const struct request *request, struct error *err);
+/* The body as a map. An empty body is an empty map. If it is neither, this refuses the request. */
+json_t *request_json(struct request *request);
 
-/* Keeps the request for work that goes on after its route has returned. */
-void request_hold(struct request *request, const struct work_ops *ops, void *work);
-/* The request may be gone after this. */
+/* Calls `admitted`, now or later, unless the request is refused or its client leaves. */
+void request_enqueue(struct request *request, route_handler *admitted);
+/* Begins an operation, with the request as its context. A body that is not JSON is its blob. Takes
+ * ownership of `params`. It is cancelled if the client leaves. The sink's `finished` must end with
+ * another request_call, or with request_release, after which the request may be gone. */
+void request_call(struct request *request, const char *operation, const char *target,
+                  json_t *params, const struct sink *sink);
 void request_release(struct request *request);
+/* A sink's `finished`. Answers with the failure or the value, or else ends a stream, and releases.
+ */
+void request_conclude(void *request, const struct outcome *outcome);
 
 /* One of these answers it. `headers` are lines that each end with CRLF. */
 void request_send(struct request *request, unsigned status, const char *headers, struct span body);
@@ -55,15 +60,12 @@ void request_send(struct request *request, unsigned status, const char *headers,
 void request_answer(struct request *request, unsigned status, json_t *body);
 void request_refuse(struct request *request, unsigned status, const char *format, ...)
     printf_like(3);
-/* 400 for what was asked wrongly, and else 500. */
-void request_fail(struct request *request, const struct error *failure);
-/* The body follows by request_write, whose empty `bytes` are the end. */
+/* The body follows by request_write, whose empty `bytes` are the end. What is written counts as the
+ * operation's data, which is acknowledged once the client has taken it. */
 void request_stream(struct request *request, const char *headers);
 void request_write(struct request *request, struct span bytes);
-/* Closes the connection, so that the client cannot take a part for the whole. */
-void request_break(struct request *request);
 
-/* Whether its client has hung up while it waits, which nothing else tells of. */
-bool request_is_abandoned(const struct request *request);
+/* Whether its client has hung up. Nothing else tells of that while it waits. */
+bool request_is_abandoned(void *request);
 void requests_drop_abandoned(struct server *server);
 bool requests_have_work(const struct server *server);

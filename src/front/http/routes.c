@@ -1,5 +1,6 @@
 #include "front/http/routes.h"
 
+#include "front/http/request.h"
 #include "jail/assets.h"
 
 extern const struct embedded_file web_files[];
@@ -33,38 +34,140 @@ static void serve_health(struct request *request)
         request_refuse(request, 503, "the server is shutting down");
 }
 
+static void call(struct request *request, json_t *params, const struct sink *sink)
+{
+    request_call(request, request->route->operation, request->id, params, sink);
+}
+
+static const struct sink plain_sink = {.finished = request_conclude};
+
+/* For an operation that takes no parameters. */
+static void serve_plain(struct request *request)
+{
+    call(request, NULL, &plain_sink);
+}
+
+static void serve_decision(struct request *request)
+{
+    call(request, json_pack("{si}", "text", 0), &plain_sink);
+}
+
+static void on_opened(void *request, const struct outcome *outcome)
+{
+    if (outcome->failure) {
+        request_conclude(request, outcome);
+        return;
+    }
+    request_answer(request, 201, json_incref(outcome->value));
+    request_release(request);
+}
+
+static void serve_open(struct request *request)
+{
+    static const struct sink sink = {.finished = on_opened};
+    json_t *options = request_json(request);
+    if (options)
+        call(request, json_pack("{so}", "options", options), &sink);
+}
+
+static void on_installed(void *request, const struct outcome *outcome)
+{
+    const struct result *result = outcome->result;
+    scoped_json report =
+        result ? json_pack("{so}", "report", value_from_text(result->output[0])) : NULL;
+    request_conclude(request, report ? &(struct outcome){.value = report} : outcome);
+}
+
+static void serve_install(struct request *request)
+{
+    static const struct sink sink = {.finished = on_installed};
+    json_t *params = request_json(request);
+    if (params)
+        call(request, params, &sink);
+}
+
+static void send_bytes(struct request *request, const char *headers, const struct outcome *outcome)
+{
+    if (outcome->failure) {
+        request_conclude(request, outcome);
+        return;
+    }
+    request_send(request, 200, headers, outcome->bytes);
+    request_release(request);
+}
+
+static void on_metrics(void *request, const struct outcome *outcome)
+{
+    send_bytes(request, "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n", outcome);
+}
+
+static void serve_metrics(struct request *request)
+{
+    static const struct sink sink = {.finished = on_metrics};
+    call(request, NULL, &sink);
+}
+
+static void on_logs(void *request, const struct outcome *outcome)
+{
+    send_bytes(request, LINES_HEADER, outcome);
+}
+
+static void on_log_lines(void *context, int stream, struct span lines)
+{
+    struct request *request = context;
+    if (!request->status)
+        request_stream(request, LINES_HEADER);
+    if (lines.length)
+        request_write(request, lines);
+    request->is_endless = true;
+}
+
+static void serve_logs(struct request *request)
+{
+    static const struct sink sink = {on_logs, .data = on_log_lines};
+    call(request,
+         json_pack("{so* sb}", "id", request_parameter(request, "id"), "follow",
+                   request_switch(request, "follow")),
+         &sink);
+}
+
 // clang-format off
 static const struct route routes[] = {
-    {"POST",   "/v1/run",                     serve_run,         ACCESS_CLIENT,   true},
-    {"POST",   "/run_code",                   serve_run_code,    ACCESS_CLIENT,   true},
-    {"GET",    "/v1/runs",                    serve_runs,        ACCESS_EITHER,   false},
-    {"GET",    "/v1/runs/{id}",               serve_run_summary, ACCESS_EITHER,   false},
-    {"POST",   "/v1/runs/{id}/cancel",        serve_run_cancel,  ACCESS_EITHER,   false},
-    {"GET",    "/v1/sandboxes",               serve_sandboxes,   ACCESS_EITHER,   false},
-    {"POST",   "/v1/sandboxes",               serve_open,        ACCESS_CLIENT,   true},
-    {"GET",    "/v1/sandboxes/{id}",          serve_sandbox,     ACCESS_EITHER,   false},
-    {"DELETE", "/v1/sandboxes/{id}",          serve_close,       ACCESS_EITHER,   false},
-    {"POST",   "/v1/sandboxes/{id}/run",      serve_turn,        ACCESS_CLIENT,   true},
-    {"POST",   "/v1/sandboxes/{id}/cancel",   serve_interrupt,   ACCESS_EITHER,   false},
-    {"POST",   "/v1/sandboxes/{id}/reset",    serve_reset,       ACCESS_CLIENT,   false},
-    {"POST",   "/v1/sandboxes/{id}/packages", serve_install,     ACCESS_CLIENT,   true},
-    {"GET",    "/v1/sandboxes/{id}/files",    serve_list_files,  ACCESS_CLIENT,   false},
-    {"GET",    "/v1/sandboxes/{id}/file",     serve_read_file,   ACCESS_CLIENT,   false},
-    {"PUT",    "/v1/sandboxes/{id}/file",     serve_write_file,  ACCESS_CLIENT,   false},
-    {"GET",    "/v1/approvals",               serve_approvals,   ACCESS_EITHER,   false},
-    {"POST",   "/v1/approvals/{id}",          serve_decision,    ACCESS_REVIEWER, false},
-    {"GET",    "/v1/logs",                    serve_logs,        ACCESS_EITHER,   false},
-    {"POST",   "/mcp",                        serve_mcp,         ACCESS_CLIENT,   false},
-    {"DELETE", "/mcp",                        serve_mcp_goodbye, ACCESS_CLIENT,   false},
-    {"GET",    "/metrics",                    serve_metrics,     ACCESS_EITHER,   false},
-    {"GET",    "/healthz",                    serve_health,      ACCESS_ANYONE,   false},
-    {"GET",    "/openapi.json",               serve_web_file,    ACCESS_ANYONE,   false},
-    {"GET",    "/",                           serve_web_file,    ACCESS_ANYONE,   false},
-    {"GET",    "/page.css",                   serve_web_file,    ACCESS_ANYONE,   false},
-    {"GET",    "/page.js",                    serve_web_file,    ACCESS_ANYONE,   false},
-    {"GET",    "/icon.svg",                   serve_web_file,    ACCESS_ANYONE,   false},
+    {"POST",   "/v1/run",                     "run",            serve_run,        0},
+    {"POST",   "/run_code",                   "run",            serve_run_code,   0},
+    {"GET",    "/v1/runs",                    "list_runs",      serve_plain,      0},
+    {"GET",    "/v1/runs/{id}",               "show_run",       serve_plain,      0},
+    {"POST",   "/v1/runs/{id}/cancel",        "cancel_run",     serve_plain,      0},
+    {"GET",    "/v1/sandboxes",               "list_sandboxes", serve_plain,      0},
+    {"POST",   "/v1/sandboxes",               "open",           serve_open,       0},
+    {"GET",    "/v1/sandboxes/{id}",          "show_sandbox",   serve_plain,      0},
+    {"DELETE", "/v1/sandboxes/{id}",          "close",          serve_plain,      0},
+    {"POST",   "/v1/sandboxes/{id}/run",      "run",            serve_run,        0},
+    {"POST",   "/v1/sandboxes/{id}/cancel",   "interrupt",      serve_plain,      0},
+    {"POST",   "/v1/sandboxes/{id}/reset",    "reset",          serve_plain,      0},
+    {"POST",   "/v1/sandboxes/{id}/packages", "install",        serve_install,    0},
+    {"GET",    "/v1/sandboxes/{id}/files",    "list",           serve_list_files, 0},
+    {"GET",    "/v1/sandboxes/{id}/file",     "read",           serve_read_file,  0},
+    {"PUT",    "/v1/sandboxes/{id}/file",     "write",          serve_write_file, 0},
+    {"GET",    "/v1/approvals",               "list_approvals", serve_plain,      0},
+    {"POST",   "/v1/approvals/{id}",          "decide",         serve_decision,   0},
+    {"GET",    "/v1/logs",                    "logs",           serve_logs,       0},
+    {"GET",    "/metrics",                    "metrics",        serve_metrics,    0},
+    {"POST",   "/mcp",                        NULL,             serve_mcp,        RIGHT_RUN},
+    {"DELETE", "/mcp",                        NULL,             serve_mcp_delete, RIGHT_RUN},
+    {"GET",    "/healthz",                    NULL,             serve_health,     0},
+    {"GET",    "/openapi.json",               NULL,             serve_web_file,   0},
+    {"GET",    "/",                           NULL,             serve_web_file,   0},
+    {"GET",    "/page.css",                   NULL,             serve_web_file,   0},
+    {"GET",    "/page.js",                    NULL,             serve_web_file,   0},
+    {"GET",    "/icon.svg",                   NULL,             serve_web_file,   0},
 };
 // clang-format on
+
+enum right route_right(const struct route *route)
+{
+    return route->operation ? operation_type_find(route->operation)->right : route->right;
+}
 
 static bool matches(const char *path, const struct strings *segments, const char **id)
 {

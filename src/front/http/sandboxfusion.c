@@ -1,101 +1,89 @@
 /* POST /run_code, as the clients of SandboxFusion know it. */
-#include "front/http/narrow.h"
-#include "front/http/order.h"
-#include "front/http/routes.h"
-#include "sandbox/transfer.h"
+#include "front/http/request.h"
+#include "service/params.h"
 #include "json/read.h"
 
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_TIMEOUT_SECONDS 10
 #define FETCHES_MAX 1000
 
-struct fusion {
-    struct request *request;
-    struct run *run;           /* until it has finished */
-    struct sandbox *sandbox;   /* only if files are wanted, for which it must outlast the run */
-    struct transfer *transfer; /* of wanted.items[fetched] */
-    struct strings wanted;
-    size_t fetched, fetched_bytes;
-    struct buffer content;
+/* With files to fetch, the run is a turn of a sandbox that is opened for it. */
+struct fusion_request {
+    json_t *run;    /* its params */
+    json_t *wanted; /* the paths to fetch, or NULL */
+    char *sandbox;  /* its id, once it is open */
+    size_t fetched; /* of `wanted` */
+    uint64_t room;  /* for more of their bytes */
     json_t *answer;
-    bool is_abandoned;
+    unsigned status;
+    bool has_started;
 };
 
-static void fusion_free(struct fusion *fusion)
+static void state_free(void *context)
 {
-    if (fusion->sandbox)
-        sandbox_close(fusion->sandbox, NULL, NULL);
-    strings_free(&fusion->wanted);
-    json_decref(fusion->answer);
-    free(fusion);
-}
-
-static void cancel(void *work)
-{
-    struct fusion *fusion = work;
-    fusion->is_abandoned = true;
-    if (fusion->run)
-        run_cancel(fusion->run, SIGINT);
-    else
-        transfer_cancel(fusion->transfer);
+    struct fusion_request *state = context;
+    json_decref(state->run);
+    json_decref(state->wanted);
+    json_decref(state->answer);
+    free(state->sandbox);
+    free(state);
 }
 
 /* Fetching */
 
-static void fetch_next(struct fusion *fusion);
-
-static bool has_fetched_too_much(const struct fusion *fusion)
+static void on_closed(void *context, const struct outcome *outcome)
 {
-    return fusion->fetched_bytes > fusion->request->server->settings->max_body_bytes;
+    struct request *request = context;
+    const struct fusion_request *state = request->state;
+    request_answer(request, state->status, json_incref(state->answer));
+    request_release(request);
 }
 
-static void on_data(void *owner, struct span bytes)
+static void finish(struct request *request)
 {
-    struct fusion *fusion = owner;
-    struct error unused;
-    buffer_add(&fusion->content, bytes);
-    fusion->fetched_bytes += bytes.length;
-    if (has_fetched_too_much(fusion))
-        transfer_cancel(fusion->transfer);
+    static const struct sink sink = {.finished = on_closed};
+    const struct fusion_request *state = request->state;
+    if (state->sandbox)
+        request_call(request, "close", state->sandbox, NULL, &sink);
     else
-        transfer_consumed(fusion->transfer, bytes.length, &unused);
+        on_closed(request, NULL);
+}
+
+static void on_fetched(void *context, const struct outcome *outcome);
+
+static void fetch_next(struct request *request)
+{
+    static const struct sink sink = {.finished = on_fetched};
+    const struct fusion_request *state = request->state;
+    json_t *path = json_array_get(state->wanted, state->fetched);
+    if (path && !request_is_abandoned(request))
+        request_call(request, "read", state->sandbox,
+                     json_pack("{sO sI}", "path", path, "limit", (json_int_t)state->room), &sink);
+    else
+        finish(request);
 }
 
 /* A file that cannot be read is left out. */
-static void on_fetched(void *owner, const struct error *failure, int errnum)
+static void on_fetched(void *context, const struct outcome *outcome)
 {
-    struct fusion *fusion = owner;
-    scoped_json name = value_from_name(span_of(fusion->wanted.items[fusion->fetched++]));
-    if (!failure)
-        json_object_set_new(json_object_get(fusion->answer, "files"), json_string_value(name),
-                            value_from_bytes(buffer_span(&fusion->content)));
-    buffer_free(&fusion->content);
-    fetch_next(fusion);
-}
-
-static void fetch_next(struct fusion *fusion)
-{
-    static const struct transfer_client client = {.data = on_data, .finished = on_fetched};
-    bool goes_on = !fusion->is_abandoned && !has_fetched_too_much(fusion);
-    for (struct error unused; goes_on && fusion->fetched < fusion->wanted.count;
-         fusion->fetched++) {
-        fusion->transfer =
-            transfer_start(fusion->sandbox, CHANNEL_DOWNLOAD, fusion->wanted.items[fusion->fetched],
-                           &client, fusion, &unused);
-        if (fusion->transfer)
-            return;
-    }
-    if (has_fetched_too_much(fusion))
-        json_object_update_new(fusion->answer,
+    struct request *request = context;
+    struct fusion_request *state = request->state;
+    const char *path = value_text(json_array_get(state->wanted, state->fetched++));
+    if (json_is_true(json_object_get(outcome->value, "more"))) {
+        json_object_update_new(state->answer,
                                json_pack("{ss ss}", "status", "Failed", "message",
                                          "fetch_files: they are over the server's --max-body"));
-    request_answer(fusion->request, 200, json_incref(fusion->answer));
-    request_release(fusion->request);
-    fusion_free(fusion);
+        finish(request);
+        return;
+    }
+    if (!outcome->failure)
+        json_object_set_new(json_object_get(state->answer, "files"), path,
+                            value_from_bytes(outcome->bytes));
+    state->room -= outcome->bytes.length;
+    fetch_next(request);
 }
 
 /* Running */
@@ -132,19 +120,47 @@ static json_t *describe(const struct result *result, const struct error *failure
                      result ? describe_run(result) : NULL, "executor_pod_name", "files");
 }
 
-static void on_finished(void *owner, const struct result *result, const struct error *failure)
+static void on_started(void *context, const char *run)
 {
-    struct fusion *fusion = owner;
-    board_leave(fusion->request->server, fusion->run, result, failure);
-    fusion->run = NULL;
-    fusion->answer = describe(result, failure);
-    if (!result)
-        strings_free(&fusion->wanted);
-    fetch_next(fusion);
+    ((struct fusion_request *)((struct request *)context)->state)->has_started = true;
+}
+
+static void on_ran(void *context, const struct outcome *outcome)
+{
+    struct request *request = context;
+    struct fusion_request *state = request->state;
+    const struct error *failure = outcome->failure;
+    bool is_refused = failure && failure->kind == ERROR_CONFIG && !state->has_started;
+    state->status = is_refused ? 400 : 200;
+    state->answer = is_refused
+                        ? json_pack("{so}", "error", value_from_text(span_of(failure->message)))
+                        : describe(outcome->result, failure);
+    (failure ? finish : fetch_next)(request);
+}
+
+static void run(struct request *request)
+{
+    static const struct sink sink = {on_ran, .started = on_started,
+                                     .is_abandoned = request_is_abandoned};
+    const struct fusion_request *state = request->state;
+    request_call(request, "run", state->sandbox, json_incref(state->run), &sink);
+}
+
+static void on_opened(void *context, const struct outcome *outcome)
+{
+    struct request *request = context;
+    struct fusion_request *state = request->state;
+    if (outcome->failure) {
+        on_ran(request, outcome);
+        return;
+    }
+    state->sandbox = string_copy(value_text(json_object_get(outcome->value, "id")));
+    run(request);
 }
 
 /* These clients send limits that were not chosen for this server, so the lower one holds. */
-static int read_limits(const json_t *body, struct options *options, struct error *err)
+static int read_limits(const json_t *body, const struct options *options, json_t *asked,
+                       struct error *err)
 {
     const json_t *given_seconds = value_member(body, "run_timeout");
     const json_t *given_mib = value_member(body, "memory_limit_MB");
@@ -153,61 +169,65 @@ static int read_limits(const json_t *body, struct options *options, struct error
         return fail_within(err, "run_timeout");
     if (given_mib && read_number(given_mib, -1, 1e9, &mib, err) < 0)
         return fail_within(err, "memory_limit_MB");
-    scoped_json asked = json_object();
     if (seconds * 1000 < (double)options->timeout_ms)
         json_object_set_new(asked, "timeout", json_real(seconds));
     if (mib > 0 && mib * MIB < (double)options->spec.memory_bytes)
         json_object_set_new(asked, "memory_limit", json_integer(llround(mib * MIB)));
-    return narrow_options(options, asked, err);
+    return 0;
 }
 
-static int read_body(struct fusion *fusion, struct run_spec *spec, struct options *options,
-                     struct error *err)
+static int read_body(struct request *request, json_t *body, json_t *asked, struct error *err)
 {
     static const char *const keys[] = {"code",        "language",        "stdin",
                                        "files",       "fetch_files",     "compile_timeout",
                                        "run_timeout", "memory_limit_MB", NULL};
-    scoped_json body = request_json(fusion->request, err);
-    const json_t *wanted = value_member(body, "fetch_files");
-    if (!body || value_check_keys(body, keys, err) < 0 || order_read_program(body, spec, err) < 0 ||
-        order_read_files(body, value_add_bytes, "base64", spec, err) < 0)
-        return -1;
-    if (json_array_size(wanted) > FETCHES_MAX)
-        return fail_config(err, 0, "fetch_files: there can be at most %d", FETCHES_MAX);
-    if (wanted && read_strings(wanted, &fusion->wanted, err) < 0)
-        return fail_within(err, "fetch_files");
-    return read_limits(body, options, err);
-}
-
-static struct run *start(struct fusion *fusion, struct error *err)
-{
-    static const struct run_client client = {.finished = on_finished};
-    struct server *server = fusion->request->server;
-    scoped(run_spec_free) struct run_spec spec;
+    struct fusion_request *state = request->state;
+    scoped_strings paths = {0};
     scoped(options_free) struct options options;
-    run_spec_init(&spec);
     options_init(&options);
-    if (settings_apply_options(server->settings, &options, err) < 0 ||
-        read_body(fusion, &spec, &options, err) < 0 || order_add_gate(server, &spec, err) < 0)
-        return NULL;
-    if (!fusion->wanted.count)
-        return run_once(&server->engine, &options, &spec, &client, fusion, err);
-    fusion->sandbox = sandbox_new(&server->engine, &options, true);
-    return run_in(fusion->sandbox, NULL, &spec, &client, fusion, err);
+    state->wanted = json_incref(value_member(body, "fetch_files"));
+    if (value_check_keys(body, keys, err) < 0 ||
+        read_member_type(body, "files", VALUE_OBJECT, err) < 0)
+        return -1;
+    if (json_array_size(state->wanted) > FETCHES_MAX)
+        return fail_config(err, 0, "fetch_files: there can be at most %d", FETCHES_MAX);
+    if (state->wanted && read_strings(state->wanted, &paths, err) < 0)
+        return fail_within(err, "fetch_files");
+    json_t *files = json_object(), *content;
+    const char *path;
+    json_object_foreach (json_object_get(body, "files"), path, content) {
+        if (!json_is_null(content))
+            json_object_set_new(files, path, json_pack("{sO}", "base64", content));
+    }
+    // clang-format off
+    state->run = json_pack("{sO* sO* sO* so sO*}",
+        "code", json_object_get(body, "code"),
+        "language", json_object_get(body, "language"),
+        "stdin", json_object_get(body, "stdin"),
+        "files", files,
+        "options", paths.count ? NULL : asked);
+    // clang-format on
+    if (owner_read_options(request->principal.owner, &options, err) < 0)
+        return -1;
+    return read_limits(body, &options, asked, err);
 }
 
 void serve_run_code(struct request *request)
 {
-    static const struct work_ops ops = {.cancel = cancel};
-    struct fusion *fusion = memory_new(sizeof *fusion);
+    static const struct sink opening = {.finished = on_opened};
+    struct fusion_request *state = request->state = memory_new(sizeof *state);
     struct error err;
-    fusion->request = request;
-    fusion->run = start(fusion, &err);
-    if (!fusion->run) {
-        request_fail(request, &err);
-        fusion_free(fusion);
+    request->ended = state_free;
+    request->principal.owner = request->server->sandboxfusion_owner;
+    state->room = request->server->settings->max_body_bytes;
+    scoped_json asked = json_object();
+    scoped_json body = request_json(request);
+    if (!body)
         return;
-    }
-    request_hold(request, &ops, fusion);
-    board_enter(request->server, fusion->run, "run_code");
+    if (read_body(request, body, asked, &err) < 0)
+        request_refuse(request, 400, "%s", err.message);
+    else if (json_array_size(state->wanted))
+        request_call(request, "open", NULL, json_pack("{sO}", "options", asked), &opening);
+    else
+        run(request);
 }

@@ -55,18 +55,21 @@ static json_t *flag_values(const struct arguments *arguments)
 
 static int read_limits(struct settings *settings, const json_t *values, struct error *err)
 {
-    if (read_count(value_member(values, "max_runs"), 1, COUNT_MAX, &settings->max_runs, err) < 0)
-        return fail_within(err, "--max-runs");
-    if (read_count(value_member(values, "max_queue"), 0, COUNT_MAX, &settings->max_queue, err) < 0)
-        return fail_within(err, "--max-queue");
-    if (read_count(value_member(values, "max_sandboxes"), 0, COUNT_MAX, &settings->max_sandboxes,
+    if (read_count(value_member(values, "max_runs"), 1, COUNT_MAX, &settings->limits.max_runs,
                    err) < 0)
+        return fail_within(err, "--max-runs");
+    if (read_count(value_member(values, "max_queue"), 0, COUNT_MAX, &settings->limits.max_queue,
+                   err) < 0)
+        return fail_within(err, "--max-queue");
+    if (read_count(value_member(values, "max_sandboxes"), 0, COUNT_MAX,
+                   &settings->limits.max_sandboxes, err) < 0)
         return fail_within(err, "--max-sandboxes");
-    if (read_count(value_member(values, "ready"), 0, COUNT_MAX, &settings->ready_count, err) < 0)
+    if (read_count(value_member(values, "ready"), 0, COUNT_MAX, &settings->limits.ready_count,
+                   err) < 0)
         return fail_within(err, "--ready");
     if (read_size(value_member(values, "max_body"), KIB, &settings->max_body_bytes, err) < 0)
         return fail_within(err, "--max-body");
-    if (read_duration(value_member(values, "idle_timeout"), &settings->idle_ms, err) < 0)
+    if (read_duration(value_member(values, "idle_timeout"), &settings->limits.idle_ms, err) < 0)
         return fail_within(err, "--idle-timeout");
     if (read_duration(value_member(values, "drain_timeout"), &settings->drain_ms, err) < 0)
         return fail_within(err, "--drain-timeout");
@@ -117,31 +120,18 @@ static int read_tokens(struct settings *settings, struct error *err)
         string_copy(given ? given : sodium_bin2hex(made, sizeof made, random, sizeof random));
     settings->made_token = !given;
     settings->reviewer_token = reviewers;
+    settings->limits.has_reviewer = reviewers != NULL;
     return 0;
 }
 
 int settings_read(struct settings *settings, const struct arguments *arguments, struct error *err)
 {
     scoped_json values = flag_values(arguments);
-    *settings = (struct settings){.arguments = arguments, .cwd = getcwd(NULL, 0)};
-    if (!settings->cwd)
-        return fail_config(err, errno, "cannot find the current folder");
+    *settings = (struct settings){.limits.log_fd = STDOUT_FILENO};
     if (read_limits(settings, values, err) < 0 || read_address(settings, values, err) < 0 ||
         read_tokens(settings, err) < 0)
         return -1;
-    return setup_load(arguments, &settings->config, err);
-}
-
-int settings_apply_options(const struct settings *settings, struct options *options,
-                           struct error *err)
-{
-    return setup_apply_options(settings->arguments, &settings->config, settings->cwd, options, err);
-}
-
-int settings_apply_gate(const struct settings *settings, struct gate_settings *gate,
-                        struct error *err)
-{
-    return setup_apply_gate(settings->arguments, &settings->config, settings->cwd, gate, err);
+    return load_config(arguments, &settings->config, err);
 }
 
 void settings_free(struct settings *settings)
@@ -151,5 +141,4 @@ void settings_free(struct settings *settings)
     free(settings->host);
     free(settings->port);
     free(settings->token);
-    free(settings->cwd);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "front/cli/load_config.h"
+#include "service/service.h"
 #include "tools/command.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8470"
@@ -13,21 +14,13 @@ struct settings {
     char *token;
     bool made_token;
     const char *reviewer_token; /* NULL if nobody can approve */
-    uint64_t max_runs, max_queue, max_sandboxes, max_body_bytes, ready_count;
-    uint64_t idle_ms, drain_ms;
+    struct server_limits limits;
+    uint64_t max_body_bytes, drain_ms;
     struct config config;
-    /* Private. */
-    const struct arguments *arguments;
-    char *cwd;
 };
 
 extern const struct option serve_flags[];
 
 /* Borrows `arguments`. Free the settings whether this fails or not. */
 int settings_read(struct settings *settings, const struct arguments *arguments, struct error *err);
-/* These take what has only been initialised. The gate is left to be finished. */
-int settings_apply_options(const struct settings *settings, struct options *options,
-                           struct error *err);
-int settings_apply_gate(const struct settings *settings, struct gate_settings *gate,
-                        struct error *err);
 void settings_free(struct settings *settings);

@@ -37,30 +37,30 @@ static struct span take_until(struct span *text, char separator)
     return span_split(text, separator, &part) ? part : span_take(text, text->length);
 }
 
-struct target target_parse(const char *text)
+struct uri uri_parse(const char *text)
 {
-    struct target target = {.query = "", .is_valid = text[0] == '/' && is_well_escaped(text)};
-    if (!target.is_valid)
-        return target;
+    struct uri uri = {.query = "", .is_valid = text[0] == '/' && is_well_escaped(text)};
+    if (!uri.is_valid)
+        return uri;
     struct span rest = span_of(text + 1), path = take_until(&rest, '?'), segment;
-    target.query = rest.length ? rest.data : "";
+    uri.query = rest.length ? rest.data : "";
     if (strncmp(text, "/t/", 3) == 0) {
         take_until(&path, '/');
-        target.token = decode(take_until(&path, '/'), '+');
+        uri.token = decode(take_until(&path, '/'), '+');
     }
     while (span_split(&path, '/', &segment))
-        strings_add(&target.segments, decode(segment, '+'));
-    strings_add(&target.segments, decode(path, '+'));
-    return target;
+        strings_add(&uri.segments, decode(segment, '+'));
+    strings_add(&uri.segments, decode(path, '+'));
+    return uri;
 }
 
-void target_free(struct target *target)
+void uri_free(struct uri *uri)
 {
-    free(target->token);
-    strings_free(&target->segments);
+    free(uri->token);
+    strings_free(&uri->segments);
 }
 
-char *target_parameter(const char *query, const char *name)
+char *uri_parameter(const char *query, const char *name)
 {
     for (struct span rest = span_of(query); rest.length;) {
         struct span value = take_until(&rest, '&');

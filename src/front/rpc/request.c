@@ -1,139 +1,307 @@
 #include "front/rpc/request.h"
 
-#include "front/rpc/caller.h"
+#include "front/rpc/client_tools.h"
+#include "sandbox/result_text.h"
 #include "json/read.h"
 
 #include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
-static int check_shape(const json_t *header, struct error *err)
+/* An event costs both sides far more than a byte. With this many unacknowledged, output is gathered
+ * into large pieces. */
+#define EVENTS_MAX 1024
+#define PIECE_BYTES (64 * KIB)
+
+/* Sending */
+
+static void send_message(struct rpc_connection *connection, json_t *header,
+                         const struct span *blobs, size_t count)
 {
-    static const struct typed_key members[] = {
-        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},
-        {"blobs", VALUE_ARRAY},     {"cwd", VALUE_STRING},
-        {"options", VALUE_OBJECT},  {"language", VALUE_STRING},
-        {"files", VALUE_ARRAY},     {"tools", VALUE_ARRAY},
-        {"gate", VALUE_OBJECT},     {"callbacks", VALUE_ARRAY},
-        {"environ", VALUE_OBJECT},  {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},  {"gate_cwd", VALUE_STRING},
-        {"sandbox", VALUE_INTEGER}, {"size", VALUE_INTEGER},
-        {"argv", VALUE_ARRAY},      {"checked", VALUE_BOOLEAN},
-        {"again", VALUE_BOOLEAN},   {"ask_again", VALUE_BOOLEAN},
-        {"follows", VALUE_BOOLEAN}, {0},
-    };
-    return read_shape(header, members, NULL, err);
+    message_write(&connection->writer.queue, header, blobs, count);
+    writer_flush(&connection->writer);
 }
 
-static char *read_base(const json_t *header, const char *key, struct error *err)
+void rpc_send(const struct rpc_request *request, const char *event, json_t *fields,
+              const struct span *blobs, size_t count)
 {
-    const json_t *cwd = value_member(header, key);
-    return cwd ? read_path(cwd, "/", err) : string_copy("/");
+    json_t *header = json_pack("{ss sI}", "event", event, "id", request->id);
+    json_object_update_new(header, fields);
+    send_message(request->connection, header, blobs, count);
 }
 
-static int add_callback(struct gate_settings *settings, const json_t *name,
-                        const struct tool_provider *provider, void *context, struct error *err)
+void rpc_send_error(struct rpc_connection *connection, json_t *id, const struct error *err,
+                    int errnum)
 {
-    for (enum callback which = 0; json_is_string(name) && which < CALLBACK_COUNT; which++) {
-        if (strcmp(json_string_value(name), callback_name(which)) == 0) {
-            gate_settings_set_callback(settings, which, callback_name(which), provider, context);
-            return 0;
+    // clang-format off
+    send_message(connection, json_pack("{ss sO? ss so so*}",
+        "event", "error",
+        "id", id,
+        "kind", err->kind == ERROR_CONFIG ? "config" : "sandbox",
+        "message", value_from_text(span_of(err->message)),
+        "errno", errnum ? json_integer(errnum) : NULL), NULL, 0);
+    // clang-format on
+}
+
+static void send_outcome(const struct rpc_request *request, const char *event,
+                         const struct outcome *outcome, bool has_blob)
+{
+    const struct result *result = outcome->result;
+    json_t *fields = outcome->value ? json_copy(outcome->value) : json_object();
+    if (!result) {
+        rpc_send(request, event, fields, &outcome->bytes, has_blob);
+        return;
+    }
+    json_object_update_new(fields, json_pack("{sO sO so}", "result", result->fields, "summary",
+                                             result->summary, "text", result_text(result)));
+    rpc_send(request, event, fields,
+             (struct span[]){result->output[0], result->output[1], result->journal}, 3);
+}
+
+static void send_gathered(struct rpc_request *request, bool at_once)
+{
+    for (size_t stream = 0; stream < COUNT(request->gathered); stream++) {
+        struct span bytes = buffer_span(&request->gathered[stream]);
+        bool has_room = at_once || request->unacknowledged_events < EVENTS_MAX;
+        if (bytes.length < (has_room ? 1 : PIECE_BYTES))
+            continue;
+        rpc_send(request, "output", json_pack("{ss}", "stream", stream ? "stderr" : "stdout"),
+                 &bytes, 1);
+        request->unacknowledged_bytes += bytes.length;
+        request->unacknowledged_events++;
+        buffer_free(&request->gathered[stream]);
+    }
+}
+
+static void on_data(void *context, int stream, struct span bytes)
+{
+    struct rpc_request *request = context;
+    if (!request->is_run) {
+        request->unacknowledged_bytes += bytes.length;
+        rpc_send(request, "data", NULL, &bytes, 1);
+    } else if (request->wants_output) {
+        buffer_add(&request->gathered[stream], bytes);
+        send_gathered(request, false);
+    } else {
+        operation_acknowledge_all(request->operation);
+    }
+}
+
+static void on_wants_data(void *request)
+{
+    rpc_send(request, "more", NULL, NULL, 0);
+}
+
+static void on_event(void *request, const char *name, const struct outcome *outcome)
+{
+    bool is_verdict = strcmp(name, "verdict") == 0;
+    if (is_verdict || strcmp(name, "step") == 0 || strcmp(name, "news") == 0)
+        send_outcome(request, name, outcome, is_verdict);
+}
+
+static void on_journal(void *request, struct span bytes, bool is_whole, size_t effect_count)
+{
+    rpc_send(request, "journal",
+             json_pack("{sb sI}", "whole", is_whole, "effects", (json_int_t)effect_count), &bytes,
+             1);
+}
+
+static void on_finished(void *context, const struct outcome *outcome)
+{
+    struct rpc_request *request = context;
+    scoped_json id = json_integer(request->id);
+    send_gathered(request, true);
+    if (outcome->failure)
+        rpc_send_error(request->connection, id, outcome->failure, outcome->errnum);
+    else
+        send_outcome(request, outcome->result ? "result" : "done", outcome, outcome->bytes.length);
+    LIST_REMOVE(request, link);
+    map_remove(&request->connection->by_id, map_key(request->id), request);
+    free(request);
+}
+
+/* Beginning */
+
+/* How a message spells an operation. A sandbox or a pool is named by the id of the request that
+ * opened it. */
+struct request_form {
+    const char *operation;
+    const char *target;   /* the field that has its name, or NULL */
+    const char *blobs[4]; /* the parameters that they are, in order. A list of files has one each */
+};
+
+// clang-format off
+static const struct request_form forms[] = {
+    {"run",         "sandbox", {"code", "stdin", "files", "journal"}},
+    {"guard",       NULL,      {"code", "stdin", "files", "journal"}},
+    {"describe",    NULL,      {"text", "stdout", "stderr"}},
+    {"ask",         NULL,      {"text", "journal"}},
+    {"extract",     NULL,      {"text"}},
+    {"carry",       NULL,      {"journal"}},
+    {"check",       NULL,      {0}},
+    {"check_agent", NULL,      {0}},
+    {"stubs",       NULL,      {0}},
+    {"open",        "id",      {0}},
+    {"stats",       "sandbox", {0}},
+    {"interrupt",   "sandbox", {0}},
+    {"reset",       "sandbox", {0}},
+    {"close",       "sandbox", {0}},
+    {"read",        "sandbox", {0}},
+    {"write",       "sandbox", {0}},
+    {"list",        "sandbox", {0}},
+    {"install",     "sandbox", {0}},
+    {"open_pool",   "id",      {0}},
+    {"count_pool",  "pool",    {0}},
+    {"close_pool",  "pool",    {0}},
+};
+// clang-format on
+
+static int name_files(json_t *params, json_int_t *count, struct error *err)
+{
+    const json_t *paths = value_member(params, "files"), *path;
+    scoped_json files = json_object();
+    size_t i;
+    if (read_member_type(params, "files", VALUE_ARRAY, err) < 0)
+        return -1;
+    json_array_foreach (paths, i, path) {
+        if (read_type(path, VALUE_STRING, err) < 0)
+            return fail_within(err, "files");
+        json_object_set_new(files, value_text(path), json_integer((*count)++));
+    }
+    return json_object_set(params, "files", files);
+}
+
+/* A run and a question have a journal only with "resume". */
+static int name_blobs(const struct request_form *form, const struct message *message,
+                      json_t *params, struct error *err)
+{
+    bool resumes = json_is_true(json_object_get(message->header, "resume"));
+    json_int_t count = 0;
+    for (size_t i = 0; i < COUNT(form->blobs) && form->blobs[i]; i++) {
+        const char *name = form->blobs[i];
+        if (strcmp(name, "files") == 0) {
+            if (name_files(params, &count, err) < 0)
+                return -1;
+        } else if (!i || resumes || strcmp(name, "journal") != 0) {
+            json_object_set_new(params, name, json_integer(count++));
         }
     }
-    return read_refuse(name, "the name of a callback", err);
-}
-
-/* The engine outlives changes to its caller's environment, so the caller sends what counts. */
-static struct audit_keyring read_keyring(const json_t *variables)
-{
-    if (!variables)
-        return audit_keyring_from_environment();
-    scoped_string secret = value_to_name(json_object_get(variables, AUDIT_KEY_VARIABLE));
-    scoped_string state_home = value_to_name(json_object_get(variables, "XDG_STATE_HOME"));
-    scoped_string home = value_to_name(json_object_get(variables, "HOME"));
-    return audit_keyring_new(secret, state_home, home);
-}
-
-int request_read_gate(const json_t *header, const struct tool_provider *provider, void *context,
-                      struct gate_settings *settings, struct error *err)
-{
-    scoped_string base = check_shape(header, err) < 0 ? NULL : read_base(header, "gate_cwd", err);
-    if (!base)
-        return -1;
-    size_t i;
-    json_t *item;
-    json_array_foreach (json_object_get(header, "tools"), i, item) {
-        if (toolset_add(&settings->tools, item, provider, context, err) < 0)
-            return -1;
-    }
-    json_array_foreach (json_object_get(header, "callbacks"), i, item) {
-        if (add_callback(settings, item, provider, context, err) < 0)
-            return -1;
-    }
-    settings->tools.may_have_changed = json_is_true(json_object_get(header, "checked"));
-    settings->keyring = read_keyring(value_member(header, "environ"));
-    if (gate_settings_apply(settings, json_object_get(header, "gate"), base, err) < 0)
-        return -1;
-    return gate_settings_finish(settings, err);
-}
-
-int request_read_journal(const json_t *header, struct span saved, void *exchange,
-                         struct journal *journal, struct error *err)
-{
-    if (!json_is_true(json_object_get(header, "resume")))
-        return 0;
-    if (journal_load(journal, saved, err) < 0)
-        return fail_within(err, "resume");
-    if (json_is_true(json_object_get(header, "ask_again")))
-        journal_forget_denials(journal);
-    journal->listener = caller_send_journal;
-    journal->owner = exchange;
-    return 0;
-}
-
-/* The blobs are the code, the standard input, each of "files", and the journal to resume. */
-static int read_blobs(struct message *message, const struct language *language,
-                      struct run_spec *spec, struct error *err)
-{
-    const json_t *files = value_member(message->header, "files");
-    bool resumes = json_is_true(json_object_get(message->header, "resume"));
     if (message->size > MESSAGE_BLOBS_MAX)
-        return fail_config(err, 0,
-                           "the code, stdin and files are %" PRIu64 " bytes, over the limit of %zu",
+        return fail_config(err, 0, "%s %" PRIu64 " bytes, over the limit of %zu",
+                           form->blobs[3] ? "the code, stdin and files are" : "the request is",
                            message->size, MESSAGE_BLOBS_MAX);
-    if (message_blob_count(message) != 2 + json_array_size(files) + resumes)
-        return fail_config(err, 0, "a run needs a blob for its code, its stdin and each file");
-    struct span code = message_take_blob(message, 0);
-    if (language)
-        run_spec_set_code(spec, language, code);
-    buffer_add(&spec->input, message_take_blob(message, 1));
-    for (size_t i = 0; i < json_array_size(files); i++) {
-        scoped_string path = read_name(json_array_get(files, i), err);
-        if (!path || run_spec_add_file(spec, path, message_take_blob(message, 2 + i), err) < 0)
-            return fail_within(err, "files");
-    }
+    if (message_blob_count(message) != (size_t)count)
+        return fail_config(err, 0, "this %s needs a blob for each of its parts: %lld in all",
+                           form->operation, count);
+    /* With "argv" and no "language", it is a command, and the code is passed over. */
+    if (json_array_size(json_object_get(params, "argv")) && !value_member(params, "language"))
+        json_object_del(params, "code");
     return 0;
 }
 
-int request_read_options(const json_t *header, struct options *options, struct error *err)
+static json_t *read_params(const struct request_form *form, const struct message *message,
+                           struct error *err)
 {
-    scoped_string base = check_shape(header, err) < 0 ? NULL : read_base(header, "cwd", err);
-    return base ? options_apply(options, json_object_get(header, "options"), base, err) : -1;
+    static const struct typed_key own[] = {
+        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},   {"blobs", VALUE_ARRAY},
+        {"sandbox", VALUE_INTEGER}, {"pool", VALUE_INTEGER}, {"resume", VALUE_BOOLEAN},
+        {"output", VALUE_BOOLEAN},
+    };
+    scoped_json params = json_copy(message->header);
+    for (size_t i = 0; i < COUNT(own); i++) {
+        if (read_member_type(params, own[i].key, own[i].type, err) < 0)
+            return NULL;
+        json_object_del(params, own[i].key);
+    }
+    return name_blobs(form, message, params, err) < 0 ? NULL : json_incref(params);
 }
 
-/* With "argv" and no "language", it is a command, and the code is passed over. */
-int request_read_job(struct message *message, void *exchange, struct run_spec *spec,
-                     struct error *err)
+static int begin(struct rpc_connection *connection, const struct request_form *form,
+                 struct message *message, struct error *err)
 {
-    const json_t *argv = value_member(message->header, "argv");
-    const char *name = json_string_value(json_object_get(message->header, "language"));
-    if (argv && read_strings(argv, &spec->argv, err) < 0)
-        return fail_within(err, "the command");
-    const struct language *language = NULL;
-    if ((name || !spec->argv.count) && !(language = language_find(name ?: "python", err)))
+    static const struct sink sink = {on_finished,           on_data,
+                                     on_wants_data,         on_event,
+                                     .journal = on_journal, .client = &client_tools_provider};
+    scoped_json params = read_params(form, message, err);
+    if (!params)
         return -1;
-    if (read_blobs(message, language, spec, err) < 0)
-        return -1;
-    if (json_is_true(json_object_get(message->header, "follows")))
-        spec->conversation = CONVERSATION_FOLLOWS;
-    return request_read_journal(message->header, message->blobs, exchange, &spec->journal, err);
+    const json_t *named = form->target ? value_member(message->header, form->target) : NULL;
+    scoped_string target = string_format("%lld", json_integer_value(named));
+    size_t count = message_blob_count(message);
+    struct span *blobs = memory_resize(NULL, count + 1, sizeof *blobs);
+    for (size_t i = 0; i < count; i++)
+        blobs[i] = message_take_blob(message, i);
+    struct rpc_request *request = memory_new(sizeof *request);
+    request->connection = connection;
+    request->id = json_integer_value(json_object_get(message->header, "id"));
+    request->is_run = strcmp(form->operation, "run") == 0;
+    request->wants_output = json_is_true(json_object_get(message->header, "output"));
+    LIST_INSERT_HEAD(&connection->requests, request, link);
+    map_set(&connection->by_id, map_key(request->id), request);
+    const char *name = named ? target : request->is_run ? NULL : "";
+    request->operation =
+        service_call(connection->service, connection->principal,
+                     &(struct service_request){form->operation, name, params, blobs, count,
+                                               .sink = &sink, .context = request});
+    free(blobs);
+    return 0;
+}
+
+/* Later messages */
+
+static int cancel(struct rpc_request *request, struct message *message, struct error *err)
+{
+    operation_cancel(request->operation, SIGINT);
+    return 0;
+}
+
+static int acknowledge(struct rpc_request *request, struct message *message, struct error *err)
+{
+    uint64_t bytes;
+    if (read_count(json_object_get(message->header, "bytes"), 0, request->unacknowledged_bytes,
+                   &bytes, err) < 0)
+        return fail_within(err, "bytes");
+    request->unacknowledged_bytes -= bytes;
+    /* One acknowledgement may stand for many events. */
+    bool has_more = request->unacknowledged_bytes && request->unacknowledged_events;
+    request->unacknowledged_events = has_more ? request->unacknowledged_events - 1 : 0;
+    send_gathered(request, false);
+    return operation_acknowledge(request->operation, bytes, err);
+}
+
+static int take_data(struct rpc_request *request, struct message *message, struct error *err)
+{
+    if (message->size > MESSAGE_BLOBS_MAX)
+        return fail_config(err, 0, "a piece of data is over the limit of %zu", MESSAGE_BLOBS_MAX);
+    return operation_write(request->operation, message->header, message->blobs, err);
+}
+
+int rpc_receive(struct rpc_connection *connection, struct message *message, bool *ends,
+                struct error *err)
+{
+    static const struct {
+        const char *name;
+        int (*handle)(struct rpc_request *request, struct message *message, struct error *err);
+    } follow_ups[] = {{"reply", client_tools_reply},
+                      {"cancel", cancel},
+                      {"ack", acknowledge},
+                      {"data", take_data}};
+    const json_t *id = json_object_get(message->header, "id"),
+                 *name = json_object_get(message->header, "op");
+    json_int_t number = json_integer_value(id);
+    if (!json_is_integer(id))
+        return fail_config(err, 0, "a message needs an \"id\", which is a whole number");
+    struct rpc_request *request = map_get(&connection->by_id, map_key(number));
+    *ends = !request;
+    for (size_t i = 0; i < COUNT(follow_ups); i++) {
+        if (value_is(name, follow_ups[i].name)) /* which can cross with the end of its request */
+            return request ? follow_ups[i].handle(request, message, err) : 0;
+    }
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        if (value_is(name, forms[i].operation))
+            return request ? read_refuse(id, "a free id", err)
+                           : begin(connection, &forms[i], message, err);
+    }
+    return read_refuse(name, "an \"op\" that can be sent now", err);
 }

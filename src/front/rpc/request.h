@@ -1,16 +1,39 @@
-/* Reads what an SDK's "run", "open" or "check" message asks for. */
+/* An SDK's request, from its first message until its last event. */
 #pragma once
 
 #include "front/rpc/message.h"
-#include "sandbox/run/spec.h"
+#include "loop/writer.h"
+#include "service/service.h"
 
-/* The SDK's tools and callbacks are given `provider` and `context`. */
-int request_read_gate(const json_t *header, const struct tool_provider *provider, void *context,
-                      struct gate_settings *settings, struct error *err);
-int request_read_options(const json_t *header, struct options *options, struct error *err);
-/* After request_read_gate. */
-/* With "resume", `exchange` is told of each change to the journal. */
-int request_read_journal(const json_t *header, struct span saved, void *exchange,
-                         struct journal *journal, struct error *err);
-int request_read_job(struct message *message, void *exchange, struct run_spec *spec,
-                     struct error *err);
+struct rpc_connection {
+    struct service *service;
+    struct principal principal;
+    struct writer writer;
+    LIST_HEAD(, rpc_request) requests;
+    struct map by_id;
+};
+
+struct rpc_request {
+    LIST_ENTRY(rpc_request) link;
+    struct rpc_connection *connection;
+    json_int_t id;
+    struct operation *operation;
+    /* For client_tools.c. */
+    struct map calls;
+    json_int_t last_call;
+    /* Private. */
+    bool is_run, wants_output;
+    uint64_t unacknowledged_bytes, unacknowledged_events;
+    struct buffer gathered[2];
+};
+
+/* Begins a request, or passes the message to the one that has its id. After a failure, `*ends` says
+ * whether that id is now free. */
+int rpc_receive(struct rpc_connection *connection, struct message *message, bool *ends,
+                struct error *err);
+/* Takes ownership of `fields`, which may be NULL. */
+void rpc_send(const struct rpc_request *request, const char *event, json_t *fields,
+              const struct span *blobs, size_t count);
+/* `id` may be NULL. `errnum` is for a file's errors, and otherwise 0. */
+void rpc_send_error(struct rpc_connection *connection, json_t *id, const struct error *err,
+                    int errnum);

@@ -88,8 +88,8 @@ static int64_t reserved_of(const struct budget *budget, const struct limit *limi
 {
     int64_t reserved = 0;
     const struct charge *charge;
-    TAILQ_FOREACH(charge, &budget->charges, link)
-    reserved += charge->state >= CHARGE_WARNING ? limit_share(limit, &charge->spending) : 0;
+    TAILQ_FOREACH (charge, &budget->charges, link)
+        reserved += charge->state >= CHARGE_WARNING ? limit_share(limit, &charge->spending) : 0;
     return reserved;
 }
 

@@ -176,15 +176,8 @@ static struct gate *make_gate(struct run *run)
 {
     static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
                                               run_finish_now};
-    struct run_spec *spec = &run->spec;
-    struct run_info info = {
-        .run = run->facts.id.text,
-        .language = spec->language ? spec->language->names[0] : NULL,
-        .code = run_spec_code(spec),
-        .argv = &spec->argv,
-        .labels = run->options.labels,
-    };
-    return gate_new(&run->sandbox->engine->reader, &spec->gate, &spec->journal, info, &client, run);
+    return run_spec_new_gate(&run->spec, run->sandbox->engine, run->facts.id.text,
+                             run->options.labels, &client, run);
 }
 
 /* What one program could write there, every later sandbox would import. */

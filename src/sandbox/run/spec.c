@@ -126,6 +126,19 @@ void run_spec_runner_input(const struct run_spec *spec, struct buffer *runner_in
         add_strings(runner_input, &spec->argv);
 }
 
+struct gate *run_spec_new_gate(struct run_spec *spec, struct engine *engine, const char *id,
+                               json_t *labels, const struct gate_client *client, void *owner)
+{
+    struct run_info subject = {
+        .run = id,
+        .language = spec->language ? spec->language->names[0] : NULL,
+        .code = run_spec_code(spec),
+        .argv = &spec->argv,
+        .labels = labels,
+    };
+    return gate_new(&engine->reader, &spec->gate, &spec->journal, subject, client, owner);
+}
+
 void run_spec_free(struct run_spec *spec)
 {
     for (size_t i = 0; i < spec->upload_count; i++) {

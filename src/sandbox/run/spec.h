@@ -1,8 +1,9 @@
 /* What one run is to do. */
 #pragma once
 
+#include "gate/gate.h"
 #include "gate/replay/journal.h"
-#include "gate/settings.h"
+#include "sandbox/engine.h"
 #include "sandbox/language.h"
 #include "sandbox/options/environment.h"
 
@@ -55,4 +56,7 @@ int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environ
 /* What a runner reads when it connects: the tools as JSON, and sys.argv, each item ending with NUL.
  * A persistent one has the program's name for sys.argv, and then its code. */
 void run_spec_runner_input(const struct run_spec *spec, struct buffer *runner_input);
+/* The gate of the run with that id and those labels, both of which it borrows. */
+struct gate *run_spec_new_gate(struct run_spec *spec, struct engine *engine, const char *id,
+                                json_t *labels, const struct gate_client *client, void *owner);
 void run_spec_free(struct run_spec *spec);

@@ -144,4 +144,5 @@ def merge_results(program: Result, gate: Result) -> Result:
         notes=gate.notes + program.notes,
         attempt=gate.attempt,
         _summary=gate._summary,
+        _text=None,
     )

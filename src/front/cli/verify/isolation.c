@@ -22,7 +22,7 @@ static int expect_silence(struct check *check, const char *probe, const struct s
 {
     if (check_try(check, probe, arguments, NULL) < 0)
         return -1;
-    const char *found = trial_text(check->result, "stdout");
+    const char *found = probe_text(check->result, "stdout");
     if (found[0])
         return conclude(check, false, "%s %.*s", if_not, (int)strlen(found) - 1, found);
     return conclude(check, true, "%s", if_silent);
@@ -146,21 +146,21 @@ static bool is_reached_directly(const struct network_policy *policy, const struc
 }
 
 /* The allowed names and ports that lead to the host's loopback. */
-struct ways_back {
+struct loopback_routes {
     struct strings names; /* those for 127.0.0.1, where we can listen */
     struct buffer ports;  /* theirs */
     char *first;          /* of them all, as NAME:PORT; or NULL */
 };
 
-static void ways_back_free(struct ways_back *ways)
+static void loopback_routes_free(struct loopback_routes *ways)
 {
     strings_free(&ways->names);
     buffer_free(&ways->ports);
     free(ways->first);
 }
 
-static void add_ways_back(const struct network_policy *policy, const struct extra_host *host,
-                          struct ways_back *ways)
+static void add_loopback_routes(const struct network_policy *policy, const struct extra_host *host,
+                                struct loopback_routes *ways)
 {
     bool can_listen = host->range.bits == ADDRESS_BITS &&
                       strcmp(address_format(&host->range.first).text, "127.0.0.1") == 0;
@@ -184,13 +184,13 @@ static void add_ways_back(const struct network_policy *policy, const struct extr
 int check_loopback(struct check *check)
 {
     scoped(network_policy_free) struct network_policy policy = {0};
-    scoped(ways_back_free) struct ways_back ways = {0};
+    scoped(loopback_routes_free) struct loopback_routes ways = {0};
     if (network_policy_read(&policy, &check->options.network, check->err) < 0)
         return -1;
     strings_add(&ways.names, string_copy("")); /* for the port */
     for (size_t i = 0; i < policy.extra_host_count; i++) {
         if (may_be_loopback(&policy.extra_hosts[i].range))
-            add_ways_back(&policy, &policy.extra_hosts[i], &ways);
+            add_loopback_routes(&policy, &policy.extra_hosts[i], &ways);
     }
     buffer_add_u32(&ways.ports, 0);
     scoped_fd listener = -1;

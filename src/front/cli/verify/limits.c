@@ -36,17 +36,17 @@ static int try_up_to(struct check *check, const char *probe, uint64_t bound, con
 
 static bool has_status(const struct check *check, const char *status)
 {
-    return strcmp(trial_text(check->result, "status"), status) == 0;
+    return strcmp(probe_text(check->result, "status"), status) == 0;
 }
 
 static uint64_t printed_number(const struct check *check)
 {
-    return strtoull(trial_text(check->result, "stdout"), NULL, 10);
+    return strtoull(probe_text(check->result, "stdout"), NULL, 10);
 }
 
 static const char *layer(const struct check *check, const char *key)
 {
-    return trial_text(json_object_get(check->result, "layers"), key);
+    return probe_text(json_object_get(check->result, "layers"), key);
 }
 
 static double usage(const struct check *check, const char *key)
@@ -137,7 +137,7 @@ int check_output(struct check *check)
     uint64_t limit = check->options.output_bytes, printed = limit + MIB;
     if (try_up_to(check, "print", printed, NULL) < 0)
         return -1;
-    uint64_t kept = strlen(trial_text(check->result, "stdout"));
+    uint64_t kept = strlen(probe_text(check->result, "stdout"));
     return conclude(check, kept <= limit, "%s was kept of %s%s", units_format_bytes(kept).text,
                     units_format_bytes(printed).text, remark);
 }

@@ -38,9 +38,9 @@ int check_try(struct check *check, const char *probe, const struct strings *argu
         check->options.timeout_ms = PROBE_TIMEOUT_MS;
     if (strcmp(probe, "print") != 0)
         check->options.output_bytes = MIB;
-    if (!(check->result = trial_run(&check->options, probe, arguments, check->err)))
+    if (!(check->result = probe_run(&check->options, probe, arguments, check->err)))
         return -1;
-    const char *status = trial_text(check->result, "status");
+    const char *status = probe_text(check->result, "status");
     if (strcmp(status, "ok") != 0 && !(or_status && strcmp(status, or_status) == 0))
         return fail(check->err, 0, "its probe ended with the status %s", status);
     return 0;
@@ -57,7 +57,7 @@ static int run_check(const struct arguments *arguments, size_t index, json_t *re
                      struct error *err)
 {
     scoped(check_free) struct check check = {.err = err};
-    if (trial_options(arguments, &check.options, err) < 0)
+    if (probe_options(arguments, &check.options, err) < 0)
         return -1;
     int held = checks[index].run(&check);
     if (held < 0)
@@ -69,14 +69,14 @@ static int run_check(const struct arguments *arguments, size_t index, json_t *re
         json_object_set(report, "layers", json_object_get(check.result, "layers"));
         json_object_set(report, "notes", json_object_get(check.result, "notes"));
     }
-    if (!json_object_get(arguments->values[TRIAL_OWN], "json"))
+    if (!json_object_get(arguments->values[PROBE_OWN], "json"))
         print_format("%-14s %-7s %s", checks[index].name, held ? "holds" : "FAILED", check.finding);
     return held;
 }
 
 static void print_summary(const json_t *report, size_t failures)
 {
-    const char *backend = trial_text(json_object_get(report, "layers"), "backend");
+    const char *backend = probe_text(json_object_get(report, "layers"), "backend");
     if (failures)
         print_format("\n%zu of %zu did not hold on the %s back end.", failures, COUNT(checks),
                      backend);
@@ -90,9 +90,9 @@ static void print_summary(const json_t *report, size_t failures)
 
 int command_verify(char **argv, struct error *err)
 {
-    static const struct option flags[] = {TRIAL_FLAGS, {0}};
+    static const struct option flags[] = {PROBE_FLAGS, {0}};
     scoped(arguments_free) struct arguments arguments = {0};
-    int status = trial_parse("verify", USAGE, argv, flags, &arguments, err);
+    int status = probe_parse("verify", USAGE, argv, flags, &arguments, err);
     if (status)
         return status < 0 ? -1 : 0;
     setenv(CANARY_VARIABLE, id_new("canary").text, 0);
@@ -104,7 +104,7 @@ int command_verify(char **argv, struct error *err)
         failures += !status;
     }
     json_object_set_new(report, "ok", json_boolean(!failures));
-    if (json_object_get(arguments.values[TRIAL_OWN], "json"))
+    if (json_object_get(arguments.values[PROBE_OWN], "json"))
         print_json(report);
     else
         print_summary(report, failures);

@@ -1,9 +1,0 @@
-/* What a model or a remote client may ask to have installed. */
-#pragma once
-
-#include "base/error.h"
-
-/* Passes only for names, with at most extras and versions, that match one of the globs `allowed`.
- * Names are compared as pip does, so "Foo_Bar" is "foo-bar". */
-int requirements_check(const struct strings *names, const struct strings *allowed,
-                       struct error *err);
