@@ -182,8 +182,7 @@ static bool take_step(struct approvals *approvals)
 {
     uint64_t pending = 0;
     struct approval_request *approval, *unsent = NULL;
-    TAILQ_FOREACH(approval, &approvals->open, link)
-    {
+    TAILQ_FOREACH (approval, &approvals->open, link) {
         if (decide_without_asking(approvals, approval))
             return true;
         pending += approval->invocation.is_active;

@@ -48,8 +48,7 @@ static void remove_charge(struct budget *budget, struct charge *charge)
 static void wake_waiting(struct budget *budget)
 {
     struct charge *charge;
-    TAILQ_FOREACH(charge, &budget->charges, link)
-    {
+    TAILQ_FOREACH (charge, &budget->charges, link) {
         if (charge->state == CHARGE_WAITING)
             charge->state = CHARGE_QUEUED;
     }

@@ -33,8 +33,7 @@ static bool wait_and_retry(struct call *call, uint64_t delay_ms)
 static void wake_waiting(struct gate *gate)
 {
     struct call *call;
-    TAILQ_FOREACH(call, &gate->calls, link)
-    {
+    TAILQ_FOREACH (call, &gate->calls, link) {
         if (call->is_waiting)
             timer_defer(call->wait_timer, on_wait_over);
     }
@@ -109,8 +108,7 @@ bool replay_if_done(struct call *call)
 static bool is_key_held_by_another(const struct call *call)
 {
     const struct call *other;
-    TAILQ_FOREACH(other, &call->gate->calls, link)
-    {
+    TAILQ_FOREACH (other, &call->gate->calls, link) {
         if (other->holds_key && digest_equals(other->subject, call->subject))
             return true;
     }
@@ -145,8 +143,7 @@ bool replay_match(struct call *call)
 static bool is_another_active(const struct call *call)
 {
     const struct call *other;
-    TAILQ_FOREACH(other, &call->gate->calls, link)
-    {
+    TAILQ_FOREACH (other, &call->gate->calls, link) {
         if (other != call && (other->invocation.is_active || other->validation))
             return true;
     }

@@ -47,8 +47,7 @@ static size_t held_bytes(const struct guest_requests *server)
 {
     size_t bytes = 0;
     const struct request *request;
-    TAILQ_FOREACH(request, &server->requests, link)
-    {
+    TAILQ_FOREACH (request, &server->requests, link) {
         bytes += request->state == SERVING ? request->size : request->text.length;
         bytes += request->channel ? request->channel->unsent.length : 0;
     }

@@ -58,5 +58,5 @@ int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environ
 void run_spec_runner_input(const struct run_spec *spec, struct buffer *runner_input);
 /* The gate of the run with that id and those labels, both of which it borrows. */
 struct gate *run_spec_new_gate(struct run_spec *spec, struct engine *engine, const char *id,
-                                json_t *labels, const struct gate_client *client, void *owner);
+                               json_t *labels, const struct gate_client *client, void *owner);
 void run_spec_free(struct run_spec *spec);
