@@ -98,7 +98,7 @@ class Conversation:
     def end_turn(
         self, attempt: Attempt, journal: bytes, *, has_effects: bool, is_unfinished: bool
     ) -> None:
-        """Tell the turns that this one repaired of its effects, so that resuming any repeats none."""
+        """Give its effects to the turns that this one repaired, so that none repeats them."""
         repaired = self._unfinished if has_effects else {}
         for earlier, revision in list(repaired.items()):
             with earlier._lock:

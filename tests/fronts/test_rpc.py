@@ -105,7 +105,7 @@ MALFORMED = [
     (b'{"op":"run","id":1,"blobs":[0,0],"language":5}', 1, "language: 5 is not a string"),
     (b'{"op":"run","id":1,"blobs":[0,0],"language":1.5}', 1, "language: 1.5 is not a string"),
     (b'{"op":"run","id":1,"blobs":[0,0],"tools":[5]}', 1, "a tool needs a name"),
-    (b'{"op":"run","id":1,"blobs":[0,0,0],"files":[5]}', 1, "files: 5 is not a name"),
+    (b'{"op":"run","id":1,"blobs":[0,0,0],"files":[5]}', 1, "files: 5 is not a string"),
     (b'{"op":"run","id":1000,"blobs":[0,0]}', None, "1000 is not a free id"),
     (b'{"op":"reply","id":1000,"call":1,"outcome":"maybe"}', None, "the outcome of a call"),
     (b'{"op":"ack","id":1000,"bytes":5}', None, "bytes: 5"),

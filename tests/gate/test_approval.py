@@ -287,7 +287,7 @@ def test_the_program_the_result_and_a_repair_are_told_of_an_edit():
         assert (result.calls[0].args["cents"], result.calls[0].edited) == (500, LOWERED)
         assert result.notes == ["A reviewer changed a call to refund: cents from 900 to 500."]
         assert "A reviewer changed this call" in result.stderr
-        assert "cents=900), of which a reviewer changed cents from 900 to 500" in str(result)
+        assert '"cents":900}, of which a reviewer changed cents from 900 to 500' in str(result)
     assert "edited" not in first.calls[1] and shop.refunds == [("A", 500), ("B", 500)]
 
 

@@ -140,7 +140,7 @@ def test_no_code_of_a_package_runs_on_the_host(box, tmp_path, monkeypatch, name)
     archive = make_source_archive(tmp_path, tmp_path / "canary")
     make_wheel(tmp_path, "carrier", requires=[f"unbuilt @ {archive.as_uri()}"])
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-    with pytest.raises(cloche.ConfigError, match=r"(?s)cannot get wheels.*only wheels"):
+    with pytest.raises(cloche.ConfigError, match=r"(?s)cannot get the wheels.*only wheels"):
         box.install(name)
     assert not (tmp_path / "canary").exists()
 

@@ -287,7 +287,7 @@ def test_the_result_lists_the_files_that_were_made_or_changed():
     """
     result = run_ok(code, files={"changed": "a", "same": "b"})
     assert result.files == ["caf\udce9", "changed", "out/new.txt"]
-    assert "caf\\udce9" in str(result)
+    assert "files: caf\ufffd, changed" in str(result)
 
 
 @pytest.mark.parametrize("language", ["bash", "sh"])
