@@ -1,8 +1,7 @@
 /* A saved journal. */
 #include "harness.h"
 
-#include "gate/replay/journal_format.h"
-#include "gate/replay/journal_merge.h"
+#include "gate/replay/journal.h"
 #include "gate/replay/matcher.h"
 #include "gate/replay/summary.h"
 

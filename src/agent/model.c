@@ -1,10 +1,8 @@
 #include "agent/model.h"
 
 #include "agent/scan.h"
-#include "agent/transcript.h"
 #include "base/abridge.h"
 #include "http/client.h"
-#include "http/retry.h"
 #include "loop/timer.h"
 
 #include <math.h>
@@ -41,7 +39,7 @@ static void finish(struct query *query, enum tool_outcome outcome, struct span a
     invocation_finish(invocation, outcome, answer);
 }
 
-static void send_again(void *owner);
+static void send_request(void *owner);
 
 static void retry_or_fail(struct query *query, double delay_ms, struct error *why)
 {
@@ -51,7 +49,7 @@ static void retry_or_fail(struct query *query, double delay_ms, struct error *wh
         query->retries++;
         if (query->endpoint->retrying)
             query->endpoint->retrying(query->endpoint->owner, why->message, (uint64_t)delay_ms);
-        timer_set(query->timer, (uint64_t)ceil(delay_ms), send_again);
+        timer_set(query->timer, (uint64_t)ceil(delay_ms), send_request);
         return;
     }
     if (may_retry)
@@ -116,8 +114,9 @@ static void on_response(void *owner, const struct http_response *response, const
     }
 }
 
-static int send_request(struct query *query, struct error *err)
+static void send_request(void *owner)
 {
+    struct query *query = owner;
     const struct model_endpoint *endpoint = query->endpoint;
     const struct provider *provider = endpoint->provider;
     scoped_strings headers = {0};
@@ -130,15 +129,10 @@ static int send_request(struct query *query, struct error *err)
                                    .headers = &headers,
                                    .body = buffer_span(&query->body),
                                    .response_max = RESPONSE_MAX};
-    query->post = http_post(query->invocation->loop, &request, on_response, query, err);
-    return query->post ? 0 : -1;
-}
-
-static void send_again(void *owner)
-{
     struct error err;
-    if (send_request(owner, &err) < 0)
-        finish(owner, TOOL_RAISED, span_of(err.message));
+    query->post = http_post(query->invocation->loop, &request, on_response, query, &err);
+    if (!query->post)
+        finish(query, TOOL_RAISED, span_of(err.message));
 }
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
@@ -155,10 +149,8 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     scoped_json body = endpoint->provider->write(messages);
     json_object_update(body, endpoint->params);
     value_dump(body, &query->body);
-    if (send_request(query, err) == 0)
-        return 0;
-    query_free(query);
-    return -1;
+    timer_defer(query->timer, send_request);
+    return 0;
 }
 
 static void abandon(struct invocation *invocation)

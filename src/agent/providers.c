@@ -1,21 +1,17 @@
 #include "agent/providers.h"
 
-#include <string.h>
-
 #define ANTHROPIC_MAX_TOKENS 8192 /* that API has no default */
 
 /* Content is text, or a list of parts. Those that are not text, such as thoughts, are left out. */
 static json_t *text_of(const json_t *content)
 {
     scoped_buffer text = {0};
-    if (value_type(content) == VALUE_STRING)
-        buffer_add_text(&text, json_string_value(content));
+    buffer_add_text(&text, value_text(content));
     size_t i;
     const json_t *part;
     json_array_foreach (content, i, part) {
-        const json_t *piece = json_object_get(part, "text");
-        if (value_is(json_object_get(part, "type"), "text") && value_type(piece) == VALUE_STRING)
-            buffer_add_text(&text, json_string_value(piece));
+        if (value_is(json_object_get(part, "type"), "text"))
+            buffer_add_text(&text, value_text(json_object_get(part, "text")));
     }
     return json_string(buffer_data(&text));
 }

@@ -45,22 +45,12 @@ static void read_shell(struct quoting *quoting, struct span line)
     }
 }
 
-struct quoting quoting_for(const struct language *language)
-{
-    static const struct {
-        const char *language;
-        void (*read)(struct quoting *quoting, struct span line);
-    } readers[] = {{"python", read_python}, {"bash", read_shell}, {"sh", read_shell}};
-    for (size_t i = 0; language && i < COUNT(readers); i++) {
-        if (strcmp(language->names[0], readers[i].language) == 0)
-            return (struct quoting){.read = readers[i].read};
-    }
-    return (struct quoting){0};
-}
-
 bool quoting_read(struct quoting *quoting, struct span line)
 {
-    if (quoting->read)
-        quoting->read(quoting, line);
+    struct span language = span_of(quoting->language ? quoting->language->names[0] : "");
+    if (span_equals(language, "python"))
+        read_python(quoting, line);
+    else if (span_equals(language, "bash") || span_equals(language, "sh"))
+        read_shell(quoting, line);
     return quoting->closer.length;
 }

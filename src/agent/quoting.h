@@ -6,11 +6,9 @@
 #include "sandbox/language.h"
 
 struct quoting {
-    void (*read)(struct quoting *quoting, struct span line);
-    struct span closer; /* what will end the open quotation; empty if there is none */
+    const struct language *language; /* may be NULL, and then nothing is ever quoted */
+    struct span closer;              /* what will end the open quotation; empty if there is none */
 };
 
-/* `language` may be NULL, and then nothing is ever quoted. */
-struct quoting quoting_for(const struct language *language);
 /* Takes the next line, which must outlast `quoting`. Returns whether it ends within a quotation. */
 bool quoting_read(struct quoting *quoting, struct span line);

@@ -101,7 +101,7 @@ static bool opens_inner_block(struct span line, const struct fence *outer)
 static bool read_body(struct span *rest, const struct fence *fence, bool heeds_quoting,
                       struct block *block)
 {
-    struct quoting quoting = quoting_for(heeds_quoting ? block->language : NULL);
+    struct quoting quoting = {.language = heeds_quoting ? block->language : NULL};
     size_t depth = 0;
     bool is_quoted = false;
     while (rest->length && !block->is_closed) {

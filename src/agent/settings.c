@@ -4,7 +4,6 @@
 #include "json/read.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define DEFAULT_MAX_REPAIRS 2
 #define DEFAULT_MAX_RETRIES 3

@@ -1,16 +1,12 @@
 #include "agent/transcript.h"
 
-#include "agent/scan.h"
-#include "base/text.h"
-#include "json/lossless.h"
 #include "json/read.h"
 
 #include <string.h>
 
 static bool has_role(const json_t *message, const char *role)
 {
-    const char *own = json_string_value(json_object_get(message, "role"));
-    return own && strcmp(own, role) == 0;
+    return value_is(json_object_get(message, "role"), role);
 }
 
 static void add_to_message(json_t *message, struct span text)

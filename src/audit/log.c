@@ -21,6 +21,7 @@ struct audit_log {
     bool is_busy;
     char *path;
     struct audit_keyring keyring;
+    json_t *common;
     /* The worker's, while it is busy. */
     struct audit_file file;
     struct batch writing;
@@ -44,6 +45,7 @@ static void destroy(struct audit_log *log)
     audit_keyring_free(&log->keyring);
     buffer_free(&log->pending.records);
     free(log->path);
+    json_decref(log->common);
     free(log);
 }
 
@@ -74,12 +76,16 @@ static void start_batch(struct audit_log *log)
     uv_queue_work(log->loop, &log->work, write_batch, on_written);
 }
 
-void audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
+bool audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
                    struct audit_wait *wait)
 {
+    scoped_json owned = fields;
+    if (!log)
+        return false;
     scoped_json record =
         json_pack("{si ss ss}", "v", AUDIT_VERSION, "event", event, "time", timestamp_now().text);
-    json_object_update_new(record, fields);
+    json_object_update(record, log->common);
+    json_object_update(record, owned);
     scoped_buffer text = {0};
     value_dump(record, &text);
     /* Still JSON, and now safe to cat. */
@@ -91,6 +97,7 @@ void audit_log_add(struct audit_log *log, const char *event, json_t *fields, boo
         TAILQ_INSERT_TAIL(&log->waits, wait, link);
     }
     start_batch(log);
+    return wait != NULL;
 }
 
 void audit_log_forget(struct audit_log *log, struct audit_wait *wait)
@@ -101,10 +108,11 @@ void audit_log_forget(struct audit_log *log, struct audit_wait *wait)
 }
 
 struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
-                                const struct audit_keyring *keyring)
+                                const struct audit_keyring *keyring, json_t *common)
 {
     struct audit_log *log = memory_new(sizeof *log);
     log->loop = loop;
+    log->common = common;
     log->work.data = log;
     log->pending_number = 1;
     log->ref_count = 1;

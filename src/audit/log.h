@@ -19,13 +19,15 @@ struct audit_wait {
     uint64_t batch; /* 0 when it is not waiting */
 };
 
-/* Copies `path` and `keyring`. The file is opened for the first record. */
+/* One run's handle on the log. Copies `path` and `keyring`, and takes ownership of `common`, the
+ * fields that each of its records has. The file is opened for the first record. */
 struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
-                                const struct audit_keyring *keyring);
+                                const struct audit_keyring *keyring, json_t *common);
 /* Returns `log`, which then lasts until it has been freed once more. Takes NULL. */
 struct audit_log *audit_log_share(struct audit_log *log);
-/* Takes ownership of `fields`. `wait` may be NULL, and is never called before this returns. */
-void audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
+/* Takes ownership of `fields`. `wait` may be NULL, and is never called before this returns.
+ * Returns whether `wait` will be told, which it is not if `log` is NULL. */
+bool audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
                    struct audit_wait *wait);
 /* The record is still written, but `wait` is not told. */
 void audit_log_forget(struct audit_log *log, struct audit_wait *wait);

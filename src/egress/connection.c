@@ -4,7 +4,6 @@
 #include "egress/tcp_relay.h"
 #include "egress/tls_sni.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,12 +24,12 @@ struct connection {
     struct egress_decision decision;
     enum stage stage;
     struct tcp_relay relay;
-    struct audit_context context;
+    struct audit_log *log; /* of the run that it began in */
     struct audit_wait record;
     struct route route;
     struct dns_request *lookup;
     struct http_tunnel *tunnel;
-    struct reverse_proxy *reverse_proxy;
+    struct reverse_proxy reverse_proxy;
     struct gateway open_gateway; /* adds nothing and limits nothing, for plain HTTP to a proxy */
     struct address_text peer;
     const char *status; /* "refused" or "failed", with a reason; else NULL */
@@ -72,11 +71,10 @@ static json_t *describe(const struct connection *connection)
         "bytes_received", (json_int_t)relay->bytes_received,
         "ms", (json_int_t)(uv_now(connection->all->loop) - connection->began_ms)));
     // clang-format on
-    if (connection->reverse_proxy) {
-        struct reverse_proxy_counts counts = reverse_proxy_counts(connection->reverse_proxy);
-        json_object_update_new(fields, json_pack("{sI sI}", "requests", (json_int_t)counts.requests,
-                                                 "requests_refused", (json_int_t)counts.refused));
-    }
+    const struct reverse_proxy *proxy = &connection->reverse_proxy;
+    if (proxy->server)
+        json_object_update_new(fields, json_pack("{sI sI}", "requests", (json_int_t)proxy->requests,
+                                                 "requests_refused", (json_int_t)proxy->refusals));
     return fields;
 }
 
@@ -86,13 +84,13 @@ static void finish(struct connection *connection)
     if (connection->stage == AWAITING_SNI)
         net_audit_record_refusal(all->audit, describe(connection));
     else
-        net_audit_record(all->audit, connection->context, describe(connection));
-    audit_log_forget(connection->context.log, &connection->record);
-    audit_context_free(&connection->context);
+        net_audit_record(all->audit, connection->log, describe(connection));
+    audit_log_forget(connection->log, &connection->record);
+    audit_log_free(connection->log);
     tcp_relay_finish(&connection->relay);
     resolver_free(connection->lookup);
     http_tunnel_free(connection->tunnel);
-    reverse_proxy_free(connection->reverse_proxy);
+    reverse_proxy_finish(&connection->reverse_proxy);
     free(connection->route.addresses);
     free(connection->reason);
     LIST_REMOVE(connection, link);
@@ -130,7 +128,7 @@ static void fail_connection(struct connection *connection, const char *reason)
 /* Closes a connection that the program has closed, or whose sandbox has ended. */
 static void close_abandoned(struct connection *connection)
 {
-    if (connection->relay.was_reset && !connection->reverse_proxy)
+    if (connection->relay.was_reset && !connection->reverse_proxy.server)
         set_status(connection, "failed", "the server reset it");
     if (connection->stage == LOOKING_UP || connection->stage == CONNECTING)
         mark_failed(connection, "the program gave up before the server was reached");
@@ -165,29 +163,29 @@ static void on_tunnel_opened(void *owner, const char *failure)
     tcp_relay_start(&connection->relay, connection->all->loop, fd, connection->tunnel);
 }
 
-static void start_reverse_proxy(struct connection *connection, struct http_route http_route)
+static int start_reverse_proxy(struct connection *connection, struct http_route http_route,
+                               struct error *err)
 {
-    static const struct reverse_proxy_client client = {on_request_refused, mark_failed};
-    const struct gateway *gateway = connection->decision.gateway;
     struct connections *all = connection->all;
-    uv_loop_t *loop = all->loop;
-    struct error err;
-    if (!all->curl_loop && !(all->curl_loop = curl_loop_new(loop, &err))) {
-        fail_connection(connection, err.message);
-        return;
-    }
+    if (!all->curl_loop && !(all->curl_loop = curl_loop_new(all->loop, err)))
+        return -1;
     connection->open_gateway = (struct gateway){.inside = connection->wanted,
                                                 .url = {.server = connection->wanted, .path = ""}};
-    struct reverse_proxy_plan plan = {gateway ? gateway : &connection->open_gateway,
-                                      &connection->route, http_route, all->curl_loop};
-    connection->reverse_proxy = reverse_proxy_new(loop, plan, &client, connection, &err);
-    if (!connection->reverse_proxy) {
-        fail_connection(connection, err.message);
-        return;
-    }
+    connection->reverse_proxy = (struct reverse_proxy){
+        .loop = all->loop,
+        .gateway = connection->decision.gateway ?: &connection->open_gateway,
+        .route = &connection->route,
+        .http_route = http_route,
+        .curl_loop = all->curl_loop,
+        .refused = on_request_refused,
+        .failed = mark_failed,
+        .owner = connection,
+    };
+    if (reverse_proxy_start(&connection->reverse_proxy, err) < 0)
+        return -1;
     connection->stage = RELAYING;
-    tcp_relay_start(&connection->relay, loop, reverse_proxy_socket(connection->reverse_proxy),
-                    NULL);
+    tcp_relay_start(&connection->relay, all->loop, connection->reverse_proxy.fd, NULL);
+    return 0;
 }
 
 static void start_connecting(struct connection *connection)
@@ -199,7 +197,8 @@ static void start_connecting(struct connection *connection)
     connection->stage = CONNECTING;
     /* Proxies seldom open a tunnel to port 80, and want to be sent the requests themselves. */
     if (connection->decision.gateway || (route->proxy && route->is_plain_http)) {
-        start_reverse_proxy(connection, http_route);
+        if (start_reverse_proxy(connection, http_route, &err) < 0)
+            fail_connection(connection, err.message);
         return;
     }
     connection->tunnel =
@@ -264,10 +263,10 @@ static void admit(struct connection *connection)
         return;
     }
     connection->stage = RECORDING;
-    connection->context = audit_context_share(connection->all->audit->context);
+    connection->log = audit_log_share(connection->all->audit->log);
     connection->record = (struct audit_wait){.done = on_recorded, .owner = connection};
-    if (!audit_context_record(connection->context, "connect", identify(connection), false,
-                              &connection->record))
+    if (!audit_log_add(connection->log, "connect", identify(connection), false,
+                       &connection->record))
         on_recorded(connection, NULL);
 }
 
@@ -346,7 +345,7 @@ bool connections_have_delivered(const struct connections *all)
 {
     for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link)) {
         if (!tcp_relay_has_delivered(&each->relay) ||
-            (each->reverse_proxy && !reverse_proxy_is_answering(each->reverse_proxy)))
+            (each->reverse_proxy.server && !each->reverse_proxy.is_answering))
             return false;
     }
     return true;

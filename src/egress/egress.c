@@ -128,9 +128,9 @@ int egress_accept(struct egress *egress, struct channel *channel, uint32_t kind,
     return 0;
 }
 
-void egress_begin_run(struct egress *egress, struct audit_context context)
+void egress_begin_run(struct egress *egress, struct audit_log *log)
 {
-    net_audit_begin_run(&egress->audit, context);
+    net_audit_begin_run(&egress->audit, log);
 }
 
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner)

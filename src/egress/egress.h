@@ -24,8 +24,8 @@ struct span egress_certificates(const struct egress *egress);
 int egress_accept(struct egress *egress, struct channel *channel, uint32_t kind, struct span detail,
                   struct error *err);
 
-/* New connections are recorded as this run's, until the next begins. Shares `context`. */
-void egress_begin_run(struct egress *egress, struct audit_context context);
+/* New connections go in this run's log, until the next begins. Shares `log`, which may be NULL. */
+void egress_begin_run(struct egress *egress, struct audit_log *log);
 /* For when every process has ended. Calls `delivered`, perhaps at once, when what they sent has
  * been passed on. That may be never, and is not after egress_stop. */
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner);

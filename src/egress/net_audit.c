@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define NOTES_MAX 16
 #define NOTE_LENGTH_MAX 1024
@@ -18,31 +17,6 @@ struct entry {
     struct audit_log *log;
     struct net_audit *audit;
 };
-
-struct audit_context audit_context_share(struct audit_context context)
-{
-    return (struct audit_context){audit_log_share(context.log), json_incref(context.run)};
-}
-
-bool audit_context_record(struct audit_context context, const char *event, json_t *fields,
-                          bool durably, struct audit_wait *wait)
-{
-    if (!context.log) {
-        json_decref(fields);
-        return false;
-    }
-    json_t *record = json_copy(context.run);
-    json_object_update_new(record, fields);
-    audit_log_add(context.log, event, record, durably, wait);
-    return true;
-}
-
-void audit_context_free(struct audit_context *context)
-{
-    audit_log_free(context->log);
-    json_decref(context->run);
-    *context = (struct audit_context){0};
-}
 
 void net_audit_note(struct net_audit *audit, const char *format, ...)
 {
@@ -117,14 +91,13 @@ static void on_written(void *owner, const struct error *failure)
 }
 
 /* Within a run, this record need not be synced: the run's last record is, and comes after it. */
-static void add_entry(struct net_audit *audit, struct audit_context context, const char *event,
+static void add_entry(struct net_audit *audit, struct audit_log *log, const char *event,
                       json_t *fields)
 {
     struct entry *entry = memory_new(sizeof *entry);
-    *entry =
-        (struct entry){{.done = on_written, .owner = entry}, audit_log_share(context.log), audit};
-    bool is_covered = audit->is_in_run && context.log == audit->context.log;
-    if (audit_context_record(context, event, fields, !is_covered, &entry->wait))
+    *entry = (struct entry){{.done = on_written, .owner = entry}, audit_log_share(log), audit};
+    bool is_covered = audit->is_in_run && log == audit->log;
+    if (audit_log_add(log, event, fields, !is_covered, &entry->wait))
         audit->unwritten++;
     else
         free(entry);
@@ -132,20 +105,20 @@ static void add_entry(struct net_audit *audit, struct audit_context context, con
 
 bool net_audit_admit(struct net_audit *audit)
 {
-    return !audit->context.log || ++audit->admissions <= NET_AUDIT_CONNECTIONS_MAX;
+    return !audit->log || ++audit->admissions <= NET_AUDIT_CONNECTIONS_MAX;
 }
 
-void net_audit_record(struct net_audit *audit, struct audit_context context, json_t *fields)
+void net_audit_record(struct net_audit *audit, struct audit_log *log, json_t *fields)
 {
     audit->refused += value_is(json_object_get(fields, "status"), "refused");
-    add_entry(audit, context, "connection", fields);
+    add_entry(audit, log, "connection", fields);
 }
 
 void net_audit_record_refusal(struct net_audit *audit, json_t *fields)
 {
     audit->refused += value_is(json_object_get(fields, "status"), "refused");
     if (++audit->refusals <= REFUSALS_MAX)
-        add_entry(audit, audit->context, "connection", fields);
+        add_entry(audit, audit->log, "connection", fields);
     else
         json_decref(fields);
 }
@@ -153,16 +126,16 @@ void net_audit_record_refusal(struct net_audit *audit, json_t *fields)
 static void record_refusal_count(struct net_audit *audit)
 {
     if (audit->refusals > REFUSALS_MAX)
-        add_entry(audit, audit->context, "refusals",
+        add_entry(audit, audit->log, "refusals",
                   json_pack("{sI}", "count", (json_int_t)(audit->refusals - REFUSALS_MAX)));
     audit->refusals = 0;
 }
 
-void net_audit_begin_run(struct net_audit *audit, struct audit_context context)
+void net_audit_begin_run(struct net_audit *audit, struct audit_log *log)
 {
     record_refusal_count(audit);
-    audit_context_free(&audit->context);
-    audit->context = audit_context_share(context);
+    audit_log_free(audit->log);
+    audit->log = audit_log_share(log);
     audit->admissions = 0;
     audit->is_in_run = true;
 }
@@ -179,7 +152,7 @@ void net_audit_end_run(struct net_audit *audit, struct strings *notes)
 void net_audit_close(struct net_audit *audit, void (*closed)(void *owner), void *owner)
 {
     record_refusal_count(audit);
-    audit_context_free(&audit->context);
+    audit_log_free(audit->log);
     strings_free(&audit->notes);
     json_decref(audit->names);
     audit->closed = closed;

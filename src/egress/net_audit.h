@@ -8,22 +8,10 @@
 /* The connections that one run, with its later background work, may put in an audit log. */
 #define NET_AUDIT_CONNECTIONS_MAX 100000
 
-/* The run that a connection is recorded under. All zeros, or one with no log, records nothing. */
-struct audit_context {
-    struct audit_log *log;
-    json_t *run; /* the fields that each of its records has */
-};
-
-struct audit_context audit_context_share(struct audit_context context);
-/* Takes ownership of `fields`. Returns false, and never tells `wait`, if there is no log. */
-bool audit_context_record(struct audit_context context, const char *event, json_t *fields,
-                          bool durably, struct audit_wait *wait);
-void audit_context_free(struct audit_context *context);
-
 /* All zeros is an empty one. */
 struct net_audit {
-    struct audit_context context; /* the latest run */
-    uint64_t refused;             /* lookups and connections, since it was last set to 0 */
+    struct audit_log *log; /* of the latest run, or NULL */
+    uint64_t refused;      /* lookups and connections, since it was last set to 0 */
     /* Private. */
     bool is_in_run;
     struct strings notes;
@@ -34,8 +22,8 @@ struct net_audit {
     void *owner;
 };
 
-/* Shares `context`. */
-void net_audit_begin_run(struct net_audit *audit, struct audit_context context);
+/* Shares `log`. */
+void net_audit_begin_run(struct net_audit *audit, struct audit_log *log);
 /* Moves the notes so far to `notes`. */
 void net_audit_end_run(struct net_audit *audit, struct strings *notes);
 
@@ -49,7 +37,7 @@ void net_audit_note_connection(struct net_audit *audit, const struct host_name *
 /* Counts a connection that is about to be admitted. False if the log may take no more of them. */
 bool net_audit_admit(struct net_audit *audit);
 /* The last record of a connection that was admitted. Takes ownership of `fields`. */
-void net_audit_record(struct net_audit *audit, struct audit_context context, json_t *fields);
+void net_audit_record(struct net_audit *audit, struct audit_log *log, json_t *fields);
 /* The same, for one that was not. */
 void net_audit_record_refusal(struct net_audit *audit, json_t *fields);
 /* Calls `closed`, perhaps at once, when all is written. `audit` then holds nothing. */

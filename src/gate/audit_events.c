@@ -49,51 +49,46 @@ json_t *audit_events_abridge(struct span text, json_t *args)
     return text.length > CALL_ARGS_MAX ? abridge(text, args) : NULL;
 }
 
-static json_t *recorded_args(struct audit_events *audit, struct call_facts call)
+static json_t *recorded_args(const struct call *call)
 {
-    if (call.abridged)
-        return json_incref(call.abridged);
-    struct span text = call.args;
+    if (call->args.abridged)
+        return json_incref(call->args.abridged);
+    struct span text = call_args_shown(&call->args);
     scoped_json args = value_try_parse(text);
-    if (audit->argument_bytes + text.length > RUN_ARGS_MAX)
+    if (call->gate->recorded_argument_bytes + text.length > RUN_ARGS_MAX)
         return abridge(text, args);
-    audit->argument_bytes += text.length;
+    call->gate->recorded_argument_bytes += text.length;
     return json_incref(args);
 }
 
-/* Takes ownership of `fields`. */
-static bool add(struct audit_events *audit, const char *event, json_t *fields, bool durably,
-                struct audit_wait *wait)
+/* Puts the call's number and tool before `fields`, of which it takes ownership. */
+static json_t *about_call(const struct call *call, bool with_args, json_t *fields)
 {
-    json_t *record = json_pack("{ss sO}", "run", audit->info->run, "labels", audit->info->labels);
+    const char *tool = call->gate->findings.call_list.entries[call->entry].tool;
+    json_t *args = with_args && call->args.text.length ? recorded_args(call) : NULL;
+    json_t *record =
+        json_pack("{sI ss so*}", "call", (json_int_t)call->entry + 1, "tool", tool, "args", args);
     json_object_update_new(record, fields);
-    audit_log_add(audit->log, event, record, durably, wait);
-    return true;
+    return record;
 }
 
-static json_t *call_fields(struct audit_events *audit, struct call_facts call)
+static json_t *message_of(const struct gate *gate, struct span message)
 {
-    return json_pack("{sI ss so*}", "call", (json_int_t)call.number, "tool", call.tool, "args",
-                     call.args.length ? recorded_args(audit, call) : NULL);
+    return message.length ? redact_text(&gate->redactor, message, MESSAGE_MAX) : NULL;
 }
 
-static json_t *message_of(const struct audit_events *audit, struct span message)
+json_t *audit_events_code(const struct gate *gate)
 {
-    return message.length ? redact_text(audit->redactor, message, MESSAGE_MAX) : NULL;
+    return redact_text(&gate->redactor, gate->info.code, CODE_MAX);
 }
 
-json_t *audit_events_code(const struct audit_events *audit)
+json_t *audit_events_argv(const struct gate *gate)
 {
-    return redact_text(audit->redactor, audit->info->code, CODE_MAX);
-}
-
-json_t *audit_events_argv(const struct audit_events *audit)
-{
-    const struct strings *argv = audit->info->argv;
+    const struct strings *argv = gate->info.argv;
     json_t *words = value_from_names(argv);
-    for (size_t i = 0; audit->redactor->secrets.count && i < argv->count; i++) {
+    for (size_t i = 0; gate->redactor.secrets.count && i < argv->count; i++) {
         struct span word = span_of(argv->items[i]);
-        json_array_set_new(words, i, redact_text(audit->redactor, word, word.length));
+        json_array_set_new(words, i, redact_text(&gate->redactor, word, word.length));
     }
     return words;
 }
@@ -101,80 +96,72 @@ json_t *audit_events_argv(const struct audit_events *audit)
 /* The program's text may contain a secret that it later passes to a tool. So if any arguments are
  * to be redacted, its text and its command line go in the last record, when the secrets are
  * known. */
-static bool holds_code_back(const struct audit_events *audit)
+static bool holds_code_back(const struct gate *gate)
 {
-    return audit->redactor->globs->count > 0;
+    return gate->redactor.globs->count > 0;
 }
 
-bool audit_events_start(struct audit_events *audit, json_t *layers, const char *resumed,
-                        struct audit_wait *wait)
+bool audit_events_start(const struct gate *gate, struct audit_wait *wait)
 {
-    if (!audit->log)
+    if (!gate->log)
         return false;
-    const struct run_info *info = audit->info;
-    json_t *argv = holds_code_back(audit) ? NULL : audit_events_argv(audit);
-    json_t *fields = json_pack("{ss? so* so so* sO ss*}", "language", info->language, "code",
-                               holds_code_back(audit) ? NULL : audit_events_code(audit),
-                               "code_sha256", sha256_of(info->code), "argv", argv, "layers", layers,
-                               "resumes", resumed[0] ? resumed : NULL);
-    return add(audit, "start", fields, false, wait);
+    json_t *code = holds_code_back(gate) ? NULL : audit_events_code(gate);
+    json_t *argv = holds_code_back(gate) ? NULL : audit_events_argv(gate);
+    json_t *fields =
+        json_pack("{ss? so* so so* sO ss*}", "language", gate->info.language, "code", code,
+                  "code_sha256", sha256_of(gate->info.code), "argv", argv, "layers", gate->layers,
+                  "resumes", gate->resumed.text[0] ? gate->resumed.text : NULL);
+    return audit_log_add(gate->log, "start", fields, false, wait);
 }
 
-void audit_events_health(struct audit_events *audit, struct call_facts call,
-                         const char *loop_signal, const char *action)
+void audit_events_health(const struct call *call, enum loop_signal kind)
 {
-    if (audit->log)
-        add(audit, "health",
-            json_pack("{sI ss ss ss}", "call", (json_int_t)call.number, "tool", call.tool,
-                      "symptom", loop_signal, "action", action),
-            false, NULL);
+    const char *action = loop_action_names[call->gate->settings->loop_actions[kind]];
+    json_t *fields = json_pack("{ss ss}", "symptom", loop_signal_names[kind], "action", action);
+    audit_log_add(call->gate->log, "health", about_call(call, false, fields), false, NULL);
 }
 
-void audit_events_decision(struct audit_events *audit, struct call_facts call, const char *request,
-                           const struct decision *decision)
+void audit_events_decision(const struct call *call, const struct decision *decision)
 {
     static const char *const verdicts[] = {"approved", "denied", "expired", "failed", "not_asked"};
-    if (!audit->log)
+    if (!call->gate->log)
         return;
+    const char *request = call->approval.id.text; /* empty if nobody was asked */
     scoped_string reason = decision->reason ? value_key_to_name(decision->reason) : NULL;
-    json_t *fields = call_fields(audit, call);
-    json_object_update_new(
-        fields, json_pack("{ss? ss ss? so? sb sb}", "request", request[0] ? request : NULL,
-                          "decision", verdicts[decision->verdict], "reviewer", decision->reviewer,
-                          "reason", message_of(audit, span_of(reason ? reason : "")), "edited",
-                          decision->args != NULL, "remember", decision->remember));
-    add(audit, "decision", fields, false, NULL);
+    json_t *fields =
+        json_pack("{ss? ss ss? so? sb sb}", "request", request[0] ? request : NULL, "decision",
+                  verdicts[decision->verdict], "reviewer", decision->reviewer, "reason",
+                  message_of(call->gate, span_of(reason ? reason : "")), "edited",
+                  decision->args != NULL, "remember", decision->remember);
+    audit_log_add(call->gate->log, "decision", about_call(call, true, fields), false, NULL);
 }
 
-bool audit_events_call(struct audit_events *audit, struct call_facts call, bool has_effects,
-                       struct audit_wait *wait)
+bool audit_events_call(const struct call *call, struct audit_wait *wait)
 {
-    if (!audit->log)
+    if (!call->gate->log)
         return false;
-    json_t *fields = call_fields(audit, call);
-    json_object_set_new(fields, "read_only", json_boolean(!has_effects));
-    return add(audit, "call", fields, has_effects, wait);
+    json_t *fields = about_call(call, true, json_pack("{sb}", "read_only", call->tool->read_only));
+    return audit_log_add(call->gate->log, "call", fields, !call->tool->read_only, wait);
 }
 
-bool audit_events_outcome(struct audit_events *audit, struct call_facts call,
-                          enum call_status status, struct span message, struct audit_wait *wait)
+bool audit_events_outcome(const struct call *call, enum call_status status, struct span message,
+                          struct audit_wait *wait)
 {
-    if (!audit->log)
+    if (!call->gate->log)
         return false;
-    json_t *fields = call_fields(audit, call);
-    json_object_update_new(fields, json_pack("{ss so*}", "status", call_status_name(status),
-                                             "message", message_of(audit, message)));
-    return add(audit, "outcome", fields, false, wait);
+    json_t *fields = json_pack("{ss so*}", "status", call_status_name(status), "message",
+                               message_of(call->gate, message));
+    return audit_log_add(call->gate->log, "outcome",
+                         about_call(call, call->progress < RECORDED, fields), false, wait);
 }
 
-bool audit_events_end(struct audit_events *audit, const char *status, int exit_code,
-                      struct audit_wait *wait)
+bool audit_events_end(const struct gate *gate, struct audit_wait *wait)
 {
-    if (!audit->log)
+    if (!gate->log)
         return false;
-    json_t *fields = json_pack("{ss si}", "status", status, "exit_code", exit_code);
-    if (holds_code_back(audit))
-        json_object_update_new(fields, json_pack("{so so}", "code", audit_events_code(audit),
-                                                 "argv", audit_events_argv(audit)));
-    return add(audit, "end", fields, true, wait);
+    json_t *fields = json_pack("{ss si}", "status", gate->status, "exit_code", gate->exit_code);
+    if (holds_code_back(gate))
+        json_object_update_new(fields, json_pack("{so so}", "code", audit_events_code(gate), "argv",
+                                                 audit_events_argv(gate)));
+    return audit_log_add(gate->log, "end", fields, true, wait);
 }

@@ -1,6 +1,7 @@
 #include "gate/call.h"
 
 #include "gate/approval/edit.h"
+#include "gate/audit_events.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,13 +13,6 @@ void reply_add_first_line(struct reply reply, struct buffer *out)
 {
     buffer_add_text(out, reply.exception ?: reply.edit.length ? "ok " : "ok");
     buffer_add(out, reply.edit);
-}
-
-struct call_facts call_facts_of(const struct call *call)
-{
-    const char *tool = call->gate->findings.call_list.entries[call->entry].tool;
-    return (struct call_facts){call->entry + 1, tool, call_args_shown(&call->args),
-                               call->args.abridged};
 }
 
 void call_take_args(struct call *call, struct validated_call *validated)
@@ -96,9 +90,7 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
                            struct audit_wait *wait)
 {
     struct gate *gate = call->gate;
-    struct call_facts facts = call_facts_of(call);
-    if (call->progress >= RECORDED)
-        facts.args = (struct span){0};
+    bool waits = audit_events_outcome(call, status, message, wait);
     bool is_old_trouble = call->match.kind == MATCH_SAME && call->progress < RUNNING;
     gate->findings.call_list.has_trouble |=
         status != CALL_DONE && status != CALL_REPLAYED && !is_old_trouble;
@@ -112,7 +104,6 @@ static bool record_outcome(struct call *call, enum call_status status, struct sp
         call_list_set_sent(&gate->findings.call_list, call->entry, buffer_span(&call->sent));
     if (call->edit)
         report_edit(call, status);
-    bool waits = audit_events_outcome(&gate->audit, facts, status, message, wait) && wait;
     budget_release(gate->budget, &call->charge);
     return waits;
 }
@@ -164,7 +155,7 @@ void call_abort(struct call *call)
 {
     struct gate *gate = call->gate;
     invocation_abandon(&call->invocation);
-    audit_log_forget(gate->audit.log, &call->record);
+    audit_log_forget(gate->log, &call->record);
     enum call_status status = call->progress == HAS_RUN   ? CALL_DONE
                               : call->progress == RUNNING ? CALL_UNKNOWN
                                                           : CALL_REFUSED;

@@ -68,7 +68,6 @@ struct call *call_new(struct gate *gate, struct validated_call *validated, reply
                       void *owner);
 /* Moves the arguments out of `validated`. */
 void call_take_args(struct call *call, struct validated_call *validated);
-struct call_facts call_facts_of(const struct call *call);
 
 /* Each of these ends the call or takes it through the steps, now or later. It may be gone by the
  * time that they return. */
@@ -104,6 +103,13 @@ void call_abort(struct call *call);
 
 /* `result` is empty before the call. Returns false if there is no such hook. */
 bool call_start_hook(struct call *call, enum callback which, struct span result,
-                     void (*done)(struct invocation *, enum tool_outcome, struct span));
+                     invocation_callback *done);
 /* The last step: runs the tool and after_call, and then ends the call. Returns false. */
 bool call_dispatch(struct call *call);
+
+/* remote_gate.c has a gate that decides nothing: its "relay" callback stands for the run's real
+ * gate, in another engine. docs/internals/protocols.md has the queries and the answers. */
+bool remote_gate_is_set(const struct gate *gate);
+/* In place of gate_open, and of the steps of a call. */
+void remote_gate_open(struct gate *gate, json_t *layers);
+void remote_gate_call(struct call *call, const char *name);

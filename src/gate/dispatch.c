@@ -2,7 +2,7 @@
 #include "gate/call.h"
 
 bool call_start_hook(struct call *call, enum callback which, struct span result,
-                     void (*done)(struct invocation *, enum tool_outcome, struct span))
+                     invocation_callback *done)
 {
     struct gate *gate = call->gate;
     const struct tool *hook = gate_settings_callback(gate->settings, which);

@@ -1,6 +1,6 @@
 #include "base/scrub.h"
+#include "gate/audit_events.h"
 #include "gate/call.h"
-#include "gate/remote_gate.h"
 #include "gate/replay/summary.h"
 
 #include <stdlib.h>
@@ -74,7 +74,7 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
         gate_note_over_budget(gate, "The run", why);
     gate->has_started = true;
     gate->record = (struct audit_wait){.done = on_start_recorded, .owner = gate};
-    if (!audit_events_start(&gate->audit, gate->layers, gate->resumed.text, &gate->record))
+    if (!audit_events_start(gate, &gate->record))
         on_start_recorded(gate, NULL);
 }
 
@@ -108,7 +108,7 @@ void gate_drain(struct gate *gate)
     invocation_abandon(&gate->relay);
     budget_stop(gate->budget);
     budget_release(gate->budget, &gate->charge);
-    audit_log_forget(gate->audit.log, &gate->record);
+    audit_log_forget(gate->log, &gate->record);
     for (struct call *call; (call = first_without_effect(gate));)
         call_abort(call);
 }
@@ -138,8 +138,7 @@ static void on_budget_settled(void *owner)
     struct gate *gate = owner;
     gate->budget = NULL;
     gate->record = (struct audit_wait){.done = on_end_recorded, .owner = gate};
-    if (!gate->has_started ||
-        !audit_events_end(&gate->audit, gate->status, gate->exit_code, &gate->record))
+    if (!gate->has_started || !audit_events_end(gate, &gate->record))
         on_end_recorded(gate, NULL);
 }
 
@@ -160,8 +159,8 @@ json_t *gate_describe_run(const struct gate *gate)
 {
     const struct run_info *info = &gate->info;
     return json_pack("{ss sO ss? so so}", "run", info->run, "labels", info->labels, "language",
-                     info->language, "argv", audit_events_argv(&gate->audit), "code",
-                     audit_events_code(&gate->audit));
+                     info->language, "argv", audit_events_argv(gate), "code",
+                     audit_events_code(gate));
 }
 
 json_t *gate_redact(const struct gate *gate, struct span text)
@@ -181,7 +180,7 @@ json_t *gate_summarise(const struct gate *gate)
 
 struct audit_log *gate_audit_log(const struct gate *gate)
 {
-    return gate->audit.log;
+    return gate->log;
 }
 
 struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
@@ -189,7 +188,6 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
                       const struct gate_client *client, void *owner)
 {
     uv_loop_t *loop = reader->loop;
-    const char *audit = settings->audit_path;
     struct gate *gate = memory_new(sizeof *gate);
     *gate = (struct gate){
         .loop = loop,
@@ -202,9 +200,6 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
         .reader = reader,
         .released = json_array(),
         .redactor = {.globs = &settings->redact},
-        .audit = {.log = audit ? audit_log_new(loop, audit, &settings->keyring) : NULL,
-                  .info = &gate->info,
-                  .redactor = &gate->redactor},
         .budget = budget_new(loop, &settings->limits, &journal->counters,
                              limits_have_daily(&settings->limits) ? settings->state_path : NULL,
                              gate_settings_callback(settings, CALLBACK_ON_BUDGET)),
@@ -215,6 +210,9 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
                       .waiting = client->waiting,
                       .owner = owner},
     };
+    if (settings->audit_path)
+        gate->log = audit_log_new(loop, settings->audit_path, &settings->keyring,
+                                  json_pack("{ss sO}", "run", info.run, "labels", info.labels));
     approvals_init(&gate->approvals);
     TAILQ_INIT(&gate->calls);
     return gate;
@@ -222,7 +220,7 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
 
 void gate_free(struct gate *gate)
 {
-    audit_log_free(gate->audit.log);
+    audit_log_free(gate->log);
     json_decref(gate->counted_notes);
     json_decref(gate->released);
     matcher_free(&gate->matcher);

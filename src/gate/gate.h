@@ -1,10 +1,19 @@
 /* The gate of one run. Every tool call passes through it: pipeline.c has the steps. */
 #pragma once
 
-#include "gate/audit_events.h"
+#include "audit/log.h"
 #include "gate/replay/journal.h"
 #include "gate/validate.h"
 #include "loop/work_queue.h"
+
+/* The run, as reviewers and the log are told of it. All is borrowed. */
+struct run_info {
+    const char *run;
+    const char *language; /* NULL for a command */
+    struct span code;
+    const struct strings *argv;
+    json_t *labels;
+};
 
 /* What the program gets: JSON, or the exception to raise and its message. */
 struct reply {

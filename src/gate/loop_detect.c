@@ -13,35 +13,21 @@
 #define LONG_POLL_MS 500
 #define EMPTY_LENGTH_MAX 16
 
-static const char *const signal_names[] = {"stuck", "loop", "empty", "failing", NULL};
-static const char *const action_names[] = {"log", "ask", "stop"};
+const char *const loop_signal_names[] = {"stuck", "loop", "empty", "failing", NULL};
+const char *const loop_action_names[] = {"log", "ask", "stop"};
 
-const char *loop_signal_name(enum loop_signal kind)
-{
-    return signal_names[kind];
-}
-
-const char *loop_action_name(enum loop_action action)
-{
-    return action_names[action];
-}
-
-const char *loop_signal_description(enum loop_signal kind)
-{
-    static const char *const descriptions[] = {
-        [LOOP_SIGNAL_STUCK] = "is stuck: the same call gave the same result 3 times, with no pause",
-        [LOOP_SIGNAL_LOOP] =
-            "is in a loop: the same calls gave the same results 3 times, with no pause",
-        [LOOP_SIGNAL_EMPTY] = "is empty: it returned nothing 3 times in a row",
-        [LOOP_SIGNAL_FAILING] = "is failing: 5 of its last 10 calls failed",
-    };
-    return descriptions[kind];
-}
+const char *const loop_signal_descriptions[] = {
+    [LOOP_SIGNAL_STUCK] = "is stuck: the same call gave the same result 3 times, with no pause",
+    [LOOP_SIGNAL_LOOP] =
+        "is in a loop: the same calls gave the same results 3 times, with no pause",
+    [LOOP_SIGNAL_EMPTY] = "is empty: it returned nothing 3 times in a row",
+    [LOOP_SIGNAL_FAILING] = "is failing: 5 of its last 10 calls failed",
+};
 
 static int read_action(const json_t *value, enum loop_action *action, struct error *err)
 {
-    for (*action = 0; json_is_string(value) && *action <= LOOP_ACTION_STOP; ++*action) {
-        if (strcmp(json_string_value(value), action_names[*action]) == 0)
+    for (*action = 0; *action <= LOOP_ACTION_STOP; ++*action) {
+        if (value_is(value, loop_action_names[*action]))
             return 0;
     }
     return read_refuse(value, "\"log\", \"ask\" or \"stop\"", err);
@@ -50,12 +36,12 @@ static int read_action(const json_t *value, enum loop_action *action, struct err
 int loop_actions_read(const json_t *map, enum loop_action actions[LOOP_SIGNAL_COUNT],
                       struct error *err)
 {
-    if (read_type(map, VALUE_OBJECT, err) < 0 || value_check_keys(map, signal_names, err) < 0)
+    if (read_type(map, VALUE_OBJECT, err) < 0 || value_check_keys(map, loop_signal_names, err) < 0)
         return -1;
     for (enum loop_signal kind = 0; kind < LOOP_SIGNAL_COUNT; kind++) {
-        const json_t *value = value_member(map, signal_names[kind]);
+        const json_t *value = value_member(map, loop_signal_names[kind]);
         if (value && read_action(value, &actions[kind], err) < 0)
-            return fail_within(err, "%s", signal_names[kind]);
+            return fail_within(err, "%s", loop_signal_names[kind]);
     }
     return 0;
 }

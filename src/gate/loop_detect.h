@@ -35,9 +35,8 @@ struct loop_detector {
     uint64_t last_activity_ns;
 };
 
-const char *loop_signal_name(enum loop_signal kind);
-const char *loop_signal_description(enum loop_signal kind);
-const char *loop_action_name(enum loop_action action);
+extern const char *const loop_signal_names[], *const loop_signal_descriptions[];
+extern const char *const loop_action_names[];
 /* Reads the "health" setting. */
 int loop_actions_read(const json_t *map, enum loop_action actions[LOOP_SIGNAL_COUNT],
                       struct error *err);

@@ -1,7 +1,7 @@
 /* What a call must pass before it runs. The table at the end gives the order. */
 #include "gate/call.h"
 
-#include "gate/remote_gate.h"
+#include "gate/audit_events.h"
 
 static void on_before_hook(struct invocation *invocation, enum tool_outcome outcome,
                            struct span answer)
@@ -39,10 +39,9 @@ static bool check_health(struct call *call)
         if (!loop_detector_shows(&gate->loop_detector, kind, &call->observation))
             continue;
         scoped_string finding =
-            string_format("%s %s", call->tool->name, loop_signal_description(kind));
+            string_format("%s %s", call->tool->name, loop_signal_descriptions[kind]);
         if (!gate->has_noted[kind] || action != LOOP_ACTION_LOG)
-            audit_events_health(&gate->audit, call_facts_of(call), loop_signal_name(kind),
-                                loop_action_name(action));
+            audit_events_health(call, kind);
         if (!gate->has_noted[kind])
             strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
         gate->has_noted[kind] = true;
@@ -107,8 +106,7 @@ static bool record_call(struct call *call)
 {
     call->progress = RECORDED;
     call->record = (struct audit_wait){.done = on_call_recorded, .owner = call};
-    return !audit_events_call(&call->gate->audit, call_facts_of(call), !call->tool->read_only,
-                              &call->record);
+    return !audit_events_call(call, &call->record);
 }
 
 void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,

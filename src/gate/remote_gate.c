@@ -1,14 +1,11 @@
-#include "gate/remote_gate.h"
+#include "gate/call.h"
 
 #include <string.h>
-
-typedef void answer_callback(struct invocation *invocation, enum tool_outcome outcome,
-                             struct span answer);
 
 /* The body goes as a string, and so does the answer's, so that nothing on the way can change how it
  * is written. */
 static void ask(struct gate *gate, struct invocation *invocation, const char *step,
-                struct span body, answer_callback *done, void *owner)
+                struct span body, invocation_callback *done, void *owner)
 {
     scoped_json query = json_pack("[so]", step, value_from_text(body));
     *invocation =

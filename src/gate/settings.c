@@ -1,5 +1,6 @@
 #include "gate/settings.h"
 
+#include "base/text.h"
 #include "gate/approval/terminal.h"
 #include "gate/approval/webhook.h"
 #include "tools/command.h"
@@ -13,10 +14,11 @@
 #define DEFAULT_MAX_PENDING 10
 #define CAP_MAX 1000000
 
-struct gate_setting {
-    const json_t *value;
-    const char *base;
-};
+/* In the order in which they are applied. */
+static const char *const setting_keys[] = {
+    "allow",       "ask",         "deny",   "approver", "approval_timeout",
+    "max_pending", "max_denials", "budget", "state",    "health",
+    "redact",      "audit",       NULL};
 
 const char *callback_name(enum callback which)
 {
@@ -39,21 +41,6 @@ const struct tool *gate_settings_callback(const struct gate_settings *settings, 
     return settings->callbacks[which].provider ? &settings->callbacks[which] : NULL;
 }
 
-static int apply_allow(struct gate_settings *settings, struct gate_setting given, struct error *err)
-{
-    return policy_add(&settings->policy, POLICY_ALLOW, given.value, &settings->tools, err);
-}
-
-static int apply_ask(struct gate_settings *settings, struct gate_setting given, struct error *err)
-{
-    return policy_add(&settings->policy, POLICY_ASK, given.value, &settings->tools, err);
-}
-
-static int apply_deny(struct gate_settings *settings, struct gate_setting given, struct error *err)
-{
-    return policy_add(&settings->policy, POLICY_DENY, given.value, &settings->tools, err);
-}
-
 /* `context` is NULL if it could not be made. */
 static int set_approver(struct gate_settings *settings, const char *name,
                         const struct tool_provider *provider, void *context)
@@ -63,13 +50,13 @@ static int set_approver(struct gate_settings *settings, const char *name,
     return context ? 0 : -1;
 }
 
-static int approve_by_command(struct gate_settings *settings, struct gate_setting given,
+static int approve_by_command(struct gate_settings *settings, const json_t *value, const char *base,
                               struct error *err)
 {
     static const char *const keys[] = {"command", "env", NULL};
-    if (value_check_keys(given.value, keys, err) < 0)
+    if (value_check_keys(value, keys, err) < 0)
         return -1;
-    struct host_command *command = host_command_new(given.value, given.base, err);
+    struct host_command *command = host_command_new(value, base, err);
     if (command)
         command->talks_to_user = true;
     return set_approver(settings, "command", &command_provider, command);
@@ -85,14 +72,14 @@ static int approve_at_terminal(struct gate_settings *settings, const json_t *nam
     return set_approver(settings, "terminal", &terminal_provider, terminal_new(path));
 }
 
-static int apply_approver(struct gate_settings *settings, struct gate_setting given,
+static int apply_approver(struct gate_settings *settings, const json_t *value, const char *base,
                           struct error *err)
 {
-    const json_t *value = given.value, *terminal = json_object_get(value, "terminal");
-    if (terminal || (json_is_string(value) && strcmp(json_string_value(value), "terminal") == 0))
+    const json_t *terminal = json_object_get(value, "terminal");
+    if (terminal || value_is(value, "terminal"))
         return approve_at_terminal(settings, terminal, err);
     if (json_object_get(value, "command"))
-        return approve_by_command(settings, given, err);
+        return approve_by_command(settings, value, base, err);
     if (json_object_get(value, "url"))
         return set_approver(settings, "webhook", &webhook_provider, webhook_new(value, err));
     return fail_config(err, 0,
@@ -100,93 +87,54 @@ static int apply_approver(struct gate_settings *settings, struct gate_setting gi
                        "\"secret\": ...}");
 }
 
-static int apply_timeout(struct gate_settings *settings, struct gate_setting given,
-                         struct error *err)
+static int replace_path(char **path, const json_t *value, const char *base, struct error *err)
 {
-    return read_duration(given.value, &settings->approval_timeout_ms, err);
+    string_replace(path, read_path(value, base, err));
+    return *path ? 0 : -1;
 }
 
-static int apply_max_pending(struct gate_settings *settings, struct gate_setting given,
-                             struct error *err)
+static int apply(struct gate_settings *settings, struct span key, const json_t *value,
+                 const char *base, struct error *err)
 {
-    return read_count(given.value, 1, CAP_MAX, &settings->max_pending, err);
+    if (span_equals(key, "allow"))
+        return policy_add(&settings->policy, POLICY_ALLOW, value, &settings->tools, err);
+    if (span_equals(key, "ask"))
+        return policy_add(&settings->policy, POLICY_ASK, value, &settings->tools, err);
+    if (span_equals(key, "deny"))
+        return policy_add(&settings->policy, POLICY_DENY, value, &settings->tools, err);
+    if (span_equals(key, "approver"))
+        return apply_approver(settings, value, base, err);
+    if (span_equals(key, "approval_timeout"))
+        return read_duration(value, &settings->approval_timeout_ms, err);
+    if (span_equals(key, "max_pending"))
+        return read_count(value, 1, CAP_MAX, &settings->max_pending, err);
+    if (span_equals(key, "max_denials"))
+        return read_count(value, 1, CAP_MAX, &settings->max_denials, err);
+    if (span_equals(key, "budget"))
+        return limits_read(&settings->limits, value, &settings->tools, err);
+    if (span_equals(key, "state"))
+        return replace_path(&settings->state_path, value, base, err);
+    if (span_equals(key, "health"))
+        return loop_actions_read(value, settings->loop_actions, err);
+    if (span_equals(key, "redact"))
+        return read_strings(value, &settings->redact, err);
+    return replace_path(&settings->audit_path, value, base, err);
 }
-
-static int apply_max_denials(struct gate_settings *settings, struct gate_setting given,
-                             struct error *err)
-{
-    return read_count(given.value, 1, CAP_MAX, &settings->max_denials, err);
-}
-
-static int apply_budget(struct gate_settings *settings, struct gate_setting given,
-                        struct error *err)
-{
-    return limits_read(&settings->limits, given.value, &settings->tools, err);
-}
-
-static int apply_health(struct gate_settings *settings, struct gate_setting given,
-                        struct error *err)
-{
-    return loop_actions_read(given.value, settings->loop_actions, err);
-}
-
-static int apply_redact(struct gate_settings *settings, struct gate_setting given,
-                        struct error *err)
-{
-    return read_strings(given.value, &settings->redact, err);
-}
-
-static int apply_audit(struct gate_settings *settings, struct gate_setting given, struct error *err)
-{
-    string_replace(&settings->audit_path, read_path(given.value, given.base, err));
-    return settings->audit_path ? 0 : -1;
-}
-
-static int apply_state(struct gate_settings *settings, struct gate_setting given, struct error *err)
-{
-    string_replace(&settings->state_path, read_path(given.value, given.base, err));
-    return settings->state_path ? 0 : -1;
-}
-
-static const struct {
-    const char *key;
-    int (*apply)(struct gate_settings *settings, struct gate_setting given, struct error *err);
-} table[] = {
-    {"allow", apply_allow},
-    {"ask", apply_ask},
-    {"deny", apply_deny},
-    {"approver", apply_approver},
-    {"approval_timeout", apply_timeout},
-    {"max_pending", apply_max_pending},
-    {"max_denials", apply_max_denials},
-    {"budget", apply_budget},
-    {"state", apply_state},
-    {"health", apply_health},
-    {"redact", apply_redact},
-    {"audit", apply_audit},
-};
 
 bool gate_settings_has_key(const char *key)
 {
-    for (size_t i = 0; i < COUNT(table); i++) {
-        if (strcmp(table[i].key, key) == 0)
-            return true;
-    }
-    return false;
+    return text_is_listed(key, setting_keys);
 }
 
 int gate_settings_apply(struct gate_settings *settings, const json_t *map, const char *base,
                         struct error *err)
 {
-    const char *keys[COUNT(table) + 1] = {0};
-    for (size_t i = 0; i < COUNT(table); i++)
-        keys[i] = table[i].key;
-    if (value_check_keys(map, keys, err) < 0)
+    if (value_check_keys(map, setting_keys, err) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT(table); i++) {
-        struct gate_setting given = {value_member(map, table[i].key), base};
-        if (given.value && table[i].apply(settings, given, err) < 0)
-            return fail_within(err, "%s", table[i].key);
+    for (const char *const *key = setting_keys; *key; key++) {
+        const json_t *value = value_member(map, *key);
+        if (value && apply(settings, span_of(*key), value, base, err) < 0)
+            return fail_within(err, "%s", *key);
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* All that a gate is made of. One table of keys serves the flags, the config file and the SDK. */
+/* All that a gate is made of. One list of keys serves the flags, the config file and the SDK. */
 #pragma once
 
 #include "audit/key.h"
@@ -12,7 +12,7 @@ enum callback {
     CALLBACK_AFTER_CALL,
     CALLBACK_ON_BUDGET,
     CALLBACK_BIND,  /* for the tools that bind their own arguments */
-    CALLBACK_RELAY, /* see remote_gate.h */
+    CALLBACK_RELAY, /* see remote_gate.c */
     CALLBACK_COUNT,
 };
 

@@ -1,8 +1,10 @@
 /* The inside of a gate, which its calls share. */
 #pragma once
 
+#include "gate/approval/approval.h"
 #include "gate/budget/budget.h"
 #include "gate/gate.h"
+#include "gate/redact.h"
 #include "gate/replay/matcher.h"
 
 struct gate {
@@ -27,7 +29,8 @@ struct gate {
     json_t *released;       /* the bindings that the tools' side may forget */
     bool has_been_slow;
     struct redactor redactor;
-    struct audit_events audit;
+    struct audit_log *log; /* may be NULL */
+    size_t recorded_argument_bytes;
     struct budget *budget;
     struct approvals approvals;
     struct loop_detector loop_detector;

@@ -36,30 +36,23 @@ static void serialise_args(struct validated_call *call, const struct gate_settin
         call->args.abridged = audit_events_abridge(call_args_shown(&call->args), shown);
 }
 
-/* Any tag, if `kind` is NULL. */
-static bool holds_tag(const json_t *value, const char *kind)
+static bool is_tagged(const json_t *value)
 {
-    const char *key;
-    const json_t *part;
-    json_object_foreach ((json_t *)value, key, part) {
-        if ((strcmp(key, "$cloche") == 0 && (!kind || value_is(part, kind))) ||
-            holds_tag(part, kind))
-            return true;
-    }
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        if (holds_tag(json_array_get(value, i), kind))
-            return true;
-    }
-    return false;
+    return json_object_get(value, "$cloche");
+}
+
+static bool is_tagged_decimal(const json_t *value)
+{
+    return value_is(json_object_get(value, "$cloche"), "decimal");
 }
 
 static int check(const struct tool *tool, const json_t *args, struct error *err)
 {
-    if (!json_is_object(args) || json_object_get(args, "$cloche"))
+    if (!json_is_object(args) || is_tagged(args))
         return fail(err, 0, "expected a map");
-    if (tool->takes_plain_json && holds_tag(args, NULL))
+    if (tool->takes_plain_json && value_count(args, is_tagged))
         return fail(err, 0, "it takes plain JSON, with no bytes, NaN or infinity");
-    if (holds_tag(args, "decimal")) /* only binding makes one */
+    if (value_count(args, is_tagged_decimal)) /* only binding makes one */
         return fail(err, 0, "a tagged value is malformed");
     return schema_check(tool->schema, args, err) <= SCHEMA_DOUBTFUL ? -1 : 0;
 }

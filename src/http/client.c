@@ -2,7 +2,15 @@
 
 #include "base/units.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#define OVER_LIMIT "the response is over the limit"
+#define FIRST_DELAY_MS 500
+#define DOUBLINGS_MAX 6
 
 struct http_post {
     struct http_stream *stream;
@@ -41,7 +49,7 @@ static void on_data(void *owner, struct span bytes)
     buffer_add(&post->response.body, bytes);
     if (post->response.body.length > post->response_max) {
         scoped_string failure =
-            string_format(HTTP_OVER_LIMIT " of %s", units_format_bytes(post->response_max).text);
+            string_format(OVER_LIMIT " of %s", units_format_bytes(post->response_max).text);
         on_done(post, failure);
     }
 }
@@ -59,4 +67,44 @@ struct http_post *http_post(uv_loop_t *loop, const struct http_request *request,
         return post;
     free(post);
     return NULL;
+}
+
+static double seconds_until(const char *http_date)
+{
+    struct tm time_given = {0};
+    if (!strptime(http_date, "%a, %d %b %Y %H:%M:%S GMT", &time_given))
+        return HTTP_NEVER;
+    return fmax(difftime(timegm(&time_given), time(NULL)), 0);
+}
+
+/* What the server asks for, or HTTP_NEVER if it does not say. */
+static double asked_delay_ms(const struct http_response *response)
+{
+    scoped_string exact = http_header(response, "retry-after-ms");
+    scoped_string rough = http_header(response, "retry-after");
+    double number;
+    if (exact && units_parse_number(exact, &number))
+        return number;
+    if (rough && (units_parse_number(rough, &number) || (number = seconds_until(rough)) >= 0))
+        return number * 1000;
+    return HTTP_NEVER;
+}
+
+/* With jitter, so that callers who were refused at the same time do not all retry at the same
+ * time. */
+static double own_delay_ms(uint64_t retries)
+{
+    double jitter = (double)(uv_hrtime() / 1000 % 256) / 1024;
+    return (FIRST_DELAY_MS << MIN(retries, DOUBLINGS_MAX)) * (1 - jitter);
+}
+
+double http_retry_delay_ms(const struct http_response *response, const char *failure,
+                           uint64_t retries)
+{
+    if (failure && strncmp(failure, OVER_LIMIT, strlen(OVER_LIMIT)) == 0)
+        return HTTP_NEVER;
+    if (response && response->status != 408 && response->status != 429 && response->status < 500)
+        return HTTP_NEVER;
+    double asked = response ? asked_delay_ms(response) : HTTP_NEVER;
+    return asked >= 0 ? asked : own_delay_ms(retries);
 }

@@ -11,9 +11,6 @@ struct http_request {
     size_t response_max;
 };
 
-/* How the failure of a response over `response_max` starts. */
-#define HTTP_OVER_LIMIT "the response is over the limit"
-
 struct http_post;
 /* With a response or a failure, never before http_post returns. The post is then gone. */
 typedef void http_callback(void *owner, const struct http_response *response, const char *failure);
@@ -22,3 +19,11 @@ typedef void http_callback(void *owner, const struct http_response *response, co
 struct http_post *http_post(uv_loop_t *loop, const struct http_request *request,
                             http_callback *done, void *owner, struct error *err);
 void http_abandon(struct http_post *post);
+
+#define HTTP_NEVER (-1.0)
+
+/* For a request that can safely be repeated: the wait before another try, or HTTP_NEVER if that
+ * would not help. The first two are what http_post gave, and `retries` is how many there have been.
+ */
+double http_retry_delay_ms(const struct http_response *response, const char *failure,
+                           uint64_t retries);

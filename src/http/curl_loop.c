@@ -223,31 +223,29 @@ static char *proxy_that_resolves(const char *url)
 /* Returns false if libcurl refuses an option that says where a request may go. */
 static bool follow_route(struct transfer *transfer, const struct http_route *route)
 {
-    const struct curl *curl = transfer->curl;
-    CURL *easy = transfer->easy;
     const char *ca_file = route->ca_file ? route->ca_file : getenv("SSL_CERT_FILE");
     if (ca_file) {
-        curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
-        curl->easy_setopt(easy, CURLOPT_PROXY_CAINFO, ca_file);
+        transfer_set(transfer, CURLOPT_CAINFO, ca_file);
+        transfer_set(transfer, CURLOPT_PROXY_CAINFO, ca_file);
     }
     /* With no folder of certificates beside it, libcurl parses the file only once for a
      * curl_loop. */
     if (route->ca_file)
-        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        transfer_set(transfer, CURLOPT_CAPATH, NULL);
     if (route->proxy) {
         scoped_string proxy = proxy_that_resolves(route->proxy);
         /* A build that has no proxies refuses "" too, and does as it says. */
-        if (curl->easy_setopt(easy, CURLOPT_PROXY, proxy) && proxy[0])
+        if (transfer_set(transfer, CURLOPT_PROXY, proxy) && proxy[0])
             return false;
-        curl->easy_setopt(easy, CURLOPT_NOPROXY, "");
+        transfer_set(transfer, CURLOPT_NOPROXY, "");
     }
     if (route->addresses) {
-        transfer->addresses = curl->slist_append(NULL, route->addresses);
-        if (curl->easy_setopt(easy, CURLOPT_RESOLVE, transfer->addresses) ||
-            curl->easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup))
+        transfer->addresses = transfer->curl->slist_append(NULL, route->addresses);
+        if (transfer_set(transfer, CURLOPT_RESOLVE, transfer->addresses) ||
+            transfer_set(transfer, CURLOPT_RESOLVER_START_FUNCTION, forbid_lookup))
             return false;
     }
-    return !curl->easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+    return !transfer_set(transfer, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 }
 
 int transfer_begin(struct transfer *transfer, struct curl_loop *client, const char *url,
@@ -263,21 +261,21 @@ int transfer_begin(struct transfer *transfer, struct curl_loop *client, const ch
     if (!transfer->easy)
         return fail(err, 0, "libcurl cannot start a request");
     LIST_INSERT_HEAD(&client->transfers, transfer, link);
-    curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
-    curl->easy_setopt(transfer->easy, CURLOPT_URL, url);
-    curl->easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
-    curl->easy_setopt(transfer->easy, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
-    curl->easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->detail);
-    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl->easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
-    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    curl->easy_setopt(transfer->easy, CURLOPT_CLOSESOCKETDATA, client);
-    curl->easy_setopt(transfer->easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
-    curl->easy_setopt(transfer->easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl->easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    transfer_set(transfer, CURLOPT_PRIVATE, transfer);
+    transfer_set(transfer, CURLOPT_URL, url);
+    transfer_set(transfer, CURLOPT_NOSIGNAL, 1L);
+    transfer_set(transfer, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
+    transfer_set(transfer, CURLOPT_ERRORBUFFER, transfer->detail);
+    transfer_set(transfer, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    transfer_set(transfer, CURLOPT_OPENSOCKETDATA, transfer);
+    transfer_set(transfer, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    transfer_set(transfer, CURLOPT_CLOSESOCKETDATA, client);
+    transfer_set(transfer, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
+    transfer_set(transfer, CURLOPT_TCP_KEEPALIVE, 1L);
+    transfer_set(transfer, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Else abandoning a request would hold the event loop until its name lookup had ended. */
-    curl->easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
+    transfer_set(transfer, CURLOPT_QUICK_EXIT, 1L);
 #endif
     bool is_routed = follow_route(transfer, route);
     if (is_routed && curl->multi_add_handle(client->multi, transfer->easy) == CURLM_OK)

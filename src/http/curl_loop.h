@@ -48,6 +48,8 @@ struct transfer {
 int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err);
+#define transfer_set(transfer, option, value) \
+    (transfer)->curl->easy_setopt((transfer)->easy, option, value)
 /* For a curl_loop's only transfer: stops watching its sockets, so that the caller can. */
 void transfer_stop_watching(struct transfer *transfer);
 /* Its connection is kept if it can serve another. Takes one that has not begun, or has ended. */

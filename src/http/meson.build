@@ -1,7 +1,6 @@
 engine_sources += files(
   'client.c',
   'curl_loop.c',
-  'retry.c',
   'server.c',
   'sse.c',
   'stream.c',

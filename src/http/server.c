@@ -242,13 +242,7 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
 }
 
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
-                                    void *owner, struct error *err)
-{
-    return http_server_new_timed(loop, client, owner, 0, err);
-}
-
-struct http_server *http_server_new_timed(uv_loop_t *loop, const struct http_server_client *client,
-                                          void *owner, unsigned seconds, struct error *err)
+                                    void *owner, unsigned seconds, struct error *err)
 {
     struct mhd mhd;
     if (load_mhd(&mhd, err) < 0)

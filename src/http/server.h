@@ -26,11 +26,9 @@ struct http_server_client {
     void (*done)(struct http_exchange *exchange);
 };
 
+/* Closes a connection that is silent for `seconds`, unless that is 0 or it waits for us. */
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
-                                    void *owner, struct error *err);
-/* The same, but it closes a connection that is silent for that long, unless it waits for us. */
-struct http_server *http_server_new_timed(uv_loop_t *loop, const struct http_server_client *client,
-                                          void *owner, unsigned seconds, struct error *err);
+                                    void *owner, unsigned seconds, struct error *err);
 /* Serves a connected socket, and takes it even on failure. */
 int http_server_add(struct http_server *server, int fd, struct error *err);
 /* Closes every connection, and calls `done` for each exchange. Takes NULL. */

@@ -133,19 +133,16 @@ static size_t on_wants_body(char *room, size_t one, size_t size, void *owner)
 static void set_method_and_body(const struct transfer *transfer,
                                 const struct http_stream_request *request)
 {
-    const struct curl *curl = transfer->curl;
-    curl->easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, request->method);
+    transfer_set(transfer, CURLOPT_CUSTOMREQUEST, request->method);
     if (strcmp(request->method, "HEAD") == 0) {
-        curl->easy_setopt(transfer->easy, CURLOPT_NOBODY, 1L);
+        transfer_set(transfer, CURLOPT_NOBODY, 1L);
     } else if (request->streams_body) {
-        curl->easy_setopt(transfer->easy, CURLOPT_UPLOAD, 1L);
-        curl->easy_setopt(transfer->easy, CURLOPT_INFILESIZE_LARGE,
-                          (curl_off_t)request->body_length);
+        transfer_set(transfer, CURLOPT_UPLOAD, 1L);
+        transfer_set(transfer, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
     } else if (request->body.length || strcmp(request->method, "POST") == 0) {
-        curl->easy_setopt(transfer->easy, CURLOPT_POSTFIELDSIZE_LARGE,
-                          (curl_off_t)request->body.length);
-        curl->easy_setopt(transfer->easy, CURLOPT_COPYPOSTFIELDS,
-                          request->body.length ? request->body.data : "");
+        transfer_set(transfer, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.length);
+        transfer_set(transfer, CURLOPT_COPYPOSTFIELDS,
+                     request->body.length ? request->body.data : "");
     }
 }
 
@@ -161,21 +158,21 @@ static bool could_repeat_effects(const struct http_stream_request *request)
 static void configure(struct http_stream *stream, const struct http_stream_request *request)
 {
     const struct curl *curl = stream->transfer.curl;
-    CURL *easy = stream->transfer.easy;
+    const struct transfer *transfer = &stream->transfer;
     stream->headers = curl->slist_append(NULL, "Expect:");
     for (size_t i = 0; request->headers && i < request->headers->count; i++)
         stream->headers = curl->slist_append(stream->headers, request->headers->items[i]);
-    curl->easy_setopt(easy, CURLOPT_HTTPHEADER, stream->headers);
+    transfer_set(transfer, CURLOPT_HTTPHEADER, stream->headers);
     /* With HTTP/2, libcurl goes on reading into memory while a transfer is paused. */
-    curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl->easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl->easy_setopt(easy, CURLOPT_HEADERDATA, stream);
-    curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl->easy_setopt(easy, CURLOPT_WRITEDATA, stream);
-    curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_wants_body);
-    curl->easy_setopt(easy, CURLOPT_READDATA, stream);
-    curl->easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)could_repeat_effects(request));
-    set_method_and_body(&stream->transfer, request);
+    transfer_set(transfer, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    transfer_set(transfer, CURLOPT_HEADERFUNCTION, on_header);
+    transfer_set(transfer, CURLOPT_HEADERDATA, stream);
+    transfer_set(transfer, CURLOPT_WRITEFUNCTION, on_body);
+    transfer_set(transfer, CURLOPT_WRITEDATA, stream);
+    transfer_set(transfer, CURLOPT_READFUNCTION, on_wants_body);
+    transfer_set(transfer, CURLOPT_READDATA, stream);
+    transfer_set(transfer, CURLOPT_FRESH_CONNECT, (long)could_repeat_effects(request));
+    set_method_and_body(transfer, request);
 }
 
 struct http_stream *http_stream_open(uv_loop_t *loop, const struct http_stream_request *request,

@@ -40,9 +40,9 @@ struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t
         http_tunnel_free(tunnel);
         return NULL;
     }
-    transfer->curl->easy_setopt(transfer->easy, CURLOPT_CONNECT_ONLY, 1L);
-    transfer->curl->easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
-    transfer->curl->easy_setopt(transfer->easy, CURLOPT_BUFFERSIZE, READ_MAX);
+    transfer_set(transfer, CURLOPT_CONNECT_ONLY, 1L);
+    transfer_set(transfer, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    transfer_set(transfer, CURLOPT_BUFFERSIZE, READ_MAX);
     return tunnel;
 }
 

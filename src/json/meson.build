@@ -9,7 +9,6 @@ engine_sources += files(
   'regex/syntax.c',
   'schema/defaults.c',
   'schema/parts.c',
-  'schema/patterns.c',
   'schema/schema.c',
   'schema/shapes.c',
   'schema/types.c',

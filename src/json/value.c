@@ -78,25 +78,15 @@ static const char *number_text(const json_t *value)
 
 enum value_type value_type(const json_t *value)
 {
+    static const enum value_type types[] = {
+        [JSON_OBJECT] = VALUE_OBJECT,   [JSON_ARRAY] = VALUE_ARRAY, [JSON_STRING] = VALUE_STRING,
+        [JSON_INTEGER] = VALUE_INTEGER, [JSON_REAL] = VALUE_NUMBER, [JSON_TRUE] = VALUE_BOOLEAN,
+        [JSON_FALSE] = VALUE_BOOLEAN,   [JSON_NULL] = VALUE_NULL,
+    };
     const char *number = number_text(value);
     if (number)
         return strpbrk(number, ".eE") ? VALUE_NUMBER : VALUE_INTEGER;
-    switch (value ? json_typeof(value) : JSON_NULL) {
-    case JSON_OBJECT:
-        return VALUE_OBJECT;
-    case JSON_ARRAY:
-        return VALUE_ARRAY;
-    case JSON_STRING:
-        return VALUE_STRING;
-    case JSON_INTEGER:
-        return VALUE_INTEGER;
-    case JSON_REAL:
-        return VALUE_NUMBER;
-    case JSON_NULL:
-        return VALUE_NULL;
-    default:
-        return VALUE_BOOLEAN;
-    }
+    return value ? types[json_typeof(value)] : VALUE_NULL;
 }
 
 const char *value_type_name(enum value_type type)
@@ -228,6 +218,18 @@ json_t *value_member(const json_t *object, const char *key)
 {
     json_t *member = json_object_get(object, key);
     return json_is_null(member) ? NULL : member;
+}
+
+size_t value_count(const json_t *value, bool (*passes)(const json_t *value))
+{
+    size_t count = passes(value);
+    const char *key;
+    const json_t *part;
+    json_object_foreach ((json_t *)value, key, part)
+        count += value_count(part, passes);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        count += value_count(json_array_get(value, i), passes);
+    return count;
 }
 
 void value_suggest_key(const json_t *object, const char *word, struct error *err)

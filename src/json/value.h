@@ -60,6 +60,8 @@ char *value_key_to_name(const char *key);
 
 /* NULL if the member is absent or null. */
 json_t *value_member(const json_t *object, const char *key);
+/* How many of `value` and the values within it, at any depth, pass the test. */
+size_t value_count(const json_t *value, bool (*passes)(const json_t *value));
 /* Appends "; did you mean ...?" to the error if a key of `object` is close to `word`. */
 void value_suggest_key(const json_t *object, const char *word, struct error *err);
 /* Fails for a key of `object` that is not in `known`, which ends with NULL. */

@@ -6,7 +6,6 @@ endif
 engine_path = get_option('prefix') / get_option('bindir') / 'cloche'
 libcloche = shared_library(
   'cloche',
-  'attempt.c',
   'connection.c',
   'result.c',
   'sandbox.c',

@@ -18,6 +18,29 @@ struct owned_result {
     struct attempt *attempt;
 };
 
+struct attempt *attempt_of(const struct cloche_result *resume)
+{
+    const struct owned_result *owned = (const struct owned_result *)resume;
+    struct attempt *attempt = owned ? owned->attempt : memory_new(sizeof *attempt);
+    atomic_fetch_add(&attempt->ref_count, 1);
+    return attempt;
+}
+
+void attempt_release(struct attempt *attempt)
+{
+    if (atomic_fetch_sub(&attempt->ref_count, 1) > 1)
+        return;
+    buffer_free(&attempt->journal);
+    free(attempt);
+}
+
+void attempt_update(struct attempt *attempt, struct span bytes, bool is_whole)
+{
+    if (is_whole)
+        buffer_free(&attempt->journal);
+    buffer_add(&attempt->journal, bytes);
+}
+
 static struct cloche_bytes bytes_of(const struct buffer *part)
 {
     return (struct cloche_bytes){buffer_data(part), part->length};
@@ -31,7 +54,8 @@ struct cloche_result *result_new(struct message *event, struct attempt *attempt)
     for (enum part part = PART_STDOUT; part <= PART_STDERR; part++)
         buffer_add(&parts[part], message_take_blob(event, part));
     attempt_update(attempt, event->blobs, true);
-    owned->attempt = attempt_share(attempt);
+    owned->attempt = attempt;
+    atomic_fetch_add(&attempt->ref_count, 1);
     value_add_text(json_object_get(fields, "status"), &parts[PART_STATUS]);
     value_dump(json_object_get(fields, "value"), &parts[PART_VALUE]);
     value_dump(fields, &parts[PART_FIELDS]);
@@ -44,11 +68,6 @@ struct cloche_result *result_new(struct message *event, struct attempt *attempt)
         .json = buffer_data(&parts[PART_FIELDS]),
     };
     return &owned->base;
-}
-
-struct attempt *result_attempt(const struct cloche_result *result)
-{
-    return ((const struct owned_result *)result)->attempt;
 }
 
 void cloche_result_free(struct cloche_result *result)

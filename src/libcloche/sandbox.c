@@ -128,7 +128,7 @@ static int add_tool(struct cloche_sandbox *sandbox, const char *text, struct fun
     struct message done;
     if (request(sandbox, with_gate(sandbox, "check"), NULL, 0, &done, err) == 0)
         return 0;
-    tools_drop_last(&sandbox->tools);
+    json_array_remove(sandbox->tools.definitions, json_array_size(sandbox->tools.definitions) - 1);
     return -1;
 }
 
@@ -172,9 +172,11 @@ int cloche_set_gate(struct cloche_sandbox *sandbox, const char *settings,
 static struct cloche_result *run(struct cloche_sandbox *sandbox, const char *language,
                                  const char *code, struct attempt *attempt, struct error *err)
 {
-    if (attempt_claim(attempt, err) < 0)
+    if (atomic_exchange(&attempt->is_claimed, true)) {
+        error_set(err, ERROR_CONFIG, 0, "resume: another run is resuming that one right now");
         return NULL;
-    struct span journal = attempt_journal(attempt);
+    }
+    struct span journal = buffer_span(&attempt->journal);
     json_t *header = with_gate(sandbox, "run");
     json_object_update_new(header, json_pack("{si so sb}", "sandbox", SANDBOX_ID, "language",
                                              value_from_text(span_of(language ?: "python")),
@@ -185,7 +187,7 @@ static struct cloche_result *run(struct cloche_sandbox *sandbox, const char *lan
     int status = request(sandbox, header, blobs, journal.length ? 3 : 2, &last, err);
     sandbox->running = NULL;
     struct cloche_result *result = status < 0 ? NULL : result_new(&last, attempt);
-    attempt_unclaim(attempt);
+    atomic_store(&attempt->is_claimed, false);
     return result;
 }
 
@@ -194,7 +196,7 @@ struct cloche_result *cloche_run(struct cloche_sandbox *sandbox, const char *lan
                                  struct cloche_error *error)
 {
     struct error err;
-    struct attempt *attempt = resume ? attempt_share(result_attempt(resume)) : attempt_new();
+    struct attempt *attempt = attempt_of(resume);
     struct cloche_result *result = NULL;
     if (!code)
         error_set(&err, ERROR_CONFIG, 0, "the code is NULL");

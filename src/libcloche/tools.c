@@ -48,11 +48,6 @@ void tools_add(struct tools *tools, json_t *definition, struct function function
     json_array_append(tools->definitions, definition);
 }
 
-void tools_drop_last(struct tools *tools)
-{
-    json_array_remove(tools->definitions, json_array_size(tools->definitions) - 1);
-}
-
 static const struct function *find(const struct tools *tools, const json_t *name)
 {
     size_t i;

@@ -14,7 +14,6 @@ struct tools {
 };
 
 void tools_add(struct tools *tools, json_t *definition, struct function function);
-void tools_drop_last(struct tools *tools);
 /* Runs the tool that a "call" event names, and sends the reply. */
 int tools_serve(const struct tools *tools, struct connection *connection,
                 const struct message *event, struct error *err);

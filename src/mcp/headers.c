@@ -23,18 +23,6 @@ static bool is_marked(const json_t *schema)
     return mark && !json_is_object(mark);
 }
 
-static size_t count_marks(const json_t *value)
-{
-    size_t count = is_marked(value);
-    const char *key;
-    const json_t *part;
-    json_object_foreach ((json_t *)value, key, part)
-        count += count_marks(part);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        count += count_marks(json_array_get(value, i));
-    return count;
-}
-
 /* Makes a key in `names` of each mark that is well formed and well placed, in lower case. */
 static void collect_marks(const json_t *schema, json_t *names)
 {
@@ -56,7 +44,7 @@ int headers_check_marks(const json_t *schema, struct error *err)
 {
     scoped_json names = json_object();
     collect_marks(schema, names);
-    if (json_object_size(names) != count_marks(schema))
+    if (json_object_size(names) != value_count(schema, is_marked))
         return fail_config(err, 0, "an " MARK " is malformed, misplaced or used twice");
     return 0;
 }

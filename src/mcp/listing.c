@@ -2,7 +2,7 @@
 
 #include "mcp/headers.h"
 #include "json/read.h"
-#include "json/schema/patterns.h"
+#include "json/schema/schema.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "service/run_store.h"
 
-#include "gate/replay/journal_merge.h"
+#include "gate/replay/journal.h"
 #include "gate/replay/summary.h"
 #include "sandbox/result_text.h"
 

@@ -3,7 +3,6 @@
 #include "tools/python_types.h"
 
 #include <ctype.h>
-#include <string.h>
 
 static bool is_reserved(struct span word)
 {

@@ -136,14 +136,6 @@ static void add_type(struct hint_writer *writer, const json_t *schema, const jso
         buffer_add_text(writer->out, scalar_name(schema, type));
 }
 
-/* The schemas of which a value is one, or NULL. */
-static const json_t *alternatives_of(const json_t *schema)
-{
-    const json_t *any = json_object_get(schema, "anyOf"), *all = json_object_get(schema, "allOf");
-    const json_t *list = any ? any : json_object_get(schema, "oneOf");
-    return json_array_size(list) ? list : json_array_size(all) == 1 ? all : NULL;
-}
-
 static void add_shape(struct hint_writer *writer, const json_t *schema)
 {
     const json_t *type = json_object_get(schema, "type");
@@ -154,8 +146,8 @@ static void add_shape(struct hint_writer *writer, const json_t *schema)
         add_choices(writer, choices);
     } else if (reference) {
         add_schema(writer, schema_resolve(writer->root, reference));
-    } else if (!type && alternatives_of(schema)) {
-        add_each(writer, alternatives_of(schema), " | ");
+    } else if (!type && json_array_size(schema_alternatives(schema))) {
+        add_each(writer, schema_alternatives(schema), " | ");
     } else if (json_array_size(type)) {
         for (size_t i = 0; i < json_array_size(type) && add_separator(writer, i, " | "); i++)
             add_type(writer, schema, json_array_get(type, i));

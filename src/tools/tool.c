@@ -3,7 +3,6 @@
 #include "tools/python_names.h"
 #include "json/read.h"
 #include "json/schema/defaults.h"
-#include "json/schema/patterns.h"
 #include "json/schema/schema.h"
 
 #include <math.h>

@@ -24,10 +24,14 @@ enum tool_outcome {
 const char *tool_outcome_name(enum tool_outcome outcome);
 bool tool_outcome_named(struct span name, enum tool_outcome *outcome);
 
+struct invocation;
+typedef void invocation_callback(struct invocation *invocation, enum tool_outcome outcome,
+                                 struct span answer);
+
 /* One run of a tool. The caller keeps it alive until `done`, or until it abandons it. */
 struct invocation {
     const struct tool *tool;
-    void (*done)(struct invocation *invocation, enum tool_outcome outcome, struct span answer);
+    invocation_callback *done;
     void *owner;
     /* May be NULL, and is read only while it starts. For a tool that takes them, the call's "key",
      * "run" and "labels". For one that binds, what docs/internals/protocols.md lists. */

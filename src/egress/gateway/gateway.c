@@ -1,5 +1,6 @@
 #include "egress/gateway/gateway.h"
 
+#include "base/text.h"
 #include "json/read.h"
 
 #include <ctype.h>
@@ -238,28 +239,21 @@ void gateway_free(struct gateway *gateway)
     strings_free(&gateway->paths);
 }
 
-static bool is_method(const char *given, const char *allowed)
-{
-    return strcmp(given, allowed) == 0;
-}
-
 /* By whole segments: /v1/chat does not cover /v1/chatter. */
-static bool is_beneath(const char *target, const char *prefix)
+static bool is_beneath_any(const char *target, const struct strings *prefixes)
 {
-    size_t length = strlen(prefix);
-    return strncmp(target, prefix, length) == 0 &&
-           (prefix[length - 1] == '/' || strchr("/?", target[length]));
+    for (size_t i = 0; i < prefixes->count; i++) {
+        const char *prefix = prefixes->items[i];
+        size_t length = strlen(prefix);
+        if (strncmp(target, prefix, length) == 0 &&
+            (prefix[length - 1] == '/' || strchr("/?", target[length])))
+            return true;
+    }
+    return false;
 }
 
-static int check_limit(const char *given, const struct strings *list, const char *key,
-                       bool (*matches)(const char *given, const char *item), struct error *err)
+static int refuse_beyond(const struct strings *list, const char *key, struct error *err)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        if (matches(given, list->items[i]))
-            return 0;
-    }
-    if (!list->count)
-        return 0;
     error_set(err, ERROR_CONFIG, 0, "the gateway's \"%s\" allow only", key);
     for (size_t i = 0; i < list->count; i++)
         error_append(err, "%s %s", i ? "," : "", list->items[i]);
@@ -274,9 +268,12 @@ int gateway_admit(const struct gateway *gateway, const char *method, const char 
         return fail(err, 0, "that method is never passed on");
     if (!is_plain_target(target))
         return fail(err, 0, "a path must start with /, and have no . or .. and no raw space");
-    if (check_limit(method, &gateway->methods, "methods", is_method, err) < 0)
-        return -1;
-    return check_limit(target, &gateway->paths, "paths", is_beneath, err);
+    if (gateway->methods.count &&
+        !text_is_listed(method, (const char *const *)gateway->methods.items))
+        return refuse_beyond(&gateway->methods, "methods", err);
+    if (gateway->paths.count && !is_beneath_any(target, &gateway->paths))
+        return refuse_beyond(&gateway->paths, "paths", err);
+    return 0;
 }
 
 /* CGI and servers like it treat all punctuation in a header's name as the same. For free(). */

@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "egress/gateway/secret_filter.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,22 +10,6 @@
 #define STATUS_REDIRECT 300
 #define STATUS_FORBIDDEN 403
 #define STATUS_PROXY_LOGIN 407
-
-struct reverse_proxy {
-    uv_loop_t *loop;
-    struct reverse_proxy_plan plan;
-    struct strings secrets;
-    struct http_server *server;
-    int fd;
-    struct reverse_proxy_counts counts;
-    const struct reverse_proxy_client *client;
-    void *owner;
-    /* The request under way, and the one that was made of it. */
-    struct http_exchange *exchange;
-    struct http_stream *stream;
-    struct secret_filter filter;
-    bool passes_body, is_answering;
-};
 
 /* HOST, or HOST:PORT unless that is the usual one. For free(). */
 static char *authority_of(const struct host_port *place, bool is_secure)
@@ -51,7 +34,7 @@ static void stop_passing_body(struct reverse_proxy *proxy)
 static void fail_request(struct reverse_proxy *proxy, const char *reason)
 {
     scoped_string shown = secret_filter_text(&proxy->secrets, span_of(reason));
-    proxy->client->failed(proxy->owner, shown);
+    proxy->failed(proxy->owner, shown);
     http_exchange_break(proxy->exchange);
 }
 
@@ -75,7 +58,7 @@ static char *rewrite_location(const struct gateway *gateway, struct span locatio
 static void on_head(void *owner, const struct http_response *response)
 {
     struct reverse_proxy *proxy = owner;
-    if (response->status == STATUS_PROXY_LOGIN && proxy->plan.route->proxy) {
+    if (response->status == STATUS_PROXY_LOGIN && proxy->route->proxy) {
         http_stream_close(proxy->stream);
         proxy->stream = NULL;
         stop_passing_body(proxy);
@@ -87,7 +70,7 @@ static void on_head(void *owner, const struct http_response *response)
     while (http_next_header(&rest, &name, &value)) {
         scoped_string key = span_copy(name);
         scoped_string text = strcasecmp(key, "location") == 0
-                                 ? rewrite_location(proxy->plan.gateway, value)
+                                 ? rewrite_location(proxy->gateway, value)
                                  : span_copy(value);
         if (!gateway_is_hop_header(name))
             buffer_add_format(&headers, "%s: %s\n", key, text);
@@ -135,7 +118,7 @@ static void on_response_done(void *owner, const char *failure)
 
 static void gather_headers(const struct reverse_proxy *proxy, struct strings *headers)
 {
-    const struct gateway *gateway = proxy->plan.gateway;
+    const struct gateway *gateway = proxy->gateway;
     const struct http_exchange *request = proxy->exchange;
     scoped_string host = authority_of(&gateway->url.server, gateway->url.is_secure);
     strings_add(headers, string_format("Host: %s", host));
@@ -164,10 +147,9 @@ static int send_request(struct reverse_proxy *proxy, struct error *err)
     static const struct http_stream_client client = {on_head, on_response_data, on_request_drained,
                                                      on_response_done};
     const struct http_exchange *given = proxy->exchange;
-    const struct url *base = &proxy->plan.gateway->url;
-    scoped_string url =
-        string_format("%s://%s:%u%s%s", scheme_of(base), proxy->plan.route->host.text,
-                      base->server.port, base->path, given->target);
+    const struct url *base = &proxy->gateway->url;
+    scoped_string url = string_format("%s://%s:%u%s%s", scheme_of(base), proxy->route->host.text,
+                                      base->server.port, base->path, given->target);
     scoped_strings headers = {0};
     gather_headers(proxy, &headers);
     struct http_stream_request request = {
@@ -176,8 +158,8 @@ static int send_request(struct reverse_proxy *proxy, struct error *err)
         .headers = &headers,
         .streams_body = has_body(given),
         .body_length = given->body_length,
-        .route = proxy->plan.http_route,
-        .curl_loop = proxy->plan.curl_loop,
+        .route = proxy->http_route,
+        .curl_loop = proxy->curl_loop,
     };
     proxy->stream = http_stream_open(proxy->loop, &request, &client, proxy, err);
     proxy->passes_body = proxy->stream && request.streams_body;
@@ -187,8 +169,8 @@ static int send_request(struct reverse_proxy *proxy, struct error *err)
 static void refuse(struct reverse_proxy *proxy, const char *reason)
 {
     scoped_string text = string_format("Cloche refused this request: %s.\n", reason);
-    proxy->counts.refused++;
-    proxy->client->refused(proxy->owner, proxy->exchange, reason);
+    proxy->refusals++;
+    proxy->refused(proxy->owner, proxy->exchange, reason);
     http_exchange_respond(proxy->exchange, STATUS_FORBIDDEN, span_of("Content-Type: text/plain\n"),
                           (int64_t)strlen(text));
     http_exchange_write(proxy->exchange, span_of(text));
@@ -199,8 +181,8 @@ static void on_request(void *owner, struct http_exchange *exchange)
     struct reverse_proxy *proxy = exchange->owner = owner;
     struct error err;
     proxy->exchange = exchange;
-    proxy->counts.requests++;
-    if (gateway_admit(proxy->plan.gateway, exchange->method, exchange->target, &err) < 0)
+    proxy->requests++;
+    if (gateway_admit(proxy->gateway, exchange->method, exchange->target, &err) < 0)
         refuse(proxy, err.message);
     else if (send_request(proxy, &err) < 0)
         fail_request(proxy, err.message);
@@ -233,66 +215,33 @@ static void on_exchange_done(struct http_exchange *exchange)
     proxy->passes_body = proxy->is_answering = false;
 }
 
-static int start_serving(struct reverse_proxy *proxy, struct error *err)
+int reverse_proxy_start(struct reverse_proxy *proxy, struct error *err)
 {
     static const struct http_server_client client = {on_request, on_request_data,
                                                      on_response_drained, on_exchange_done};
     int ends[2];
-    proxy->server = http_server_new(proxy->loop, &client, proxy, err);
-    if (!proxy->server)
-        return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(err, errno, "cannot make a socket");
-    proxy->fd = ends[0];
-    return http_server_add(proxy->server, ends[1], err);
-}
-
-struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_plan plan,
-                                        const struct reverse_proxy_client *client, void *owner,
-                                        struct error *err)
-{
-    const struct gateway *gateway = plan.gateway;
-    struct reverse_proxy *proxy = memory_new(sizeof *proxy);
-    *proxy = (struct reverse_proxy){
-        .loop = loop,
-        .plan = plan,
-        .fd = -1,
-        .filter.secrets = &proxy->secrets,
-        .client = client,
-        .owner = owner,
-    };
-    strings_extend(&proxy->secrets, &gateway->secrets);
+    scoped_fd ours = ends[0];
+    scoped_fd theirs = ends[1];
+    proxy->server = http_server_new(proxy->loop, &client, proxy, 0, err);
+    if (!proxy->server)
+        return -1;
+    proxy->fd = fd_take(&ours);
+    proxy->filter.secrets = &proxy->secrets;
+    strings_extend(&proxy->secrets, &proxy->gateway->secrets);
     /* A proxy's error page may quote the request that it got. */
-    char *login = plan.route->proxy ? proxy_credential(plan.route->proxy) : NULL;
+    char *login = proxy->route->proxy ? proxy_credential(proxy->route->proxy) : NULL;
     if (login)
         strings_add(&proxy->secrets, login);
-    if (start_serving(proxy, err) == 0)
-        return proxy;
-    reverse_proxy_free(proxy);
-    return NULL;
+    return http_server_add(proxy->server, fd_take(&theirs), err);
 }
 
-int reverse_proxy_socket(const struct reverse_proxy *proxy)
+void reverse_proxy_finish(struct reverse_proxy *proxy)
 {
-    return proxy->fd;
-}
-
-bool reverse_proxy_is_answering(const struct reverse_proxy *proxy)
-{
-    return proxy->is_answering;
-}
-
-struct reverse_proxy_counts reverse_proxy_counts(const struct reverse_proxy *proxy)
-{
-    return proxy->counts;
-}
-
-void reverse_proxy_free(struct reverse_proxy *proxy)
-{
-    if (!proxy)
+    if (!proxy->server)
         return;
     http_server_free(proxy->server);
     fd_close(&proxy->fd);
     strings_free(&proxy->secrets);
-    free(proxy);
 }

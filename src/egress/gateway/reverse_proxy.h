@@ -2,38 +2,36 @@
  * so the server reads nothing but what was checked. */
 #pragma once
 
+#include "egress/gateway/secret_filter.h"
 #include "egress/route.h"
 #include "http/server.h"
 
-/* All is borrowed. */
-struct reverse_proxy_plan {
+/* Set the first group of fields, all of which is borrowed, and leave the rest zero. */
+struct reverse_proxy {
+    uv_loop_t *loop;
     const struct gateway *gateway;
     const struct route *route;
     struct http_route http_route; /* the same, for libcurl */
     struct curl_loop *curl_loop;
-};
-
-/* Neither may free the proxy. */
-struct reverse_proxy_client {
-    /* The program is told too, by a 403. */
+    /* Neither of these may finish the proxy. The program is told of a refusal too, by a 403. After
+     * a failure the proxy's socket closes. */
     void (*refused)(void *owner, const struct http_exchange *request, const char *reason);
-    /* The proxy's socket is about to close. */
     void (*failed)(void *owner, const char *reason);
+    void *owner;
+
+    struct http_server *server; /* NULL unless it has started */
+    int fd; /* where the program's bytes go, and its answers come from; it does not block */
+    uint64_t requests, refusals;
+    bool is_answering; /* a response is coming, so its request must have arrived */
+    /* Private. */
+    struct strings secrets;
+    /* The request under way, and the one that was made of it. */
+    struct http_exchange *exchange;
+    struct http_stream *stream;
+    struct secret_filter filter;
+    bool passes_body;
 };
 
-struct reverse_proxy_counts {
-    uint64_t requests, refused;
-};
-
-struct reverse_proxy;
-
-struct reverse_proxy *reverse_proxy_new(uv_loop_t *loop, struct reverse_proxy_plan plan,
-                                        const struct reverse_proxy_client *client, void *owner,
-                                        struct error *err);
-/* Where the program's bytes go, and its answers come from. It does not block. */
-int reverse_proxy_socket(const struct reverse_proxy *proxy);
-/* Whether a response is coming, so that its request must have arrived. */
-bool reverse_proxy_is_answering(const struct reverse_proxy *proxy);
-struct reverse_proxy_counts reverse_proxy_counts(const struct reverse_proxy *proxy);
-/* Takes NULL. Stop watching its socket first. */
-void reverse_proxy_free(struct reverse_proxy *proxy);
+int reverse_proxy_start(struct reverse_proxy *proxy, struct error *err);
+/* Stop watching its socket first. Does nothing unless it has started. */
+void reverse_proxy_finish(struct reverse_proxy *proxy);

@@ -69,7 +69,7 @@ static void tick(void *owner)
 static int start_listening(struct server *server, struct error *err)
 {
     uv_loop_t *loop = &server->service.engine.loop;
-    server->http = http_server_new_timed(loop, &request_client, server, SILENCE_SECONDS, err);
+    server->http = http_server_new(loop, &request_client, server, SILENCE_SECONDS, err);
     if (!server->http)
         return -1;
     server->listener =

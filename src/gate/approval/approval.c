@@ -2,7 +2,6 @@
 
 #include "base/scrub.h"
 #include "base/text.h"
-#include "json/read.h"
 
 #include <time.h>
 

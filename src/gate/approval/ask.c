@@ -2,6 +2,7 @@
 #include "gate/call.h"
 
 #include "gate/approval/edit.h"
+#include "gate/audit_events.h"
 
 static const char *reason_for(const struct call *call)
 {
@@ -14,7 +15,7 @@ static json_t *describe_for_reviewer(void *owner)
     const struct gate *gate = call->gate;
     return json_pack("{so so ss so sO}", "args", value_try_parse(call_args_shown(&call->args)),
                      "reason", value_from_text(span_of(reason_for(call))), "run", gate->info.run,
-                     "code", audit_events_code(&gate->audit), "labels", gate->info.labels);
+                     "code", audit_events_code(gate), "labels", gate->info.labels);
 }
 
 static void record_denial(struct call *call, const char *reason)
@@ -59,8 +60,7 @@ static void reject(struct call *call, const struct decision *decision)
 static void on_decided(void *owner, const struct decision *decision)
 {
     struct call *call = owner;
-    audit_events_decision(&call->gate->audit, call_facts_of(call), call->approval.id.text,
-                          decision);
+    audit_events_decision(call, decision);
     if (decision->verdict != DECISION_APPROVED) {
         reject(call, decision);
         return;

@@ -1,9 +1,7 @@
 #include "gate/approval/webhook.h"
 
 #include "http/client.h"
-#include "http/retry.h"
 #include "loop/timer.h"
-#include "json/read.h"
 
 #include <math.h>
 #include <sodium.h>

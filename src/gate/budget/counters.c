@@ -4,7 +4,6 @@
 #include "json/read.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #define COUNT_MAX 1000000000000000ULL

@@ -1,7 +1,6 @@
 #include "gate/budget/daily.h"
 
 #include "base/fd.h"
-#include "base/timestamp.h"
 #include "base/units.h"
 #include "os/locked_file.h"
 

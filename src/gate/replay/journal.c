@@ -1,7 +1,5 @@
 #include "gate/replay/journal.h"
 
-#include "gate/replay/journal_format.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 

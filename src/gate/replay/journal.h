@@ -69,6 +69,12 @@ void journal_set_sent(struct journal *journal, struct effect *effect, struct spa
 /* The listener is told of all that `effect` now holds. */
 void journal_settle(struct journal *journal, struct effect *effect, enum effect_state state,
                     struct span answer);
+/* The same, without telling the listener. */
+void journal_set_state(struct journal *journal, struct effect *effect, enum effect_state state,
+                       struct span answer);
+/* A record of the effect and of the spending, as they are now. */
+void journal_write_change(const struct journal *journal, const struct effect *effect,
+                          struct buffer *out);
 
 /* These are for between attempts. */
 void journal_forget_denials(struct journal *journal);
@@ -77,3 +83,10 @@ void journal_begin_question(struct journal *journal);
 /* Keeps what must not be repeated by a next question, in little room. After an answer for which
  * `all_went_well` there is nothing to try again, so its effects are closed. */
 void journal_end_question(struct journal *journal, bool all_went_well);
+/* Adds the effects that `into` lacks, and the outcomes that it does not know. */
+void journal_merge(struct journal *into, const struct journal *from);
+/* Adds the open effects of a run that `into` may or may not be a repair of. A call with the key of
+ * one is replayed, and any other that would repeat one is told to resume that run. */
+void journal_add_elsewhere(struct journal *into, const struct journal *from);
+/* Takes those out again, unless the last attempt came to them. */
+void journal_forget_elsewhere(struct journal *journal);

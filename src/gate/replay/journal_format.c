@@ -6,7 +6,7 @@
  * be kept up to date by adding to its end, and is whole after any record.
  *
  * In version 1 it is the digest of the arguments as given, the state, and the answer as a field. */
-#include "gate/replay/journal_format.h"
+#include "gate/replay/journal.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "gate/replay/journal_merge.h"
+/* Effects that one journal learns from another, between attempts. */
+#include "gate/replay/journal.h"
 
 #include "gate/replay/effect_index.h"
-#include "gate/replay/journal_format.h"
 
 #define ANSWER_SHARED_MAX (16 * KIB)
 

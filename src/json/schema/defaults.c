@@ -59,19 +59,13 @@ bool defaults_apply(const json_t *schema, json_t *args)
     return filler.changes;
 }
 
+static bool changes_value(const json_t *schema)
+{
+    return value_member(schema, "default") ||
+           value_is(json_object_get(schema, "format"), "decimal");
+}
+
 bool defaults_exist(const json_t *schema)
 {
-    if (value_member(schema, "default") || value_is(json_object_get(schema, "format"), "decimal"))
-        return true;
-    const char *key;
-    const json_t *part;
-    json_object_foreach ((json_t *)schema, key, part) {
-        if (defaults_exist(part))
-            return true;
-    }
-    for (size_t i = 0; i < json_array_size(schema); i++) {
-        if (defaults_exist(json_array_get(schema, i)))
-            return true;
-    }
-    return false;
+    return value_count(schema, changes_value);
 }

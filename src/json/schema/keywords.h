@@ -29,6 +29,8 @@ struct test {
     const struct keyword *keyword;
     const json_t *schema, *argument;
     const struct place *place;
+    const char
+        *key; /* for a keyword about the members of a map, which is applied to each in turn */
 };
 
 /* What a keyword's argument must be. */

@@ -20,28 +20,13 @@ static enum schema_verdict apply_to_item(const struct test *test, const json_t *
     return schema_apply(test->checker, schema, &place);
 }
 
-static enum schema_verdict apply_to_member(const struct test *test, const json_t *schema,
-                                           const char *key)
+static enum schema_verdict apply_to_member(const struct test *test, const json_t *schema)
 {
-    struct place place = {json_object_get(test->place->value, key), test->place, key, 0};
+    struct place place = {json_object_get(test->place->value, test->key), test->place, test->key,
+                          0};
     if (place.value)
         return schema_apply(test->checker, schema, &place);
     return schema_needs_value(test->checker, schema) ? SCHEMA_DOUBTFUL : SCHEMA_MATCH;
-}
-
-/* Joins the verdicts on each key of `object`. */
-static enum schema_verdict for_each_key(const struct test *test, const json_t *object,
-                                        enum schema_verdict (*judge)(const struct test *test,
-                                                                     const char *key))
-{
-    enum schema_verdict verdict = SCHEMA_MATCH;
-    const char *key;
-    const json_t *unused;
-    json_object_foreach ((json_t *)object, key, unused) {
-        if (!(verdict = schema_and(verdict, judge(test, key))))
-            break;
-    }
-    return verdict;
 }
 
 enum schema_verdict check_items(const struct test *test)
@@ -135,82 +120,54 @@ enum schema_verdict check_alternatives(const struct test *test)
     return verdict;
 }
 
-static enum schema_verdict judge_property(const struct test *test, const char *key)
-{
-    return apply_to_member(test, json_object_get(test->argument, key), key);
-}
-
 enum schema_verdict check_properties(const struct test *test)
 {
-    return for_each_key(test, test->argument, judge_property);
+    return apply_to_member(test, json_object_get(test->argument, test->key));
 }
 
-static enum schema_verdict judge_by_patterns(const struct test *test, const char *key)
+enum schema_verdict check_pattern_properties(const struct test *test)
 {
     enum schema_verdict verdict = SCHEMA_MATCH;
     const char *pattern;
     const json_t *schema;
     json_object_foreach ((json_t *)test->argument, pattern, schema) {
-        enum schema_verdict applies = schema_search(test, pattern, key);
+        enum schema_verdict applies = schema_search(test, pattern, test->key);
         if (applies && verdict)
-            verdict = schema_and(verdict,
-                                 is_sure(applies) ? apply_to_member(test, schema, key) : applies);
+            verdict =
+                schema_and(verdict, is_sure(applies) ? apply_to_member(test, schema) : applies);
     }
     return verdict;
 }
 
-enum schema_verdict check_pattern_properties(const struct test *test)
-{
-    return for_each_key(test, test->place->value, judge_by_patterns);
-}
-
-static enum schema_verdict refuse_key(const struct test *test, const json_t *known, const char *key)
-{
-    schema_mismatch(test, "'%.100s' is not expected", key);
-    value_suggest_key(known, key, &test->checker->mismatch);
-    return SCHEMA_MISMATCH;
-}
-
-static enum schema_verdict judge_if_additional(const struct test *test, const char *key)
+enum schema_verdict check_additional_properties(const struct test *test)
 {
     const json_t *known = json_object_get(test->schema, "properties"), *unused;
-    if (json_object_get(known, key))
+    if (json_object_get(known, test->key))
         return SCHEMA_MATCH;
     const char *pattern;
     json_object_foreach (json_object_get(test->schema, "patternProperties"), pattern, unused) {
-        enum schema_verdict covered = schema_search(test, pattern, key);
+        enum schema_verdict covered = schema_search(test, pattern, test->key);
         if (covered)
             return covered;
     }
-    return json_is_false(test->argument) ? refuse_key(test, known, key)
-                                         : apply_to_member(test, test->argument, key);
-}
-
-enum schema_verdict check_additional_properties(const struct test *test)
-{
-    return for_each_key(test, test->place->value, judge_if_additional);
-}
-
-static enum schema_verdict judge_name(const struct test *test, const char *key)
-{
-    scoped_json name = json_string(key);
-    return schema_apply(test->checker, test->argument, &(struct place){name, test->place, key, 0});
+    if (!json_is_false(test->argument))
+        return apply_to_member(test, test->argument);
+    schema_mismatch(test, "'%.100s' is not expected", test->key);
+    value_suggest_key(known, test->key, &test->checker->mismatch);
+    return SCHEMA_MISMATCH;
 }
 
 enum schema_verdict check_property_names(const struct test *test)
 {
-    return for_each_key(test, test->place->value, judge_name);
-}
-
-static enum schema_verdict judge_dependent(const struct test *test, const char *key)
-{
-    bool applies = json_object_get(test->place->value, key);
-    return applies ? apply_here(test, json_object_get(test->argument, key)) : SCHEMA_MATCH;
+    scoped_json name = json_string(test->key);
+    return schema_apply(test->checker, test->argument,
+                        &(struct place){name, test->place, test->key, 0});
 }
 
 enum schema_verdict check_dependent_schemas(const struct test *test)
 {
-    return for_each_key(test, test->argument, judge_dependent);
+    bool applies = json_object_get(test->place->value, test->key);
+    return applies ? apply_here(test, json_object_get(test->argument, test->key)) : SCHEMA_MATCH;
 }
 
 enum schema_verdict check_all(const struct test *test)

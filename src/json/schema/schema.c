@@ -111,6 +111,20 @@ enum schema_verdict schema_doubt(const struct test *test, const char *reason)
     return SCHEMA_DOUBTFUL;
 }
 
+/* The keys are those that the keyword names, or else all that the value has. */
+static enum schema_verdict check_each_key(struct test test)
+{
+    enum shape shape = test.keyword->shape;
+    bool names_keys = shape == SHAPE_NAMES_BY_NAME || shape == SHAPE_SCHEMAS_BY_NAME;
+    json_t *object = (json_t *)(names_keys ? test.argument : test.place->value), *unused;
+    enum schema_verdict verdict = SCHEMA_MATCH;
+    json_object_foreach (object, test.key, unused) {
+        if (!(verdict = schema_and(verdict, test.keyword->check(&test))))
+            break;
+    }
+    return verdict;
+}
+
 static enum schema_verdict apply_keyword(const struct test *test)
 {
     const struct keyword *keyword = test->keyword;
@@ -123,8 +137,10 @@ static enum schema_verdict apply_keyword(const struct test *test)
     if (keyword->check != check_choices)
         test->checker->work +=
             WORK_PER_ENTRY * (json_array_size(test->argument) + json_object_size(test->argument));
-    return schema_has_shape(test->argument, keyword->shape) ? keyword->check(test)
-                                                            : SCHEMA_UNCHECKED;
+    if (!schema_has_shape(test->argument, keyword->shape))
+        return SCHEMA_UNCHECKED;
+    bool is_by_key = keyword->applies_to == VALUE_OBJECT && keyword->shape >= SHAPE_NAMES_BY_NAME;
+    return is_by_key ? check_each_key(*test) : keyword->check(test);
 }
 
 /* Once one limit is reached, no further step is taken anywhere in the check. */

@@ -22,11 +22,16 @@ enum schema_verdict schema_check_rule(const json_t *rule, const json_t *value);
 int schema_require_workable(const json_t *rule, const json_t *schema, struct error *err);
 /* Fails if the schema is malformed, or has any keyword that would go unchecked. */
 int schema_require_checkable(const json_t *schema, struct error *err);
+/* Fails, with its place and the reason, for a pattern that schema_check could not apply. Unknown
+ * and malformed keywords are passed over, as they are left to the tool. `schema` may be NULL. */
+int schema_require_patterns(const json_t *schema, struct error *err);
 /* Follows "#/$defs/Name". Returns NULL for a reference of any other kind. */
 const json_t *schema_resolve(const json_t *root, const json_t *reference);
 
 /* Whether `schema`, a part of `root`, takes values of that value's type. */
 bool schema_has_type(const json_t *root, const json_t *schema, const json_t *value);
+/* The list of schemas of which a value is one, or NULL. */
+const json_t *schema_alternatives(const json_t *schema);
 /* Looks through references, and through alternatives of which only one takes that type. */
 const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type);
 /* Whether the schema of a map lists its members, and that is not one of them. */

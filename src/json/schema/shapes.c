@@ -8,11 +8,7 @@
 
 static bool is_type_name(const json_t *name)
 {
-    for (enum value_type type = VALUE_NULL; json_is_string(name) && type <= VALUE_OBJECT; type++) {
-        if (strcmp(json_string_value(name), value_type_name(type)) == 0)
-            return true;
-    }
-    return false;
+    return json_is_string(name) && schema_named_types(name);
 }
 
 static bool is_string(const json_t *value)
@@ -101,16 +97,19 @@ const json_t *schema_resolve(const json_t *root, const json_t *reference)
     return root;
 }
 
+/* With no `root`, only patterns are checked, and whatever else is wrong is passed over. */
 static int require_schema(const json_t *root, const json_t *schema, struct error *err);
 
 static int require_argument(const json_t *root, const json_t *argument, enum shape shape,
                             struct error *err)
 {
-    if (!schema_has_shape(argument, shape))
+    if (root && !schema_has_shape(argument, shape))
         return read_refuse(argument, "what this keyword takes", err);
-    if (shape == SHAPE_PATTERN)
-        return pattern_check(json_string_value(argument), err);
-    if (shape == SHAPE_REFERENCE && !schema_resolve(root, argument))
+    if (shape == SHAPE_PATTERN && !json_is_null(argument))
+        return read_type(argument, VALUE_STRING, err) < 0
+                   ? -1
+                   : pattern_check(value_text(argument), err);
+    if (root && shape == SHAPE_REFERENCE && !schema_resolve(root, argument))
         return read_refuse(argument, "a schema within this one, such as \"#/$defs/name\"", err);
     if (shape <= SHAPE_SCHEMA)
         return shape == SHAPE_SCHEMA ? require_schema(root, argument, err) : 0;
@@ -121,8 +120,9 @@ static int require_argument(const json_t *root, const json_t *argument, enum sha
     const char *key;
     const json_t *part;
     json_object_foreach ((json_t *)argument, key, part) {
-        if ((shape == SHAPE_SCHEMAS_BY_PATTERN && pattern_check(key, err) < 0) ||
-            require_schema(root, part, err) < 0)
+        if (shape == SHAPE_SCHEMAS_BY_PATTERN && pattern_check(key, err) < 0)
+            return root ? fail_within(err, "%.100s", key) : -1;
+        if (require_schema(root, part, err) < 0)
             return fail_within(err, "%.100s", key);
     }
     return 0;
@@ -130,18 +130,18 @@ static int require_argument(const json_t *root, const json_t *argument, enum sha
 
 static int require_schema(const json_t *root, const json_t *schema, struct error *err)
 {
-    if (!schema_has_shape(schema, SHAPE_SCHEMA))
+    if (root && !schema_has_shape(schema, SHAPE_SCHEMA))
         return read_refuse(schema, "a schema", err);
     const char *name;
     const json_t *argument;
     json_object_foreach ((json_t *)schema, name, argument) {
         const struct keyword *keyword = schema_keyword(name);
-        if (!keyword)
+        if (root && !keyword)
             return fail_config(err, 0,
                                "'%.100s' is not a schema keyword that Cloche can check (an "
                                "argument's name goes under \"properties\")",
                                name);
-        if (require_argument(root, argument, keyword->shape, err) < 0)
+        if (keyword && require_argument(root, argument, keyword->shape, err) < 0)
             return fail_within(err, "%s", name);
     }
     return 0;
@@ -150,4 +150,9 @@ static int require_schema(const json_t *root, const json_t *schema, struct error
 int schema_require_checkable(const json_t *schema, struct error *err)
 {
     return require_schema(schema, schema, err);
+}
+
+int schema_require_patterns(const json_t *schema, struct error *err)
+{
+    return require_schema(NULL, schema, err);
 }

@@ -49,7 +49,7 @@ bool schema_speaks_of(struct checker *checker, const json_t *schema, const json_
     return names ? schema_type_is_among(value, names) : types & TYPE_BIT(schema_type_of(value));
 }
 
-static const json_t *alternatives_of(const json_t *schema)
+const json_t *schema_alternatives(const json_t *schema)
 {
     const json_t *all = json_object_get(schema, "allOf");
     return json_object_get(schema, "anyOf")
@@ -59,7 +59,7 @@ static const json_t *alternatives_of(const json_t *schema)
 /* With `as_judged`, the types that a rule will see, to which a decimal is a number. */
 static unsigned allowed_types(const json_t *root, const json_t *schema, bool as_judged, int hops)
 {
-    const json_t *names = json_object_get(schema, "type"), *branches = alternatives_of(schema);
+    const json_t *names = json_object_get(schema, "type"), *branches = schema_alternatives(schema);
     const json_t *referred = schema_resolve(root, json_object_get(schema, "$ref"));
     if (as_judged && value_is(json_object_get(schema, "format"), "decimal"))
         return TYPE_BIT(VALUE_NUMBER) |
@@ -103,7 +103,7 @@ const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum v
         if (json_object_get(schema, "properties") || json_object_get(schema, "format"))
             break;
         schema = schema_resolve(root, json_object_get(schema, "$ref"))
-                     ?: only_branch(root, alternatives_of(schema), type) ?: schema;
+                     ?: only_branch(root, schema_alternatives(schema), type) ?: schema;
     }
     return schema;
 }
@@ -114,6 +114,7 @@ bool schema_lacks_member(const json_t *schema, const char *name)
     const json_t *others = json_object_get(schema, "additionalProperties");
     if (!known || json_object_get(known, name) || json_object_get(schema, "patternProperties"))
         return false;
-    return json_is_false(others) || (!others && json_object_size(known) &&
-                                     !alternatives_of(schema) && !json_object_get(schema, "allOf"));
+    return json_is_false(others) ||
+           (!others && json_object_size(known) && !schema_alternatives(schema) &&
+            !json_object_get(schema, "allOf"));
 }

@@ -3,7 +3,6 @@
 #include "json/decimal.h"
 #include "json/schema/keywords.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -254,11 +253,6 @@ enum schema_verdict check_required(const struct test *test)
 
 enum schema_verdict check_dependent_required(const struct test *test)
 {
-    const char *key;
-    const json_t *names;
-    json_object_foreach ((json_t *)test->argument, key, names) {
-        if (json_object_get(test->place->value, key) && !require(test, names))
-            return SCHEMA_MISMATCH;
-    }
-    return SCHEMA_MATCH;
+    bool applies = json_object_get(test->place->value, test->key);
+    return applies ? require(test, json_object_get(test->argument, test->key)) : SCHEMA_MATCH;
 }

@@ -1,6 +1,6 @@
 #include "sandbox/run/conversation.h"
 
-#include "gate/replay/journal_merge.h"
+#include "gate/replay/journal.h"
 #include "gate/replay/summary.h"
 
 void conversation_begin_turn(const struct sandbox *sandbox, struct run_spec *spec)

@@ -158,13 +158,6 @@ static void on_drained(void *owner)
     egress_await_delivery(egress, run_finish_soon, run);
 }
 
-static void begin_network_audit(struct run *run)
-{
-    scoped_json fields =
-        json_pack("{ss sO}", "run", run->facts.id.text, "labels", run->options.labels);
-    egress_begin_run(run->guest->egress, (struct audit_context){gate_audit_log(run->gate), fields});
-}
-
 void run_execute(struct run *run)
 {
     static const struct streams_client client = {on_output, on_wants_input, on_runner_closed,
@@ -179,7 +172,7 @@ void run_execute(struct run *run)
         run->facts.usage_before = *guest_measure(guest);
     strings_free(&guest->instance->refused_calls);
     if (guest->egress)
-        begin_network_audit(run);
+        egress_begin_run(run->guest->egress, gate_audit_log(run->gate));
     streams_open(&run->streams, &guest->mux, &run->spec);
     mux_control(&guest->mux, FRAME_START, buffer_span(&run->command));
     timer_stop(run->deadline);
