@@ -1,7 +1,6 @@
 /* The body of a response from a model's API. */
 #include "harness.h"
 
-#include "agent/finish_reason.h"
 #include "agent/providers.h"
 
 void fuzz(struct span input)

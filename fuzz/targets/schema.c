@@ -1,7 +1,6 @@
 /* A list of a schema and the values to check against it. */
 #include "harness.h"
 
-#include "json/schema/defaults.h"
 #include "json/schema/schema.h"
 
 static enum schema_verdict check_under(const char *keyword, json_t *argument, const json_t *value)

@@ -1,7 +1,6 @@
 #include "agent/agent.h"
 
 #include "agent/answer.h"
-#include "agent/finish_reason.h"
 #include "agent/prompt.h"
 #include "agent/reply.h"
 #include "agent/scan.h"
@@ -294,14 +293,11 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
 /* The run is charged with the first turn, so that no model is paid for what could not be run. */
 static void charge_turn(struct agent *agent)
 {
-    struct gate_settings *gate = &agent->spec.gate;
     struct budget_counters *counters = &agent->spec.journal.counters;
     agent->charge = (struct charge){.done = on_charged, .owner = agent};
     agent->charge.spending.amounts[METRIC_MODEL_TURNS] = 1;
     agent->charge.spending.amounts[METRIC_RUNS] = !counters->amounts[METRIC_RUNS];
-    agent->budget = budget_new(&agent->engine->loop, &gate->limits, counters,
-                               limits_have_daily(&gate->limits) ? gate->state_path : NULL,
-                               gate_settings_callback(gate, CALLBACK_ON_BUDGET));
+    agent->budget = budget_new(&agent->engine->loop, &agent->spec.gate, counters);
     budget_reserve(agent->budget, &agent->charge);
 }
 

@@ -1,7 +1,6 @@
 engine_sources += files(
   'agent.c',
   'answer.c',
-  'finish_reason.c',
   'model.c',
   'prompt.c',
   'providers.c',

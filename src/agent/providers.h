@@ -21,3 +21,5 @@ extern const struct provider providers[];
 
 /* The error message in a failure's body, in any provider's format, or NULL. */
 const json_t *provider_error_message(const json_t *response);
+/* Whether a model finished its reply, by the reason in its answer. If not, says why in `why`. */
+bool finish_reason_is_complete(const json_t *answer, struct error *why);

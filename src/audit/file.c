@@ -155,7 +155,7 @@ static int with_lock(struct audit_file *file,
     return status;
 }
 
-static int append(struct audit_file *file, struct span records, bool durably, struct error *err)
+int audit_file_append(struct audit_file *file, struct span records, bool durably, struct error *err)
 {
     if (file->fd < 0 && audit_key_load(file->keyring, true, &file->key, err) < 0)
         return -1;
@@ -170,13 +170,6 @@ static int append(struct audit_file *file, struct span records, bool durably, st
     if (fdatasync(file->fd) < 0)
         return fail(err, errno, "cannot write to it");
     return with_lock(file, advance_locked, records, err);
-}
-
-int audit_file_append(struct audit_file *file, struct span records, bool durably, struct error *err)
-{
-    if (append(file, records, durably, err) < 0)
-        return fail_within(err, "the audit log %s", file->path);
-    return 0;
 }
 
 void audit_file_close(struct audit_file *file)

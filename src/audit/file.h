@@ -17,7 +17,7 @@ struct audit_file {
 };
 
 /* `records` are lines, each a JSON object less its closing brace. All are written, or none.
- * With `durably`, they are on disk when this returns. */
+ * With `durably`, they are on disk when this returns. The caller adds the path to an error. */
 int audit_file_append(struct audit_file *file, struct span records, bool durably,
                       struct error *err);
 void audit_file_close(struct audit_file *file);

@@ -34,9 +34,12 @@ static void start_batch(struct audit_log *log);
 static void write_batch(uv_work_t *work)
 {
     struct audit_log *log = work->data;
-    if (!log->has_failed)
-        log->has_failed = audit_file_append(&log->file, buffer_span(&log->writing.records),
-                                            log->writing.durably, &log->failure) < 0;
+    struct span records = buffer_span(&log->writing.records);
+    if (log->has_failed ||
+        !audit_file_append(&log->file, records, log->writing.durably, &log->failure))
+        return;
+    log->has_failed = true;
+    error_prefix(&log->failure, "the audit log %s", log->path);
 }
 
 static void destroy(struct audit_log *log)

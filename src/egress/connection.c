@@ -27,7 +27,7 @@ struct connection {
     struct audit_log *log; /* of the run that it began in */
     struct audit_wait record;
     struct route route;
-    struct dns_request *lookup;
+    struct dns_request lookup;
     struct http_tunnel *tunnel;
     struct reverse_proxy reverse_proxy;
     struct gateway open_gateway; /* adds nothing and limits nothing, for plain HTTP to a proxy */
@@ -78,6 +78,20 @@ static json_t *describe(const struct connection *connection)
     return fields;
 }
 
+void connections_check_delivery(struct connections *all)
+{
+    void (*delivered)(void *owner) = all->delivered;
+    if (!delivered)
+        return;
+    for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link)) {
+        if (!each->relay.has_delivered ||
+            (each->reverse_proxy.server && !each->reverse_proxy.is_answering))
+            return;
+    }
+    all->delivered = NULL;
+    delivered(all->owner);
+}
+
 static void finish(struct connection *connection)
 {
     struct connections *all = connection->all;
@@ -88,7 +102,7 @@ static void finish(struct connection *connection)
     audit_log_forget(connection->log, &connection->record);
     audit_log_free(connection->log);
     tcp_relay_finish(&connection->relay);
-    resolver_free(connection->lookup);
+    resolver_finish(&connection->lookup);
     http_tunnel_free(connection->tunnel);
     reverse_proxy_finish(&connection->reverse_proxy);
     free(connection->route.addresses);
@@ -96,7 +110,7 @@ static void finish(struct connection *connection)
     LIST_REMOVE(connection, link);
     free(connection);
     all->count--;
-    all->changed(all->owner);
+    connections_check_delivery(all);
 }
 
 static void refuse(struct connection *connection, const char *reason)
@@ -146,14 +160,13 @@ static void on_request_refused(void *owner, const struct http_exchange *request,
                    reason);
 }
 
-static void on_tunnel_opened(void *owner, const char *failure)
+static void on_tunnel_opened(void *owner, int fd, const char *failure)
 {
     struct connection *connection = owner;
     if (failure) {
         fail_connection(connection, failure);
         return;
     }
-    int fd = http_tunnel_socket(connection->tunnel);
     struct sockaddr_storage peer = {0};
     struct address address;
     getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
@@ -248,9 +261,8 @@ static void on_recorded(void *owner, const struct error *failure)
         return;
     }
     connection->stage = LOOKING_UP;
-    connection->lookup =
-        resolver_start(all->loop, &connection->route.host, on_looked_up, connection, &err);
-    if (!connection->lookup)
+    if (resolver_start(&connection->lookup, all->loop, &connection->route.host, on_looked_up,
+                       connection, &err) < 0)
         fail_connection(connection, err.message);
 }
 
@@ -298,7 +310,7 @@ static void on_relay_changed(void *owner)
     else if (connection->stage >= CONNECTING && connection->relay.is_over)
         close_abandoned(connection);
     else
-        connection->all->changed(connection->all->owner);
+        connections_check_delivery(connection->all);
 }
 
 /* The host cannot tell a socket that was closed from one that was only shut down, and its server
@@ -309,7 +321,7 @@ static bool make_room(struct connections *all)
     if (all->count <= all->policy->connection_limit)
         return true;
     for (each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link))
-        oldest = tcp_relay_has_delivered(&each->relay) ? each : oldest;
+        oldest = each->relay.has_delivered ? each : oldest;
     if (oldest)
         close_abandoned(oldest);
     return oldest != NULL;
@@ -341,18 +353,9 @@ void connections_accept(struct connections *all, struct channel *channel,
     }
 }
 
-bool connections_have_delivered(const struct connections *all)
-{
-    for (struct connection *each = LIST_FIRST(&all->open); each; each = LIST_NEXT(each, link)) {
-        if (!tcp_relay_has_delivered(&each->relay) ||
-            (each->reverse_proxy.server && !each->reverse_proxy.is_answering))
-            return false;
-    }
-    return true;
-}
-
 void connections_close(struct connections *all)
 {
+    all->delivered = NULL;
     for (struct connection *each = LIST_FIRST(&all->open), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         close_abandoned(each);

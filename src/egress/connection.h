@@ -12,10 +12,8 @@ struct connections {
     uv_loop_t *loop;
     const struct network_policy *policy;
     struct net_audit *audit;
-    const char *ca_file; /* or NULL */
-    /* A connection has made progress, or has closed. This may call only
-     * connections_have_delivered. */
-    void (*changed)(void *owner);
+    const char *ca_file;            /* or NULL */
+    void (*delivered)(void *owner); /* NULL unless that is awaited */
     void *owner;
     /* Private. */
     LIST_HEAD(, connection) open; /* newest first */
@@ -28,6 +26,7 @@ struct connections {
 /* Takes the channel, and decides on it. `wanted` is well formed, and no more is known of it. */
 void connections_accept(struct connections *all, struct channel *channel,
                         const struct host_port *wanted);
-/* Whether each has been ended by the program, and has passed on all that it was given. */
-bool connections_have_delivered(const struct connections *all);
+/* Calls `delivered` once, if each has been ended by the program and has passed on all that it was
+ * given. This is done again whenever a connection makes progress. */
+void connections_check_delivery(struct connections *all);
 void connections_close(struct connections *all);

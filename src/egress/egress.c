@@ -16,7 +16,7 @@ struct egress {
     char *bundle_path;
     struct net_audit audit;
     struct connections connections;
-    void (*delivered)(void *owner), (*freed)(void *owner);
+    void (*freed)(void *owner);
     void *owner;
 };
 
@@ -31,29 +31,14 @@ bool egress_needs_certificates(const struct network_settings *settings)
     return settings->mode == NETWORK_FULL || settings->allow_hosts.count;
 }
 
-static void check_delivery(void *owner)
-{
-    struct egress *egress = owner;
-    if (!egress->delivered || !connections_have_delivered(&egress->connections))
-        return;
-    void (*delivered)(void *owner) = egress->delivered;
-    egress->delivered = NULL;
-    delivered(egress->owner);
-}
-
 struct egress *egress_new(uv_loop_t *loop, const struct network_settings *settings,
                           struct error *err)
 {
     struct egress *egress = memory_new(sizeof *egress);
     egress->settings = settings;
     egress->bundle = -1;
-    egress->connections = (struct connections){
-        .loop = loop,
-        .policy = &egress->policy,
-        .audit = &egress->audit,
-        .changed = check_delivery,
-        .owner = egress,
-    };
+    egress->connections =
+        (struct connections){.loop = loop, .policy = &egress->policy, .audit = &egress->audit};
     if (network_policy_read(&egress->policy, settings, err) == 0)
         return egress;
     network_policy_free(&egress->policy);
@@ -135,9 +120,9 @@ void egress_begin_run(struct egress *egress, struct audit_log *log)
 
 void egress_await_delivery(struct egress *egress, void (*delivered)(void *owner), void *owner)
 {
-    egress->delivered = delivered;
-    egress->owner = owner;
-    check_delivery(egress);
+    egress->connections.delivered = delivered;
+    egress->connections.owner = owner;
+    connections_check_delivery(&egress->connections);
 }
 
 uint64_t egress_end_run(struct egress *egress, struct strings *notes)
@@ -150,7 +135,6 @@ uint64_t egress_end_run(struct egress *egress, struct strings *notes)
 
 void egress_stop(struct egress *egress)
 {
-    egress->delivered = NULL;
     connections_close(&egress->connections);
 }
 

@@ -3,6 +3,7 @@
 #include "egress/address.h"
 
 #include <ctype.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,12 +114,10 @@ int url_parse(const char *text, struct url *url, struct error *err)
 void url_decode(struct span text, struct buffer *out)
 {
     while (text.length) {
-        const unsigned char *next = (const unsigned char *)text.data;
-        if (text.length < 3 || next[0] != '%' || !isxdigit(next[1]) || !isxdigit(next[2])) {
-            buffer_add(out, span_take(&text, 1));
-            continue;
-        }
-        scoped_string escape = span_copy(span_take(&text, 3));
-        buffer_add_byte(out, (char)strtoul(escape + 1, NULL, 16));
+        unsigned char byte;
+        bool is_escape = text.length >= 3 && text.data[0] == '%' &&
+                         sodium_hex2bin(&byte, 1, text.data + 1, 2, NULL, NULL, NULL) == 0;
+        buffer_add(out, is_escape ? (struct span){(char *)&byte, 1} : (struct span){text.data, 1});
+        span_take(&text, is_escape ? 3 : 1);
     }
 }

@@ -1,9 +1,6 @@
 #include "egress/proxy.h"
 
-#include <sodium.h>
 #include <string.h>
-
-#define BASE64 sodium_base64_VARIANT_ORIGINAL
 
 static const char *after_scheme(const char *url)
 {
@@ -94,7 +91,6 @@ char *proxy_credential(const char *url)
     url_decode(written, &login);
     if (!memchr(written.data, ':', written.length))
         buffer_add_byte(&login, ':');
-    size_t size = sodium_base64_encoded_len(login.length, BASE64);
-    return sodium_bin2base64(memory_new(size), size, (const unsigned char *)buffer_data(&login),
-                             login.length, BASE64);
+    scoped_json encoded = value_from_bytes(buffer_span(&login));
+    return value_to_name(encoded);
 }

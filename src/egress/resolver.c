@@ -10,13 +10,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct dns_request {
-    int answers;
-    struct watch *watch;
-    dns_callback *done;
-    void *owner;
-};
-
 /* The thread's own. It shares nothing with the loop but the pipe. */
 struct dns_query {
     struct host_name name;
@@ -53,46 +46,32 @@ static void on_answer(void *owner)
     request->done(request->owner, &answer);
 }
 
-/* Returns the pipe that the answer will come on, or -1 with errno set. */
-static int start_thread(const struct host_name *name)
+int resolver_start(struct dns_request *request, uv_loop_t *loop, const struct host_name *name,
+                   dns_callback *done, void *owner, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-    scoped_fd answers = ends[0];
+        return fail(err, errno, "cannot start a lookup");
+    *request = (struct dns_request){
+        ends[0], watch_new(loop, ends[0], UV_READABLE, on_answer, request), done, owner};
     struct dns_query *query = memory_new(sizeof *query);
     *query = (struct dns_query){*name, ends[1]};
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, resolve, query);
-    if (errno) {
-        fd_close(&query->answers);
+    int errnum = pthread_create(&thread, NULL, resolve, query);
+    if (errnum) {
+        close(query->answers);
         free(query);
-        return -1;
+        return fail(err, errnum, "cannot start a lookup");
     }
     pthread_detach(thread);
-    return fd_take(&answers);
-}
-
-struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name,
-                                   dns_callback *done, void *owner, struct error *err)
-{
-    int answers = start_thread(name);
-    if (answers < 0) {
-        error_set(err, ERROR_SANDBOX, errno, "cannot start a lookup");
-        return NULL;
-    }
-    struct dns_request *request = memory_new(sizeof *request);
-    *request = (struct dns_request){
-        answers, watch_new(loop, answers, UV_READABLE, on_answer, request), done, owner};
     watch_enable(request->watch, true);
-    return request;
+    return 0;
 }
 
-void resolver_free(struct dns_request *request)
+void resolver_finish(struct dns_request *request)
 {
-    if (!request)
+    if (!request->watch)
         return;
     watch_free(request->watch);
     close(request->answers);
-    free(request);
 }

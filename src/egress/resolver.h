@@ -15,11 +15,18 @@ struct dns_answer {
     struct address addresses[DNS_ADDRESSES_MAX];
 };
 
-struct dns_request;
-/* Comes once, from the loop. The lookup must still be freed, which may be done here. */
+/* Comes once, from the loop. The lookup must still be finished, which may be done here. */
 typedef void dns_callback(void *owner, const struct dns_answer *answer);
 
-struct dns_request *resolver_start(uv_loop_t *loop, const struct host_name *name,
-                                   dns_callback *done, void *owner, struct error *err);
-/* Takes NULL. The thread of one that is under way ends by itself. */
-void resolver_free(struct dns_request *request);
+/* Kept in its owner's state, and all private. All zeros is one that has not started. */
+struct dns_request {
+    int answers;
+    struct watch *watch;
+    dns_callback *done;
+    void *owner;
+};
+
+int resolver_start(struct dns_request *request, uv_loop_t *loop, const struct host_name *name,
+                   dns_callback *done, void *owner, struct error *err);
+/* Needed even if it failed to start. The thread of one that is under way ends by itself. */
+void resolver_finish(struct dns_request *request);

@@ -32,9 +32,9 @@ static void send_some(struct tcp_relay *relay)
         if (relay->channel)
             channel_consumed(relay->channel, done);
     }
-    if (relay->program_has_ended && !relay->has_shut_down)
+    if (relay->program_has_ended && !relay->has_delivered)
         shutdown(relay->fd, SHUT_WR);
-    relay->has_shut_down = relay->program_has_ended;
+    relay->has_delivered = relay->program_has_ended;
 }
 
 static bool wants_to_receive(const struct tcp_relay *relay)
@@ -144,11 +144,6 @@ void tcp_relay_start(struct tcp_relay *relay, uv_loop_t *loop, int fd, struct ht
     relay->fd = fd;
     relay->tunnel = tunnel;
     relay_bytes(relay);
-}
-
-bool tcp_relay_has_delivered(const struct tcp_relay *relay)
-{
-    return relay->has_shut_down;
 }
 
 static void free_poll(uv_handle_t *handle)

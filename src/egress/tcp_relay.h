@@ -12,6 +12,7 @@ struct tcp_relay {
     struct buffer waiting; /* from the program */
     uint64_t bytes_sent, bytes_received;
     bool program_has_ended; /* it will send no more */
+    bool has_delivered;     /* that, and all that it sent has been passed on */
     bool is_abandoned;      /* the program's side failed, so nothing is worth sending */
     bool is_over;           /* all that will ever move has moved */
     bool was_reset;         /* by the server, before it or the program had ended */
@@ -22,7 +23,7 @@ struct tcp_relay {
     struct http_tunnel *tunnel;
     uv_poll_t *poll;
     int fd, events;
-    bool server_has_ended, server_stopped_reading, has_shut_down;
+    bool server_has_ended, server_stopped_reading;
     tcp_relay_callback *changed;
     void *owner;
 };
@@ -32,7 +33,5 @@ void tcp_relay_init(struct tcp_relay *relay, struct channel *channel, tcp_relay_
                     void *owner);
 /* Borrows the non-blocking socket, and the tunnel that it belongs to, if there is one. */
 void tcp_relay_start(struct tcp_relay *relay, uv_loop_t *loop, int fd, struct http_tunnel *tunnel);
-/* Whether the program has ended its side, and all that it sent has been passed on. */
-bool tcp_relay_has_delivered(const struct tcp_relay *relay);
 /* If the program's side is still open, it is reset. */
 void tcp_relay_finish(struct tcp_relay *relay);

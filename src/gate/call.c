@@ -159,7 +159,7 @@ void call_abort(struct call *call)
     enum call_status status = call->progress == HAS_RUN   ? CALL_DONE
                               : call->progress == RUNNING ? CALL_UNKNOWN
                                                           : CALL_REFUSED;
-    if (approvals_withdraw(&call->approval))
+    if (approvals_withdraw(call))
         status = CALL_EXPIRED;
     if (call->progress != ENDED)
         record_outcome(call, status, span_of("the run ended first"), NULL);

@@ -73,6 +73,7 @@ void call_take_args(struct call *call, struct validated_call *validated);
  * time that they return. */
 void call_bind(struct call *call, struct validated_call *validated);
 void call_change_args(struct call *call, json_t *wanted, bool is_by_reviewer);
+void call_take_decision(struct call *call, const struct decision *decision);
 void call_proceed(struct call *call);
 
 json_t *call_binding_id(const struct call *call);
@@ -85,6 +86,8 @@ bool replay_match(struct call *call);
 bool replay_check_ambiguous(struct call *call);
 bool call_seek_approval(struct call *call);
 
+/* Why the call needs approval, or NULL. */
+const char *call_ask_reason(const struct call *call);
 /* For a call that cannot run: replays it if it is a done effect, and returns whether it did. */
 bool replay_if_done(struct call *call);
 /* Why a person must be asked about the call's match, for free(), or NULL if it has none. */

@@ -99,8 +99,7 @@ void redact_restore(const struct redactor *redactor, json_t *edited, const json_
     json_t *part;
     json_object_foreach (edited, key, part) {
         json_t *before = json_object_get(original, key);
-        const char *text = json_string_value(part);
-        if (before && text && strcmp(text, REDACTED) == 0 && is_secret(redactor, key))
+        if (before && value_is(part, REDACTED) && is_secret(redactor, key))
             json_object_set(edited, key, before);
         else
             redact_restore(redactor, part, before);

@@ -3,7 +3,6 @@
 #include "gate/audit_events.h"
 #include "gate/replay/identity.h"
 #include "json/decimal.h"
-#include "json/schema/defaults.h"
 #include "json/schema/schema.h"
 
 #include <stdlib.h>

@@ -36,7 +36,6 @@ struct exchange {
     struct http_server *server;
     struct MHD_Connection *connection;
     struct MHD_Response *response;
-    int socket;
     unsigned status;
     struct buffer unsent;
     bool is_suspended, is_held, has_request, has_ended, is_broken;
@@ -158,7 +157,7 @@ static void begin(struct exchange *exchange, const char *method)
     struct MHD_Connection *connection = exchange->connection;
     const char *length =
         server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
-    exchange->socket = socket_of(server, connection);
+    exchange->base.socket = socket_of(server, connection);
     exchange->base.method = string_copy(method);
     exchange->base.body_length = length ? strtoll(length, NULL, 10) : 0;
     if (server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Transfer-Encoding"))
@@ -301,11 +300,6 @@ void http_server_free(struct http_server *server)
         exchange_free(exchange);
     }
     free(server);
-}
-
-int http_exchange_socket(const struct http_exchange *exchange)
-{
-    return ((const struct exchange *)exchange)->socket;
 }
 
 void http_exchange_skip_body(struct http_exchange *exchange)

@@ -11,6 +11,7 @@ struct http_server;
 struct http_exchange {
     char *method, *target; /* the target is as it was sent, query and all */
     struct strings names, values;
+    int socket;          /* borrowed */
     int64_t body_length; /* or HTTP_LENGTH_UNKNOWN */
     void *owner;         /* for the client's use */
 };
@@ -34,8 +35,6 @@ int http_server_add(struct http_server *server, int fd, struct error *err);
 /* Closes every connection, and calls `done` for each exchange. Takes NULL. */
 void http_server_free(struct http_server *server);
 
-/* Borrowed. */
-int http_exchange_socket(const struct http_exchange *exchange);
 /* From `begin`, with a response: that goes out at once, no `data` comes, and the connection ends.
  */
 void http_exchange_skip_body(struct http_exchange *exchange);

@@ -10,7 +10,6 @@
 struct http_tunnel {
     struct curl_loop *curl_loop;
     struct transfer transfer;
-    curl_socket_t socket;
     tunnel_callback *opened;
     void *owner;
 };
@@ -22,8 +21,9 @@ static void on_moved(void *owner)
     if (!transfer->is_done)
         return;
     transfer_stop_watching(transfer);
-    transfer->curl->easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &tunnel->socket);
-    tunnel->opened(tunnel->owner, transfer->failure);
+    curl_socket_t fd = -1;
+    transfer->curl->easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &fd);
+    tunnel->opened(tunnel->owner, fd, transfer->failure);
 }
 
 struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t port,
@@ -33,8 +33,7 @@ struct http_tunnel *http_tunnel_open(uv_loop_t *loop, const char *host, uint16_t
     scoped_string url = string_format("http://%s:%u", host, port);
     struct http_tunnel *tunnel = memory_new(sizeof *tunnel);
     struct curl_loop *curl_loop = curl_loop_new(loop, err);
-    *tunnel = (struct http_tunnel){
-        .curl_loop = curl_loop, .socket = -1, .opened = opened, .owner = owner};
+    *tunnel = (struct http_tunnel){.curl_loop = curl_loop, .opened = opened, .owner = owner};
     struct transfer *transfer = &tunnel->transfer;
     if (!curl_loop || transfer_begin(transfer, curl_loop, url, route, on_moved, tunnel, err) < 0) {
         http_tunnel_free(tunnel);
@@ -53,11 +52,6 @@ void http_tunnel_free(struct http_tunnel *tunnel)
     transfer_end(&tunnel->transfer);
     curl_loop_free(tunnel->curl_loop);
     free(tunnel);
-}
-
-int http_tunnel_socket(const struct http_tunnel *tunnel)
-{
-    return tunnel->socket;
 }
 
 static ssize_t as_system_call(CURLcode code, size_t length)

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -31,14 +32,10 @@ static void copy_until(struct scan *scan, size_t end, size_t skipped)
 
 static int32_t parse_hex4(struct span digits)
 {
-    int32_t value = 0;
-    for (size_t i = 0; i < 4; i++) {
-        if (i >= digits.length || !isxdigit((unsigned char)digits.data[i]))
-            return -1;
-        char digit = digits.data[i];
-        value = value << 4 | (digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
-    }
-    return value;
+    unsigned char bytes[2];
+    if (digits.length < 4 || sodium_hex2bin(bytes, 2, digits.data, 4, NULL, NULL, NULL) < 0)
+        return -1;
+    return bytes[0] << 8 | bytes[1];
 }
 
 /* The value of the \u escape that starts `ahead` bytes on, or -1. */

@@ -19,7 +19,7 @@ struct request {
     bool has_effects;
     /* Private. */
     struct connection *connection; /* NULL unless it awaits its answer */
-    json_int_t id;
+    json_int_t id;                 /* 0 until it is sent */
 };
 
 /* Set the public fields, and leave the rest zero. Any callback may close the connection. */

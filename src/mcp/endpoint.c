@@ -1,5 +1,6 @@
 #include "mcp/endpoint.h"
 
+#include "base/text.h"
 #include "mcp/headers.h"
 #include "json/read.h"
 
@@ -76,12 +77,9 @@ static int read_url(struct endpoint *endpoint, const json_t *entry, struct error
 static int check_transport(const json_t *entry, const char *key, bool has_url, struct error *err)
 {
     static const char *const by_url[] = {"http", "streamable-http", "streamable_http",
-                                         "streamableHttp"};
+                                         "streamableHttp", NULL};
     const json_t *given = value_member(entry, key);
-    bool fits = !given || (!has_url && value_is(given, "stdio"));
-    for (size_t i = 0; i < COUNT(by_url); i++)
-        fits |= has_url && value_is(given, by_url[i]);
-    if (fits)
+    if (!given || (has_url ? text_is_listed(value_text(given), by_url) : value_is(given, "stdio")))
         return 0;
     read_set_error(
         given, has_url ? "\"http\", which a url takes" : "\"stdio\", which a command takes", err);

@@ -53,7 +53,6 @@ static void send_initialize(void *owner)
     struct handshake *handshake = owner;
     struct error err;
     timer_stop(handshake->timer);
-    handshake->sent_initialize = true;
     handshake->connection->revision = NULL;
     json_t *params = json_pack("{ss s{} so}", "protocolVersion", MCP_NEWEST_LEGACY, "capabilities",
                                "clientInfo", mcp_identity());
@@ -87,7 +86,7 @@ static void on_probed(void *owner, const struct answer *answer)
         refuse_revisions(handshake, offered);
     else if (code == MCP_HEADER_MISMATCH || code == MCP_MISSING_CAPABILITY)
         fail_handshake(handshake, answer->why);
-    else if (!handshake->sent_initialize)
+    else if (!handshake->initialize.id) /* it has not been sent */
         send_initialize(handshake);
     else if (!handshake->initialize.connection)
         fail_handshake(handshake, "took neither server/discover nor initialize");
@@ -101,7 +100,6 @@ void handshake_start(struct handshake *handshake, uv_loop_t *loop, struct connec
     handshake->probe = (struct request){.done = on_probed, .owner = handshake};
     handshake->initialize = (struct request){.done = on_initialized, .owner = handshake};
     handshake->timer = timer_new(loop, handshake);
-    handshake->sent_initialize = false;
     connection->revision = MCP_MODERN;
     bool is_probing =
         !skips_probe && connection_ask(connection, &handshake->probe, "server/discover",

@@ -13,7 +13,6 @@ struct handshake {
     struct connection *connection;
     struct request probe, initialize;
     struct timer *timer;
-    bool sent_initialize;
 };
 
 /* Set the public fields first. Some old servers die of any first request but `initialize`. */

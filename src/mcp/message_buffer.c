@@ -44,10 +44,7 @@ int message_buffer_parse(struct message_buffer *buffer, json_t **message, struct
     return -1;
 }
 
-void message_buffer_dispatch(struct message_buffer *buffer,
-                             void (*take)(void *owner, json_t *message,
-                                          const struct error *parse_error),
-                             void *owner)
+void message_buffer_dispatch(struct message_buffer *buffer, message_callback *take, void *owner)
 {
     struct error err;
     scoped_json message = NULL;

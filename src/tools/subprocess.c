@@ -211,8 +211,8 @@ void subprocess_end_input(struct subprocess *child)
 
 static int spawn(struct subprocess *child, const struct host_command *command, const int *theirs)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
+    scoped(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+    scoped(posix_spawnattr_destroy) posix_spawnattr_t attributes;
     sigset_t all;
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
@@ -227,10 +227,7 @@ static int spawn(struct subprocess *child, const struct host_command *command, c
                                               : POSIX_SPAWN_SETSIGDEF);
     errno = posix_spawn(&child->pid, command->argv.items[0], &actions, &attributes,
                         command->argv.items, command->env.items);
-    int status = errno ? -1 : 0;
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return status;
+    return errno ? -1 : 0;
 }
 
 static void close_three(int (*fds)[3])

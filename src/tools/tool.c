@@ -2,7 +2,6 @@
 
 #include "tools/python_names.h"
 #include "json/read.h"
-#include "json/schema/defaults.h"
 #include "json/schema/schema.h"
 
 #include <math.h>
@@ -46,28 +45,13 @@ int tool_read_cost(const json_t *value, int64_t *cost, struct error *err)
     return 0;
 }
 
-static int check_shape(const json_t *definition, struct error *err)
-{
-    static const char *const others[] = {"name", "cost", "timeout", NULL};
-    static const struct typed_key members[] = {
-        {"description", VALUE_STRING},
-        {"input_schema", VALUE_OBJECT},
-        {"output_schema", VALUE_OBJECT},
-        {"read_only", VALUE_BOOLEAN},
-        {"irreversible", VALUE_BOOLEAN},
-        {"asks", VALUE_BOOLEAN},
-        {"unmarked", VALUE_BOOLEAN},
-        {"plain_json", VALUE_BOOLEAN},
-        {"files", VALUE_ARRAY},
-        {"key", VALUE_ARRAY},
-        {"idempotent", VALUE_BOOLEAN},
-        {"takes_call", VALUE_BOOLEAN},
-        {"defaults", VALUE_OBJECT},
-        {"binds", VALUE_BOOLEAN},
-        {0},
-    };
-    return read_shape(definition, members, others, err);
-}
+static const struct typed_key definition_members[] = {
+    {"description", VALUE_STRING}, {"input_schema", VALUE_OBJECT},  {"output_schema", VALUE_OBJECT},
+    {"read_only", VALUE_BOOLEAN},  {"irreversible", VALUE_BOOLEAN}, {"asks", VALUE_BOOLEAN},
+    {"unmarked", VALUE_BOOLEAN},   {"plain_json", VALUE_BOOLEAN},   {"files", VALUE_ARRAY},
+    {"key", VALUE_ARRAY},          {"idempotent", VALUE_BOOLEAN},   {"takes_call", VALUE_BOOLEAN},
+    {"defaults", VALUE_OBJECT},    {"binds", VALUE_BOOLEAN},        {0},
+};
 
 static int read_key(struct tool *tool, const json_t *definition, struct error *err)
 {
@@ -85,19 +69,11 @@ static int read_key(struct tool *tool, const json_t *definition, struct error *e
     return 0;
 }
 
-static void read_binding(struct tool *tool, const json_t *definition)
-{
-    tool->defaults = value_member(definition, "defaults");
-    tool->has_schema_defaults = defaults_exist(tool->schema);
-    tool->binds = json_is_true(json_object_get(definition, "binds"));
-    tool->takes_call = json_is_true(json_object_get(definition, "takes_call"));
-    tool->takes_plain_json = json_is_true(json_object_get(definition, "plain_json"));
-}
-
 static int read_traits(struct tool *tool, const json_t *definition, struct error *err)
 {
+    static const char *const others[] = {"name", "cost", "timeout", NULL};
     tool->schema = value_member(definition, "input_schema");
-    if (check_shape(definition, err) < 0)
+    if (read_shape(definition, definition_members, others, err) < 0)
         return -1;
     if (schema_require_patterns(tool->schema, err) < 0)
         return fail_within(err, "input_schema");
@@ -112,7 +88,11 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
     tool->is_unmarked = json_is_true(json_object_get(definition, "unmarked"));
     tool->asks = json_is_true(json_object_get(definition, "asks"));
     tool->idempotent = json_is_true(json_object_get(definition, "idempotent"));
-    read_binding(tool, definition);
+    tool->binds = json_is_true(json_object_get(definition, "binds"));
+    tool->takes_call = json_is_true(json_object_get(definition, "takes_call"));
+    tool->takes_plain_json = json_is_true(json_object_get(definition, "plain_json"));
+    tool->defaults = value_member(definition, "defaults");
+    tool->has_schema_defaults = defaults_exist(tool->schema);
     if (tool->read_only && tool->irreversible)
         return fail_config(err, 0, "it cannot be both read_only and irreversible");
     return read_key(tool, definition, err) < 0 ? fail_within(err, "key") : 0;

@@ -56,10 +56,8 @@ def _attributes(value: Any, given: Any) -> dict[str, Any] | None:
     elif hasattr(type(value), "__fields_set__"):  # of Pydantic 1, which LangChain still takes
         names, extra = list(vars(value)), {}
     elif dataclasses.is_dataclass(type(value)):
-        names, own = (
-            [each.name for each in dataclasses.fields(value)],
-            getattr(value, "__dict__", {}),
-        )
+        names = [each.name for each in dataclasses.fields(value)]
+        own = getattr(value, "__dict__", {})
         passed = given if isinstance(given, dict) else {}
         # An InitVar is declared and not kept. An extra is kept and not declared.
         extra = {name: item for name, item in passed.items() if name in value.__dataclass_fields__}

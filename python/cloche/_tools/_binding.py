@@ -31,17 +31,15 @@ class BoundCall:
     def __init__(
         self, shown: Mapping[str, Any], given: Mapping[str, Any], run: Callable[[Call | None], Any]
     ) -> None:
-        self._shown, self._given, self._run = shown, given, run
+        self._shown, self._given = shown, given
+        #: Calls the function with the same objects that the gate checked.
+        self.invoke = run
         self._encoded: bytes | None = None
 
     def encode(self) -> bytes:
         """Return the arguments as JSON, for the rules, the reviewer, the log and replay."""
         self._encoded = self._encoded or _argument_view.encode(self._shown, self._given)
         return self._encoded
-
-    def invoke(self, call: Call | None) -> Any:
-        """Call the function with the same objects that the gate checked."""
-        return self._run(call)
 
 
 class Binder(abc.ABC):
@@ -134,7 +132,7 @@ class _Argument:
         self._convert = build(self.hint)
         infos = list(filter(_hints.is_field_info, _hints.parse_hint(self.hint).metadata))
         self._checks_default = any(each.validate_default for each in infos)
-        self._field_default_is_none = any(each.default is None for each in infos)
+        self.is_nullable = self.default is None or any(each.default is None for each in infos)
         self.is_plain = is_plain(self.hint) and self._has_plain_default()
 
     def _has_plain_default(self) -> bool:
@@ -144,10 +142,6 @@ class _Argument:
             return _is_plain_default(self.default) and self.convert(self.default) == self.default
         except ValueError:
             return False
-
-    @property
-    def is_nullable(self) -> bool:
-        return self.default is None or self._field_default_is_none
 
     def convert(self, value: Any, name: str | None = None) -> Any:
         if value is None and self.is_nullable:
@@ -183,6 +177,8 @@ class SignatureBinder(Binder):
         self._schema, self._hints = schema, function_hints(function)
         fixed = _partial_keywords(function)
         self._parameters = [each for each in parameters_of(function) if each.name not in fixed]
+        kinds = [each.kind for each in self._parameters]
+        self._has_var_positional = Parameter.VAR_POSITIONAL in kinds
         named = [each.name for each in self._parameters if each.kind not in _VARIADIC]
         self._call_names = [name for name in named if _is_call(self._hints.get(name, Any))]
         self._hidden = {*fixed, *self._call_names}
@@ -290,10 +286,6 @@ class SignatureBinder(Binder):
         if self._is_signature_exact:
             raise ValueError(f"{name}: there is no such parameter")
         return value
-
-    @functools.cached_property
-    def _has_var_positional(self) -> bool:
-        return any(each.kind is Parameter.VAR_POSITIONAL for each in self._parameters)
 
     def _is_positional(self, kind: Any) -> bool:
         return kind is Parameter.POSITIONAL_ONLY or (

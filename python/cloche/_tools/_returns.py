@@ -397,9 +397,8 @@ def _projection_for(hint: Any) -> Projection:
     return lambda value: built()(value)  # noqa: PLW0108
 
 
-@functools.lru_cache(maxsize=256)  # a result may hold a great many of one class
-def _projection_for_class(kind: Any) -> Projection:
-    return _projection_for(kind)
+# A result may hold a great many of one class.
+_projection_for_class = functools.lru_cache(maxsize=256)(_projection_for)
 
 
 def _from_other_type(value: Any) -> Any:

@@ -15,7 +15,6 @@ from .._errors import ConfigError
 from . import _returns
 from ._binding import Binder, BoundCall, SignatureBinder
 from ._langchain import LangChainFunction, is_langchain_tool
-from ._pydantic import Schema
 from ._schema import SchemaWriter
 
 if TYPE_CHECKING:
@@ -76,11 +75,6 @@ class Tool:
         """Encodes a result as the return hint describes it. Raises if it cannot be sent."""
         return _returns.encoder(self._binder.return_hint())
 
-    def _output_schema(self) -> Schema | None:
-        """Return the schema of the return hint, which is shown to a model."""
-        writer = SchemaWriter(for_result=True)
-        return writer.finish(writer.write(self._binder.return_hint())) or None
-
     @functools.cached_property
     def _definition(self) -> dict[str, Any]:
         """The tool's definition, as it is sent to the engine."""
@@ -94,7 +88,9 @@ class Tool:
             fields["idempotent"] = True
         if isinstance(self.function, RawTool):
             return {**self.function.definition, **fields}
-        return {**self._binder.definition(), **fields, "output_schema": self._output_schema()}
+        arguments, writer = self._binder.definition(), SchemaWriter(for_result=True)
+        result = writer.finish(writer.write(self._binder.return_hint()))
+        return {**arguments, **fields, "output_schema": result or None}
 
     def _bind(self, arguments: Mapping[str, Any]) -> BoundCall:
         """Apply a call's defaults, conversions and validators. Raises if one does not fit."""

@@ -239,7 +239,7 @@ static void on_done(struct http_exchange *exchange)
 {
     struct request *request = exchange->owner;
     if (request->is_cut_short)
-        listener_linger(request->server->listener, http_exchange_socket(exchange));
+        listener_linger(request->server->listener, exchange->socket);
     log_request(request);
     request->exchange = NULL;
     if (!request->operation) {
@@ -263,7 +263,7 @@ bool request_is_abandoned(void *context)
     const struct request *request = context;
     if (!request->exchange)
         return true;
-    struct pollfd socket = {.fd = http_exchange_socket(request->exchange), .events = POLLRDHUP};
+    struct pollfd socket = {.fd = request->exchange->socket, .events = POLLRDHUP};
     return request->is_whole && poll(&socket, 1, 0) > 0;
 }
 

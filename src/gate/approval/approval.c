@@ -2,25 +2,26 @@
 
 #include "base/scrub.h"
 #include "base/text.h"
+#include "gate/audit_events.h"
 
 #include <time.h>
 
 /* Unless max_denials is set. */
 #define IN_A_ROW_MAX 3
 
-static void advance(struct approvals *approvals);
+static void advance(struct gate *gate);
 
-static void close_request(struct approval_request *approval)
+static void close_request(struct call *call)
 {
-    invocation_abandon(&approval->invocation);
-    TAILQ_REMOVE(&approval->approvals->open, approval, link);
-    approval->approvals = NULL;
+    invocation_abandon(&call->approval.invocation);
+    TAILQ_REMOVE(&call->gate->approvals.open, call, approval.link);
+    call->approval.is_open = false;
 }
 
-static void decide(struct approval_request *approval, const struct decision *decision)
+static void decide(struct call *call, const struct decision *decision)
 {
-    close_request(approval);
-    approval->decided(approval->owner, decision);
+    close_request(call);
+    call_take_decision(call, decision);
 }
 
 const struct typed_key decision_members[] = {
@@ -62,13 +63,19 @@ static void count_in_a_row(json_t *counts, const char *name, bool goes_on)
         json_object_del(counts, name);
 }
 
-static void record_decision(struct approvals *approvals, const struct approval_request *approval,
-                            const struct decision *decision)
+/* A health check asks whether the program should go on, whatever the call. */
+static struct digest_text subject_of(const struct call *call)
 {
-    const char *tool = approval->tool->name;
+    return digest_hex(call->seems_unhealthy ? digest_of(span_of(call->tool->name)) : call->subject);
+}
+
+static void record_decision(const struct call *call, const struct decision *decision)
+{
+    struct approvals *approvals = &call->gate->approvals;
+    const char *tool = call->tool->name;
     bool is_approved = decision->verdict == DECISION_APPROVED;
     count_in_a_row(approvals->refusals, tool, !is_approved);
-    count_in_a_row(approvals->refusals, digest_hex(approval->subject).text, !is_approved);
+    count_in_a_row(approvals->refusals, subject_of(call).text, !is_approved);
     count_in_a_row(approvals->unanswered, tool,
                    !is_approved && decision->verdict != DECISION_DENIED);
     if (decision->remember || decision->stop_asking)
@@ -79,8 +86,8 @@ static void record_decision(struct approvals *approvals, const struct approval_r
 
 static void on_answer(struct invocation *invocation, enum tool_outcome outcome, struct span text)
 {
-    struct approval_request *approval = invocation->owner;
-    struct approvals *approvals = approval->approvals;
+    struct call *call = invocation->owner;
+    struct gate *gate = call->gate;
     struct decision decision = {.verdict = DECISION_FAILED};
     struct error err;
     scoped_json answer = outcome == TOOL_RETURNED ? value_parse(text, &err) : NULL;
@@ -103,9 +110,9 @@ static void on_answer(struct invocation *invocation, enum tool_outcome outcome, 
     }
     scoped_json failure = err.message[0] ? value_from_text(span_of(err.message)) : NULL;
     decision.reason = failure ? json_string_value(failure) : decision.reason;
-    record_decision(approvals, approval, &decision);
-    decide(approval, &decision);
-    advance(approvals);
+    record_decision(call, &decision);
+    decide(call, &decision);
+    advance(gate);
 }
 
 /* The call in one line that is safe to print. */
@@ -120,108 +127,112 @@ static json_t *summarise(const json_t *request)
     return value_from_text(buffer_span(&escaped));
 }
 
-static void send_request(struct approvals *approvals, struct approval_request *approval)
+static void send_request(struct call *call, const struct tool *approver)
 {
+    const struct gate *gate = call->gate;
+    struct approval_request *approval = &call->approval;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     uint64_t expiry_ms =
-        (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000) + approvals->approver->timeout_ms;
+        (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000) + approver->timeout_ms;
     approval->id = id_new("ask");
-    scoped_json request = json_pack("{ss ss sf}", "id", approval->id.text, "tool",
-                                    approval->tool->name, "expires_at", (double)expiry_ms / 1000);
-    json_object_update_new(request, approval->describe(approval->owner));
+    scoped_json request =
+        json_pack("{ss ss sf so so ss so sO}", "id", approval->id.text, "tool", call->tool->name,
+                  "expires_at", (double)expiry_ms / 1000, "args",
+                  value_try_parse(call_args_shown(&call->args)), "reason",
+                  value_from_text(span_of(call_ask_reason(call))), "run", gate->info.run, "code",
+                  audit_events_code(gate), "labels", gate->info.labels);
     json_object_set_new(request, "summary", summarise(request));
     scoped_buffer text = {0};
     scoped_buffer escaped = {0};
     value_dump(request, &text);
     text_escape_terminal(&escaped, buffer_span(&text));
-    approval->invocation =
-        (struct invocation){.tool = approvals->approver, .done = on_answer, .owner = approval};
-    invocation_start(&approval->invocation, approvals->loop, buffer_span(&escaped));
+    approval->invocation = (struct invocation){.tool = approver, .done = on_answer, .owner = call};
+    invocation_start(&approval->invocation, gate->loop, buffer_span(&escaped));
 }
 
 /* Why the reviewer should not be asked about this request, or NULL. */
-static const char *reason_not_to_ask(const struct approvals *approvals,
-                                     const struct approval_request *approval)
+static const char *reason_not_to_ask(const struct call *call)
 {
-    const char *tool = approval->tool->name;
-    uint64_t most = approvals->max_denials ?: IN_A_ROW_MAX;
+    const struct approvals *approvals = &call->gate->approvals;
+    const char *tool = call->tool->name;
+    uint64_t max_denials = call->gate->settings->max_denials, most = max_denials ?: IN_A_ROW_MAX;
     if (json_is_false(json_object_get(json_object_get(approvals->remembered, tool), "approved")))
         return "the reviewer asked for no more requests about this tool";
     if (count_of(approvals->unanswered, tool) >= most)
         return "too many requests in a row got no answer";
-    if (approvals->max_denials && count_of(approvals->refusals, tool) >= most)
+    if (max_denials && count_of(approvals->refusals, tool) >= most)
         return "the tool was turned down too many times in a row (max_denials)";
-    if (count_of(approvals->refusals, digest_hex(approval->subject).text) >= most)
+    if (count_of(approvals->refusals, subject_of(call).text) >= most)
         return "the same request was turned down too many times in a row";
     return NULL;
 }
 
 /* Decides a request that nobody need be asked about, and returns whether it did. */
-static bool decide_without_asking(struct approvals *approvals, struct approval_request *approval)
+static bool decide_without_asking(struct call *call, const struct tool *approver)
 {
-    const json_t *remembered = json_object_get(approvals->remembered, approval->tool->name);
+    const json_t *remembered = json_object_get(call->gate->approvals.remembered, call->tool->name);
     struct decision decision = {.verdict = DECISION_NOT_ASKED};
-    if (!approvals->approver)
+    if (!approver)
         decision = (struct decision){DECISION_DENIED, .reason = "there is no approver to ask"};
-    else if (json_is_true(json_object_get(remembered, "approved")) && !approval->ignores_remembered)
+    else if (json_is_true(json_object_get(remembered, "approved")) && !call->forced_ask_reason)
         decision =
             (struct decision){.verdict = DECISION_APPROVED,
                               .reason = "the tool was approved for the rest of the run",
                               .reviewer = value_text(json_object_get(remembered, "reviewer"))};
-    else if (approval->invocation.is_active ||
-             !(decision.reason = reason_not_to_ask(approvals, approval)))
+    else if (call->approval.invocation.is_active || !(decision.reason = reason_not_to_ask(call)))
         return false;
-    decide(approval, &decision);
+    decide(call, &decision);
     return true;
 }
 
 /* Returns false when there is nothing to do. */
-static bool take_step(struct approvals *approvals)
+static bool take_step(struct gate *gate)
 {
+    const struct tool *approver = gate_settings_callback(gate->settings, CALLBACK_APPROVER);
     uint64_t pending = 0;
-    struct approval_request *approval, *unsent = NULL;
-    TAILQ_FOREACH (approval, &approvals->open, link) {
-        if (decide_without_asking(approvals, approval))
+    struct call *call, *unsent = NULL;
+    TAILQ_FOREACH (call, &gate->approvals.open, approval.link) {
+        if (decide_without_asking(call, approver))
             return true;
-        pending += approval->invocation.is_active;
-        if (!unsent && !approval->invocation.is_active)
-            unsent = approval;
+        pending += call->approval.invocation.is_active;
+        if (!unsent && !call->approval.invocation.is_active)
+            unsent = call;
     }
-    if (!unsent || pending >= approvals->max_pending)
+    if (!unsent || pending >= gate->settings->max_pending)
         return false;
-    send_request(approvals, unsent);
+    send_request(unsent, approver);
     return true;
 }
 
-static void advance(struct approvals *approvals)
+static void advance(struct gate *gate)
 {
+    struct approvals *approvals = &gate->approvals;
     if (approvals->is_advancing)
         return;
     approvals->is_advancing = true;
-    while (!approvals->is_stopped && take_step(approvals))
+    while (!approvals->is_stopped && take_step(gate))
         ;
     approvals->is_advancing = false;
     if (approvals->is_waiting == TAILQ_EMPTY(&approvals->open)) {
         approvals->is_waiting = !approvals->is_waiting;
-        approvals->waiting(approvals->owner, approvals->is_waiting);
+        gate->client->waiting(gate->owner, approvals->is_waiting);
     }
 }
 
-void approvals_ask(struct approvals *approvals, struct approval_request *approval)
+void approvals_ask(struct call *call)
 {
-    approval->approvals = approvals;
-    TAILQ_INSERT_TAIL(&approvals->open, approval, link);
-    advance(approvals);
+    call->approval.is_open = true;
+    TAILQ_INSERT_TAIL(&call->gate->approvals.open, call, approval.link);
+    advance(call->gate);
 }
 
-bool approvals_withdraw(struct approval_request *approval)
+bool approvals_withdraw(struct call *call)
 {
-    struct approvals *approvals = approval->approvals;
-    if (!approvals)
+    if (!call->approval.is_open)
         return false;
-    close_request(approval);
-    advance(approvals);
+    close_request(call);
+    advance(call->gate);
     return true;
 }
 

@@ -25,43 +25,28 @@ struct decision {
 /* What an answer may have beside "approved". */
 extern const struct typed_key decision_members[];
 
+/* A call's part in this. */
 struct approval_request {
-    const struct tool *tool;
-    struct digest subject;   /* the same for calls that differ only in an amount */
-    bool ignores_remembered; /* an approval for the rest of the run does not cover it */
-    /* Returns the request's "args", "reason", "code" and the like, when its turn comes. */
-    json_t *(*describe)(void *owner);
-    /* May be called before approvals_ask returns. */
-    void (*decided)(void *owner, const struct decision *decision);
-    void *owner;
+    TAILQ_ENTRY(call) link;
+    bool is_open;
     struct id id; /* of the request, if one was made */
-    /* Private. */
-    TAILQ_ENTRY(approval_request) link;
-    struct approvals *approvals; /* NULL unless it is open */
     struct invocation invocation;
 };
 
+/* A gate's part. */
 struct approvals {
-    uv_loop_t *loop;
-    const struct tool *approver; /* may be NULL */
-    uint64_t max_pending;
-    uint64_t max_denials; /* 0 if it is not set */
-    /* Told when the first request opens and when the last one closes. */
-    void (*waiting)(void *owner, bool is_waiting);
-    void *owner;
-    bool is_stopped; /* set this before withdrawing all, so that none is asked in between */
-    /* Private. */
-    TAILQ_HEAD(, approval_request) open;
+    TAILQ_HEAD(, call) open;
     /* How many requests in a row were not approved: by tool, and by subject. */
     json_t *refusals;
     json_t *unanswered; /* by tool: how many in a row got no answer */
     json_t *remembered; /* by tool: a reviewer's answer for the rest of the run */
+    bool is_stopped;    /* set this before withdrawing all, so that none is asked in between */
     bool is_advancing, is_waiting;
 };
 
-/* Set the public fields first. */
 void approvals_init(struct approvals *approvals);
-void approvals_ask(struct approvals *approvals, struct approval_request *approval);
+/* The decision goes to call_take_decision, perhaps before this returns. */
+void approvals_ask(struct call *call);
 /* Any later answer does nothing. Returns whether it was open. */
-bool approvals_withdraw(struct approval_request *approval);
+bool approvals_withdraw(struct call *call);
 void approvals_free(struct approvals *approvals);

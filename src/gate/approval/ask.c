@@ -4,18 +4,9 @@
 #include "gate/approval/edit.h"
 #include "gate/audit_events.h"
 
-static const char *reason_for(const struct call *call)
+const char *call_ask_reason(const struct call *call)
 {
     return call->forced_ask_reason ?: call->asks_because;
-}
-
-static json_t *describe_for_reviewer(void *owner)
-{
-    const struct call *call = owner;
-    const struct gate *gate = call->gate;
-    return json_pack("{so so ss so sO}", "args", value_try_parse(call_args_shown(&call->args)),
-                     "reason", value_from_text(span_of(reason_for(call))), "run", gate->info.run,
-                     "code", audit_events_code(gate), "labels", gate->info.labels);
 }
 
 static void record_denial(struct call *call, const char *reason)
@@ -50,22 +41,21 @@ static void reject(struct call *call, const struct decision *decision)
                        string_format("A call to %s %s: %s", tool, endings[decision->verdict].note,
                                      buffer_data(&reason)));
     scoped_string message =
-        string_format("%s needs approval, because %s, and %s%s%.2000s%s", tool, reason_for(call),
-                      endings[decision->verdict].words, reason.length ? ": " : "",
-                      buffer_data(&reason), replay_advice(call));
+        string_format("%s needs approval, because %s, and %s%s%.2000s%s", tool,
+                      call_ask_reason(call), endings[decision->verdict].words,
+                      reason.length ? ": " : "", buffer_data(&reason), replay_advice(call));
     call_end(call, endings[decision->verdict].status,
              (struct reply){endings[decision->verdict].exception, .body = span_of(message)});
 }
 
-static void on_decided(void *owner, const struct decision *decision)
+void call_take_decision(struct call *call, const struct decision *decision)
 {
-    struct call *call = owner;
     audit_events_decision(call, decision);
     if (decision->verdict != DECISION_APPROVED) {
         reject(call, decision);
         return;
     }
-    if (call->approval.ignores_remembered)
+    if (call->forced_ask_reason)
         loop_detector_forget(&call->gate->loop_detector);
     call->is_approved = true;
     call->approved_despite = call->match.effect;
@@ -83,26 +73,8 @@ static void deny_as_before(struct call *call, const struct effect *denial)
         string_format("a reviewer denied it in an earlier attempt%s%s",
                       denial->answer.length ? ": " : "", buffer_data(&denial->answer));
     scoped_json text = value_from_text(span_of(reason));
-    on_decided(call, &(struct decision){.verdict = DECISION_DENIED, .reason = value_text(text)});
-}
-
-static void ask_reviewer(struct call *call)
-{
-    /* A health check asks whether the program should go on, whatever the call. */
-    struct digest subject =
-        call->seems_unhealthy ? digest_of(span_of(call->tool->name)) : call->subject;
-    struct approval_request *approval = &call->approval;
-    *approval = (struct approval_request){.tool = call->tool,
-                                          .subject = subject,
-                                          .ignores_remembered = call->forced_ask_reason != NULL,
-                                          .describe = describe_for_reviewer,
-                                          .decided = on_decided,
-                                          .owner = call};
-    const struct effect *denial = matcher_find_denial(&call->gate->matcher, &call->fingerprints);
-    if (denial)
-        deny_as_before(call, denial);
-    else
-        approvals_ask(&call->gate->approvals, approval);
+    call_take_decision(call,
+                       &(struct decision){.verdict = DECISION_DENIED, .reason = value_text(text)});
 }
 
 /* Applies the edit that a reviewer made in an earlier attempt. Returns whether it did, in which
@@ -147,6 +119,11 @@ bool call_seek_approval(struct call *call)
         string_replace(&call->forced_ask_reason, replay_explain(call));
     if (!call->forced_ask_reason && (was_allowed || call->is_approved || !call->asks_because))
         return true;
-    ask_reviewer(call);
+    call->approval = (struct approval_request){0};
+    const struct effect *denial = matcher_find_denial(&call->gate->matcher, &call->fingerprints);
+    if (denial)
+        deny_as_before(call, denial);
+    else
+        approvals_ask(call);
     return false;
 }

@@ -56,9 +56,9 @@ static void print(struct prompt *prompt, const char *text)
 
 static void print_member(struct prompt *prompt, const char *before, const char *key)
 {
-    const char *text = json_string_value(json_object_get(prompt->request, key));
     print(prompt, before);
-    text_escape_terminal(&prompt->writer.queue, span_of(text ? text : ""));
+    text_escape_terminal(&prompt->writer.queue,
+                         span_of(value_text(json_object_get(prompt->request, key))));
 }
 
 /* Takes ownership of `answer`. */

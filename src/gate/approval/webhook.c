@@ -114,19 +114,16 @@ static void retry_or_fail(struct exchange *exchange, const struct http_response 
     finish(exchange, TOOL_RAISED, buffer_span(&why));
 }
 
-static void ask_again_later(struct exchange *exchange)
-{
-    exchange->failures = 0;
-    timer_set(exchange->timer, ASK_AGAIN_MS, ask);
-}
-
 static void on_response(void *owner, const struct http_response *response, const char *failure)
 {
     struct exchange *exchange = owner;
     exchange->post = NULL;
-    if (response && response->status == STATUS_UNDECIDED)
-        ask_again_later(exchange);
-    else if (!response || response->status != STATUS_ANSWERED)
+    if (response && response->status == STATUS_UNDECIDED) {
+        exchange->failures = 0;
+        timer_set(exchange->timer, ASK_AGAIN_MS, ask);
+        return;
+    }
+    if (!response || response->status != STATUS_ANSWERED)
         retry_or_fail(exchange, response, failure);
     else if (!is_signed(exchange, response))
         finish(exchange, TOOL_RAISED, span_of("the webhook's answer has no valid signature"));

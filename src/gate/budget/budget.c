@@ -14,7 +14,7 @@ struct budget {
     uv_loop_t *loop;
     struct limits *limits;
     struct budget_counters *counters;
-    const char *state_path;
+    const char *state_path;       /* NULL unless a limit is daily */
     TAILQ_HEAD(, charge) charges; /* all that are neither idle nor kept */
     struct refund *refunds;
     bool is_stopped, is_advancing;
@@ -152,6 +152,8 @@ static void apply_change(uv_work_t *work)
 {
     struct budget *budget = work->data;
     budget->has_failed = daily_apply(&budget->change, &budget->failure) < 0;
+    if (budget->has_failed)
+        error_prefix(&budget->failure, "the budget's state file %s", budget->state_path);
 }
 
 static void settle_change(struct budget *budget, struct charge *charge)
@@ -290,14 +292,15 @@ void budget_finish(struct budget *budget, void (*done)(void *owner), void *owner
     advance(budget);
 }
 
-struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct budget_counters *counters,
-                          const char *state_path, const struct tool *callback)
+struct budget *budget_new(uv_loop_t *loop, struct gate_settings *settings,
+                          struct budget_counters *counters)
 {
+    const struct tool *callback = gate_settings_callback(settings, CALLBACK_ON_BUDGET);
     struct budget *budget = memory_new(sizeof *budget);
     budget->loop = loop;
-    budget->limits = limits;
+    budget->limits = &settings->limits;
     budget->counters = counters;
-    budget->state_path = state_path;
+    budget->state_path = limits_have_daily(budget->limits) ? settings->state_path : NULL;
     budget->callback = (struct invocation){.tool = callback, .done = on_callback, .owner = budget};
     budget->work.data = budget;
     TAILQ_INIT(&budget->charges);

@@ -6,6 +6,7 @@
 
 #include "base/timestamp.h"
 #include "gate/budget/daily.h"
+#include "gate/settings.h"
 
 #include <sys/queue.h>
 
@@ -34,10 +35,10 @@ struct charge {
 
 struct budget;
 
-/* All are borrowed. `state_path` is NULL unless a limit is daily. `callback` may be NULL; it is
- * told of limits that are near or reached, and may raise them in `limits`. */
-struct budget *budget_new(uv_loop_t *loop, struct limits *limits, struct budget_counters *counters,
-                          const char *state_path, const struct tool *callback);
+/* Both are borrowed. The on_budget callback is told of limits that are near or reached, and may
+ * raise them in `settings`. */
+struct budget *budget_new(uv_loop_t *loop, struct gate_settings *settings,
+                          struct budget_counters *counters);
 void budget_reserve(struct budget *budget, struct charge *charge);
 void budget_keep(struct budget *budget, struct charge *charge);
 /* Withdraws a charge at any stage short of being kept. Does nothing after that. */

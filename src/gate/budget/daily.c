@@ -61,7 +61,7 @@ static int write_state(const struct daily_change *change, mode_t mode, struct er
     return file_sync_folder(path) < 0 ? fail(err, errno, "cannot write it") : 0;
 }
 
-static int apply(struct daily_change *change, struct error *err)
+int daily_apply(struct daily_change *change, struct error *err)
 {
     struct stat status;
     scoped_fd fd = file_open_locked(change->path, 0, &status);
@@ -82,10 +82,4 @@ static int apply(struct daily_change *change, struct error *err)
     }
     budget_counters_add(&change->counters, &change->spending, change->limits ? 1 : -1);
     return write_state(change, status.st_mode, err);
-}
-
-int daily_apply(struct daily_change *change, struct error *err)
-{
-    return apply(change, err) < 0 ? fail_within(err, "the budget's state file %s", change->path)
-                                  : 0;
 }

@@ -15,5 +15,6 @@ struct daily_change {
     struct limit *exceeded;          /* if set, nothing was spent */
 };
 
-/* Blocks. The check and the change are one step, and it is on disk when this returns. */
+/* Blocks. The check and the change are one step, and it is on disk when this returns. The caller
+ * adds the file's name to an error. */
 int daily_apply(struct daily_change *change, struct error *err);

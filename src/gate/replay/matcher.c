@@ -71,8 +71,10 @@ static void note_if_irreversible(struct matcher *matcher, struct effect *effect)
         add_by_arguments(&matcher->irreversible, effect, 0);
 }
 
-static struct effect *find_alike(struct effect_index *index, const struct fingerprints *call)
+struct effect *matcher_find_alike(struct matcher *matcher, enum match_kind kind,
+                                  const struct fingerprints *call)
 {
+    struct effect_index *index = kind == MATCH_SUSPECTED ? &matcher->unmatched : &matcher->unknown;
     struct effect *found = NULL;
     for (size_t i = 0; i < call->count && !found; i++) {
         struct fingerprint name = {FINGERPRINT_LIKENESS, call->items[i].digest};
@@ -80,17 +82,6 @@ static struct effect *find_alike(struct effect_index *index, const struct finger
             effect_index_find(index, name, &found, 1);
     }
     return found;
-}
-
-struct effect *matcher_find_alike_unmatched(struct matcher *matcher,
-                                            const struct fingerprints *call)
-{
-    return find_alike(&matcher->unmatched, call);
-}
-
-struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct fingerprints *call)
-{
-    return find_alike(&matcher->unknown, call);
 }
 
 void matcher_note_start(struct matcher *matcher, struct effect *effect)

@@ -4,7 +4,7 @@
 #include "gate/replay/effect_index.h"
 
 struct match {
-    enum {
+    enum match_kind {
         MATCH_NONE,
         MATCH_SAME,      /* it is that effect, which is done or unknown */
         MATCH_KEY_ONLY,  /* it has that effect's key, and other arguments */
@@ -32,10 +32,9 @@ struct match matcher_find(struct matcher *matcher, const struct fingerprints *ca
 /* Fills `found` with up to `most` of the tool's effects that this attempt has yet to match. */
 size_t matcher_find_unmatched(struct matcher *matcher, const char *tool, struct effect **found,
                               size_t most);
-/* These return an effect with the call's likeness, or NULL. */
-struct effect *matcher_find_alike_unmatched(struct matcher *matcher,
-                                            const struct fingerprints *call);
-struct effect *matcher_find_alike_unknown(struct matcher *matcher, const struct fingerprints *call);
+/* An effect with the call's likeness, or NULL. `kind` is MATCH_SUSPECTED or MATCH_ALIKE. */
+struct effect *matcher_find_alike(struct matcher *matcher, enum match_kind kind,
+                                  const struct fingerprints *call);
 /* What a person said of that call in an earlier attempt, or NULL. */
 const struct effect *matcher_find_denial(struct matcher *matcher, const struct fingerprints *call);
 

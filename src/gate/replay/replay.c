@@ -162,7 +162,8 @@ static uint64_t wait_until_ms(const struct call *call)
 
 static bool check_against_unknown(struct call *call)
 {
-    struct effect *alike = matcher_find_alike_unknown(&call->gate->matcher, &call->fingerprints);
+    struct effect *alike =
+        matcher_find_alike(&call->gate->matcher, MATCH_ALIKE, &call->fingerprints);
     if (alike && alike->is_busy) /* its retry may yet settle it */
         return wait_and_retry(call, BUSY_MS);
     if (alike)
@@ -189,7 +190,7 @@ bool replay_check_ambiguous(struct call *call)
     if (now_ms < until_ms)
         return wait_and_retry(call, until_ms - now_ms);
     gate->waits.has_timed_out = true;
-    suspect = matcher_find_alike_unmatched(&gate->matcher, &call->fingerprints) ?: suspect;
+    suspect = matcher_find_alike(&gate->matcher, MATCH_SUSPECTED, &call->fingerprints) ?: suspect;
     call->match = (struct match){MATCH_SUSPECTED, suspect};
     return true;
 }

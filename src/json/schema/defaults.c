@@ -1,8 +1,8 @@
-#include "json/schema/defaults.h"
+/* What a tool's schema says that its arguments come to. */
+#include "json/schema/schema.h"
 
 #include "json/decimal.h"
 #include "json/lossless.h"
-#include "json/schema/schema.h"
 
 /* A schema can refer to itself, and a list of empty maps can gain many members each. */
 #define VALUES_ADDED_MAX JSON_VALUES_MAX

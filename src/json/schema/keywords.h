@@ -103,7 +103,6 @@ enum schema_verdict check_size(const struct test *test);
 enum schema_verdict check_pattern(const struct test *test);
 enum schema_verdict check_unique(const struct test *test);
 enum schema_verdict check_required(const struct test *test);
-enum schema_verdict check_dependent_required(const struct test *test);
 
 /* parts.c: the keywords that apply other schemas. */
 enum schema_verdict check_items(const struct test *test);

@@ -27,7 +27,7 @@ static const struct keyword keywords[] = {
     {"contains", SHAPE_SCHEMA, VALUE_ARRAY, check_contains},
     {"default", SHAPE_ANY, VALUE_NULL, NULL},
     {"definitions", SHAPE_SCHEMAS_BY_NAME, VALUE_NULL, NULL},
-    {"dependentRequired", SHAPE_NAMES_BY_NAME, VALUE_OBJECT, check_dependent_required},
+    {"dependentRequired", SHAPE_NAMES_BY_NAME, VALUE_OBJECT, check_required},
     {"dependentSchemas", SHAPE_SCHEMAS_BY_NAME, VALUE_OBJECT, check_dependent_schemas},
     {"deprecated", SHAPE_ANY, VALUE_NULL, NULL},
     {"description", SHAPE_ANY, VALUE_NULL, NULL},

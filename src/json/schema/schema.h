@@ -36,3 +36,12 @@ const json_t *schema_alternatives(const json_t *schema);
 const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type);
 /* Whether the schema of a map lists its members, and that is not one of them. */
 bool schema_lacks_member(const json_t *schema, const char *name);
+
+/* Changes `args` in place: each member that is absent gets the schema's "default", and text with
+ * "format": "decimal" becomes a decimal. Returns whether anything changed.
+ *
+ * A default of null is left out, since a tool may tell "clear this" from "leave this alone". So is
+ * one that its own schema would refuse. */
+bool defaults_apply(const json_t *schema, json_t *args);
+/* Whether it could change anything. */
+bool defaults_exist(const json_t *schema);

@@ -236,23 +236,16 @@ static bool is_missing(const struct test *test, const char *name)
     return !member || (test->checker->is_rule && json_is_null(member));
 }
 
-static enum schema_verdict require(const struct test *test, const json_t *names)
+/* With "dependentRequired", the names are those for one key, and count only if that is there. */
+enum schema_verdict check_required(const struct test *test)
 {
+    if (test->key && !json_object_get(test->place->value, test->key))
+        return SCHEMA_MATCH;
+    const json_t *names = test->key ? json_object_get(test->argument, test->key) : test->argument;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         if (is_missing(test, name))
             return schema_mismatch(test, "'%.100s' is missing", name);
     }
     return SCHEMA_MATCH;
-}
-
-enum schema_verdict check_required(const struct test *test)
-{
-    return require(test, test->argument);
-}
-
-enum schema_verdict check_dependent_required(const struct test *test)
-{
-    bool applies = json_object_get(test->place->value, test->key);
-    return applies ? require(test, json_object_get(test->argument, test->key)) : SCHEMA_MATCH;
 }

@@ -153,17 +153,14 @@ static const struct tool_provider provider = {invoke, abandon, release};
 static int spawn(struct mcp_worker *worker, int control_fd)
 {
     static char *const argv[] = {"cloche", "mcp", "--worker", NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
+    scoped(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+    scoped(posix_spawnattr_destroy) posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, control_fd, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int errnum = posix_spawn(&worker->pid, "/proc/self/exe", &actions, &attributes, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return errnum;
+    return posix_spawn(&worker->pid, "/proc/self/exe", &actions, &attributes, argv, environ);
 }
 
 /* Returns the socket on which it has been asked to start the servers. */

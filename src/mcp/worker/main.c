@@ -131,7 +131,7 @@ static void on_warning(void *owner, const char *message)
     fprintf(stderr, "cloche: %s\n", buffer_data(&escaped));
 }
 
-static int begin_list(struct worker_request *request, struct error *err)
+static int begin_list(struct worker_request *request)
 {
     struct mcp_worker *worker = request->worker;
     request->awaits_list = true;
@@ -179,7 +179,7 @@ static int begin_start(struct worker_request *request, struct error *err)
             return -1;
         }
     }
-    return begin_list(request, err);
+    return begin_list(request);
 }
 
 static int begin_call(struct worker_request *request, struct error *err)
@@ -200,10 +200,6 @@ static int begin_call(struct worker_request *request, struct error *err)
 
 static int begin(struct worker_request *request, struct error *err)
 {
-    static const struct {
-        const char *verb;
-        int (*begin)(struct worker_request *request, struct error *err);
-    } verbs[] = {{"start", begin_start}, {"list", begin_list}, {"call", begin_call}};
     scoped_buffer plain = {0};
     tags_unescape(buffer_span(&request->line), &plain);
     buffer_free(&request->line);
@@ -211,10 +207,12 @@ static int begin(struct worker_request *request, struct error *err)
     span_split(&rest, ' ', &verb);
     if (!(request->body = value_parse(rest, err)))
         return -1;
-    for (size_t i = 0; i < COUNT(verbs); i++) {
-        if (span_equals(verb, verbs[i].verb))
-            return verbs[i].begin(request, err);
-    }
+    if (span_equals(verb, "start"))
+        return begin_start(request, err);
+    if (span_equals(verb, "list"))
+        return begin_list(request);
+    if (span_equals(verb, "call"))
+        return begin_call(request, err);
     return fail_config(err, 0, "a request starts with start, list or call");
 }
 

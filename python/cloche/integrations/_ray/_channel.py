@@ -73,18 +73,23 @@ class _Dispatcher:
 
     def __init__(self, actor: Any) -> None:
         self._actor = actor
+        self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._recipients: dict[int, tuple[Callable[[Message], None], set[int]]] = {}
         threading.Thread(target=self._deliver_all, name="cloche-channel", daemon=True).start()
 
-    def add(self, recipient: int, deliver: Callable[[Message], None]) -> None:
+    @contextlib.contextmanager
+    def receiving(self, deliver: Callable[[Message], None]) -> Iterator[DriverAddress]:
+        """`deliver` must not block. What is unanswered at the end, or comes later, is refused."""
+        recipient = next(self._numbers)
         self._recipients[recipient] = (deliver, set())
-
-    def remove(self, recipient: int) -> None:
-        with self._lock:
-            _, unanswered = self._recipients.pop(recipient)
-        for number in unanswered:
-            self._actor.answer.remote(number, _REFUSAL)
+        try:
+            yield DriverAddress(self._actor, recipient)
+        finally:
+            with self._lock:
+                _, unanswered = self._recipients.pop(recipient)
+            for number in unanswered:
+                self._actor.answer.remote(number, _REFUSAL)
 
     def answer(self, message: Message, answer: Any) -> None:
         self._recipients[message.recipient][1].remove(message.number)
@@ -132,17 +137,6 @@ class DriverChannel:
         self._actor = actor_class.options(
             num_cpus=0, max_concurrency=_OPEN_MESSAGES_MAX, scheduling_strategy=here
         ).remote()
-        self._numbers = itertools.count()
-        self._dispatcher = _Dispatcher(self._actor)
-        self.answer = self._dispatcher.answer
+        dispatcher = _Dispatcher(self._actor)
+        self.receiving, self.answer = dispatcher.receiving, dispatcher.answer
         _kill_when_collected(self, self._actor)
-
-    @contextlib.contextmanager
-    def receiving(self, deliver: Callable[[Message], None]) -> Iterator[DriverAddress]:
-        """`deliver` must not block. What is unanswered at the end, or comes later, is refused."""
-        recipient = next(self._numbers)
-        self._dispatcher.add(recipient, deliver)
-        try:
-            yield DriverAddress(self._actor, recipient)
-        finally:
-            self._dispatcher.remove(recipient)

@@ -61,13 +61,13 @@ class RunPlan:
     options: Mapping[str, Any]  # the pool's
 
     @classmethod
-    def of(cls, job: Job, gate: Gate, options: Mapping[str, Any]) -> RunPlan:
+    def of(cls, job: Job, gate: Gate, options: Mapping[str, Any], method: str = "run") -> RunPlan:
         keywords = dict(job.keywords)
         resume, on_output = keywords.pop("resume", None), keywords.pop("on_output", None)
         check_on_output(on_output)
         host_paths(keywords)
         gate = pop_gate(keywords, gate)
-        return cls("run", job.code, gate, resume, on_output, keywords, options)
+        return cls(method, job.code, gate, resume, on_output, keywords, options)
 
     def gate_server(self) -> GateServer | None:
         """Return None for a run with no tools, rules or journal, which saves the round trips."""

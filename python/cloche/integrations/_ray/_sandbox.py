@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -102,6 +101,6 @@ class RemoteSandbox:
         return actor.serve.remote(request).future(), lambda: actor.call.remote("cancel")
 
     def _run_turn(self, method: str, job: Job) -> Result:
-        plan = dataclasses.replace(RunPlan.of(job, self._gate, self._options), method=method)
+        plan = RunPlan.of(job, self._gate, self._options, method)
         with self._turn_lock:
             return RemoteRun(plan, self._channel).run(self._submit)
