@@ -12,8 +12,9 @@
 static http_callback *respond;
 static void *asker;
 
-struct http_post *__wrap_http_post(uv_loop_t *loop, const struct http_request *request,
-                                   http_callback *done, void *owner, struct error *err)
+struct http_post *__wrap_http_post(uv_loop_t *loop, const char *url, const struct strings *headers,
+                                   struct span body, size_t response_max, http_callback *done,
+                                   void *owner, struct error *err)
 {
     respond = done;
     asker = owner;

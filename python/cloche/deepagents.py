@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import uuid
 from typing import Any
@@ -29,15 +30,12 @@ def _code_for(error: ConfigError) -> str:
     return _FILE_ERRORS.get(getattr(error, "errno", 0), str(error))
 
 
-class ClocheSandbox(BaseSandbox):
+class ClocheSandbox(BaseSandbox, contextlib.AbstractContextManager["ClocheSandbox"]):
     """Takes the arguments of `cloche.Sandbox`. The open sandbox is its attribute `sandbox`."""
 
     def __init__(self, **options: Any) -> None:
         self.sandbox = Sandbox(**options)
         self._id = f"cloche-{uuid.uuid4().hex}"
-
-    def __enter__(self) -> ClocheSandbox:
-        return self
 
     def __exit__(self, *unused: object) -> None:
         self.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import contextvars
 import dataclasses
 import json
@@ -50,7 +51,7 @@ def _cpus_for(options: Mapping[str, Any]) -> float:
     return limit if 0.01 <= limit < 1 else max(1, math.ceil(limit))
 
 
-class Pool:
+class Pool(contextlib.AbstractContextManager["Pool"]):
     """`cloche.Pool` on a Ray cluster. The tools and their gate stay in this process.
 
     `size` is how many runs Ray is given at once, by default two for each of its CPUs. A run whose
@@ -89,9 +90,6 @@ class Pool:
         self._settings = json.dumps(self._options)
         self._channel: DriverChannel | None = DriverChannel()
         unwrap_reply(self._task.remote(self._settings, None).future())
-
-    def __enter__(self) -> Pool:
-        return self
 
     def __exit__(self, *unused: object) -> None:
         self.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import pickle
@@ -100,7 +101,7 @@ def _pickled(name: str, value: object) -> bytes:
         raise ConfigError(f"the variable {name} cannot be sent to the sandbox: {error}") from error
 
 
-class ClocheExecutor(PythonExecutor):
+class ClocheExecutor(PythonExecutor, contextlib.AbstractContextManager["ClocheExecutor"]):
     """Runs an agent's code in one open sandbox. Its tools and managed agents stay on the host.
 
     `gate` is a Gate, or a map of a Gate's keywords, to govern them. `tools` gives a tool, by its
@@ -122,9 +123,6 @@ class ClocheExecutor(PythonExecutor):
         self._unsent: dict[str, bytes] = {}
         self._sent: dict[str, bytes] = {}
         self._needs_setup = True
-
-    def __enter__(self) -> ClocheExecutor:
-        return self
 
     def __exit__(self, *unused: object) -> None:
         self.cleanup()

@@ -23,22 +23,6 @@ struct query {
     uint64_t retries, deadline_ms;
 };
 
-static void query_free(struct query *query)
-{
-    if (query->post)
-        http_abandon(query->post);
-    timer_free(query->timer);
-    buffer_free(&query->body);
-    free(query);
-}
-
-static void finish(struct query *query, enum tool_outcome outcome, struct span answer)
-{
-    struct invocation *invocation = query->invocation;
-    query_free(query);
-    invocation_finish(invocation, outcome, answer);
-}
-
 static void send_request(void *owner);
 
 static void retry_or_fail(struct query *query, double delay_ms, struct error *why)
@@ -57,7 +41,7 @@ static void retry_or_fail(struct query *query, double delay_ms, struct error *wh
                      ceil(delay_ms / 1000));
     else if (query->retries)
         error_append(why, " (tried %u times)", (unsigned)query->retries + 1);
-    finish(query, TOOL_RAISED, span_of(why->message));
+    invocation_stop(query->invocation, TOOL_RAISED, span_of(why->message));
 }
 
 /* A server that repeats the key must not get it into a message, or into a program. */
@@ -107,7 +91,7 @@ static void on_response(void *owner, const struct http_response *response, const
     if (answer) {
         scoped_buffer text = {0};
         value_dump(answer, &text);
-        finish(query, TOOL_RETURNED, buffer_span(&text));
+        invocation_stop(query->invocation, TOOL_RETURNED, buffer_span(&text));
     } else {
         describe_failure(endpoint, response->status, parsed, buffer_span(&body), &why);
         retry_or_fail(query, http_retry_delay_ms(response, NULL, query->retries), &why);
@@ -122,17 +106,14 @@ static void send_request(void *owner)
     scoped_strings headers = {0};
     strings_add(&headers, string_copy("Content-Type: application/json"));
     if (endpoint->key)
-        strings_add(&headers, string_format("%s %s", provider->key_header, endpoint->key));
+        strings_add_format(&headers, "%s %s", provider->key_header, endpoint->key);
     if (provider->fixed_header)
         strings_add(&headers, string_copy(provider->fixed_header));
-    struct http_request request = {.url = endpoint->url,
-                                   .headers = &headers,
-                                   .body = buffer_span(&query->body),
-                                   .response_max = RESPONSE_MAX};
     struct error err;
-    query->post = http_post(query->invocation->loop, &request, on_response, query, &err);
+    query->post = http_post(query->invocation->loop, endpoint->url, &headers,
+                            buffer_span(&query->body), RESPONSE_MAX, on_response, query, &err);
     if (!query->post)
-        finish(query, TOOL_RAISED, span_of(err.message));
+        invocation_stop(query->invocation, TOOL_RAISED, span_of(err.message));
 }
 
 static int invoke(struct invocation *invocation, struct span args, struct error *err)
@@ -155,7 +136,12 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
 
 static void abandon(struct invocation *invocation)
 {
-    query_free(invocation->state);
+    struct query *query = invocation->state;
+    if (query->post)
+        http_abandon(query->post);
+    timer_free(query->timer);
+    buffer_free(&query->body);
+    free(query);
 }
 
 const struct tool_provider model_provider = {.invoke = invoke, .abandon = abandon};

@@ -2,8 +2,6 @@
 
 #include "json/read.h"
 
-#include <string.h>
-
 static bool has_role(const json_t *message, const char *role)
 {
     return value_is(json_object_get(message, "role"), role);

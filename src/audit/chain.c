@@ -11,7 +11,6 @@
 #define BEFORE_MAC ",\"mac\":\""
 #define AFTER_MAC "\"}"
 #define SEAL_LENGTH (strlen(BEFORE_MAC) + MAC_DIGITS + strlen(AFTER_MAC))
-#define OPENING "{\"v\":1,\"event\":\"log\",\"log\":\""
 #define LOG_ID_LENGTH 20
 
 static void compute_mac(struct span key, const char *previous, struct span sealed, char *hex)
@@ -84,14 +83,9 @@ bool chain_follows(struct span key, const struct chain_position *previous, struc
     return sodium_memcmp(expected, claimed.mac, MAC_DIGITS) == 0;
 }
 
-void chain_add_opening(const char *log_id, struct buffer *members)
-{
-    buffer_add_format(members, OPENING "%s\"", log_id);
-}
-
 bool chain_read_log_id(struct span first_line, struct id *log_id)
 {
-    if (!span_equals(span_take(&first_line, strlen(OPENING)), OPENING) ||
+    if (!span_equals(span_take(&first_line, strlen(CHAIN_OPENING)), CHAIN_OPENING) ||
         first_line.length < LOG_ID_LENGTH)
         return false;
     *log_id = (struct id){0};

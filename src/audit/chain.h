@@ -23,6 +23,6 @@ bool chain_read_position(struct span line, struct chain_position *position);
 /* Whether the line's seal is the right one to follow `previous`. */
 bool chain_follows(struct span key, const struct chain_position *previous, struct span line);
 
-/* The start of a log's first record, and the id read back from it. */
-void chain_add_opening(const char *log_id, struct buffer *members);
+/* A log's first record starts with this and the log's id, which is read back from it. */
+#define CHAIN_OPENING "{\"v\":1,\"event\":\"log\",\"log\":\""
 bool chain_read_log_id(struct span first_line, struct id *log_id);

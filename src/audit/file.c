@@ -54,8 +54,8 @@ static int begin_log(struct audit_file *file, off_t size, struct buffer *own_rec
     if (size && !(has_checkpoint && earlier.position.seq == 0))
         return fail_config(err, 0, "it is not an audit log, or was cut off" MOVE_ASIDE);
     file->last = (struct checkpoint){.log_id = id_new("log")};
-    chain_add_opening(file->last.log_id.text, own_records);
-    buffer_add_format(own_records, ",\"time\":\"%s\"", timestamp_now().text);
+    buffer_add_format(own_records, CHAIN_OPENING "%s\",\"time\":\"%s\"", file->last.log_id.text,
+                      timestamp_now().text);
     if (has_checkpoint && earlier.position.seq)
         buffer_add_format(own_records, ",\"follows\":{\"log\":\"%s\",\"last\":%" PRIu64 "}",
                           earlier.log_id.text, earlier.position.seq);

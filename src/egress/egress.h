@@ -2,7 +2,7 @@
  * decided here; docs/reference/network.md has the rules. */
 #pragma once
 
-#include "egress/net_audit.h"
+#include "audit/log.h"
 #include "egress/settings.h"
 #include "wire/mux.h"
 

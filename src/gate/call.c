@@ -24,13 +24,13 @@ void call_take_args(struct call *call, struct validated_call *validated)
     call_list_set_args(&call->gate->findings.call_list, call->entry, call_args_shown(&call->args));
 }
 
-struct call *call_new(struct gate *gate, struct validated_call *validated, reply_callback *reply,
-                      void *owner)
+void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,
+               void *owner)
 {
     struct error err;
     if (call_list_add(&gate->findings.call_list, validated->name, &err) < 0) {
         reply(owner, (struct reply){"ToolError", .body = span_of(err.message)});
-        return NULL;
+        return;
     }
     struct call *call = memory_new(sizeof *call);
     call->gate = gate;
@@ -43,7 +43,12 @@ struct call *call_new(struct gate *gate, struct validated_call *validated, reply
         call_args_shown(validated->given.text.length ? &validated->given : &validated->args);
     if (sent.length <= CALL_LIST_ARGS_MAX)
         buffer_add(&call->sent, sent);
-    return call;
+    if (remote_gate_is_set(gate)) {
+        call_take_args(call, validated);
+        remote_gate_call(call, validated->name);
+    } else {
+        call_bind(call, validated);
+    }
 }
 
 static void call_free(struct call *call)

@@ -63,9 +63,6 @@ struct call {
     void *owner;
 };
 
-/* Adds a call to the call list. If that is full, replies and returns NULL. */
-struct call *call_new(struct gate *gate, struct validated_call *validated, reply_callback *reply,
-                      void *owner);
 /* Moves the arguments out of `validated`. */
 void call_take_args(struct call *call, struct validated_call *validated);
 
@@ -114,5 +111,5 @@ bool call_dispatch(struct call *call);
  * gate, in another engine. docs/internals/protocols.md has the queries and the answers. */
 bool remote_gate_is_set(const struct gate *gate);
 /* In place of gate_open, and of the steps of a call. */
-void remote_gate_open(struct gate *gate, json_t *layers);
+void remote_gate_open(struct gate *gate);
 void remote_gate_call(struct call *call, const char *name);

@@ -31,7 +31,7 @@ static void add_counted_notes(struct gate *gate)
         if (json_integer_value(count) > 1)
             buffer_add_format(&note, " (%" JSON_INTEGER_FORMAT " calls)",
                               json_integer_value(count));
-        strings_add(&gate->findings.notes, string_format("%s.", buffer_data(&note)));
+        strings_add_format(&gate->findings.notes, "%s.", buffer_data(&note));
     }
     json_object_clear(gate->counted_notes);
 }
@@ -50,8 +50,7 @@ void gate_add_error_text(const struct gate *gate, struct span error_text, struct
 void gate_note_over_budget(struct gate *gate, const char *what, const struct error *why)
 {
     if (!gate->findings.is_over_budget)
-        strings_add(&gate->findings.notes,
-                    string_format("%s was refused: %s.", what, why->message));
+        strings_add_format(&gate->findings.notes, "%s was refused: %s.", what, why->message);
     gate->findings.is_over_budget = true;
 }
 
@@ -80,14 +79,14 @@ static void on_run_charged(void *owner, enum charge_outcome outcome, const struc
 
 void gate_open(struct gate *gate, json_t *layers)
 {
+    gate->layers = layers;
     gate->resumed = gate->journal->run;
     journal_begin_attempt(gate->journal, gate->info.run);
     matcher_init(&gate->matcher, gate->journal, &gate->settings->tools);
     if (remote_gate_is_set(gate)) {
-        remote_gate_open(gate, layers);
+        remote_gate_open(gate);
         return;
     }
-    gate->layers = layers;
     gate->charge = (struct charge){.done = on_run_charged, .owner = gate};
     /* A run and its resumed runs count as one. */
     gate->charge.spending.amounts[METRIC_RUNS] = !gate->journal->counters.amounts[METRIC_RUNS];

@@ -142,8 +142,3 @@ void loop_detector_end(struct loop_detector *detector, struct observation observ
     detector->count += detector->count < LOOP_HISTORY;
     detector->last_activity_ns = uv_hrtime();
 }
-
-void loop_detector_forget(struct loop_detector *detector)
-{
-    detector->count = 0;
-}

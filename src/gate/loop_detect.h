@@ -31,7 +31,7 @@ struct observation {
 /* All zeros to begin with. */
 struct loop_detector {
     struct observation recent[LOOP_HISTORY]; /* newest first */
-    size_t count;
+    size_t count; /* set it to 0 to forget them, once a person has said to go on */
     uint64_t last_activity_ns;
 };
 
@@ -49,5 +49,3 @@ bool loop_detector_shows(const struct loop_detector *detector, enum loop_signal 
 /* `answer` is the result, or the message if it `has_failed`. */
 void loop_detector_end(struct loop_detector *detector, struct observation observation,
                        bool has_failed, struct span answer, uint64_t duration_ms);
-/* After a person has said to go on. */
-void loop_detector_forget(struct loop_detector *detector);

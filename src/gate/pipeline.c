@@ -43,7 +43,7 @@ static bool check_health(struct call *call)
         if (!gate->has_noted[kind] || action != LOOP_ACTION_LOG)
             audit_events_health(call, kind);
         if (!gate->has_noted[kind])
-            strings_add(&gate->findings.notes, string_format("The tool %s.", finding));
+            strings_add_format(&gate->findings.notes, "The tool %s.", finding);
         gate->has_noted[kind] = true;
         call->seems_unhealthy |= action == LOOP_ACTION_ASK;
         if (action == LOOP_ACTION_ASK)
@@ -62,8 +62,8 @@ static void on_charged(void *owner, enum charge_outcome outcome, const struct er
         call_proceed(call);
     } else if (outcome == CHARGE_FAILED) {
         if (!call->gate->has_noted_state)
-            strings_add(&call->gate->findings.notes,
-                        string_format("Calls were refused: %s.", why->message));
+            strings_add_format(&call->gate->findings.notes, "Calls were refused: %s.",
+                               why->message);
         call->gate->has_noted_state = true;
         call_reject(call, CALL_REFUSED, "%s was refused: the day's budget cannot be checked",
                     call->tool->name);
@@ -107,18 +107,6 @@ static bool record_call(struct call *call)
     call->progress = RECORDED;
     call->record = (struct audit_wait){.done = on_call_recorded, .owner = call};
     return !audit_events_call(call, &call->record);
-}
-
-void gate_call(struct gate *gate, struct validated_call *validated, reply_callback *reply,
-               void *owner)
-{
-    struct call *call = call_new(gate, validated, reply, owner);
-    if (call && remote_gate_is_set(gate)) {
-        call_take_args(call, validated);
-        remote_gate_call(call, validated->name);
-    } else if (call) {
-        call_bind(call, validated);
-    }
 }
 
 void call_proceed(struct call *call)

@@ -45,10 +45,10 @@ static void on_opened(struct invocation *invocation, enum tool_outcome outcome, 
     gate->client->opened(gate->owner, has_failed ? &failure : NULL);
 }
 
-void remote_gate_open(struct gate *gate, json_t *layers)
+void remote_gate_open(struct gate *gate)
 {
     scoped_buffer body = {0};
-    value_dump(layers, &body);
+    value_dump(gate->layers, &body);
     ask(gate, &gate->relay, "open", buffer_span(&body), on_opened, gate);
 }
 

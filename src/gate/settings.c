@@ -8,7 +8,6 @@
 
 #include <sodium.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define DEFAULT_APPROVAL_TIMEOUT_MS 300000
 #define DEFAULT_MAX_PENDING 10

@@ -6,7 +6,6 @@
 #include "json/schema/schema.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct span call_args_shown(const struct call_args *args)
 {

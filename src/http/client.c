@@ -54,14 +54,15 @@ static void on_data(void *owner, struct span bytes)
     }
 }
 
-struct http_post *http_post(uv_loop_t *loop, const struct http_request *request,
-                            http_callback *done, void *owner, struct error *err)
+struct http_post *http_post(uv_loop_t *loop, const char *url, const struct strings *headers,
+                            struct span body, size_t response_max, http_callback *done, void *owner,
+                            struct error *err)
 {
     static const struct http_stream_client client = {on_head, on_data, NULL, on_done};
     struct http_stream_request whole = {
-        .method = "POST", .url = request->url, .headers = request->headers, .body = request->body};
+        .method = "POST", .url = url, .headers = headers, .body = body};
     struct http_post *post = memory_new(sizeof *post);
-    *post = (struct http_post){.response_max = request->response_max, .done = done, .owner = owner};
+    *post = (struct http_post){.response_max = response_max, .done = done, .owner = owner};
     post->stream = http_stream_open(loop, &whole, &client, post, err);
     if (post->stream)
         return post;

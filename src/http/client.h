@@ -4,20 +4,14 @@
 
 #include "http/stream.h"
 
-struct http_request {
-    const char *url;
-    const struct strings *headers; /* "Name: value" */
-    struct span body;
-    size_t response_max;
-};
-
 struct http_post;
 /* With a response or a failure, never before http_post returns. The post is then gone. */
 typedef void http_callback(void *owner, const struct http_response *response, const char *failure);
 
-/* Verifies TLS, and follows no redirect. */
-struct http_post *http_post(uv_loop_t *loop, const struct http_request *request,
-                            http_callback *done, void *owner, struct error *err);
+/* Verifies TLS, and follows no redirect. `headers` are "Name: value". */
+struct http_post *http_post(uv_loop_t *loop, const char *url, const struct strings *headers,
+                            struct span body, size_t response_max, http_callback *done, void *owner,
+                            struct error *err);
 void http_abandon(struct http_post *post);
 
 #define HTTP_NEVER (-1.0)

@@ -122,7 +122,7 @@ int read_variables(const json_t *map, struct strings *env, struct error *err)
         /* The value may be a secret, so it is not shown. */
         if (!text)
             return fail_config(err, 0, "%s must be a string without NUL", name);
-        strings_add(env, string_format("%s=%s", name, text));
+        strings_add_format(env, "%s=%s", name, text);
     }
     return 0;
 }

@@ -149,7 +149,8 @@ void connection_listen(struct connection *connection)
 {
     struct error unused;
     if (!mcp_is_modern(connection->revision)) {
-        connection->transport->ops->listen(connection->transport);
+        if (connection->transport->ops->listen)
+            connection->transport->ops->listen(connection->transport);
     } else if (!connection->subscription.connection) {
         connection->subscription =
             (struct request){.done = on_subscription_over, .owner = connection};

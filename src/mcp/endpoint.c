@@ -21,7 +21,7 @@ static int set_environment(struct host_command *command, const json_t *own, stru
     for (size_t i = 0; i < COUNT(inherited); i++) {
         const char *value = getenv(inherited[i]);
         if (value && strncmp(value, "()", 2) != 0 && !json_object_get(own, inherited[i]))
-            strings_add(&command->env, string_format("%s=%s", inherited[i], value));
+            strings_add_format(&command->env, "%s=%s", inherited[i], value);
     }
     return own && read_variables(own, &command->env, err) < 0 ? fail_within(err, "env") : 0;
 }
@@ -56,7 +56,7 @@ static int read_headers(struct strings *headers, const json_t *map, struct error
             return fail_config(err, 0, "'%.100s' is not the name of a header", name);
         if (!text || strpbrk(text, "\r\n"))
             return fail_config(err, 0, "%.100s: its value must be one line of text", name);
-        strings_add(headers, string_format("%s: %s", name, text));
+        strings_add_format(headers, "%s: %s", name, text);
     }
     return 0;
 }

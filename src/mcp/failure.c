@@ -101,5 +101,5 @@ char *failure_describe(const json_t *error)
     scoped_buffer message = {0};
     value_add_text(json_object_get(error, "message"), &message);
     return string_format("answered with the error %" JSON_INTEGER_FORMAT ": %.1000s",
-                         json_integer_value(json_object_get(error, "code")), buffer_data(&message));
+                         code_of(error), buffer_data(&message));
 }

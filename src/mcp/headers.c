@@ -63,16 +63,14 @@ static void add_header(struct strings *headers, const char *prefix, const char *
                        const json_t *value)
 {
     scoped_buffer text = {0};
-    scoped_buffer line = {0};
     if (value_type(value) == VALUE_STRING)
         value_add_text(value, &text);
     else
         value_dump(value, &text);
     bool is_plain = can_go_plain(buffer_span(&text));
     scoped_json encoded = is_plain ? NULL : value_from_bytes(buffer_span(&text));
-    buffer_add_format(&line, is_plain ? "%s%s: %s" : "%s%s: " ENCODED_START "%s" ENCODED_END,
-                      prefix, name, is_plain ? buffer_data(&text) : json_string_value(encoded));
-    strings_add(headers, span_copy(buffer_span(&line)));
+    strings_add_format(headers, is_plain ? "%s%s: %s" : "%s%s: " ENCODED_START "%s" ENCODED_END,
+                       prefix, name, is_plain ? buffer_data(&text) : json_string_value(encoded));
 }
 
 static void add_arguments(const json_t *schema, const json_t *arguments, struct strings *headers)

@@ -198,9 +198,9 @@ static void add_common_headers(struct http_call *call, const char *revision)
     strings_extend(headers, &http->endpoint->headers);
     strings_add(headers, string_copy("Accept: application/json, text/event-stream"));
     if (revision)
-        strings_add(headers, string_format("MCP-Protocol-Version: %s", revision));
+        strings_add_format(headers, "MCP-Protocol-Version: %s", revision);
     if (http->session)
-        strings_add(headers, string_format("Mcp-Session-Id: %s", http->session));
+        strings_add_format(headers, "Mcp-Session-Id: %s", http->session);
     call->has_session = http->session != NULL;
 }
 
@@ -209,7 +209,7 @@ static void resume_later(struct http_call *call)
 {
     strings_free(&call->headers);
     add_common_headers(call, call->http->revision);
-    strings_add(&call->headers, string_format("Last-Event-ID: %s", call->events.last_id));
+    strings_add_format(&call->headers, "Last-Event-ID: %s", call->events.last_id);
     call->method = "GET";
     call->status = 0;
     sse_parser_restart(&call->events);

@@ -132,10 +132,6 @@ static void stdio_withdraw(struct transport *transport, json_int_t id)
     stdio_send(transport, &(struct outgoing_message){.message = message}, &unused);
 }
 
-static void stdio_listen(struct transport *transport)
-{
-}
-
 static void stdio_close(struct transport *transport)
 {
     struct stdio *stdio = (struct stdio *)transport;
@@ -146,5 +142,5 @@ static void stdio_close(struct transport *transport)
         timer_defer(stdio->timer, stdio_free);
 }
 
-const struct transport_ops stdio_transport = {stdio_open, stdio_send, stdio_withdraw, stdio_listen,
+const struct transport_ops stdio_transport = {stdio_open, stdio_send, stdio_withdraw, NULL,
                                               stdio_close};

@@ -41,7 +41,8 @@ struct transport_ops {
                 struct error *err);
     /* Tells the server that the answer is no longer wanted. */
     void (*withdraw)(struct transport *transport, json_int_t id);
-    /* Before MCP_MODERN: makes sure that the server has a way to send notifications. */
+    /* Before MCP_MODERN: makes sure that the server has a way to send notifications. NULL if it
+     * always has one. */
     void (*listen)(struct transport *transport);
     /* Disconnects from the server within a few seconds, and then frees itself. */
     void (*close)(struct transport *transport);

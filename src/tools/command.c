@@ -132,10 +132,8 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     const json_t *about = invocation->about;
     scoped_strings env = {0};
     if (about) {
-        strings_add(&env,
-                    string_format("CLOCHE_CALL_KEY=%s", value_text(json_object_get(about, "key"))));
-        strings_add(&env,
-                    string_format("CLOCHE_RUN=%s", value_text(json_object_get(about, "run"))));
+        strings_add_format(&env, "CLOCHE_CALL_KEY=%s", value_text(json_object_get(about, "key")));
+        strings_add_format(&env, "CLOCHE_RUN=%s", value_text(json_object_get(about, "run")));
     }
     for (size_t i = 0; i < usual->env.count; i++) {
         if (!is_set(&env, usual->env.items[i]))

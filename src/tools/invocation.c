@@ -26,14 +26,19 @@ void invocation_abandon(struct invocation *invocation)
     deactivate(invocation);
 }
 
+void invocation_stop(struct invocation *invocation, enum tool_outcome outcome, struct span answer)
+{
+    invocation_abandon(invocation);
+    invocation->done(invocation, outcome, answer);
+}
+
 static void on_timeout(void *owner)
 {
     struct invocation *invocation = owner;
     const struct tool *tool = invocation->tool;
     scoped_string message =
         string_format("%s timed out after %g s", tool->name, (double)tool->timeout_ms / 1000);
-    invocation_abandon(invocation);
-    invocation->done(invocation, TOOL_TIMED_OUT, span_of(message));
+    invocation_stop(invocation, TOOL_TIMED_OUT, span_of(message));
 }
 
 static void report_failure(void *owner)

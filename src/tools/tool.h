@@ -50,9 +50,10 @@ void invocation_start(struct invocation *invocation, uv_loop_t *loop, struct spa
 void invocation_start_json(struct invocation *invocation, uv_loop_t *loop, const json_t *args);
 /* Stops it as far as can be, and `done` is not called. Does nothing if it is not active. */
 void invocation_abandon(struct invocation *invocation);
-/* For providers. */
+/* For providers. The second first has the provider's `abandon` free its state. */
 void invocation_finish(struct invocation *invocation, enum tool_outcome outcome,
                        struct span answer);
+void invocation_stop(struct invocation *invocation, enum tool_outcome outcome, struct span answer);
 
 struct tool_provider {
     /* Unless it fails, it calls invocation_finish later. */

@@ -162,7 +162,7 @@ def _clamp_float(text: str) -> float:
     return max(-sys.float_info.max, min(float(text), sys.float_info.max))
 
 
-class McpTools(Sequence[Tool]):
+class McpTools(Sequence[Tool], contextlib.AbstractContextManager["McpTools"]):
     """The tools that some MCP servers have now. Made by `mcp_tools`.
 
     The servers last until `close`, the end of a `with`, or until this and its tools are dropped.
@@ -210,9 +210,6 @@ class McpTools(Sequence[Tool]):
     def close(self) -> None:
         """Stop the servers. Calls to their tools fail from now on."""
         self._worker.close()
-
-    def __enter__(self) -> McpTools:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -80,10 +80,10 @@ void ca_bundle_gather(struct ca_bundle *ca, const struct network_settings *setti
         if (errno == EISDIR)
             add_folders(&builder, path);
         else
-            strings_add(&ca->notes,
-                        string_format("The certificates in the host's %s are not trusted here, "
-                                      "since that file cannot be read: %m.",
-                                      *name));
+            strings_add_format(&ca->notes,
+                               "The certificates in the host's %s are not trusted here, "
+                               "since that file cannot be read: %m.",
+                               *name);
     }
 }
 

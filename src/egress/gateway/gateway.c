@@ -119,7 +119,7 @@ static int read_header(struct gateway *gateway, const char *name, const json_t *
     const char *space = strrchr(text, ' ');
     if (is_among(span_of(name), secret_headers))
         add_secret(&gateway->secrets, space ? space + 1 : text);
-    strings_add(&gateway->headers, string_format("%s: %s", name, text));
+    strings_add_format(&gateway->headers, "%s: %s", name, text);
     return 0;
 }
 

@@ -121,7 +121,7 @@ static void gather_headers(const struct reverse_proxy *proxy, struct strings *he
     const struct gateway *gateway = proxy->gateway;
     const struct http_exchange *request = proxy->exchange;
     scoped_string host = authority_of(&gateway->url.server, gateway->url.is_secure);
-    strings_add(headers, string_format("Host: %s", host));
+    strings_add_format(headers, "Host: %s", host);
     strings_extend(headers, &gateway->headers);
     /* A secret could not be found in a compressed response. */
     if (gateway->secrets.count)

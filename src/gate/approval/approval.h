@@ -3,7 +3,6 @@
 
 #include "base/id.h"
 #include "tools/tool.h"
-#include "json/canonical.h"
 #include "json/read.h"
 
 #include <sys/queue.h>

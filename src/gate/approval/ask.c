@@ -56,7 +56,7 @@ void call_take_decision(struct call *call, const struct decision *decision)
         return;
     }
     if (call->forced_ask_reason)
-        loop_detector_forget(&call->gate->loop_detector);
+        call->gate->loop_detector.count = 0;
     call->is_approved = true;
     call->approved_despite = call->match.effect;
     if (call->match.kind == MATCH_SUSPECTED)

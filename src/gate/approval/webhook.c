@@ -67,23 +67,6 @@ static bool is_signed(const struct exchange *exchange, const struct http_respons
     return false;
 }
 
-static void exchange_free(struct exchange *exchange)
-{
-    if (exchange->post)
-        http_abandon(exchange->post);
-    timer_free(exchange->timer);
-    buffer_free(&exchange->request);
-    free(exchange->id);
-    free(exchange);
-}
-
-static void finish(struct exchange *exchange, enum tool_outcome outcome, struct span answer)
-{
-    struct invocation *invocation = exchange->invocation;
-    exchange_free(exchange);
-    invocation_finish(invocation, outcome, answer);
-}
-
 static void ask(void *owner);
 
 static bool has_time_after(const struct exchange *exchange, double delay_ms)
@@ -111,7 +94,7 @@ static void retry_or_fail(struct exchange *exchange, const struct http_response 
         buffer_add_format(&why, "the webhook gave no answer: %s", failure);
     if (exchange->failures > 1)
         buffer_add_format(&why, " (tried %u times)", (unsigned)exchange->failures);
-    finish(exchange, TOOL_RAISED, buffer_span(&why));
+    invocation_stop(exchange->invocation, TOOL_RAISED, buffer_span(&why));
 }
 
 static void on_response(void *owner, const struct http_response *response, const char *failure)
@@ -126,9 +109,10 @@ static void on_response(void *owner, const struct http_response *response, const
     if (!response || response->status != STATUS_ANSWERED)
         retry_or_fail(exchange, response, failure);
     else if (!is_signed(exchange, response))
-        finish(exchange, TOOL_RAISED, span_of("the webhook's answer has no valid signature"));
+        invocation_stop(exchange->invocation, TOOL_RAISED,
+                        span_of("the webhook's answer has no valid signature"));
     else
-        finish(exchange, TOOL_RETURNED, buffer_span(&response->body));
+        invocation_stop(exchange->invocation, TOOL_RETURNED, buffer_span(&response->body));
 }
 
 static void ask(void *owner)
@@ -139,14 +123,14 @@ static void ask(void *owner)
     scoped_string signature = signature_of(exchange, timestamp, body);
     scoped_strings headers = {0};
     strings_add(&headers, string_copy("Content-Type: application/json"));
-    strings_add(&headers, string_format("webhook-id: %s", exchange->id));
-    strings_add(&headers, string_format("webhook-timestamp: %s", timestamp));
-    strings_add(&headers, string_format("webhook-signature: %s", signature));
-    struct http_request request = {exchange->webhook->url, &headers, body, ANSWER_MAX};
+    strings_add_format(&headers, "webhook-id: %s", exchange->id);
+    strings_add_format(&headers, "webhook-timestamp: %s", timestamp);
+    strings_add_format(&headers, "webhook-signature: %s", signature);
     struct error err;
-    exchange->post = http_post(exchange->invocation->loop, &request, on_response, exchange, &err);
+    exchange->post = http_post(exchange->invocation->loop, exchange->webhook->url, &headers, body,
+                               ANSWER_MAX, on_response, exchange, &err);
     if (!exchange->post)
-        finish(exchange, TOOL_RAISED, span_of(err.message));
+        invocation_stop(exchange->invocation, TOOL_RAISED, span_of(err.message));
 }
 
 static int invoke(struct invocation *invocation, struct span request, struct error *err)
@@ -170,7 +154,13 @@ static int invoke(struct invocation *invocation, struct span request, struct err
 
 static void abandon(struct invocation *invocation)
 {
-    exchange_free(invocation->state);
+    struct exchange *exchange = invocation->state;
+    if (exchange->post)
+        http_abandon(exchange->post);
+    timer_free(exchange->timer);
+    buffer_free(&exchange->request);
+    free(exchange->id);
+    free(exchange);
 }
 
 static void release(void *context)

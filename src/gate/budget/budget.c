@@ -73,12 +73,12 @@ static void on_callback(struct invocation *invocation, enum tool_outcome outcome
 static void call_back(struct budget *budget, struct limit *limit, const struct charge *charge,
                       bool exceeded)
 {
-    scoped_json event = json_pack(
-        "{ss ss? sb so so so ss? sb}", "key", budget_metric_name(limit->metric), "glob",
-        limit->glob, "daily", limit->is_daily, "limit", limit_amount_json(limit, limit->most),
-        "used", limit_amount_json(limit, used_of(budget, limit)), "amount",
-        limit_amount_json(limit, limit_share(limit, &charge->spending)), "tool",
-        charge->spending.tool, "exceeded", exceeded);
+    scoped_json event = json_pack("{ss ss? sb so so so ss? sb}", "key", limit_keys[limit->metric],
+                                  "glob", limit->glob, "daily", limit->is_daily, "limit",
+                                  limit_amount_json(limit, limit->most), "used",
+                                  limit_amount_json(limit, used_of(budget, limit)), "amount",
+                                  limit_amount_json(limit, limit_share(limit, &charge->spending)),
+                                  "tool", charge->spending.tool, "exceeded", exceeded);
     budget->callback_limit = limit;
     invocation_start_json(&budget->callback, budget->loop, event);
 }
@@ -99,7 +99,7 @@ static void refuse(struct budget *budget, struct charge *charge, const struct li
     struct error why;
     error_set(&why, ERROR_SANDBOX, 0, "the %s budget for %s%s is %s, and would be exceeded",
               limit->is_daily ? "day's" : "run's", limit->glob ? "calls to " : "",
-              limit->glob ? limit->glob : budget_metric_name(limit->metric), amount);
+              limit->glob ? limit->glob : limit_keys[limit->metric], amount);
     remove_charge(budget, charge);
     charge->done(charge->owner, CHARGE_OVER_LIMIT, &why);
 }

@@ -10,7 +10,7 @@
 /* Sums stop here. That is at or past every limit, cannot overflow, and is a small JSON integer. */
 #define AMOUNT_MAX 999999999999999999LL
 
-static const char *const limit_keys[] = {
+const char *const limit_keys[] = {
     [METRIC_CALLS] = "calls",
     [METRIC_COST] = "cost",
     [METRIC_IRREVERSIBLE] = "irreversible",
@@ -20,11 +20,6 @@ static const char *const limit_keys[] = {
     "daily",
     NULL,
 };
-
-const char *budget_metric_name(enum budget_metric metric)
-{
-    return limit_keys[metric];
-}
 
 static const char *stored_key(enum budget_metric metric)
 {

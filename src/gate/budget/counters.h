@@ -40,7 +40,7 @@ int limits_read(struct limits *limits, const json_t *budget, const struct toolse
                 struct error *err);
 bool limits_have_daily(const struct limits *limits);
 void limits_free(struct limits *limits);
-const char *budget_metric_name(enum budget_metric metric);
+extern const char *const limit_keys[]; /* by metric */
 /* An amount as users write it, and back. */
 json_t *limit_amount_json(const struct limit *limit, int64_t amount);
 int limit_read_amount(const struct limit *limit, const json_t *value, int64_t *amount,

@@ -1,16 +1,16 @@
 #include "gate/replay/effect_index.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 struct node {
     struct effect *effect;
-    struct node *next;
+    TAILQ_ENTRY(node) link;
 };
 
 struct list {
     uint32_t counter;
-    struct node *first, **end;
-    const struct effect *last_added;
+    TAILQ_HEAD(nodes, node) nodes;
 };
 
 static struct list *make_list(struct effect_index *index, struct fingerprint name)
@@ -19,7 +19,7 @@ static struct list *make_list(struct effect_index *index, struct fingerprint nam
     if (list)
         return list;
     list = memory_new(sizeof *list);
-    list->end = &list->first;
+    TAILQ_INIT(&list->nodes);
     map_set(&index->lists, map_key(name), list);
     return list;
 }
@@ -27,12 +27,12 @@ static struct list *make_list(struct effect_index *index, struct fingerprint nam
 void effect_index_add(struct effect_index *index, struct fingerprint name, struct effect *effect)
 {
     struct list *list = make_list(index, name);
-    if (list->first && list->last_added == effect) /* each retry of it would add it again */
+    struct node *last = TAILQ_LAST(&list->nodes, nodes);
+    if (last && last->effect == effect) /* each retry of it would add it again */
         return;
-    list->last_added = effect;
-    struct node *node = *list->end = memory_new(sizeof *node);
+    struct node *node = memory_new(sizeof *node);
     node->effect = effect;
-    list->end = &node->next;
+    TAILQ_INSERT_TAIL(&list->nodes, node, link);
 }
 
 size_t effect_index_find(struct effect_index *index, struct fingerprint name, struct effect **found,
@@ -40,17 +40,15 @@ size_t effect_index_find(struct effect_index *index, struct fingerprint name, st
 {
     struct list *list = map_get(&index->lists, map_key(name));
     size_t count = 0;
-    for (struct node **at = list ? &list->first : NULL; at && *at && count < most;) {
-        struct node *node = *at;
+    struct node *next = list ? TAILQ_FIRST(&list->nodes) : NULL;
+    for (struct node *node; (node = next) && count < most;) {
+        next = TAILQ_NEXT(node, link);
         if (index->belongs(node->effect)) {
             found[count++] = node->effect;
-            at = &node->next;
-            continue;
+        } else {
+            TAILQ_REMOVE(&list->nodes, node, link);
+            free(node);
         }
-        *at = node->next;
-        if (!node->next)
-            list->end = at;
-        free(node);
     }
     return count;
 }
@@ -63,8 +61,8 @@ uint32_t *effect_index_counter(struct effect_index *index, struct fingerprint na
 static void list_free(void *owned)
 {
     struct list *list = owned;
-    for (struct node *node = list->first, *next; node; node = next) {
-        next = node->next;
+    for (struct node *node = TAILQ_FIRST(&list->nodes), *next; node; node = next) {
+        next = TAILQ_NEXT(node, link);
         free(node);
     }
     free(list);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "json/lossless.h"
-#include "json/regex/syntax.h"
+#include "json/regex/reader.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

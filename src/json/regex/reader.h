@@ -20,6 +20,10 @@ struct pattern_reader {
     bool has_unclear_class;     /* one that other dialects would close at a later "]" */
 };
 
+/* syntax.c: `pattern` is the content of a JSON string. The result is ASCII, and needs PCRE2_UTF,
+ * PCRE2_MATCH_UNSET_BACKREF and PCRE2_EXTRA_ALLOW_SURROGATE_ESCAPES. */
+int pattern_translate(const char *pattern, struct buffer *out, struct error *err);
+
 /* characters.c */
 bool pattern_is_next(const struct pattern_reader *reader, const char *set);
 /* Removes `text` if it comes next. */

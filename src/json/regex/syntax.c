@@ -1,5 +1,7 @@
-#include "json/regex/syntax.h"
-
+/* Translates ECMAScript's regular expressions, as the "u" flag reads them, into PCRE2's.
+ *
+ * What ECMAScript would refuse is taken only if it has one meaning wherever it is allowed, as
+ * "(?i)" and "\A" have in Python and Go. What PCRE2 would match differently is refused. */
 #include "json/lossless.h"
 #include "json/regex/reader.h"
 

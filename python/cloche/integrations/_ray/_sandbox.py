@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +27,7 @@ _REQUESTS_AT_ONCE = 16
 _actor_class: Any = ray.remote(SandboxActor)
 
 
-class RemoteSandbox:
+class RemoteSandbox(contextlib.AbstractContextManager["RemoteSandbox"]):
     """It has the methods of `cloche.Sandbox`. Its files and variables are lost with its node."""
 
     def __init__(
@@ -40,9 +41,6 @@ class RemoteSandbox:
         self._turn_lock = threading.Lock()  # so that cancelling one turn cannot hit another
         self._actor = _actor_class.options(**placement, max_concurrency=_REQUESTS_AT_ONCE).remote()
         unwrap_reply(self._actor.open.remote(json.dumps(options)).future())
-
-    def __enter__(self) -> RemoteSandbox:
-        return self
 
     def __exit__(self, *unused: object) -> None:
         self.close()
