@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import pickle
@@ -163,5 +164,5 @@ class ClocheExecutor(PythonExecutor, contextlib.AbstractContextManager["ClocheEx
     def _check(self, result: Result) -> None:
         self.state["_print_outputs"] = shorten(result.stdout, _LOGS_MAX)
         if result.status != "ok":
-            lines = [f"The code ended with the status {result.status}.", shorten(result.stderr)]
-            raise InterpreterError("\n".join([*lines, *result._call_lines(), *result.notes]))
+            rest = dataclasses.replace(result, stdout_bytes=b"", _text=None)
+            raise InterpreterError(f"The code ended with the status {result.status}.\n{rest}")
