@@ -88,7 +88,8 @@ def _describe(result: Result) -> str:
         for display in result.displays
     ]
     fields["value"] = as_json({"value": result.value})["value"]
-    counts = {name: {"count": group["count"]} for name, group in result._summary.items()}
+    groups = ("done", "unknown", "not_done")
+    counts = {name: {"count": result._summary[name]["count"]} for name in groups}
     output = result.stdout_bytes, result.stderr_bytes
     try:
         text = json.dumps({**fields, "summary": result._summary})

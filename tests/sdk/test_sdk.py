@@ -1,6 +1,7 @@
 """The SDK and its engine: many runs at once, forks, a lost engine, and wrong arguments."""
 
 import asyncio
+import dataclasses
 import datetime
 import os
 import pickle
@@ -171,3 +172,8 @@ def test_a_wrong_argument_is_a_config_error_that_names_it(arguments, cause):
     with pytest.raises(cloche.ConfigError) as caught:
         cloche.run(**{"code": "1", **arguments})
     assert cause in str(caught.value)
+
+
+def test_a_result_that_lacks_the_engines_text_is_worded_the_same():
+    result = cloche.run("print('before'); 1 / 0")
+    assert str(dataclasses.replace(result, _text=None)) == str(result)
