@@ -1,7 +1,7 @@
 /* A stream of server-sent events, and again as the lines of an MCP server on a pipe. */
 #include "harness.h"
 
-#include "http/sse.h"
+#include "mcp/sse.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
 /* Streamable HTTP. Each message is a POST, whose response is a message or a stream of events.
  * Before MCP_MODERN there is also a session, and a GET for what the server sends by itself. */
 #include "base/map.h"
-#include "http/sse.h"
 #include "http/stream.h"
 #include "loop/timer.h"
 #include "mcp/failure.h"
 #include "mcp/headers.h"
 #include "mcp/protocol.h"
+#include "mcp/sse.h"
 #include "mcp/transport.h"
 
 #include <stdlib.h>

@@ -10,6 +10,7 @@ engine_sources += files(
   'listing.c',
   'message_buffer.c',
   'protocol.c',
+  'sse.c',
   'stdio.c',
   'worker/client.c',
   'worker/main.c',

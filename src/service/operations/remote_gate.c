@@ -1,5 +1,5 @@
 /* The gate of a run whose sandbox is in another engine. The caller writes that run's queries here,
- * and takes each "verdict" back. gate/remote_gate.h is the other end. */
+ * and takes each "verdict" back. gate/remote_gate.c is the other end. */
 #include "service/operations/handlers.h"
 
 #include "gate/gate.h"

@@ -1,4 +1,4 @@
-#include "http/sse.h"
+#include "mcp/sse.h"
 
 #include <stdlib.h>
 #include <string.h>
