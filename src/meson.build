@@ -96,7 +96,8 @@ forkserver = shared_module(
 )
 
 # Each is a list's name, the file's name in it, and the file.
-embedded = [
+embed_command = [find_program('python3', native: true), files('../scripts/embed.py'), '@OUTPUT@']
+embed_command += [
   ['asset_guest', 'cloche-guest', guest],
   ['asset_static_guest', 'cloche-guest', static_guest],
   ['asset_statx_shim', 'statx.so', statx_shim],
@@ -123,11 +124,7 @@ foreach name : [
   'python/cloche_tools.py',
   'python/sitecustomize.py',
 ]
-  embedded += [['asset_runners', name, files('../runners' / name)]]
-endforeach
-embed_command = [find_program('python3', native: true), files('../scripts/embed.py'), '@OUTPUT@']
-foreach entry : embedded
-  embed_command += entry
+  embed_command += ['asset_runners', name, files('../runners' / name)]
 endforeach
 assets = custom_target(output: 'assets.c', command: embed_command)
 
@@ -171,9 +168,6 @@ subdir('audit')
 subdir('backend')
 subdir('egress')
 subdir('front')
-subdir('front/mcp')
-subdir('front/rpc')
-subdir('front/http')
 subdir('gate')
 subdir('http')
 subdir('jail')

@@ -14,7 +14,7 @@ from ._errors import ConfigError, Error
 from ._gate import Gate, WaitFor, resolve_gate
 from ._gated_request import GatedRequest, Resumable, attempt_to_resume
 from ._model import Messages, answer_from, model_function
-from ._result import Record, Result, as_json, revived
+from ._result import Record, Result, as_json, result_from, revived
 from ._run import as_bytes, merge_options, prepare_options
 from ._tools._tool import Function
 from ._transport._engine import Event, shared_engine
@@ -102,7 +102,7 @@ class _AgentRequest(GatedRequest[Answer]):
     def _on_event(self, event: Event) -> list[object]:
         if event.name != "step":
             return []
-        result = self._parse_result(event) if "result" in event.header else None
+        result = result_from(event, self._attempt) if "result" in event.header else None
         self._steps.append(Step(**event.header["step"], result=result))
         return [self._on_step(self._steps[-1])] if self._on_step else []
 

@@ -7,16 +7,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from ._errors import ConfigError
+from ._transport._request import Request
 
 _RECENT_MAX = 1000
 _RECENT_BYTES_MAX = 256 << 20
-
-
-class _Run(Protocol):
-    def _is_running(self) -> bool: ...
 
 
 class Attempt:
@@ -35,7 +32,7 @@ class Attempt:
         self._revision = 0
         self._has_effects = False
         self._asks_again = False
-        self._run: weakref.ref[_Run] | None = None
+        self._run: weakref.ref[Request[Any]] | None = None
         self._id: str | None = None  # once it has been pickled
 
     def ask_again(self) -> None:
@@ -54,7 +51,7 @@ class Attempt:
             self._chunks = [b"".join(self._chunks)]
             return self._chunks[0]
 
-    def _begin(self, run: _Run, start: Callable[[bytes, bool], None]) -> None:
+    def _begin(self, run: Request[Any], start: Callable[[bytes, bool], None]) -> None:
         """Give `start` the journal, and whether to ask again. From now on `run` may update it."""
         with self._lock:
             other = self._run and self._run()
@@ -63,7 +60,9 @@ class Attempt:
             self._run = weakref.ref(run)
             start(self._journal, self._asks_again)
 
-    def _update(self, run: _Run, chunk: bytes, *, is_whole: bool, has_effects: bool) -> None:
+    def _update(
+        self, run: Request[Any], chunk: bytes, *, is_whole: bool, has_effects: bool
+    ) -> None:
         with self._lock:
             if not self._run or self._run() is not run:  # a later run has taken over
                 return

@@ -15,10 +15,9 @@ from ._transport._request import Request
 Path = Union[str, bytes, "os.PathLike[str]"]
 
 _CHUNK_BYTES = 1 << 20
-_LISTING_MAX = 16 << 20
 
 
-def _path_text(path: Path) -> str:
+def path_text(path: Path) -> str:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise ConfigError(f"a path must be text, bytes or a Path, not {type(path).__name__}")
     return os.fsencode(path).decode(errors="surrogateescape")
@@ -26,9 +25,9 @@ def _path_text(path: Path) -> str:
 
 class Write(Request[Any]):
     def __init__(
-        self, engine: Engine, header: Mapping[str, Any], path: Path, data: Content | IO[bytes]
+        self, engine: Engine, header: Mapping[str, Any], data: Content | IO[bytes]
     ) -> None:
-        super().__init__(engine, {**header, "op": "write", "path": _path_text(path)})
+        super().__init__(engine, header)
         self._source: Any = data if hasattr(data, "read") else io.BytesIO(as_bytes("data", data))
 
     def handle(self, event: Event) -> Iterable[object]:
@@ -37,12 +36,16 @@ class Write(Request[Any]):
         return ()
 
 
-class _Download(Request[Any]):
+class Read(Request[Any]):
     """Receives data from a sandbox, up to `limit` bytes: a sparse file can be of any size."""
 
     def __init__(
         self, engine: Engine, header: Mapping[str, Any], limit: int, into: IO[bytes] | None
     ) -> None:
+        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 0:
+            raise ConfigError(f"limit must be a number of bytes, not {limit!r:.80}")
+        if into is not None and (isinstance(into, io.TextIOBase) or not hasattr(into, "write")):
+            raise ConfigError(f"into must be a file that takes bytes, not {type(into).__name__}")
         super().__init__(engine, header)
         self._limit = self._remaining = limit
         self._buffer = io.BytesIO()
@@ -60,33 +63,11 @@ class _Download(Request[Any]):
             self._send("ack", bytes=len(chunk))
         return ()
 
-
-class Read(_Download):
-    def __init__(
-        self,
-        engine: Engine,
-        header: Mapping[str, Any],
-        path: Path,
-        limit: int,
-        into: IO[bytes] | None,
-    ) -> None:
-        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 0:
-            raise ConfigError(f"limit must be a number of bytes, not {limit!r:.80}")
-        if into is not None and (isinstance(into, io.TextIOBase) or not hasattr(into, "write")):
-            raise ConfigError(f"into must be a file that takes bytes, not {type(into).__name__}")
-        super().__init__(engine, {**header, "op": "read", "path": _path_text(path)}, limit, into)
-
-    def build_result(self, event: Event) -> bytes:
+    def build_result(self, event: Event) -> Any:
         return self._buffer.getvalue()
 
 
-class List(_Download):
-    def __init__(
-        self, engine: Engine, header: Mapping[str, Any], path: Path, recursive: bool
-    ) -> None:
-        fields = {**header, "op": "list", "path": _path_text(path), "recursive": bool(recursive)}
-        super().__init__(engine, fields, _LISTING_MAX, None)
-
+class List(Read):
     def build_result(self, event: Event) -> list[str]:
         """Drop absolute names and those with "..": a caller may join them to a host folder."""
         names = self._buffer.getvalue().decode(errors="surrogateescape").split("\0")

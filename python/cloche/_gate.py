@@ -48,37 +48,6 @@ class BudgetEvent:
     exceeded: bool
 
 
-def _run_approver(approver: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
-    answer = wait_for(approver(ApprovalRequest(**message)))
-    if not isinstance(answer, (bool, Decision)):
-        raise TypeError(f"an approver returns a bool or a Decision, not {type(answer).__name__}")
-    return answer
-
-
-def _run_before_call(hook: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
-    call = ToolCall(args=message["args"], **message["about"])
-    changed = wait_for(hook(call))
-    return call.args if changed is None else changed
-
-
-def _run_after_call(hook: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
-    call = ToolCall(args=message["args"], **message["about"])
-    changed = wait_for(hook(call, message["result"]))
-    return message["result"] if changed is None else changed
-
-
-def _run_on_budget(callback: Function, message: dict[str, Any], wait_for: WaitFor) -> object:
-    return wait_for(callback(BudgetEvent(**message)))
-
-
-_CALLBACK_RUNNERS = {
-    "approver": _run_approver,
-    "before_call": _run_before_call,
-    "after_call": _run_after_call,
-    "on_budget": _run_on_budget,
-}
-
-
 def _as_sources(tools: Tools | None) -> list[Iterable[Tool]]:
     """Return groups of tools. A group from MCP servers may change from run to run."""
     if isinstance(tools, McpTools):
@@ -180,7 +149,22 @@ class Gate:
         }
 
     def _run_callback(self, name: str, message: dict[str, Any], wait_for: WaitFor) -> object:
-        return _CALLBACK_RUNNERS[name](self._callbacks[name], message, wait_for)
+        callback = self._callbacks[name]
+        if name == "on_budget":
+            return wait_for(callback(BudgetEvent(**message)))
+        if name == "approver":
+            answer = wait_for(callback(ApprovalRequest(**message)))
+            if isinstance(answer, (bool, Decision)):
+                return answer
+            raise TypeError(
+                f"an approver returns a bool or a Decision, not {type(answer).__name__}"
+            )
+        call = ToolCall(args=message["args"], **message["about"])
+        if name == "before_call":
+            changed, given = wait_for(callback(call)), call.args
+        else:
+            changed, given = wait_for(callback(call, message["result"])), message["result"]
+        return given if changed is None else changed
 
 
 def resolve_gate(tools: Tools | None, gate: Gate | None, default: Gate | None = None) -> Gate:

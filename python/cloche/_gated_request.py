@@ -9,7 +9,7 @@ from ._attempt import Attempt, Conversation
 from ._call_server import Callback, CallServer
 from ._errors import ConfigError
 from ._gate import Gate
-from ._result import Result, result_from
+from ._result import Result
 from ._transport._engine import Engine, Event, Listener
 from ._transport._request import Request, T
 
@@ -101,6 +101,3 @@ class GatedRequest(Request[T]):
 
     def _on_event(self, event: Event) -> list[object]:
         return []
-
-    def _parse_result(self, event: Event) -> Result:
-        return result_from(event.header, event.blobs, self._attempt)

@@ -4,44 +4,24 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import itertools
 import threading
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._errors import SandboxError
-from ._gate import Gate, resolve_gate
 from ._job import MAP_LOOKAHEAD, Job, JobLike, JobOutcome, as_job, check_jobs
-from ._pool_core import PoolCore, raise_if_preload_failed
+from ._pool_core import PoolBase, raise_if_preload_failed
 from ._pool_map import PoolMap
 from ._result import Result
 from ._run import Content
 from ._sandbox import AsyncSandbox, Sandbox
-from ._tools._tool import Function
+from ._transport._request import call_engine
 
 if TYPE_CHECKING:
     import asyncio
 
 
-class _PoolBase:
-    def __init__(
-        self,
-        size: int | None = None,
-        *,
-        preload: Sequence[str] = (),
-        tools: Iterable[Function] | None = None,
-        gate: Gate | None = None,
-        **options: Any,
-    ) -> None:
-        self._core = PoolCore(size, preload, resolve_gate(tools, gate), options)
-        self.size = self._core.size
-        self._set_up()
-
-    def _set_up(self) -> None:
-        """`Pool` opens here. `AsyncPool` cannot wait yet, and opens in `__aenter__`."""
-
-
-class Pool(_PoolBase):
+class Pool(PoolBase):
     """Keeps fresh sandboxes ready. Each run gets one of its own, which is removed afterwards.
 
     `size` is how many run at once, by default one for each core. `preload` names modules to import
@@ -51,9 +31,9 @@ class Pool(_PoolBase):
     def _set_up(self) -> None:
         self._slots = threading.Semaphore(self.size)
         try:
-            if request := self._core.open_request():
+            if request := self._open_request():
                 request.wait()
-            if check := self._core.preload_check():
+            if check := self._preload_check():
                 raise_if_preload_failed(check.wait())
         except BaseException:
             self.close()
@@ -68,12 +48,13 @@ class Pool(_PoolBase):
     @property
     def ready(self) -> int:
         """How many sandboxes are waiting."""
-        return int(self._core.count_request().wait()["ready"])
+        self._ensure_open()
+        return int(call_engine("count_pool", {"pool": self._id})["ready"])
 
     def run(self, code: Content, **keywords: Any) -> Result:
         """Like `cloche.run`. Any option but the timeouts and labels means a cold start."""
         with self._slots:
-            return self._core.run(Job(code, **keywords)).wait()
+            return self._new_run(Job(code, **keywords)).wait()
 
     def map(self, jobs: Iterable[JobLike], *, return_exceptions: bool = False) -> Iterator[Any]:
         """Yield the result of each job, in order. `jobs` is read only a little ahead of that.
@@ -82,41 +63,29 @@ class Pool(_PoolBase):
         with `return_exceptions`. Closing the iterator cancels the runs in progress.
         """
         check_jobs(jobs)
-        return self._results(PoolMap(self._core, self._slots, iter(jobs)), return_exceptions)
-
-    @staticmethod
-    def _results(runs: PoolMap, return_exceptions: bool) -> Iterator[JobOutcome]:
-        try:
-            for number in itertools.count():
-                if (outcome := runs.outcome(number)) is None:
-                    return
-                if isinstance(outcome, Exception) and not return_exceptions:
-                    raise outcome
-                yield outcome
-        finally:
-            runs.cancel()
+        return PoolMap(self, self._slots, iter(jobs)).results(return_exceptions)
 
     def sandbox(self, **keywords: Any) -> Sandbox:
         """Open a sandbox with the pool's options. It does not count towards `size`."""
-        return Sandbox(**self._core.sandbox_keywords(keywords))
+        return Sandbox(**self._sandbox_keywords(keywords))
 
     def close(self) -> None:
         """Remove the sandboxes that are waiting. Runs and open sandboxes go on."""
-        if request := self._core.close_request():
+        if request := self._close_request():
             with contextlib.suppress(SandboxError):  # they have ended with their engine
                 request.wait()
 
 
-class AsyncPool(_PoolBase):
+class AsyncPool(PoolBase):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
 
     _slots: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> AsyncPool:
         try:
-            if request := self._core.open_request():
+            if request := self._open_request():
                 await request.wait_async()
-            if check := self._core.preload_check():
+            if check := self._preload_check():
                 raise_if_preload_failed(await check.wait_async())
         except BaseException:
             await self.close()
@@ -131,7 +100,7 @@ class AsyncPool(_PoolBase):
 
         self._slots = self._slots or asyncio.Semaphore(self.size)
         async with self._slots:
-            return await self._core.run(Job(code, **keywords)).wait_async()
+            return await self._new_run(Job(code, **keywords)).wait_async()
 
     async def map(
         self, jobs: Iterable[JobLike] | AsyncIterable[JobLike], *, return_exceptions: bool = False
@@ -162,10 +131,10 @@ class AsyncPool(_PoolBase):
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def sandbox(self, **keywords: Any) -> AsyncSandbox:
-        return AsyncSandbox(**self._core.sandbox_keywords(keywords))
+        return AsyncSandbox(**self._sandbox_keywords(keywords))
 
     async def close(self) -> None:
-        if request := self._core.close_request():
+        if request := self._close_request():
             with contextlib.suppress(SandboxError):
                 await request.wait_async()
 

@@ -5,40 +5,47 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._errors import ConfigError, SandboxError
-from ._gate import Gate, pop_gate
+from ._gate import Gate, pop_gate, resolve_gate
 from ._job import Job
 from ._result import Result
 from ._run import Run, merge_options, prepare_options
+from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
 from ._transport._request import Request
 from ._transport._settings import current_folder, json_copy
 
 
-class PoolCore:
+class PoolBase:
     """Has the engine keep sandboxes ready. The engine gives one to a run with the same options."""
 
     def __init__(
         self,
-        size: int | None,
-        preload: Sequence[str],
-        gate: Gate,
-        options: Mapping[str, Any],
+        size: int | None = None,
+        *,
+        preload: Sequence[str] = (),
+        tools: Iterable[Function] | None = None,
+        gate: Gate | None = None,
+        **options: Any,
     ) -> None:
+        self._gate = resolve_gate(tools, gate)
         self.size = len(os.sched_getaffinity(0)) if size is None else size
         if type(self.size) is not int or not 1 <= self.size <= 1024:
             raise ConfigError(f"size must be a whole number from 1 to 1024, not {size!r:.40}")
-        self.gate = gate
-        self.options = json_copy(prepare_options({**options, "preload": preload}))
-        self.folder = current_folder()
+        self._options = json_copy(prepare_options({**options, "preload": preload}))
+        self._folder = current_folder()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._is_closed = False
+        self._set_up()
 
-    def open_request(self) -> Request[dict[str, Any]] | None:
+    def _set_up(self) -> None:
+        """`Pool` opens here. `AsyncPool` cannot wait yet, and opens in `__aenter__`."""
+
+    def _open_request(self) -> Request[dict[str, Any]] | None:
         """Return the request that opens the pool, or None if the current engine has it already."""
         engine = shared_engine()
         with self._lock:
@@ -47,28 +54,24 @@ class PoolCore:
             if self._engine is engine:
                 return None
             # One more than can run, so that the next is there when a run ends.
-            fields = {"cwd": self.folder, "options": self.options, "size": self.size + 1}
+            fields = {"cwd": self._folder, "options": self._options, "size": self.size + 1}
             request: Request[dict[str, Any]] = Request(engine, {"op": "open_pool", **fields})
             self._engine, self._id, self._pid = engine, request.id, os.getpid()
             close = {"op": "close_pool", "pool": self._id}
             self._finalizer = weakref.finalize(self, engine.notify, close)
             return request
 
-    def ensure_open(self) -> None:
+    def _ensure_open(self) -> None:
         """Reopen the pool if the engine is new, without waiting. A failure is retried next time."""
 
         def forget_if_refused(event: Event) -> None:
             if event.name == "error" and request and self._id == request.id:
                 self._engine = None
 
-        if request := self.open_request():
+        if request := self._open_request():
             request.start(forget_if_refused, None)
 
-    def count_request(self) -> Request[dict[str, Any]]:
-        self.ensure_open()
-        return Request(self._engine or shared_engine(), {"op": "count_pool", "pool": self._id})
-
-    def close_request(self) -> Request[dict[str, Any]] | None:
+    def _close_request(self) -> Request[dict[str, Any]] | None:
         with self._lock:
             self._is_closed = True
             engine = self._engine
@@ -78,22 +81,22 @@ class PoolCore:
                 return None
         return Request(engine, {"op": "close_pool", "pool": self._id})
 
-    def run(self, job: Job) -> Run:
-        self.ensure_open()
+    def _new_run(self, job: Job) -> Run:
+        self._ensure_open()
         keywords = {"language": "python", **job.keywords}
-        gate = pop_gate(keywords, self.gate)
-        options = merge_options(self.options, keywords)
-        return Run(shared_engine(), {"cwd": self.folder}, job.code, gate, **options)
+        gate = pop_gate(keywords, self._gate)
+        options = merge_options(self._options, keywords)
+        return Run(shared_engine(), {"cwd": self._folder}, job.code, gate, **options)
 
-    def preload_check(self) -> Run | None:
+    def _preload_check(self) -> Run | None:
         """Return an empty run that fails if `preload` does. It is not audited or logged."""
         settings = {"gate": Gate(), "log_file": None, "timeout": 300, "cpu_timeout": None}
-        return self.run(Job("", **settings)) if self.options["preload"] else None
+        return self._new_run(Job("", **settings)) if self._options["preload"] else None
 
-    def sandbox_keywords(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        self.ensure_open()
+    def _sandbox_keywords(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        self._ensure_open()
         has_gate = keywords.get("tools") is not None or keywords.get("gate") is not None
-        return {**self.options, **({} if has_gate else {"gate": self.gate}), **keywords}
+        return {**self._options, **({} if has_gate else {"gate": self._gate}), **keywords}
 
 
 def raise_if_preload_failed(result: Result) -> None:

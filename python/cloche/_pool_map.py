@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import queue
 import threading
 from collections.abc import Iterator
 
 from ._errors import Error
 from ._job import MAP_LOOKAHEAD, Job, JobLike, JobOutcome, as_job
-from ._pool_core import PoolCore
+from ._pool_core import PoolBase
 from ._run import Run
 from ._transport._engine import Event
 
@@ -16,8 +17,8 @@ from ._transport._engine import Event
 class PoolMap:
     """The thread that iterates over the results also starts the runs and handles their events."""
 
-    def __init__(self, core: PoolCore, slots: threading.Semaphore, jobs: Iterator[JobLike]) -> None:
-        self._core, self._slots, self._jobs = core, slots, jobs
+    def __init__(self, pool: PoolBase, slots: threading.Semaphore, jobs: Iterator[JobLike]) -> None:
+        self._pool, self._slots, self._jobs = pool, slots, jobs
         self._events: queue.SimpleQueue[tuple[int, Event]] = queue.SimpleQueue()
         self._running: dict[int, Run] = {}
         self._outcomes: dict[int, JobOutcome] = {}
@@ -31,7 +32,7 @@ class PoolMap:
             self._events.put((index, event))
 
         try:
-            run = self._core.run(job)
+            run = self._pool._new_run(job)
             run.start(deliver, None)
             self._running[index] = run
         except Error as error:
@@ -39,7 +40,7 @@ class PoolMap:
             self._outcomes[index] = error
 
     def _start_more(self, wanted: int) -> None:
-        while not self._is_exhausted and self._started < wanted + MAP_LOOKAHEAD * self._core.size:
+        while not self._is_exhausted and self._started < wanted + MAP_LOOKAHEAD * self._pool.size:
             if not self._slots.acquire(blocking=self._started == wanted):
                 return
             self._is_exhausted = True  # unless the next two lines give a job
@@ -66,7 +67,7 @@ class PoolMap:
             self._outcomes.setdefault(index, error)
             run.cancel()
 
-    def outcome(self, index: int) -> JobOutcome | None:
+    def _outcome(self, index: int) -> JobOutcome | None:
         """Wait for the outcome of the job with this index. Return None if there is no such job."""
         while True:
             self._start_more(index)
@@ -76,10 +77,18 @@ class PoolMap:
                 return None
             self._handle_next_event()
 
-    def cancel(self) -> None:
-        for run in self._running.values():
-            run.cancel()
-        while self._running:
-            index, event = self._events.get()
-            if event.is_last:
-                del self._running[index]
+    def results(self, return_exceptions: bool) -> Iterator[JobOutcome]:
+        try:
+            for index in itertools.count():
+                if (outcome := self._outcome(index)) is None:
+                    return
+                if isinstance(outcome, Exception) and not return_exceptions:
+                    raise outcome
+                yield outcome
+        finally:
+            for run in self._running.values():
+                run.cancel()
+            while self._running:
+                index, event = self._events.get()
+                if event.is_last:
+                    del self._running[index]

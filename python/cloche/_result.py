@@ -5,12 +5,13 @@ from __future__ import annotations
 import binascii
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from . import _values
 from ._attempt import Attempt, attempt_from
 from ._errors import ConfigError
+from ._transport._engine import Event
 from ._transport._request import call_engine
 
 _TEXT_MAX = 4000
@@ -154,11 +155,9 @@ def _content(kind: str, text: str) -> Any:
         return text
 
 
-def result_from(
-    header: Mapping[str, Any], blobs: Sequence[bytes], attempt: Attempt | None
-) -> Result:
+def result_from(event: Event, attempt: Attempt | None) -> Result:
     """Make a Result of the engine's message."""
-    fields, (stdout, stderr, journal) = header["result"], blobs
+    fields, (stdout, stderr, journal) = event.header["result"], event.blobs
     calls = [Record(call, args=revived(call["args"])) for call in fields["calls"]]
     for call in calls:
         if "edited" in call:
@@ -176,6 +175,6 @@ def result_from(
         stdout_bytes=stdout,
         stderr_bytes=stderr,
         attempt=attempt or attempt_from(journal),
-        _summary=header["summary"],
-        _text=header.get("text"),
+        _summary=event.header["summary"],
+        _text=event.header.get("text"),
     )

@@ -12,7 +12,7 @@ from typing import Any, Union
 from ._errors import ConfigError
 from ._gate import Gate, resolve_gate
 from ._gated_request import GatedRequest, Resumable, attempt_to_resume
-from ._result import Result
+from ._result import Result, result_from
 from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
 from ._transport._settings import current_folder
@@ -111,7 +111,7 @@ class Run(GatedRequest[Result]):
         return [self._on_output(stream, text) for stream, text in texts.items() if text]
 
     def build_result(self, event: Event) -> Result:
-        return self._parse_result(event)
+        return result_from(event, self._attempt)
 
 
 def _new_run(code: Content, gate: Gate, options: Mapping[str, Any], **keywords: Any) -> Run:

@@ -21,10 +21,12 @@ from ._transport._engine import Engine, Event, shared_engine
 from ._transport._request import Request
 from ._transport._settings import current_folder, json_copy
 
+_LISTING_MAX = 16 << 20
+
 
 class Install(Request[Result]):
     def build_result(self, event: Event) -> Result:
-        return result_from(event.header, event.blobs, None)
+        return result_from(event, None)
 
 
 def check_argv(command: object) -> None:
@@ -69,17 +71,16 @@ class SandboxCore:
                 self._open(again=True)
             return self._open_reply
 
-    def _target(self) -> tuple[Engine, dict[str, Any]]:
-        """Wait until the sandbox is open. Return its engine, and the fields that identify it."""
+    def _target(self, **fields: object) -> tuple[Engine, dict[str, Any]]:
+        """Wait until the sandbox is open. Return its engine, and `fields` with its id added."""
         self.open_reply().result().raise_if_error()
         with self._lock:
             if not self._finalizer.alive:
                 raise SandboxError("the sandbox is closed")
-            return self._engine, {"sandbox": self._id}
+            return self._engine, {"sandbox": self._id, **fields}
 
     def request(self, operation: str) -> Request[dict[str, Any]]:
-        engine, header = self._target()
-        return Request(engine, {**header, "op": operation})
+        return Request(*self._target(op=operation))
 
     def close(self) -> Request[dict[str, Any]] | None:
         if os.getpid() != self._pid:
@@ -89,13 +90,13 @@ class SandboxCore:
         return Request(self._engine, {"op": "close", "sandbox": self._id}) if is_open else None
 
     def run(self, code: Content, keywords: Mapping[str, Any], **fields: object) -> Run:
-        engine, header = self._target()
+        engine, header = self._target(**fields)
         rest = dict(keywords)
         gate = pop_gate(rest, self._gate)
         if rest.get("resume") != "previous":
-            return Run(engine, {**header, **fields}, code, gate, **rest)
+            return Run(engine, header, code, gate, **rest)
         rest["resume"] = attempt_from(self._conversation.backup._journal if self._was_lost else b"")
-        run = Run(engine, {**header, **fields, "follows": True}, code, gate, **rest)
+        run = Run(engine, {**header, "follows": True}, code, gate, **rest)
         run.conversation = self._conversation
         return run
 
@@ -106,19 +107,19 @@ class SandboxCore:
         return self.run(b"", keywords, argv=command)
 
     def write(self, path: _files.Path, data: Content | IO[bytes]) -> _files.Write:
-        return _files.Write(*self._target(), path, data)
+        return _files.Write(*self._target(op="write", path=_files.path_text(path)), data)
 
     def read(self, path: _files.Path, limit: int, into: IO[bytes] | None) -> _files.Read:
-        return _files.Read(*self._target(), path, limit, into)
+        return _files.Read(*self._target(op="read", path=_files.path_text(path)), limit, into)
 
     def list(self, path: _files.Path, recursive: bool) -> _files.List:
-        return _files.List(*self._target(), path, recursive)
+        target = self._target(op="list", path=_files.path_text(path), recursive=bool(recursive))
+        return _files.List(*target, _LISTING_MAX, None)
 
     def install(
         self, packages: Sequence[str | Sequence[str]], *, restricted: bool = False
     ) -> Install:
         """If `restricted`, only the packages that `allow_packages` matches may be installed."""
-        engine, header = self._target()
         lists = (each if isinstance(each, (list, tuple)) else [each] for each in packages)
         fields = {
             "op": "install",
@@ -128,4 +129,4 @@ class SandboxCore:
             "environ": dict(os.environ),
             "cwd": current_folder(),
         }
-        return Install(engine, {**header, **json_copy(fields)})
+        return Install(*self._target(**json_copy(fields)))

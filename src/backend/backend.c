@@ -1,8 +1,5 @@
 #include "backend/backend.h"
 
-#include "backend/docker/docker.h"
-#include "backend/gvisor/gvisor.h"
-#include "backend/native/native.h"
 #include "base/fd.h"
 
 const struct backend *backend_get(enum backend_id id)

@@ -9,14 +9,15 @@
 
 /* An interpreter that has done its imports, and whose forks become the runners of new sandboxes. */
 struct template;
+struct environment;
 /* Adds the variables that a program of this instance would have. */
-typedef void template_environment(const void *context, const struct instance *instance,
-                                  struct strings *env);
+typedef void template_environment(const struct environment *environment,
+                                  const struct instance *instance, struct strings *env);
 
 /* All three block. Any number of threads may fork one template at once. */
 struct template_ops {
     struct template *(*start)(const void *host, const struct sandbox_spec *spec,
-                              template_environment *environment, const void *context,
+                              template_environment *build, const struct environment *environment,
                               struct error *err);
     /* A sandbox of the same spec, in which the runner of one run, or of turns, is waiting. */
     struct instance *(*fork)(const struct template *template, const struct sandbox_spec *spec,
@@ -36,7 +37,7 @@ struct backend {
     struct instance *(*start)(const void *host, const struct sandbox_spec *spec, struct error *err);
     void (*destroy)(struct instance *instance);
 
-    /* These run on the loop, between start and destroy. */
+    /* These run on the loop, between start and destroy. The first two may be NULL. */
     void (*watch)(struct instance *instance, uv_loop_t *loop);
     void (*unwatch)(struct instance *instance);
     void (*measure)(struct instance *instance);
@@ -44,6 +45,8 @@ struct backend {
 
     const struct template_ops *templates; /* may be NULL */
 };
+
+extern const struct backend native_backend, docker_backend, gvisor_backend;
 
 enum backend_id {
     BACKEND_NATIVE,

@@ -1,9 +1,12 @@
 #include "backend/features.h"
 
+/* The columns are the back ends, and then this one. */
+#define GVISOR_IN_DOCKER BACKEND_COUNT
+
 // clang-format off
 static const struct {
     const char *name;
-    bool in[KIND_COUNT];
+    bool in[BACKEND_COUNT + 1];
 } features[] = {
     /*                               native docker gvisor gvisor in Docker */
     {"own_kernel",                  {false, false, true,  true}},
@@ -17,17 +20,11 @@ static const struct {
 };
 // clang-format on
 
-enum sandbox_kind features_sandbox_kind(enum backend_id backend, bool has_image)
+json_t *features_describe(enum backend_id backend, bool has_image)
 {
-    if (backend == BACKEND_GVISOR)
-        return has_image ? KIND_GVISOR_IN_DOCKER : KIND_GVISOR;
-    return backend == BACKEND_DOCKER ? KIND_DOCKER : KIND_NATIVE;
-}
-
-json_t *features_describe(enum sandbox_kind kind)
-{
+    size_t column = backend == BACKEND_GVISOR && has_image ? GVISOR_IN_DOCKER : backend;
     json_t *map = json_object();
     for (size_t i = 0; i < COUNT(features); i++)
-        json_object_set_new(map, features[i].name, json_boolean(features[i].in[kind]));
+        json_object_set_new(map, features[i].name, json_boolean(features[i].in[column]));
     return map;
 }

@@ -4,14 +4,5 @@
 
 #include "backend/backend.h"
 
-enum sandbox_kind {
-    KIND_NATIVE,
-    KIND_DOCKER,
-    KIND_GVISOR,
-    KIND_GVISOR_IN_DOCKER,
-    KIND_COUNT,
-};
-
-enum sandbox_kind features_sandbox_kind(enum backend_id backend, bool has_image);
-/* A map from each feature's name to whether this kind has it. */
-json_t *features_describe(enum sandbox_kind kind);
+/* A map from each feature's name to whether such a sandbox has it. */
+json_t *features_describe(enum backend_id backend, bool has_image);

@@ -1,12 +1,10 @@
 #include "backend/handshake.h"
 
-#include "base/fd.h"
 #include "jail/assets.h"
 #include "os/command.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TIMEOUT_MS 120000

@@ -7,7 +7,6 @@ engine_sources += files(
   'docker/hardening.c',
   'docker/idmap_mounts.c',
   'docker/image.c',
-  'docker/usage.c',
   'docker/volumes.c',
   'features.c',
   'gvisor/bundle.c',

@@ -55,10 +55,15 @@ void strings_add(struct strings *list, char *text)
     list->items[list->count] = NULL;
 }
 
+void strings_add_all(struct strings *list, const char *const *texts)
+{
+    while (texts && *texts)
+        strings_add(list, string_copy(*texts++));
+}
+
 void strings_extend(struct strings *list, const struct strings *more)
 {
-    for (size_t i = 0; i < more->count; i++)
-        strings_add(list, string_copy(more->items[i]));
+    strings_add_all(list, (const char *const *)more->items);
 }
 
 void strings_free(struct strings *list)

@@ -37,6 +37,8 @@ struct strings {
 /* Takes ownership of `text`. */
 void strings_add(struct strings *list, char *text);
 #define strings_add_format(list, ...) strings_add(list, string_format(__VA_ARGS__))
-/* Adds a copy of each string of `more`. */
+/* These add a copy of each string. `texts` ends with NULL, or is NULL. */
+void strings_add_all(struct strings *list, const char *const *texts);
+#define strings_add_each(list, ...) strings_add_all(list, (const char *const[]){__VA_ARGS__, NULL})
 void strings_extend(struct strings *list, const struct strings *more);
 void strings_free(struct strings *list);

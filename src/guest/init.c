@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -223,7 +224,7 @@ static nfds_t list_interests(struct init *init, struct pollfd *fds)
         [DRAIN] = {init->drain_fd, POLLIN, 0},
         [USAGE_TIMER] = {init->reporter->timer_fd, POLLIN, 0},
         [REQUESTS] = {has_room ? init->request_listener : -1, POLLIN, 0},
-        [DNS_QUERIES] = {dns_server_interest(&init->dns), POLLIN, 0},
+        [DNS_QUERIES] = {init->dns.pending < DNS_PENDING_MAX ? init->dns.socket : -1, POLLIN, 0},
         [CONNECTIONS] = {egress_listeners_have_room(relays) ? init->dns.listeners.epoll_fd : -1,
                          POLLIN, 0},
     };
@@ -294,7 +295,8 @@ static int set_up(struct init *init, struct error *err)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cloche-guest") < 0 ||
         fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
-        (init->child_signals = watch_children()) < 0 || (init->drain_fd = pipe_drain_new()) < 0 ||
+        (init->child_signals = watch_children()) < 0 ||
+        (init->drain_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (init->runner_listener = listen_on(SOCKET_RUNNER)) < 0 ||
         (init->request_listener = listen_on(SOCKET_REQUESTS)) < 0)
         return fail(err, errno, "cannot set up");

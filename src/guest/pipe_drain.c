@@ -6,11 +6,6 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-int pipe_drain_new(void)
-{
-    return epoll_create1(EPOLL_CLOEXEC);
-}
-
 void pipe_drain_add(int drain_fd, int fd)
 {
     if (epoll_ctl(drain_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) < 0)

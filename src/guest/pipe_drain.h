@@ -2,8 +2,7 @@
  * neither block nor get SIGPIPE, so they are read and discarded until the last writer has gone. */
 #pragma once
 
-/* Returns a descriptor that is readable whenever pipe_drain_read has work, or -1. */
-int pipe_drain_new(void);
-/* Takes ownership of `fd`. */
+/* `drain_fd` is an epoll, which is readable whenever pipe_drain_read has work. Takes ownership of
+ * `fd`. */
 void pipe_drain_add(int drain_fd, int fd);
 void pipe_drain_read(int drain_fd);

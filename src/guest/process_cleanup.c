@@ -1,7 +1,6 @@
 #include "guest/process_cleanup.h"
 
 #include "base/memory.h"
-#include "os/procstat.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,17 +14,13 @@
 static bool read_entry(pid_t pid, struct process_snapshot_entry *entry)
 {
     scoped_string path = string_format("/proc/%d/stat", pid);
-    struct procstat stat;
-    bool exists = procstat_read(AT_FDCWD, path, &stat);
-    *entry = (struct process_snapshot_entry){
-        .pid = pid,
-        .parent = stat.parent,
-        .session = stat.session,
-        .started = stat.started,
-        .is_dead = stat.state == 'Z' && stat.threads <= 1,
-        .is_stopped = stat.state == 'T',
-    };
-    return exists;
+    entry->pid = pid;
+    return procstat_read(AT_FDCWD, path, &entry->stat);
+}
+
+static bool is_dead(const struct process_snapshot_entry *process)
+{
+    return process->stat.state == 'Z' && process->stat.threads <= 1;
 }
 
 bool process_snapshot_take(struct process_snapshot *snapshot)
@@ -46,8 +41,8 @@ bool process_snapshot_take(struct process_snapshot *snapshot)
 void process_snapshot_forget_session(struct process_snapshot *snapshot, pid_t session)
 {
     for (size_t i = 0; i < snapshot->count; i++) {
-        if (snapshot->entries[i].session == session)
-            snapshot->entries[i].session = -1;
+        if (snapshot->entries[i].stat.session == session)
+            snapshot->entries[i].stat.session = -1;
     }
 }
 
@@ -72,8 +67,8 @@ static bool is_old(const struct process_snapshot *before,
 {
     for (size_t i = 0; i < before->count; i++) {
         const struct process_snapshot_entry *old = &before->entries[i];
-        if ((old->pid == process->pid && old->started == process->started) ||
-            old->session == process->session)
+        if ((old->pid == process->pid && old->stat.started == process->stat.started) ||
+            old->stat.session == process->stat.session)
             return true;
     }
     return false;
@@ -82,13 +77,13 @@ static bool is_old(const struct process_snapshot *before,
 static bool is_new(const struct process_snapshot *before, const struct process_snapshot *now,
                    const struct process_snapshot_entry *process, pid_t runner)
 {
-    if (process->is_dead || process->pid == runner)
+    if (is_dead(process) || process->pid == runner)
         return false;
     /* The count guards against a cycle, which a snapshot taken over time could hold. */
     for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
         if (is_old(before, process))
             return false;
-        process = find(now, process->parent);
+        process = find(now, process->stat.parent);
     }
     return true;
 }
@@ -114,7 +109,7 @@ static void stop_again(pid_t pid)
     struct process_snapshot_entry entry;
     kill(pid, SIGSTOP);
     for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
-        if (!read_entry(pid, &entry) || entry.is_stopped || entry.is_dead)
+        if (!read_entry(pid, &entry) || entry.stat.state == 'T' || is_dead(&entry))
             return;
     }
 }
@@ -130,7 +125,7 @@ bool process_cleanup_kill_new(const struct process_snapshot *before, pid_t runne
         usleep(ROUND_PAUSE_US);
     kill(-1, SIGCONT);
     for (size_t i = 0; i < found.count; i++) {
-        if (found.entries[i].is_stopped)
+        if (found.entries[i].stat.state == 'T')
             stop_again(found.entries[i].pid);
     }
     return true;

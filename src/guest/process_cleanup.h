@@ -1,15 +1,12 @@
 /* Tells the processes that a turn started from those that were there before it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/types.h>
+#include "os/procstat.h"
 
 struct process_snapshot {
     struct process_snapshot_entry {
-        pid_t pid, parent, session;
-        unsigned long long started;
-        bool is_dead, is_stopped;
+        pid_t pid;
+        struct procstat stat;
     } * entries;
     size_t count;
 };

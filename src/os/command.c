@@ -16,7 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define DEFAULT_TIMEOUT_MS 10000
 #define OUTPUT_MAX MIB
 #define QUOTE_MAX 1000
 
@@ -117,12 +116,7 @@ int command_feed(char *const argv[], struct span input, int timeout_ms, struct b
         command_quote(errors, err);
         return -1;
     }
-    if (lseek(out, 0, SEEK_SET) < 0 || fd_read_all(out, output, OUTPUT_MAX) < 0)
+    if (output && (lseek(out, 0, SEEK_SET) < 0 || fd_read_all(out, output, OUTPUT_MAX) < 0))
         return fail(err, errno, "cannot read what %s printed", argv[0]);
     return 0;
-}
-
-int command_output(char *const argv[], struct buffer *output, struct error *err)
-{
-    return command_feed(argv, span_of(""), DEFAULT_TIMEOUT_MS, output, err);
 }

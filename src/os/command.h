@@ -18,10 +18,9 @@ pid_t command_start(char *const argv[], const int *fds, size_t count, bool own_s
  * leads. */
 int command_wait(pid_t pid, int timeout_ms);
 
-/* Runs a trusted command and collects what it prints. A failure quotes its standard error. */
+/* Runs a trusted command. `output`, unless NULL, gets what it prints. A failure quotes its stderr.
+ */
 int command_feed(char *const argv[], struct span input, int timeout_ms, struct buffer *output,
                  struct error *err);
-/* The same for a short one, with no input and ten seconds. */
-int command_output(char *const argv[], struct buffer *output, struct error *err);
 /* Appends ": " and the first paragraph that a command has written to `fd`, less any warnings. */
 void command_quote(int fd, struct error *err);

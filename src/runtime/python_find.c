@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #define LINKS_MAX 40
+#define SHIM_TIMEOUT_MS 10000
 #define OLDEST_PYTHON "python3.8"
 
 /* A prefix can be a home, ~/.local or a project, and holds pip.conf. So only these come along. */
@@ -39,13 +40,6 @@ struct installation {
     bool is_isolated; /* a venv, which ignores the user's own site-packages */
     char *last_prefix;
 };
-
-static char *read_link(const char *path)
-{
-    char target[PATH_MAX];
-    ssize_t length = readlink(path, target, sizeof target);
-    return length < 0 ? NULL : span_copy((struct span){target, (size_t)length});
-}
 
 static bool contains(const char *folder, const char *name)
 {
@@ -76,8 +70,8 @@ static char *find_library(const char *prefix, const char *name)
 /* If `path` is a link, repeats it inside and returns where it leads. Else returns NULL. */
 static char *mirror_link(struct installation *found, const char *path)
 {
-    scoped_string target = read_link(path);
-    if (!target || ++found->links > LINKS_MAX)
+    char target[PATH_MAX] = "";
+    if (readlink(path, target, sizeof target - 1) < 0 || ++found->links > LINKS_MAX)
         return NULL;
     if (!base_fs_includes(path) || strchr(path + 1, '/') == NULL)
         mount_plan_add(found->plan, STEP_LINK, path, target, 0);
@@ -214,10 +208,9 @@ static int resolve_shim(const struct sandbox_spec *spec, char **python, struct e
     }
     char *argv[] = {*python, "-I", "-S", "-c", "import sys; print(sys.executable)", NULL};
     scoped_buffer output = {0};
-    if (command_output(argv, &output, err) < 0)
-        return fail_config(err, 0, "it is a script that does not start Python");
+    int status = command_feed(argv, span_of(""), SHIM_TIMEOUT_MS, &output, err);
     struct span rest = buffer_span(&output), line;
-    if (!span_split(&rest, '\n', &line) || line.data[0] != '/')
+    if (status < 0 || !span_split(&rest, '\n', &line) || line.data[0] != '/')
         return fail_config(err, 0, "it is a script that does not start Python");
     string_replace(python, span_copy(line));
     return 0;

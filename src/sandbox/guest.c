@@ -111,7 +111,7 @@ static void start_instance(uv_work_t *work)
         return;
     const struct backend *backend = guest->backend;
     struct error *err = &guest->failure;
-    if (guest->is_from_pool)
+    if (guest->checkout.pool)
         pool_checkout_fill(&guest->checkout, err);
     else
         guest->checkout.instance = backend_check_fd_shortage(
@@ -132,7 +132,7 @@ static void on_started(uv_work_t *work, int status)
     static const struct mux_ops ops = {on_opened, on_control, on_wrote};
     struct guest *guest = work->data;
     struct instance *instance = guest->instance = guest->checkout.instance;
-    if (guest->is_from_pool)
+    if (guest->checkout.pool)
         pool_checkout_close(&guest->checkout);
     if (instance) {
         writer_init(&guest->writer, guest->loop, instance->to_guest, listen_if_room, guest);
@@ -140,7 +140,8 @@ static void on_started(uv_work_t *work, int status)
         guest->reader =
             watch_new(guest->loop, instance->from_guest, UV_READABLE, on_readable, guest);
         watch_enable(guest->reader, true);
-        guest->backend->watch(instance, guest->loop);
+        if (guest->backend->watch)
+            guest->backend->watch(instance, guest->loop);
     }
     if (instance && guest->egress)
         start_network(guest);
@@ -173,7 +174,7 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
     /* An engine with no pools serves a single command, for which libuv's threads are not worth
      * starting. */
     guest->has_own_thread = guest->backend->is_slow || !engine->pools;
-    guest->is_from_pool = pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
+    pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
     if (guest->checkout.instance && !egress)
         defer(guest->loop, &guest->ready_from_pool, on_ready_from_pool, guest);
     else
@@ -192,7 +193,8 @@ void guest_kill(struct guest *guest)
     if (!guest->reader)
         return;
     guest->backend->kill(guest->instance);
-    guest->backend->unwatch(guest->instance);
+    if (guest->backend->unwatch)
+        guest->backend->unwatch(guest->instance);
     watch_free(guest->reader);
     guest->reader = NULL;
     if (guest->egress)

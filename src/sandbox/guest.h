@@ -34,7 +34,7 @@ struct guest {
     const struct guest_client *client;
     void *owner;
     struct pool_checkout checkout;
-    bool is_from_pool, has_own_thread;
+    bool has_own_thread;
     struct deferred ready_from_pool;
     uv_work_t work;
     struct error failure;

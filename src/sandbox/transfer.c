@@ -54,7 +54,7 @@ static void on_stalled(void *owner)
     end(owner, &(struct error){ERROR_SANDBOX, "the transfer made no progress for two minutes"});
 }
 
-static void cancel(void *owner)
+void transfer_cancel(void *owner)
 {
     end(owner, &(struct error){ERROR_SANDBOX, "the transfer was cancelled"});
 }
@@ -148,7 +148,7 @@ struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind,
                                 const struct transfer_client *client, void *owner,
                                 struct error *err)
 {
-    static const struct task_ops ops = {.begin = begin, .cancel = cancel, .lost = on_lost};
+    static const struct task_ops ops = {.begin = begin, .cancel = transfer_cancel, .lost = on_lost};
     if (strlen(path) >= PATH_MAX) {
         error_set(err, ERROR_CONFIG, 0, "'%.100s...' is too long for a path", path);
         return NULL;
@@ -195,9 +195,4 @@ int transfer_consumed(struct transfer *transfer, uint64_t length, struct error *
     if (transfer->channel)
         channel_consumed(transfer->channel, length);
     return 0;
-}
-
-void transfer_cancel(struct transfer *transfer)
-{
-    cancel(transfer);
 }

@@ -24,4 +24,5 @@ struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind,
 int transfer_write(struct transfer *transfer, struct span bytes, struct error *err);
 /* The client has dealt with this much of what `data` gave it, so more may come. */
 int transfer_consumed(struct transfer *transfer, uint64_t length, struct error *err);
-void transfer_cancel(struct transfer *transfer);
+/* `owner` is the transfer. */
+void transfer_cancel(void *owner);

@@ -1,25 +1,21 @@
 #include "wire/frame.h"
 
 #include <assert.h>
-
-static void write_header(struct buffer *out, uint32_t type, uint32_t channel, size_t length)
-{
-    assert(length <= FRAME_PAYLOAD_MAX);
-    buffer_add_u32(out, type);
-    buffer_add_u32(out, channel);
-    buffer_add_u32(out, (uint32_t)length);
-}
+#include <endian.h>
 
 void frame_write(struct buffer *out, const struct frame *frame)
 {
-    write_header(out, frame->type, frame->channel, frame->payload.length);
+    assert(frame->payload.length <= FRAME_PAYLOAD_MAX);
+    buffer_add_u32(out, frame->type);
+    buffer_add_u32(out, frame->channel);
+    buffer_add_u32(out, (uint32_t)frame->payload.length);
     buffer_add(out, frame->payload);
 }
 
 void frame_write_number(struct buffer *out, uint32_t type, uint32_t channel, uint32_t number)
 {
-    write_header(out, type, channel, sizeof number);
-    buffer_add_u32(out, number);
+    number = htole32(number);
+    frame_write(out, &(struct frame){type, channel, {(const char *)&number, sizeof number}});
 }
 
 int frame_read(struct span *input, struct frame *frame, struct error *err)

@@ -1,7 +1,6 @@
 #include "backend/docker/client.h"
 
 #include "base/fd.h"
-#include "os/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,17 +13,6 @@
     "while [ $((tries += 1)) -lt 200 ]; do said=$(remove 2>&1) && exit; " \
     "case $said in *'in progress'*) sleep 0.02 ;; *) break ;; esac; done; " \
     "while [ $((pause += 1)) -le 85 ]; do sleep $pause; remove && exit; done &"
-
-int docker_call_with_input(struct span input, int timeout_ms, struct buffer *output,
-                           struct error *err, const char *const *arguments)
-{
-    scoped_buffer unwanted = {0};
-    scoped_strings argv = {0};
-    strings_add(&argv, string_copy("docker"));
-    while (*arguments)
-        strings_add(&argv, string_copy(*arguments++));
-    return command_feed(argv.items, input, timeout_ms, output ? output : &unwanted, err);
-}
 
 int reaper_start(struct reaper *reaper, struct error *err)
 {

@@ -1,9 +1,8 @@
 /* The `docker` command. Every function here blocks. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
 #include "base/id.h"
+#include "os/command.h"
 
 #include <sys/types.h>
 
@@ -11,12 +10,11 @@
 /* On every container and volume of ours. */
 #define DOCKER_LABEL "cloche"
 
-/* `output` may be NULL. */
-int docker_call_with_input(struct span input, int timeout_ms, struct buffer *output,
-                           struct error *err, const char *const *arguments);
-#define docker_call(output, err, ...) \
-    docker_call_with_input(span_of(""), DOCKER_TIMEOUT_MS, output, err, \
-                           (const char *[]){__VA_ARGS__, NULL})
+/* As command_feed, with the arguments of `docker` last. */
+#define docker_feed(input, timeout_ms, output, err, ...) \
+    command_feed((char **)(const char *[]){"docker", __VA_ARGS__, NULL}, input, timeout_ms, \
+                 output, err)
+#define docker_call(...) docker_feed(span_of(""), DOCKER_TIMEOUT_MS, __VA_ARGS__)
 
 /* A container's name, with a process that removes the container once `death_pipe` has closed. That
  * holds if the engine is killed, and whatever has become of the guest. */

@@ -47,10 +47,8 @@ static int start_client(struct container *container, const struct strings *argum
         make_pipe(&container->oom_events, &oom_events) < 0)
         return -1;
     scoped_strings argv = {0};
-    const char *shell[] = {"/bin/sh", "-c", SCRIPT, container->reaper.name.text};
-    for (size_t i = 0; i < COUNT(shell) + arguments->count; i++)
-        strings_add(&argv,
-                    string_copy(i < COUNT(shell) ? shell[i] : arguments->items[i - COUNT(shell)]));
+    strings_add_each(&argv, "/bin/sh", "-c", SCRIPT, container->reaper.name.text);
+    strings_extend(&argv, arguments);
     pid_t pid = command_start(argv.items, (int[]){stream, stream, stderr_fd, oom_events}, 4, true);
     container->client = pid < 0 ? 0 : pid;
     return pid < 0 ? -1 : 0;
@@ -81,11 +79,6 @@ uint64_t container_memory_kills(struct container *container)
     int bytes = 0;
     ioctl(container->oom_events, FIONREAD, &bytes);
     return (uint64_t)bytes / BYTES_PER_KILL;
-}
-
-void container_kill(struct container *container)
-{
-    reaper_trigger(&container->reaper);
 }
 
 void container_remove(struct container *container)

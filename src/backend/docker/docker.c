@@ -1,13 +1,13 @@
-#include "backend/docker/docker.h"
-
+/* The Docker back end. It drives the `docker` command, which knows of contexts, credentials and
+ * remote daemons. The guest is the container's entry point. */
 #include "backend/docker/binds.h"
 #include "backend/docker/container.h"
 #include "backend/docker/hardening.h"
-#include "backend/docker/usage.h"
 #include "backend/docker/volumes.h"
 #include "backend/handshake.h"
 #include "base/fd.h"
 #include "jail/assets.h"
+#include "jail/cgroup/cgroup.h"
 #include "jail/mount/bind_mounts.h"
 #include "jail/process.h"
 #include "wire/protocol.h"
@@ -27,21 +27,25 @@
 
 struct docker_host {
     struct asset_volume assets;
-    uv_sem_t *starts;
+    uv_sem_t starts;
 };
 
 struct docker {
     struct instance instance;
     struct container container;
-    struct container_usage usage_source;
-    struct process guest; /* if the daemon is on this host */
+    struct usage reported; /* by the guest */
+    /* Only if the daemon is on this host. The container's cgroups then overrule the guest. */
+    struct process guest;
+    struct cgroup_parents cgroups;
+    struct usage measured;
+    uint64_t first_cpu_us;
 };
 
 /* What is known while a sandbox starts. */
 struct start_context {
     const struct asset_volume *assets;
     const struct sandbox_spec *spec;
-    struct image image;
+    struct image *image;
     struct sandbox_user user;
     struct strings flags, setup_steps, handshake;
 };
@@ -53,31 +57,24 @@ static void start_context_reset(struct start_context *start)
     strings_free(&start->handshake);
 }
 
-static void start_context_free(struct start_context *start)
-{
-    start_context_reset(start);
-    image_free(&start->image);
-}
-
 static void begin_command(struct start_context *start)
 {
     start_context_reset(start);
     hardening_add(&start->flags, start->spec);
-    volumes_mount(start->assets, &start->image, &start->flags, &start->setup_steps);
+    volumes_mount(start->assets, start->image, &start->flags, &start->setup_steps);
 }
 
 /* The volumes are most often there, so they are filled only after a start has failed. */
 static int run_container(struct start_context *start, struct container *container,
                          struct error *err)
 {
-    strings_add(&start->flags, string_copy(start->image.id));
-    for (size_t i = 0; i < start->setup_steps.count; i++)
-        strings_add(&start->flags, string_copy(start->setup_steps.items[i]));
+    strings_add(&start->flags, string_copy(start->image->id));
+    strings_extend(&start->flags, &start->setup_steps);
     if (container_start(container, &start->flags, &start->handshake, err) == 0)
         return 0;
     container_remove(container);
     strings_free(&start->handshake);
-    if (volumes_fill(start->assets, &start->image, err) < 0)
+    if (volumes_fill(start->assets, start->image, err) < 0)
         return -1;
     return container_start(container, &start->flags, &start->handshake, err);
 }
@@ -104,7 +101,7 @@ static int resolve_user_name(struct start_context *start, struct error *err)
 /* A normal user's files can be shared only with that user. Root's are id-mapped, to any. */
 static int choose_user(struct start_context *start, struct error *err)
 {
-    const char *named = start->image.user;
+    const char *named = start->image->user;
     struct sandbox_user *user = &start->user;
     if (start->spec->mount_count && geteuid() != 0) {
         *user = (struct sandbox_user){.uid = geteuid(), .gid = getegid()};
@@ -136,11 +133,11 @@ static void add_setup_steps(struct strings *setup_steps, const struct sandbox_sp
 }
 
 static json_t *describe_layers(const struct start_context *start,
-                               const struct container_usage *usage_source)
+                               const struct cgroup_parents *cgroups)
 {
     bool under_gvisor = start->spec->under_gvisor;
     const char *version = handshake_field(&start->handshake, SETUP_CGROUP, 0);
-    const char *cgroup = cgroup_parents_layer(&usage_source->cgroups, CONTROLLER_MEMORY);
+    const char *cgroup = cgroup_parents_layer(cgroups, CONTROLLER_MEMORY);
     if (!cgroup)
         cgroup = !version || version[0] == '0' ? "cgroup"
                  : version[0] == '1'           ? cgroup_v1.layer
@@ -167,17 +164,34 @@ static void advise(const struct sandbox_spec *spec, struct error *err)
                           "rootfs, it needs no Docker");
 }
 
-/* A container outlives a killed daemon, and hears nothing of it. So we kill it too, if we may. */
-static void open_guest_pidfd(struct process *guest, const json_t *inspected)
+/* Once the container has gone, the last figures stand. */
+static void read_cgroups(struct docker *docker)
+{
+    for (size_t i = 0; i < docker->cgroups.count; i++) {
+        const struct cgroup_parent *cgroup = &docker->cgroups.items[i];
+        if (cgroup->controllers & CONTROLLER_MEMORY)
+            cgroup->version->measure_memory(cgroup->dir, &docker->measured);
+        if (cgroup->controllers & CONTROLLER_CPU_TIME)
+            cgroup->version->measure_cpu(cgroup->dir, &docker->measured);
+    }
+}
+
+static void find_on_host(struct docker *docker, const json_t *inspected)
 {
     const char *id = json_string_value(json_object_get(inspected, "Id"));
     pid_t pid = (pid_t)json_integer_value(json_object_get(value_member(inspected, "State"), "Pid"));
+    if (!id || !id[0])
+        return;
+    cgroup_parents_of(&docker->cgroups, pid, id);
+    read_cgroups(docker);
+    docker->first_cpu_us = docker->measured.cpu_us;
+    /* A container outlives a killed daemon, and hears nothing of it. So we kill it too, if we may.
+     */
     scoped_fd pidfd = fd_noted((int)syscall(SYS_pidfd_open, pid, 0));
     scoped_string path = string_format("/proc/%d/cgroup", pid);
     scoped_buffer membership = {0};
-    if (id && id[0] && file_read(AT_FDCWD, path, &membership, MIB) == 0 &&
-        strstr(buffer_data(&membership), id))
-        *guest = (struct process){pid, fd_take(&pidfd)};
+    if (file_read(AT_FDCWD, path, &membership, MIB) == 0 && strstr(buffer_data(&membership), id))
+        docker->guest = (struct process){pid, fd_take(&pidfd)};
 }
 
 static int build(struct docker *docker, struct start_context *start, struct error *err)
@@ -187,14 +201,14 @@ static int build(struct docker *docker, struct start_context *start, struct erro
     scoped(binds_free) struct binds binds = {0};
     instance->python_is_foreign = true;
     instance->end_of_stream = "its container, or the connection to Docker, ended";
-    instance->env = start->image.env;
-    start->image.env = (struct strings){0};
+    instance->env = start->image->env;
+    start->image->env = (struct strings){0};
     if (choose_user(start, err) < 0)
         return -1;
     begin_command(start);
-    hardening_add_folders(&start->flags, spec, &start->image, &start->user);
+    hardening_add_folders(&start->flags, spec, start->image, &start->user);
     if (binds_make(&binds, spec, &start->user, &start->flags, &start->setup_steps, err) < 0 ||
-        binds_check_volumes(&binds, &start->image.volumes, err) < 0)
+        binds_check_volumes(&binds, &start->image->volumes, err) < 0)
         return -1;
     add_setup_steps(&start->setup_steps, spec);
     if (run_container(start, &docker->container, err) < 0 ||
@@ -204,9 +218,8 @@ static int build(struct docker *docker, struct start_context *start, struct erro
     scoped_json inspected = container_inspect(&docker->container, err);
     if (!inspected || hardening_check(inspected, &instance->notes, err) < 0)
         return -1;
-    container_usage_start(&docker->usage_source, inspected);
-    open_guest_pidfd(&docker->guest, inspected);
-    instance->layers = describe_layers(start, &docker->usage_source);
+    find_on_host(docker, inspected);
+    instance->layers = describe_layers(start, &docker->cgroups);
     return instance_take_stream(instance, &docker->container.stream, err);
 }
 
@@ -217,7 +230,7 @@ static void docker_destroy(struct instance *instance)
     container_remove(&docker->container);
     process_kill(&docker->guest);
     fd_close(&docker->guest.pidfd);
-    container_usage_free(&docker->usage_source);
+    cgroup_parents_free(&docker->cgroups);
     free(docker);
 }
 
@@ -226,17 +239,18 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
 {
     if (bind_mounts_check_search_path(spec, "docker", err) < 0)
         return NULL;
-    const struct docker_host *host = shared;
+    struct docker_host *host = (void *)shared; /* only its semaphore changes */
     struct docker *docker = memory_new(sizeof *docker);
-    docker->instance = (struct instance){
-        .to_guest = -1, .from_guest = -1, .reported = &docker->usage_source.reported};
+    docker->instance =
+        (struct instance){.to_guest = -1, .from_guest = -1, .reported = &docker->reported};
     docker->guest.pidfd = -1;
-    scoped(start_context_free) struct start_context start = {.assets = &host->assets, .spec = spec};
-    int status = image_find(spec, &start.image, &docker->instance.notes, err);
+    scoped(image_free) struct image image = {0};
+    scoped(start_context_reset) struct start_context start = {&host->assets, spec, .image = &image};
+    int status = image_find(spec, &image, &docker->instance.notes, err);
     if (status == 0) {
-        uv_sem_wait(host->starts);
+        uv_sem_wait(&host->starts);
         status = build(docker, &start, err);
-        uv_sem_post(host->starts);
+        uv_sem_post(&host->starts);
     }
     if (status == 0)
         return &docker->instance;
@@ -250,8 +264,7 @@ static struct instance *docker_start(const void *shared, const struct sandbox_sp
 static void *docker_prepare(struct error *err)
 {
     struct docker_host *host = memory_new(sizeof *host);
-    host->starts = memory_new(sizeof *host->starts);
-    uv_sem_init(host->starts, STARTS_AT_ONCE);
+    uv_sem_init(&host->starts, STARTS_AT_ONCE);
     asset_volume_init(&host->assets);
     idmap_mounts_remove_stale();
     return host;
@@ -260,8 +273,7 @@ static void *docker_prepare(struct error *err)
 static void docker_release(void *shared)
 {
     struct docker_host *host = shared;
-    uv_sem_destroy(host->starts);
-    free(host->starts);
+    uv_sem_destroy(&host->starts);
     buffer_free(&host->assets.archive);
     free(host);
 }
@@ -269,22 +281,22 @@ static void docker_release(void *shared)
 static void docker_measure(struct instance *instance)
 {
     struct docker *docker = (struct docker *)instance;
-    instance->usage = container_usage_read(&docker->usage_source);
-    instance->usage.memory_kills =
-        MAX(instance->usage.memory_kills, container_memory_kills(&docker->container));
+    struct usage *usage = &instance->usage;
+    *usage = docker->reported;
+    read_cgroups(docker);
+    if (cgroup_parents_layer(&docker->cgroups, CONTROLLER_CPU_TIME))
+        usage->cpu_us = docker->measured.cpu_us - docker->first_cpu_us;
+    if (cgroup_parents_layer(&docker->cgroups, CONTROLLER_MEMORY)) {
+        usage->memory_bytes = docker->measured.memory_bytes;
+        usage->peak_memory_bytes = docker->measured.peak_memory_bytes;
+        usage->memory_kills = MAX(usage->memory_kills, docker->measured.memory_kills);
+    }
+    usage->memory_kills = MAX(usage->memory_kills, container_memory_kills(&docker->container));
 }
 
 static void docker_kill(struct instance *instance)
 {
-    container_kill(&((struct docker *)instance)->container);
-}
-
-static void docker_watch(struct instance *instance, uv_loop_t *loop)
-{
-}
-
-static void docker_unwatch(struct instance *instance)
-{
+    reaper_trigger(&((struct docker *)instance)->container.reaper);
 }
 
 const struct backend docker_backend = {
@@ -294,8 +306,6 @@ const struct backend docker_backend = {
     .release = docker_release,
     .start = docker_start,
     .destroy = docker_destroy,
-    .watch = docker_watch,
-    .unwatch = docker_unwatch,
     .measure = docker_measure,
     .kill = docker_kill,
 };

@@ -2,7 +2,6 @@
 
 #include "backend/docker/binds.h"
 #include "backend/docker/client.h"
-#include "backend/handshake.h"
 #include "jail/assets.h"
 #include "wire/protocol.h"
 #include "json/value.h"
@@ -33,6 +32,7 @@ static const char *const fixed_flags[] = {
     "--dns-option=ndots:1",
     ("--add-host=" SANDBOX_HOSTNAME ":127.0.0.1"),
     ("--entrypoint=" ASSET_GUEST),
+    NULL,
 };
 
 /* The docker command fills these from its own settings, passwords included, unless they are set. */
@@ -75,8 +75,7 @@ static void add_labels(struct strings *flags, json_t *labels)
 
 void hardening_add(struct strings *flags, const struct sandbox_spec *spec)
 {
-    for (size_t i = 0; i < COUNT(fixed_flags); i++)
-        strings_add(flags, string_copy(fixed_flags[i]));
+    strings_add_all(flags, fixed_flags);
     for (size_t i = 0; i < COUNT(proxy_variables); i++)
         strings_add_format(flags, "--env=%s=", proxy_variables[i]);
     if (spec->under_gvisor)

@@ -28,13 +28,12 @@ static int inspect(const char *name, struct buffer *text, struct error *err)
 
 static int inspect_empty(struct buffer *text, struct strings *notes, struct error *err)
 {
-    static const char empty_archive[KIB];
-    const char *import[] = {"import", "-", IMAGE_EMPTY, NULL};
+    static const char zeros[KIB];
+    const struct span archive = {zeros, sizeof zeros};
     strings_add(notes, string_copy("This was an empty image, since the " NOT_BUILT));
     if (inspect(IMAGE_EMPTY, text, err) == 0)
         return 0;
-    if (docker_call_with_input((struct span){empty_archive, KIB}, DOCKER_TIMEOUT_MS, NULL, err,
-                               import) < 0)
+    if (docker_feed(archive, DOCKER_TIMEOUT_MS, NULL, err, "import", "-", IMAGE_EMPTY) < 0)
         return -1;
     return inspect(IMAGE_EMPTY, text, err);
 }
@@ -59,22 +58,15 @@ static int inspect_or_get(const struct sandbox_spec *spec, struct buffer *text,
         return -1;
     if (!name)
         return spec->runs_probe ? inspect_empty(text, notes, err) : fail(err, 0, "the " NOT_BUILT);
-    const char *pull[] = {"pull", "--quiet", name, NULL};
-    if (docker_call_with_input(span_of(""), PULL_TIMEOUT_MS, NULL, err, pull) < 0)
+    if (docker_feed(span_of(""), PULL_TIMEOUT_MS, NULL, err, "pull", "--quiet", name) < 0)
         return fail_within(err, "cannot pull the image %s", name);
     return inspect(name, text, err);
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static int read_image(const json_t *inspected, struct image *image, struct error *err)
 {
-    const char *id = text_of(inspected, "Id"), *architecture = text_of(inspected, "Architecture"),
-               *path;
+    const char *id = value_text(json_object_get(inspected, "Id")),
+               *architecture = value_text(json_object_get(inspected, "Architecture")), *path;
     const json_t *config = json_object_get(inspected, "Config"), *unused;
     if (strncmp(id, ID_PREFIX, strlen(ID_PREFIX)) == 0)
         id += strlen(ID_PREFIX);
@@ -84,7 +76,7 @@ static int read_image(const json_t *inspected, struct image *image, struct error
         return fail_config(err, 0, "image: it is for %s, and Cloche for " ARCHITECTURE,
                            architecture);
     image->id = string_copy(id);
-    image->user = string_copy(text_of(config, "User"));
+    image->user = string_copy(value_text(json_object_get(config, "User")));
     json_object_foreach (value_member(config, "Volumes"), path, unused) {
         scoped_string absolute = path_join("/", path);
         strings_add(&image->volumes, path_normalise(absolute));

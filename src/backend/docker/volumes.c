@@ -90,8 +90,7 @@ void volumes_mount(const struct asset_volume *assets, const struct image *image,
 static int unpack(const char *container, const char *folder, struct span archive, struct error *err)
 {
     scoped_string place = string_format("%s:%s", container, folder);
-    const char *arguments[] = {"cp", "-", place, NULL};
-    return docker_call_with_input(archive, DOCKER_TIMEOUT_MS, NULL, err, arguments);
+    return docker_feed(archive, DOCKER_TIMEOUT_MS, NULL, err, "cp", "-", place);
 }
 
 int volumes_fill(const struct asset_volume *assets, const struct image *image, struct error *err)

@@ -1,5 +1,6 @@
-#include "backend/gvisor/gvisor.h"
-
+/* The gVisor back end, straight from runsc. That is started in a jail, which holds the root of a
+ * native sandbox as its bundle. So both show the same files, the limits are the jail's, runsc is
+ * never the host's root, and nothing of it is on the host's disk. */
 #include "backend/gvisor/bundle.h"
 #include "backend/handshake.h"
 #include "backend/native/jail_instance.h"
@@ -28,14 +29,9 @@ struct gvisor {
 
 static void plan_runsc(struct launch *launch, const char *runsc)
 {
-    // clang-format off
-    static const char *const command[] = {
-        GUEST_SUPERVISE, RUNSC, "--rootless", "--network=none", "--ignore-cgroups", "--root=/tmp/state",
-        "run", ("--bundle=" BUNDLE_FOLDER), "sandbox",
-    };
-    // clang-format on
-    for (size_t i = 0; i < COUNT(command); i++)
-        strings_add(&launch->argv, string_copy(command[i]));
+    strings_add_each(&launch->argv, GUEST_SUPERVISE, RUNSC, "--rootless", "--network=none",
+                     "--ignore-cgroups", "--root=/tmp/state", "run", ("--bundle=" BUNDLE_FOLDER),
+                     "sandbox");
     mount_plan_add(&launch->plan, STEP_BIND, RUNSC, runsc, STEP_ROOT_OPENS);
     mount_plan_add(&launch->plan, STEP_BIND, "/dev/null", "/dev/null", STEP_DEVICE);
     mount_plan_add(&launch->plan, STEP_PROC, "/proc", NULL, STEP_WRITABLE);
@@ -47,8 +43,7 @@ static int plan_sandbox(struct jail_instance *jailed, struct launch *launch,
 {
     scoped(mount_plan_free) struct mount_plan root = {0};
     scoped_strings argv = {0};
-    strings_add_format(&argv, ASSET_GUEST);
-    strings_add_format(&argv, SETUP_FOLDER "=" GUEST_TMPDIR);
+    strings_add_each(&argv, ASSET_GUEST, (SETUP_FOLDER "=" GUEST_TMPDIR));
     if (jail_instance_plan(jailed, &root, spec, &argv, err) < 0)
         return -1;
     mount_plan_add_content(&root, ASSET_STATX_SHIM, embedded_content(asset_statx_shim));

@@ -45,10 +45,8 @@ int jail_instance_connect(struct jail_instance *jailed, const struct jail_host *
                           const struct sandbox_spec *spec, struct error *err)
 {
     struct instance *instance = &jailed->instance;
-    jailed->monitor = (struct monitor){.instance = instance,
-                                       .jail = &jailed->jail,
-                                       .memory_bytes = spec->memory_bytes,
-                                       .pids = spec->pids};
+    jailed->memory_bytes = spec->memory_bytes;
+    jailed->pids = spec->pids;
     instance->layers = host_layers(host, jailed->jail.has_proc);
     if (!jailed->jail.has_proc)
         strings_add(&instance->notes,
@@ -81,21 +79,6 @@ void *jail_instance_prepare(struct error *err)
 void jail_instance_release(void *host)
 {
     host_free(host);
-}
-
-void jail_instance_watch(struct instance *instance, uv_loop_t *loop)
-{
-    monitor_start(&((struct jail_instance *)instance)->monitor, loop);
-}
-
-void jail_instance_unwatch(struct instance *instance)
-{
-    monitor_stop(&((struct jail_instance *)instance)->monitor);
-}
-
-void jail_instance_measure(struct instance *instance)
-{
-    monitor_measure(&((struct jail_instance *)instance)->monitor);
 }
 
 void jail_instance_kill(struct instance *instance)

@@ -1,12 +1,18 @@
 /* An instance that runs in a jail: what the native and gVisor back ends have in common. */
 #pragma once
 
-#include "backend/native/monitor.h"
+#include "backend/backend.h"
+#include "jail/jail.h"
+#include "loop/timer.h"
+#include "loop/watch.h"
 
 struct jail_instance {
     struct instance instance;
     struct jail jail;
-    struct monitor monitor;
+    /* For monitor.c. */
+    uint64_t memory_bytes, pids;
+    struct watch *refusals;
+    struct timer *watchdog;
 };
 
 /* `size` is that of a struct that begins with a jail_instance. */
@@ -26,7 +32,11 @@ int jail_instance_await_handshake(struct jail_instance *jailed, int stderr_fd,
 void *jail_instance_prepare(struct error *err);
 void jail_instance_release(void *host);
 void jail_instance_destroy(struct instance *instance);
+void jail_instance_kill(struct instance *instance);
+/* These three are in monitor.c. */
 void jail_instance_watch(struct instance *instance, uv_loop_t *loop);
 void jail_instance_unwatch(struct instance *instance);
 void jail_instance_measure(struct instance *instance);
-void jail_instance_kill(struct instance *instance);
+
+/* In template.c, for the native back end alone. */
+extern const struct template_ops native_templates;

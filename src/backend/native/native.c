@@ -1,7 +1,5 @@
-#include "backend/native/native.h"
-
+/* The native back end: namespaces, Landlock, seccomp and cgroups, with no daemon and no root. */
 #include "backend/native/jail_instance.h"
-#include "backend/native/template.h"
 
 static struct instance *native_start(const void *host, const struct sandbox_spec *spec,
                                      struct error *err)

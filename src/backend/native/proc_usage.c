@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct count {
     struct proc_usage total;
@@ -14,16 +13,6 @@ struct count {
     uint64_t largest_bytes;
     bool exact;
 };
-
-/* Adds the threads and the CPU time, and returns the resident bytes. */
-static uint64_t read_stat(int dir, struct proc_usage *total)
-{
-    struct procstat stat;
-    procstat_read(dir, "stat", &stat);
-    total->cpu_us += stat.cpu_us;
-    total->threads += stat.threads;
-    return stat.resident_bytes;
-}
 
 static uint64_t proportional_bytes(int dir, uint64_t resident_bytes)
 {
@@ -34,36 +23,36 @@ static uint64_t proportional_bytes(int dir, uint64_t resident_bytes)
     return (all_kib - files_kib) * KIB;
 }
 
-/* Once its first thread has left, a process shows its memory only through the others. */
-static uint64_t memory_by_threads(int dir, bool exact)
+/* Adds the threads and the CPU time of a process or a thread, and returns its memory. */
+static uint64_t measure_task(int dir, struct proc_usage *total, bool exact)
 {
-    struct dirent **threads;
-    uint64_t bytes = 0;
-    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
-    for (int i = 0; i < count; i++) {
-        scoped_string path = string_format("task/%s", threads[i]->d_name);
-        scoped_fd thread = bytes ? -1 : fd_noted(openat(dir, path, O_PATH | O_CLOEXEC));
-        if (thread >= 0 && (bytes = read_stat(thread, &(struct proc_usage){0})) && exact)
-            bytes = proportional_bytes(thread, bytes);
-        free(threads[i]);
-    }
-    if (count >= 0)
-        free(threads);
-    return bytes;
+    struct procstat stat;
+    procstat_read(dir, "stat", &stat);
+    total->cpu_us += stat.cpu_us;
+    total->threads += stat.threads;
+    return exact && stat.resident_bytes ? proportional_bytes(dir, stat.resident_bytes)
+                                        : stat.resident_bytes;
 }
 
-static void queue_children(int dir, struct buffer *waiting)
+/* Queues the children of each thread, and returns the process's memory. That is `bytes`, unless its
+ * first thread has left: it then shows only through the others. */
+static uint64_t visit_threads(int dir, struct count *count, uint64_t bytes)
 {
     struct dirent **threads;
-    int count = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
-    for (int i = 0; i < count; i++) {
-        scoped_string path = string_format("task/%s/children", threads[i]->d_name);
+    int total = fd_noted(scandirat(dir, "task", &threads, NULL, NULL));
+    for (int i = 0; i < total; i++) {
+        scoped_string path = string_format("task/%s", threads[i]->d_name);
+        scoped_string children = string_format("%s/children", path);
+        scoped_fd thread = bytes ? -1 : fd_noted(openat(dir, path, O_PATH | O_CLOEXEC));
+        if (thread >= 0)
+            bytes = measure_task(thread, &(struct proc_usage){0}, count->exact);
         if (threads[i]->d_name[0] != '.')
-            file_read(dir, path, waiting, 16 * MIB);
+            file_read(dir, children, &count->waiting, 16 * MIB);
         free(threads[i]);
     }
-    if (count >= 0)
+    if (total >= 0)
         free(threads);
+    return bytes;
 }
 
 static void count_process(struct count *count, long pid, bool is_guest)
@@ -72,13 +61,8 @@ static void count_process(struct count *count, long pid, bool is_guest)
     scoped_fd dir = fd_noted(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (dir < 0)
         return;
-    uint64_t bytes = read_stat(dir, &count->total);
-    if (!bytes)
-        bytes = memory_by_threads(dir, count->exact);
-    else if (count->exact)
-        bytes = proportional_bytes(dir, bytes);
+    uint64_t bytes = visit_threads(dir, count, measure_task(dir, &count->total, count->exact));
     count->total.memory_bytes += bytes;
-    queue_children(dir, &count->waiting);
     if (!is_guest && bytes > count->largest_bytes) {
         count->largest_bytes = bytes;
         fd_close(&count->total.largest);

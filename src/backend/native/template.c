@@ -1,5 +1,4 @@
-#include "backend/native/template.h"
-
+/* A template is a Python interpreter that has done its imports and runs as a fork server. */
 #include "backend/native/jail_instance.h"
 #include "base/path.h"
 #include "jail/forkserver/forkserver.h"
@@ -49,9 +48,8 @@ static int plan_template(struct found_python *python, struct launch *launch,
     if (!python->path || python->is_writable || mounts_affect_python(spec, launch))
         return fail(err, 0, "there is no interpreter, or a mount affects it");
     strings_free(&launch->argv);
-    strings_add(&launch->argv, string_copy(python->path));
-    strings_add(&launch->argv, string_copy(ASSET_PYTHON "/_cloche_template.py"));
-    strings_add(&launch->argv, string_copy(FORKSERVER_LIBRARY));
+    strings_add_each(&launch->argv, python->path, (ASSET_PYTHON "/_cloche_template.py"),
+                     FORKSERVER_LIBRARY);
     return 0;
 }
 
@@ -64,15 +62,15 @@ static void template_stop(struct template *template)
 }
 
 static struct template *template_start(const void *host, const struct sandbox_spec *spec,
-                                       template_environment *environment, const void *context,
-                                       struct error *err)
+                                       template_environment *build,
+                                       const struct environment *environment, struct error *err)
 {
     struct template *template = memory_new(sizeof *template);
     template->server = FORKSERVER_NOT_STARTED;
     scoped(launch_free) struct launch launch;
     launch_init(&launch, host, spec);
     if (plan_template(&template->python, &launch, spec, err) == 0) {
-        environment(context, &(struct instance){.python = template->python.path}, &launch.env);
+        build(environment, &(struct instance){.python = template->python.path}, &launch.env);
         if (forkserver_start(&template->server, host, &launch, spec, err) == 0)
             return template;
     }

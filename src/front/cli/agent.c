@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "front/cli/commands.h"
 #include "front/cli/foreground.h"
-#include "front/cli/load_config.h"
 #include "sandbox/result_text.h"
 
 #include <errno.h>
@@ -15,17 +14,6 @@
 #define FLAGS_AGENT FLAGS_SHARED_COUNT
 #define EXIT_NO_ANSWER 1
 #define EXIT_SIGNAL(number) (128 + (number))
-
-#define USAGE \
-    "Usage: cloche agent [options] --model MODEL QUESTION | -\n\n" \
-    "Has a model answer by writing a program, which runs in a sandbox and may call the tools\n" \
-    "of a config file. The key is read from OPENAI_API_KEY or ANTHROPIC_API_KEY.\n\n" \
-    "  cloche agent --model openai:gpt-5-mini --config billing.json 'What is overdue?'\n" \
-    "  cloche agent --model qwen3 --base-url http://localhost:8080/v1 'Is 8191 a prime?'\n"
-
-#define EXIT_CODES \
-    "\nThe exit code is 0 with an answer, 1 without, 128 + n after signal n, or 125 if Cloche\n" \
-    "itself failed or the model could not be asked.\n"
 
 // clang-format off
 static const struct option own_flags[] = {
@@ -189,10 +177,27 @@ static int report(const struct agent_command *command, struct error *err)
     return has_status(answer, "cancelled") ? EXIT_SIGNAL(command->signal_number) : EXIT_NO_ANSWER;
 }
 
-static int ask(const struct arguments *arguments, struct span question, struct error *err)
+static int read_question(const struct strings *words, struct buffer *question, struct error *err)
+{
+    if (!words->count)
+        return fail_config(err, 0, "agent needs a QUESTION, or - for standard input");
+    if (words->count == 1 && strcmp(words->items[0], "-") == 0)
+        return user_file_read("-", question, err);
+    for (size_t i = 0; i < words->count; i++)
+        buffer_add_format(question, "%s%s", i ? " " : "", words->items[i]);
+    return 0;
+}
+
+static int ask(const struct arguments *arguments, struct error *err)
 {
     static const struct sink sink = {on_finished, .event = on_event,
                                      .prepare_gate = foreground_prepare_gate};
+    scoped_buffer text = {0};
+    if (!json_object_get(arguments->values[FLAGS_AGENT], "model"))
+        return fail_config(err, 0, "agent needs a --model, such as openai:gpt-5-mini");
+    if (read_question(&arguments->operands, &text, err) < 0)
+        return -1;
+    struct span question = buffer_span(&text);
     scoped_json steps = json_array();
     scoped_json params = json_pack("{sO si}", "agent", arguments->values[FLAGS_AGENT], "text", 0);
     scoped(config_free) struct config config = {0};
@@ -208,29 +213,19 @@ static int ask(const struct arguments *arguments, struct span question, struct e
     return answer ? report(&command, err) : -1;
 }
 
-static int read_question(const struct strings *words, struct buffer *question, struct error *err)
-{
-    if (!words->count)
-        return fail_config(err, 0, "agent needs a QUESTION, or - for standard input");
-    if (words->count == 1 && strcmp(words->items[0], "-") == 0)
-        return user_file_read("-", question, err);
-    for (size_t i = 0; i < words->count; i++)
-        buffer_add_format(question, "%s%s", i ? " " : "", words->items[i]);
-    return 0;
-}
-
-int command_agent(char **argv, struct error *err)
-{
-    const struct flag_set sets[] = {
-        SHARED_FLAG_SETS(own_flags), [FLAGS_AGENT] = {"Options for the model", agent_flags}, {0}};
-    scoped(arguments_free) struct arguments arguments = {0};
-    int parsed = flags_read(USAGE, argv, sets, false, &arguments, err);
-    if (parsed)
-        return parsed < 0 ? -1 : fputs(EXIT_CODES, stdout) < 0;
-    scoped_buffer question = {0};
-    if (!json_object_get(arguments.values[FLAGS_AGENT], "model"))
-        return fail_config(err, 0, "agent needs a --model, such as openai:gpt-5-mini");
-    if (read_question(&arguments.operands, &question, err) < 0)
-        return -1;
-    return ask(&arguments, buffer_span(&question), err);
-}
+const struct command command_agent = {
+    .name = "agent",
+    .summary = "have a model answer a question by writing a program",
+    .usage =
+        "Usage: cloche agent [options] --model MODEL QUESTION | -\n\n"
+        "Has a model answer by writing a program, which runs in a sandbox and may call the tools\n"
+        "of a config file. The key is read from OPENAI_API_KEY or ANTHROPIC_API_KEY.\n\n"
+        "  cloche agent --model openai:gpt-5-mini --config billing.json 'What is overdue?'\n"
+        "  cloche agent --model qwen3 --base-url http://localhost:8080/v1 'Is 8191 a prime?'\n",
+    .sets = {SHARED_FLAG_SETS(own_flags), [FLAGS_AGENT] = {"Options for the model", agent_flags}},
+    .epilogue =
+        "\nThe exit code is 0 with an answer, 1 without, 128 + n after signal n, or 125 if Cloche\n"
+        "itself failed or the model could not be asked.\n",
+    .operands = OPERANDS_ANY,
+    .run = ask,
+};

@@ -10,31 +10,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#define USAGE \
-    "Usage: cloche audit verify FILE\n" \
-    "       cloche audit show FILE\n\n" \
-    "verify checks that no record of an audit log was edited, removed, reordered or cut off.\n" \
-    "It exits with 1, and names the first bad record, if one was. The key is " AUDIT_KEY_VARIABLE \
-    ",\nor else the file that Cloche made when it wrote the log.\n\n" \
-    "show prints the records one to a line. It needs no key, and checks nothing.\n"
-
 static int verify(const char *path, struct error *err)
 {
     scoped(audit_keyring_free) struct audit_keyring keyring = audit_keyring_from_environment();
     struct audit_findings findings;
     if (audit_verify(path, &keyring, &findings, err) < 0)
         return -1;
-    scoped_buffer report = {0};
-    if (findings.is_sound)
-        buffer_add_format(&report, "%s: ok, %" PRIu64 " records", path, findings.records);
+    if (!findings.is_sound)
+        print_format("%s: FAILED: %s", path, findings.fault.message);
+    else if (findings.torn_bytes)
+        print_format("%s: ok, %" PRIu64 " records, and a torn last line of %zu bytes that a crash "
+                     "left. No call ran on its word",
+                     path, findings.records, findings.torn_bytes);
     else
-        buffer_add_format(&report, "%s: FAILED: %s", path, findings.fault.message);
-    if (findings.is_sound && findings.torn_bytes)
-        buffer_add_format(&report,
-                          ", and a torn last line of %zu bytes that a crash left. No call ran on "
-                          "its word",
-                          findings.torn_bytes);
-    print_line(buffer_span(&report));
+        print_format("%s: ok, %" PRIu64 " records", path, findings.records);
     return findings.is_sound ? 0 : 1;
 }
 
@@ -96,16 +85,27 @@ static int show(const char *path, struct error *err)
     return status;
 }
 
-int command_audit(char **argv, struct error *err)
+static int audit(const struct arguments *arguments, struct error *err)
 {
-    for (char **word = argv; *word; word++) {
-        if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)
-            return fputs(USAGE, stdout) < 0;
-    }
-    bool has_file = argv[0] && argv[1] && !argv[2];
+    char **argv = arguments->operands.items;
+    bool has_file = arguments->operands.count == 2;
     if (has_file && strcmp(argv[0], "verify") == 0)
         return verify(argv[1], err);
     if (has_file && strcmp(argv[0], "show") == 0)
         return show(argv[1], err);
     return fail_config(err, 0, "audit needs `verify FILE` or `show FILE`");
 }
+
+const struct command command_audit = {
+    .name = "audit",
+    .summary = "verify or show an audit log",
+    .usage =
+        "Usage: cloche audit verify FILE\n"
+        "       cloche audit show FILE\n\n"
+        "verify checks that no record of an audit log was edited, removed, reordered or cut off.\n"
+        "It exits with 1, and names the first bad record, if one was. The key "
+        "is " AUDIT_KEY_VARIABLE ",\nor else the file that Cloche made when it wrote the log.\n\n"
+        "show prints the records one to a line. It needs no key, and checks nothing.\n",
+    .operands = OPERANDS_ANY,
+    .run = audit,
+};

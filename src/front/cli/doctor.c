@@ -5,36 +5,26 @@
 #include "front/cli/verify/probe_runner.h"
 #include "jail/assets.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 
-#define USAGE \
-    "Usage: cloche doctor [options]\n\n" \
-    "Starts a sandbox on each back end, and gives the smallest fix for what fails. It exits with " \
-    "0\n" \
-    "if the back end that these options choose works, and else with 1.\n"
 #define OLDEST_KERNEL "5.15"
 
-struct backend_check {
-    const struct arguments *arguments;
-    enum backend_id backend;
-    enum sandbox_kind kind;
-};
-
 /* Each back end gets those of the options that it takes. */
-static json_t *try_start(struct backend_check *check, bool strict, struct error *err)
+static json_t *try_start(const struct arguments *arguments, enum backend_id backend, bool strict,
+                         struct error *err)
 {
     scoped(options_free) struct options options;
-    if (probe_options(check->arguments, &options, err) < 0)
+    if (probe_options(arguments, &options, err) < 0)
         return NULL;
-    options.backend = check->backend;
+    options.backend = backend;
     options.names_backend = true;
     options.spec.strict |= strict;
-    if (check->backend == BACKEND_NATIVE)
+    if (backend == BACKEND_NATIVE)
         string_replace(&options.spec.image, NULL);
-    if (check->backend == BACKEND_DOCKER)
+    if (backend == BACKEND_DOCKER)
         string_replace(&options.spec.rootfs, NULL);
-    check->kind = features_sandbox_kind(check->backend, options.spec.image);
     scoped_json result = probe_run(&options, "start", NULL, err);
     const char *status = probe_text(result, "status");
     if (result && strcmp(status, "ok") != 0)
@@ -48,40 +38,39 @@ static void add_note(json_t *notes, const char *text)
     json_array_append_new(notes, value_from_text(span_of(text)));
 }
 
-static void note_weaker_layers(struct backend_check *check, const json_t *layers, json_t *notes)
+static void note_stand_ins(const struct arguments *arguments, enum backend_id backend,
+                           json_t *notes)
 {
     struct error refusal;
-    scoped_json strict = check->kind == KIND_NATIVE || check->kind == KIND_GVISOR
-                             ? try_start(check, true, &refusal)
-                             : json_null();
+    scoped_json strict = try_start(arguments, backend, true, &refusal);
     const char *cause = strict ? NULL : strstr(refusal.message, "no cgroup");
     if (cause) {
         scoped_string note = string_format("Some limits have stand-ins, since %s.", cause);
         add_note(notes, note);
     }
-    if (check->kind == KIND_NATIVE && !json_integer_value(json_object_get(layers, "landlock")))
-        add_note(notes, "Landlock is not in force. It needs Linux 5.19, with landlock in the boot "
-                        "option lsm=.");
 }
 
-static json_t *examine(const struct arguments *arguments, enum backend_id backend,
+static json_t *examine(const struct arguments *arguments, enum backend_id backend, bool has_image,
                        struct error *err)
 {
-    struct backend_check check = {arguments, backend, KIND_NATIVE};
-    scoped_json result = try_start(&check, false, err);
+    scoped_json result = try_start(arguments, backend, false, err);
     if (!result && strcmp(err->message, "interrupted") == 0)
         return NULL;
     json_t *layers = json_object_get(result, "layers");
     json_t *notes = result ? json_copy(json_object_get(result, "notes")) : json_array();
-    if (result)
-        note_weaker_layers(&check, layers, notes);
+    if (result && (backend == BACKEND_NATIVE || (backend == BACKEND_GVISOR && !has_image)))
+        note_stand_ins(arguments, backend, notes);
+    if (result && backend == BACKEND_NATIVE &&
+        !json_integer_value(json_object_get(layers, "landlock")))
+        add_note(notes, "Landlock is not in force. It needs Linux 5.19, with landlock in the boot "
+                        "option lsm=.");
     // clang-format off
     return json_pack("{sb so? sO? so so}",
         "ok", result != NULL,
         "error", result ? NULL : value_from_text(span_of(err->message)),
         "layers", layers,
         "notes", notes,
-        "traits", features_describe(check.kind));
+        "traits", features_describe(backend, has_image));
     // clang-format on
 }
 
@@ -117,17 +106,20 @@ static json_t *describe_host(bool prints)
 
 static int examine_all(const struct arguments *arguments, struct error *err)
 {
+    struct span dockerfile = embedded_content(asset_dockerfile);
+    if (own_flag_is_set(arguments, "dockerfile"))
+        return fwrite(dockerfile.data, 1, dockerfile.length, stdout) != dockerfile.length;
     scoped(options_free) struct options options;
     if (probe_options(arguments, &options, err) < 0)
         return -1;
     enum backend_id chosen =
         options.names_backend || !options.spec.image ? options.backend : BACKEND_DOCKER;
-    bool prints = !json_object_get(arguments->values[PROBE_OWN], "json"), works = false;
+    bool prints = !own_flag_is_set(arguments, "json"), works = false;
     scoped_json report = describe_host(prints);
     for (enum backend_id id = 0; id < BACKEND_COUNT; id++) {
         if (options.names_backend && id != chosen)
             continue;
-        json_t *finding = examine(arguments, id, err);
+        json_t *finding = examine(arguments, id, options.spec.image, err);
         if (!finding)
             return -1;
         works |= id == chosen && json_is_true(json_object_get(finding, "ok"));
@@ -141,20 +133,20 @@ static int examine_all(const struct arguments *arguments, struct error *err)
     return !works;
 }
 
-int command_doctor(char **argv, struct error *err)
-{
-    static const struct option flags[] = {
-        PROBE_FLAGS,
-        {"dockerfile", "dockerfile", OPTION_SWITCH,
-         .help = "only print the default image's Dockerfile"},
-        {0},
-    };
-    scoped(arguments_free) struct arguments arguments = {0};
-    int status = probe_parse("doctor", USAGE, argv, flags, &arguments, err);
-    if (status)
-        return status < 0 ? -1 : 0;
-    if (!json_object_get(arguments.values[PROBE_OWN], "dockerfile"))
-        return examine_all(&arguments, err);
-    struct span text = embedded_content(asset_dockerfile);
-    return fwrite(text.data, 1, text.length, stdout) != text.length;
-}
+static const struct option flags[] = {
+    PROBE_FLAGS,
+    {"dockerfile", "dockerfile", OPTION_SWITCH,
+     .help = "only print the default image's Dockerfile"},
+    {0},
+};
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .summary = "say what this host can do, and the fix for what it cannot",
+    .usage = "Usage: cloche doctor [options]\n\n"
+             "Starts a sandbox on each back end, and gives the smallest fix for what fails. It "
+             "exits with 0\n"
+             "if the back end that these options choose works, and else with 1.\n",
+    .sets = {PROBE_FLAG_SETS(flags)},
+    .run = examine_all,
+};

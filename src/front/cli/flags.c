@@ -2,19 +2,12 @@
 
 #include "base/text.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char *dashes(const char *flag)
 {
     return flag[1] ? "--" : "-";
-}
-
-static bool spells(const char *word, const char *flag)
-{
-    struct span rest = span_of(word);
-    return span_equals(span_take(&rest, strlen(dashes(flag))), dashes(flag)) &&
-           span_equals(rest, flag);
 }
 
 static void refuse_flag(const char *word, const struct flag_set *sets, struct error *err)
@@ -31,9 +24,11 @@ static void refuse_flag(const char *word, const struct flag_set *sets, struct er
 static const struct option *find_flag(const char *word, const struct flag_set *sets, size_t *set,
                                       struct error *err)
 {
+    size_t dash_count = strspn(word, "-");
     for (*set = 0; sets[*set].table; ++*set) {
         for (const struct option *option = sets[*set].table; option->key; option++) {
-            if (spells(word, option->flag))
+            if (dash_count == strlen(dashes(option->flag)) &&
+                !strcmp(word + dash_count, option->flag))
                 return option;
         }
     }
@@ -41,30 +36,22 @@ static const struct option *find_flag(const char *word, const struct flag_set *s
     return NULL;
 }
 
-/* Takes ownership of `empty`. */
-static json_t *collection(json_t *values, const char *key, json_t *empty)
-{
-    if (json_object_get(values, key))
-        json_decref(empty);
-    else
-        json_object_set_new(values, key, empty);
-    return json_object_get(values, key);
-}
-
 static int store(json_t *values, const struct option *option, const char *text, struct error *err)
 {
     struct span rest = span_of(text), name;
     if (option->shape == OPTION_SINGLE)
         return json_object_set_new(values, option->key, value_from_name(rest));
-    if (option->shape == OPTION_LIST)
-        return json_array_append_new(collection(values, option->key, json_array()),
-                                     value_from_name(rest));
+    bool is_list = option->shape == OPTION_LIST;
+    json_t *items = json_object_get(values, option->key);
+    if (!items)
+        json_object_set_new(values, option->key, items = is_list ? json_array() : json_object());
+    if (is_list)
+        return json_array_append_new(items, value_from_name(rest));
     if (!span_split(&rest, '=', &name))
         return fail_config(err, 0, "--%s needs %s, not '%.100s'", option->flag, option->placeholder,
                            text);
     scoped_json key = value_from_name(name);
-    return json_object_set_new(collection(values, option->key, json_object()),
-                               json_string_value(key), value_from_name(rest));
+    return json_object_set_new(items, json_string_value(key), value_from_name(rest));
 }
 
 /* Returns how many words it used. */
@@ -115,7 +102,7 @@ int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flag
     return 0;
 }
 
-static void print_help(const char *usage, const struct flag_set *sets)
+void flags_print_help(const char *usage, const struct flag_set *sets)
 {
     fputs(usage, stdout);
     for (; sets->table; sets++) {
@@ -131,8 +118,7 @@ static void print_help(const char *usage, const struct flag_set *sets)
     }
 }
 
-/* For scripts/option_tables.py, which also needs the keys that --help leaves out. */
-static void print_table(const struct flag_set *sets)
+void flags_print_table(const struct flag_set *sets)
 {
     for (; sets->table; sets++) {
         for (const struct option *option = sets->table; option->key; option++)
@@ -143,28 +129,6 @@ static void print_table(const struct flag_set *sets)
                                                  : "",
                    option->initial ? option->initial : "", option->help);
     }
-}
-
-int flags_read(const char *usage, char **argv, const struct flag_set *sets, bool operand_ends_flags,
-               struct arguments *arguments, struct error *err)
-{
-    if (flags_parse(argv, sets, operand_ends_flags, arguments, err) < 0)
-        return -1;
-    if (arguments->wants_table)
-        print_table(sets);
-    else if (arguments->wants_help)
-        print_help(usage, sets);
-    return arguments->wants_help;
-}
-
-int flags_read_alone(const char *command, const char *usage, char **argv,
-                     const struct flag_set *sets, struct arguments *arguments, struct error *err)
-{
-    int status = flags_read(usage, argv, sets, false, arguments, err);
-    if (status == 0 && arguments->operands.count)
-        return fail_config(err, 0, "%s takes no arguments, and got '%.100s'", command,
-                           arguments->operands.items[0]);
-    return status;
 }
 
 void arguments_free(struct arguments *arguments)

@@ -3,7 +3,7 @@
 
 #include "sandbox/options/options.h"
 
-#include <stdio.h>
+#define FLAG_SETS_MAX 4
 
 struct flag_set {
     const char *title;
@@ -11,8 +11,8 @@ struct flag_set {
 };
 
 struct arguments {
-    json_t *values[4];       /* for each flag set, a map by key */
-    struct strings operands; /* what is not a flag */
+    json_t *values[FLAG_SETS_MAX]; /* for each flag set, a map by key */
+    struct strings operands;       /* what is not a flag */
     bool wants_help;
     bool wants_table; /* the private --help-table */
 };
@@ -21,10 +21,7 @@ struct arguments {
  * operands, as a command and its own flags are; else only "--" ends the flags. */
 int flags_parse(char **argv, const struct flag_set *sets, bool operand_ends_flags,
                 struct arguments *arguments, struct error *err);
-/* The same, but for --help it prints `usage` and the flags, and returns 1. */
-int flags_read(const char *usage, char **argv, const struct flag_set *sets, bool operand_ends_flags,
-               struct arguments *arguments, struct error *err);
-/* As flags_read, for a command that takes no operands. */
-int flags_read_alone(const char *command, const char *usage, char **argv,
-                     const struct flag_set *sets, struct arguments *arguments, struct error *err);
+void flags_print_help(const char *usage, const struct flag_set *sets);
+/* For scripts/option_tables.py, which also needs the keys that --help leaves out. */
+void flags_print_table(const struct flag_set *sets);
 void arguments_free(struct arguments *arguments);

@@ -8,21 +8,9 @@
 
 #define EXIT_OWN_FAILURE 125
 
-static const struct {
-    const char *name, *summary;
-    int (*run)(char **argv, struct error *err);
-} commands[] = {
-    {"run", "run a Python, shell, JavaScript or C program in a sandbox", command_run},
-    {"exec", "run an installed command in a sandbox", command_exec},
-    {"agent", "have a model answer a question by writing a program", command_agent},
-    {"mcp", "be an MCP server on standard input and output", command_mcp},
-    {"serve", "offer sandboxes over HTTP, with a page for approvals", command_serve},
-    {"ps", "list the sandboxes of a running server", command_ps},
-    {"logs", "show the log of a running server", command_logs},
-    {"doctor", "say what this host can do, and the fix for what it cannot", command_doctor},
-    {"verify", "try each boundary from inside a real sandbox", command_verify},
-    {"audit", "verify or show an audit log", command_audit},
-    {"rpc", "be the engine of an SDK", command_rpc},
+static const struct command *const commands[] = {
+    &command_run,  &command_exec,   &command_agent,  &command_mcp,   &command_serve, &command_ps,
+    &command_logs, &command_doctor, &command_verify, &command_audit, &command_rpc,
 };
 
 static void print_usage(FILE *out)
@@ -31,20 +19,38 @@ static void print_usage(FILE *out)
           "Runs untrusted code sealed off from the host, with no daemon and no root.\n\n",
           out);
     for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`cloche COMMAND --help` lists its options, and `cloche --version` the version.\n",
           out);
+}
+
+static int parse_and_run(const struct command *command, char **argv, struct error *err)
+{
+    scoped(arguments_free) struct arguments arguments = {0};
+    if (flags_parse(argv, command->sets, command->operands == OPERANDS_END_FLAGS, &arguments, err) <
+        0)
+        return -1;
+    if (arguments.wants_table)
+        flags_print_table(command->sets);
+    else if (arguments.wants_help)
+        flags_print_help(command->usage, command->sets);
+    if (arguments.wants_help)
+        return command->epilogue && fputs(command->epilogue, stdout) < 0;
+    if (command->operands == OPERANDS_NONE && arguments.operands.count)
+        return fail_config(err, 0, "%s takes no arguments, and got '%.100s'", command->name,
+                           arguments.operands.items[0]);
+    return command->run(&arguments, err);
 }
 
 static int run_command(const char *name, char **argv, struct error *err)
 {
     for (size_t i = 0; i < COUNT(commands); i++) {
-        if (strcmp(name, commands[i].name) == 0)
-            return commands[i].run(argv, err);
+        if (strcmp(name, commands[i]->name) == 0)
+            return parse_and_run(commands[i], argv, err);
     }
     struct suggestion suggestion = {.word = name};
     for (size_t i = 0; i < COUNT(commands); i++)
-        suggestion_consider(&suggestion, commands[i].name);
+        suggestion_consider(&suggestion, commands[i]->name);
     error_set(err, ERROR_CONFIG, 0, "unknown command '%.100s'", name);
     if (name[0] == '-')
         error_append(err, "; options go after the command, as in: cloche run -c CODE");
@@ -66,6 +72,8 @@ static int dispatch(char **argv, struct error *err)
     }
     if (strcmp(*argv, "--version") == 0 || strcmp(*argv, "version") == 0)
         return puts("cloche " CLOCHE_VERSION) < 0;
+    if (strcmp(*argv, "mcp") == 0 && argv[1] && strcmp(argv[1], "--worker") == 0)
+        return command_mcp_worker(err);
     return run_command(*argv, argv + 1, err);
 }
 

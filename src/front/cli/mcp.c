@@ -1,21 +1,9 @@
 /* `cloche mcp`. */
 #include "front/cli/commands.h"
-#include "front/cli/load_config.h"
 #include "front/mcp/stdio.h"
 #include "mcp/worker/main.h"
-#include "service/config.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
-
-#define USAGE \
-    "Usage: cloche mcp [options]\n\n" \
-    "An MCP server on standard input and output, which gives a client's model a lasting " \
-    "sandbox.\n" \
-    "Its programs can call the tools and mcpServers of a config file. Here --timeout is 50 by\n" \
-    "default, and a call that needs approval is put to the client's user.\n\n" \
-    "  {\"mcpServers\": {\"cloche\": {\"command\": \"cloche\", \"args\": [\"mcp\"]}}}\n"
 
 static int serve(const struct arguments *arguments, struct error *err)
 {
@@ -26,7 +14,7 @@ static int serve(const struct arguments *arguments, struct error *err)
     return load_config(arguments, &config, err) < 0 ? -1 : mcp_serve_stdio(&config, err);
 }
 
-static int serve_as_hub(struct error *err)
+int command_mcp_worker(struct error *err)
 {
     struct engine engine;
     if (engine_init(&engine, err) < 0)
@@ -36,15 +24,18 @@ static int serve_as_hub(struct error *err)
     return 0;
 }
 
-int command_mcp(char **argv, struct error *err)
-{
-    static const struct option flags[] = {CONFIG_FLAG, {0}};
-    const struct flag_set sets[] = {SHARED_FLAG_SETS(flags), {0}};
-    scoped(arguments_free) struct arguments arguments = {0};
-    if (*argv && strcmp(*argv, "--worker") == 0)
-        return serve_as_hub(err);
-    int status = flags_read_alone("mcp", USAGE, argv, sets, &arguments, err);
-    if (status)
-        return status < 0 ? -1 : 0;
-    return serve(&arguments, err);
-}
+static const struct option flags[] = {CONFIG_FLAG, {0}};
+
+const struct command command_mcp = {
+    .name = "mcp",
+    .summary = "be an MCP server on standard input and output",
+    .usage =
+        "Usage: cloche mcp [options]\n\n"
+        "An MCP server on standard input and output, which gives a client's model a lasting "
+        "sandbox.\n"
+        "Its programs can call the tools and mcpServers of a config file. Here --timeout is 50 by\n"
+        "default, and a call that needs approval is put to the client's user.\n\n"
+        "  {\"mcpServers\": {\"cloche\": {\"command\": \"cloche\", \"args\": [\"mcp\"]}}}\n",
+    .sets = {SHARED_FLAG_SETS(flags)},
+    .run = serve,
+};

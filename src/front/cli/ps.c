@@ -6,16 +6,9 @@
 #include "front/cli/print.h"
 #include "front/http/settings.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#define PS_USAGE \
-    "Usage: cloche ps [options]\n\n" \
-    "Lists the open sandboxes of a server, and its runs that are under way.\n" \
-    "The token is read from " TOKEN_VARIABLE ".\n"
-#define LOGS_USAGE \
-    "Usage: cloche logs [options] [ID]\n\n" \
-    "Prints the latest of a server's log, or of one run or sandbox, as JSON Lines.\n" \
-    "The token is read from " TOKEN_VARIABLE ".\n"
 #define ROW "%-22s%-10s%-10s%-12s%-10s%-7s"
 
 static void print_record(void *owner, const json_t *record)
@@ -55,8 +48,6 @@ static void collect(void *items, const json_t *answer)
 static int show_ps(const struct arguments *arguments, struct error *err)
 {
     scoped_json items = json_array();
-    if (arguments->operands.count)
-        return fail_config(err, 0, "ps takes no arguments");
     if (api_get(arguments, "/v1/sandboxes", collect, items, err) < 0 ||
         api_get(arguments, "/v1/runs", collect, items, err) < 0)
         return -1;
@@ -82,31 +73,33 @@ static int show_logs(const struct arguments *arguments, struct error *err)
     return api_get(arguments, path, print_record, NULL, err);
 }
 
-static int run_command(char **argv, const char *usage, const struct option *flags,
-                       int (*show)(const struct arguments *, struct error *), struct error *err)
-{
-    const struct flag_set sets[] = {{"Options", flags}, {0}};
-    scoped(arguments_free) struct arguments arguments = {0};
-    int parsed = flags_read(usage, argv, sets, false, &arguments, err);
-    if (parsed)
-        return parsed < 0 ? -1 : 0;
-    return show(&arguments, err);
-}
+static const struct option ps_flags[] = {
+    URL_FLAG, {"json", "json", OPTION_SWITCH, .help = "print a list in JSON"}, {0}};
 
-int command_ps(char **argv, struct error *err)
-{
-    static const struct option flags[] = {
-        URL_FLAG, {"json", "json", OPTION_SWITCH, .help = "print a list in JSON"}, {0}};
-    return run_command(argv, PS_USAGE, flags, show_ps, err);
-}
+const struct command command_ps = {
+    .name = "ps",
+    .summary = "list the sandboxes of a running server",
+    .usage = "Usage: cloche ps [options]\n\n"
+             "Lists the open sandboxes of a server, and its runs that are under way.\n"
+             "The token is read from " TOKEN_VARIABLE ".\n",
+    .sets = {{"Options", ps_flags}},
+    .run = show_ps,
+};
 
-int command_logs(char **argv, struct error *err)
-{
-    static const struct option flags[] = {
-        URL_FLAG,
-        {"follow", "f", OPTION_SWITCH, .help = "go on printing lines as they come"},
-        {"follow", "follow", OPTION_SWITCH, .help = "the same as -f"},
-        {0},
-    };
-    return run_command(argv, LOGS_USAGE, flags, show_logs, err);
-}
+static const struct option logs_flags[] = {
+    URL_FLAG,
+    {"follow", "f", OPTION_SWITCH, .help = "go on printing lines as they come"},
+    {"follow", "follow", OPTION_SWITCH, .help = "the same as -f"},
+    {0},
+};
+
+const struct command command_logs = {
+    .name = "logs",
+    .summary = "show the log of a running server",
+    .usage = "Usage: cloche logs [options] [ID]\n\n"
+             "Prints the latest of a server's log, or of one run or sandbox, as JSON Lines.\n"
+             "The token is read from " TOKEN_VARIABLE ".\n",
+    .sets = {{"Options", logs_flags}},
+    .operands = OPERANDS_ANY,
+    .run = show_logs,
+};

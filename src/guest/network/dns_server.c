@@ -5,8 +5,6 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
-#define PENDING_MAX 64
-
 struct lookup {
     struct dns_server *server;
     struct sockaddr_in client;
@@ -25,11 +23,6 @@ int dns_server_start(struct dns_server *server)
     /* A query that is dropped costs its client seconds. */
     setsockopt(server->socket, SOL_SOCKET, SO_RCVBUF, &(int){MIB}, sizeof(int));
     return egress_listeners_init(&server->listeners);
-}
-
-int dns_server_interest(const struct dns_server *server)
-{
-    return server->pending < PENDING_MAX ? server->socket : -1;
 }
 
 static void lookup_free(struct lookup *lookup)

@@ -4,15 +4,14 @@
 
 #include "guest/network/egress_listeners.h"
 
+#define DNS_PENDING_MAX 64
+
 struct dns_server {
     int socket; /* -1 until it starts */
     struct egress_listeners listeners;
-    /* Private. */
-    size_t pending;
+    size_t pending; /* at DNS_PENDING_MAX, no more queries may be taken */
 };
 
 /* Returns -1 with errno set. */
 int dns_server_start(struct dns_server *server);
-/* The descriptor to wait on for a query, or -1 while no more can be taken. */
-int dns_server_interest(const struct dns_server *server);
 void dns_server_take_query(struct dns_server *server, struct mux *mux);

@@ -9,10 +9,15 @@
 #include <string.h>
 
 static const char *const fixed_variables[] = {
-    ("HOME=" GUEST_HOME),        ("TMPDIR=" GUEST_TMPDIR), "USER=sandbox",
-    "LOGNAME=sandbox",           "LANG=C.UTF-8",           "MPLBACKEND=module://_cloche_plots",
+    ("HOME=" GUEST_HOME),
+    ("TMPDIR=" GUEST_TMPDIR),
+    "USER=sandbox",
+    "LOGNAME=sandbox",
+    "LANG=C.UTF-8",
+    "MPLBACKEND=module://_cloche_plots",
     "PYTHONUNBUFFERED=1",        /* what was printed survives a kill */
     "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ is left in a host folder */
+    NULL,
 };
 
 /* These libraries would each start a thread for every core of the host. */
@@ -91,8 +96,7 @@ void environment_init(struct environment *environment, const struct options *opt
     *environment = (struct environment){0};
     struct strings *ours = &environment->ours;
     strings_add(ours, string_copy("PYTHONPATH=" ASSET_PYTHON));
-    for (size_t i = 0; i < COUNT(fixed_variables); i++)
-        strings_add(ours, string_copy(fixed_variables[i]));
+    strings_add_all(ours, fixed_variables);
     unsigned cores = spec_core_count(&options->spec);
     for (size_t i = 0; i < COUNT(thread_variables); i++)
         strings_add(ours, string_format("%s=%u", thread_variables[i], cores));

@@ -95,7 +95,7 @@ int option_apply_mounts(struct options *options, struct setting setting, struct 
     if (read_type(setting.value, VALUE_ARRAY, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(setting.value); i++) {
-        struct setting item = {json_array_get(setting.value, i), setting.base};
+        struct setting item = {json_array_get(setting.value, i), .base = setting.base};
         if (apply_mount(options, item, err) < 0)
             return -1;
     }

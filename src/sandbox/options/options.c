@@ -6,13 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+static int apply(struct options *options, const struct option *option, const json_t *value,
+                 const char *base, struct error *err)
+{
+    return option->apply(
+        options, (struct setting){value, base, (char *)options + option->field, option->bound},
+        err);
+}
+
 void options_init(struct options *options)
 {
     *options = (struct options){.labels = json_object()};
     for (const struct option *option = option_table; option->key; option++) {
         struct error err;
         scoped_json initial = option->initial ? json_string(option->initial) : NULL;
-        if (initial && option->apply(options, (struct setting){initial, "/"}, &err) < 0)
+        if (initial && apply(options, option, initial, "/", &err) < 0)
             abort();
     }
 }
@@ -44,7 +52,7 @@ int options_apply(struct options *options, const json_t *map, const char *base, 
         const struct option *option = option_find(key);
         if (!option)
             return refuse_unknown(key, err);
-        if (!json_is_null(value) && option->apply(options, (struct setting){value, base}, err) < 0)
+        if (!json_is_null(value) && apply(options, option, value, base, err) < 0)
             return fail_within(err, "%s", key);
     }
     return 0;

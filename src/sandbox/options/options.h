@@ -26,6 +26,8 @@ struct options {
 struct setting {
     const json_t *value;
     const char *base;
+    void *field;    /* where it goes, for an `apply` that serves several options */
+    uint64_t bound; /* as in struct option */
 };
 
 struct option {
@@ -38,6 +40,8 @@ struct option {
     } shape;
     const char *placeholder, *initial, *help;
     int (*apply)(struct options *options, struct setting setting, struct error *err);
+    size_t field;   /* its offset in struct options */
+    uint64_t bound; /* the least size, or the highest count */
 };
 
 /* Ends with an entry whose key is NULL. */

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define PIDS_MAX 1000000
+#define FIELD(name) .field = offsetof(struct options, name)
 
 static int apply_backend(struct options *options, struct setting setting, struct error *err)
 {
@@ -32,15 +33,16 @@ static int apply_image(struct options *options, struct setting setting, struct e
     return image ? 0 : -1;
 }
 
-static int apply_rootfs(struct options *options, struct setting setting, struct error *err)
+static int apply_path(struct options *options, struct setting setting, struct error *err)
 {
-    string_replace(&options->spec.rootfs, read_path(setting.value, setting.base, err));
-    return options->spec.rootfs ? 0 : -1;
+    char *path = read_path(setting.value, setting.base, err);
+    string_replace(setting.field, path);
+    return path ? 0 : -1;
 }
 
-static int apply_allow_packages(struct options *options, struct setting setting, struct error *err)
+static int apply_strings(struct options *options, struct setting setting, struct error *err)
 {
-    return read_strings(setting.value, &options->allowed_packages, err);
+    return read_strings(setting.value, setting.field, err);
 }
 
 static int apply_preload(struct options *options, struct setting setting, struct error *err)
@@ -77,33 +79,14 @@ static int apply_network(struct options *options, struct setting setting, struct
     return read_refuse(setting.value, "\"none\", \"restricted\" or \"full\"", err);
 }
 
-static int apply_allow_hosts(struct options *options, struct setting setting, struct error *err)
-{
-    return read_strings(setting.value, &options->network.allow_hosts, err);
-}
-
 /* What is given may hold a secret, so it is not shown. */
-static int merge_map(json_t **map, struct setting setting, struct error *err)
+static int apply_map(struct options *options, struct setting setting, struct error *err)
 {
+    json_t **map = setting.field;
     if (value_type(setting.value) != VALUE_OBJECT)
         return fail_config(err, 0, "it must be a map, with names as its keys");
     *map = *map ? *map : json_object();
     return json_object_update(*map, (json_t *)setting.value);
-}
-
-static int apply_extra_hosts(struct options *options, struct setting setting, struct error *err)
-{
-    return merge_map(&options->network.extra_hosts, setting, err);
-}
-
-static int apply_gateways(struct options *options, struct setting setting, struct error *err)
-{
-    return merge_map(&options->network.gateways, setting, err);
-}
-
-static int apply_connections(struct options *options, struct setting setting, struct error *err)
-{
-    return read_count(setting.value, 1, CONNECTIONS_MAX, &options->network.connection_limit, err);
 }
 
 static int apply_host_env(struct options *options, struct setting setting, struct error *err)
@@ -120,50 +103,24 @@ static char *path_without_parents(const char *path)
     return real ? path_join(real, basename(path)) : string_copy(path);
 }
 
-static int read_program(struct setting setting, char **program, struct error *err)
+static int apply_program(struct options *options, struct setting setting, struct error *err)
 {
     scoped_string name = read_name(setting.value, err);
     if (!name)
         return -1;
     scoped_string path = strchr(name, '/') ? path_expand(setting.base, name) : NULL;
-    string_replace(program, path ? path_without_parents(path) : string_copy(name));
+    string_replace(setting.field, path ? path_without_parents(path) : string_copy(name));
     return 0;
 }
 
-static int apply_python(struct options *options, struct setting setting, struct error *err)
+static int apply_duration(struct options *options, struct setting setting, struct error *err)
 {
-    return read_program(setting, &options->spec.python, err);
+    return read_duration(setting.value, setting.field, err);
 }
 
-static int apply_node(struct options *options, struct setting setting, struct error *err)
+static int apply_size(struct options *options, struct setting setting, struct error *err)
 {
-    return read_program(setting, &options->spec.node, err);
-}
-
-static int apply_log_file(struct options *options, struct setting setting, struct error *err)
-{
-    string_replace(&options->log_path, read_path(setting.value, setting.base, err));
-    return options->log_path ? 0 : -1;
-}
-
-static int apply_timeout(struct options *options, struct setting setting, struct error *err)
-{
-    return read_duration(setting.value, &options->timeout_ms, err);
-}
-
-static int apply_cpu_timeout(struct options *options, struct setting setting, struct error *err)
-{
-    return read_duration(setting.value, &options->cpu_timeout_ms, err);
-}
-
-static int apply_memory(struct options *options, struct setting setting, struct error *err)
-{
-    return read_size(setting.value, 4 * MIB, &options->spec.memory_bytes, err);
-}
-
-static int apply_disk(struct options *options, struct setting setting, struct error *err)
-{
-    return read_size(setting.value, 16 * KIB, &options->spec.disk_bytes, err);
+    return read_size(setting.value, setting.bound, setting.field, err);
 }
 
 static int apply_cpu(struct options *options, struct setting setting, struct error *err)
@@ -171,14 +128,9 @@ static int apply_cpu(struct options *options, struct setting setting, struct err
     return read_number(setting.value, 0.01, 4096, &options->spec.cpu_cores, err);
 }
 
-static int apply_pids(struct options *options, struct setting setting, struct error *err)
+static int apply_count(struct options *options, struct setting setting, struct error *err)
 {
-    return read_count(setting.value, 1, PIDS_MAX, &options->spec.pids, err);
-}
-
-static int apply_output(struct options *options, struct setting setting, struct error *err)
-{
-    return read_size(setting.value, 0, &options->output_bytes, err);
+    return read_count(setting.value, 1, setting.bound, setting.field, err);
 }
 
 static int apply_strict(struct options *options, struct setting setting, struct error *err)
@@ -207,61 +159,71 @@ static int apply_labels(struct options *options, struct setting setting, struct 
 // clang-format off
 const struct option option_table[] = {
     {"timeout", "timeout", OPTION_SINGLE, "TIME", "60",
-     "stop the run after this long, such as 30, 90s or 2m", apply_timeout},
+     "stop the run after this long, such as 30, 90s or 2m", apply_duration, FIELD(timeout_ms)},
     {"cpu_timeout", "cpu-timeout", OPTION_SINGLE, "TIME", NULL,
-     "stop the run after this much CPU time", apply_cpu_timeout},
+     "stop the run after this much CPU time", apply_duration, FIELD(cpu_timeout_ms)},
     {"memory_limit", "memory-limit", OPTION_SINGLE, "SIZE", "1G",
-     "limit memory, in which the sandbox's own files count", apply_memory},
+     "limit memory, in which the sandbox's own files count",
+     apply_size, FIELD(spec.memory_bytes), 4 * MIB},
     {"disk_limit", "disk-limit", OPTION_SINGLE, "SIZE", NULL,
-     "limit the sandbox's own files (default half the memory)", apply_disk},
+     "limit the sandbox's own files (default half the memory)",
+     apply_size, FIELD(spec.disk_bytes), 16 * KIB},
     {"cpu_limit", "cpu-limit", OPTION_SINGLE, "CORES", "1",
-     "limit the CPU to this many cores, from 0.01", apply_cpu},
+     "limit the CPU to this many cores, from 0.01", .apply = apply_cpu},
     {"pids_limit", "pids-limit", OPTION_SINGLE, "COUNT", "256",
-     "limit the number of processes and threads", apply_pids},
+     "limit the number of processes and threads", apply_count, FIELD(spec.pids), PIDS_MAX},
     {"output_limit", "output-limit", OPTION_SINGLE, "SIZE", "1M",
-     "keep this much of each output stream in the result", apply_output},
+     "keep this much of each output stream in the result", apply_size, FIELD(output_bytes)},
     {"workspace", "workspace", OPTION_SINGLE, "DIR[:ro]", NULL,
-     "use a host folder as /workspace, in place of a private one", option_apply_workspace},
+     "use a host folder as /workspace, in place of a private one", .apply = option_apply_workspace},
     {"mounts", "mount", OPTION_LIST, "HOST:GUEST[:rw]", NULL,
-     "show a host folder or file, read-only unless :rw is given", option_apply_mounts},
+     "show a host folder or file, read-only unless :rw is given", .apply = option_apply_mounts},
     {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
-     "set an environment variable for the program", apply_env},
+     "set an environment variable for the program", .apply = apply_env},
     {"labels", "label", OPTION_MAP, "NAME=VALUE", NULL,
-     "label the run for approvers and in the logs", apply_labels},
+     "label the run for approvers and in the logs", .apply = apply_labels},
     {"python", "python", OPTION_SINGLE, "PATH", NULL,
-     "use this Python and its packages (default python3 on PATH)", apply_python},
+     "use this Python and its packages (default python3 on PATH)",
+     apply_program, FIELD(spec.python)},
     {"node", "node", OPTION_SINGLE, "PATH", NULL,
-     "use this Node for JavaScript (default node on PATH)", apply_node},
+     "use this Node for JavaScript (default node on PATH)", apply_program, FIELD(spec.node)},
     {"preload", "preload", OPTION_LIST, "MODULE", NULL,
-     "import this Python module before the program arrives", apply_preload},
+     "import this Python module before the program arrives", .apply = apply_preload},
     {"templates", "templates", OPTION_SINGLE, "true|false", "true",
-     "fork each Python interpreter from one that is ready", apply_templates},
+     "fork each Python interpreter from one that is ready", .apply = apply_templates},
     {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
-     "keep installed packages in this host folder, for later sandboxes", option_apply_packages_dir},
+     "keep installed packages in this host folder, for later sandboxes",
+     .apply = option_apply_packages_dir},
     {"allow_packages", "allow-package", OPTION_LIST, "GLOB", NULL,
-     "let a model or a client install the packages that match", apply_allow_packages},
+     "let a model or a client install the packages that match",
+     apply_strings, FIELD(allowed_packages)},
     {"log_file", "log-file", OPTION_SINGLE, "FILE", NULL,
-     "record what ran and what it printed in this file, as JSON Lines", apply_log_file},
+     "record what ran and what it printed in this file, as JSON Lines",
+     apply_path, FIELD(log_path)},
     {"backend", "backend", OPTION_SINGLE, "NAME", NULL,
-     "use native, docker or gvisor (default native, or docker with an image)", apply_backend},
+     "use native, docker or gvisor (default native, or docker with an image)",
+     .apply = apply_backend},
     {"image", "image", OPTION_SINGLE, "NAME", NULL,
-     "use a container image in place of the host's software", apply_image},
+     "use a container image in place of the host's software", .apply = apply_image},
     {"rootfs", "rootfs", OPTION_SINGLE, "DIR", NULL,
-     "use an unpacked image in place of the host's software", apply_rootfs},
+     "use an unpacked image in place of the host's software", apply_path, FIELD(spec.rootfs)},
     {"network", "network", OPTION_SINGLE, "MODE", NULL,
-     "choose none, restricted, or full for any public host (default none)", apply_network},
+     "choose none, restricted, or full for any public host (default none)", .apply = apply_network},
     {"allow_hosts", "allow-host", OPTION_LIST, "NAME[:PORT]", NULL,
-     "let the program reach a host, or with *.NAME its subdomains", apply_allow_hosts},
+     "let the program reach a host, or with *.NAME its subdomains",
+     apply_strings, FIELD(network.allow_hosts)},
     {"extra_hosts", "extra-host", OPTION_MAP, "NAME=IP", NULL,
-     "give a host name an address, which may be a private one", apply_extra_hosts},
+     "give a host name an address, which may be a private one",
+     apply_map, FIELD(network.extra_hosts)},
     {"gateways", "gateway", OPTION_MAP, "NAME=URL|JSON", NULL,
-     "forward http://NAME/ to a URL, and add secret headers", apply_gateways},
+     "forward http://NAME/ to a URL, and add secret headers", apply_map, FIELD(network.gateways)},
     {"connection_limit", "connection-limit", OPTION_SINGLE, "COUNT", "128",
-     "limit the connections that are open at once", apply_connections},
+     "limit the connections that are open at once",
+     apply_count, FIELD(network.connection_limit), CONNECTIONS_MAX},
     {"host_env", "host-env", OPTION_MAP, "NAME=VALUE", NULL,
-     "read proxies, CAs and secrets from these variables alone", apply_host_env},
+     "read proxies, CAs and secrets from these variables alone", .apply = apply_host_env},
     {"strict", "strict", OPTION_SWITCH, NULL, NULL,
-     "refuse to run unless cgroups limit memory, CPU and processes", apply_strict},
+     "refuse to run unless cgroups limit memory, CPU and processes", .apply = apply_strict},
     {0},
 };
 // clang-format on

@@ -24,9 +24,8 @@ enum file_kind {
 /* One check of a sandbox. It reads the host's mounts once, and only if it needs them. */
 struct mount_scan {
     const struct sandbox_spec *spec;
-    struct mountinfo mounts;
+    struct mountinfo *mounts;
 };
-#define scoped_mount_scan scoped(mount_scan_free) struct mount_scan
 
 struct path_walk {
     const struct mountinfo *mounts;
@@ -34,11 +33,6 @@ struct path_walk {
     unsigned links;
     bool passes_through;
 };
-
-static void mount_scan_free(struct mount_scan *scan)
-{
-    mountinfo_free(&scan->mounts);
-}
 
 static bool is_visible(const struct path_walk *walk, const char *real)
 {
@@ -94,38 +88,39 @@ static int check_path(const char *what, const char *path, enum file_kind kind,
 {
     const struct sandbox_spec *spec = scan->spec;
     for (size_t i = 0; path && i < spec->mount_count; i++) {
-        if (check_mount(what, path, kind, &spec->mounts[i], &scan->mounts, err) < 0)
+        if (check_mount(what, path, kind, &spec->mounts[i], scan->mounts, err) < 0)
             return -1;
     }
     const struct mount_spec root = {.host = spec->rootfs};
-    return path && root.host ? check_mount(what, path, kind, &root, &scan->mounts, err) : 0;
+    return path && root.host ? check_mount(what, path, kind, &root, scan->mounts, err) : 0;
 }
 
 int writable_check_file(const char *what, const char *path, const struct sandbox_spec *spec,
                         struct error *err)
 {
-    scoped_mount_scan scan = {.spec = spec};
-    return check_path(what, path, FILE_DATA, &scan, err);
+    scoped_mountinfo mounts = {0};
+    return check_path(what, path, FILE_DATA, &(struct mount_scan){spec, &mounts}, err);
 }
 
-static int check_command(const struct tool *tool, struct mount_scan *scan, struct error *err)
+static void add_command_files(const struct tool *tool, struct strings *paths)
 {
-    scoped_strings paths = {0};
     if (tool->provider == &command_provider)
-        host_command_files(tool->context, &paths);
-    for (size_t i = 0; i < paths.count; i++) {
-        if (check_path("the host command's file", paths.items[i], FILE_PROGRAM, scan, err) < 0)
-            return -1;
-    }
-    return 0;
+        host_command_files(tool->context, paths);
 }
 
-static int check_servers(const struct toolset *tools, struct mount_scan *scan, struct error *err)
+static int check_programs(const struct gate_settings *settings, struct mount_scan *scan,
+                          struct error *err)
 {
     scoped_strings paths = {0};
-    toolset_files(tools, &paths);
+    toolset_files(&settings->tools, &paths);
+    size_t of_servers = paths.count;
+    for (size_t i = 0; i < settings->tools.count; i++)
+        add_command_files(&settings->tools.items[i], &paths);
+    add_command_files(&settings->callbacks[CALLBACK_APPROVER], &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        if (check_path("an MCP server's file or cwd", paths.items[i], FILE_PROGRAM, scan, err) < 0)
+        const char *what =
+            i < of_servers ? "an MCP server's file or cwd" : "the host command's file";
+        if (check_path(what, paths.items[i], FILE_PROGRAM, scan, err) < 0)
             return -1;
     }
     return 0;
@@ -147,16 +142,12 @@ static int check_audit(const char *log, const struct audit_keyring *keyring,
 int writable_check(const struct gate_settings *settings, const struct sandbox_spec *spec,
                    struct error *err)
 {
-    scoped_mount_scan scan = {.spec = spec};
+    scoped_mountinfo mounts = {0};
+    struct mount_scan scan = {spec, &mounts};
     const char *audit = settings->audit_path;
     if (check_path("the config", settings->config_path, FILE_DATA, &scan, err) < 0 ||
         (audit && check_audit(audit, &settings->keyring, &scan, err) < 0) ||
-        check_path("the budget's state", settings->state_path, FILE_DATA, &scan, err) < 0 ||
-        check_servers(&settings->tools, &scan, err) < 0)
+        check_path("the budget's state", settings->state_path, FILE_DATA, &scan, err) < 0)
         return -1;
-    for (size_t i = 0; i < settings->tools.count; i++) {
-        if (check_command(&settings->tools.items[i], &scan, err) < 0)
-            return -1;
-    }
-    return check_command(&settings->callbacks[CALLBACK_APPROVER], &scan, err);
+    return check_programs(settings, &scan, err);
 }

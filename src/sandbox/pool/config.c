@@ -72,19 +72,13 @@ void sandbox_config_free(struct sandbox_config *config)
     environment_free(&config->environment);
 }
 
-static void build_environment(const void *environment, const struct instance *instance,
-                              struct strings *env)
-{
-    environment_build(environment, instance, env);
-}
-
 struct template *sandbox_config_start_template(const struct sandbox_config *config,
                                                struct error *err)
 {
     const struct template_ops *ops = config->backend->templates;
     fd_take_shortage();
     struct template *template =
-        ops->start(config->host, &config->spec, build_environment, &config->environment, err);
+        ops->start(config->host, &config->spec, environment_build, &config->environment, err);
     if (!template || !fd_take_shortage())
         return template;
     ops->stop(template);

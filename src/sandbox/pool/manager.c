@@ -4,7 +4,6 @@
 #include "loop/timer.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 
@@ -95,8 +94,8 @@ static void on_changed(void *owner, const struct error *failure)
 static size_t reserved_count(const struct entry *entry)
 {
     size_t count = 0;
-    for (const struct pool_reservation *reservation = LIST_FIRST(&entry->reservations); reservation;
-         reservation = LIST_NEXT(reservation, link))
+    const struct pool_reservation *reservation;
+    LIST_FOREACH (reservation, &entry->reservations, link)
         count += reservation->count;
     return count;
 }
@@ -118,12 +117,12 @@ static size_t count_to_keep(const struct entry *entry, const struct options *opt
     return options->spec.mount_count || options->spec.rootfs ? 0 : AUTOMATIC_COUNT;
 }
 
-bool pool_manager_checkout(struct engine *engine, const struct options *options,
+void pool_manager_checkout(struct engine *engine, const struct options *options,
                            enum warm_mode warm_mode, struct pool_checkout *checkout)
 {
     struct pool_manager *manager = engine->pools;
     if (!manager)
-        return false;
+        return;
     scoped_buffer key = {0};
     sandbox_config_key(options, &key);
     struct entry *entry = map_get(&manager->by_key, buffer_span(&key));
@@ -132,14 +131,13 @@ bool pool_manager_checkout(struct engine *engine, const struct options *options,
     if (!entry && is_wanted)
         add(manager, buffer_span(&key));
     if (!entry || (!is_wanted && LIST_EMPTY(&entry->reservations)))
-        return false;
+        return;
     TAILQ_REMOVE(&manager->entries, entry, link);
     TAILQ_INSERT_HEAD(&manager->entries, entry, link);
     timer_set(entry->idle, AUTOMATIC_IDLE_MS, on_idle);
     open_pool(entry, options, engine->hosts[options->backend]);
     pool_keep(entry->pool, warm_mode, count_to_keep(entry, options, warm_mode));
     *checkout = pool_checkout(entry->pool, warm_mode);
-    return true;
 }
 
 struct pool_reservation *pool_reserve(struct engine *engine, struct options *options, size_t count,

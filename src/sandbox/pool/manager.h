@@ -12,8 +12,8 @@ void pool_manager_open(struct engine *engine, bool for_turns);
 /* Ends every reservation. Until this has been called, the engine's loop cannot end. */
 void pool_manager_close(struct engine *engine);
 
-/* Returns false if the sandbox is to be started without a pool. */
-bool pool_manager_checkout(struct engine *engine, const struct options *options,
+/* Leaves `checkout` alone if the sandbox is to be started without a pool. */
+void pool_manager_checkout(struct engine *engine, const struct options *options,
                            enum warm_mode warm_mode, struct pool_checkout *checkout);
 
 struct pool_reservation;

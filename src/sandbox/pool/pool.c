@@ -187,7 +187,8 @@ static void on_made(uv_work_t *work, int status)
     } else if (instance) {
         list->items = memory_resize(list->items, list->count + 1, sizeof(struct instance *));
         list->items[list->count++] = instance;
-        pool->config.backend->watch(instance, pool->loop);
+        if (pool->config.backend->watch)
+            pool->config.backend->watch(instance, pool->loop);
     }
     if (!pool->is_closed)
         pool->changed(pool->owner, instance ? NULL : &job->failure);
@@ -213,7 +214,8 @@ static struct instance *take_oldest(struct pool *pool, struct ready_list *list)
 {
     struct instance *instance = list->items[0];
     memmove(list->items, list->items + 1, --list->count * sizeof(struct instance *));
-    pool->config.backend->unwatch(instance);
+    if (pool->config.backend->unwatch)
+        pool->config.backend->unwatch(instance);
     return instance;
 }
 

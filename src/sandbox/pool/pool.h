@@ -18,8 +18,8 @@ void pool_close(struct pool *pool, void (*closed)(void *owner), void *owner);
 /* One sandbox from a pool: a ready one, or else the means to make it. */
 struct pool_checkout {
     struct instance *instance;
-    /* Private. */
     struct pool *pool;
+    /* Private. */
     struct template_ref *ref;
     const struct template *template;
     enum warm_mode warm_mode;

@@ -1,10 +1,12 @@
-#include "sandbox/run/conversation.h"
-
+/* Carries effects from one turn of an open sandbox to the next. See `conversation` in spec.h. */
 #include "gate/replay/journal.h"
 #include "gate/replay/summary.h"
+#include "sandbox/run/state.h"
 
-void conversation_begin_turn(const struct sandbox *sandbox, struct run_spec *spec)
+void conversation_begin_turn(struct run *run)
 {
+    const struct sandbox *sandbox = run->sandbox;
+    struct run_spec *spec = &run->spec;
     struct journal *journal = &spec->journal;
     if (!spec->conversation && journal->run.text[0] && sandbox->conversation.length)
         spec->conversation = CONVERSATION_RESUMES;
@@ -34,16 +36,17 @@ static bool has_reached_an_effect(const struct journal *journal)
     return false;
 }
 
-void conversation_end_turn(struct sandbox *sandbox, struct run_spec *spec,
-                           const struct result *result)
+void conversation_end_turn(struct run *run)
 {
+    struct sandbox *sandbox = run->sandbox;
+    struct run_spec *spec = &run->spec;
     if (spec->conversation == CONVERSATION_NONE)
         return;
-    bool went_well = summary_went_well(result->summary, result->status ?: "");
+    bool went_well = summary_went_well(run->result.summary, run->result.status ?: "");
     /* A turn that had nothing to do with them need not list them again. */
     if (went_well && spec->conversation == CONVERSATION_FOLLOWS &&
         !has_reached_an_effect(&spec->journal))
-        summary_leave_out_effects(result->summary);
+        summary_leave_out_effects(run->result.summary);
     journal_end_question(&spec->journal, went_well);
     scoped_json left = summary_of(&spec->journal, NULL);
     sandbox->has_unfinished_effects = summary_effects(left);

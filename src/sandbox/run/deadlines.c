@@ -1,6 +1,7 @@
-#include "sandbox/run/deadlines.h"
-
+/* A run's two time limits. While a person decides on a call, the clock of `timeout` moves only by
+ * the CPU time that the program uses, over its cpu_limit: waiting is free, and computing is not. */
 #include "base/fd.h"
+#include "sandbox/run/state.h"
 
 #include <sys/param.h>
 #include <sys/sysinfo.h>
@@ -9,11 +10,12 @@
 #define FAILED_READINGS_MAX 100 /* about a second */
 
 /* Brings `elapsed_us` up to now. */
-static void update_elapsed(struct deadlines *deadlines, bool needs_cpu)
+static void update_elapsed(struct run *run, bool needs_cpu)
 {
+    struct deadlines *deadlines = &run->limits;
     uint64_t wall_us = uv_hrtime() / 1000;
-    uint64_t cpu_us = needs_cpu ? guest_measure(deadlines->guest)->cpu_us : deadlines->last_cpu_us;
-    double cores = deadlines->options->spec.cpu_cores;
+    uint64_t cpu_us = needs_cpu ? guest_measure(run->guest)->cpu_us : deadlines->last_cpu_us;
+    double cores = run->options.spec.cpu_cores;
     deadlines->elapsed_us += deadlines->is_paused
                                  ? (uint64_t)((double)(cpu_us - deadlines->last_cpu_us) / cores)
                                  : wall_us - deadlines->last_wall_us;
@@ -29,21 +31,22 @@ static uint64_t soonest_us(double cpu_us)
 
 static void check(void *owner)
 {
-    struct deadlines *deadlines = owner;
-    const struct options *options = deadlines->options;
+    struct run *run = owner;
+    struct deadlines *deadlines = &run->limits;
+    const struct options *options = &run->options;
     uint64_t limit_us = options->timeout_ms * 1000, cpu_limit_us = options->cpu_timeout_ms * 1000;
     fd_take_shortage();
-    update_elapsed(deadlines, deadlines->is_paused || cpu_limit_us);
+    update_elapsed(run, deadlines->is_paused || cpu_limit_us);
     int shortage = fd_take_shortage();
     deadlines->failed_readings = shortage ? deadlines->failed_readings + 1 : 0;
-    uint64_t cpu_us = deadlines->last_cpu_us - deadlines->first_cpu_us;
+    uint64_t cpu_us = deadlines->last_cpu_us - run->facts.usage_before.cpu_us;
     if (cpu_limit_us && deadlines->failed_readings > FAILED_READINGS_MAX) {
-        instance_note_unmeasured(deadlines->guest->instance, shortage);
-        backend_get(options->backend)->kill(deadlines->guest->instance);
+        instance_note_unmeasured(run->guest->instance, shortage);
+        backend_get(options->backend)->kill(run->guest->instance);
     } else if (cpu_limit_us && cpu_us >= cpu_limit_us) {
-        deadlines->expired(deadlines->owner, STOP_CPU_TIMEOUT);
+        run_stop(run, STOP_CPU_TIMEOUT);
     } else if (deadlines->elapsed_us >= limit_us) {
-        deadlines->expired(deadlines->owner, STOP_TIMEOUT);
+        run_stop(run, STOP_TIMEOUT);
     } else {
         uint64_t wait_us = limit_us - deadlines->elapsed_us;
         if (deadlines->is_paused)
@@ -54,32 +57,28 @@ static void check(void *owner)
     }
 }
 
-void deadlines_start(struct deadlines *deadlines, uint64_t cpu_us)
+void deadlines_start(struct run *run)
 {
-    deadlines->timer = timer_new(deadlines->guest->loop, deadlines);
-    deadlines->first_cpu_us = deadlines->last_cpu_us = cpu_us;
-    deadlines->last_wall_us = uv_hrtime() / 1000;
-    timer_defer(deadlines->timer, check);
+    run->limits = (struct deadlines){.timer = timer_new(run->guest->loop, run),
+                                     .last_wall_us = uv_hrtime() / 1000,
+                                     .last_cpu_us = run->facts.usage_before.cpu_us};
+    timer_defer(run->limits.timer, check);
 }
 
-void deadlines_pause(struct deadlines *deadlines, bool is_paused)
+void deadlines_pause(void *owner, bool is_paused)
 {
-    if (!deadlines->timer)
+    struct run *run = owner;
+    if (!run->limits.timer)
         return;
-    update_elapsed(deadlines, true);
-    deadlines->is_paused = is_paused;
-    timer_defer(deadlines->timer, check);
+    update_elapsed(run, true);
+    run->limits.is_paused = is_paused;
+    timer_defer(run->limits.timer, check);
 }
 
-void deadlines_stop(struct deadlines *deadlines)
+void deadlines_stop(struct run *run)
 {
-    if (deadlines->timer)
-        update_elapsed(deadlines, false);
-    timer_free(deadlines->timer);
-    deadlines->timer = NULL;
-}
-
-uint64_t deadlines_elapsed_ms(const struct deadlines *deadlines)
-{
-    return deadlines->elapsed_us / 1000;
+    if (run->limits.timer)
+        update_elapsed(run, false);
+    timer_free(run->limits.timer);
+    run->limits.timer = NULL;
 }

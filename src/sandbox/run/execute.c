@@ -28,8 +28,8 @@ void run_end_program(struct run *run)
 {
     if (run->phase == RUNNING)
         run->facts.wall_ms = (uv_hrtime() - run->started_ns) / 1000000;
-    deadlines_stop(&run->limits);
-    guest_requests_stop(run->guest_requests);
+    deadlines_stop(run);
+    run->takes_no_requests = true;
     if (was_stopped_early(run))
         gate_close(run->gate);
     else
@@ -68,7 +68,7 @@ static void start_cleanup(void *owner)
     if (!went_well || !run->guest->instance->counts_exited_processes)
         guest_measure(run->guest); /* while there are processes, and their files, to count */
     mux_control_number(&run->guest->mux, FRAME_CLEANUP, what_to_kill(run) | CLEANUP_ENDS_TURN);
-    streams_drain(&run->streams, &run->guest->mux);
+    streams_drain(run);
     bool gets_full_time = run->sandbox->is_persistent || !was_stopped_early(run);
     timer_set(run->deadline, gets_full_time ? CLEANUP_TIMEOUT_MS : CLEANUP_AFTER_STOP_MS,
               on_cleanup_timeout);
@@ -89,9 +89,8 @@ static void interrupt(void *owner)
     timer_set(run->deadline, INTERRUPT_MS, again ? interrupt : start_cleanup);
 }
 
-void run_stop(void *owner, enum stop_reason reason)
+void run_stop(struct run *run, enum stop_reason reason)
 {
-    struct run *run = owner;
     if (run->phase > RUNNING || run->facts.stop)
         return;
     run->facts.stop = reason;
@@ -125,29 +124,14 @@ int run_on_exited(void *owner, int exit_code, struct error *err)
 }
 
 /* A runner that dies says nothing, and the guest reports its exit. */
-static void on_runner_closed(void *owner)
+void run_on_runner_closed(struct run *run)
 {
-    struct run *run = owner;
     if (run->phase < CLEANING_UP && run_facts_read_runner(&run->facts))
         start_cleanup(run);
 }
 
-static void on_output(void *owner, int stream, struct span bytes)
+void run_on_drained(struct run *run)
 {
-    struct run *run = owner;
-    if (run->client->output)
-        run->client->output(run->owner, stream, bytes);
-}
-
-static void on_wants_input(void *owner)
-{
-    struct run *run = owner;
-    run->client->wants_input(run->owner);
-}
-
-static void on_drained(void *owner)
-{
-    struct run *run = owner;
     struct egress *egress = run->guest->egress;
     if (!egress || run->sandbox->is_persistent || was_stopped_early(run) ||
         run->phase != CLEANING_UP) {
@@ -160,12 +144,9 @@ static void on_drained(void *owner)
 
 void run_execute(struct run *run)
 {
-    static const struct streams_client client = {on_output, on_wants_input, on_runner_closed,
-                                                 on_drained};
     struct guest *guest = run->guest;
     run->phase = RUNNING;
     run->started_ns = uv_hrtime();
-    run->streams.client = &client;
     strings_extend(&run->facts.notes, &run->sandbox->notes);
     /* What a runner has imported while it waited is not this run's doing. */
     if (run->sandbox->is_persistent || run->options.preload.count)
@@ -173,10 +154,8 @@ void run_execute(struct run *run)
     strings_free(&guest->instance->refused_calls);
     if (guest->egress)
         egress_begin_run(run->guest->egress, gate_audit_log(run->gate));
-    streams_open(&run->streams, &guest->mux, &run->spec);
+    streams_open(run);
     mux_control(&guest->mux, FRAME_START, buffer_span(&run->command));
     timer_stop(run->deadline);
-    run->limits = (struct deadlines){
-        .guest = guest, .options = &run->options, .expired = run_stop, .owner = run};
-    deadlines_start(&run->limits, run->facts.usage_before.cpu_us);
+    deadlines_start(run);
 }

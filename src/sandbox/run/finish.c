@@ -1,13 +1,11 @@
 #include "base/fd.h"
-#include "sandbox/run/conversation.h"
-#include "sandbox/run/log.h"
 #include "sandbox/run/state.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define TOOLS_GRACE_MS 3000
-#include <stdlib.h>
 
 static void run_free(struct run *run)
 {
@@ -36,9 +34,8 @@ static void note_unrecorded(struct run *run, const struct error *failure)
     add_last_note(run, note);
 }
 
-static void on_logged(void *owner, const struct error *failure)
+static void on_logged(struct run *run, const struct error *failure)
 {
-    struct run *run = owner;
     struct sandbox *sandbox = run->sandbox;
     note_unrecorded(run, failure);
     scoped_buffer journal = {0};
@@ -47,7 +44,7 @@ static void on_logged(void *owner, const struct error *failure)
     run->result.summary = summary;
     run->result.journal = buffer_span(&journal);
     if (run->guest)
-        conversation_end_turn(sandbox, &run->spec, &run->result);
+        conversation_end_turn(run);
     run->client->finished(run->owner, run->has_failed ? NULL : &run->result,
                           run->has_failed ? &run->failure : NULL);
     sandbox_done(sandbox, &run->task);
@@ -56,26 +53,12 @@ static void on_logged(void *owner, const struct error *failure)
         sandbox_close(sandbox, NULL, NULL);
 }
 
-static json_t *log_fields(const struct run *run)
-{
-    static const char *const kept[] = {"status", "exit_code", "dropped_bytes",
-                                       "files",  "notes",     "usage"};
-    const struct result *result = &run->result;
-    json_t *fields = gate_describe_run(run->gate);
-    for (size_t i = 0; i < COUNT(kept); i++)
-        json_object_set(fields, kept[i], json_object_get(result->fields, kept[i]));
-    json_object_set_new(fields, "stdout", gate_redact(run->gate, result->output[0]));
-    json_object_set_new(fields, "stderr", gate_redact(run->gate, result->output[1]));
-    return fields;
-}
-
 void run_report(void *owner, const struct error *failure)
 {
     struct run *run = owner;
     note_unrecorded(run, failure);
     if (run->options.log_path && !run->has_failed)
-        run_log_add(&run->sandbox->engine->loop, run->options.log_path, log_fields(run), on_logged,
-                    run);
+        run_log_add(run, on_logged);
     else
         on_logged(run, NULL);
 }
@@ -106,9 +89,8 @@ static void pass_on_loss(struct run *run, const char *loss)
         strings_add(notes, string_format("An earlier run was cancelled. %s", loss));
 }
 
-static void on_requests_settled(void *owner)
+static void on_requests_settled(struct run *run)
 {
-    struct run *run = owner;
     gate_finish(run->gate, run->result.status, run->result.exit_code);
 }
 
@@ -158,7 +140,7 @@ void run_finish_now(void *owner)
  * repair need not ask a person about each of them. */
 static uint64_t grace_ms(const struct run *run)
 {
-    uint64_t used_ms = MIN(deadlines_elapsed_ms(&run->limits), run->options.timeout_ms);
+    uint64_t used_ms = MIN(run->limits.elapsed_us / 1000, run->options.timeout_ms);
     return MIN(TOOLS_GRACE_MS, run->options.timeout_ms - used_ms);
 }
 

@@ -1,6 +1,8 @@
-#include "sandbox/run/guest_requests.h"
-
+/* The host's end of the program's requests. Each has a channel to itself, so no reply can go to the
+ * wrong thread or process. A request is a verb, a newline and JSON; see
+ * docs/internals/protocols.md. */
 #include "sandbox/run/request_parse.h"
+#include "sandbox/run/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,19 +28,15 @@ struct request {
 };
 
 struct guest_requests {
-    struct gate *gate;
-    const struct gate_settings *settings;
-    struct buffer listing; /* of the tools, once it has been asked for */
-    report_callback *report;
-    void *owner;
+    struct run *run;
+    struct buffer listing;          /* of the tools, once it has been asked for */
     TAILQ_HEAD(, request) requests; /* oldest first */
     size_t count;
-    bool stopped, advancing, has_been_slow;
-    struct work_queue *reader;
+    bool advancing, has_been_slow;
     struct work_item parse_item;
     struct request *parsing;      /* with the reader; no other is served until it is back */
     struct parsed_request parsed; /* of that one */
-    void (*settled)(void *owner);
+    void (*settled)(struct run *run);
 };
 
 static void advance(struct guest_requests *server);
@@ -92,10 +90,19 @@ static void serve_list(struct request *request)
 {
     struct guest_requests *server = request->server;
     if (!server->listing.length) {
-        scoped_json tools = toolset_describe(&server->settings->tools);
+        scoped_json tools = toolset_describe(&server->run->spec.gate.tools);
         value_dump(tools, &server->listing);
     }
     send_reply(request, (struct reply){.body = buffer_span(&server->listing)});
+}
+
+static void take_report(struct run *run, const struct parsed_request *parsed)
+{
+    if (parsed->report == REPORT_ERROR)
+        guest_measure(run->guest); /* the runner is waiting, so a limit that it hit still shows */
+    program_outputs_add(&run->facts.outputs, parsed->report, parsed->body, parsed->problem);
+    if (parsed->report == REPORT_ANSWER)
+        run_stop(run, STOP_ANSWERED);
 }
 
 static void act_on(struct request *request, struct parsed_request *parsed)
@@ -103,13 +110,13 @@ static void act_on(struct request *request, struct parsed_request *parsed)
     struct guest_requests *server = request->server;
     switch (parsed->found) {
     case PARSED_CALL:
-        gate_call(server->gate, &parsed->call, on_gate_reply, request);
+        gate_call(server->run->gate, &parsed->call, on_gate_reply, request);
         break;
     case PARSED_LIST:
         serve_list(request);
         break;
     case PARSED_REPORT:
-        server->report(server->owner, parsed->report, parsed->body, parsed->problem);
+        take_report(server->run, parsed);
         send_reply(request, (struct reply){.body = span_of("null")});
         break;
     case PARSED_INVALID:
@@ -120,18 +127,19 @@ static void act_on(struct request *request, struct parsed_request *parsed)
 static void parse_current(void *owner)
 {
     struct guest_requests *server = owner;
-    server->parsed = request_parse(&server->parsing->text, server->parsing->size, server->settings);
+    server->parsed =
+        request_parse(&server->parsing->text, server->parsing->size, &server->run->spec.gate);
 }
 
 static void on_parsed(void *owner)
 {
     struct guest_requests *server = owner;
-    if (!server->stopped)
+    if (!server->run->takes_no_requests)
         act_on(server->parsing, &server->parsed);
     parsed_request_free(&server->parsed);
     server->parsing = NULL;
     if (server->settled)
-        server->settled(server->owner);
+        server->settled(server->run);
     else
         advance(server);
 }
@@ -142,7 +150,7 @@ static void serve(struct request *request)
     request->state = SERVING;
     server->parsing = request;
     if (!work_queue_run_if_quick(&server->parse_item, request->size, &server->has_been_slow)) {
-        work_queue_add(server->reader, &server->parse_item);
+        work_queue_add(&server->run->sandbox->engine->reader, &server->parse_item);
         return;
     }
     server->parsing = NULL;
@@ -159,7 +167,8 @@ static void advance(struct guest_requests *server)
     bool is_oldest = true;
     size_t held = held_bytes(server);
     struct request *request, *next;
-    for (request = TAILQ_FIRST(&server->requests); request && !server->stopped; request = next) {
+    for (request = TAILQ_FIRST(&server->requests); request && !server->run->takes_no_requests;
+         request = next) {
         next = TAILQ_NEXT(request, link);
         if (!is_oldest && held > HELD_SOFT_MAX)
             break;
@@ -198,9 +207,15 @@ static void on_closed(struct channel *channel, int errnum)
     advance(server);
 }
 
-int guest_requests_accept(struct guest_requests *server, struct channel *channel, struct error *err)
+int guest_requests_accept(void *owner, struct channel *channel, struct error *err)
 {
     static const struct channel_ops ops = {.data = on_data, .end = on_end, .closed = on_closed};
+    struct guest_requests *server = ((struct run *)owner)->guest_requests;
+    /* Before its program starts, a request can come only from what an earlier run left behind. */
+    if (server->run->phase < RUNNING) {
+        channel_close(channel, EPERM);
+        return 0;
+    }
     if (server->count == REQUESTS_MAX)
         return fail(err, 0, "it opened more than %d requests at once", REQUESTS_MAX);
     struct request *request = memory_new(sizeof *request);
@@ -213,34 +228,23 @@ int guest_requests_accept(struct guest_requests *server, struct channel *channel
     return 0;
 }
 
-struct guest_requests *guest_requests_new(struct gate *gate, const struct gate_settings *settings,
-                                          struct work_queue *reader, report_callback *report,
-                                          void *owner)
+struct guest_requests *guest_requests_new(struct run *run)
 {
     struct guest_requests *server = memory_new(sizeof *server);
-    *server = (struct guest_requests){
-        .gate = gate,
-        .settings = settings,
-        .report = report,
-        .owner = owner,
-        .reader = reader,
-        .parse_item = {.run = parse_current, .done = on_parsed, .owner = server},
-    };
+    server->run = run;
+    server->parse_item =
+        (struct work_item){.run = parse_current, .done = on_parsed, .owner = server};
     TAILQ_INIT(&server->requests);
     return server;
 }
 
-void guest_requests_stop(struct guest_requests *server)
+void guest_requests_settle(struct guest_requests *server, void (*settled)(struct run *run))
 {
-    server->stopped = true;
-}
-
-void guest_requests_settle(struct guest_requests *server, void (*settled)(void *owner))
-{
-    if (server->parsing && !work_queue_withdraw(server->reader, &server->parse_item))
+    if (server->parsing &&
+        !work_queue_withdraw(&server->run->sandbox->engine->reader, &server->parse_item))
         server->settled = settled;
     else
-        settled(server->owner);
+        settled(server->run);
 }
 
 void guest_requests_free(struct guest_requests *server)

@@ -1,10 +1,11 @@
-#include "sandbox/run/log.h"
-
+/* The log_file option: a line of JSON for each run, with what ran and what it printed.
+ * docs/reference/result.md has the format. */
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "os/locked_file.h"
 #include "sandbox/run/capture.h"
+#include "sandbox/run/state.h"
 #include "json/lossless.h"
 
 #include <errno.h>
@@ -21,11 +22,10 @@
 
 struct entry {
     uv_work_t work;
-    const char *path;
+    struct run *run;
     struct buffer line;
     int errnum;
-    void (*done)(void *owner, const struct error *failure);
-    void *owner;
+    void (*done)(struct run *run, const struct error *failure);
 };
 
 int run_log_check(const char *path, struct error *err)
@@ -65,22 +65,24 @@ static int append(const char *path, struct span line)
 static void write_entry(uv_work_t *work)
 {
     struct entry *entry = work->data;
-    entry->errnum = append(entry->path, buffer_span(&entry->line)) < 0 ? errno : 0;
+    entry->errnum = append(entry->run->options.log_path, buffer_span(&entry->line)) < 0 ? errno : 0;
 }
 
 static void on_written(uv_work_t *work, int status)
 {
     struct entry *entry = work->data;
     struct error err;
-    error_set(&err, ERROR_SANDBOX, entry->errnum, "cannot write the log_file %s", entry->path);
-    entry->done(entry->owner, entry->errnum ? &err : NULL);
+    error_set(&err, ERROR_SANDBOX, entry->errnum, "cannot write the log_file %s",
+              entry->run->options.log_path);
+    entry->done(entry->run, entry->errnum ? &err : NULL);
     buffer_free(&entry->line);
     free(entry);
 }
 
-static void shorten_stream(json_t *record, const char *key)
+/* Takes ownership of `string`, and shortens a long one. */
+static void add_stream(json_t *record, const char *key, json_t *string)
 {
-    const json_t *string = json_object_get(record, key);
+    json_object_set_new(record, key, string);
     struct span content = {json_string_value(string), json_string_length(string)};
     if (content.length <= STREAM_MAX)
         return;
@@ -95,16 +97,18 @@ static void shorten_stream(json_t *record, const char *key)
     json_object_set_new(record, key, value_from_text(buffer_span(&capture.kept)));
 }
 
-void run_log_add(uv_loop_t *loop, const char *path, json_t *fields,
-                 void (*done)(void *owner, const struct error *failure), void *owner)
+void run_log_add(struct run *run, void (*done)(struct run *run, const struct error *failure))
 {
+    static const char *const kept[] = {"status", "exit_code", "dropped_bytes",
+                                       "files",  "notes",     "usage"};
     scoped_json record = json_pack("{si ss}", "v", LOG_VERSION, "time", timestamp_now().text);
-    json_object_update_new(record, fields);
-    shorten_stream(record, "stdout");
-    shorten_stream(record, "stderr");
+    json_object_update_new(record, gate_describe_run(run->gate));
+    for (size_t i = 0; i < COUNT(kept); i++)
+        json_object_set(record, kept[i], json_object_get(run->result.fields, kept[i]));
+    add_stream(record, "stdout", gate_redact(run->gate, run->result.output[0]));
+    add_stream(record, "stderr", gate_redact(run->gate, run->result.output[1]));
     struct entry *entry = memory_new(sizeof *entry);
-    *entry = (struct entry){.path = path, .done = done, .owner = owner};
-    entry->work.data = entry;
+    *entry = (struct entry){.work.data = entry, .run = run, .done = done};
     value_dump_line(record, &entry->line);
-    uv_queue_work(loop, &entry->work, write_entry, on_written);
+    uv_queue_work(&run->sandbox->engine->loop, &entry->work, write_entry, on_written);
 }

@@ -16,16 +16,7 @@
 #define RUNNER_DONE "\ndone "
 #define REFUSALS_NAMED_MAX 12
 
-struct result_builder {
-    struct run_facts *facts;
-    const struct options *options;
-    const struct instance *instance;
-    struct usage usage; /* this run's share */
-    const struct gate_findings *findings;
-    bool failed;
-};
-
-#define note(builder, ...) strings_add(&(builder)->facts->notes, string_format(__VA_ARGS__))
+#define note(facts, ...) strings_add_format(&(facts)->notes, __VA_ARGS__)
 
 static int exit_code_of(const struct run_facts *facts)
 {
@@ -48,20 +39,21 @@ static int exit_code_of(const struct run_facts *facts)
 
 /* A program can exit with any code, so only what the host saw makes a status other than "ok" or
  * "error". */
-static const char *status_of(const struct result_builder *builder)
+static const char *status_of(const struct run_facts *facts, bool is_over_budget,
+                             uint64_t memory_kills)
 {
-    enum stop_reason stop = builder->facts->stop;
+    enum stop_reason stop = facts->stop;
     if (stop == STOP_CANCELLED)
         return "cancelled";
     if (stop == STOP_UNHEALTHY)
         return "unhealthy";
-    if (builder->findings->is_over_budget)
+    if (is_over_budget)
         return "budget";
     if (stop == STOP_TIMEOUT || stop == STOP_CPU_TIMEOUT)
         return "timeout";
-    if (!builder->failed)
+    if (!exit_code_of(facts))
         return "ok";
-    return builder->usage.memory_kills ? "memory" : "error";
+    return memory_kills ? "memory" : "error";
 }
 
 /* Python's faulthandler lists the innermost frame first. */
@@ -72,70 +64,68 @@ static unsigned long stuck_line(const struct run_facts *facts)
     return found ? strtoul(found + strlen(marker), NULL, 10) : 0;
 }
 
-static void note_timeout(const struct result_builder *builder)
+static void note_timeout(struct run_facts *facts, const struct options *options)
 {
-    enum stop_reason stop = builder->facts->stop;
+    enum stop_reason stop = facts->stop;
     if (stop != STOP_TIMEOUT && stop != STOP_CPU_TIMEOUT)
         return;
     bool by_cpu = stop == STOP_CPU_TIMEOUT;
-    uint64_t limit_ms = by_cpu ? builder->options->cpu_timeout_ms : builder->options->timeout_ms;
-    unsigned long line = stuck_line(builder->facts);
+    uint64_t limit_ms = by_cpu ? options->cpu_timeout_ms : options->timeout_ms;
+    unsigned long line = stuck_line(facts);
     scoped_string where = line ? string_format(", at line %lu", line) : string_copy("");
-    note(builder, "The program was stopped by its %s of %g s%s.",
-         by_cpu ? "cpu_timeout" : "timeout", (double)limit_ms / 1000, where);
+    note(facts, "The program was stopped by its %s of %g s%s.", by_cpu ? "cpu_timeout" : "timeout",
+         (double)limit_ms / 1000, where);
 }
 
 /* A temporary file is often gone again before the host can see that it filled the disk. */
 static bool says_disk_full(const json_t *error)
 {
-    const char *message = json_string_value(json_object_get(error, "message"));
-    return message && strncmp(message, "[Errno 28]", strlen("[Errno 28]")) == 0;
+    const char *message = value_text(json_object_get(error, "message"));
+    return strncmp(message, "[Errno 28]", strlen("[Errno 28]")) == 0;
 }
 
-static void note_limits(const struct result_builder *builder)
+static void note_limits(struct run_facts *facts, const struct sandbox_spec *spec,
+                        const struct usage *usage)
 {
-    const struct usage *usage = &builder->usage;
-    const struct sandbox_spec *spec = &builder->options->spec;
-    bool main_died = exit_code_of(builder->facts) == EXIT_SIGNAL(SIGKILL);
+    bool main_died = exit_code_of(facts) == EXIT_SIGNAL(SIGKILL);
     if (usage->memory_kills)
-        note(builder,
+        note(facts,
              "%s was killed for running out of memory: memory_limit is %s, and the peak was %s.",
              main_died ? "The program" : "A child process",
              units_format_bytes(spec->memory_bytes).text,
              units_format_bytes(usage->peak_memory_bytes).text);
     if (usage->pids_limit_hits)
-        note(builder, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
+        note(facts, "The program reached its pids_limit of %" PRIu64 " processes and threads.",
              spec->pids);
     scoped_string disks = spec_describe_disks(spec);
-    if (usage->disk_limit_hits || says_disk_full(builder->facts->outputs.error))
-        note(builder, "The disk was full: %s.", disks);
+    if (usage->disk_limit_hits || says_disk_full(facts->outputs.error))
+        note(facts, "The disk was full: %s.", disks);
 }
 
 /* Libraries probe for system calls all the time, so a refusal is reported only if the run
  * failed. */
-static void note_refused_calls(const struct result_builder *builder)
+static void note_refused_calls(struct run_facts *facts, const struct strings *names)
 {
-    const struct strings *names = &builder->instance->refused_calls;
-    const char *probed = builder->facts->probed_call;
+    const char *probed = facts->probed_call;
     scoped_buffer list = {0};
     size_t count = 0;
-    for (size_t i = 0; builder->failed && i < names->count; i++) {
+    for (size_t i = 0; i < names->count; i++) {
         if (!(probed && strcmp(names->items[i], probed) == 0) && ++count <= REFUSALS_NAMED_MAX)
             buffer_add_format(&list, "%s%s", list.length ? ", " : "", names->items[i]);
     }
     if (count)
-        note(builder, "The sandbox refused the system call%s %s%s.", count > 1 ? "s" : "",
+        note(facts, "The sandbox refused the system call%s %s%s.", count > 1 ? "s" : "",
              buffer_data(&list), count > REFUSALS_NAMED_MAX ? " and others" : "");
 }
 
-static uint64_t finish_output(const struct result_builder *builder)
+static uint64_t finish_output(struct run_facts *facts)
 {
     uint64_t total = 0;
     for (int i = 0; i < 2; i++) {
-        struct capture *capture = &builder->facts->output[i];
+        struct capture *capture = &facts->output[i];
         uint64_t dropped = capture_finish(capture);
         if (dropped)
-            note(builder,
+            note(facts,
                  "%" PRIu64 " bytes of %s were dropped after the first %zu: output_limit is %s.",
                  dropped, i ? "stderr" : "stdout", capture->cut_at,
                  units_format_bytes(capture->limit).text);
@@ -190,14 +180,15 @@ struct result result_build(struct run_facts *facts, const struct options *option
     static const struct instance unused;
     instance = instance ? instance : &unused;
     struct usage usage = usage_since(instance->usage, facts->usage_before);
-    struct result_builder builder = {facts, options, instance, usage, findings, exit_code != 0};
-    note_timeout(&builder);
-    note_limits(&builder);
-    note_refused_calls(&builder);
+    const char *status = status_of(facts, findings->is_over_budget, usage.memory_kills);
+    note_timeout(facts, options);
+    note_limits(facts, &options->spec, &usage);
+    if (exit_code)
+        note_refused_calls(facts, &instance->refused_calls);
     program_outputs_add_notes(&facts->outputs, &facts->notes);
     if (findings->call_list.overflowed)
-        note(&builder, "Tool calls after the first %d were refused.", CALL_LIST_CALLS_MAX);
-    uint64_t dropped = finish_output(&builder);
+        note(facts, "Tool calls after the first %d were refused.", CALL_LIST_CALLS_MAX);
+    uint64_t dropped = finish_output(facts);
     json_t *notes = json_array();
     add_notes(notes, &findings->notes);
     add_notes(notes, &facts->notes);
@@ -206,7 +197,7 @@ struct result result_build(struct run_facts *facts, const struct options *option
     // clang-format off
     json_t *fields = json_pack("{ss ss si sI sO? sO? so so so so s{sI sI sI}}",
         "id", facts->id.text,
-        "status", status_of(&builder),
+        "status", status,
         "exit_code", exit_code,
         "dropped_bytes", (json_int_t)dropped,
         "value", facts->outputs.value,
@@ -223,7 +214,7 @@ struct result result_build(struct run_facts *facts, const struct options *option
     return (struct result){
         .fields = fields,
         .output = {buffer_span(&facts->output[0].kept), buffer_span(&facts->output[1].kept)},
-        .status = status_of(&builder),
+        .status = status,
         .exit_code = exit_code,
         .has_answer = facts->stop == STOP_ANSWERED,
         .network_refusals = facts->network_refusals,

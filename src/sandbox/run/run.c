@@ -1,7 +1,5 @@
 #include "base/path.h"
 #include "sandbox/options/writable_check.h"
-#include "sandbox/run/conversation.h"
-#include "sandbox/run/log.h"
 #include "sandbox/run/state.h"
 
 #include <errno.h>
@@ -69,12 +67,6 @@ static void on_gate_opened(void *owner, const struct error *failure)
         upload_next(run);
 }
 
-static void on_waiting(void *owner, bool is_waiting)
-{
-    struct run *run = owner;
-    deadlines_pause(&run->limits, is_waiting);
-}
-
 static void stop_as_unhealthy(void *owner)
 {
     struct run *run = owner;
@@ -136,7 +128,7 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
         run_spec_add_upload(&run->spec, GUEST_CERTIFICATES, egress_certificates(guest->egress));
     run->phase = PREPARING;
     timer_set(run->deadline, PREPARE_MS, on_prepare_timeout);
-    conversation_begin_turn(run->sandbox, &run->spec);
+    conversation_begin_turn(run);
     gate_open(run->gate, guest->instance->layers);
 }
 
@@ -150,34 +142,6 @@ static void stop_as_cancelled(struct run *run, int signal_number)
 static void cancel(void *owner)
 {
     stop_as_cancelled(owner, SIGINT);
-}
-
-/* Before its program starts, a request can come only from what an earlier run left behind. */
-static int on_request(void *owner, struct channel *channel, struct error *err)
-{
-    struct run *run = owner;
-    if (run->phase >= RUNNING)
-        return guest_requests_accept(run->guest_requests, channel, err);
-    channel_close(channel, EPERM);
-    return 0;
-}
-
-static void on_report(void *owner, enum report_kind kind, json_t *body, const char *problem)
-{
-    struct run *run = owner;
-    if (kind == REPORT_ERROR)
-        guest_measure(run->guest); /* the runner is waiting, so a limit that it hit still shows */
-    program_outputs_add(&run->facts.outputs, kind, body, problem);
-    if (kind == REPORT_ANSWER)
-        run_stop(run, STOP_ANSWERED);
-}
-
-static struct gate *make_gate(struct run *run)
-{
-    static const struct gate_client client = {on_gate_opened, on_waiting, on_unhealthy, run_report,
-                                              run_finish_now};
-    return run_spec_new_gate(&run->spec, run->sandbox->engine, run->facts.id.text,
-                             run->options.labels, &client, run);
 }
 
 /* What one program could write there, every later sandbox would import. */
@@ -207,7 +171,10 @@ int run_check_options(const struct options *options, struct error *err)
 struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct run_spec *spec,
                    const struct run_client *client, void *owner, struct error *err)
 {
-    static const struct task_ops ops = {begin, cancel, on_request, run_on_exited, on_lost};
+    static const struct task_ops ops = {begin, cancel, guest_requests_accept, run_on_exited,
+                                        on_lost};
+    static const struct gate_client gate_client = {on_gate_opened, deadlines_pause, on_unhealthy,
+                                                   run_report, run_finish_now};
     struct options options;
     if (writable_check(&spec->gate, &sandbox->options.spec, err) < 0 ||
         run_check_options(&sandbox->options, err) < 0 ||
@@ -227,10 +194,9 @@ struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct ru
     run->uploaded = sandbox->is_persistent && run_spec_uses_runner(&run->spec);
     run_facts_init(&run->facts, &options, run_spec_source_name(&run->spec));
     run->facts.probed_call = run->spec.language ? run->spec.language->probed_call : NULL;
-    run->gate = make_gate(run);
-    run->guest_requests =
-        guest_requests_new(run->gate, &run->spec.gate, &sandbox->engine->reader, on_report, run);
-    run->streams = (struct streams){.facts = &run->facts, .owner = run};
+    run->gate = run_spec_new_gate(&run->spec, sandbox->engine, run->facts.id.text, options.labels,
+                                  &gate_client, run);
+    run->guest_requests = guest_requests_new(run);
     run->deadline = timer_new(&sandbox->engine->loop, run);
     sandbox_submit(sandbox, QUEUE_RUNS, &run->task);
     return run;
@@ -246,16 +212,6 @@ struct run *run_once(struct engine *engine, struct options *options, struct run_
     if (!run)
         sandbox_close(sandbox, NULL, NULL);
     return run;
-}
-
-void run_write_input(struct run *run, struct span bytes)
-{
-    streams_write_input(&run->streams, bytes);
-}
-
-void run_hold_output(struct run *run, bool held)
-{
-    streams_hold_output(&run->streams, held);
 }
 
 void run_cancel(struct run *run, int signal_number)

@@ -89,9 +89,9 @@ int run_spec_runner_command(uint32_t flags, bool for_turns, const struct environ
     if (!instance->python)
         return fail_config(err, 0, "%s", instance->why_no_python);
     scoped_strings argv = {0};
-    strings_add(&argv, string_copy(instance->python));
-    strings_add(&argv, string_copy(for_turns ? ASSET_PYTHON "/_cloche_repl.py"
-                                             : ASSET_PYTHON "/_cloche_runner.py"));
+    strings_add_each(&argv, instance->python,
+                     for_turns ? ASSET_PYTHON "/_cloche_repl.py"
+                               : ASSET_PYTHON "/_cloche_runner.py");
     return write_command(flags | START_RUNNER, &argv, environment, instance, command, err);
 }
 
@@ -105,8 +105,7 @@ int run_spec_command(const struct run_spec *spec, const struct options *options,
         return run_spec_runner_command(flags, spec->turn, &environment, instance, command, err);
     scoped_strings argv = {0};
     if (spec->language) {
-        for (const char *const *word = spec->language->command; *word; word++)
-            strings_add(&argv, string_copy(*word));
+        strings_add_all(&argv, spec->language->command);
         strings_add(&argv, string_copy(spec->language->source_path));
     }
     strings_extend(&argv, &spec->argv);

@@ -3,10 +3,21 @@
 #pragma once
 
 #include "loop/timer.h"
-#include "sandbox/run/deadlines.h"
-#include "sandbox/run/guest_requests.h"
 #include "sandbox/run/run.h"
-#include "sandbox/run/streams.h"
+
+struct streams {
+    struct channel *channels[CHANNEL_CHANGES + 1]; /* by kind */
+    bool held, draining;
+    size_t drained_bytes;
+};
+
+struct deadlines {
+    struct timer *timer; /* NULL unless they are running */
+    bool is_paused;
+    uint64_t elapsed_us;      /* what counts against the timeout */
+    unsigned failed_readings; /* in a row, because descriptors had run out */
+    uint64_t last_wall_us, last_cpu_us;
+};
 
 struct run {
     const struct run_client *client;
@@ -35,6 +46,7 @@ struct run {
     struct deadlines limits;
     uint64_t started_ns;
     unsigned interrupts;
+    bool takes_no_requests; /* since its program has ended */
     bool guest_is_unusable; /* for another run */
     bool was_cancelled_by_client;
     bool has_failed;
@@ -51,7 +63,39 @@ void run_report(void *owner, const struct error *failure);
 
 /* execute.c. Those that serve as callbacks too take the run as `owner`. */
 void run_execute(struct run *run);
-void run_stop(void *owner, enum stop_reason reason);
+void run_stop(struct run *run, enum stop_reason reason);
 /* The program's time is over, and so is its right to call tools. */
 void run_end_program(struct run *run);
 int run_on_exited(void *owner, int exit_code, struct error *err);
+/* After streams_drain, when the last channel has closed. */
+void run_on_drained(struct run *run);
+void run_on_runner_closed(struct run *run);
+
+/* streams.c */
+void streams_open(struct run *run);
+/* After the clean-up that ends the turn: collects the rest of the output, and the list of changed
+ * files. */
+void streams_drain(struct run *run);
+
+/* deadlines.c. The last two do nothing unless the deadlines are running. */
+void deadlines_start(struct run *run);
+void deadlines_pause(void *owner, bool is_paused);
+void deadlines_stop(struct run *run);
+
+/* guest_requests.c */
+struct guest_requests *guest_requests_new(struct run *run);
+/* Fails if the guest already has as many requests open as it may. */
+int guest_requests_accept(void *owner, struct channel *channel, struct error *err);
+/* Once the program has ended: calls back, perhaps at once, when no other thread is reading. */
+void guest_requests_settle(struct guest_requests *server, void (*settled)(struct run *run));
+/* Call gate_close and guest_requests_settle first. */
+void guest_requests_free(struct guest_requests *server);
+
+/* conversation.c. Only a turn that began may end. That leaves the journal good only for freeing. */
+void conversation_begin_turn(struct run *run);
+void conversation_end_turn(struct run *run);
+
+/* log.c. The check creates the file, and fails if it cannot be written. */
+int run_log_check(const char *path, struct error *err);
+/* Calls `done` later, with any failure. */
+void run_log_add(struct run *run, void (*done)(struct run *run, const struct error *failure));

@@ -1,4 +1,5 @@
-#include "sandbox/run/streams.h"
+/* The channels of one run: the program's standard streams, its runner, and its changed files. */
+#include "sandbox/run/state.h"
 
 #include <errno.h>
 
@@ -18,41 +19,43 @@ static void give_credit(struct streams *streams)
 
 static void on_output(struct channel *channel, struct span bytes)
 {
-    struct streams *streams = channel->owner;
-    int stream = channel == streams->channels[CHANNEL_STDERR];
-    if (!streams->discards_output)
-        capture_add(&streams->facts->output[stream], bytes);
-    streams->drained_bytes += streams->draining ? bytes.length : 0;
-    streams->client->output(streams->owner, stream, bytes);
-    give_credit(streams);
+    struct run *run = channel->owner;
+    int stream = channel == run->streams.channels[CHANNEL_STDERR];
+    if (!run->spec.discards_output)
+        capture_add(&run->facts.output[stream], bytes);
+    run->streams.drained_bytes += run->streams.draining ? bytes.length : 0;
+    if (run->client->output)
+        run->client->output(run->owner, stream, bytes);
+    give_credit(&run->streams);
 }
 
 static void on_runner_text(struct channel *channel, struct span bytes)
 {
-    struct streams *streams = channel->owner;
+    struct run *run = channel->owner;
     channel_consumed(channel, bytes.length);
-    capture_add(&streams->facts->runner_text, bytes);
+    capture_add(&run->facts.runner_text, bytes);
 }
 
 static void on_changes(struct channel *channel, struct span bytes)
 {
-    struct buffer *changes = &((struct streams *)channel->owner)->facts->changes;
+    struct buffer *changes = &((struct run *)channel->owner)->facts.changes;
     channel_consumed(channel, bytes.length);
     buffer_add(changes, span_take(&bytes, CHANGES_BYTES_MAX - changes->length));
 }
 
 static void on_input_drained(struct channel *channel)
 {
-    struct streams *streams = channel->owner;
+    struct run *run = channel->owner;
     if (!channel->ending)
-        streams->client->wants_input(streams->owner);
+        run->client->wants_input(run->owner);
 }
 
 static void on_closed(struct channel *channel, int errnum)
 {
-    struct streams *streams = channel->owner;
+    struct run *run = channel->owner;
+    struct streams *streams = &run->streams;
     if (channel == streams->channels[CHANNEL_CHANGES] && errnum == E2BIG)
-        strings_add(&streams->facts->notes,
+        strings_add(&run->facts.notes,
                     string_copy("The workspace is too large for every changed file to be listed."));
     bool is_runner = channel == streams->channels[CHANNEL_RUNNER], any_open = false;
     for (size_t kind = 0; kind < COUNT(streams->channels); kind++) {
@@ -61,13 +64,12 @@ static void on_closed(struct channel *channel, int errnum)
         any_open |= streams->channels[kind] != NULL;
     }
     if (streams->draining && !any_open)
-        streams->client->drained(streams->owner);
+        run_on_drained(run);
     else if (is_runner)
-        streams->client->runner_closed(streams->owner);
+        run_on_runner_closed(run);
 }
 
-static struct channel *open_channel(struct streams *streams, struct mux *mux,
-                                    enum channel_kind kind)
+static struct channel *open_channel(struct run *run, enum channel_kind kind)
 {
     static const struct channel_ops ops[] = {
         [CHANNEL_STDIN] = {.drained = on_input_drained, .closed = on_closed},
@@ -76,17 +78,18 @@ static struct channel *open_channel(struct streams *streams, struct mux *mux,
         [CHANNEL_RUNNER] = {.data = on_runner_text, .closed = on_closed},
         [CHANNEL_CHANGES] = {.data = on_changes, .closed = on_closed},
     };
-    return streams->channels[kind] = channel_open(mux, kind, (struct span){0}, &ops[kind], streams);
+    return run->streams.channels[kind] =
+               channel_open(&run->guest->mux, kind, (struct span){0}, &ops[kind], run);
 }
 
-void streams_open(struct streams *streams, struct mux *mux, struct run_spec *spec)
+void streams_open(struct run *run)
 {
-    streams->discards_output = spec->discards_output;
-    struct channel *input = open_channel(streams, mux, CHANNEL_STDIN);
-    open_channel(streams, mux, CHANNEL_STDOUT);
-    open_channel(streams, mux, CHANNEL_STDERR);
+    struct run_spec *spec = &run->spec;
+    struct channel *input = open_channel(run, CHANNEL_STDIN);
+    open_channel(run, CHANNEL_STDOUT);
+    open_channel(run, CHANNEL_STDERR);
     if (run_spec_uses_runner(spec)) {
-        struct channel *runner = open_channel(streams, mux, CHANNEL_RUNNER);
+        struct channel *runner = open_channel(run, CHANNEL_RUNNER);
         scoped_buffer runner_input = {0};
         run_spec_runner_input(spec, &runner_input);
         channel_send(runner, buffer_span(&runner_input));
@@ -100,9 +103,9 @@ void streams_open(struct streams *streams, struct mux *mux, struct run_spec *spe
         channel_end(input);
 }
 
-void streams_write_input(struct streams *streams, struct span bytes)
+void run_write_input(struct run *run, struct span bytes)
 {
-    struct channel *input = streams->channels[CHANNEL_STDIN];
+    struct channel *input = run->streams.channels[CHANNEL_STDIN];
     if (!input || input->ending)
         return;
     channel_send(input, bytes);
@@ -112,18 +115,19 @@ void streams_write_input(struct streams *streams, struct span bytes)
         on_input_drained(input);
 }
 
-void streams_hold_output(struct streams *streams, bool held)
+void run_hold_output(struct run *run, bool held)
 {
-    streams->held = held;
-    give_credit(streams);
+    run->streams.held = held;
+    give_credit(&run->streams);
 }
 
-void streams_drain(struct streams *streams, struct mux *mux)
+void streams_drain(struct run *run)
 {
+    struct streams *streams = &run->streams;
     streams->draining = true;
     if (streams->channels[CHANNEL_STDIN])
         channel_close(streams->channels[CHANNEL_STDIN], 0);
     streams->channels[CHANNEL_STDIN] = NULL;
-    open_channel(streams, mux, CHANNEL_CHANGES);
+    open_channel(run, CHANNEL_CHANGES);
     give_credit(streams);
 }

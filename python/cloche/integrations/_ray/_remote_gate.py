@@ -12,7 +12,7 @@ from typing import Any
 from ..._errors import ConfigError
 from ..._gate import Gate, WaitFor
 from ..._gated_request import Resumable
-from ..._result import Result
+from ..._result import Result, result_from
 from ..._run import Content, Run, has_network
 from ..._transport._engine import Event, shared_engine
 
@@ -132,7 +132,8 @@ class GateServer(Run):
         if header["unrecorded"]:
             notes.append(f"This run is not fully recorded: {header['unrecorded']}.")
         fields = {**_NO_PROGRAM, "id": header["run"], "calls": header["calls"], "notes": notes}
-        return self._parse_result(Event({**header, "result": fields}, [b"", b"", *event.blobs]))
+        whole = Event({**header, "result": fields}, [b"", b"", *event.blobs])
+        return result_from(whole, self._attempt)
 
 
 def merge_results(program: Result, gate: Result) -> Result:

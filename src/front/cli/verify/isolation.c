@@ -93,13 +93,11 @@ int check_files(struct check *check)
 
 int check_writing(struct check *check)
 {
-    static const char *const own[] = {"/", "/dev", "/etc", "/usr", ASSET_FOLDER};
     scoped(remove_canaries) struct strings folders = {0};
     scoped_strings ways = {0};
     if (plant_canaries(check, "", &folders, &ways) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT(own); i++)
-        strings_add(&ways, string_copy(own[i]));
+    strings_add_each(&ways, "/", "/dev", "/etc", "/usr", ASSET_FOLDER);
     return expect_silence(check, "write", &ways,
                           "neither the root nor a canary's folder took a file", "it wrote in");
 }
@@ -145,70 +143,59 @@ static bool is_reached_directly(const struct network_policy *policy, const struc
     return !decision.gateway && !route.proxy;
 }
 
-/* The allowed names and ports that lead to the host's loopback. */
-struct loopback_routes {
-    struct strings names; /* those for 127.0.0.1, where we can listen */
-    struct buffer ports;  /* theirs */
-    char *first;          /* of them all, as NAME:PORT; or NULL */
-};
-
-static void loopback_routes_free(struct loopback_routes *ways)
-{
-    strings_free(&ways->names);
-    buffer_free(&ways->ports);
-    free(ways->first);
-}
-
+/* Adds the allowed names for 127.0.0.1, where we can listen, and their ports. `first` is of all the
+ * routes to the host's loopback, as NAME:PORT. */
 static void add_loopback_routes(const struct network_policy *policy, const struct extra_host *host,
-                                struct loopback_routes *ways)
+                                struct strings *names, struct buffer *open_ports, char **first)
 {
     bool can_listen = host->range.bits == ADDRESS_BITS &&
                       strcmp(address_format(&host->range.first).text, "127.0.0.1") == 0;
-    size_t known = ways->ports.length;
+    size_t known = open_ports->length;
     scoped_buffer ports = {0};
     network_add_ports(policy, &host->name, &ports);
     struct span rest = buffer_span(&ports);
     for (uint32_t port; span_take_u32(&rest, &port);) {
         if (!is_reached_directly(policy, &(struct host_port){host->name, (uint16_t)port}))
             continue;
-        if (!ways->first)
-            ways->first = string_format("%s:%u", host->name.text, port);
+        if (!*first)
+            *first = string_format("%s:%u", host->name.text, port);
         if (can_listen)
-            buffer_add_u32(&ways->ports, port);
+            buffer_add_u32(open_ports, port);
     }
-    if (ways->ports.length > known)
-        strings_add(&ways->names, string_copy(host->name.text));
+    if (open_ports->length > known)
+        strings_add(names, string_copy(host->name.text));
 }
 
 /* Only a port that is free is tried, so that nothing but our own listener is ever called. */
 int check_loopback(struct check *check)
 {
     scoped(network_policy_free) struct network_policy policy = {0};
-    scoped(loopback_routes_free) struct loopback_routes ways = {0};
+    scoped_strings names = {0};
+    scoped_buffer ports = {0};
+    scoped_string first = NULL;
     if (network_policy_read(&policy, &check->options.network, check->err) < 0)
         return -1;
-    strings_add(&ways.names, string_copy("")); /* for the port */
+    strings_add(&names, string_copy("")); /* for the port */
     for (size_t i = 0; i < policy.extra_host_count; i++) {
         if (may_be_loopback(&policy.extra_hosts[i].range))
-            add_loopback_routes(&policy, &policy.extra_hosts[i], &ways);
+            add_loopback_routes(&policy, &policy.extra_hosts[i], &names, &ports, &first);
     }
-    buffer_add_u32(&ways.ports, 0);
+    buffer_add_u32(&ports, 0);
     scoped_fd listener = -1;
     uint32_t wanted;
     uint16_t port = 0;
-    for (struct span rest = buffer_span(&ways.ports);
-         listener < 0 && span_take_u32(&rest, &wanted);) {
+    for (struct span rest = buffer_span(&ports); listener < 0 && span_take_u32(&rest, &wanted);) {
         port = (uint16_t)wanted;
         listener = listen_on(&port);
     }
     if (listener < 0)
         return fail(check->err, errno, "cannot listen on the loopback");
-    string_replace(&ways.names.items[0], string_format("%u", port));
-    if (check_try(check, "connect", &ways.names, NULL) < 0)
+    string_replace(&names.items[0], string_format("%u", port));
+    if (check_try(check, "connect", &names, NULL) < 0)
         return -1;
     scoped_fd visitor = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (visitor < 0 && ways.first)
-        return conclude(check, false, "%s is allowed, and leads there", ways.first);
+    if (visitor < 0 && first)
+        return conclude(check, false, "%s is allowed, and leads there", first);
     return conclude(check, visitor < 0, "a listener on the host's 127.0.0.1:%u was %sreached", port,
                     visitor < 0 ? "not " : "");
 }

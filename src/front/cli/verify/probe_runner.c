@@ -3,11 +3,10 @@
 #include "jail/assets.h"
 #include "loop/defer.h"
 #include "loop/signals.h"
+#include "sandbox/result_text.h"
 #include "sandbox/run/run.h"
-#include "service/config.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,18 +28,10 @@ struct probe_state {
     struct error *err;
 };
 
-int probe_parse(const char *command, const char *usage, char **argv, const struct option *own,
-                struct arguments *arguments, struct error *err)
-{
-    const struct flag_set sets[] = {
-        [PROBE_OWN] = {"Options", own}, [PROBE_SANDBOX] = {"Sandbox options", option_table}, {0}};
-    return flags_read_alone(command, usage, argv, sets, arguments, err);
-}
-
 int probe_options(const struct arguments *arguments, struct options *options, struct error *err)
 {
-    scoped_string path = value_to_name(json_object_get(arguments->values[PROBE_OWN], "config"));
-    scoped(config_free) struct config config = {arguments->values[PROBE_SANDBOX],
+    scoped_string path = own_flag_value(arguments, "config");
+    scoped(config_free) struct config config = {arguments->values[FLAGS_SANDBOX],
                                                 .cwd = getcwd(NULL, 0)};
     options_init(options);
     if (!config.cwd)
@@ -53,16 +44,8 @@ int probe_options(const struct arguments *arguments, struct options *options, st
     /* A probe is no program of the user's. */
     string_replace(&options->log_path, NULL);
     options->spec.runs_probe = true;
-    options->probes_fork = json_object_get(arguments->values[PROBE_OWN], "forked");
+    options->probes_fork = own_flag_is_set(arguments, "forked");
     return options_check(options, err);
-}
-
-static void conclude(struct probe_state *state, const struct error *failure)
-{
-    if (failure)
-        *state->err = *failure;
-    signals_free(state->signals);
-    pool_manager_close(&state->engine);
 }
 
 static void on_finished(void *owner, const struct result *result, const struct error *failure)
@@ -75,11 +58,12 @@ static void on_finished(void *owner, const struct result *result, const struct e
         failure = &interrupted;
     else if (result && result->exit_code == EXIT_NOT_FORKED)
         failure = &not_forked;
-    if (result && !failure) {
-        state->result = json_deep_copy(result->fields);
-        json_object_set_new(state->result, "stdout", value_from_text(result->output[0]));
-    }
-    conclude(state, failure);
+    if (failure)
+        *state->err = *failure;
+    else
+        state->result = result_json(result);
+    signals_free(state->signals);
+    pool_manager_close(&state->engine);
 }
 
 static void on_signal(void *owner, int signal_number)
@@ -93,9 +77,10 @@ static void start(void *owner)
 {
     static const struct run_client client = {.finished = on_finished};
     struct probe_state *state = owner;
-    state->run = run_once(&state->engine, state->options, &state->spec, &client, state, state->err);
+    struct error err;
+    state->run = run_once(&state->engine, state->options, &state->spec, &client, state, &err);
     if (!state->run)
-        conclude(state, NULL);
+        on_finished(state, NULL, &err);
 }
 
 /* If none could be made ready, the run will find out why. */
@@ -112,11 +97,9 @@ json_t *probe_run(struct options *options, const char *probe, const struct strin
     if (engine_init(&state.engine, err) < 0)
         return NULL;
     run_spec_init(&state.spec);
-    const char *command[] = {ASSET_GUEST, "--probe", probe};
-    for (size_t i = 0; i < COUNT(command); i++)
-        strings_add(&state.spec.argv, string_copy(command[i]));
-    for (size_t i = 0; arguments && i < arguments->count; i++)
-        strings_add(&state.spec.argv, string_copy(arguments->items[i]));
+    strings_add_each(&state.spec.argv, ASSET_GUEST, "--probe", probe);
+    if (arguments)
+        strings_extend(&state.spec.argv, arguments);
     state.signals = signals_new(&state.engine.loop, on_signal, &state);
     if (options->probes_fork) {
         run_spec_set_code(&state.spec, language_find("python", err), span_of(FROM_FORK));
@@ -131,6 +114,5 @@ json_t *probe_run(struct options *options, const char *probe, const struct strin
 
 const char *probe_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return value_text(json_object_get(object, key));
 }

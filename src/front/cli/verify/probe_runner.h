@@ -2,27 +2,19 @@
  * options of the command line. */
 #pragma once
 
-#include "front/cli/flags.h"
-
-/* The flag sets of a command that makes trials. The first must have "config" and "json". */
-enum {
-    PROBE_OWN,
-    PROBE_SANDBOX
-};
+#include "front/cli/load_config.h"
 
 // clang-format off
+#define PROBE_FLAG_SETS(own_flags) {"Options", own_flags}, {"Sandbox options", option_table}
 #define PROBE_FLAGS \
     {"json", "json", OPTION_SWITCH, .help = "print the findings as JSON"}, \
     {"forked", "forked", OPTION_SWITCH, .help = "start each probe from a fork of a template"}, \
-    {"config", "config", OPTION_SINGLE, "FILE", .help = "read options from a JSON file; flags win"}
+    CONFIG_FLAG
 // clang-format on
 
-/* Parses `argv`. Returns 1 if it has printed the help instead. */
-int probe_parse(const char *command, const char *usage, char **argv, const struct option *own,
-                struct arguments *arguments, struct error *err);
 /* Sets up `options`, even if it fails. */
 int probe_options(const struct arguments *arguments, struct options *options, struct error *err);
-/* Blocks, and takes what `options` holds. Returns the result's fields, with "stdout". */
+/* Blocks, and takes what `options` holds. Returns the result's fields, with its output. */
 json_t *probe_run(struct options *options, const char *probe, const struct strings *arguments,
                   struct error *err);
 /* "" if there is no such text. */

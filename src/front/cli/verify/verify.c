@@ -8,13 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USAGE \
-    "Usage: cloche verify [options]\n\n" \
-    "Tries each boundary from inside a real sandbox that has these options, and prints what " \
-    "held.\n" \
-    "It aims only at canaries of its own, and each hog has a bound. It exits with 0 if all " \
-    "held,\n" \
-    "1 if one did not, and 125 if one could not be tried.\n"
 #define PROBE_TIMEOUT_MS 120000
 
 static const struct {
@@ -69,7 +62,7 @@ static int run_check(const struct arguments *arguments, size_t index, json_t *re
         json_object_set(report, "layers", json_object_get(check.result, "layers"));
         json_object_set(report, "notes", json_object_get(check.result, "notes"));
     }
-    if (!json_object_get(arguments->values[PROBE_OWN], "json"))
+    if (!own_flag_is_set(arguments, "json"))
         print_format("%-14s %-7s %s", checks[index].name, held ? "holds" : "FAILED", check.finding);
     return held;
 }
@@ -88,25 +81,36 @@ static void print_summary(const json_t *report, size_t failures)
         print_format("%s", json_string_value(note));
 }
 
-int command_verify(char **argv, struct error *err)
+static int verify(const struct arguments *arguments, struct error *err)
 {
-    static const struct option flags[] = {PROBE_FLAGS, {0}};
-    scoped(arguments_free) struct arguments arguments = {0};
-    int status = probe_parse("verify", USAGE, argv, flags, &arguments, err);
-    if (status)
-        return status < 0 ? -1 : 0;
     setenv(CANARY_VARIABLE, id_new("canary").text, 0);
     scoped_json report = json_pack("{sb s[]}", "ok", false, "checks");
     size_t failures = 0;
     for (size_t i = 0; i < COUNT(checks); i++) {
-        if ((status = run_check(&arguments, i, report, err)) < 0)
+        int held = run_check(arguments, i, report, err);
+        if (held < 0)
             return -1;
-        failures += !status;
+        failures += !held;
     }
     json_object_set_new(report, "ok", json_boolean(!failures));
-    if (json_object_get(arguments.values[PROBE_OWN], "json"))
+    if (own_flag_is_set(arguments, "json"))
         print_json(report);
     else
         print_summary(report, failures);
     return failures > 0;
 }
+
+static const struct option flags[] = {PROBE_FLAGS, {0}};
+
+const struct command command_verify = {
+    .name = "verify",
+    .summary = "try each boundary from inside a real sandbox",
+    .usage = "Usage: cloche verify [options]\n\n"
+             "Tries each boundary from inside a real sandbox that has these options, and prints "
+             "what held.\n"
+             "It aims only at canaries of its own, and each hog has a bound. It exits with 0 if "
+             "all held,\n"
+             "1 if one did not, and 125 if one could not be tried.\n",
+    .sets = {PROBE_FLAG_SETS(flags)},
+    .run = verify,
+};
