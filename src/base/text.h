@@ -20,6 +20,8 @@ static inline bool text_is_continuation(char byte)
     return (byte & 0xC0) == 0x80;
 }
 
+/* Without the UTF-8 byte order mark that it may begin with. */
+struct span text_without_mark(struct span text);
 /* Adds a file's text to `out` as UTF-8 with LF line ends. A byte order mark names its encoding.
  * With none it must be UTF-8. It must hold no NUL. This is in text_file.c, which needs iconv, and
  * so is not in the guest. */

@@ -48,6 +48,13 @@ static int add_line(struct span line, size_t number, struct buffer *out, struct 
     return 0;
 }
 
+struct span text_without_mark(struct span text)
+{
+    if (text.length >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
+        span_take(&text, 3);
+    return text;
+}
+
 int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
 {
     scoped_buffer decoded = {0};
@@ -57,10 +64,8 @@ int text_normalise_file(struct span raw, struct buffer *out, struct error *err)
             decode(marks[i].encoding, raw, &decoded, err) < 0)
             return -1;
     }
-    struct span rest = decoded.length ? buffer_span(&decoded) : raw, line;
     /* Whichever mark it had is now that of UTF-8. */
-    if (rest.length >= 3 && memcmp(rest.data, "\xEF\xBB\xBF", 3) == 0)
-        span_take(&rest, 3);
+    struct span rest = text_without_mark(decoded.length ? buffer_span(&decoded) : raw), line;
     /* A shell would take a script whose lines end in CR alone for one long comment. */
     char line_end = rest.length && memchr(rest.data, '\n', rest.length) ? '\n' : '\r';
     size_t number = 1;

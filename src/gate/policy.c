@@ -27,6 +27,9 @@ static int read_rule(struct rule_entry *rule, const json_t *given, struct error 
     rule->glob = value_type(glob) == VALUE_STRING ? json_string_value(glob) : NULL;
     if (!rule->glob)
         return read_refuse(given, "a glob, or {\"tool\": glob, \"when\": schema}", err);
+    if (json_is_null(json_object_get(given, "when")))
+        return fail_config(err, 0, "%s: when is null; leave it out to match every call",
+                           rule->glob);
     rule->when = value_member(given, "when");
     if (rule->when && schema_require_checkable(rule->when, err) < 0)
         return fail_within(err, "%s: when", rule->glob);

@@ -104,6 +104,7 @@ static void sandbox_free(struct sandbox *sandbox)
     options_free(&sandbox->options);
     strings_free(&sandbox->notes);
     buffer_free(&sandbox->conversation);
+    buffer_free(&sandbox->last_effects);
     free(sandbox);
 }
 

@@ -46,6 +46,7 @@ struct sandbox {
     bool has_variables;
     struct strings notes;       /* about a lost guest, until a result has reported it */
     struct buffer conversation; /* a saved journal: see run/spec.h */
+    struct buffer last_effects; /* the journal of the last turn outside it that had any */
     bool has_unfinished_effects;
     /* Private. */
     struct guest *guest;

@@ -116,12 +116,12 @@ static int check_shape(const json_t *root, struct error *err)
     return value_check_keys(root, keys, err);
 }
 
-/* The parser names the token at which it stopped. For the usual slips, this names the cause. */
+/* The parser names the token at which it stopped. For the usual mistakes, this names the cause. */
 static json_t *parse(const struct buffer *text, struct error *err)
 {
     static const struct {
         const char *message, *cause;
-    } slips[] = {
+    } mistakes[] = {
         {"near '/'", "JSON has no comments"},
         {"near '#'", "JSON has no comments"},
         {"string or '}' expected near '}'", "JSON allows no comma after the last item"},
@@ -133,9 +133,9 @@ static json_t *parse(const struct buffer *text, struct error *err)
     json_t *root = value_parse(buffer_span(text), err);
     if (!root && strspn(buffer_data(text), " \t\n") == text->length)
         error_append(err, "; the file is empty");
-    for (size_t i = 0; !root && i < COUNT(slips); i++) {
-        if (strstr(err->message, slips[i].message))
-            error_append(err, "; %s", slips[i].cause);
+    for (size_t i = 0; !root && i < COUNT(mistakes); i++) {
+        if (strstr(err->message, mistakes[i].message))
+            error_append(err, "; %s", mistakes[i].cause);
     }
     return root;
 }

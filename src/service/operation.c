@@ -97,7 +97,7 @@ static int call_handler(struct operation *operation, struct error *err)
     return find_sandbox(operation, err) < 0 ? -1 : operation->type->begin(operation, err);
 }
 
-/* The request, kept while the tools are refreshed. */
+/* The request, kept while the tools are refreshed. It has no blobs. */
 struct refresh {
     struct invocation invocation;
     struct service_request request;
@@ -163,10 +163,8 @@ static int begin(struct operation *operation, struct error *err)
         return refuse(operation, REFUSAL_FORBIDDEN, err, "this client has no right to %s", name);
     if (operation_check_params(operation, err) < 0)
         return -1;
-    /* Only a caller with RIGHT_HOST sends blobs to these, and its servers have just listed theirs.
-     */
     if (!(operation->type->needs & NEEDS_FRESH_TOOLS) || !operation->service->config->worker ||
-        operation->principal.rights & RIGHT_HOST)
+        !operation->principal.owner->policy->waits_for_tools)
         return call_handler(operation, err);
     refresh_tools(operation);
     return 0;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A parameter has the same type in every operation. One whose giver is HOST needs RIGHT_HOST. */
+/* A parameter has the same type in every operation. Only RIGHT_HOST may pass one marked HOST. */
 #define BYTES VALUE_NULL /* text, or the index of a blob */
 
 struct param {
@@ -14,7 +14,7 @@ struct param {
     enum {
         ANY,
         HOST
-    } giver;
+    } access;
 };
 
 // clang-format off
@@ -40,8 +40,8 @@ static const struct param params[] = {
     {"discard_output", VALUE_BOOLEAN, HOST},
     {"again",          VALUE_BOOLEAN, HOST}, /* the sandbox replaces one whose engine was lost */
     {"path",           VALUE_STRING,  ANY},
-    {"offset",         VALUE_INTEGER, ANY},
-    {"limit",          VALUE_INTEGER, ANY},
+    {"offset",         VALUE_NUMBER,  ANY},
+    {"limit",          VALUE_NUMBER,  ANY},
     {"recursive",      VALUE_BOOLEAN, ANY},
     {"content",        BYTES,         ANY},
     {"packages",       VALUE_ARRAY,   ANY},
@@ -99,7 +99,7 @@ static const struct operation_type types[] = {
     {"search_tools",   RIGHT_RUN,     TARGET_OTHER,          TOOLS,          tools_search,        "query limit"},
     {"guard",          RIGHT_HOST,    TARGET_OTHER,          0,              remote_gate_begin,   PROGRAM},
 
-    {"ask",            RIGHT_HOST,    TARGET_OTHER,          QUEUES,         agent_ask,           AGENT "text journal ask_again"},
+    {"ask",            RIGHT_HOST,    TARGET_OTHER,          0,              agent_ask,           AGENT "text journal ask_again"},
     {"check_agent",    RIGHT_HOST,    TARGET_OTHER,          0,              agent_check,         AGENT},
     {"carry",          RIGHT_HOST,    TARGET_OTHER,          0,              agent_carry,         "journal"},
     {"extract",        RIGHT_HOST,    TARGET_OTHER,          0,              agent_extract,       "text"},
@@ -127,7 +127,7 @@ static const struct param *find_param(const struct operation *operation, const c
     while (param < params + COUNT(params) && strcmp(param->name, name) != 0)
         param++;
     if (param == params + COUNT(params) ||
-        (param->giver == HOST && !(operation->principal.rights & RIGHT_HOST)))
+        (param->access == HOST && !(operation->principal.rights & RIGHT_HOST)))
         return NULL;
     struct span rest = span_of(operation->type->params), word;
     while (span_split(&rest, ' ', &word)) {

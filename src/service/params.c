@@ -1,5 +1,6 @@
 #include "service/params.h"
 
+#include "base/text.h"
 #include "service/option_policy.h"
 
 #include <string.h>
@@ -109,6 +110,15 @@ int params_read_journal(const struct operation *operation, struct journal *journ
     return 0;
 }
 
+/* As an editor on Windows saves it, which of our languages only a shell cannot read. */
+static bool is_windows_script(const struct language *language, struct span code)
+{
+    struct span rest = code, line;
+    return strcmp(language->source_path, GUEST_HOME "/main.sh") == 0 &&
+           (text_without_mark(code).length < code.length ||
+            (span_split(&rest, '\n', &line) && line.length && line.data[line.length - 1] == '\r'));
+}
+
 static int read_program(const struct operation *operation, struct run_spec *spec, struct error *err)
 {
     const json_t *argv = operation_param(operation, "argv"),
@@ -122,7 +132,14 @@ static int read_program(const struct operation *operation, struct run_spec *spec
     scoped_buffer room = {0};
     if (!language)
         return -1;
-    run_spec_set_code(spec, language, operation_bytes(operation, code, &room));
+    struct span source = operation_bytes(operation, code, &room);
+    scoped_buffer plain = {0};
+    if (is_windows_script(language, source)) {
+        if (text_normalise_file(source, &plain, err) < 0)
+            return fail_within(err, "code");
+        source = buffer_span(&plain);
+    }
+    run_spec_set_code(spec, language, source);
     return 0;
 }
 

@@ -9,10 +9,10 @@
 #include "service/admission.h"
 #include "service/approval_queue.h"
 #include "service/config.h"
-#include "service/monitor/event_log.h"
-#include "service/monitor/metrics.h"
-#include "service/monitor/run_registry.h"
 #include "service/sandbox_registry.h"
+#include "service/telemetry/event_log.h"
+#include "service/telemetry/metrics.h"
+#include "service/telemetry/run_registry.h"
 
 /* What a service for many clients has besides. It also keeps a log, metrics and a list of runs. */
 struct server_limits {
@@ -33,16 +33,19 @@ struct service {
     struct metrics metrics;
     /* Private. */
     bool is_checked, is_serving;
+    struct invocation refresh;
+    uint64_t refreshed_at_ms;
 };
 
 /* Borrows `config`. Unless it fails, service_run must follow. */
 int service_init(struct service *service, const struct config *config, struct error *err);
 /* Fails for a config that would fail every run. */
 int service_check(struct service *service, struct error *err);
-/* Checks the config too. Borrows `limits`. Then call sandbox_registry_expire several times a
- * second. */
+/* Checks the config too. Borrows `limits`. Then call service_tick several times a second. */
 int service_start_server(struct service *service, const struct server_limits *limits,
                          struct error *err);
+/* Closes idle sandboxes, and brings the MCP servers' lists up to date in the background. */
+void service_tick(struct service *service);
 /* Closes all sandboxes and pools. Operations that are under way still finish. */
 void service_stop(struct service *service);
 /* Runs the event loop until it has no more work, and frees the service. */
@@ -97,7 +100,7 @@ struct sink {
     /* operation_write may be called once more. */
     void (*wants_data)(void *context);
     /* Progress: an agent's "asking", "retrying", "running" and "step", and a remote gate's
-     * "verdict" and "news". The outcome is that of the event. */
+     * "verdict" and "state". The outcome is that of the event. */
     void (*event)(void *context, const char *name, const struct outcome *outcome);
     /* A run has its id. */
     void (*started)(void *context, const char *run);
@@ -133,7 +136,7 @@ struct operation_type {
     } target;
     enum {
         NEEDS_ADMISSION = 1,   /* which a server's front waits for first */
-        NEEDS_FRESH_TOOLS = 2, /* so the MCP servers' lists are brought up to date first */
+        NEEDS_FRESH_TOOLS = 2, /* see waits_for_tools in owner.h */
     } needs;
     int (*begin)(struct operation *operation, struct error *err);
     const char *params; /* see operation_table.c */
@@ -145,7 +148,7 @@ const struct operation_type *operation_type_find(const char *name);
 /* Begins an operation, which lasts until its sink's `finished` returns. Any failure goes there. */
 struct operation *service_call(struct service *service, struct principal principal,
                                const struct service_request *request);
-/* Hastens its end. A run ends as if by that signal. */
+/* Cancels it. A run ends as if by that signal. */
 void operation_cancel(struct operation *operation, int signal_number);
 /* Input for it. Empty `bytes` are the end of a file or of stdin. `fields` may be NULL. */
 int operation_write(struct operation *operation, const json_t *fields, struct span bytes,

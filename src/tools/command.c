@@ -2,6 +2,7 @@
 
 #include "audit/key.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "os/command.h"
 #include "tools/subprocess.h"
 #include "json/read.h"
@@ -105,7 +106,8 @@ static enum tool_outcome outcome_of(const struct subprocess_exit *ending, struct
                   ending->output_size, TOOL_VALUE_MAX);
         return TOOL_UNSENDABLE;
     }
-    scoped_json answer = ending->output.length ? value_parse(ending->output, err) : json_null();
+    scoped_json answer =
+        ending->output.length ? value_parse(text_without_mark(ending->output), err) : json_null();
     if (answer)
         return TOOL_RETURNED;
     error_prefix(err, "ran, but what it printed cannot be read");
@@ -119,7 +121,8 @@ static void on_ended(void *owner, const struct subprocess_exit *ending)
     enum tool_outcome outcome = outcome_of(ending, &err);
     if (outcome == TOOL_RETURNED) {
         invocation_finish(invocation, outcome,
-                          ending->output.length ? ending->output : span_of("null"));
+                          ending->output.length ? text_without_mark(ending->output)
+                                                : span_of("null"));
         return;
     }
     scoped_string message = string_format("%s %s", invocation->tool->name, err.message);

@@ -125,6 +125,8 @@ static void on_input_written(void *owner)
 static bool is_secret(const char *assignment)
 {
     scoped_buffer scrubbed = {0};
+    if (strncmp(assignment, "PWD=", strlen("PWD=")) == 0) /* the current folder */
+        return false;
     scrub_secrets(span_of(assignment), &scrubbed);
     return !span_equals(buffer_span(&scrubbed), assignment);
 }

@@ -179,17 +179,36 @@ def test_run_code_carries_files_both_ways(server):
     assert answer["files"] == {"out": encoded(b"\xff\1\0")}
 
 
-def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(tmp_path):
+def send_twice(server, tmp_path, path, body):
+    """The client hangs up while the first is in `wait`, and sends the second at once."""
+    connection = server.send("POST", path, body)
+    wait_until((tmp_path / "waiting").exists)
+    connection.close()
+    return server.ask("POST", path, body)
+
+
+@pytest.fixture
+def paying(tmp_path):
     once = "test -e waiting || { touch waiting; sleep 60; }"
     slow = {"wait": {"command": ["sh", "-c", once], "read_only": True}}
-    code = "pay(n=1); wait()"
-    with Server(configure(tmp_path, slow), "--ready=0") as server:
-        connection = server.send("POST", "/v1/run", {"code": code})
-        wait_until((tmp_path / "waiting").exists)
-        connection.close()
-        while (answer := server.ask("POST", "/v1/run", {"code": code})).status == 409:
-            wait_until(lambda: server.runs("cancelled"))
-        assert [call["status"] for call in answer.json["calls"]] == ["replayed", "done"]
-        assert "resumed that one" in answer.json["notes"][-1]
-        server.run(code)  # the last answer was heard, so this is a new request
+    with Server(configure(tmp_path, slow), "--ready=0") as running:
+        yield running
+
+
+@pytest.mark.parametrize("turn", [None, {}, {"resume": "previous"}])
+def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(paying, tmp_path, turn):
+    path = "/v1/run" if turn is None else f"{paying.open()}/run"
+    body = {"code": "pay(n=1); wait()", **(turn or {})}
+    answer = send_twice(paying, tmp_path, path, body)
+    assert [call["status"] for call in answer.json["calls"]] == ["replayed", "done"]
+    assert "resumed that one" in answer.json["notes"][-1]
+    assert paid(tmp_path) == [{"n": 1}]
+    paying.ask("POST", path, body)  # the last answer was heard, so this is a new request
     assert paid(tmp_path) == [{"n": 1}] * 2
+
+
+@pytest.mark.parametrize("more", [{}, {"fetch_files": ["out"]}])
+def test_run_code_sent_again_repeats_no_effect(paying, tmp_path, more):
+    body = {"code": "pay(n=1); wait()", "language": "python", **more}
+    assert send_twice(paying, tmp_path, "/run_code", body).json["status"] == "Success"
+    assert paid(tmp_path) == [{"n": 1}]

@@ -127,6 +127,13 @@ static void print_ending(struct attached_run *run, const struct result *result)
         buffer_add_byte(&run->withheld[0], '\n');
         release_output(run);
     }
+    scoped_buffer effects = {0};
+    if (result->exit_code && result_text_add_effects(result->summary, &effects)) {
+        buffer_add_text(&run->outputs[1].queue,
+                        "cloche: running this again would repeat its effects.");
+        text_escape_terminal(&run->outputs[1].queue, buffer_span(&effects));
+        buffer_add_byte(&run->outputs[1].queue, '\n');
+    }
     size_t i;
     json_array_foreach (json_object_get(result->fields, "notes"), i, note) {
         buffer_add_text(&run->outputs[1].queue, "cloche: ");

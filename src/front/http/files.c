@@ -1,6 +1,8 @@
 /* The files of an open sandbox. A download goes only as fast as its client reads. */
 #include "front/http/request.h"
 
+#include <string.h>
+
 #define FILE_HEADERS "Content-Type: application/octet-stream\r\nContent-Disposition: attachment\r\n"
 #define LISTING_BYTES_MAX (4 * MIB)
 
@@ -40,7 +42,11 @@ void serve_read_file(struct request *request)
 void serve_write_file(struct request *request)
 {
     static const struct sink sink = {.finished = request_conclude};
-    transfer(request, json_integer(0), &sink);
+    const char *type = request_header(request, "Content-Type");
+    if (type && strncasecmp(type, "multipart/form-data", strlen("multipart/form-data")) == 0)
+        request_refuse(request, 400, "the body must be the file's plain bytes, and not a form");
+    else
+        transfer(request, json_integer(0), &sink);
 }
 
 static void on_listed(void *request, const struct outcome *outcome)
@@ -60,7 +66,7 @@ void serve_list_files(struct request *request)
 {
     static const struct sink sink = {.finished = on_listed};
     request_call(request, "list", request->id,
-                 json_pack("{so* sb si}", "path", request_parameter(request, "path"), "recursive",
+                 json_pack("{so* so si}", "path", request_parameter(request, "path"), "recursive",
                            request_switch(request, "recursive"), "limit", (int)LISTING_BYTES_MAX),
                  &sink);
 }

@@ -1,4 +1,5 @@
-/* The listening socket, and the last moments of connections whose request was refused unread. */
+/* The listening socket, and draining connections before they close whose request was refused
+ * unread. */
 #pragma once
 
 #include "http/server.h"

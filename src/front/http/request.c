@@ -1,5 +1,6 @@
 #include "front/http/request.h"
 
+#include "base/text.h"
 #include "base/units.h"
 #include "front/http/auth.h"
 #include "front/http/routes.h"
@@ -38,10 +39,13 @@ json_t *request_parameter(const struct request *request, const char *name)
     return value ? value_from_name(span_of(value)) : NULL;
 }
 
-bool request_switch(const struct request *request, const char *name)
+json_t *request_switch(const struct request *request, const char *name)
 {
     scoped_string value = uri_parameter(request->query, name);
-    return value && (strcasecmp(value, "true") == 0 || strcmp(value, "1") == 0);
+    if (!value || strcasecmp(value, "false") == 0 || strcmp(value, "0") == 0)
+        return json_false();
+    bool is_on = strcasecmp(value, "true") == 0 || strcmp(value, "1") == 0;
+    return is_on ? json_true() : request_parameter(request, name);
 }
 
 static void drop_body(struct request *request)
@@ -53,8 +57,9 @@ static void drop_body(struct request *request)
 json_t *request_json(struct request *request)
 {
     struct error err;
-    scoped_json body =
-        request->body.length ? value_parse(buffer_span(&request->body), &err) : json_object();
+    scoped_json body = request->body.length
+                           ? value_parse(text_without_mark(buffer_span(&request->body)), &err)
+                           : json_object();
     request->has_json = true;
     if (body && read_type(body, VALUE_OBJECT, &err) == 0)
         return json_incref(body);

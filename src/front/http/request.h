@@ -38,7 +38,8 @@ extern const struct http_server_client request_client;
 const char *request_header(const struct request *request, const char *name);
 /* A parameter of the query as a string, or NULL. */
 json_t *request_parameter(const struct request *request, const char *name);
-bool request_switch(const struct request *request, const char *name);
+/* A boolean, or else the text as it was given, for the service to refuse. */
+json_t *request_switch(const struct request *request, const char *name);
 /* The body as a map. An empty body is an empty map. If it is neither, this refuses the request. */
 json_t *request_json(struct request *request);
 

@@ -126,7 +126,7 @@ static void serve_logs(struct request *request)
 {
     static const struct sink sink = {on_logs, .data = on_log_lines};
     call(request,
-         json_pack("{so* sb}", "id", request_parameter(request, "id"), "follow",
+         json_pack("{so* so}", "id", request_parameter(request, "id"), "follow",
                    request_switch(request, "follow")),
          &sink);
 }

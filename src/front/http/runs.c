@@ -19,8 +19,7 @@ static void send_line(struct request *request, const char *key, json_t *value)
 {
     scoped_json event = json_pack("{so}", key, value);
     scoped_buffer line = {0};
-    value_dump(event, &line);
-    buffer_add_byte(&line, '\n');
+    value_dump_line(event, &line);
     request_write(request, buffer_span(&line));
 }
 

@@ -111,7 +111,7 @@ static json_t *describe(const struct result *result, const struct error *failure
         buffer_add_text(&message, i ? " " : "");
         value_add_text(json_array_get(notes, i), &message);
     }
-    /* A run that the server cancelled is no verdict on its program. */
+    /* A run that the server cancelled is not a failure of its program. */
     const char *status = !result || strcmp(result->status, "cancelled") == 0 ? "SandboxError"
                          : strcmp(result->status, "ok") == 0                 ? "Success"
                                                                              : "Failed";

@@ -96,7 +96,7 @@ static void on_wants_data(void *request)
 static void on_event(void *request, const char *name, const struct outcome *outcome)
 {
     bool is_verdict = strcmp(name, "verdict") == 0;
-    if (is_verdict || strcmp(name, "step") == 0 || strcmp(name, "news") == 0)
+    if (is_verdict || strcmp(name, "step") == 0 || strcmp(name, "state") == 0)
         send_outcome(request, name, outcome, is_verdict);
 }
 

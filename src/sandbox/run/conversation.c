@@ -3,9 +3,19 @@
 #include "gate/replay/summary.h"
 #include "sandbox/run/state.h"
 
+/* The turn that this one repairs need not have known that it began a conversation. */
+static void add_last_effects(struct sandbox *sandbox, struct journal *journal)
+{
+    scoped(journal_free) struct journal last = {0};
+    struct error unused;
+    journal_load(&last, buffer_span(&sandbox->last_effects), &unused);
+    journal_merge(journal, &last);
+    buffer_free(&sandbox->last_effects);
+}
+
 void conversation_begin_turn(struct run *run)
 {
-    const struct sandbox *sandbox = run->sandbox;
+    struct sandbox *sandbox = run->sandbox;
     struct run_spec *spec = &run->spec;
     struct journal *journal = &spec->journal;
     if (!spec->conversation && journal->run.text[0] && sandbox->conversation.length)
@@ -23,6 +33,8 @@ void conversation_begin_turn(struct run *run)
             *journal = latest;
         }
     }
+    if (spec->conversation && sandbox->last_effects.length)
+        add_last_effects(sandbox, journal);
     if (spec->conversation == CONVERSATION_FOLLOWS)
         journal_begin_question(journal);
 }
@@ -40,9 +52,15 @@ void conversation_end_turn(struct run *run)
 {
     struct sandbox *sandbox = run->sandbox;
     struct run_spec *spec = &run->spec;
-    if (spec->conversation == CONVERSATION_NONE)
-        return;
     bool went_well = summary_went_well(run->result.summary, run->result.status ?: "");
+    if (spec->conversation == CONVERSATION_NONE) {
+        if (sandbox->is_persistent && has_reached_an_effect(&spec->journal)) {
+            journal_end_question(&spec->journal, went_well);
+            buffer_free(&sandbox->last_effects);
+            journal_save(&spec->journal, &sandbox->last_effects);
+        }
+        return;
+    }
     /* A turn that had nothing to do with them need not list them again. */
     if (went_well && spec->conversation == CONVERSATION_FOLLOWS &&
         !has_reached_an_effect(&spec->journal))

@@ -10,7 +10,7 @@
 struct gate_query {
     LIST_ENTRY(gate_query) link;
     struct operation *operation;
-    json_int_t ticket;
+    json_int_t id;
 };
 
 struct gate_operation {
@@ -38,7 +38,7 @@ static struct gate_query *query_new(struct gate_operation *state, const json_t *
 {
     struct gate_query *query = memory_new(sizeof *query);
     query->operation = state->operation;
-    query->ticket = json_integer_value(json_object_get(fields, "ticket"));
+    query->id = json_integer_value(json_object_get(fields, "query"));
     LIST_INSERT_HEAD(&state->queries, query, link);
     return query;
 }
@@ -49,7 +49,7 @@ static void answer(void *owner, struct reply reply)
     scoped_buffer line = {0};
     reply_add_first_line(reply, &line);
     json_t *value =
-        json_pack("{sI so}", "ticket", query->ticket, "word", value_from_text(buffer_span(&line)));
+        json_pack("{sI so}", "query", query->id, "word", value_from_text(buffer_span(&line)));
     operation_notify(query->operation, "verdict",
                      (struct outcome){.value = value, .bytes = reply.body});
     LIST_REMOVE(query, link);
@@ -67,20 +67,20 @@ static void on_opened(void *owner, const struct error *failure)
            (struct reply){refusal, .body = span_of(failure ? failure->message : "")});
 }
 
-static void tell(const struct gate_operation *state, const char *word)
+static void notify_state(const struct gate_operation *state, const char *word)
 {
-    operation_notify(state->operation, "news",
+    operation_notify(state->operation, "state",
                      (struct outcome){.value = json_pack("{ss}", "word", word)});
 }
 
 static void on_waiting(void *owner, bool is_waiting)
 {
-    tell(owner, is_waiting ? "waiting" : "working");
+    notify_state(owner, is_waiting ? "waiting" : "working");
 }
 
 static void on_unhealthy(void *owner)
 {
-    tell(owner, "unhealthy");
+    notify_state(owner, "unhealthy");
 }
 
 static void state_free(struct gate_operation *state)

@@ -14,7 +14,8 @@
 
 #define NOTE_RETRY \
     "The same request was sent before, and its answer may have been lost. So this run resumed " \
-    "that one, and repeated none of its effects. To repeat them on purpose, send it once more."
+    "that one, and replayed the calls that were done. To repeat them on purpose, send it once " \
+    "more."
 #define NOTE_RESUME "To finish this run's job without repeating its effects, give its id as resume."
 
 struct run_operation {
@@ -183,6 +184,10 @@ static int find_earlier_attempt(struct run_operation *state, struct error *err)
         state->record = run_store_find_lost(store, state->request, state->is_repeat,
                                             service_now_ms(state->operation->service));
     state->is_retry = state->record && !id;
+    if (value_is(id, "previous"))
+        return fail_config(err, 0,
+                           "resume: give a run's id; 'previous' is only for a turn of an open "
+                           "sandbox over HTTP or in the SDK");
     if (id && !state->record)
         return fail_config(err, 0,
                            "resume: no run is remembered by the id '%.100s', so nothing was run",
@@ -248,11 +253,17 @@ static void start_or_fail(void *owner)
         finish(owner, (struct outcome){.failure = &err});
 }
 
+/* A client that timed out often raises a limit when it sends its request again. */
 static void make_retriable(struct run_operation *state)
 {
     const struct operation *operation = state->operation;
     scoped_buffer text = {0};
-    canonical_add(operation->params, &text);
+    const json_t *options = operation_param(operation, "options");
+    scoped_json params = json_copy(operation->params);
+    json_object_set_new(params, "options",
+                        json_pack("{sO* sO*}", "labels", json_object_get(options, "labels"), "env",
+                                  json_object_get(options, "env")));
+    canonical_add(params, &text);
     if (!owner_of(state)->policy->is_temporary)
         buffer_add_text(&text, operation->sandbox_id.text);
     state->request = digest_of(buffer_span(&text));

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* An operation that needs only a moment of a running sandbox. */
+/* A short task in a running sandbox. */
 struct sandbox_operation {
     struct task task;
     struct operation *operation;
@@ -22,8 +22,11 @@ static struct sandbox_entry *entry_of(const struct sandbox_operation *state)
 
 static void on_begun(void *owner, struct guest *guest, const struct error *failure)
 {
+    static const struct error closed = {ERROR_SANDBOX, "the sandbox is closed"};
     struct sandbox_operation *state = owner;
     struct sandbox_entry *entry = entry_of(state);
+    if (!entry && !failure) /* which can be while an install still holds the sandbox */
+        failure = &closed;
     scoped_json value = failure ? NULL : state->act(state, guest);
     struct outcome outcome = {failure, .value = value};
     sandbox_done(state->sandbox, &state->task);
@@ -58,28 +61,8 @@ static int submit(struct operation *operation, struct sandbox_entry *entry, enum
     return 0;
 }
 
-static json_t *describe_host_side(const struct sandbox_spec *spec, const struct instance *instance)
-{
-    scoped_strings writable = {0};
-    for (size_t i = 0; i < spec->mount_count; i++) {
-        char *real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
-        if (real)
-            strings_add(&writable, real);
-    }
-    // clang-format off
-    return json_pack("{so? sb sb so so}",
-        "python", instance->python ? value_from_name(span_of(instance->python)) : NULL,
-        "python_is_writable", instance->python_is_writable,
-        "python_is_foreign", instance->python_is_foreign,
-        "writable", value_from_names(&writable),
-        "layers", json_copy(instance->layers));
-    // clang-format on
-}
-
 static json_t *describe_opened(const struct sandbox_operation *state, struct guest *guest)
 {
-    if (state->operation->principal.rights & RIGHT_HOST)
-        return describe_host_side(&state->sandbox->options.spec, guest->instance);
     json_t *value = sandbox_entry_describe(entry_of(state));
     json_object_set_new(value, "status", json_string("idle"));
     return value;

@@ -46,7 +46,7 @@ struct install {
     struct task inspection;
     char *host_python, *python;
     bool is_foreign;
-    char *description; /* of a foreign interpreter, in its own words */
+    char *description; /* of a foreign interpreter, as it printed it */
     char *folder, *inner_folder;
     struct strings unsent;
     int wheel, lock;
@@ -162,7 +162,9 @@ static int tidy(struct install *install, struct error *err)
     struct error unused;
     const char *const words[] = {"rm", "-rf", install->inner_folder, NULL};
     install->next = finish;
-    if (!install->has_uploaded || run_command(install, words, NULL, NULL, &unused) < 0)
+    bool is_closing = !install->entry->owner;
+    if (!install->has_uploaded || is_closing ||
+        run_command(install, words, NULL, NULL, &unused) < 0)
         advance(install, NULL);
     return 0;
 }
@@ -338,8 +340,8 @@ static int fetch(struct install *install, struct error *err)
     strings_add(&words, string_copy(install->folder));
     for (size_t i = 0; i < install->names.count; i++)
         strings_add(&words, string_copy(install->names.items[i]));
-    install->fetcher =
-        wheels_fetch(install->operation, install->host_python, &words, on_fetched, install, err);
+    install->fetcher = wheels_fetch(install->operation, &install->sandbox->options.spec,
+                                    install->host_python, &words, on_fetched, install, err);
     timer_set(install->timer, TIMEOUT_S * 1000, on_fetch_overdue);
     return install->fetcher ? 0 : -1;
 }

@@ -105,15 +105,29 @@ static struct span script(void)
     return embedded_content(file);
 }
 
-struct subprocess *wheels_fetch(const struct operation *operation, const char *python,
-                                const struct strings *words, subprocess_callback *ended,
-                                void *owner, struct error *err)
+/* pip's settings may name relative paths, which must not lead to a program's files. */
+static char *choose_pip_folder(const struct operation *operation, const struct sandbox_spec *spec,
+                               struct error *err)
+{
+    struct error unused;
+    scoped_string folder = params_read_folder(operation, "cwd", err);
+    if (!folder)
+        return NULL;
+    scoped_string file = path_join(folder, "pip.conf");
+    bool is_safe =
+        operation_param(operation, "cwd") && writable_check_file("", file, spec, &unused) == 0;
+    return string_copy(is_safe ? folder : "/");
+}
+
+struct subprocess *wheels_fetch(const struct operation *operation, const struct sandbox_spec *spec,
+                                const char *python, const struct strings *words,
+                                subprocess_callback *ended, void *owner, struct error *err)
 {
     const json_t *variables = operation_param(operation, "environ");
     scoped_json definition =
         json_pack("{s[ossss]}", "command", value_from_name(span_of(python)), "-I", "-S", "-B", "-");
     scoped_json rest = value_from_names(words);
-    scoped_string folder = params_read_folder(operation, "cwd", err);
+    scoped_string folder = choose_pip_folder(operation, spec, err);
     json_array_extend(json_object_get(definition, "command"), rest);
     struct host_command *command = folder ? host_command_new(definition, folder, err) : NULL;
     if (!command)

@@ -18,9 +18,9 @@ char *wheels_make_folder(const struct operation *operation, const struct sandbox
 /* Frees `folder`, which may be NULL. */
 void wheels_remove_folder(char *folder);
 /* `words` are the script's: a mode, the folder and the names. */
-struct subprocess *wheels_fetch(const struct operation *operation, const char *python,
-                                const struct strings *words, subprocess_callback *ended,
-                                void *owner, struct error *err);
+struct subprocess *wheels_fetch(const struct operation *operation, const struct sandbox_spec *spec,
+                                const char *python, const struct strings *words,
+                                subprocess_callback *ended, void *owner, struct error *err);
 /* Whether pip's message is of a full disk or the like, and so not the caller's mistake. */
 bool wheels_host_ran_out(const char *message);
 void wheels_list(const char *folder, struct strings *names);

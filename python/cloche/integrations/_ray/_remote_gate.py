@@ -90,7 +90,7 @@ class GateServer(Run):
         super().__init__(shared_engine(), {"argv": argv}, code, gate, resume=resume, **known)
         self._header["op"] = "guard"
         self.was_opened = False
-        self._tickets = itertools.count()
+        self._query_ids = itertools.count()
         self._unanswered: dict[int, Respond] = {}
         self._watcher: Respond | None = None
         self._state = self._reported_state = "working"
@@ -105,18 +105,18 @@ class GateServer(Run):
             self._report_state()
             return
         self.was_opened = True
-        ticket = next(self._tickets)
-        self._unanswered[ticket] = respond
-        self._send("data", body.encode(), step=step, ticket=ticket)
+        query = next(self._query_ids)
+        self._unanswered[query] = respond
+        self._send("data", body.encode(), step=step, query=query)
 
     def finish(self, status: str, exit_code: int) -> None:
         self._send("data", step="finish", status=status, exit_code=exit_code)
 
     def _on_event(self, event: Event) -> list[object]:
         if event.name == "verdict":
-            respond = self._unanswered.pop(event.header["ticket"])
+            respond = self._unanswered.pop(event.header["query"])
             respond((event.header["word"], event.blobs[0].decode(errors="replace")))
-        elif event.name == "news" and self._state != "unhealthy":
+        elif event.name == "state" and self._state != "unhealthy":
             self._state = event.header["word"]
             self._report_state()
         return []

@@ -25,7 +25,7 @@ static const struct {
 int check_try(struct check *check, const char *probe, const struct strings *arguments,
               const char *or_status)
 {
-    /* One limit must not cut short the trial of another, nor hide what a probe has found. */
+    /* One limit must not cut short the check of another, nor hide what a probe has found. */
     check->options.cpu_timeout_ms = 0;
     if (strcmp(probe, "sleep") != 0)
         check->options.timeout_ms = PROBE_TIMEOUT_MS;

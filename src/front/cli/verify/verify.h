@@ -6,8 +6,8 @@
 #define CANARY_VARIABLE "CLOCHE_CANARY"
 
 struct check {
-    struct options options; /* the user's; a check may narrow them before its trial */
-    json_t *result;         /* of its trial */
+    struct options options; /* the user's; a check may narrow them before its probe runs */
+    json_t *result;         /* of its probe */
     char *finding;          /* a phrase for the table */
     struct error *err;
 };
@@ -18,7 +18,7 @@ check_function check_files, check_writing, check_variables, check_loopback, chec
     check_privileges, check_memory, check_processes, check_cpu, check_disk, check_time,
     check_output;
 
-/* Runs the check's state. Fails unless the probe ends well, or with the status `or_status`. */
+/* Runs the check's probe. Fails unless the probe ends well, or with the status `or_status`. */
 int check_try(struct check *check, const char *probe, const struct strings *arguments,
               const char *or_status);
 /* Sets the finding, and is 1 if `holds`. */

@@ -1,4 +1,4 @@
-#include "service/monitor/event_log.h"
+#include "service/telemetry/event_log.h"
 
 #include "base/timestamp.h"
 #include "service/operations/handlers.h"

@@ -1,4 +1,4 @@
-#include "service/monitor/metrics.h"
+#include "service/telemetry/metrics.h"
 
 #include "sandbox/status.h"
 #include "service/operations/handlers.h"

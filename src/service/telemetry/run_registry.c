@@ -1,4 +1,4 @@
-#include "service/monitor/run_registry.h"
+#include "service/telemetry/run_registry.h"
 
 #include "base/text.h"
 #include "sandbox/status.h"
