@@ -39,6 +39,7 @@ def test_a_bad_path_is_refused_with_its_cause_and_the_sandbox_goes_on(front, box
     assert "cannot list /workspace/none: No such file" in refusal(front.list, box, "none")
     assert "Is a directory" in refusal(front.read, box, "d")
     assert "Is a directory" in refusal(front.write, box, "d", b"")
+    assert "names a folder" in refusal(front.write, box, "new/", b"")
     assert "Not a directory" in refusal(front.write, box, "d/file/x", b"")
     assert "Not a directory" in refusal(front.list, box, "d/file")
     assert "File name too long" in refusal(front.write, box, "n" * 300, b"")

@@ -40,6 +40,11 @@ def test_a_shell_has_its_exit_code_and_can_give_an_answer(front):
     assert front.run("tool --answer $((6 * 7))", language="bash").value == 42
 
 
+def test_a_shell_script_may_have_a_byte_order_mark_and_windows_line_ends(front):
+    for script in "\ufeffecho a\necho b", "echo a\r\necho b\r\n":
+        assert front.run(script, language="bash").stdout == "a\nb"
+
+
 @pytest.mark.once
 def test_javascript_runs(front):
     assert front.run("final_answer([1, 2])", language="js").value == [1, 2]

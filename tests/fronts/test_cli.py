@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.common import BINARY, cli, cli_json
+from support.gate import configure
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -301,3 +302,19 @@ def test_a_bad_config_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "c.json").write_bytes(content)
     message = refusal("exec", "--config", "c.json", "echo", "ran", cwd=tmp_path)
     assert "c.json" in message and cause in message
+
+
+def test_a_run_that_fails_lists_the_effects_that_it_made(tmp_path):
+    failed = cli("run", configure(tmp_path), "-c", "pay(n=1); 1 / 0")
+    assert b'already done:\n  done: pay {"n":1}' in failed.stderr
+    assert cli("run", configure(tmp_path), "-c", "pay(n=1)").stderr == b""
+
+
+def test_a_host_command_may_print_a_byte_order_mark_and_name_the_current_folder(tmp_path):
+    tools = {
+        "marked": {"command": ["printf", "\\357\\273\\2777"]},
+        "lost": {"command": ["sh", "-c", "echo no $PWD/file >&2; exit 1"]},
+    }
+    env = {**os.environ, "PWD": str(tmp_path)}
+    done = cli("run", configure(tmp_path, tools), "-c", "print(marked()); lost()", env=env)
+    assert done.stdout == b"7\n" and f"no {tmp_path}/file".encode() in done.stderr

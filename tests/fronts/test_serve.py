@@ -179,12 +179,12 @@ def test_run_code_carries_files_both_ways(server):
     assert answer["files"] == {"out": encoded(b"\xff\1\0")}
 
 
-def send_twice(server, tmp_path, path, body):
+def send_twice(server, tmp_path, path, body, **changes):
     """The client hangs up while the first is in `wait`, and sends the second at once."""
     connection = server.send("POST", path, body)
     wait_until((tmp_path / "waiting").exists)
     connection.close()
-    return server.ask("POST", path, body)
+    return server.ask("POST", path, {**body, **changes})
 
 
 @pytest.fixture
@@ -199,7 +199,7 @@ def paying(tmp_path):
 def test_a_request_sent_again_after_its_client_gave_up_repeats_no_effect(paying, tmp_path, turn):
     path = "/v1/run" if turn is None else f"{paying.open()}/run"
     body = {"code": "pay(n=1); wait()", **(turn or {})}
-    answer = send_twice(paying, tmp_path, path, body)
+    answer = send_twice(paying, tmp_path, path, body, timeout=20)
     assert [call["status"] for call in answer.json["calls"]] == ["replayed", "done"]
     assert "resumed that one" in answer.json["notes"][-1]
     assert paid(tmp_path) == [{"n": 1}]
@@ -212,3 +212,17 @@ def test_run_code_sent_again_repeats_no_effect(paying, tmp_path, more):
     body = {"code": "pay(n=1); wait()", "language": "python", **more}
     assert send_twice(paying, tmp_path, "/run_code", body).json["status"] == "Success"
     assert paid(tmp_path) == [{"n": 1}]
+
+
+def test_a_body_may_begin_with_a_byte_order_mark(server):
+    assert server.ok("POST", "/v1/run", b'\xef\xbb\xbf{"code": "1"}')["value"] == 1
+
+
+def test_a_form_is_not_taken_for_a_file(server, at):
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    answer = server.ask("PUT", f"{at}/file?path=a", b"--x", headers=headers)
+    assert "plain bytes" in answer.refusal(400)
+
+
+def test_a_switch_that_is_not_true_or_false_is_refused(server, at):
+    assert "recursive" in server.ask("GET", f"{at}/files?recursive=yes").refusal(400)

@@ -268,6 +268,16 @@ def test_a_repair_in_steps_repeats_nothing():
     assert shop.sent == ["a", "b", "c"]
 
 
+def test_previous_repairs_a_turn_that_did_not_say_previous():
+    shop = Shop()
+    with cloche.Sandbox(tools=shop.tools) as box:
+        box.run("send('a'); 1 / 0")
+        box.run("'a turn with no effects'")
+        assert box.run(BOTH, resume="previous").status == "ok"
+        box.run("send('a')")  # which says nothing of a repair
+    assert shop.sent == ["a", "b", "a"]
+
+
 def test_a_conversation_and_a_resumed_turn_know_each_others_effects():
     shop = Shop()
     with cloche.Sandbox(tools=shop.tools) as box:

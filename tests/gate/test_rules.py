@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 import cloche
 from support.common import cli_json
-from support.gate import configure, paid, records, run_gated, script, statuses
+from support.gate import Shop, configure, paid, records, run_gated, script, statuses
 
 UP_TO_100 = {"tool": "pay", "when": {"properties": {"amount": {"maximum": 100}}}}
 
@@ -301,3 +301,8 @@ def test_a_bound_may_be_a_decimal_and_a_doubt_is_told_from_a_match():
     assert run_gated("act(99.98)", gate).status == "ok"
     assert "matches these arguments" in run_gated("act(99.99)", gate).error.message
     assert "of another type" in run_gated("act('1')", gate).error.message
+
+
+def test_a_rule_whose_condition_is_null_is_refused():
+    with pytest.raises(cloche.ConfigError, match="refund: when is null"):
+        cloche.Gate(Shop().tools, allow=[{"tool": "refund", "when": None}])

@@ -143,7 +143,7 @@ int sandboxes_close(struct operation *operation, struct error *err)
 {
     const struct owner *owner = operation->principal.owner;
     struct sandbox_entry *entry = owner_find_sandbox(owner, operation->request->target);
-    if (!entry) /* A name is its owner's to forget, so closing twice does no harm. */
+    if (!entry) /* Closing an unknown name succeeds, so closing twice does no harm. */
         return owner->policy->names_sandboxes ? operation_answer(operation, NULL)
                                               : sandbox_refuse_unknown(operation, err);
     if (entry->owner != owner) /* which keeps its name for it, and finds a fresh one under that */
