@@ -22,5 +22,5 @@ void fuzz(struct span input)
     scoped_string name = span_copy(input);
     scoped_string line = string_format("42 (%.64s) " FIELDS, name);
     require(read_text(span_of(line), &stat) && stat.state == 'S');
-    require(stat.parent == 7 && stat.sandbox == 9 && stat.threads == 3 && stat.started == 555);
+    require(stat.parent == 7 && stat.session == 9 && stat.threads == 3 && stat.started == 555);
 }

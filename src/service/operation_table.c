@@ -164,7 +164,8 @@ int operation_check_params(const struct operation *operation, struct error *err)
         const struct param *param = find_param(operation, name);
         if (!param)
             return refuse_param(operation, name, err);
-        if (param->type == BYTES && operation_is_bytes(operation, value))
+        if ((param->type == BYTES && operation_is_bytes(operation, value)) ||
+            (param->type == VALUE_NUMBER && json_is_integer(value)))
             continue;
         enum value_type type = param->type == BYTES ? VALUE_STRING : param->type;
         if (read_member_type(operation->params, name, type, err) < 0)

@@ -49,7 +49,7 @@ def said(server, call):
     )
 
 
-def test_each_session_has_a_lasting_sandbox_of_its_own(server):
+def test_each_session_has_a_persistent_sandbox_of_its_own(server):
     mine, theirs = session(server), session(server)
     said(server, legacy(mine, "n = 4100"))
     assert "4101" in said(server, legacy(mine, "n + 1"))

@@ -31,7 +31,7 @@ const struct command command_mcp = {
     .summary = "be an MCP server on standard input and output",
     .usage =
         "Usage: cloche mcp [options]\n\n"
-        "An MCP server on standard input and output, which gives a client's model a lasting "
+        "An MCP server on standard input and output, which gives a client's model a persistent "
         "sandbox.\n"
         "Its programs can call the tools and mcpServers of a config file. Here --timeout is 50 by\n"
         "default, and a call that needs approval is put to the client's user.\n\n"

@@ -63,6 +63,8 @@ static int submit(struct operation *operation, struct sandbox_entry *entry, enum
 
 static json_t *describe_opened(const struct sandbox_operation *state, struct guest *guest)
 {
+    if (state->operation->principal.owner->policy->names_sandboxes)
+        return NULL;
     json_t *value = sandbox_entry_describe(entry_of(state));
     json_object_set_new(value, "status", json_string("idle"));
     return value;

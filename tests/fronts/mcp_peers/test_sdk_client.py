@@ -66,7 +66,7 @@ async def connect(revision, *flags, user=None):
 
 
 @asynchronous
-async def test_the_tools_share_a_lasting_sandbox(revision):
+async def test_the_tools_share_a_persistent_sandbox(revision):
     async with connect(revision) as peer:
         assert len((await peer.session.list_tools()).tools) == 7
         await peer.call("write_file", path="n.txt", content="41")

@@ -41,7 +41,7 @@ async def test_the_whole_recipe(server, project, has_image, request, monkeypatch
         proxy.say(Raw(200, "from the proxy"))
         codes = {
             "first": "total = sum(map(int, open('data.csv')))",
-            "lasting": "total",
+            "persistent": "total",
             "who": "import os; os.getuid() > 0, *map(os.getenv, ['ANALYSIS_IMAGE', 'PROXY_KEY'])",
             "host file": f"open('{project.parent}/secret').read()",
             "write": "open('data.csv', 'w')",
@@ -65,7 +65,7 @@ async def test_the_whole_recipe(server, project, has_image, request, monkeypatch
     lines = capsys.readouterr().out.splitlines()
     said = {task: ast.literal_eval(lines[lines.index(task) + 1].strip()) for task in codes}
     for task, words in {
-        "lasting": "7\n",
+        "persistent": "7\n",
         "who": "[True, '1', None]" if has_image else "[True, None, None]",
         "host file": "No such file or directory",
         "write": "Read-only file system",
