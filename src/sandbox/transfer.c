@@ -153,16 +153,16 @@ struct transfer *transfer_start(struct sandbox *sandbox, enum channel_kind kind,
         error_set(err, ERROR_CONFIG, 0, "'%.100s...' is too long for a path", path);
         return NULL;
     }
-    if (kind == CHANNEL_UPLOAD && path[0] && path[strlen(path) - 1] == '/') {
-        error_set(err, ERROR_CONFIG, 0, "'%.200s' names a folder, and not a file", path);
-        return NULL;
-    }
     scoped_string joined = path_join(GUEST_WORKSPACE, path);
     scoped_string inside = path_normalise(joined);
     if (!path_within(inside, GUEST_WORKSPACE) &&
         !(path[0] == '/' && is_user_path(&sandbox->options.spec, inside))) {
         error_set(err, ERROR_CONFIG, 0,
                   "'%.200s' is outside the sandbox's workspace, /tmp, home and mounts", path);
+        return NULL;
+    }
+    if (kind == CHANNEL_UPLOAD && path[0] && path[strlen(path) - 1] == '/') {
+        error_set(err, ERROR_CONFIG, 0, "'%.200s' names a folder, and not a file", path);
         return NULL;
     }
     struct transfer *transfer = memory_new(sizeof *transfer);

@@ -163,8 +163,9 @@ static int begin(struct operation *operation, struct error *err)
         return refuse(operation, REFUSAL_FORBIDDEN, err, "this client has no right to %s", name);
     if (operation_check_params(operation, err) < 0)
         return -1;
+    /* A caller with RIGHT_HOST has only just started its servers, and it alone sends blobs. */
     if (!(operation->type->needs & NEEDS_FRESH_TOOLS) || !operation->service->config->worker ||
-        !operation->principal.owner->policy->waits_for_tools)
+        operation->principal.rights & RIGHT_HOST)
         return call_handler(operation, err);
     refresh_tools(operation);
     return 0;

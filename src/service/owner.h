@@ -10,7 +10,6 @@ struct owner_policy {
     uint64_t timeout_ms;       /* in place of the default, unless it is 0 */
     bool names_sandboxes;      /* else it uses the service's ids, and idle sandboxes expire */
     bool opens_on_first_use;   /* with no name, for that one operation */
-    bool waits_for_tools;      /* until the MCP servers' lists are up to date, before each run */
     /* No sandbox outlasts its request, so admission bounds them and max_sandboxes does not. */
     bool is_temporary;
     bool remembers_runs; /* so that they can be resumed by id, or by sending them again */

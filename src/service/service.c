@@ -4,8 +4,6 @@
 #include "sandbox/pool/manager.h"
 #include "sandbox/run/run.h"
 
-#define REFRESH_MS 5000
-
 int service_init(struct service *service, const struct config *config, struct error *err)
 {
     *service = (struct service){.config = config};
@@ -49,28 +47,8 @@ int service_start_server(struct service *service, const struct server_limits *li
     return 0;
 }
 
-static void on_refreshed(struct invocation *invocation, enum tool_outcome outcome,
-                         struct span answer)
-{
-    struct service *service = invocation->owner;
-    service->refreshed_at_ms = service_now_ms(service);
-}
-
-void service_tick(struct service *service)
-{
-    const struct mcp_worker *worker = service->config->worker;
-    sandbox_registry_expire(service);
-    if (!worker || service->refresh.is_active ||
-        service_now_ms(service) - service->refreshed_at_ms < REFRESH_MS)
-        return;
-    service->refresh =
-        (struct invocation){mcp_worker_refresher(worker), on_refreshed, .owner = service};
-    invocation_start(&service->refresh, &service->engine.loop, span_of("{}"));
-}
-
 void service_stop(struct service *service)
 {
-    invocation_abandon(&service->refresh);
     sandbox_registry_close_all(service);
     pool_manager_close(&service->engine);
     if (service->is_serving)

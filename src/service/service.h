@@ -33,19 +33,15 @@ struct service {
     struct metrics metrics;
     /* Private. */
     bool is_checked, is_serving;
-    struct invocation refresh;
-    uint64_t refreshed_at_ms;
 };
 
 /* Borrows `config`. Unless it fails, service_run must follow. */
 int service_init(struct service *service, const struct config *config, struct error *err);
 /* Fails for a config that would fail every run. */
 int service_check(struct service *service, struct error *err);
-/* Checks the config too. Borrows `limits`. Then call service_tick several times a second. */
+/* Checks the config too. Borrows `limits`. Then call sandbox_registry_expire often. */
 int service_start_server(struct service *service, const struct server_limits *limits,
                          struct error *err);
-/* Closes idle sandboxes, and brings the MCP servers' lists up to date in the background. */
-void service_tick(struct service *service);
 /* Closes all sandboxes and pools. Operations that are under way still finish. */
 void service_stop(struct service *service);
 /* Runs the event loop until it has no more work, and frees the service. */
@@ -136,7 +132,7 @@ struct operation_type {
     } target;
     enum {
         NEEDS_ADMISSION = 1,   /* which a server's front waits for first */
-        NEEDS_FRESH_TOOLS = 2, /* see waits_for_tools in owner.h */
+        NEEDS_FRESH_TOOLS = 2, /* so the MCP servers' lists are brought up to date first */
     } needs;
     int (*begin)(struct operation *operation, struct error *err);
     const char *params; /* see operation_table.c */

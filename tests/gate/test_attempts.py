@@ -273,7 +273,7 @@ def test_previous_repairs_a_turn_that_did_not_say_previous():
     with cloche.Sandbox(tools=shop.tools) as box:
         box.run("send('a'); 1 / 0")
         box.run("'a turn with no effects'")
-        assert box.run(BOTH, resume="previous").status == "ok"
+        assert box.run("send('a'); send('b')", resume="previous").status == "ok"
         box.run("send('a')")  # which says nothing of a repair
     assert shop.sent == ["a", "b", "a"]
 

@@ -55,7 +55,7 @@ static void tick(void *owner)
     struct server *server = owner;
     timer_set(server->ticker, TICK_MS, tick);
     requests_drop_abandoned(server);
-    service_tick(&server->service);
+    sandbox_registry_expire(&server->service);
     http_sessions_expire(&server->mcp);
     if (server->phase == SERVER_SERVING)
         return;
