@@ -9,9 +9,11 @@ import _signal  # type: ignore[import-not-found]
 import _socket
 import atexit
 import gc
+import io
 import os
 import sys
 
+import _cloche_ipc
 import _cloche_repl
 import _cloche_report
 import _cloche_runner
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 # What the runner may need later, and what most programs do.
 _COMMON_MODULES = ("_cloche_values", "collections", "json", "math", "re", "traceback")
+_CALLS_TO_SPECIALISE = 10
 _EXIT_IF_UNFLUSHED = 120  # Python's own
 
 
@@ -87,6 +90,25 @@ class Fork:
         return flushed
 
 
+def _warm_up() -> None:
+    """Python fills its caches on the first use of a type, and rewrites a function after its first
+    few calls. This does what the runner does around any program, so forks share those pages."""
+    for _ in range(_CALLS_TO_SPECIALISE):
+        ours, theirs = _socket.socketpair()
+        theirs.sendall(b"\n")
+        _cloche_ipc.disconnect(theirs)
+        _cloche_ipc.read_all(ours)
+        ours.close()
+        with open(os.devnull, "r+") as stream, io.FileIO(os.devnull) as empty:
+            print(io.StringIO("\n", newline=None).readlines(), file=stream)
+            _cloche_runner.execute(_cloche_runner.decode_source(empty.read()), "", {})
+        os.listdir()
+        os.fstat(0)
+        _signal.signal(_signal.SIGXCPU, _signal.getsignal(_signal.SIGXCPU))
+        _cloche_runner.flush_streams()
+        _cloche_report.flush_open_files()
+
+
 def main() -> NoReturn:
     control = os.dup(0)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
@@ -102,6 +124,8 @@ def main() -> NoReturn:
     serve_forks = ctypes.PyDLL(sys.argv[1]).cloche_serve_forks
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
     gc.freeze()  # or the first collection would copy every page
+    _warm_up()
+    gc.freeze()
     ctypes.pythonapi.PyOS_BeforeFork()
     for_turns = serve_forks(control)
     if for_turns < 0:
