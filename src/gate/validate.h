@@ -41,7 +41,7 @@ struct validated_call validate_call(const struct gate_settings *settings, const 
 /* Of the JSON that the tool's side has bound. */
 struct validated_call validate_bound_call(const struct gate_settings *settings,
                                           const struct tool *tool, struct span bound);
-void validated_call_free(struct validated_call *validated);
+void validated_call_free(struct validated_call *call);
 
 /* What may be shown or recorded. */
 struct span call_args_shown(const struct call_args *args);

@@ -45,7 +45,7 @@ struct transfer {
 
 /* Makes `easy`, for the caller to set further options on. It starts on the loop's next
  * iteration. */
-int transfer_begin(struct transfer *transfer, struct curl_loop *curl_loop, const char *url,
+int transfer_begin(struct transfer *transfer, struct curl_loop *client, const char *url,
                    const struct http_route *route, transfer_callback *moved, void *owner,
                    struct error *err);
 #define transfer_set(transfer, option, value) \

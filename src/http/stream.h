@@ -20,7 +20,7 @@ struct http_route {
 struct curl_loop;
 struct curl_loop *curl_loop_new(uv_loop_t *loop, struct error *err);
 /* After its last stream has gone. Takes NULL. */
-void curl_loop_free(struct curl_loop *curl_loop);
+void curl_loop_free(struct curl_loop *client);
 
 /* All but `curl_loop` is copied. Only `method` and `url` must be set. */
 struct http_stream_request {

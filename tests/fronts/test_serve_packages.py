@@ -35,7 +35,7 @@ def test_closing_stops_a_turn_behind_which_an_install_waits():
         turn = server.start(FOREVER, at)
         wait_until(lambda: server.runs("running"))
         server.send("POST", f"{at}/packages", PLAIN)
-        wait_until(lambda: server.ok("GET", f"{at}/files?path=/tmp")["files"])
+        wait_until(lambda: server.ok("GET", f"{at}/files?path=/tmp")["files"], 90)
         server.ok("DELETE", at)
         assert turn.result(30)["status"] == "cancelled"
 

@@ -47,7 +47,7 @@ static int start_client(struct container *container, const struct strings *argum
         make_pipe(&container->oom_events, &oom_events) < 0)
         return -1;
     scoped_strings argv = {0};
-    strings_add_each(&argv, "/bin/sh", "-c", SCRIPT, container->reaper.name.text);
+    strings_add_each(&argv, "/bin/sh", "-c", (SCRIPT), container->reaper.name.text);
     strings_extend(&argv, arguments);
     pid_t pid = command_start(argv.items, (int[]){stream, stream, stderr_fd, oom_events}, 4, true);
     container->client = pid < 0 ? 0 : pid;

@@ -53,7 +53,7 @@ void request_call(struct request *request, const char *operation, const char *ta
 void request_release(struct request *request);
 /* A sink's `finished`. Answers with the failure or the value, or else ends a stream, and releases.
  */
-void request_conclude(void *request, const struct outcome *outcome);
+void request_conclude(void *context, const struct outcome *outcome);
 
 /* One of these answers it. `headers` are lines that each end with CRLF. */
 void request_send(struct request *request, unsigned status, const char *headers, struct span body);

@@ -11,6 +11,6 @@ struct uri {
 };
 
 struct uri uri_parse(const char *text);
-void uri_free(struct uri *target);
+void uri_free(struct uri *uri);
 /* The first value of that name in the query of a valid target, for free(), or NULL. */
 char *uri_parameter(const char *query, const char *name);

@@ -98,7 +98,7 @@ int rpc_serve(int caller, struct error *err)
     uv_loop_t *loop = &service.engine.loop;
     struct principal principal = {RIGHT_RUN | RIGHT_WATCH | RIGHT_HOST,
                                   owner_new(&service, &policy)};
-    struct rpc rpc = {.connection = {&service, principal}};
+    struct rpc rpc = {.connection = {.service = &service, .principal = principal}};
     struct writer *writer = &rpc.connection.writer;
     pool_manager_open(&service.engine, false);
     writer_init(writer, loop, STDOUT_FILENO, leave_when_done, &rpc);

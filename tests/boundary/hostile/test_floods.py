@@ -35,7 +35,7 @@ FLOODS = {
 
 @pytest.mark.parametrize("what", FLOODS)
 def test_a_flood_takes_no_memory(fake_guest, what):
-    script = f"start()\n{textwrap.dedent(FLOODS[what])}\ngive_away()"
+    script = f"start()\n{textwrap.dedent(FLOODS[what])}\nsend_bad_frame()"
     with cloche.Sandbox(**fake_guest(script)) as box:
         assert_lost(box.run("1"), BAD_FRAME)
         assert_starts_afresh(box, fake_guest)

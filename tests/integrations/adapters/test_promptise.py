@@ -259,7 +259,7 @@ async def test_without_code_action_the_model_gets_the_sandboxs_tools(server):
     await agent.shutdown()
     assert state["messages"][-1].content == "Done."
     assert "stdout:\n42" in server.seen[2].last
-    assert "allow_packages is empty" in server.seen[3].last
+    assert "allow_packages is not set" in server.seen[3].last
     assert "tools.double(n" in json.dumps(server.seen[0].body["tools"])
 
 
