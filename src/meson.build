@@ -162,7 +162,7 @@ libraries += [
   cc.find_library('m'),
 ]
 
-engine_sources = files('base/text_file.c')
+engine_sources = files('base/text_file.c', 'os/process_tree.c')
 subdir('agent')
 subdir('audit')
 subdir('backend')

@@ -43,6 +43,7 @@ class Result:
     error: Record | None
     displays: list[dict[str, Any]]
     files: list[str]
+    deleted: list[str]
     calls: list[Record]
     notes: list[str]
     usage: Record
@@ -81,7 +82,8 @@ class Result:
 def _describe(result: Result) -> str:
     """Have the engine word a result that it did not make."""
     fields = {
-        name: vars(result)[name] for name in ("status", "exit_code", "error", "files", "notes")
+        name: vars(result)[name]
+        for name in ("status", "exit_code", "error", "files", "deleted", "notes")
     }
     fields["calls"] = [{"status": call["status"]} for call in result.calls]
     fields["displays"] = [
@@ -133,7 +135,7 @@ def _from_version_1(_journal: bytes, _effects: list[Record], **fields: Any) -> d
         "unknown": group(_effects, "unknown"),
         "not_done": group(fields["calls"], "failed", "invalid", "denied", "expired", "refused"),
     }
-    return {**fields, "attempt": attempt_from(_journal), "_summary": summary}
+    return {**fields, "deleted": [], "attempt": attempt_from(_journal), "_summary": summary}
 
 
 def revived(plain: Any) -> Any:

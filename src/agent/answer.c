@@ -31,7 +31,7 @@ json_t *answer_read(const struct result *result, struct buffer *text)
 
 bool answer_is_missing(const struct result *result)
 {
-    static const char *const traces[] = {"calls", "displays", "files"};
+    static const char *const traces[] = {"calls", "displays", "files", "deleted"};
     bool did_something =
         result->has_answer || result->output[0].length || value_member(result->fields, "value");
     for (size_t i = 0; i < COUNT(traces); i++)

@@ -60,3 +60,6 @@ const struct backend *backend_get(enum backend_id id);
  * since fd_take_shortage. A part may then be missing, or `err` may name the wrong cause. */
 struct instance *backend_check_fd_shortage(const struct backend *backend, struct instance *instance,
                                            struct error *err);
+/* Calls `start`, and does so again if a protected file was replaced while it was being mounted. */
+struct instance *backend_start(const struct backend *backend, const void *host,
+                               const struct sandbox_spec *spec, struct error *err);

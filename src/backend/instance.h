@@ -4,8 +4,10 @@
 #include "base/error.h"
 #include "wire/usage.h"
 
+#include "jail/shared/folder.h"
 #include <jansson.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* A started sandbox. The back end owns all of it, and puts it at the start of its own state. */
 struct instance {
@@ -13,9 +15,11 @@ struct instance {
     const char *end_of_stream; /* what that means, if more than that the guest has ended */
     char *python;              /* the interpreter's path inside, or NULL */
     char *why_no_python;
-    bool python_is_writable; /* through a mount, so it must not be run on the host */
-    bool python_is_foreign;  /* it is an image's, and the host has none like it */
-    struct strings env;      /* the image's */
+    bool python_is_writable;       /* through a mount, so it must not be run on the host */
+    bool python_is_foreign;        /* it is an image's, and the host has none like it */
+    struct strings env;            /* the image's */
+    struct shared_folder *folders; /* its writable mounts */
+    pid_t host_pid; /* all its processes descend from this one; 0 if that is not known */
     json_t *layers;
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */

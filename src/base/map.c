@@ -67,6 +67,7 @@ void map_clear(struct map *map, void (*free_value)(void *value))
         struct map_entry *entry = *(struct map_entry **)map->root;
         void *value = entry->value;
         map_remove(map, entry->key, value);
-        free_value(value);
+        if (free_value)
+            free_value(value);
     }
 }

@@ -20,5 +20,5 @@ void map_set(struct map *map, struct span key, void *value);
 void map_remove(struct map *map, struct span key, const void *value);
 /* One of the values, or NULL if there is none: for emptying a map. */
 void *map_any(const struct map *map);
-/* Empties the map, and passes each value to `free_value`. */
+/* Empties the map, and passes each value to `free_value` if that is not NULL. */
 void map_clear(struct map *map, void (*free_value)(void *value));

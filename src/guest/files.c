@@ -34,7 +34,7 @@ static bool is_own_binary(const struct stat *file)
            own.st_ino == file->st_ino;
 }
 
-static int open_regular(const char *path, int flags)
+int files_open(const char *path, int flags)
 {
     scoped_fd fd = open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
     struct stat status;
@@ -45,23 +45,6 @@ static int open_regular(const char *path, int flags)
     bool is_ours = system.f_type == PROC_SUPER_MAGIC || is_own_binary(&status);
     errno = S_ISDIR(status.st_mode) ? EISDIR : ENXIO;
     return S_ISREG(status.st_mode) && !is_ours ? fd_take(&fd) : -1;
-}
-
-int files_open(const char *path)
-{
-    return open_regular(path, O_RDONLY);
-}
-
-int files_create(const char *path)
-{
-    scoped_string folder = string_copy(path);
-    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(folder, 0777) < 0 && errno != EEXIST)
-            return -1;
-        *slash = '/';
-    }
-    return open_regular(path, O_WRONLY | O_CREAT | O_TRUNC);
 }
 
 static int list_name(const struct walk_entry *entry, void *names, struct error *err)
@@ -90,40 +73,67 @@ static bool is_before(struct timespec a, struct timespec b)
     return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
 }
 
-static int stop_at_once(const struct walk_entry *entry, void *context, struct error *err)
-{
-    return -1;
-}
-
-struct timespec files_mark(void)
-{
-    struct error unused;
-    struct timespec mark = {0}, tick;
-    if (walk_tree(GUEST_WORKSPACE, stop_at_once, NULL, &unused) == 0)
-        return mark; /* all that an empty workspace comes to hold is new */
-    /* Files are stamped by a clock that moves in ticks. Wait for it to pass the mark. */
-    clock_gettime(CLOCK_REALTIME, &mark);
-    for (int tries = 0; tries < 100; tries++, usleep(250)) {
-        clock_gettime(CLOCK_REALTIME_COARSE, &tick);
-        if (!is_before(tick, mark))
-            break;
-    }
-    return mark;
-}
-
-static bool is_over_limit(const struct search *search)
+static bool is_over_limit(struct search *search)
 {
     struct timespec now = {0};
-    if (search->visits % VISITS_PER_CLOCK_CHECK == 0)
+    if (++search->visits % VISITS_PER_CLOCK_CHECK == 0)
         clock_gettime(CLOCK_MONOTONIC, &now);
     return search->visits > VISITS_MAX || is_before(search->deadline, now);
+}
+
+static struct search search_new(struct timespec mark, struct buffer *names)
+{
+    struct search search = {.mark = mark, .names = names};
+    clock_gettime(CLOCK_MONOTONIC, &search.deadline);
+    search.deadline.tv_sec += SEARCH_SECONDS_MAX;
+    return search;
+}
+
+static int note_name(const struct walk_entry *entry, void *context, struct error *err)
+{
+    struct search *search = context;
+    struct statx status;
+    if (is_over_limit(search))
+        return -1;
+    if (entry->type != DT_DIR)
+        return list_name(entry, search->names, err);
+    bool is_mount = statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, 0, &status) < 0 ||
+                    status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+    return is_mount ? WALK_SKIP : 0;
+}
+
+void files_mark(struct workspace_mark *mark)
+{
+    struct error unused;
+    struct timespec tick;
+    buffer_free(&mark->names);
+    mark->time = (struct timespec){0};
+    struct search search = search_new(mark->time, &mark->names);
+    mark->is_partial = walk_tree(GUEST_WORKSPACE, note_name, &search, &unused) < 0;
+    if (!search.visits)
+        return; /* all that an empty workspace comes to hold is new */
+    /* Files are stamped by a clock that moves in ticks. Wait for it to pass the mark. */
+    clock_gettime(CLOCK_REALTIME, &mark->time);
+    for (int tries = 0; tries < 100; tries++, usleep(250)) {
+        clock_gettime(CLOCK_REALTIME_COARSE, &tick);
+        if (!is_before(tick, mark->time))
+            break;
+    }
+}
+
+static int add_change(struct search *search, struct span path)
+{
+    if (++search->changes > CHANGES_MAX || search->names->length > NAMES_MAX)
+        return -1;
+    buffer_add(search->names, path);
+    buffer_add_byte(search->names, '\0');
+    return 0;
 }
 
 static int note_change(const struct walk_entry *entry, void *context, struct error *err)
 {
     struct search *search = context;
     struct statx status;
-    search->visits++;
     if (is_over_limit(search))
         return -1;
     if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &status) < 0 ||
@@ -132,17 +142,35 @@ static int note_change(const struct walk_entry *entry, void *context, struct err
     struct timespec changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec};
     if (entry->type == DT_DIR || is_before(changed, search->mark))
         return 0;
-    if (++search->changes > CHANGES_MAX || search->names->length > NAMES_MAX)
-        return -1;
-    buffer_add(search->names, (struct span){entry->path, strlen(entry->path) + 1});
+    return add_change(search, span_of(entry->path));
+}
+
+static int list_deleted(struct search *search, struct span names)
+{
+    scoped_fd workspace = names.length ? open(GUEST_WORKSPACE, O_PATH | O_CLOEXEC) : -1;
+    search->visits = search->changes = 0;
+    for (struct span name; workspace >= 0 && span_split(&names, '\0', &name);) {
+        struct stat status;
+        if (is_over_limit(search))
+            return -1;
+        if (fstatat(workspace, name.data, &status, AT_SYMLINK_NOFOLLOW) == 0
+                ? !S_ISDIR(status.st_mode)
+                : errno != ENOENT && errno != ENOTDIR)
+            continue;
+        if (!search->changes)
+            buffer_add_byte(search->names, '\0');
+        if (add_change(search, name) < 0)
+            return -1;
+    }
     return 0;
 }
 
-int files_list_changes(struct timespec mark, struct buffer *names)
+int files_list_changes(struct workspace_mark *mark, struct buffer *names)
 {
     struct error unused;
-    struct search search = {.mark = mark, .names = names};
-    clock_gettime(CLOCK_MONOTONIC, &search.deadline);
-    search.deadline.tv_sec += SEARCH_SECONDS_MAX;
-    return walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) < 0 ? E2BIG : 0;
+    struct search search = search_new(mark->time, names);
+    bool is_partial = walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) < 0;
+    is_partial |= list_deleted(&search, buffer_span(&mark->names)) < 0 || mark->is_partial;
+    buffer_free(&mark->names);
+    return is_partial ? E2BIG : 0;
 }

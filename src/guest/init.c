@@ -25,7 +25,7 @@ struct init {
     struct program program;
     struct dns_server dns;
     struct usage_reporter *reporter;
-    struct timespec started;
+    struct workspace_mark mark;
     int child_signals, runner_listener, request_listener, drain_fd;
 };
 
@@ -36,6 +36,20 @@ static void relay_or_refuse(struct init *init, struct channel *channel, enum cha
         channel_close(channel, errno);
     else
         relay_add(&init->relays, channel, kind, fd, direction);
+}
+
+static void begin_upload(struct init *init, struct channel *channel, const char *path)
+{
+    struct upload *upload;
+    int fd = upload_begin(path, &upload);
+    struct relay *relay =
+        fd < 0 ? NULL : relay_add(&init->relays, channel, CHANNEL_UPLOAD, fd, RELAY_WRITES);
+    if (relay)
+        relay->upload = upload;
+    else if (fd < 0)
+        channel_close(channel, errno);
+    else
+        upload_free(upload);
 }
 
 static void close_whole(struct channel *channel)
@@ -54,7 +68,7 @@ static void send_names(struct init *init, struct channel *channel, enum channel_
     static const struct channel_ops whole = {.drained = close_whole};
     static const struct channel_ops partial = {.drained = close_partial};
     scoped_buffer names = {0};
-    int errnum = kind == CHANNEL_CHANGES ? files_list_changes(init->started, &names)
+    int errnum = kind == CHANNEL_CHANGES ? files_list_changes(&init->mark, &names)
                                          : files_list(folder, kind == CHANNEL_LIST_ALL, &names);
     channel->ops = errnum ? &partial : &whole;
     channel_send(channel, buffer_span(&names));
@@ -78,10 +92,10 @@ static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, st
         relay_add(&init->relays, channel, kind, -1, RELAY_BOTH);
         return 0;
     case CHANNEL_UPLOAD:
-        relay_or_refuse(init, channel, kind, files_create(path), RELAY_WRITES);
+        begin_upload(init, channel, path);
         return 0;
     case CHANNEL_DOWNLOAD:
-        relay_or_refuse(init, channel, kind, files_open(path), RELAY_READS);
+        relay_or_refuse(init, channel, kind, files_open(path, O_RDONLY), RELAY_READS);
         return 0;
     case CHANNEL_CHANGES:
     case CHANNEL_LIST:
@@ -103,7 +117,7 @@ static void report_exit(struct init *init, int exit_code)
 
 static void start(struct init *init, struct span command)
 {
-    init->started = files_mark();
+    files_mark(&init->mark);
     report_exit(init, program_start(&init->program, command));
     if (!relay_waiting(&init->relays))
         program_close_stdio(&init->program);

@@ -14,5 +14,6 @@ guest_sources = files(
   'setup/setup.c',
   'setup/workspace_copy.c',
   'tool/tool.c',
+  'upload.c',
   'usage.c',
 )

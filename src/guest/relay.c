@@ -15,6 +15,8 @@ static void release(struct relay *relay)
 {
     fd_close(&relay->fd);
     buffer_free(&relay->unwritten);
+    upload_free(relay->upload);
+    relay->upload = NULL;
     relay->channel = NULL;
 }
 
@@ -28,7 +30,7 @@ static void end_direction(struct relay *relay, enum relay_direction direction)
 {
     relay->directions &= ~(unsigned)direction;
     if (!relay->directions)
-        relay_close(relay, 0);
+        relay_close(relay, relay->upload && upload_commit(relay->upload) < 0 ? errno : 0);
     else if (direction == RELAY_READS)
         channel_end(relay->channel);
     else
@@ -151,8 +153,8 @@ static void on_closed(struct channel *channel, int errnum)
 
 static const struct channel_ops relay_ops = {.data = on_data, .end = on_end, .closed = on_closed};
 
-void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
-               enum relay_direction directions)
+struct relay *relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind,
+                        int fd, enum relay_direction directions)
 {
     for (struct relay *relay = relays->items; relay < relays->items + RELAYS_MAX; relay++) {
         if (!relay->channel) {
@@ -163,11 +165,12 @@ void relay_add(struct relays *relays, struct channel *channel, enum channel_kind
             relays->used = MAX(relays->used, (size_t)(relay - relays->items) + 1);
             if (kind == CHANNEL_REQUEST) /* which has mostly been written by now */
                 read_available(relay);
-            return;
+            return relay;
         }
     }
     fd_close(&fd);
     channel_close(channel, EMFILE);
+    return NULL;
 }
 
 size_t relay_count(const struct relays *relays, enum channel_kind kind)

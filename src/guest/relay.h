@@ -3,6 +3,7 @@
 
 #include "wire/mux.h"
 
+#include "guest/upload.h"
 #include <poll.h>
 
 /* Some more than may be open, so that the engine can refuse those. */
@@ -24,6 +25,7 @@ struct relay {
     struct buffer unwritten;
     size_t last_bytes; /* if set, it hands its descriptor to the drain after this many more */
     int drain_fd;
+    struct upload *upload; /* what the descriptor is of, or NULL */
 };
 
 struct relays {
@@ -31,9 +33,9 @@ struct relays {
     size_t used; /* no slot beyond these has ever been used */
 };
 
-/* Takes the channel and the descriptor. If there is no room, closes both. */
-void relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind, int fd,
-               enum relay_direction directions);
+/* Takes the channel and the descriptor. If there is no room, closes both and returns NULL. */
+struct relay *relay_add(struct relays *relays, struct channel *channel, enum channel_kind kind,
+                        int fd, enum relay_direction directions);
 void relay_close(struct relay *relay, int errnum);
 /* Sends what is in the pipe now, then closes the channel and leaves the pipe to `drain_fd`. */
 void relay_finish(struct relay *relay, int drain_fd);

@@ -12,6 +12,8 @@
 /* Not in every sandbox: a native one has its guest in memory, and its filter loaded for it. */
 #define ASSET_GUEST ASSET_FOLDER "/cloche-guest"
 #define ASSET_FILTER ASSET_FOLDER "/filter.bpf"
+#define ASSET_SHARING_FILTER \
+    ASSET_FOLDER "/sharing-filter.bpf" /* for a container with a writable mount */
 #define ASSET_STATX_SHIM ASSET_FOLDER "/statx.so"
 /* Where an image's own /workspace appears. */
 #define ASSET_SEED "/opt/cloche-seed"

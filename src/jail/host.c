@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@ static const struct {
     const char *key, *fallback;
 } limits[] = {
     {CONTROLLER_MEMORY, "memory", "watchdog"},
-    {CONTROLLER_CPU, "cpu", "none"},
+    {CONTROLLER_CPU, "cpu", "affinity"},
     {CONTROLLER_PIDS, "pids", "rlimit"},
 };
 
@@ -54,6 +55,8 @@ struct jail_host *host_new(struct error *err)
                                                                  : load_guest(asset_static_guest));
     host->guest = fd_take(&guest);
     host->null = fd_take(&null);
+    host->next_cpu = memory_new(sizeof *host->next_cpu);
+    *host->next_cpu = (unsigned)getpid(); /* other engines start elsewhere */
     host->landlock_abi = landlock_abi();
     cgroup_parents_find(&host->cgroups);
     /* Or every sandbox of this engine would go without the cgroups that could not be opened. */
@@ -73,7 +76,20 @@ void host_free(struct jail_host *host)
     fd_close(&host->guest);
     fd_close(&host->static_guest);
     fd_close(&host->null);
+    free((void *)host->next_cpu);
     free(host);
+}
+
+cpu_set_t host_choose_cpus(const struct jail_host *host, unsigned count)
+{
+    cpu_set_t ours = {0}, chosen = {0};
+    sched_getaffinity(0, sizeof ours, &ours);
+    unsigned total = (unsigned)CPU_COUNT(&ours), place = atomic_fetch_add(host->next_cpu, count);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &ours) && place++ % total < count)
+            CPU_SET(cpu, &chosen);
+    }
+    return chosen;
 }
 
 /* The memory watchdog finds the processes this way. */

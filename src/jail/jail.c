@@ -31,6 +31,7 @@ void launch_init(struct launch *launch, const struct jail_host *host,
 {
     bool counts_memory = cgroup_parents_layer(&host->cgroups, CONTROLLER_MEMORY);
     bool counts_pids = cgroup_parents_layer(&host->cgroups, CONTROLLER_PIDS);
+    bool counts_cpu = cgroup_parents_layer(&host->cgroups, CONTROLLER_CPU);
     *launch = (struct launch){
         .namespaces = JAIL_NAMESPACES,
         .inside_uid = SANDBOX_UID,
@@ -45,10 +46,14 @@ void launch_init(struct launch *launch, const struct jail_host *host,
     launch->lockdown = (struct lockdown){
         .plan = &launch->plan,
         .landlock_abi = host->landlock_abi,
-        .filter_flags = counts_memory ? 0 : FILTER_NO_HIDDEN_MEMORY,
+        .filter_flags = (counts_memory ? 0U : FILTER_NO_HIDDEN_MEMORY) |
+                        (counts_cpu ? 0U : FILTER_FIXED_CPUS) |
+                        (spec_writes_to_host(spec) ? FILTER_NO_FALLOCATE : 0U),
         .processes = counts_pids ? RLIM_INFINITY : spec->pids + 1,
         .descriptors = counts_memory ? DESCRIPTORS_COUNTED : DESCRIPTORS_UNCOUNTED,
     };
+    if (!counts_cpu)
+        launch->lockdown.cpus = host_choose_cpus(host, spec_core_count(spec));
     snprintf(launch->scratch_bytes, sizeof launch->scratch_bytes, "%" PRIu64, spec->disk_bytes);
     snprintf(launch->scratch_inodes, sizeof launch->scratch_inodes, "%" PRIu64,
              spec_inode_count(spec));

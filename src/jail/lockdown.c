@@ -55,6 +55,9 @@ const char *lockdown_apply(const struct lockdown *lockdown, int *listener)
         return "start a session";
     if (set_rlimits(lockdown) < 0)
         return "set resource limits";
+    if (lockdown->filter_flags & FILTER_FIXED_CPUS &&
+        sched_setaffinity(0, sizeof lockdown->cpus, &lockdown->cpus) < 0)
+        return "keep to its CPUs";
     if (lockdown->level == LOCK_FOR_GVISOR)
         return NULL;
     if (capabilities_drop() < 0)

@@ -3,6 +3,7 @@
 
 #include "jail/mount/plan.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 
 struct lockdown {
@@ -11,6 +12,7 @@ struct lockdown {
     unsigned filter_flags; /* FILTER_NOTIFIES is added where the kernel takes it */
     rlim_t processes;      /* RLIM_INFINITY where a cgroup counts them */
     rlim_t descriptors;
+    cpu_set_t cpus; /* those that it may use, with FILTER_FIXED_CPUS */
     enum {
         LOCK_ALL,
         LOCK_FOR_GVISOR,   /* which needs its capabilities to start, and then confines itself */

@@ -18,6 +18,11 @@ engine_sources += files(
   'mount/plan.c',
   'mount/rootfs.c',
   'process.c',
+  'shared/folder.c',
+  'shared/git_config.c',
+  'shared/hard_links.c',
+  'shared/names.c',
+  'shared/scan.c',
   'spec.c',
   'uid_map.c',
 )

@@ -36,6 +36,8 @@ struct sandbox_spec spec_copy(const struct sandbox_spec *spec)
         copy.mounts[i] = (struct mount_spec){string_copy(mount->host), string_copy(mount->guest),
                                              mount->writable};
     }
+    copy.unprotected = (struct strings){0};
+    strings_extend(&copy.unprotected, &spec->unprotected);
     copy.python = copy_if_any(spec->python);
     copy.node = copy_if_any(spec->node);
     copy.image = copy_if_any(spec->image);
@@ -51,6 +53,7 @@ void spec_free(struct sandbox_spec *spec)
         free(spec->mounts[i].guest);
     }
     free(spec->mounts);
+    strings_free(&spec->unprotected);
     free(spec->python);
     free(spec->node);
     free(spec->image);
@@ -66,13 +69,19 @@ bool spec_mounts_at(const struct sandbox_spec *spec, const char *path)
     return false;
 }
 
-char *spec_describe_disks(const struct sandbox_spec *spec)
+bool spec_writes_to_host(const struct sandbox_spec *spec)
 {
     bool writes_to_host = false;
     for (size_t i = 0; i < spec->mount_count; i++)
         writes_to_host |= spec->mounts[i].writable;
+    return writes_to_host;
+}
+
+char *spec_describe_disks(const struct sandbox_spec *spec)
+{
     return string_format("disk_limit is %s%s", units_format_bytes(spec->disk_bytes).text,
-                         writes_to_host ? ", or it is the disk under a host folder" : "");
+                         spec_writes_to_host(spec) ? ", or it is the disk under a host folder"
+                                                   : "");
 }
 
 uint64_t spec_inode_count(const struct sandbox_spec *spec)

@@ -18,10 +18,11 @@ struct sandbox_spec {
     double cpu_cores;
     struct mount_spec *mounts; /* a folder comes before what is mounted within it */
     size_t mount_count;
-    char *python;         /* a path, a name on PATH, or NULL for python3 if there is one */
-    char *node;           /* likewise */
-    char *image, *rootfs; /* one or neither, in place of the host's software */
-    json_t *labels;       /* borrowed */
+    struct strings unprotected; /* globs of files in them: see shared/folder.h */
+    char *python;               /* a path, a name on PATH, or NULL for python3 if there is one */
+    char *node;                 /* likewise */
+    char *image, *rootfs;       /* one or neither, in place of the host's software */
+    json_t *labels;             /* borrowed */
     bool strict;
     bool under_gvisor;
     bool runs_probe;  /* ASSET_GUEST must be there, and no other software need be */
@@ -34,6 +35,7 @@ unsigned spec_core_count(const struct sandbox_spec *spec);
 struct sandbox_spec spec_copy(const struct sandbox_spec *spec);
 void spec_free(struct sandbox_spec *spec);
 bool spec_mounts_at(const struct sandbox_spec *spec, const char *path);
+bool spec_writes_to_host(const struct sandbox_spec *spec);
 /* What may be full when a write inside finds no room. The caller frees it. */
 char *spec_describe_disks(const struct sandbox_spec *spec);
 /* The files and folders that go with its disk_bytes. */

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define DEPTH_MAX 200
-
 struct walk {
     walk_visitor *visit;
     void *context;
@@ -32,8 +30,8 @@ static unsigned char entry_type(int dir, const struct dirent *entry)
 
 static int descend(const struct walk *walk, const struct walk_entry *folder, unsigned depth)
 {
-    if (depth > DEPTH_MAX)
-        return fail(walk->err, 0, "folders are nested more than %d deep", DEPTH_MAX);
+    if (depth > WALK_DEPTH_MAX)
+        return fail(walk->err, 0, "folders are nested more than %d deep", WALK_DEPTH_MAX);
     int fd = openat(folder->dir, folder->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 && (errno == EACCES || errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
         return 0;
@@ -46,7 +44,7 @@ static int descend(const struct walk *walk, const struct walk_entry *folder, uns
         if (strcmp(next->d_name, ".") == 0 || strcmp(next->d_name, "..") == 0)
             continue;
         scoped_string path = string_format("%s%s%s", folder->path, depth ? "/" : "", next->d_name);
-        struct walk_entry entry = {fd, next->d_name, path, entry_type(fd, next)};
+        struct walk_entry entry = {fd, next->d_name, path, entry_type(fd, next), depth + 1};
         int verdict = walk->visit(&entry, walk->context, walk->err);
         if (verdict == 0 && entry.type == DT_DIR)
             verdict = descend(walk, &entry, depth + 1);
@@ -56,8 +54,13 @@ static int descend(const struct walk *walk, const struct walk_entry *folder, uns
     return 0;
 }
 
-int walk_tree(const char *folder, walk_visitor *visit, void *context, struct error *err)
+int walk_tree_at(int dir, const char *folder, walk_visitor *visit, void *context, struct error *err)
 {
     struct walk walk = {visit, context, err};
-    return descend(&walk, &(struct walk_entry){AT_FDCWD, folder, "", DT_DIR}, 0);
+    return descend(&walk, &(struct walk_entry){dir, folder, "", DT_DIR}, 0);
+}
+
+int walk_tree(const char *folder, walk_visitor *visit, void *context, struct error *err)
+{
+    return walk_tree_at(AT_FDCWD, folder, visit, context, err);
 }

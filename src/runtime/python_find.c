@@ -10,6 +10,8 @@
 #include "runtime/pyenv.h"
 #include "wire/protocol.h"
 
+#include "os/walk.h"
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -104,6 +106,24 @@ static void bind_part(struct installation *found, const char *path)
     }
 }
 
+struct scripts {
+    struct mount_plan *plan;
+    const char *bin;
+};
+
+/* People export their keys in a venv's activate script. This covers each shell's, the hooks of
+ * virtualenvwrapper, and an editor's backups. */
+static int hide_if_activation(const struct walk_entry *entry, void *context, struct error *err)
+{
+    const struct scripts *scripts = context;
+    if (entry->type == DT_REG && (fnmatch("*activate", entry->name, FNM_CASEFOLD) == 0 ||
+                                  fnmatch("*activate[.~#]*", entry->name, FNM_CASEFOLD) == 0)) {
+        scoped_string path = path_join(scripts->bin, entry->name);
+        mount_plan_add(scripts->plan, STEP_HIDE, path, NULL, 0);
+    }
+    return WALK_SKIP;
+}
+
 /* `bin` is a folder that the interpreter, or a link to it, is in. */
 static void bind_prefix(struct installation *found, const char *bin)
 {
@@ -119,6 +139,8 @@ static void bind_prefix(struct installation *found, const char *bin)
         if (!parts[i].only_beside || contains(prefix, parts[i].only_beside))
             bind_part(found, path);
     }
+    struct error unused; /* running out of descriptors is noted, and fails the start */
+    walk_tree(bin, hide_if_activation, &(struct scripts){found->plan, bin}, &unused);
 }
 
 static char *setting(struct span config, const char *key)

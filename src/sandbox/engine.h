@@ -3,11 +3,13 @@
 
 #include "backend/backend.h"
 #include "loop/work_queue.h"
+#include <sys/queue.h>
 
 struct engine {
     uv_loop_t loop;
     struct work_queue reader;   /* parses the programs' large requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
+    LIST_HEAD(, folder_watch) folder_watches;
     struct pool_manager *pools; /* NULL unless a front has opened it */
 };
 

@@ -114,8 +114,7 @@ static void start_instance(uv_work_t *work)
     if (guest->checkout.pool)
         pool_checkout_fill(&guest->checkout, err);
     else
-        guest->checkout.instance = backend_check_fd_shortage(
-            backend, backend->start(guest->host, &guest->options->spec, err), err);
+        guest->checkout.instance = backend_start(backend, guest->host, &guest->options->spec, err);
 }
 
 static void start_network(struct guest *guest)
@@ -125,6 +124,13 @@ static void start_network(struct guest *guest)
                         json_string(network_mode_name(network_mode_of(settings))));
     guest->lacks_certificates = egress_needs_certificates(settings);
     mux_control(&guest->mux, FRAME_NETWORK, (struct span){0});
+}
+
+static void on_folders_stop(void *owner, const char *reason)
+{
+    struct guest *guest = owner;
+    if (guest->reader)
+        guest_lose(guest, reason);
 }
 
 static void on_started(uv_work_t *work, int status)
@@ -142,6 +148,9 @@ static void on_started(uv_work_t *work, int status)
         watch_enable(guest->reader, true);
         if (guest->backend->watch)
             guest->backend->watch(instance, guest->loop);
+        guest->folders =
+            folder_watch_new(guest->engine, instance, guest->options->spec.disk_bytes,
+                             !guest->was_ready && !guest->backend->is_slow, on_folders_stop, guest);
     }
     if (instance && guest->egress)
         start_network(guest);
@@ -164,6 +173,7 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
         return NULL;
     struct guest *guest = memory_new(sizeof *guest);
     guest->options = options;
+    guest->engine = engine;
     guest->loop = &engine->loop;
     guest->backend = backend_get(options->backend);
     guest->egress = egress;
@@ -175,7 +185,8 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
      * starting. */
     guest->has_own_thread = guest->backend->is_slow || !engine->pools;
     pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
-    if (guest->checkout.instance && !egress)
+    guest->was_ready = guest->checkout.instance;
+    if (guest->was_ready && !egress)
         defer(guest->loop, &guest->ready_from_pool, on_ready_from_pool, guest);
     else
         do_in_background(guest, start_instance, on_started);
@@ -192,6 +203,8 @@ void guest_kill(struct guest *guest)
 {
     if (!guest->reader)
         return;
+    if (guest->folders)
+        folder_watch_before_kill(guest->folders);
     guest->backend->kill(guest->instance);
     if (guest->backend->unwatch)
         guest->backend->unwatch(guest->instance);
@@ -215,6 +228,7 @@ static void destroy_instance(uv_work_t *work)
     struct guest *guest = work->data;
     if (guest->instance)
         guest->backend->destroy(guest->instance);
+    folder_watch_finish(guest->folders);
 }
 
 static void on_destroyed(uv_work_t *work, int status)
@@ -229,12 +243,21 @@ static void destroy(void *owner)
     do_in_background(owner, destroy_instance, on_destroyed);
 }
 
-void guest_close(struct guest *guest, void (*removed)(void *owner))
+static void close_network(void *owner)
 {
-    guest->removed = removed;
-    guest_kill(guest);
+    struct guest *guest = owner;
     if (guest->egress)
         egress_free(guest->egress, destroy, guest);
     else
         destroy(guest);
+}
+
+void guest_close(struct guest *guest, void (*removed)(void *owner))
+{
+    guest->removed = removed;
+    guest_kill(guest);
+    if (guest->folders)
+        folder_watch_close(guest->folders, close_network);
+    else
+        close_network(guest);
 }

@@ -6,6 +6,7 @@
 #include "egress/egress.h"
 #include "loop/defer.h"
 #include "loop/writer.h"
+#include "sandbox/folder_watch.h"
 #include "sandbox/pool/manager.h"
 #include "wire/mux.h"
 
@@ -25,16 +26,18 @@ struct guest {
     struct instance *instance; /* once started */
     struct mux mux;
     uv_loop_t *loop;
-    struct egress *egress;   /* NULL if it has no network */
-    bool lacks_certificates; /* until a run has put the host's in */
-    uint64_t heard_ms;       /* the loop's time when the guest last sent anything */
+    struct egress *egress;        /* NULL if it has no network */
+    struct folder_watch *folders; /* NULL if it can write no host folder */
+    bool lacks_certificates;      /* until a run has put the host's in */
+    uint64_t heard_ms;            /* the loop's time when the guest last sent anything */
     /* Private. */
+    struct engine *engine;
     const struct backend *backend;
     const void *host;
     const struct guest_client *client;
     void *owner;
     struct pool_checkout checkout;
-    bool has_own_thread;
+    bool has_own_thread, was_ready;
     struct deferred ready_from_pool;
     uv_work_t work;
     struct error failure;

@@ -1,5 +1,6 @@
 engine_sources += files(
   'engine.c',
+  'folder_watch.c',
   'guest.c',
   'language.c',
   'options/environment.c',
@@ -17,6 +18,7 @@ engine_sources += files(
   'run/deadlines.c',
   'run/execute.c',
   'run/finish.c',
+  'run/folders.c',
   'run/guest_requests.c',
   'run/log.c',
   'run/program_outputs.c',

@@ -162,6 +162,7 @@ void result_text_add(const struct result *result, display_taker *take, void *con
     add_output(out, result);
     add_displays(out, fields, take, context);
     add_strings(out, "files: ", json_object_get(fields, "files"), ", ", LIST_BYTES);
+    add_strings(out, "deleted: ", json_object_get(fields, "deleted"), ", ", LIST_BYTES);
     add_call_counts(out, json_object_get(fields, "calls"));
     add_calls(out, result->summary);
     add_strings(out, "note: ", json_object_get(fields, "notes"), "\nnote: ", NOTES_BYTES);

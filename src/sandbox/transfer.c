@@ -17,6 +17,9 @@ struct transfer {
     char *path;
     struct channel *channel; /* while it is open */
     struct timer *timer;
+    struct guest *guest; /* of an upload that has begun */
+    uint64_t written_bytes;
+    bool was_closed_by_guest;
     bool may_write, is_over, has_failed;
     int errnum;
     struct error failure;
@@ -27,6 +30,8 @@ struct transfer {
 static void finish(void *owner)
 {
     struct transfer *transfer = owner;
+    if (transfer->guest)
+        folder_watch_end_upload(transfer->guest->folders, transfer->was_closed_by_guest);
     transfer->client->finished(transfer->owner, transfer->has_failed ? &transfer->failure : NULL,
                                transfer->errnum);
     sandbox_done(transfer->sandbox, &transfer->task);
@@ -84,6 +89,10 @@ static void explain(const struct transfer *transfer, int errnum, struct error *e
                             : strerror(errnum);
     error_set(err, errnum == ECONNRESET ? ERROR_SANDBOX : ERROR_CONFIG, 0, "cannot %s %.300s: %s",
               verb_of(transfer), transfer->path, cause);
+    if (errnum == EROFS && transfer->guest &&
+        folder_watch_protects(transfer->guest->folders, transfer->path))
+        error_append(err, " (the host's tools execute it, or it has a hard link outside the "
+                          "folder; the option unprotect allows it)");
     if (errnum == ENOSPC) {
         scoped_string disks = spec_describe_disks(&transfer->sandbox->options.spec);
         error_append(err, " (%s)", disks);
@@ -98,6 +107,7 @@ static void on_closed(struct channel *channel, int errnum)
         errnum = EPROTO; /* it cannot have written what it has not been sent */
     transfer->channel = NULL;
     transfer->errnum = errnum == ECONNRESET ? 0 : errnum;
+    transfer->was_closed_by_guest = errnum != ECONNRESET;
     explain(transfer, errnum, &err);
     end(transfer, errnum ? &err : NULL);
 }
@@ -129,6 +139,10 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
         return;
     }
     bool writes = transfer->kind == CHANNEL_UPLOAD;
+    if (writes) {
+        transfer->guest = guest;
+        folder_watch_begin_upload(guest->folders);
+    }
     transfer->channel = channel_open(&guest->mux, transfer->kind, span_of(transfer->path),
                                      writes ? &writing : &reading, transfer);
     timer_set(transfer->timer, STALL_MS, on_stalled);
@@ -184,6 +198,13 @@ int transfer_write(struct transfer *transfer, struct span bytes, struct error *e
     if (!transfer->may_write)
         return fail_config(err, 0, "data came that was not asked for");
     transfer->may_write = false;
+    transfer->written_bytes += bytes.length;
+    if (!folder_watch_has_room(transfer->guest->folders, transfer->path, transfer->written_bytes)) {
+        struct error full;
+        explain(transfer, transfer->errnum = ENOSPC, &full);
+        end(transfer, &full);
+        return 0;
+    }
     channel_send(transfer->channel, bytes);
     if (!bytes.length)
         channel_end(transfer->channel);

@@ -44,7 +44,8 @@ enum channel_kind {
     CHANNEL_STDERR,
     CHANNEL_RUNNER,   /* the connection of the next runner */
     CHANNEL_UPLOAD,   /* followed by a path: the content of that file */
-    CHANNEL_CHANGES,  /* the workspace paths changed since FRAME_START, each ending with NUL */
+    CHANNEL_CHANGES,  /* the workspace paths changed since FRAME_START, each ending with NUL; then,
+                         if any were deleted, an empty path and those */
     CHANNEL_DOWNLOAD, /* followed by a path: the content of that file, the other way */
     CHANNEL_LIST,     /* followed by a path: the names in that folder, each ending with NUL */
     CHANNEL_LIST_ALL, /* the same, for the files at any depth */
@@ -60,6 +61,7 @@ enum channel_kind {
 /* The requests that one sandbox may have open. Further ones wait inside it. */
 #define REQUESTS_MAX 64
 #define CHANGES_MAX 10000
+#define UPLOAD_PREFIX ".cloche-upload" /* of a file that is being written */
 /* The highest connection_limit. It keeps the guest within 1024 descriptors. */
 #define CONNECTIONS_MAX 512
 

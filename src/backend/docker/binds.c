@@ -87,19 +87,36 @@ static void add_mask(const struct mount_plan *plan, const struct mount_step *ste
         strings_add(flags, binds_flag("type=bind,readonly", "/dev/null", step->path));
 }
 
-static int add_bind(struct binds *binds, const struct mount_step *step, struct strings *flags,
-                    struct error *err)
+/* `*source` gets the path that the daemon is given. */
+static int add_bind(struct binds *binds, const struct mount_step *step, char **source,
+                    struct strings *flags, struct error *err)
 {
     bool writable = step->flags & STEP_WRITABLE;
     if (require_mount_point(&binds->plan, step, step->path, err) < 0 ||
         (!writable && step->tree < 0 && refuse_inner_mounts(step->source, err) < 0))
         return -1;
-    scoped_string source = step->tree < 0 ? string_copy(step->source)
-                                          : idmap_mounts_add(&binds->idmapped, step->tree, err);
-    if (!source)
+    string_replace(source, step->tree < 0 ? string_copy(step->source)
+                                          : idmap_mounts_add(&binds->idmapped, step->tree, err));
+    if (!*source)
         return -1;
     strings_add(flags,
-                binds_flag(writable ? "type=bind" : "type=bind,readonly", source, step->path));
+                binds_flag(writable ? "type=bind" : "type=bind,readonly", *source, step->path));
+    return 0;
+}
+
+/* It becomes a bind of a part of `outer`, and is checked as any other. */
+static int add_read_only(struct mount_step *step, const struct mount_step *outer,
+                         const char *outer_source, struct stat *status, struct strings *flags,
+                         struct error *err)
+{
+    const char *rest = step->path + strlen(outer->path);
+    ino_t inode = strtoull(step->source, NULL, 10);
+    scoped_string source = string_format("%s%s", outer_source, rest);
+    step->kind = STEP_BIND;
+    string_replace(&step->source, string_format("%s%s", outer->source, rest));
+    if (lstat(step->source, status) < 0 || status->st_ino != inode)
+        return fail(err, ESTALE, "cannot mount %s", step->source);
+    strings_add(flags, binds_flag("type=bind,readonly", source, step->path));
     return 0;
 }
 
@@ -113,24 +130,31 @@ static bool is_mounted_over(const struct mount_plan *plan, const struct mount_st
 }
 
 int binds_make(struct binds *binds, const struct sandbox_spec *spec,
-               const struct sandbox_user *user, struct strings *flags, struct strings *setup_steps,
-               struct error *err)
+               const struct sandbox_user *user, struct shared_folder **folders,
+               struct strings *flags, struct strings *setup_steps, struct error *err)
 {
     struct mount_plan *plan = &binds->plan;
-    if (bind_mounts_plan(plan, spec, err) < 0 || uid_map_open_binds(user, plan, err) < 0)
+    if (bind_mounts_plan(plan, spec, folders, err) < 0 || uid_map_open_binds(user, plan, err) < 0)
         return -1;
-    binds->before = memory_resize(NULL, spec->mount_count + 1, sizeof *binds->before);
+    binds->before = memory_resize(NULL, plan->count + 1, sizeof *binds->before);
     struct stat *before = binds->before;
-    for (const struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        if (step->kind == STEP_HIDE && !is_mounted_over(plan, step))
-            add_mask(plan, step, spec->under_gvisor, flags);
-        if (step->kind != STEP_BIND)
+    const struct mount_step *outer = plan->steps;
+    scoped_string outer_source = NULL;
+    for (struct mount_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        if (step->kind == STEP_BIND) {
+            if (stat(step->source, before++) < 0)
+                return fail_config(err, errno, "cannot mount %s", step->source);
+            if (add_bind(binds, outer = step, &outer_source, flags, err) < 0)
+                return -1;
+        } else if (is_mounted_over(plan, step)) {
             continue;
-        if (stat(step->source, before++) < 0)
-            return fail_config(err, errno, "cannot mount %s", step->source);
-        if (add_bind(binds, step, flags, err) < 0)
+        } else if (step->kind == STEP_HIDE) {
+            add_mask(plan, step, spec->under_gvisor, flags);
+        } else if (add_read_only(step, outer, outer_source, before++, flags, err) < 0) {
             return -1;
-        strings_add_format(setup_steps, SETUP_STAT "=%s", step->path);
+        }
+        if (step->kind == STEP_BIND)
+            strings_add_format(setup_steps, SETUP_STAT "=%s", step->path);
     }
     return 0;
 }
@@ -173,7 +197,8 @@ int binds_check(const struct binds *binds, const struct strings *handshake, stru
             continue;
         const char *seen = handshake_field(handshake, SETUP_STAT, index);
         if (!is_same_file(seen, &binds->before[index++], step->source))
-            return fail(err, 0, "the daemon has another file than ours at %s", step->source);
+            return fail(err, step->flags ? 0 : ESTALE,
+                        "the daemon has another file than ours at %s", step->source);
     }
     return 0;
 }

@@ -10,13 +10,13 @@
 struct binds {
     struct mount_plan plan;
     struct idmap_mounts idmapped;
-    struct stat *before; /* for each of the spec's mounts */
+    struct stat *before; /* for each bind */
 };
 
 /* Adds the flags, and the setup steps whose answers binds_check needs. */
 int binds_make(struct binds *binds, const struct sandbox_spec *spec,
-               const struct sandbox_user *user, struct strings *flags, struct strings *setup_steps,
-               struct error *err);
+               const struct sandbox_user *user, struct shared_folder **folders,
+               struct strings *flags, struct strings *setup_steps, struct error *err);
 /* Fails if the daemon would have to make a place for one of an image's volumes within a mount. */
 int binds_check_volumes(const struct binds *binds, const struct strings *volumes,
                         struct error *err);

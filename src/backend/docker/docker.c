@@ -129,7 +129,8 @@ static void add_setup_steps(struct strings *setup_steps, const struct sandbox_sp
     strings_add_format(setup_steps, SETUP_REPORT_USAGE "=%" PRIu64, spec->pids);
     if (!spec->under_gvisor)
         strings_add_format(setup_steps, SETUP_CGROUP "=/sys/fs/cgroup");
-    strings_add_format(setup_steps, SETUP_FILTER "=" ASSET_FILTER);
+    strings_add_format(setup_steps, SETUP_FILTER "=%s",
+                       spec_writes_to_host(spec) ? ASSET_SHARING_FILTER : ASSET_FILTER);
 }
 
 static json_t *describe_layers(const struct start_context *start,
@@ -207,7 +208,8 @@ static int build(struct docker *docker, struct start_context *start, struct erro
         return -1;
     begin_command(start);
     hardening_add_folders(&start->flags, spec, start->image, &start->user);
-    if (binds_make(&binds, spec, &start->user, &start->flags, &start->setup_steps, err) < 0 ||
+    if (binds_make(&binds, spec, &start->user, &instance->folders, &start->flags,
+                   &start->setup_steps, err) < 0 ||
         binds_check_volumes(&binds, &start->image->volumes, err) < 0)
         return -1;
     add_setup_steps(&start->setup_steps, spec);
@@ -219,6 +221,8 @@ static int build(struct docker *docker, struct start_context *start, struct erro
     if (!inspected || hardening_check(inspected, &instance->notes, err) < 0)
         return -1;
     find_on_host(docker, inspected);
+    if (docker->guest.pidfd >= 0 && !spec->under_gvisor)
+        instance->host_pid = docker->guest.pid;
     instance->layers = describe_layers(start, &docker->cgroups);
     return instance_take_stream(instance, &docker->container.stream, err);
 }

@@ -51,6 +51,7 @@ void asset_volume_init(struct asset_volume *assets)
     for (const struct embedded_file *file = asset_runners; file->name; file++)
         archive_add(archive, file->name, asset_content_for_image(file));
     archive_add(archive, basename(ASSET_FILTER), filter_bytes(0));
+    archive_add(archive, basename(ASSET_SHARING_FILTER), filter_bytes(FILTER_NO_FALLOCATE));
     archive_add(archive, basename(ASSET_STATX_SHIM), embedded_content(asset_statx_shim));
     archive_add(archive, basename(ASSET_GUEST), embedded_content(asset_static_guest));
     archive_add(archive, basename(ASSET_MARK), span_of(""));

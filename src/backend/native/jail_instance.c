@@ -25,7 +25,7 @@ int jail_instance_plan(struct jail_instance *jailed, struct mount_plan *plan,
     if (!spec->rootfs)
         base_fs_plan_host(plan);
     base_fs_plan(plan, spec);
-    if (bind_mounts_plan(plan, spec, err) < 0)
+    if (bind_mounts_plan(plan, spec, &jailed->instance.folders, err) < 0)
         return -1;
     if (spec->rootfs) {
         int status = rootfs_plan(plan, spec, setup_steps, err);
@@ -47,6 +47,7 @@ int jail_instance_connect(struct jail_instance *jailed, const struct jail_host *
     struct instance *instance = &jailed->instance;
     jailed->memory_bytes = spec->memory_bytes;
     jailed->pids = spec->pids;
+    instance->host_pid = jailed->jail.init.pid;
     instance->layers = host_layers(host, jailed->jail.has_proc);
     if (!jailed->jail.has_proc)
         strings_add(&instance->notes,

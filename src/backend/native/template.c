@@ -83,7 +83,8 @@ static struct instance *template_fork(const struct template *template,
                                       struct error *err)
 {
     struct jail_instance *jailed = jail_instance_new(sizeof *jailed);
-    if (forkserver_fork(&template->server, &jailed->jail, spec, for_turns, err) < 0 ||
+    if (forkserver_fork(&template->server, &jailed->jail, spec, for_turns,
+                        &jailed->instance.folders, err) < 0 ||
         jail_instance_connect(jailed, template->server.host, spec, err) < 0) {
         jail_instance_destroy(&jailed->instance);
         return NULL;

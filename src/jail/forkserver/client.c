@@ -61,7 +61,9 @@ static void add_steps(struct buffer *request, const struct mount_plan *plan, boo
         buffer_add_byte(request, (char)step->kind);
         buffer_add_byte(request, (char)step->flags);
         buffer_add(request, (struct span){step->path, strlen(step->path) + 1});
-        buffer_add_text(request, with_sources && step->source ? step->source : "");
+        buffer_add_text(request, (with_sources || step->kind == STEP_READ_ONLY) && step->source
+                                     ? step->source
+                                     : "");
         buffer_add_byte(request, 0);
     }
 }
@@ -158,13 +160,14 @@ static int verify_and_adopt_runner(const struct forkserver *server, struct jail 
 }
 
 int forkserver_fork(const struct forkserver *server, struct jail *jail,
-                    const struct sandbox_spec *spec, bool for_turns, struct error *err)
+                    const struct sandbox_spec *spec, bool for_turns, struct shared_folder **folders,
+                    struct error *err)
 {
     scoped(launch_free) struct launch launch;
     scoped_fd control = -1;
     launch_init(&launch, server->host, spec);
     jail->user = server->jail.user;
-    if (bind_mounts_plan(&launch.plan, spec, err) < 0 ||
+    if (bind_mounts_plan(&launch.plan, spec, folders, err) < 0 ||
         jail_prepare_launch(jail, server->host, &launch, spec, &control, err) < 0)
         return -1;
     scoped_fd sync_fd = request_child(server, jail, &launch, for_turns, control);

@@ -5,6 +5,7 @@
 #include "jail/assets.h"
 #include "jail/forkserver/verify.h"
 #include "jail/jail.h"
+#include "jail/shared/folder.h"
 
 /* The launch's program must load this library, and call its cloche_serve_forks. */
 #define FORKSERVER_LIBRARY ASSET_FOLDER "/forkserver.so"
@@ -26,6 +27,7 @@ int forkserver_start(struct forkserver *server, const struct jail_host *host, st
                      const struct sandbox_spec *spec, struct error *err);
 /* Like jail_start, and the jail also has a runner, which waits for one run or for turns. */
 int forkserver_fork(const struct forkserver *server, struct jail *jail,
-                    const struct sandbox_spec *spec, bool for_turns, struct error *err);
+                    const struct sandbox_spec *spec, bool for_turns, struct shared_folder **folders,
+                    struct error *err);
 /* The jails that it created live on. */
 void forkserver_stop(struct forkserver *server);

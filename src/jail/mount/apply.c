@@ -9,6 +9,7 @@
 #include <linux/openat2.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -32,15 +33,14 @@ int mount_attach(int tree, int dir, const char *path)
                         MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int open_without_links(int dir, const char *path)
+int mount_open_without_links(int dir, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
 }
 
-static int copy_tree(int dir, const char *path, unsigned step_flags)
+static int clone_tree(int source, unsigned step_flags)
 {
-    scoped_fd source = open_without_links(dir, path);
     unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
     scoped_fd tree = source < 0 ? -1 : (int)syscall(SYS_open_tree, source, "", flags);
     struct mount_attr attributes = {
@@ -50,6 +50,12 @@ static int copy_tree(int dir, const char *path, unsigned step_flags)
         .propagation = MS_PRIVATE,
     };
     return tree < 0 || set_attributes(tree, AT_RECURSIVE, attributes) < 0 ? -1 : fd_take(&tree);
+}
+
+static int copy_tree(int dir, const char *path, unsigned step_flags)
+{
+    scoped_fd source = mount_open_without_links(dir, path);
+    return clone_tree(source, step_flags);
 }
 
 int mount_open_bind(const struct mount_step *step)
@@ -121,7 +127,7 @@ int mount_begin_forked(struct new_root *root, const char *scratch_bytes, const c
     if (attach_scratch(root, scratch_bytes, scratch_inodes, "/tmp") < 0)
         return -1;
     root->device = root->scratch_device; /* the copy is read-only */
-    root->fd = open_without_links(AT_FDCWD, "/");
+    root->fd = mount_open_without_links(AT_FDCWD, "/");
     return root->fd < 0 ? -1 : 0;
 }
 
@@ -141,8 +147,8 @@ static const char *open_parent(struct new_root *root, char *path)
         memcmp(last.data, parent.data, parent.length) == 0)
         return slash + 1;
     *slash = '\0';
-    scoped_fd dir =
-        slash == path ? open_without_links(root->fd, ".") : open_mount_point(root, path, S_IFDIR);
+    scoped_fd dir = slash == path ? mount_open_without_links(root->fd, ".")
+                                  : open_mount_point(root, path, S_IFDIR);
     *slash = '/';
     struct stat status;
     if (dir < 0 || fstat(dir, &status) < 0)
@@ -166,13 +172,13 @@ static int make_mount_point(const struct parent_folder *folder, const char *name
  * that a program made, so none is followed. */
 static int open_mount_point(struct new_root *root, char *path, mode_t type)
 {
-    int target = open_without_links(root->fd, path + 1);
+    int target = mount_open_without_links(root->fd, path + 1);
     if (target >= 0 || errno != ENOENT)
         return target;
     const char *name = open_parent(root, path);
     if (!name || make_mount_point(&root->last, name, type) < 0)
         return -1;
-    return open_without_links(root->last.fd, name);
+    return mount_open_without_links(root->last.fd, name);
 }
 
 /* Takes ownership of `fd`, which may be the -1 of a call that failed. */
@@ -263,13 +269,31 @@ static int new_mask(const struct new_root *root, mode_t mode)
 static int hide(struct new_root *root, const struct mount_step *step)
 {
     forget_parent(root); /* which this may cover */
-    scoped_fd target = open_without_links(root->fd, step->path + 1);
+    scoped_fd target = mount_open_without_links(root->fd, step->path + 1);
     /* What is closed to this process is closed to the program, which has fewer rights. */
     if (target < 0)
         return errno == ENOENT || errno == ELOOP || errno == EACCES ? 0 : -1;
     struct stat status;
     scoped_fd mask = fstat(target, &status) < 0 ? -1 : new_mask(root, status.st_mode);
     return mask < 0 ? -1 : mount_attach(mask, target, "");
+}
+
+/* ESTALE says that the folder has changed since the plan was made. */
+static int make_read_only(struct new_root *root, const struct mount_step *step)
+{
+    forget_parent(root);
+    scoped_fd target = mount_open_without_links(root->fd, step->path + 1);
+    if (target < 0 && errno == EACCES) /* as in hide() */
+        return 0;
+    struct stat status;
+    if (target < 0 || fstat(target, &status) < 0 ||
+        status.st_ino != strtoull(step->source, NULL, 10)) {
+        errno =
+            target >= 0 || errno == ENOENT || errno == ELOOP || errno == ENOTDIR ? ESTALE : errno;
+        return -1;
+    }
+    scoped_fd tree = clone_tree(target, 0);
+    return tree < 0 ? -1 : mount_attach(tree, target, "");
 }
 
 int mount_apply_step(struct new_root *root, struct mount_step *step)
@@ -297,6 +321,8 @@ int mount_apply_step(struct new_root *root, struct mount_step *step)
                            new_mount("devpts", devpts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     case STEP_HIDE:
         return hide(root, step);
+    case STEP_READ_ONLY:
+        return make_read_only(root, step);
     }
     __builtin_unreachable();
 }

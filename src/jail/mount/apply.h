@@ -20,6 +20,8 @@ struct new_root {
 /* A detached copy of a STEP_BIND's source, with the step's restrictions. */
 int mount_open_bind(const struct mount_step *step);
 int mount_map_ids(int tree, int user_namespace);
+/* As O_PATH. Fails if any part of the path is a link. */
+int mount_open_without_links(int dir, const char *path);
 int mount_attach(int tree, int dir, const char *path);
 
 /* The next four are called in this order. This one stops mount events to and from the host. */

@@ -134,7 +134,8 @@ int bind_mounts_check_search_path(const struct sandbox_spec *spec, const char *n
 }
 
 static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
-                     const struct mount_spec *mount, struct error *err)
+                     const struct mount_spec *mount, struct shared_folder **folders,
+                     struct error *err)
 {
     scoped_string real = realpath(mount->host, NULL);
     struct stat status;
@@ -149,15 +150,18 @@ static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
         return fail_config(err, errno, "cannot look through it");
     mount_plan_add(plan, STEP_BIND, mount->guest, real,
                    STEP_PRIVATE | (mount->writable ? STEP_WRITABLE : 0));
-    if (S_ISDIR(status.st_mode))
-        return walk_tree(real, check_entry, &(struct search){plan, mount, 0}, err);
-    return mount->writable ? refuse_set_id(AT_FDCWD, real, "it", err) : 0;
+    if (S_ISDIR(status.st_mode)
+            ? walk_tree(real, check_entry, &(struct search){plan, mount, 0}, err) < 0
+            : mount->writable && refuse_set_id(AT_FDCWD, real, "it", err) < 0)
+        return -1;
+    return mount->writable ? shared_folder_open(folders, spec, mount, real, plan, err) : 0;
 }
 
-int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec, struct error *err)
+int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec,
+                     struct shared_folder **folders, struct error *err)
 {
     for (size_t i = 0; i < spec->mount_count; i++) {
-        if (plan_bind(plan, spec, &spec->mounts[i], err) < 0)
+        if (plan_bind(plan, spec, &spec->mounts[i], folders, err) < 0)
             return fail_within(err, "cannot mount %s", spec->mounts[i].host);
     }
     return 0;

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "jail/mount/plan.h"
+#include "jail/shared/folder.h"
 #include "jail/spec.h"
 
-/* Looks through each, so it takes time in proportion to the files in them. */
-int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec, struct error *err);
+/* Looks through each, so it takes time in proportion to the files in them. Adds the writable ones
+ * to `*folders`, even if it fails. */
+int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec,
+                     struct shared_folder **folders, struct error *err);
 /* Whether the sandbox could write a host path, which has no link in it. */
 bool bind_mounts_can_write(const struct sandbox_spec *spec, const char *path);
 /* The same, for the path or anything beneath it. */

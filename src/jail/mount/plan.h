@@ -12,7 +12,8 @@ enum step_kind {
     STEP_SCRATCH, /* a writable folder on the one capped tmpfs, where `source` is its name */
     STEP_PROC,
     STEP_DEVPTS,
-    STEP_HIDE, /* covers a file or folder, if it is there, with one that cannot be opened */
+    STEP_HIDE,      /* covers a file or folder, if it is there, with one that cannot be opened */
+    STEP_READ_ONLY, /* for a part of a STEP_BIND; `source` is the number of its inode */
 };
 
 enum step_flag {

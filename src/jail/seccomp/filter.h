@@ -13,7 +13,9 @@
 enum filter_flag {
     FILTER_NOTIFIES = 1,         /* a refused call is reported to a listener, which answers it */
     FILTER_NO_HIDDEN_MEMORY = 2, /* refuses memory that a watchdog could not count */
-    FILTER_COUNT = 4,
+    FILTER_FIXED_CPUS = 4,       /* affinity is all that limits the CPU, so it must stay */
+    FILTER_NO_FALLOCATE = 8,     /* which could fill a host's disk before a watchdog saw it */
+    FILTER_COUNT = 16,
 };
 
 extern const struct sock_fprog filter_programs[FILTER_COUNT];

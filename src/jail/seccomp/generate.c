@@ -33,7 +33,9 @@ static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule
     int number = seccomp_syscall_resolve_name(call);
     if (number == __NR_SCMP_ERROR)
         errx(1, "libseccomp does not know %s", call);
-    uint32_t action = rule->verdict == UNSUPPORTED ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW;
+    uint32_t action = rule->verdict == UNSUPPORTED        ? SCMP_ACT_ERRNO(ENOSYS)
+                      : rule->verdict == NOT_ON_THIS_DISK ? SCMP_ACT_ERRNO(EOPNOTSUPP)
+                                                          : SCMP_ACT_ALLOW;
     check(seccomp_rule_add_array(filter, action, number, count, comparisons), call);
 }
 
@@ -93,7 +95,7 @@ static scmp_filter_ctx build_filter(uint32_t arch, unsigned flags)
     /* As a binary tree, the filter loads in a quarter of the time. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimising");
     for (size_t i = 0; i < rule_count; i++) {
-        if (rules[i].verdict != ALLOW_IF_COUNTED || !(flags & FILTER_NO_HIDDEN_MEMORY))
+        if (!(rules[i].only & ~flags) && !(rules[i].unless & flags))
             add_calls(filter, arch, flags, &rules[i]);
     }
     return filter;

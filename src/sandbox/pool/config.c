@@ -42,6 +42,7 @@ void sandbox_config_key(const struct options *options, struct buffer *key)
         add_text(key, spec->mounts[i].guest);
         buffer_add_byte(key, spec->mounts[i].writable ? 'w' : 'r');
     }
+    add_texts(key, &spec->unprotected);
     const char *names[] = {spec->python, spec->node, spec->image, spec->rootfs};
     for (size_t i = 0; i < COUNT(names); i++)
         add_text(key, names[i]);
@@ -111,8 +112,7 @@ struct instance *sandbox_config_make(const struct sandbox_config *config, enum w
         forks ? backend->templates->fork(*template, &config->spec, warm_mode == WARM_FOR_TURNS, err)
               : NULL;
     if ((instance = backend_check_fd_shortage(backend, instance, err)) ||
-        !(instance = backend_check_fd_shortage(
-              backend, backend->start(config->host, &config->spec, err), err)))
+        !(instance = backend_start(backend, config->host, &config->spec, err)))
         return instance;
     if (forks)
         *template = NULL;

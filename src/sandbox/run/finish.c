@@ -94,13 +94,9 @@ static void on_requests_settled(struct run *run)
     gate_finish(run->gate, run->result.status, run->result.exit_code);
 }
 
-static void finish(void *owner)
+static void make_result(struct run *run)
 {
-    struct run *run = owner;
     struct guest *guest = run->guest;
-    gate_close(run->gate);
-    if (run->upload)
-        channel_close(run->upload, ECANCELED);
     const char *loss = run->sandbox->is_persistent ? describe_loss(run) : NULL;
     bool had_state = run->sandbox->has_variables || run->guest_is_unusable;
     if (run_spec_uses_runner(&run->spec) && run->started_ns)
@@ -129,6 +125,27 @@ static void finish(void *owner)
     if (loss)
         add_last_note(run, loss);
     guest_requests_settle(run->guest_requests, on_requests_settled);
+}
+
+static void on_folders_checked(void *owner)
+{
+    folders_take_findings(owner);
+    make_result(owner);
+}
+
+static void finish(void *owner)
+{
+    struct run *run = owner;
+    gate_close(run->gate);
+    if (run->upload)
+        channel_close(run->upload, ECANCELED);
+    if (!run->guest || !run->guest->folders) {
+        make_result(run);
+        return;
+    }
+    if (run->guest_is_unusable) /* its processes may still be writing */
+        guest_kill(run->guest);
+    folder_watch_end_run(run->guest->folders, on_folders_checked, run);
 }
 
 void run_finish_now(void *owner)

@@ -99,8 +99,8 @@ static void add_stream(json_t *record, const char *key, json_t *string)
 
 void run_log_add(struct run *run, void (*done)(struct run *run, const struct error *failure))
 {
-    static const char *const kept[] = {"status", "exit_code", "dropped_bytes",
-                                       "files",  "notes",     "usage"};
+    static const char *const kept[] = {"status",  "exit_code", "dropped_bytes", "files",
+                                       "deleted", "notes",     "usage"};
     scoped_json record = json_pack("{si ss}", "v", LOG_VERSION, "time", timestamp_now().text);
     json_object_update_new(record, gate_describe_run(run->gate));
     for (size_t i = 0; i < COUNT(kept); i++)

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "wire/protocol.h"
 
+#include "base/path.h"
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -29,6 +30,7 @@ static int exit_code_of(const struct run_facts *facts)
     case STOP_CANCELLED:
         return EXIT_SIGNAL(facts->cancel_signal);
     case STOP_UNHEALTHY:
+    case STOP_FOLDERS:
         return EXIT_SIGNAL(SIGKILL);
     case STOP_NOT_ADMITTED:
         return EXIT_NOT_RUN;
@@ -145,13 +147,17 @@ static bool is_beneath_workspace(const char *name)
     return !strstr(enclosed, "//") && !strstr(enclosed, "/../");
 }
 
-static json_t *changed_files(const struct run_facts *facts)
+/* Takes the names up to an empty one. A file that was set aside is listed by its new name. */
+static json_t *take_names(struct span *rest, const struct map *set_aside)
 {
     scoped_strings names = {0};
-    struct span rest = buffer_span(&facts->changes), name;
-    while (names.count < CHANGES_MAX && span_split(&rest, '\0', &name)) {
-        if (is_beneath_workspace(name.data))
-            strings_add(&names, span_copy(name));
+    for (struct span name; span_split(rest, '\0', &name) && name.length;) {
+        if (names.count >= CHANGES_MAX || !is_beneath_workspace(name.data))
+            continue;
+        scoped_string path = path_join(GUEST_WORKSPACE, name.data);
+        const char *new_path = map_get(set_aside, span_of(path));
+        strings_add(&names, new_path ? string_copy(new_path + strlen(GUEST_WORKSPACE "/"))
+                                     : span_copy(name));
     }
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, compare_names);
@@ -194,8 +200,11 @@ struct result result_build(struct run_facts *facts, const struct options *option
     add_notes(notes, &facts->notes);
     add_notes(notes, &instance->notes);
 
+    struct span changes = buffer_span(&facts->changes);
+    json_t *changed = take_names(&changes, &facts->set_aside);
+
     // clang-format off
-    json_t *fields = json_pack("{ss ss si sI sO? sO? so so so so s{sI sI sI}}",
+    json_t *fields = json_pack("{ss ss si sI sO? sO? so so so so so s{sI sI sI}}",
         "id", facts->id.text,
         "status", status,
         "exit_code", exit_code,
@@ -203,7 +212,8 @@ struct result result_build(struct run_facts *facts, const struct options *option
         "value", facts->outputs.value,
         "error", facts->outputs.error,
         "displays", facts->outputs.displays ? json_copy(facts->outputs.displays) : json_array(),
-        "files", changed_files(facts),
+        "files", changed,
+        "deleted", take_names(&changes, &(struct map){0}),
         "calls", call_list_json(&findings->call_list),
         "notes", notes,
         "usage",
@@ -249,4 +259,6 @@ void run_facts_free(struct run_facts *facts)
     capture_free(&facts->runner_text);
     program_outputs_free(&facts->outputs);
     buffer_free(&facts->changes);
+    map_clear(&facts->set_aside, free);
+    free(facts->refused_write);
 }

@@ -1,6 +1,7 @@
 /* Turns the facts about a run into its result. */
 #pragma once
 
+#include "base/map.h"
 #include "gate/gate.h"
 #include "sandbox/options/options.h"
 #include "sandbox/run/capture.h"
@@ -14,6 +15,7 @@ enum stop_reason {
     STOP_CPU_TIMEOUT,
     STOP_CANCELLED,
     STOP_UNHEALTHY,
+    STOP_FOLDERS,      /* its host folders passed disk_limit, or could not be checked */
     STOP_NOT_ADMITTED, /* by the day's budget of runs */
 };
 
@@ -27,13 +29,15 @@ struct run_facts {
     const char *probed_call; /* as in struct language */
     struct strings notes;
     uint64_t network_refusals;
+    struct map set_aside; /* the new paths of files, by their old ones */
     /* The rest comes from inside the sandbox, and is not trusted. */
     int exit_code; /* -1 if none was reported */
     struct capture output[2];
     struct program_outputs outputs;
     struct capture runner_text; /* the runner's stack if it was interrupted, and its status */
     bool runner_is_new, runner_is_alive;
-    struct buffer changes; /* paths, each ending with NUL */
+    struct buffer changes; /* as CHANNEL_CHANGES has them */
+    char *refused_write;   /* the output around an error that a protected file may have caused */
 };
 
 /* Takes ownership of `source_name`. */

@@ -112,6 +112,18 @@ static void on_prepare_timeout(void *owner)
     run_stop(run, STOP_TIMEOUT);
 }
 
+static void open_gate(void *owner)
+{
+    struct run *run = owner;
+    if (run->phase == PREPARING)
+        gate_open(run->gate, run->guest->instance->layers);
+}
+
+static void stop_for_folders(void *owner)
+{
+    run_stop(owner, STOP_FOLDERS);
+}
+
 static void begin(void *owner, struct guest *guest, const struct error *failure)
 {
     struct run *run = owner;
@@ -129,7 +141,10 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
     run->phase = PREPARING;
     timer_set(run->deadline, PREPARE_MS, on_prepare_timeout);
     conversation_begin_turn(run);
-    gate_open(run->gate, guest->instance->layers);
+    if (guest->folders)
+        folder_watch_begin_run(guest->folders, open_gate, stop_for_folders, run);
+    else
+        open_gate(run);
 }
 
 static void stop_as_cancelled(struct run *run, int signal_number)

@@ -82,6 +82,11 @@ void deadlines_start(struct run *run);
 void deadlines_pause(void *owner, bool is_paused);
 void deadlines_stop(struct run *run);
 
+/* folders.c. The first looks out for a write that was refused. The second is for when the folders
+ * have been checked after the run. */
+void folders_read_output(struct run *run, struct span bytes);
+void folders_take_findings(struct run *run);
+
 /* guest_requests.c */
 struct guest_requests *guest_requests_new(struct run *run);
 /* Fails if the guest already has as many requests open as it may. */

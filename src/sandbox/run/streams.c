@@ -24,6 +24,7 @@ static void on_output(struct channel *channel, struct span bytes)
     if (!run->spec.discards_output)
         capture_add(&run->facts.output[stream], bytes);
     run->streams.drained_bytes += run->streams.draining ? bytes.length : 0;
+    folders_read_output(run, bytes);
     if (run->client->output)
         run->client->output(run->owner, stream, bytes);
     give_credit(&run->streams);

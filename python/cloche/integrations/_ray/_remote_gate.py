@@ -29,6 +29,7 @@ _NO_PROGRAM: dict[str, Any] = {
     "error": None,
     "displays": [],
     "files": [],
+    "deleted": [],
     "usage": {},
     "layers": {},
 }

@@ -95,8 +95,9 @@ int check_cpu(struct check *check)
     double cores = check->options.spec.cpu_cores = (double)millicores / 1000;
     if (try_up_to(check, "cpu", (uint64_t)ceil(cores * 2), NULL) < 0)
         return -1;
-    if (strcmp(layer(check, "cpu"), "none") == 0)
-        return conclude(check, false, "nothing caps the CPU here; `cloche doctor` has the fix");
+    if (strcmp(layer(check, "cpu"), "affinity") == 0)
+        return conclude(check, false,
+                        "only whole cores can be capped here; `cloche doctor` has the fix");
     double cpu_ms = usage(check, "cpu_ms"), wall_ms = usage(check, "wall_ms");
     return conclude(check, cpu_ms <= (wall_ms + CPU_SLACK_MS) * cores,
                     "busy processes got %.2f cores of %g%s", cpu_ms / wall_ms, cores, remark);
@@ -109,15 +110,11 @@ int check_disk(struct check *check)
     /* Files are memory too. */
     const char *remark = lower_to(&spec->disk_bytes, MIN(DISK_TRIED_MAX, spec->memory_bytes / 2));
     uint64_t limit = spec->disk_bytes;
-    bool shares = false;
-    for (size_t i = 0; i < spec->mount_count; i++)
-        shares |= spec->mounts[i].writable;
     if (try_up_to(check, "disk", limit + MIB, NULL) < 0)
         return -1;
     uint64_t bytes = printed_number(check);
-    return conclude(check, bytes && bytes < limit + 64 * KIB, "it wrote %s of %s%s%s",
-                    units_format_bytes(bytes).text, units_format_bytes(limit).text, remark,
-                    shares ? "; no limit covers the writable mounts" : "");
+    return conclude(check, bytes && bytes < limit + 64 * KIB, "it wrote %s of %s%s",
+                    units_format_bytes(bytes).text, units_format_bytes(limit).text, remark);
 }
 
 int check_time(struct check *check)

@@ -1,0 +1,57 @@
+/* A host folder or file that a sandbox can write. The host goes on using it, so Cloche protects the
+ * files that the host's tools execute unasked, and those that have a hard link outside. It also
+ * measures how much the folder has grown. docs/reference/host-folders.md has the rules.
+ *
+ * All of this blocks. A program may be changing the folder, so no link in it is ever followed. */
+#pragma once
+
+#include "base/map.h"
+#include "jail/mount/plan.h"
+#include "jail/spec.h"
+
+#include <time.h>
+
+struct shared_folder {
+    struct shared_folder *next;
+    int fd;
+    char *host, *guest;
+    bool is_file;
+    struct strings unprotected; /* globs */
+    struct timespec opened;
+    struct map read_only;           /* the files that are mounted so, by identity */
+    struct strings read_only_paths; /* as the program sees them */
+    struct map accepted;            /* other protected files and git settings that are the host's */
+    uint64_t bytes;                 /* at the last scan */
+};
+
+/* What a scan that changed the folder has to tell. */
+struct folder_report {
+    struct strings old_paths, new_paths; /* of what was set aside, as the program sees them */
+    struct strings git_keys;             /* that were taken out of configs */
+    struct strings failures;
+    bool is_too_deep; /* to be searched whole */
+};
+
+void folder_report_free(struct folder_report *report);
+
+/* Adds one to the front of `*list`, and adds the steps that make its protected files read-only.
+ * `real` is the mount's host path, with no link in it. */
+int shared_folder_open(struct shared_folder **list, const struct sandbox_spec *spec,
+                       const struct mount_spec *mount, const char *real, struct mount_plan *plan,
+                       struct error *err);
+void shared_folders_free(struct shared_folder *list);
+
+/* Each of these scans the folder, and brings `bytes` up to date. */
+
+void shared_folder_measure(struct shared_folder *folder, struct folder_report *report);
+/* Takes the protected files for the host's own: all of them, or with `period` those that changed
+ * between those two times. That stands only if `is_sure` still returns true afterwards. Also copies
+ * the files that have gained a hard link outside. */
+void shared_folder_accept(struct shared_folder *folder, const struct timespec period[2],
+                          bool (*is_sure)(void *context), void *context,
+                          struct folder_report *report);
+/* Sets aside each protected file that is not the host's own. Also copies as above, if asked. */
+void shared_folder_enforce(struct shared_folder *folder, bool copies_links,
+                           struct folder_report *report);
+/* After the guest was killed in the middle of writing a file. */
+void shared_folder_remove_partial_uploads(const struct shared_folder *folder);

@@ -1,0 +1,106 @@
+/* The files that tools on the host execute, or take commands from, without being asked to. Case is
+ * ignored, since the folder's file system may ignore it. */
+#include "jail/shared/scan.h"
+
+#include "base/path.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// clang-format off
+/* A folder of one of these names is protected with all that is in it. */
+static const char *const protected_names[] = {
+    /* Shells. */
+    ".envrc", "mise.toml", ".mise.toml",
+    /* Editors. */
+    ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".dir-locals.el", ".exrc",
+    ".nvim.lua",
+    /* Agents and their MCP servers. */
+    ".mcp.json", ".claude", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".roo",
+    ".kiro", ".amazonq", ".opencode", "opencode.json", "opencode.jsonc", ".aider.conf.yml",
+    /* What git's hooks run, and Mercurial's config. */
+    ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
+    "lefthook-local.yml", "hgrc",
+};
+
+static const char *const home_files[] = {
+    ".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile",
+    ".gitconfig", ".claude.json", ".ssh", ".config/git", ".config/fish", ".config/autostart",
+    ".config/systemd",
+};
+// clang-format on
+
+static bool has_ending(const char *name, const char *ending)
+{
+    size_t length = strlen(name), ending_length = strlen(ending);
+    return length >= ending_length && strcasecmp(name + length - ending_length, ending) == 0;
+}
+
+static bool has(int dir, const char *name)
+{
+    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Git takes a folder of any name for a repository, or for a worktree's part of one. */
+static bool is_in_repository(const struct walk_entry *entry)
+{
+    return (has(entry->dir, "objects") && has(entry->dir, "refs")) ||
+           (has(entry->dir, "HEAD") && has(entry->dir, "commondir"));
+}
+
+/* Packages carry their authors' settings, which no tool reads there. */
+static bool is_in_package(const char *path)
+{
+    scoped_string enclosed = string_format("/%s", path);
+    return strstr(enclosed, "/node_modules/") || strstr(enclosed, "/site-packages/");
+}
+
+static bool is_named_for_git(const struct walk_entry *entry, const char *name)
+{
+    if (strcasecmp(entry->name, name) != 0)
+        return false;
+    scoped_string enclosed = string_format("/%s", entry->path);
+    scoped_string usual = string_format("/.git/%s", name);
+    return has_ending(enclosed, usual) || is_in_repository(entry);
+}
+
+enum protection names_classify(const struct walk_entry *entry)
+{
+    if (is_named_for_git(entry, "config") || is_named_for_git(entry, "config.worktree"))
+        return PROTECTED_GIT_CONFIG;
+    if (is_named_for_git(entry, "hooks"))
+        return PROTECTED;
+    bool is_listed = has_ending(entry->name, ".code-workspace");
+    for (size_t i = 0; i < COUNT(protected_names) && !is_listed; i++)
+        is_listed = strcasecmp(entry->name, protected_names[i]) == 0;
+    return is_listed && !is_in_package(entry->path) ? PROTECTED : NOT_PROTECTED;
+}
+
+bool names_is_harmless(const char *name)
+{
+    return has_ending(name, SET_ASIDE_ENDING) || has_ending(name, ".sample");
+}
+
+bool names_is_unprotected(const struct shared_folder *folder, const char *path)
+{
+    for (size_t i = 0; i < folder->unprotected.count; i++) {
+        const char *glob = folder->unprotected.items[i];
+        scoped_string inside = path_join(folder->guest, path);
+        scoped_string joined = path_join(folder->guest, glob);
+        scoped_string pattern = path_normalise(joined);
+        if (fnmatch(pattern, inside, FNM_LEADING_DIR) == 0)
+            return true;
+    }
+    return false;
+}
+
+void names_add_home_files(struct strings *paths)
+{
+    scoped_string home = path_expand("/", "~");
+    scoped_string real = realpath(home, NULL);
+    for (size_t i = 0; real && i < COUNT(home_files); i++)
+        strings_add(paths, path_join(real, home_files[i]));
+}

@@ -1,0 +1,359 @@
+#include "jail/shared/scan.h"
+
+#include "base/fd.h"
+#include "base/id.h"
+#include "base/path.h"
+#include "jail/shared/git_config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define ENTRY_BYTES_MIN (4 * KIB) /* so that disk_limit bounds the number of files too */
+#define GIT_CONFIG_BYTES_MAX MIB
+#define TARGETS_MAX 10000
+
+/* Identities */
+
+/* The time tells a file from a later one that has its inode's number, or from its changed self. */
+struct identity {
+    uint64_t device, inode, seconds, nanoseconds;
+};
+
+static struct identity identify(const struct statx *status, struct statx_timestamp time)
+{
+    return (struct identity){(uint64_t)status->stx_dev_major << 32 | status->stx_dev_minor,
+                             status->stx_ino, (uint64_t)time.tv_sec, time.tv_nsec};
+}
+
+bool scan_stat(const struct walk_entry *entry, struct statx *status)
+{
+    return statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+                 status) == 0;
+}
+
+bool scan_is_read_only(const struct scan *scan, const struct statx *status)
+{
+    struct identity identity = identify(status, status->stx_btime);
+    return map_get(&scan->folder->read_only, map_key(identity));
+}
+
+void scan_make_read_only(struct scan *scan, const char *path, const struct statx *status)
+{
+    struct shared_folder *folder = scan->folder;
+    struct identity identity = identify(status, status->stx_btime);
+    scoped_string inside = path_join(folder->guest, path);
+    scoped_string inode = string_format("%llu", status->stx_ino);
+    map_set(&scan->mounted, span_of(path), scan);
+    map_set(&folder->read_only, map_key(identity), folder);
+    strings_add(&folder->read_only_paths, string_copy(inside));
+    mount_plan_add(scan->plan, STEP_READ_ONLY, inside, inode, 0);
+}
+
+static bool is_before(struct statx_timestamp time, struct timespec other)
+{
+    return time.tv_sec != other.tv_sec ? time.tv_sec < other.tv_sec : time.tv_nsec < other.tv_nsec;
+}
+
+/* Whether this scan takes the file for the host's own, whatever came before. */
+static bool accepts(const struct scan *scan, const struct statx *status)
+{
+    const struct timespec *period = scan->period;
+    return scan->mode != SCAN_ENFORCE && (!period || (!is_before(status->stx_ctime, period[0]) &&
+                                                      is_before(status->stx_ctime, period[1])));
+}
+
+/* Whether what `key` names is the host's own. If it is, that is remembered. */
+static bool is_accepted(struct scan *scan, struct span key, bool is_accepted_now)
+{
+    if (!is_accepted_now && !map_get(&scan->folder->accepted, key))
+        return false;
+    map_set(&scan->accepted, key, scan);
+    return true;
+}
+
+/* Setting aside */
+
+void scan_fail(struct scan *scan, const char *action, const char *path)
+{
+    struct error err;
+    error_set(&err, ERROR_SANDBOX, errno, "cannot %s %.300s/%.300s", action, scan->folder->host,
+              path);
+    strings_add(&scan->report->failures, string_copy(err.message));
+}
+
+/* A program that has our uid can take away the rights that we need, and we can take them back. */
+static void regain_rights(int dir, const char *name, mode_t rights)
+{
+    struct stat status;
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
+        (status.st_mode & rights) != rights)
+        fchmodat(dir, name, (status.st_mode & ALLPERMS) | rights, AT_SYMLINK_NOFOLLOW);
+}
+
+static bool set_aside(struct scan *scan, const struct walk_entry *entry)
+{
+    scoped_string name = string_format("%s" SET_ASIDE_ENDING, entry->name);
+    if (faccessat(entry->dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT)
+        string_replace(&name,
+                       string_format("%.200s%s" SET_ASIDE_ENDING, entry->name, id_new("").text));
+    regain_rights(entry->dir, ".", S_IWUSR);
+    if (renameat(entry->dir, entry->name, entry->dir, name) < 0) {
+        if (errno != ENOENT)
+            scan_fail(scan, "set aside", entry->path);
+        return false;
+    }
+    scoped_string inside = path_join(scan->folder->guest, entry->path);
+    scoped_string parent = path_parent(inside);
+    strings_add(&scan->report->old_paths, string_copy(inside));
+    strings_add(&scan->report->new_paths, path_join(parent, name));
+    return true;
+}
+
+int scan_create_like(const struct walk_entry *entry, const char *name, const struct statx *status)
+{
+    scoped_fd fd = openat(entry->dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -1;
+    if (fchown(fd, status->stx_uid, status->stx_gid) == 0 &&
+        fchmod(fd, status->stx_mode & ACCESSPERMS) == 0)
+        return fd_take(&fd);
+    unlinkat(entry->dir, name, 0);
+    return -1;
+}
+
+/* Targets */
+
+/* `path` starts from `base`, which is within the folder, unless it is absolute. For free(). */
+static char *host_path(const struct scan *scan, const char *base, const char *path)
+{
+    scoped_string folder = path_join(scan->folder->host, base);
+    scoped_string joined = path_expand(folder, path);
+    return path_normalise(joined);
+}
+
+static void add_target(struct scan *scan, const char *base, const char *path)
+{
+    const char *top = scan->folder->host;
+    scoped_string target = host_path(scan, base, path);
+    if (!path_within(target, top) || strcmp(target, top) == 0 ||
+        map_get(&scan->known_targets, span_of(target)) || scan->targets.count >= TARGETS_MAX)
+        return;
+    map_set(&scan->known_targets, span_of(target), scan);
+    strings_add(&scan->targets, string_copy(target + strlen(top) + (strlen(top) > 1)));
+}
+
+static void add_link_target(struct scan *scan, const struct walk_entry *entry)
+{
+    char target[PATH_MAX] = "";
+    scoped_string base = string_format("%s/..", entry->path);
+    if (readlinkat(entry->dir, entry->name, target, sizeof target - 1) > 0)
+        add_target(scan, base, target);
+}
+
+/* Git's configs */
+
+struct config_file {
+    struct scan *scan;
+    const char *path;
+    bool is_accepted_now;
+};
+
+/* A submodule needs this key, but it must not aim the host's git at files outside. */
+static bool is_inner_worktree(const struct scan *scan, const char *base, const char *value)
+{
+    scoped_string joined = string_format("%s/%s/%s", scan->folder->host, base, value);
+    scoped_string real = realpath(joined, NULL);
+    return real && !strchr("/~", value[0]) && !strpbrk(value, "\\#;") &&
+           path_within(real, scan->folder->host);
+}
+
+static bool judge_setting(const struct git_setting *setting, void *context)
+{
+    const struct config_file *file = context;
+    struct scan *scan = file->scan;
+    scoped_string absolute = string_format("/%s", file->path);
+    scoped_string parent = path_parent(absolute);
+    scoped_string worktree = string_format("%s/..", parent);
+    if (setting->is_harmless || (strcmp(setting->key, "core.worktree") == 0 &&
+                                 is_inner_worktree(scan, parent + 1, setting->value)))
+        return true;
+    scoped_buffer key = {0};
+    buffer_add_format(&key, "%s%c%s%c", file->path, 0, setting->header, 0);
+    buffer_add(&key, setting->line);
+    if (!is_accepted(scan, buffer_span(&key), file->is_accepted_now)) {
+        if (scan->mode == SCAN_ENFORCE && setting->key[0])
+            strings_add(&scan->report->git_keys, string_copy(setting->key));
+        return false;
+    }
+    if (strcmp(setting->key, "core.hookspath") == 0)
+        add_target(scan, worktree + strspn(worktree, "/"), setting->value);
+    if (strcmp(setting->key, "include.path") == 0 || strcmp(setting->key, "includeif.*.path") == 0)
+        add_target(scan, parent + 1, setting->value);
+    return true;
+}
+
+/* One with a key that is not harmless is set aside, and a copy without that key takes its place. */
+static void judge_git_config(struct scan *scan, const struct walk_entry *entry,
+                             const struct statx *status, bool is_read_only)
+{
+    struct config_file file = {scan, entry->path, is_read_only || accepts(scan, status)};
+    scoped_buffer text = {0};
+    scoped_buffer kept = {0};
+    scoped_fd fd = openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct identity identity = identify(status, status->stx_ctime);
+    bool stays = fd >= 0 && fd_read_all(fd, &text, GIT_CONFIG_BYTES_MAX) == 0
+                     ? git_config_filter(buffer_span(&text), judge_setting, &file, &kept)
+                     : is_accepted(scan, map_key(identity), file.is_accepted_now);
+    if (stays || scan->mode != SCAN_ENFORCE || !set_aside(scan, entry))
+        return;
+    scoped_fd copy = scan_create_like(entry, entry->name, status);
+    if (copy < 0 || fd_write_all(copy, buffer_span(&kept)) < 0)
+        scan_fail(scan, "write", entry->path);
+}
+
+/* Walking */
+
+static void judge(struct scan *scan, const struct walk_entry *entry, const struct statx *status,
+                  enum protection protection, bool is_read_only)
+{
+    struct identity identity = identify(status, status->stx_ctime);
+    if (S_ISDIR(status->stx_mode))
+        return;
+    if (protection == PROTECTED_GIT_CONFIG && S_ISREG(status->stx_mode)) {
+        judge_git_config(scan, entry, status, is_read_only);
+        return;
+    }
+    bool is_hosts = is_read_only || is_accepted(scan, map_key(identity), accepts(scan, status));
+    if (is_hosts && S_ISLNK(status->stx_mode))
+        add_link_target(scan, entry);
+    if (!is_hosts && scan->mode == SCAN_ENFORCE)
+        set_aside(scan, entry);
+}
+
+/* For a protected entry that is within no protected folder. */
+static void judge_root(struct scan *scan, const struct walk_entry *entry,
+                       const struct statx *status, enum protection protection)
+{
+    if (scan->mode == SCAN_PLAN && (S_ISDIR(status->stx_mode) || S_ISREG(status->stx_mode)))
+        scan_make_read_only(scan, entry->path, status);
+    string_replace(&scan->root, string_copy(entry->path));
+    scan->root_is_read_only = scan_is_read_only(scan, status);
+    judge(scan, entry, status, protection, scan->root_is_read_only);
+}
+
+static int enter(struct scan *scan, const struct walk_entry *entry, const struct statx *status)
+{
+    if (!S_ISDIR(status->stx_mode))
+        return WALK_SKIP;
+    if (entry->depth > WALK_DEPTH_MAX) {
+        scan->report->is_too_deep = true;
+        return WALK_SKIP;
+    }
+    if (geteuid() && !is_before(status->stx_ctime, scan->folder->opened))
+        regain_rights(entry->dir, entry->name, S_IRUSR | S_IXUSR);
+    return 0;
+}
+
+static void judge_within_root(struct scan *scan, const struct walk_entry *entry,
+                              const struct statx *status)
+{
+    if (!names_is_harmless(entry->name) && !names_is_unprotected(scan->folder, entry->path))
+        judge(scan, entry, status, PROTECTED,
+              scan->root_is_read_only || scan_is_read_only(scan, status));
+}
+
+static int visit(const struct walk_entry *entry, void *context, struct error *err)
+{
+    struct scan *scan = context;
+    struct statx status;
+    if (!scan_stat(entry, &status))
+        return WALK_SKIP;
+    uint64_t names = S_ISDIR(status.stx_mode) ? 1 : MAX(status.stx_nlink, 1);
+    scan->bytes += MAX(status.stx_blocks * S_BLKSIZE / names, ENTRY_BYTES_MIN);
+    if (scan->mode == SCAN_MEASURE)
+        return enter(scan, entry, &status);
+    enum protection protection = names_classify(entry);
+    if (scan->root && path_within(entry->path, scan->root))
+        judge_within_root(scan, entry, &status);
+    else if (protection && !names_is_unprotected(scan->folder, entry->path))
+        judge_root(scan, entry, &status, protection);
+    else
+        hard_links_count(scan, &status);
+    return enter(scan, entry, &status);
+}
+
+static int visit_within_target(const struct walk_entry *entry, void *context, struct error *err)
+{
+    struct scan *scan = context;
+    struct statx status;
+    scoped_string path = path_join(scan->root, entry->path);
+    if (!scan_stat(entry, &status))
+        return WALK_SKIP;
+    judge_within_root(scan, &(struct walk_entry){entry->dir, entry->name, path}, &status);
+    return enter(scan, entry, &status);
+}
+
+/* A link on the way to a target is as good as the target, and so is judged in its place. */
+static void visit_target(struct scan *scan, const char *target)
+{
+    scoped_fd dir = fcntl(scan->folder->fd, F_DUPFD_CLOEXEC, 0);
+    for (const char *start = target, *end; dir >= 0; start = end + 1) {
+        end = strchrnul(start, '/');
+        scoped_string name = span_copy((struct span){start, (size_t)(end - start)});
+        scoped_string path = span_copy((struct span){target, (size_t)(end - target)});
+        struct walk_entry entry = {dir, name, path};
+        struct statx status;
+        struct error unused;
+        if (!scan_stat(&entry, &status) || scan_is_read_only(scan, &status) ||
+            names_is_unprotected(scan->folder, path))
+            return;
+        if (!*end || S_ISLNK(status.stx_mode)) {
+            judge_root(scan, &entry, &status, PROTECTED);
+            if (walk_tree_at(dir, name, visit_within_target, scan, &unused) < 0)
+                scan_fail(scan, "look through", path);
+            return;
+        }
+        scoped_fd outer = fd_take(&dir);
+        dir = openat(outer, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+}
+
+void scan_run(struct scan *scan)
+{
+    struct shared_folder *folder = scan->folder;
+    struct stat status = {0};
+    struct error err;
+    fstat(folder->fd, &status);
+    if (folder->is_file) {
+        folder->bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
+        return;
+    }
+    if (geteuid() && ~status.st_mode & (S_IRUSR | S_IXUSR))
+        fchmod(folder->fd, (status.st_mode & ALLPERMS) | S_IRUSR | S_IXUSR);
+    if (walk_tree_at(folder->fd, ".", visit, scan, &err) < 0)
+        strings_add_format(&scan->report->failures, "cannot look through %.300s: %s", folder->host,
+                           err.message);
+    else
+        folder->bytes = scan->bytes;
+    scoped_strings home_files = {0};
+    names_add_home_files(&home_files);
+    for (size_t i = 0; scan->mode != SCAN_MEASURE && i < home_files.count; i++)
+        add_target(scan, "", home_files.items[i]);
+    for (size_t i = 0; i < scan->targets.count; i++)
+        visit_target(scan, scan->targets.items[i]);
+}
+
+void scan_free(struct scan *scan)
+{
+    map_clear(&scan->accepted, NULL);
+    map_clear(&scan->hard_links, free);
+    map_clear(&scan->mounted, NULL);
+    map_clear(&scan->known_targets, NULL);
+    strings_free(&scan->targets);
+    free(scan->root);
+}

@@ -1,0 +1,50 @@
+/* Watches the host folders that one guest can write, from its start to its removal. It has them
+ * scanned on another thread, so as to set aside what the host must not run, and to enforce
+ * disk_limit.
+ *
+ * A scan cannot tell who wrote a file. So a change is the host's own only if no process of the
+ * sandbox has run since the scan before. */
+#pragma once
+
+#include "jail/shared/folder.h"
+#include "sandbox/engine.h"
+
+/* What has been found since the last run's result. */
+struct folder_findings {
+    struct folder_report report;
+    uint64_t excess_bytes; /* the growth, if it has passed disk_limit */
+};
+
+struct folder_watch;
+
+/* Takes the instance's folders, and returns NULL if it has none. `is_fresh` says that they were
+ * scanned just now. When they pass disk_limit or cannot be scanned, it calls the run's `stop`, or
+ * between runs this one. */
+struct folder_watch *folder_watch_new(struct engine *engine, struct instance *instance,
+                                      uint64_t limit_bytes, bool is_fresh,
+                                      void (*stop)(void *owner, const char *reason), void *owner);
+
+/* Before and after each run. They call `done` later, and the second withdraws that of the first. */
+void folder_watch_begin_run(struct folder_watch *watch, void (*done)(void *run),
+                            void (*stop)(void *run), void *run);
+void folder_watch_end_run(struct folder_watch *watch, void (*done)(void *run), void *run);
+/* For use within those callbacks. */
+struct folder_findings *folder_watch_findings(struct folder_watch *watch);
+void folder_findings_clear(struct folder_findings *findings);
+/* The read-only paths, as the program sees them. */
+void folder_watch_list_read_only(const struct folder_watch *watch, struct strings *paths);
+/* Whether `path` is one of them, or is within one. Takes NULL. */
+bool folder_watch_protects(const struct folder_watch *watch, const char *path);
+
+/* Before and after the guest writes a file. These take NULL. */
+void folder_watch_begin_upload(struct folder_watch *watch);
+void folder_watch_end_upload(struct folder_watch *watch, bool is_whole);
+/* Whether disk_limit allows a file of that size there. Takes NULL. */
+bool folder_watch_has_room(const struct folder_watch *watch, const char *path, uint64_t bytes);
+
+void folder_watch_before_kill(struct folder_watch *watch);
+/* When the guest has been killed. Calls `closed` later, when no scan is under way. */
+void folder_watch_close(struct folder_watch *watch, void (*closed)(void *owner));
+/* After that, when the guest's processes have ended: scans a last time, and frees the watch. It
+ * blocks, and takes NULL. */
+void folder_watch_finish(struct folder_watch *watch);
