@@ -81,10 +81,8 @@ class Result:
 
 def _describe(result: Result) -> str:
     """Have the engine word a result that it did not make."""
-    fields = {
-        name: vars(result)[name]
-        for name in ("status", "exit_code", "error", "files", "deleted", "notes")
-    }
+    names = ("status", "exit_code", "error", "files", "deleted", "notes")
+    fields = {name: vars(result)[name] for name in names}
     fields["calls"] = [{"status": call["status"]} for call in result.calls]
     fields["displays"] = [
         {kind: form if kind == "text/plain" else "" for kind, form in display.items()}

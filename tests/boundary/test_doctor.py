@@ -106,7 +106,7 @@ def failures(*flags, **keywords):
     failed = {row["name"]: row["finding"] for row in report["checks"] if not row["ok"]}
     assert (done.returncode, report["ok"], len(report["checks"])) == (bool(failed), not failed, 12)
     # With no cgroup nothing caps the CPU, and verify must say so.
-    assert (failed.pop("cpu_limit", None) is not None) == (report["layers"]["cpu"] == "none")
+    assert (failed.pop("cpu_limit", None) is not None) == (report["layers"]["cpu"] == "affinity")
     return failed
 
 

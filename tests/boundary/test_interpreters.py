@@ -286,3 +286,13 @@ def test_an_interpreter_can_be_named_through_a_parent_folder(tmp_path):
     (tmp_path / "aside").mkdir()
     python = f"{tmp_path}/aside/../{os.path.relpath(sys.executable, tmp_path)}"
     assert cloche.run("6 * 7", python=python).value == 42
+
+
+@pytest.mark.parametrize("templates", [False, True])
+def test_the_activate_scripts_of_a_venv_cannot_be_read(tmp_path, templates):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
+    for name in "activate", "activate.fish", "Activate.ps1", "postactivate", "activate~":
+        (tmp_path / "v/bin" / name).write_text("export KEY=canary")
+    code = f"import os; os.system('grep -rl canary {tmp_path}/v/bin; cat {tmp_path}/v/pyvenv.cfg')"
+    with cloche.Pool(1, python=tmp_path / "v/bin/python", templates=templates) as pool:
+        assert pool.run(code).stdout.startswith("home = ")

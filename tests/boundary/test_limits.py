@@ -1,5 +1,6 @@
 """Each limit, under whatever enforces it for this user: a cgroup, or the watchdog and rlimits."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -138,7 +139,7 @@ def test_a_program_cannot_raise_its_limits():
 
 
 def test_cpu_limit_slows_the_program():
-    if run_ok("", language="sh").layers.cpu == "none":
+    if run_ok("", language="sh").layers.cpu == "affinity":
         pytest.skip("needs a cgroup")
     result = run("while :; do :; done", language="sh", cpu_limit=0.05, timeout=2)
     assert result.status == "timeout"
@@ -246,3 +247,16 @@ def test_a_program_gets_only_a_part_of_the_callers_inotify_quota():
     """
     queues, watches = run_ok(code).value
     assert queues == 16 and 0 < watches <= 8192
+
+
+def test_with_no_cgroup_a_program_is_held_to_its_cores():
+    code = """
+        import os
+        try:
+            os.sched_setaffinity(0, range(1024))
+        except PermissionError:
+            pass
+        len(os.sched_getaffinity(0))
+    """
+    result = run_ok(code, cpu_limit=0.5)
+    assert result.value == (1 if result.layers.cpu == "affinity" else len(os.sched_getaffinity(0)))

@@ -33,7 +33,7 @@ PROFILE = (ROOT / "packaging/apparmor-profile").read_text()
 PYTHON = "--python=/usr/bin/python3"
 HOG = "import time; keep = [b'm' * (8 << 20) for _ in range(64)]; time.sleep(20)"
 FORKS = "import os, time\nfor _ in range(50): os.fork() or time.sleep(60)"
-STAND_INS = ["watchdog", "none", "rlimit"]
+STAND_INS = ["watchdog", "affinity", "rlimit"]
 
 
 @pytest.fixture(scope="module")

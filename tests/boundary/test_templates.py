@@ -90,7 +90,7 @@ def test_a_fork_is_as_confined_where_proc_is_masked(user):
             for more in ([], ["--forked"])
         )
     assert forked["layers"] == cold["layers"] and forked["layers"]["proc"] == "absent"
-    lacking = {"cpu_limit"} if forked["layers"]["cpu"] == "none" else set()
+    lacking = {"cpu_limit"} if forked["layers"]["cpu"] == "affinity" else set()
     assert {row["name"] for row in forked["checks"] if not row["ok"]} == lacking
 
 
@@ -219,7 +219,7 @@ def test_a_new_interpreter_at_the_same_path_is_not_served_by_the_old_ones_forks(
 def test_verify_finds_a_fork_as_confined_as_a_cold_sandbox():
     flags = ["--memory-limit=48M", "--pids-limit=8", "--timeout=0.3", f"--python={sys.executable}"]
     report = json.loads(cli("verify", "--forked", "--json", *flags).stdout)
-    lacking = {"cpu_limit"} if report["layers"]["cpu"] == "none" else set()
+    lacking = {"cpu_limit"} if report["layers"]["cpu"] == "affinity" else set()
     assert {row["name"] for row in report["checks"] if not row["ok"]} == lacking
     refused = cli("verify", "--forked", "--templates=false", *flags)
     assert (refused.returncode, b"get no template" in refused.stderr) == (125, True)

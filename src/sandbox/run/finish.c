@@ -143,8 +143,8 @@ static void finish(void *owner)
         make_result(run);
         return;
     }
-    if (run->guest_is_unusable) /* its processes may still be writing */
-        guest_kill(run->guest);
+    if (run->guest_is_unusable && !run->has_failed) /* its processes may still be writing */
+        sandbox_discard(run->sandbox);
     folder_watch_end_run(run->guest->folders, on_folders_checked, run);
 }
 

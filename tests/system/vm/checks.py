@@ -23,8 +23,8 @@ from support.common import BINARY, cli_json, run, run_ok, wait_until
 MODE = os.environ["MODE"]
 V2 = "cgroup-v2"
 LIMITS = {
-    "user-partial": {"memory": V2, "cpu": "none", "pids": V2},
-    "user-alone": {"memory": "watchdog", "cpu": "none", "pids": "rlimit"},
+    "user-partial": {"memory": V2, "cpu": "affinity", "pids": V2},
+    "user-alone": {"memory": "watchdog", "cpu": "affinity", "pids": "rlimit"},
 }.get(MODE, {"memory": V2, "cpu": V2, "pids": V2})
 IS_DELEGATED = MODE.endswith("-delegated")
 HAS_CGROUP = LIMITS["memory"] == V2
