@@ -215,8 +215,8 @@ def test_a_new_git_config_keeps_only_its_harmless_keys(work, text):
 
 
 TRICKS = {
-    "a repository of another name": "git init -q --bare r; mkdir r/hooks -p; echo x > r/hooks/pre-commit",
-    "a link for the folder": "git init -q r; rm -r r/.git/hooks; mkdir r/h; ln -s ../h r/.git/hooks",
+    "another name": "git init -q --bare r; echo x > r/hooks/pre-commit",
+    "a link": "git init -q r; rm -r r/.git/hooks; mkdir r/h; ln -s ../h r/.git/hooks",
     "a folder that cannot be listed": "mkdir -p r/.git/hooks; echo x > r/.git/hooks/h; chmod 111 r",
     "a folder that cannot be written": "mkdir r; echo x > r/.envrc; chmod 555 r",
     "a common folder": "mkdir -p r/objects r/refs; echo '[alias]\nst=!x' > r/config",
@@ -247,7 +247,8 @@ def test_what_the_hosts_own_files_point_to_is_protected_too(work):
     (work / ".envrc").symlink_to(put(work / "scripts/env").relative_to(work))
     code = """
 result = [attempt(write, 'tools/hooks/pre-commit'), attempt(write, 'scripts/env')]
-os.rename('tools', 'old'); write('new/hooks/pre-commit'); os.symlink('new', 'tools'); write('absent')
+os.rename('tools', 'old'); write('new/hooks/pre-commit'); os.symlink('new', 'tools')
+write('absent')
 result"""
     assert run(WRITE + code, workspace=work).value == [False, False]
     assert sorted(path.name for path in work.glob("*.blocked")) == [
@@ -386,7 +387,8 @@ def test_turns_share_the_limit_and_a_later_one_can_make_room(work):
 
 
 def test_a_background_job_that_passes_the_limit_ends_its_sandbox(work):
-    flood = "until test -e go; do sleep 0.01; done; for n in $(seq 400); do head -c 1M /dev/zero; sleep 0.01; done"
+    flood = "until test -e go; do sleep 0.01; done; "
+    flood += "for n in $(seq 400); do head -c 1M /dev/zero; sleep 0.01; done"
     with cloche.Sandbox(workspace=work, disk_limit="4M") as box:
         box.exec(f"({flood}) > flood 2>&1 &")
         put(work / "go")
