@@ -61,6 +61,9 @@ Each is one of the SANDBOX OPTIONS of *cloche*(1), which gives its meaning and i
 *mounts*
 	A list, as *--mount*.
 
+*unprotect*
+	A list, as *--unprotect*.
+
 *env*
 	A map, as *--env*.
 

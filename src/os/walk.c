@@ -57,7 +57,7 @@ static int descend(const struct walk *walk, const struct walk_entry *folder, uns
 int walk_tree_at(int dir, const char *folder, walk_visitor *visit, void *context, struct error *err)
 {
     struct walk walk = {visit, context, err};
-    return descend(&walk, &(struct walk_entry){dir, folder, "", DT_DIR}, 0);
+    return descend(&walk, &(struct walk_entry){dir, folder, "", DT_DIR, 0}, 0);
 }
 
 int walk_tree(const char *folder, walk_visitor *visit, void *context, struct error *err)

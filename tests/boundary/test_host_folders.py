@@ -156,9 +156,8 @@ def test_the_files_that_the_host_executes_are_read_only(backend, work):
 
 
 def test_those_that_a_program_makes_are_set_aside(backend, work):
-    code = (
-        f"for p in {EXECUTED} + ['.git/modules/sub/objects/x', '.git/modules/sub/refs/x']: write(p)"
-    )
+    paths = [*EXECUTED, ".git/modules/sub/objects/x", ".git/modules/sub/refs/x"]
+    code = f"for path in {paths}: write(path)"
     result = backend.run(WRITE + code, workspace=work)
     assert result.status == "ok" and "7 more" in note_with(result, "set aside")
     for path in EXECUTED:

@@ -21,7 +21,21 @@ static void check(int result, const char *what)
         errx(1, "%s: %s", what, strerror(-result));
 }
 
-static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule *rule)
+static bool is_left_out(const struct rule *rule, unsigned flags)
+{
+    return (rule->verdict == ALLOW_IF_COUNTED && flags & FILTER_NO_HIDDEN_MEMORY) ||
+           (rule->verdict == ALLOW_IF_UNPINNED && flags & FILTER_FIXED_CPUS);
+}
+
+static uint32_t action_of(const struct rule *rule, unsigned flags)
+{
+    if (rule->verdict == ALLOW_IF_PRIVATE && flags & FILTER_NO_FALLOCATE)
+        return SCMP_ACT_ERRNO(EOPNOTSUPP);
+    return rule->verdict == UNSUPPORTED ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW;
+}
+
+static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule *rule,
+                     uint32_t action)
 {
     struct scmp_arg_cmp comparisons[3];
     unsigned count = 0;
@@ -33,9 +47,6 @@ static void add_rule(scmp_filter_ctx filter, const char *call, const struct rule
     int number = seccomp_syscall_resolve_name(call);
     if (number == __NR_SCMP_ERROR)
         errx(1, "libseccomp does not know %s", call);
-    uint32_t action = rule->verdict == UNSUPPORTED        ? SCMP_ACT_ERRNO(ENOSYS)
-                      : rule->verdict == NOT_ON_THIS_DISK ? SCMP_ACT_ERRNO(EOPNOTSUPP)
-                                                          : SCMP_ACT_ALLOW;
     check(seccomp_rule_add_array(filter, action, number, count, comparisons), call);
 }
 
@@ -74,8 +85,8 @@ static void add_calls(scmp_filter_ctx filter, uint32_t arch, unsigned flags,
         int number = seccomp_syscall_resolve_name_arch(arch, call);
         if (number < 0 && number != __NR_SCMP_ERROR)
             continue;
-        add_rule(filter, call, rule);
-        if (rule->verdict == ALLOW_UNLESS_GUEST)
+        add_rule(filter, call, rule, action_of(rule, flags));
+        if (rule->verdict == ALLOW_UNLESS_GUEST || rule->verdict == ALLOW_IF_UNPINNED)
             print_guest_check(number, rule, flags);
     }
     free(names);
@@ -95,7 +106,7 @@ static scmp_filter_ctx build_filter(uint32_t arch, unsigned flags)
     /* As a binary tree, the filter loads in a quarter of the time. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimising");
     for (size_t i = 0; i < rule_count; i++) {
-        if (!(rules[i].only & ~flags) && !(rules[i].unless & flags))
+        if (!is_left_out(&rules[i], flags))
             add_calls(filter, arch, flags, &rules[i]);
     }
     return filter;

@@ -1,7 +1,5 @@
 #include "jail/seccomp/table.h"
 
-#include "jail/seccomp/filter.h"
-
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
 #include <fcntl.h>
@@ -42,8 +40,7 @@ const struct rule rules[] = {
     {.calls = "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek "
               "close close_range dup dup2 dup3 flock pipe pipe2 sendfile splice "
               "copy_file_range fsync fdatasync ftruncate fadvise64"},
-    {"fallocate", ALLOW, .unless = FILTER_NO_FALLOCATE},
-    {"fallocate", NOT_ON_THIS_DISK, .only = FILTER_NO_FALLOCATE},
+    {.calls = "fallocate", ALLOW_IF_PRIVATE},
     /* No lease or delegation: even on a read-only mount, one holds up all who open the file. */
     {"fcntl", ALLOW, {LACKS(1, ~FCNTL_OLD)}},
     FCNTL(F_DUPFD_CLOEXEC), FCNTL(F_GETLEASE), FCNTL(F_NOTIFY), FCNTL(F_SETPIPE_SZ),
@@ -67,7 +64,7 @@ const struct rule rules[] = {
     {"openat", ALLOW, {LACKS(2, CREATES)}},
     /* Memory. */
     {.calls = "brk mmap munmap mremap mprotect madvise msync mincore"},
-    {"memfd_create", ALLOW, .unless = FILTER_NO_HIDDEN_MEMORY},
+    {.calls = "memfd_create", ALLOW_IF_COUNTED},
     /* Processes. With no capability, the calls that set ids can only keep them as they are. */
     {.calls = "fork vfork execve execveat exit exit_group wait4 waitid pidfd_open arch_prctl "
               "set_tid_address set_robust_list rseq getpid getppid gettid getpgid getpgrp getsid "
@@ -78,7 +75,7 @@ const struct rule rules[] = {
     {.calls = "sched_yield sched_getaffinity sched_getparam sched_getscheduler "
               "sched_get_priority_max sched_get_priority_min getpriority getcpu"},
     {"prlimit64 sched_setparam sched_setscheduler", ALLOW_UNLESS_GUEST, {PID(0)}},
-    {"sched_setaffinity", ALLOW_UNLESS_GUEST, {PID(0)}, .unless = FILTER_FIXED_CPUS},
+    {"sched_setaffinity", ALLOW_IF_UNPINNED, {PID(0)}},
     {"setpriority", ALLOW_UNLESS_GUEST, {IS(0, PRIO_PROCESS), PID(1)}},
     /* Signals. */
     {.calls = "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn "

@@ -16,12 +16,13 @@ struct rule {
     const char *calls;
     enum {
         ALLOW,
+        ALLOW_IF_COUNTED,   /* unless the filter is FILTER_NO_HIDDEN_MEMORY */
         ALLOW_UNLESS_GUEST, /* the argument of the last test is a pid, which must not be 1 */
+        ALLOW_IF_UNPINNED,  /* the same, unless the filter is FILTER_FIXED_CPUS */
+        ALLOW_IF_PRIVATE,   /* with FILTER_NO_FALLOCATE, EOPNOTSUPP and no report */
         UNSUPPORTED,        /* ENOSYS and no report: callers probe for these, and fall back */
-        NOT_ON_THIS_DISK,   /* EOPNOTSUPP, likewise */
     } verdict;
     struct argument_test tests[3]; /* all must hold; an empty mask always does */
-    unsigned only, unless; /* filter_flags that a filter must have, and lack, to get the rule */
 };
 
 extern const struct rule rules[];

@@ -78,7 +78,7 @@ void shared_folders_free(struct shared_folder *list)
 
 void shared_folder_measure(struct shared_folder *folder, struct folder_report *report)
 {
-    scoped(scan_free) struct scan scan = {SCAN_MEASURE, folder, report};
+    scoped(scan_free) struct scan scan = {SCAN_MEASURE, folder, .report = report};
     scan_run(&scan);
 }
 
@@ -96,7 +96,7 @@ void shared_folder_accept(struct shared_folder *folder, const struct timespec pe
 void shared_folder_enforce(struct shared_folder *folder, bool copies_links,
                            struct folder_report *report)
 {
-    scoped(scan_free) struct scan scan = {SCAN_ENFORCE, folder, report};
+    scoped(scan_free) struct scan scan = {SCAN_ENFORCE, folder, .report = report};
     scan_run(&scan);
     if (copies_links)
         hard_links_protect(&scan);

@@ -294,7 +294,7 @@ static int visit_within_target(const struct walk_entry *entry, void *context, st
     scoped_string path = path_join(scan->root, entry->path);
     if (!scan_stat(entry, &status))
         return WALK_SKIP;
-    judge_within_root(scan, &(struct walk_entry){entry->dir, entry->name, path}, &status);
+    judge_within_root(scan, &(struct walk_entry){entry->dir, entry->name, .path = path}, &status);
     return enter(scan, entry, &status);
 }
 
@@ -306,7 +306,7 @@ static void visit_target(struct scan *scan, const char *target)
         end = strchrnul(start, '/');
         scoped_string name = span_copy((struct span){start, (size_t)(end - start)});
         scoped_string path = span_copy((struct span){target, (size_t)(end - target)});
-        struct walk_entry entry = {dir, name, path};
+        struct walk_entry entry = {dir, name, .path = path};
         struct statx status;
         struct error unused;
         if (!scan_stat(&entry, &status) || scan_is_read_only(scan, &status) ||
