@@ -75,9 +75,9 @@ def test_a_file_with_a_hard_link_outside_is_read_only(backend, work):
     outside = put(work.parent / "outside")
     os.link(outside, work / "linked")
     os.link(put(work / "one"), work / "two")
-    code = "[attempt(write, 'linked'), attempt(os.chmod, 'linked', 0o777), attempt(write, 'one')]"
+    code = "attempt(os.chmod, 'linked', 0o777); [attempt(write, 'linked'), attempt(write, 'one')]"
     result = backend.run(WRITE + code, workspace=work)
-    assert result.value == [False, False, True]
+    assert result.value == [False, True] and not outside.stat().st_mode & 0o111
     assert (outside.read_text(), outside.stat().st_nlink) == ("mine", 2)
     assert (work / "two").read_text() == "planted"
     assert "/workspace/linked" in note_with(result, "unprotect")

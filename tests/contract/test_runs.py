@@ -27,7 +27,7 @@ def test_a_result_as_json_has_the_same_fields(front):
     fields = front.run("send(to='a'); raise KeyError('k')").fields
     assert set(fields) == {
         *("id", "status", "exit_code", "stdout", "stderr", "dropped_bytes", "value", "error"),
-        *("displays", "files", "calls", "notes", "usage", "layers"),
+        *("displays", "files", "deleted", "calls", "notes", "usage", "layers"),
     }
     assert (fields["error"]["type"], fields["error"]["message"]) == ("KeyError", "'k'")
     assert fields["calls"] == [{"tool": "send", "args": {"to": "a"}, "status": "done"}]

@@ -294,6 +294,7 @@ def test_a_full_disk_is_an_error_that_names_the_limit():
     with cloche.Sandbox(disk_limit="1M") as box:
         error = refusal(box.write_file, "big", bytes(4 * MIB))
         assert error.errno == errno.ENOSPC and "disk_limit is 1 MiB" in str(error)
+        assert box.run("open('big', 'wb').write(bytes(4 << 20))").status == "error"
         assert "give exec a list" in str(refusal(box.exec, "rm big"))
         assert box.exec(["rm", "big"]).status == "ok"
         box.write_file("small", "fits")

@@ -94,7 +94,8 @@ def test_a_result_names_1_mib_of_changed_files(box):
     assert result.files and result.notes == [CUT]
     assert sum(map(len, result.files)) <= MIB + len(folder + "599")
     after = box.run(f"import shutil; shutil.rmtree({folder!r}); os.mknod('new')")
-    assert (after.files, after.notes) == (["new"], [])
+    assert (after.files, after.notes) == (["new"], [CUT]) and 0 < len(after.deleted) < 600
+    assert box.run("1").notes == []
 
 
 @pytest.mark.once
@@ -106,7 +107,8 @@ def test_200000_entries_are_searched_for_changed_files():
         idle = box.run("1")
         assert (idle.status, idle.files, idle.notes) == ("ok", [], [CUT])
         after = box.run("import shutil; shutil.rmtree('d'); os.mknod('new')")
-        assert (after.files, after.notes) == (["new"], [])
+        assert (after.files, after.notes, len(after.deleted)) == (["new"], [CUT], 10_000)
+        assert box.run("1").notes == []
 
 
 @pytest.mark.parametrize(

@@ -87,12 +87,13 @@ void scan_fail(struct scan *scan, const char *action, const char *path)
 }
 
 /* A program that has our uid can take away the rights that we need, and we can take them back. */
-static void regain_rights(int dir, const char *name, mode_t rights)
+static bool regain_rights(int dir, const char *name, mode_t rights)
 {
     struct stat status;
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
-        (status.st_mode & rights) != rights)
-        fchmodat(dir, name, (status.st_mode & ALLPERMS) | rights, AT_SYMLINK_NOFOLLOW);
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode))
+        return false;
+    return (status.st_mode & rights) == rights ||
+           fchmodat(dir, name, (status.st_mode & ALLPERMS) | rights, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool set_aside(struct scan *scan, const struct walk_entry *entry)
