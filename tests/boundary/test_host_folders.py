@@ -4,6 +4,7 @@ tests/system/backends puts those that take `backend` to the other back ends too.
 """
 
 import errno
+import fcntl
 import os
 import subprocess
 import types
@@ -389,9 +390,10 @@ def test_a_background_job_that_passes_the_limit_ends_its_sandbox(work):
     flood = "until test -e go; do sleep 0.01; done; "
     flood += "for n in $(seq 400); do head -c 1M /dev/zero; sleep 0.01; done"
     with cloche.Sandbox(workspace=work, disk_limit="4M") as box:
-        box.exec(f"({flood}) > flood 2>&1 &")
+        box.exec(f"exec > flood 2>&1; flock 1; ({flood}) &")
         put(work / "go")
-        wait_until(lambda: size_of(work) > 4 * MIB and box.stats().processes <= 1)
+        with open(work / "flood") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # which is free when the job has ended
         assert note_with(box.run("1"), "more than its disk_limit")
 
 
