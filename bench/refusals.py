@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from scaling import Work, engine_seconds, length, mcp_ping, one_line, rpc_check, run
+from scaling import Work, engine_seconds, length, mcp_ping, names, one_line, require, rpc_check, run
 
 import cloche
 
@@ -25,6 +25,18 @@ def call(argument: str, refusal: str, schema: dict[str, Any] | None = None) -> W
     text = f"""b'{{"tool": "size", "args": {{"of": ' + {argument} + b'}}}}'"""
     code = f"{refusal!r} in str(__import__('_cloche_ipc').request(b'call', {text}))"
     return lambda: run(code, True, tools=[tool])
+
+
+def option(refusal: str, **options: Any) -> Work:
+    def work() -> float:
+        try:
+            cloche.run("1", **options)
+        except cloche.ConfigError as error:
+            require(refusal in str(error), error)
+            return 0
+        raise SystemExit(f"it was not refused: {refusal}")
+
+    return work
 
 
 def refusals() -> dict[str, Work]:
@@ -46,6 +58,9 @@ def refusals() -> dict[str, Work]:
         "100,000 maps against 5,000 properties": call(
             "b'[' + b'{},' * 100_000 + b'0]'", steps, {"items": WIDE}
         ),
+        "an `env` of 100,000 keys": option("at most 10000", env=dict.fromkeys(names(100_000), "x")),
+        "100,001 `allow_hosts`": option("at most 100000", allow_hosts=names(100_001)),
+        "100,001 `files`": option("at most 100000", files=dict.fromkeys(names(100_001), "")),
         "an rpc line of 64 MiB": one_line("rpc", rpc_check, b"over the limit")(64 * MIB, nowhere),
         "an MCP message of 32 MiB": one_line("mcp", mcp_ping, b"over the")(32 * MIB, nowhere),
     }

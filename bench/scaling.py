@@ -31,6 +31,7 @@ from cloche._transport._engine import shared_engine  # noqa: E402
 MB = 1_000_000
 # Caches and page faults make large inputs somewhat slower. Quadratic work would give 100.
 RATIO_MAX = 20
+RUNS = 10
 
 Work = Callable[[], float]  # returns the CPU seconds of its sandbox
 Case = Callable[[int, Path], Work]  # prepares the work for a size, in an empty folder
@@ -107,14 +108,106 @@ def many_stubs(n: int, folder: Path) -> Work:
     return work
 
 
-def many_hosts(n: int, folder: Path) -> Work:
-    hosts = [f"h{i}.test" for i in range(n)]
-    return lambda: run("1", 1, allow_hosts=hosts)
+def names(n: int, form: str = "n{}") -> list[str]:
+    return [form.format(i) for i in range(n)]
 
 
-def many_labels(n: int, folder: Path) -> Work:
-    labels = {f"l{i}": "x" for i in range(n)}
-    return lambda: run("1", 1, labels=labels)
+def with_options(options: Callable[[int, Path], dict[str, Any]]) -> Case:
+    """Several runs of the cheapest program, since one is too quick to time."""
+
+    def prepare(n: int, folder: Path) -> Work:
+        given = {"language": "sh", "host_env": {}, **options(n, folder)}
+        return lambda: sum(run("true", None, **given) for _ in range(RUNS))
+
+    return prepare
+
+
+def listed(option: str, form: str = "n{}") -> Case:
+    return with_options(lambda n, folder: {option: names(n, form.replace("FOLDER", str(folder)))})
+
+
+def mapped(option: str, value: str) -> Case:
+    return with_options(lambda n, folder: {option: dict.fromkeys(names(n), value)})
+
+
+def gateway_paths(n: int, folder: Path) -> dict[str, Any]:
+    gateway = {"url": "http://api.test", "paths": names(n, "/{}")}
+    return {"gateways": dict.fromkeys(names(100), gateway)}
+
+
+def with_gate(settings: Callable[[int], dict[str, Any]]) -> Case:
+    """The same number of calls, whatever the size of the settings."""
+
+    def prepare(n: int, folder: Path) -> Work:
+        gate = cloche.Gate([size], **settings(n))
+        code = "sum(size(dict.fromkeys('abcdefgh', i)) for i in range(200))"
+        return lambda: run(code, 1600, gate=gate)
+
+    return prepare
+
+
+def rule_with_enum(n: int, folder: Path) -> Work:
+    schema = {"type": "object", "properties": {"of": {"enum": names(n)}}}
+    tool = cloche.tool(length, name="size", input_schema=schema)
+    return lambda: run("1", 1, gate=cloche.Gate([tool], deny=[{"tool": "size", "when": schema}]))
+
+
+def rules_with_schemas(n: int, folder: Path) -> Work:
+    tools = named_tools(n)
+    rules: list[Any] = [{"tool": name, "when": {"required": ["x"]}} for name in names(n, "tool_{}")]
+    return lambda: run("tool_0()", 1, gate=cloche.Gate(tools, deny=rules))
+
+
+def stub_parameters(n: int, folder: Path) -> Work:
+    gate = cloche.Gate([cloche.tool(lambda **args: 1, name="wide", input_schema=properties(n))])
+
+    def work() -> float:
+        require("wide(" in describe_tools(gate), "the stub is missing")
+        return 0
+
+    return work
+
+
+def long_history(n: int, folder: Path) -> Work:
+    history = [{"role": "user", "content": "x" * 100}] * n
+    agent = cloche.Agent(lambda messages: "No.", max_repairs=0)
+
+    def work() -> float:
+        require(agent.run("?", history=history).status == "no_code", "the model was not asked")
+        return 0
+
+    return work
+
+
+def from_command_line(words: Callable[[int, Path], list[str]]) -> Case:
+    def prepare(n: int, folder: Path) -> Work:
+        command = [BINARY, *words(n, folder)]
+
+        def work() -> float:
+            for _ in range(RUNS):
+                subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+            return 0
+
+        return work
+
+    return prepare
+
+
+def with_config(content: Callable[[int], object]) -> Case:
+    def words(n: int, folder: Path) -> list[str]:
+        (folder / "config.json").write_text(json.dumps(content(n)))
+        return ["exec", f"--config={folder}/config.json", "true"]
+
+    return from_command_line(words)
+
+
+def host_commands(n: int) -> object:
+    return {"tools": {name: {"command": ["/bin/true"]} for name in names(n)}}
+
+
+def command_variables(n: int) -> object:
+    command = {"command": ["/bin/true"], "env": dict.fromkeys(names(n), "")}
+    return {"tools": dict.fromkeys(names(5), command)}
 
 
 def recorded_calls(n: int, folder: Path) -> Work:
@@ -277,8 +370,36 @@ CASES: dict[str, tuple[int, Case]] = {
     "tools": (2000, many_tools),
     "tools, each with a rule": (2000, many_rules),
     "tools, as stubs": (2000, many_stubs),
-    "allowed hosts": (20_000, many_hosts),
-    "labels": (20_000, many_labels),
+    "tools, each with a rule that has a schema": (2000, rules_with_schemas),
+    "a stub's parameters": (5000, stub_parameters),
+    "a rule's enum, and its tool's": (5000, rule_with_enum),
+    "rules with wildcards, 200 calls": (100, with_gate(lambda n: {"deny": names(n, "*n{}")})),
+    "per_tool budgets, 200 calls": (
+        1000,
+        with_gate(lambda n: {"budget": {"per_tool": dict.fromkeys(names(n, "n{}*"), 1)}}),
+    ),
+    "redact, 200 calls": (100, with_gate(lambda n: {"redact": names(n, "*n{}*")})),
+    "env, 10 runs": (1000, mapped("env", "x")),
+    "host_env, 10 runs": (1000, mapped("host_env", "x")),
+    "labels, 10 runs": (100, mapped("labels", "x" * 200)),
+    "mounts, 10 runs": (100, listed("mounts", "FOLDER:/m/{}:rw")),
+    "preload, 10 runs": (100, listed("preload", "m" * 100 + "{}")),
+    "allow_packages, 10 runs": (1000, listed("allow_packages")),
+    "allow_hosts, 10 runs": (2000, listed("allow_hosts", "h{}.test")),
+    "extra_hosts, 10 runs": (1000, mapped("extra_hosts", "127.0.0.1")),
+    "gateways, 10 runs": (100, mapped("gateways", "http://api.test")),
+    "paths of each of 100 gateways, 10 runs": (100, with_options(gateway_paths)),
+    "argv, 10 commands": (
+        5000,
+        from_command_line(lambda n, _: ["run", "--language=sh", "-c", "true", *["x"] * n]),
+    ),
+    "flags, 10 commands": (
+        1000,
+        from_command_line(lambda n, _: ["exec", *names(n, "--env=n{}=x"), "true"]),
+    ),
+    "config, host commands, 10 commands": (100, with_config(host_commands)),
+    "config, env of host commands, 10 commands": (1000, with_config(command_variables)),
+    "history, messages of one role": (5000, long_history),
     "calls": (500, lambda n, _: lambda: run(calls(n), n, tools=[act])),
     "calls, audited": (300, recorded_calls),
     "calls, replayed": (500, replayed_calls),

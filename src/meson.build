@@ -14,6 +14,7 @@ wire_sources = files(
   'base/text.c',
   'base/timestamp.c',
   'base/units.c',
+  'base/variables.c',
   'os/capabilities.c',
   'os/command.c',
   'os/locked_file.c',

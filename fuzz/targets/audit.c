@@ -30,7 +30,7 @@ static int append(const char *path)
 {
     struct error err;
     scoped(audit_file_close) struct audit_file file = {.path = path, .keyring = &keyring, .fd = -1};
-    return audit_file_append(&file, span_of(RECORD RECORD), true, &err);
+    return audit_file_append(&file, span_of(RECORD RECORD), true, &(struct lock_wait){0}, &err);
 }
 
 static void write_genuine(void)

@@ -9,7 +9,7 @@ static struct ca_bundle gather(struct span content)
     scoped(network_settings_free) struct network_settings settings = {.has_host_env = true};
     scoped_string path = scratch_file("bundle.pem", content);
     struct ca_bundle ca = {0};
-    strings_add(&settings.host_env, string_format("SSL_CERT_FILE=%s", path));
+    network_set_variable(&settings, string_format("SSL_CERT_FILE=%s", path));
     buffer_add_byte(&ca.bundle, '\n');
     ca_bundle_gather(&ca, &settings);
     return ca;

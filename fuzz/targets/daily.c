@@ -22,7 +22,7 @@ static int64_t spend(const char *path)
     struct limits limits = {&limit, 1};
     struct daily_change change = {path, {{[METRIC_CALLS] = 1}, "tool"}, .limits = &limits};
     struct error err;
-    bool has_spent = daily_apply(&change, &err) == 0 && !change.exceeded;
+    bool has_spent = daily_apply(&change, &(struct lock_wait){0}, &err) == 0 && !change.exceeded;
     int64_t calls = change.counters.amounts[METRIC_CALLS];
     budget_counters_free(&change.counters);
     return has_spent ? calls : -1;

@@ -23,8 +23,8 @@ void fuzz(struct span input)
     scoped(network_settings_free) struct network_settings settings = {.has_host_env = true};
     scoped_string proxy = take_text(&input);
     scoped_string exempt = take_text(&input);
-    strings_add(&settings.host_env, string_format("all_proxy=%s", proxy));
-    strings_add(&settings.host_env, string_format("no_proxy=%s", exempt));
+    network_set_variable(&settings, string_format("all_proxy=%s", proxy));
+    network_set_variable(&settings, string_format("no_proxy=%s", exempt));
     struct proxies proxies = {0};
     struct error err;
     if (proxies_read(&proxies, &settings, &err) < 0 || !proxy[0])

@@ -297,7 +297,7 @@ static void charge_turn(struct agent *agent)
     agent->charge = (struct charge){.done = on_charged, .owner = agent};
     agent->charge.spending.amounts[METRIC_MODEL_TURNS] = 1;
     agent->charge.spending.amounts[METRIC_RUNS] = !counters->amounts[METRIC_RUNS];
-    agent->budget = budget_new(&agent->engine->loop, &agent->spec.gate, counters);
+    agent->budget = budget_new(&agent->engine->file_jobs, &agent->spec.gate, counters);
     budget_reserve(agent->budget, &agent->charge);
 }
 

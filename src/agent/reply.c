@@ -139,8 +139,7 @@ static void read_block(struct parser *parser, const struct fence *fence)
         buffer_free(&block.code);
         return;
     }
-    if (!(blocks->count & (blocks->count + 1))) /* doubles at each power of two */
-        blocks->items = memory_resize(blocks->items, 2 * blocks->count + 1, sizeof block);
+    blocks->items = memory_grow(blocks->items, blocks->count, sizeof block);
     blocks->items[blocks->count++] = block;
 }
 

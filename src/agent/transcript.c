@@ -2,16 +2,23 @@
 
 #include "json/read.h"
 
+#define HISTORY_MAX 100000
+
 static bool has_role(const json_t *message, const char *role)
 {
     return value_is(json_object_get(message, "role"), role);
+}
+
+static void begin_paragraph(struct buffer *content)
+{
+    buffer_add_text(content, content->length ? "\n\n" : "");
 }
 
 static void add_to_message(json_t *message, struct span text)
 {
     scoped_buffer content = {0};
     value_add_text(json_object_get(message, "content"), &content);
-    buffer_add_text(&content, content.length ? "\n\n" : "");
+    begin_paragraph(&content);
     buffer_add(&content, text);
     json_object_set_new(message, "content", value_from_text(buffer_span(&content)));
 }
@@ -23,23 +30,64 @@ void transcript_say(json_t *messages, const char *role, struct span text)
     add_to_message(json_array_get(messages, json_array_size(messages) - 1), text);
 }
 
-int transcript_extend(json_t *messages, const json_t *history, struct error *err)
+static int check_history(const json_t *history, struct error *err)
 {
     size_t i;
     const json_t *message;
+    if (read_entries(history, HISTORY_MAX, err) < 0)
+        return -1;
     json_array_foreach (history, i, message) {
-        const json_t *content = json_object_get(message, "content");
         bool is_turn = has_role(message, "user") || has_role(message, "assistant");
-        if ((!is_turn && !has_role(message, "system")) || value_type(content) != VALUE_STRING)
+        if ((!is_turn && !has_role(message, "system")) ||
+            value_type(json_object_get(message, "content")) != VALUE_STRING)
             return read_refuse(message, "text with the role system, user or assistant", err);
-        scoped_buffer text = {0};
-        value_add_text(content, &text);
-        if (is_turn)
-            transcript_say(messages, json_string_value(json_object_get(message, "role")),
-                           buffer_span(&text));
-        else
-            add_to_message(json_array_get(messages, 0), buffer_span(&text));
     }
+    return 0;
+}
+
+static void add_system_messages(json_t *first, const json_t *history)
+{
+    scoped_buffer content = {0};
+    size_t i;
+    const json_t *message;
+    value_add_text(json_object_get(first, "content"), &content);
+    json_array_foreach (history, i, message) {
+        if (has_role(message, "system")) {
+            begin_paragraph(&content);
+            value_add_text(json_object_get(message, "content"), &content);
+        }
+    }
+    json_object_set_new(first, "content", value_from_text(buffer_span(&content)));
+}
+
+/* Messages of one role that follow each other are joined first, so that each is copied once. */
+static void add_turns(json_t *messages, const json_t *history)
+{
+    scoped_buffer content = {0};
+    const char *role = NULL;
+    size_t i;
+    const json_t *message;
+    json_array_foreach (history, i, message) {
+        if (has_role(message, "system"))
+            continue;
+        if (role && !has_role(message, role)) {
+            transcript_say(messages, role, buffer_span(&content));
+            buffer_free(&content);
+        }
+        role = value_text(json_object_get(message, "role"));
+        begin_paragraph(&content);
+        value_add_text(json_object_get(message, "content"), &content);
+    }
+    if (role)
+        transcript_say(messages, role, buffer_span(&content));
+}
+
+int transcript_extend(json_t *messages, const json_t *history, struct error *err)
+{
+    if (check_history(history, err) < 0)
+        return -1;
+    add_system_messages(json_array_get(messages, 0), history);
+    add_turns(messages, history);
     return 0;
 }
 

@@ -31,21 +31,29 @@ static char *private_path(const struct checkpoint_paths *paths, const char *log_
     return folder ? string_format("%s/%s", folder, log_id) : NULL;
 }
 
+static bool counts_as_absent(const char *path, int errnum, const struct checkpoint_paths *paths)
+{
+    if (errnum == EACCES)
+        return !paths->must_be_readable || access(path, F_OK) < 0;
+    return errnum == ENOENT || errnum == ENOTDIR;
+}
+
 /* A checkpoint is sealed as a chain of one record. */
-static int read_checkpoint(const char *path, struct span key, struct checkpoint *checkpoint,
-                           struct error *err)
+static int read_checkpoint(const char *path, const struct checkpoint_paths *paths,
+                           struct checkpoint *checkpoint, struct error *err)
 {
     scoped_buffer content = {0};
     if (file_read(AT_FDCWD, path, &content, CHECKPOINT_BYTES) < 0)
-        return errno == ENOENT || errno == EACCES || errno == ENOTDIR
+        return counts_as_absent(path, errno, paths)
                    ? 0
                    : fail_config(err, errno, "cannot read %s", path);
     if (!content.length)
         return 0;
     struct span rest = buffer_span(&content), line = {0};
     span_split(&rest, '\n', &line);
-    scoped_json note =
-        chain_follows(key, &(struct chain_position){0}, line) ? value_parse(line, err) : NULL;
+    scoped_json note = chain_follows(paths->key, &(struct chain_position){0}, line)
+                           ? value_parse(line, err)
+                           : NULL;
     const char *log_id, *mac;
     json_int_t seq;
     if (!note || json_unpack(note, "{ss sI ss}", "head", &log_id, "last", &seq, "of", &mac) < 0)
@@ -80,7 +88,7 @@ int checkpoint_find(const struct checkpoint_paths *paths, const char *log_id,
     int found = 0;
     for (size_t i = 0; i < COUNT(files) && files[i]; i++) {
         struct checkpoint candidate;
-        int status = read_checkpoint(files[i], paths->key, &candidate, err);
+        int status = read_checkpoint(files[i], paths, &candidate, err);
         if (status < 0)
             return -1;
         if (status && (!log_id[0] || strcmp(candidate.log_id.text, log_id) == 0) &&

@@ -13,6 +13,7 @@ struct checkpoint_paths {
     const char *log_path;
     const char *folder; /* may be NULL */
     struct span key;
+    bool must_be_readable; /* a checkpoint that is there but closed to us is then a failure */
 };
 
 struct checkpoint {

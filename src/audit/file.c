@@ -17,7 +17,8 @@
 
 static struct checkpoint_paths paths_of(const struct audit_file *file)
 {
-    return (struct checkpoint_paths){file->path, file->keyring->folder, buffer_span(&file->key)};
+    return (struct checkpoint_paths){file->path, file->keyring->folder,
+                                     .key = buffer_span(&file->key)};
 }
 
 /* Reads the `size` bytes before `end`, or as many as there are. */
@@ -146,30 +147,34 @@ static int advance_locked(struct audit_file *file, struct span unused, struct er
 
 static int with_lock(struct audit_file *file,
                      int (*act)(struct audit_file *file, struct span records, struct error *err),
-                     struct span records, struct error *err)
+                     struct span records, struct lock_wait *wait, struct error *err)
 {
-    if (file_lock(file->fd, LOCK_EX) < 0)
-        return fail(err, errno, "cannot lock it");
+    if (file_lock_within(file->fd, LOCK_EX, wait) < 0)
+        return wait->has_timed_out ? fail(err, 0, LOCK_IS_STUCK)
+                                   : fail(err, errno, "cannot lock it");
     int status = act(file, records, err);
     flock(file->fd, LOCK_UN);
     return status;
 }
 
-int audit_file_append(struct audit_file *file, struct span records, bool durably, struct error *err)
+int audit_file_append(struct audit_file *file, struct span records, bool durably,
+                      struct lock_wait *wait, struct error *err)
 {
     if (file->fd < 0 && audit_key_load(file->keyring, true, &file->key, err) < 0)
         return -1;
     if (file->fd < 0 && (file->fd = file_open_private(file->path, O_APPEND)) < 0)
         return errno == ESPIPE ? fail_config(err, 0, "it is not a regular file")
                                : fail_config(err, errno, "cannot open it");
-    if (with_lock(file, append_locked, records, err) < 0)
+    if (!file->is_half_done && with_lock(file, append_locked, records, wait, err) < 0)
         return -1;
     if (!durably)
         return 0;
     /* Outside the lock, so that writers share their waits for the disk. */
     if (fdatasync(file->fd) < 0)
         return fail(err, errno, "cannot write to it");
-    return with_lock(file, advance_locked, records, err);
+    int status = with_lock(file, advance_locked, records, wait, err);
+    file->is_half_done = wait->has_timed_out;
+    return status;
 }
 
 void audit_file_close(struct audit_file *file)

@@ -8,12 +8,12 @@
 
 struct batch {
     struct buffer records;
-    bool durably;
+    bool durably, has_failed;
 };
 
 struct audit_log {
-    uv_loop_t *loop;
-    uv_work_t work;
+    struct file_jobs *file_jobs;
+    struct file_job job;
     struct batch pending;
     uint64_t pending_number;
     TAILQ_HEAD(, audit_wait) waits;
@@ -31,15 +31,16 @@ struct audit_log {
 
 static void start_batch(struct audit_log *log);
 
-static void write_batch(uv_work_t *work)
+static void write_batch(void *owner, struct lock_wait *wait)
 {
-    struct audit_log *log = work->data;
-    struct span records = buffer_span(&log->writing.records);
-    if (log->has_failed ||
-        !audit_file_append(&log->file, records, log->writing.durably, &log->failure))
+    struct audit_log *log = owner;
+    struct batch *batch = &log->writing;
+    if (log->has_failed)
         return;
-    log->has_failed = true;
-    error_prefix(&log->failure, "the audit log %s", log->path);
+    batch->has_failed = audit_file_append(&log->file, buffer_span(&batch->records), batch->durably,
+                                          wait, &log->failure) < 0;
+    if (batch->has_failed)
+        error_prefix(&log->failure, "the audit log %s", log->path);
 }
 
 static void destroy(struct audit_log *log)
@@ -52,9 +53,10 @@ static void destroy(struct audit_log *log)
     free(log);
 }
 
-static void on_written(uv_work_t *work, int status)
+static void on_written(void *owner)
 {
-    struct audit_log *log = work->data;
+    struct audit_log *log = owner;
+    log->has_failed |= log->writing.has_failed;
     buffer_free(&log->writing.records);
     for (struct audit_wait *wait;
          (wait = TAILQ_FIRST(&log->waits)) && wait->batch < log->pending_number;) {
@@ -76,7 +78,8 @@ static void start_batch(struct audit_log *log)
     log->writing = log->pending;
     log->pending = (struct batch){0};
     log->pending_number++;
-    uv_queue_work(log->loop, &log->work, write_batch, on_written);
+    log->job = (struct file_job){log->path, write_batch, on_written, .owner = log};
+    file_job_start(log->file_jobs, &log->job);
 }
 
 bool audit_log_add(struct audit_log *log, const char *event, json_t *fields, bool durably,
@@ -110,13 +113,12 @@ void audit_log_forget(struct audit_log *log, struct audit_wait *wait)
     wait->batch = 0;
 }
 
-struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
+struct audit_log *audit_log_new(struct file_jobs *file_jobs, const char *path,
                                 const struct audit_keyring *keyring, json_t *common)
 {
     struct audit_log *log = memory_new(sizeof *log);
-    log->loop = loop;
+    log->file_jobs = file_jobs;
     log->common = common;
-    log->work.data = log;
     log->pending_number = 1;
     log->ref_count = 1;
     log->path = string_copy(path);

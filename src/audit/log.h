@@ -3,10 +3,10 @@
 #pragma once
 
 #include "audit/key.h"
+#include "loop/file_jobs.h"
 #include "json/value.h"
 
 #include <sys/queue.h>
-#include <uv.h>
 
 struct audit_log;
 
@@ -21,7 +21,7 @@ struct audit_wait {
 
 /* One run's handle on the log. Copies `path` and `keyring`, and takes ownership of `common`, the
  * fields that each of its records has. The file is opened for the first record. */
-struct audit_log *audit_log_new(uv_loop_t *loop, const char *path,
+struct audit_log *audit_log_new(struct file_jobs *file_jobs, const char *path,
                                 const struct audit_keyring *keyring, json_t *common);
 /* Returns `log`, which then lasts until it has been freed once more. Takes NULL. */
 struct audit_log *audit_log_share(struct audit_log *log);

@@ -61,21 +61,40 @@ static int check_end(const struct verifier *verifier, bool is_torn, struct error
     return 0;
 }
 
+/* Fails if the log cannot be read as far as `size`. Otherwise `findings` has the verdict. */
 static int check_lines(FILE *log, off_t size, struct verifier *verifier,
-                       struct audit_findings *findings)
+                       struct audit_findings *findings, struct error *err)
 {
     scoped_string line = NULL;
     size_t capacity = 0;
-    for (ssize_t length; size > 0 && (length = getline(&line, &capacity, log)) > 0;
-         size -= length) {
+    for (ssize_t length; size > 0; size -= length) {
+        /* getline sets no flag of the stream when it runs out of memory. */
+        if ((length = getline(&line, &capacity, log)) <= 0 || ferror(log))
+            return feof(log) ? fail(err, 0, "it became shorter while it was being read")
+                             : fail(err, errno, "line %" PRIu64, verifier->last.seq + 1);
         if (line[length - 1] != '\n' || length > size) {
             findings->torn_bytes = (size_t)size;
             break;
         }
         if (check_record(verifier, (struct span){line, (size_t)length - 1}, &findings->fault) < 0)
-            return -1;
+            return 0;
     }
-    return check_end(verifier, findings->torn_bytes > 0, &findings->fault);
+    findings->is_sound = check_end(verifier, findings->torn_bytes > 0, &findings->fault) == 0;
+    return 0;
+}
+
+/* The size of any other kind of file does not say how much there is to check. */
+static FILE *open_log(const char *path, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        error_set(err, ERROR_CONFIG, 0, "cannot read %s: it is not a regular file", path);
+        return NULL;
+    }
+    FILE *log = fopen(path, "re");
+    if (!log)
+        error_set(err, error_kind_of(errno), errno, "cannot read %s", path);
+    return log;
 }
 
 /* The size and the checkpoints are taken at one moment, so that a log in use can be checked. */
@@ -101,19 +120,21 @@ static int take_snapshot(FILE *log, const struct checkpoint_paths *paths, struct
 int audit_verify(const char *path, const struct audit_keyring *keyring,
                  struct audit_findings *findings, struct error *err)
 {
-    scoped(close_file) FILE *log = fopen(path, "re");
+    scoped(close_file) FILE *log = open_log(path, err);
     if (!log)
-        return fail_config(err, errno, "cannot read %s", path);
+        return -1;
     scoped_buffer key = {0};
     if (audit_key_load(keyring, false, &key, err) < 0)
         return -1;
     struct verifier verifier = {.key = buffer_span(&key)};
-    struct checkpoint_paths paths = {path, keyring->folder, verifier.key};
+    struct checkpoint_paths paths = {path, keyring->folder, verifier.key, .must_be_readable = true};
     off_t size;
     if (take_snapshot(log, &paths, &verifier, &size) < 0)
-        return fail_config(err, errno, "cannot read %s", path);
+        return errno == ETIMEDOUT ? fail(err, 0, "cannot read %s: " LOCK_IS_STUCK, path)
+                                  : fail_config(err, errno, "cannot read %s", path);
     *findings = (struct audit_findings){0};
-    findings->is_sound = check_lines(log, size, &verifier, findings) == 0;
+    if (check_lines(log, size, &verifier, findings, err) < 0)
+        return fail_within(err, "cannot read %s", path);
     findings->records = verifier.last.seq;
-    return ferror(log) ? fail(err, errno, "cannot read %s", path) : 0;
+    return 0;
 }

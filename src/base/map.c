@@ -71,3 +71,9 @@ void map_clear(struct map *map, void (*free_value)(void *value))
             free_value(value);
     }
 }
+
+void map_free(struct map *map)
+{
+    tdestroy(map->root, free);
+    *map = (struct map){0};
+}

@@ -22,3 +22,5 @@ void map_remove(struct map *map, struct span key, const void *value);
 void *map_any(const struct map *map);
 /* Empties the map, and passes each value to `free_value` if that is not NULL. */
 void map_clear(struct map *map, void (*free_value)(void *value));
+/* Empties a map that does not own its values. */
+void map_free(struct map *map);

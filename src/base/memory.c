@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,12 @@ void *memory_new(size_t size)
 void *memory_resize(void *memory, size_t count, size_t size)
 {
     return or_abort(reallocarray(memory, count, size));
+}
+
+void *memory_grow(void *items, size_t count, size_t size)
+{
+    bool is_full = (count & (count + 1)) == 0; /* the room is one less than a power of two */
+    return items && !is_full ? items : memory_resize(items, 2 * count + 1, size);
 }
 
 char *string_copy(const char *text)
@@ -50,7 +57,7 @@ void string_replace(char **slot, char *text)
 
 void strings_add(struct strings *list, char *text)
 {
-    list->items = memory_resize(list->items, list->count + 2, sizeof *list->items);
+    list->items = memory_grow(list->items, list->count + 1, sizeof *list->items);
     list->items[list->count++] = text;
     list->items[list->count] = NULL;
 }

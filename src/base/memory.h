@@ -18,6 +18,9 @@
 /* Zeroed memory, for free(). */
 void *memory_new(size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+/* Makes room for an item at index `count`, in an array that only this function has allocated. It
+ * doubles the room when that runs out, so the array need not keep its capacity. */
+void *memory_grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* New strings, for free(). */
 char *string_copy(const char *text) __attribute__((returns_nonnull));

@@ -31,14 +31,14 @@ char *path_parent(const char *path)
 char *path_normalise(const char *absolute)
 {
     scoped_string parts = string_copy(absolute);
-    char *result = string_copy("/");
-    char *state;
+    char *result = memory_new(strlen(absolute) + sizeof "/"), *end = result, *state;
     for (char *part = strtok_r(parts, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
         if (strcmp(part, "..") == 0)
-            string_replace(&result, path_parent(result));
+            end = (char *)memrchr(result, '/', (size_t)(end - result)) ?: result;
         else if (strcmp(part, ".") != 0)
-            string_replace(&result, path_join(result, part));
+            end = stpcpy(stpcpy(end, "/"), part);
     }
+    stpcpy(end, end == result ? "/" : "");
     return result;
 }
 

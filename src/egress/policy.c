@@ -2,38 +2,45 @@
 
 #include "json/read.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void allow(struct network_policy *policy, struct allow_rule rule, uint16_t port)
+#define ANY_HOST "*"
+
+/* `hosts` is NAME, *.NAME or ANY_HOST. */
+static void allow(struct network_policy *policy, const char *hosts, uint16_t port)
 {
-    rule.place.port = port;
-    policy->allow_rules =
-        memory_resize(policy->allow_rules, policy->allow_rule_count + 1, sizeof rule);
-    policy->allow_rules[policy->allow_rule_count++] = rule;
+    struct buffer *ports = map_get(&policy->ports, span_of(hosts));
+    if (!ports)
+        map_set(&policy->ports, span_of(hosts), ports = memory_new(sizeof *ports));
+    buffer_add_u32(ports, port);
 }
 
 static int read_allow_rule(struct network_policy *policy, const char *text, bool is_full,
                            struct error *err)
 {
-    struct allow_rule rule = {0};
     struct span host = span_of(text);
+    struct host_name name = {0};
     uint16_t port = 0;
     if (strstr(text, "://"))
         return fail_config(err, 0, "give NAME, *.NAME or NAME:PORT, and not a URL");
     if (!host_take_port(&host, &port))
         return fail_config(err, 0, "a port is a number from 1 to 65535");
-    if (span_equals(host, "*"))
-        rule.scope = ALLOW_ANY;
-    else if (strncmp(text, "*.", 2) == 0 && span_take(&host, 2).length)
-        rule.scope = ALLOW_BENEATH;
-    if (rule.scope == ALLOW_ANY && !is_full)
+    bool is_any = span_equals(host, ANY_HOST);
+    bool is_beneath = strncmp(text, "*.", 2) == 0 && span_take(&host, 2).length;
+    if (is_any && !is_full)
         return fail_config(err, 0, "to allow any public host, set network to \"full\"");
-    if (rule.scope != ALLOW_ANY && host_name_read(host, &rule.place.host, err) < 0)
+    if (!is_any && host_name_read(host, &name, err) < 0)
         return -1;
-    allow(policy, rule, port ? port : PORT_HTTP);
+    scoped_string hosts = string_format("%s%s",
+                                        is_any       ? ANY_HOST
+                                        : is_beneath ? "*."
+                                                     : "",
+                                        name.text);
+    allow(policy, hosts, port ? port : PORT_HTTP);
     if (!port)
-        allow(policy, rule, PORT_HTTPS);
+        allow(policy, hosts, PORT_HTTPS);
     return 0;
 }
 
@@ -46,7 +53,7 @@ static int read_allow_rules(struct network_policy *policy, const struct network_
         if (read_allow_rule(policy, text, is_full, err) < 0)
             return fail_within(err, "allow_hosts: '%.300s'", text);
     }
-    return is_full ? read_allow_rule(policy, "*", true, err) : 0;
+    return is_full ? read_allow_rule(policy, ANY_HOST, true, err) : 0;
 }
 
 static int read_extra_host(struct extra_host *extra, const char *name, const json_t *value,
@@ -66,10 +73,18 @@ static int read_extra_hosts(struct network_policy *policy, json_t *map, struct e
     const json_t *value;
     policy->extra_hosts = memory_new((json_object_size(map) + 1) * sizeof *policy->extra_hosts);
     json_object_foreach (map, name, value) {
-        if (read_extra_host(&policy->extra_hosts[policy->extra_host_count++], name, value, err) < 0)
+        struct extra_host *extra = &policy->extra_hosts[policy->extra_host_count++];
+        if (read_extra_host(extra, name, value, err) < 0)
             return fail_within(err, "extra_hosts: '%.300s'", name);
+        map_set(&policy->extra_hosts_by_name, span_of(extra->name.text), extra);
     }
     return 0;
+}
+
+/* For free(). */
+static char *place_key(const struct host_port *place)
+{
+    return string_format("%s:%u", place->host.text, place->port);
 }
 
 static int read_gateways(struct network_policy *policy, const struct network_settings *settings,
@@ -83,8 +98,11 @@ static int read_gateways(struct network_policy *policy, const struct network_set
         struct gateway *gateway = &policy->gateways[policy->gateway_count++];
         if (gateway_read(gateway, name, value, settings, err) < 0)
             return fail_within(err, "gateways: '%.300s'", name);
-        if (network_decide(policy, &gateway->inside).gateway != gateway)
+        scoped_string key = place_key(&gateway->inside);
+        if (map_get(&policy->gateways_by_place, span_of(key)))
             return fail_config(err, 0, "gateways: '%.300s' is given twice", name);
+        map_set(&policy->gateways_by_place, span_of(key), gateway);
+        allow(policy, gateway->inside.host.text, gateway->inside.port);
     }
     return 0;
 }
@@ -99,10 +117,16 @@ int network_policy_read(struct network_policy *policy, const struct network_sett
         return -1;
     if (network_mode_of(settings) != NETWORK_NONE)
         return proxies_read(&policy->proxies, settings, err);
-    if (policy->allow_rule_count || policy->gateway_count)
+    if (policy->ports.count)
         return fail_config(err, 0, "network is \"none\", so %s cannot be reached; leave one out",
-                           policy->allow_rule_count ? "allow_hosts" : "gateways");
+                           settings->allow_hosts.count ? "allow_hosts" : "gateways");
     return 0;
+}
+
+static void free_ports(void *ports)
+{
+    buffer_free(ports);
+    free(ports);
 }
 
 void network_policy_free(struct network_policy *policy)
@@ -111,65 +135,70 @@ void network_policy_free(struct network_policy *policy)
         gateway_free(&policy->gateways[i]);
     free(policy->gateways);
     free(policy->extra_hosts);
-    free(policy->allow_rules);
+    map_free(&policy->gateways_by_place);
+    map_free(&policy->extra_hosts_by_name);
+    map_clear(&policy->ports, free_ports);
 }
 
-static bool covers(const struct allow_rule *rule, const struct host_name *name)
+static struct span ports_of(const struct network_policy *policy, const char *hosts)
 {
-    const char *given = rule->place.host.text;
-    if (rule->scope == ALLOW_NAME)
-        return strcmp(name->text, given) == 0;
-    return rule->scope == ALLOW_ANY || host_name_is_beneath(name->text, given);
+    const struct buffer *ports = map_get(&policy->ports, span_of(hosts));
+    return ports ? buffer_span(ports) : span_of("");
+}
+
+/* Adds the ports of the entries for this name, and for the domains that it is beneath. */
+static void add_listed_ports(const struct network_policy *policy, const struct host_name *name,
+                             struct buffer *ports)
+{
+    buffer_add(ports, ports_of(policy, name->text));
+    for (const char *dot = strchr(name->text, '.'); dot; dot = strchr(dot + 1, '.')) {
+        scoped_string hosts = string_format("*%s", dot);
+        buffer_add(ports, ports_of(policy, hosts));
+    }
+}
+
+static bool has_port(struct span ports, uint16_t wanted)
+{
+    for (uint32_t port; span_take_u32(&ports, &port);) {
+        if (port == wanted)
+            return true;
+    }
+    return false;
 }
 
 struct egress_decision network_decide(const struct network_policy *policy,
                                       const struct host_port *wanted)
 {
-    for (size_t i = 0; i < policy->gateway_count; i++) {
-        const struct host_port *inside = &policy->gateways[i].inside;
-        if (inside->port == wanted->port && strcmp(inside->host.text, wanted->host.text) == 0)
-            return (struct egress_decision){true, true, &policy->gateways[i]};
-    }
-    struct egress_decision decision = {0};
-    for (size_t i = 0; i < policy->allow_rule_count; i++) {
-        const struct allow_rule *rule = &policy->allow_rules[i];
-        if (rule->place.port == wanted->port && covers(rule, &wanted->host)) {
-            decision.is_granted = true;
-            decision.is_listed |= rule->scope != ALLOW_ANY;
-        }
-    }
-    return decision;
-}
-
-static void add_once(struct buffer *ports, uint16_t port)
-{
-    struct span rest = buffer_span(ports);
-    for (uint32_t known; span_take_u32(&rest, &known);) {
-        if (known == port)
-            return;
-    }
-    buffer_add_u32(ports, port);
+    scoped_string key = place_key(wanted);
+    scoped_buffer ports = {0};
+    add_listed_ports(policy, &wanted->host, &ports);
+    bool is_listed = has_port(buffer_span(&ports), wanted->port);
+    return (struct egress_decision){
+        .is_granted = is_listed || has_port(ports_of(policy, ANY_HOST), wanted->port),
+        .is_listed = is_listed,
+        .gateway = map_get(&policy->gateways_by_place, span_of(key)),
+    };
 }
 
 void network_add_ports(const struct network_policy *policy, const struct host_name *name,
                        struct buffer *ports)
 {
-    for (size_t i = 0; i < policy->gateway_count; i++) {
-        if (strcmp(policy->gateways[i].inside.host.text, name->text) == 0)
-            add_once(ports, policy->gateways[i].inside.port);
-    }
-    for (size_t i = 0; i < policy->allow_rule_count; i++) {
-        if (covers(&policy->allow_rules[i], name))
-            add_once(ports, policy->allow_rules[i].place.port);
+    unsigned char added[(UINT16_MAX + 1) / CHAR_BIT] = {0};
+    scoped_buffer all = {0};
+    add_listed_ports(policy, name, &all);
+    buffer_add(&all, ports_of(policy, ANY_HOST));
+    struct span rest = buffer_span(&all);
+    for (uint32_t port; span_take_u32(&rest, &port);) {
+        unsigned char bit = (unsigned char)(1U << port % CHAR_BIT);
+        if (!(added[port / CHAR_BIT] & bit))
+            buffer_add_u32(ports, port);
+        added[port / CHAR_BIT] |= bit;
     }
 }
 
 const struct address_range *network_extra_host(const struct network_policy *policy,
                                                const struct host_name *name)
 {
-    for (size_t i = policy->extra_host_count; i-- > 0;) {
-        if (strcmp(policy->extra_hosts[i].name.text, name->text) == 0)
-            return &policy->extra_hosts[i].range;
-    }
-    return NULL;
+    const struct extra_host *extra = map_get(&policy->extra_hosts_by_name, span_of(name->text));
+    return extra ? &extra->range : NULL;
 }

@@ -4,16 +4,6 @@
 #include "egress/gateway/gateway.h"
 #include "egress/proxy.h"
 
-/* One port of an entry of allow_hosts. */
-struct allow_rule {
-    enum {
-        ALLOW_NAME,
-        ALLOW_BENEATH, /* *.name */
-        ALLOW_ANY,
-    } scope;
-    struct host_port place;
-};
-
 /* An entry of extra_hosts: one address in place of DNS, or a range that DNS may answer with. */
 struct extra_host {
     struct host_name name;
@@ -21,10 +11,11 @@ struct extra_host {
 };
 
 struct network_policy {
-    struct allow_rule *allow_rules;
+    struct map ports; /* a buffer of u32 for each NAME, *.NAME or * that may be reached */
     struct extra_host *extra_hosts;
     struct gateway *gateways;
-    size_t allow_rule_count, extra_host_count, gateway_count;
+    size_t extra_host_count, gateway_count;
+    struct map extra_hosts_by_name, gateways_by_place;
     struct proxies proxies;
     uint64_t connection_limit;
 };

@@ -18,15 +18,18 @@ const char *network_mode_name(enum network_mode mode)
     return names[mode];
 }
 
+void network_set_variable(struct network_settings *settings, char *assignment)
+{
+    struct span name = {assignment, strcspn(assignment, "=")};
+    free(map_get(&settings->host_env, name));
+    map_set(&settings->host_env, name, assignment);
+}
+
 const char *network_variable(const struct network_settings *settings, const char *name)
 {
-    const char *value = settings->has_host_env ? NULL : getenv(name);
-    size_t length = strlen(name);
-    for (size_t i = 0; i < settings->host_env.count; i++) {
-        const char *assignment = settings->host_env.items[i];
-        if (strncmp(assignment, name, length) == 0 && assignment[length] == '=')
-            value = assignment + length + 1;
-    }
+    const char *assignment = map_get(&settings->host_env, span_of(name));
+    const char *inherited = settings->has_host_env ? NULL : getenv(name);
+    const char *value = assignment ? assignment + strlen(name) + 1 : inherited;
     return value && value[0] ? value : NULL;
 }
 
@@ -35,5 +38,5 @@ void network_settings_free(struct network_settings *settings)
     strings_free(&settings->allow_hosts);
     json_decref(settings->extra_hosts);
     json_decref(settings->gateways);
-    strings_free(&settings->host_env);
+    map_clear(&settings->host_env, free);
 }

@@ -27,8 +27,7 @@ int call_list_add(struct call_list *list, const char *tool, struct error *err)
         list->overflowed = true;
         return fail(err, 0, "a run may make at most %d tool calls", CALL_LIST_CALLS_MAX);
     }
-    if (!(list->count & (list->count + 1))) /* doubles at each power of two */
-        list->entries = memory_resize(list->entries, 2 * list->count + 1, sizeof *list->entries);
+    list->entries = memory_grow(list->entries, list->count, sizeof *list->entries);
     list->entries[list->count++] = (struct call_list_entry){
         .tool = string_copy(strlen(tool) <= NAME_KEPT_MAX ? tool : "..."),
     };

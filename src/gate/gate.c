@@ -182,8 +182,8 @@ struct audit_log *gate_audit_log(const struct gate *gate)
     return gate->log;
 }
 
-struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct run_info info,
+struct gate *gate_new(struct work_queue *reader, struct file_jobs *file_jobs,
+                      struct gate_settings *settings, struct journal *journal, struct run_info info,
                       const struct gate_client *client, void *owner)
 {
     uv_loop_t *loop = reader->loop;
@@ -199,10 +199,10 @@ struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
         .reader = reader,
         .released = json_array(),
         .redactor = {.globs = &settings->redact},
-        .budget = budget_new(loop, settings, &journal->counters),
+        .budget = budget_new(file_jobs, settings, &journal->counters),
     };
     if (settings->audit_path)
-        gate->log = audit_log_new(loop, settings->audit_path, &settings->keyring,
+        gate->log = audit_log_new(file_jobs, settings->audit_path, &settings->keyring,
                                   json_pack("{ss sO}", "run", info.run, "labels", info.labels));
     approvals_init(&gate->approvals);
     TAILQ_INIT(&gate->calls);

@@ -4,6 +4,7 @@
 #include "audit/log.h"
 #include "gate/replay/journal.h"
 #include "gate/validate.h"
+#include "loop/file_jobs.h"
 #include "loop/work_queue.h"
 
 /* The run, as reviewers and the log are told of it. All is borrowed. */
@@ -50,8 +51,8 @@ struct gate;
 
 /* `reader`, `settings`, `journal` and all in `info` are borrowed. The settings and the journal
  * change as it works. */
-struct gate *gate_new(struct work_queue *reader, struct gate_settings *settings,
-                      struct journal *journal, struct run_info info,
+struct gate *gate_new(struct work_queue *reader, struct file_jobs *file_jobs,
+                      struct gate_settings *settings, struct journal *journal, struct run_info info,
                       const struct gate_client *client, void *owner);
 /* Starts from the journal as it is now, counts the run against the day's budget, and records its
  * start. */

@@ -18,8 +18,13 @@ struct policy {
         const json_t *when;
     } * rules;
     size_t count;
+    /* Indexes in `rules`, so that a call meets only the rules that may be about its tool. */
+    json_t *by_name;        /* a list for each plain glob */
+    json_t *with_wildcards; /* one list */
 };
 
+/* Whether it has no wildcard, and so matches only itself. */
+bool glob_is_plain(const char *glob);
 bool glob_matches(const char *glob, const char *name);
 /* Fails for a plain name that is no tool's, which would leave the tool that was meant unguarded. */
 int glob_check(const char *glob, const struct toolset *tools, struct error *err);

@@ -11,6 +11,7 @@
 
 #define DEFAULT_APPROVAL_TIMEOUT_MS 300000
 #define DEFAULT_MAX_PENDING 10
+#define REDACTED_NAMES_MAX 1000
 #define CAP_MAX 1000000
 
 /* In the order in which they are applied. */
@@ -116,7 +117,9 @@ static int apply(struct gate_settings *settings, struct span key, const json_t *
     if (span_equals(key, "health"))
         return loop_actions_read(value, settings->loop_actions, err);
     if (span_equals(key, "redact"))
-        return read_strings(value, &settings->redact, err);
+        return read_entries(value, REDACTED_NAMES_MAX, err) < 0
+                   ? -1
+                   : read_strings(value, &settings->redact, err);
     return replace_path(&settings->audit_path, value, base, err);
 }
 

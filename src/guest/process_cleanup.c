@@ -31,7 +31,7 @@ bool process_snapshot_take(struct process_snapshot *snapshot)
         pid_t pid = (pid_t)strtol(next->d_name, NULL, 10);
         struct process_snapshot_entry entry;
         if (pid > 1 && read_entry(pid, &entry)) {
-            snapshot->entries = memory_resize(snapshot->entries, snapshot->count + 1, sizeof entry);
+            snapshot->entries = memory_grow(snapshot->entries, snapshot->count, sizeof entry);
             snapshot->entries[snapshot->count++] = entry;
         }
     }

@@ -4,11 +4,14 @@
 #include "base/units.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define SHAPE_KEYS_MAX 32 /* any further ones count as unknown */
+#define STRINGS_MAX 100000
+#define VARIABLES_MAX 10000
 #define BYTES_MAX 0x1p50
 #define SECONDS_MAX (366.0 * 24 * 3600)
 
@@ -79,6 +82,40 @@ int read_count(const json_t *value, uint64_t least, uint64_t most, uint64_t *cou
     return 0;
 }
 
+int read_at_most(size_t count, size_t most, struct error *err)
+{
+    if (count > most)
+        return fail_config(err, 0, "there can be at most %zu, and there are %zu", most, count);
+    return 0;
+}
+
+int read_entries(const json_t *value, size_t most, struct error *err)
+{
+    return read_at_most(json_array_size(value) + json_object_size(value), most, err);
+}
+
+int read_map_bytes(const json_t *map, size_t most_bytes, struct error *err)
+{
+    size_t bytes = 0;
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)map, key, value)
+        bytes += strlen(key) + json_string_length(value);
+    if (bytes > most_bytes)
+        return fail_config(err, 0, "the names and values take %zu bytes, over the limit of %s",
+                           bytes, units_format_bytes(most_bytes).text);
+    return 0;
+}
+
+int read_path_length(const char *path, struct error *err)
+{
+    if (strlen(path) >= PATH_MAX)
+        return fail_config(err, 0,
+                           "'%.100s...' is too long for a path, which can have at most %d bytes",
+                           path, PATH_MAX - 1);
+    return 0;
+}
+
 char *read_name(const json_t *value, struct error *err)
 {
     char *name = value_to_name(value);
@@ -92,12 +129,12 @@ char *read_name(const json_t *value, struct error *err)
 char *read_path(const json_t *value, const char *base, struct error *err)
 {
     scoped_string path = read_name(value, err);
-    return path ? path_expand(base, path) : NULL;
+    return path && read_path_length(path, err) == 0 ? path_expand(base, path) : NULL;
 }
 
 int read_strings(const json_t *value, struct strings *list, struct error *err)
 {
-    if (read_type(value, VALUE_ARRAY, err) < 0)
+    if (read_type(value, VALUE_ARRAY, err) < 0 || read_entries(value, STRINGS_MAX, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(value); i++) {
         char *text = value_to_name(json_array_get(value, i));
@@ -110,7 +147,7 @@ int read_strings(const json_t *value, struct strings *list, struct error *err)
 
 int read_variables(const json_t *map, struct strings *env, struct error *err)
 {
-    if (read_type(map, VALUE_OBJECT, err) < 0)
+    if (read_type(map, VALUE_OBJECT, err) < 0 || read_entries(map, VARIABLES_MAX, err) < 0)
         return -1;
     const char *key;
     const json_t *value;

@@ -9,14 +9,23 @@ int read_duration(const json_t *value, uint64_t *ms, struct error *err);
 int read_number(const json_t *value, double least, double most, double *number, struct error *err);
 int read_count(const json_t *value, uint64_t least, uint64_t most, uint64_t *count,
                struct error *err);
+/* Fails if there are more than `most` of something. */
+int read_at_most(size_t count, size_t most, struct error *err);
+/* The same for the entries of a list or a map. Any other value passes. */
+int read_entries(const json_t *value, size_t most, struct error *err);
+/* Fails if the names and the strings in a map take more than `most_bytes` together. */
+int read_map_bytes(const json_t *map, size_t most_bytes, struct error *err);
+/* Fails for a path that is longer than the kernel takes. */
+int read_path_length(const char *path, struct error *err);
+
 /* Text that is not empty and has no NUL, for free(). NULL on failure. */
 char *read_name(const json_t *value, struct error *err);
 /* The same, made absolute from `base`, and with "~/" expanded. */
 char *read_path(const json_t *value, const char *base, struct error *err);
-/* A list of strings, which may be empty ones. */
+/* A list of at most 100,000 strings, which may be empty ones. */
 int read_strings(const json_t *value, struct strings *list, struct error *err);
 
-/* A map of variables, added as NAME=VALUE. */
+/* A map of at most 10,000 variables, added as NAME=VALUE. */
 int read_variables(const json_t *map, struct strings *env, struct error *err);
 
 /* Leaves `*ms` alone if the member is absent or null. The error names the key. */

@@ -10,6 +10,16 @@
 
 #define PREVIEW_MAX 80
 
+static void *allocate(size_t size)
+{
+    return memory_resize(NULL, 1, size);
+}
+
+void value_abort_without_memory(void)
+{
+    json_set_alloc_funcs(allocate, free);
+}
+
 json_t *value_parse(struct span text, struct error *err)
 {
     scoped_buffer escaped = {0};

@@ -20,6 +20,9 @@ enum value_type {
     VALUE_OBJECT,
 };
 
+/* Call it first. Jansson would otherwise leave out what it has no memory for, and go on. */
+void value_abort_without_memory(void);
+
 /* Refuses duplicate keys, so that no other reader of the same text can see something else. */
 json_t *value_parse(struct span text, struct error *err);
 /* The same, for a caller that needs no reason for a NULL. */

@@ -1,5 +1,6 @@
 engine_sources += files(
   'defer.c',
+  'file_jobs.c',
   'signals.c',
   'thread.c',
   'timer.c',

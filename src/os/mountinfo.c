@@ -48,7 +48,7 @@ int mountinfo_read(struct mountinfo *mounts)
     if (file_read(AT_FDCWD, "/proc/self/mountinfo", &text, 64 * MIB) < 0)
         return -1;
     for (struct span rest = buffer_span(&text), line; span_split(&rest, '\n', &line);) {
-        mounts->items = memory_resize(mounts->items, mounts->count + 1, sizeof *mounts->items);
+        mounts->items = memory_grow(mounts->items, mounts->count, sizeof *mounts->items);
         mounts->items[mounts->count++] = parse_line(line);
     }
     return 0;

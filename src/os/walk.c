@@ -28,6 +28,13 @@ static unsigned char entry_type(int dir, const struct dirent *entry)
     return (unsigned char)IFTODT(status.st_mode);
 }
 
+/* After a NULL, errno is 0 if the listing is complete. */
+static const struct dirent *read_entry(DIR *listing)
+{
+    errno = 0;
+    return readdir(listing);
+}
+
 static int descend(const struct walk *walk, const struct walk_entry *folder, unsigned depth)
 {
     if (depth > WALK_DEPTH_MAX)
@@ -40,7 +47,7 @@ static int descend(const struct walk *walk, const struct walk_entry *folder, uns
         fd_close(&fd);
         return fail(walk->err, errno, "cannot list %s", folder->name);
     }
-    for (const struct dirent *next; (next = readdir(listing));) {
+    for (const struct dirent *next; (next = read_entry(listing));) {
         if (strcmp(next->d_name, ".") == 0 || strcmp(next->d_name, "..") == 0)
             continue;
         scoped_string path = string_format("%s%s%s", folder->path, depth ? "/" : "", next->d_name);
@@ -51,7 +58,10 @@ static int descend(const struct walk *walk, const struct walk_entry *folder, uns
         if (verdict < 0)
             return -1;
     }
-    return 0;
+    /* A folder that has been removed, as that of a process in /proc, has nothing more in it. */
+    return errno && errno != ENOENT && errno != ESRCH
+               ? fail(walk->err, errno, "cannot list %s", folder->name)
+               : 0;
 }
 
 int walk_tree_at(int dir, const char *folder, walk_visitor *visit, void *context, struct error *err)

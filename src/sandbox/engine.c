@@ -20,7 +20,7 @@ static int check_room(int pipes)
 
 int engine_init(struct engine *engine, struct error *err)
 {
-    *engine = (struct engine){0};
+    *engine = (struct engine){.file_jobs.loop = &engine->loop};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* if the caller ignores it, children cannot be waited for */
     /* Each sandbox holds about ten descriptors. */

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "loop/file_jobs.h"
 #include "loop/work_queue.h"
 #include <sys/queue.h>
 
 struct engine {
     uv_loop_t loop;
+    struct file_jobs file_jobs;
     struct work_queue reader;   /* parses the programs' large requests */
     void *hosts[BACKEND_COUNT]; /* each back end's, once it has been used */
     LIST_HEAD(, folder_watch) folder_watches;

@@ -1,5 +1,6 @@
 #include "service/option_policy.h"
 
+#include "base/map.h"
 #include "base/text.h"
 #include "json/read.h"
 
@@ -62,15 +63,25 @@ static int check_labels(const struct options *options, const json_t *asked, stru
     return 0;
 }
 
+static int require_listed(const struct strings *hosts, const struct strings *list,
+                          struct error *err)
+{
+    scoped(map_free) struct map listed = {0};
+    for (size_t i = 0; i < list->count; i++)
+        map_set(&listed, span_of(list->items[i]), list->items[i]);
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (!map_get(&listed, span_of(hosts->items[i])))
+            return fail_config(err, 0, "'%.100s' is not in the server's list", hosts->items[i]);
+    }
+    return 0;
+}
+
 static int keep_hosts(struct network_settings *network, const json_t *asked, struct error *err)
 {
     scoped_strings hosts = {0};
-    if (read_strings(asked, &hosts, err) < 0)
+    if (read_strings(asked, &hosts, err) < 0 ||
+        require_listed(&hosts, &network->allow_hosts, err) < 0)
         return -1;
-    for (size_t i = 0; i < hosts.count; i++) {
-        if (!text_is_listed(hosts.items[i], (const char *const *)network->allow_hosts.items))
-            return fail_config(err, 0, "'%.100s' is not in the server's list", hosts.items[i]);
-    }
     if (network_mode_of(network) == NETWORK_FULL)
         return fail_config(err, 0, "the server's network is full, and has no list to shorten");
     strings_free(&network->allow_hosts);

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-#define FILES_MAX 10000 /* without RIGHT_HOST */
+#define FILES_MAX 100000
+#define CLIENT_FILES_MAX 10000 /* without RIGHT_HOST */
 
 static bool is_host(const struct operation *operation)
 {
@@ -65,6 +66,9 @@ static int read_own_gate(const struct operation *operation, struct gate_settings
 {
     size_t i;
     json_t *item;
+    if (toolset_check_room(&gate->tools, json_array_size(operation_param(operation, "tools")),
+                           err) < 0)
+        return -1;
     json_array_foreach (operation_param(operation, "tools"), i, item) {
         if (toolset_add(&gate->tools, item, operation->sink->client, operation->context, err) < 0)
             return -1;
@@ -162,8 +166,8 @@ static int read_files(const struct operation *operation, struct run_spec *spec, 
 {
     json_t *files = operation_param(operation, "files"), *value;
     const char *key;
-    if (!is_host(operation) && json_object_size(files) > FILES_MAX)
-        return fail_config(err, 0, "there can be at most %d", FILES_MAX);
+    if (read_entries(files, is_host(operation) ? FILES_MAX : CLIENT_FILES_MAX, err) < 0)
+        return -1;
     json_object_foreach (files, key, value) {
         if (!json_is_null(value) && read_file(operation, key, value, spec, err) < 0)
             return -1;

@@ -3,6 +3,7 @@
 #include "audit/key.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/variables.h"
 #include "os/command.h"
 #include "tools/subprocess.h"
 #include "json/read.h"
@@ -35,23 +36,14 @@ static int resolve_program(struct host_command *command, struct error *err)
     return access(path, X_OK) < 0 ? fail_config(err, errno, "cannot run %s", path) : 0;
 }
 
-static bool is_set(const struct strings *env, const char *assignment)
-{
-    for (size_t i = 0; i < env->count; i++) {
-        if (strncmp(env->items[i], assignment, strcspn(assignment, "=") + 1) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* A tool has no use for the key that seals the record of what it did, nor for a server's
  * tokens, and one that shows its environment would give them to the program. */
 static void inherit_environment(struct strings *env)
 {
     for (char **variable = environ; *variable; variable++) {
         struct span name = {*variable, strcspn(*variable, "=")};
-        if (!is_set(env, *variable) && !span_equals(name, AUDIT_KEY_VARIABLE) &&
-            !span_equals(name, TOKEN_VARIABLE) && !span_equals(name, REVIEWER_TOKEN_VARIABLE))
+        if (!span_equals(name, AUDIT_KEY_VARIABLE) && !span_equals(name, TOKEN_VARIABLE) &&
+            !span_equals(name, REVIEWER_TOKEN_VARIABLE))
             strings_add(env, string_copy(*variable));
     }
 }
@@ -62,9 +54,10 @@ static int read_command(struct host_command *command, const json_t *definition, 
     if (read_strings(json_object_get(definition, "command"), &command->argv, err) < 0 ||
         resolve_program(command, err) < 0)
         return fail_within(err, "command");
+    inherit_environment(&command->env);
     if (env && read_variables(env, &command->env, err) < 0)
         return fail_within(err, "env");
-    inherit_environment(&command->env);
+    variables_merge(&command->env);
     return 0;
 }
 
@@ -134,14 +127,12 @@ static int invoke(struct invocation *invocation, struct span args, struct error 
     const struct host_command *usual = invocation->tool->context;
     const json_t *about = invocation->about;
     scoped_strings env = {0};
+    strings_extend(&env, &usual->env);
     if (about) {
         strings_add_format(&env, "CLOCHE_CALL_KEY=%s", value_text(json_object_get(about, "key")));
         strings_add_format(&env, "CLOCHE_RUN=%s", value_text(json_object_get(about, "run")));
     }
-    for (size_t i = 0; i < usual->env.count; i++) {
-        if (!is_set(&env, usual->env.items[i]))
-            strings_add(&env, string_copy(usual->env.items[i]));
-    }
+    variables_merge(&env);
     struct host_command command = *usual;
     command.env = env;
     invocation->state =
@@ -186,6 +177,8 @@ int toolset_add_commands(struct toolset *tools, const json_t *map, const char *f
 {
     const char *name;
     const json_t *definition;
+    if (toolset_check_room(tools, json_object_size(map), err) < 0)
+        return -1;
     json_object_foreach ((json_t *)map, name, definition) {
         if (add_command(tools, name, definition, folder, err) < 0)
             return -1;

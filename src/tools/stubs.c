@@ -21,11 +21,18 @@ static const json_t *parameter_of(const struct tool *tool, const char *name)
 /* Python lets a required parameter follow an optional one only after a star. */
 static bool needs_star(const struct tool *tool, json_t *keywords)
 {
+    scoped_json required = json_object();
+    size_t i;
+    const json_t *listed;
+    json_array_foreach (json_object_get(tool->schema, "required"), i, listed) {
+        if (json_is_string(listed))
+            json_object_set(required, json_string_value(listed), json_true());
+    }
     bool saw_optional = false;
     const char *name;
     const json_t *keyword;
     json_object_foreach (keywords, name, keyword) {
-        bool is_required = python_type_is_required(tool->schema, name);
+        bool is_required = json_object_get(required, name);
         if (is_required && saw_optional)
             return true;
         saw_optional |= !is_required;

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define NAME_MAX_BYTES 1024
+#define TOOLS_MAX 50000
 #define COST_MAX 1e9
 
 static const char *const outcome_names[] = {
@@ -98,6 +99,11 @@ static int read_traits(struct tool *tool, const json_t *definition, struct error
     return read_key(tool, definition, err) < 0 ? fail_within(err, "key") : 0;
 }
 
+int toolset_check_room(const struct toolset *tools, size_t more, struct error *err)
+{
+    return read_at_most(tools->count + more, TOOLS_MAX, err) < 0 ? fail_within(err, "tools") : 0;
+}
+
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err)
 {
@@ -106,6 +112,8 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
         json_string_length(name) > NAME_MAX_BYTES)
         return fail_config(err, 0, "a tool needs a name, of at most %d bytes", NAME_MAX_BYTES);
     struct tool tool = {.name = json_string_value(name), .provider = provider, .context = context};
+    if (toolset_check_room(tools, 1, err) < 0)
+        return -1;
     if (toolset_get(tools, tool.name))
         return fail_config(err, 0, "two tools are named '%s'", tool.name);
     if (read_traits(&tool, definition, err) < 0)
@@ -114,7 +122,7 @@ int toolset_add(struct toolset *tools, json_t *definition, const struct tool_pro
     if (!tools->indexes)
         tools->indexes = json_object();
     json_object_set_new_nocheck(tools->indexes, tool.name, json_integer((json_int_t)tools->count));
-    tools->items = memory_resize(tools->items, tools->count + 1, sizeof tool);
+    tools->items = memory_grow(tools->items, tools->count, sizeof tool);
     tools->items[tools->count++] = tool;
     return 0;
 }
@@ -128,14 +136,22 @@ const struct tool *toolset_find(const struct toolset *tools, const char *name, s
     return NULL;
 }
 
+static void add_names(const json_t *list, struct strings *names)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        char *name = value_to_name(json_array_get(list, i));
+        if (name)
+            strings_add(names, name);
+    }
+}
+
 void toolset_files(const struct toolset *tools, struct strings *paths)
 {
-    struct error unused;
     const json_t *previous = NULL;
     for (size_t i = 0; i < tools->count; i++) {
         const json_t *files = value_member(tools->items[i].definition, "files");
         if (files && !json_equal(files, previous))
-            read_strings(files, paths, &unused);
+            add_names(files, paths);
         previous = files;
     }
 }

@@ -101,6 +101,8 @@ struct toolset {
  * On success the set owns `context`. */
 int toolset_add(struct toolset *tools, json_t *definition, const struct tool_provider *provider,
                 void *context, struct error *err);
+/* Fails if that many more tools would be over the limit. */
+int toolset_check_room(const struct toolset *tools, size_t more, struct error *err);
 /* NULL if there is none. */
 const struct tool *toolset_get(const struct toolset *tools, const char *name);
 /* If there is none, says so and suggests the nearest. */

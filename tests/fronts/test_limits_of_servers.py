@@ -8,6 +8,7 @@ import resource
 import pytest
 
 import cloche
+from support.caps import cap
 from support.common import wait_until
 from support.gate import configure, paid, script
 from support.mcp_client import Client, calls_in, run_id, text_of
@@ -25,6 +26,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(folder):
     with Server(configure(folder, ask=["pay"])) as server:
+        cap(server.process.pid, memory_mib=2048, cpu_seconds=120)
         yield server
 
 

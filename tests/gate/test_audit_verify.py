@@ -1,5 +1,6 @@
 """The audit log's seals, heads and key."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import cloche
 from support import manual
+from support.caps import IS_SANITIZED, capped
 from support.common import BINARY, cli
 from support.gate import Shop, records, run_gated
 
@@ -62,6 +64,32 @@ def test_verify_names_the_first_bad_record(log):
         log.write_bytes(b"".join(tamper(lines)))
         code, report = verify(log)
         assert code == 1 and report.startswith(f"FAILED: {words}"), (words, report)
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="needs a cap on memory")
+@pytest.mark.parametrize("verb", ["verify", "show"])
+def test_a_line_that_does_not_fit_in_memory_is_a_failure(log, verb):
+    os.truncate(log, 256 << 20)
+    with log.open("ab") as file:
+        file.write(b"\n")
+    done = cli("audit", verb, log, **capped(memory_mib=64, cpu_seconds=5))
+    log.unlink()
+    assert done.returncode == 125 and b": ok," not in done.stdout
+    assert f"cannot read {log}: line 8: Cannot allocate memory" in done.stderr.decode()
+
+
+def test_only_a_regular_file_verifies(log, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path / "pipe", "/dev/null"):
+        assert verify(path) == (125, f"cloche: cannot read {path}: it is not a regular file")
+
+
+def test_a_head_that_cannot_be_read_is_not_passed_over(log, home):
+    (head,) = (home / "heads").iterdir()
+    head.chmod(0)
+    as_owner = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    done = subprocess.run([*as_owner, BINARY, "audit", "verify", log], capture_output=True)
+    assert done.returncode == 1 and f"FAILED: cannot read {head}" in done.stdout.decode()
 
 
 def test_a_cut_is_found_by_the_private_head_if_the_other_is_put_back_or_removed(log):

@@ -8,6 +8,7 @@ import pytest
 from test_webhook import YES, Handler, ask, signed
 
 import cloche
+from support.caps import capped_engine
 from support.common import run_ok
 from support.gate import paid, records, size, size_checking, statuses
 from support.mcp_client import TRY
@@ -15,6 +16,12 @@ from support.mcp_client import TRY
 KIB, MIB = 1 << 10, 1 << 20
 SELF = {"$ref": "#/$defs/it"}
 NEST = "deep = {}\nfor _ in range({}): deep = [deep]\n"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def caps():
+    with capped_engine(memory_mib=2048, cpu_seconds=120):
+        yield
 
 
 @pytest.mark.once

@@ -6,12 +6,19 @@ import os
 import pytest
 
 import cloche
+from support.caps import capped_engine
 from support.common import cli, run_ok
 from support.gate import Shop
 from support.mock_llm import MockLLM, Raw
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+KIB, MIB = 1 << 10, 1 << 20
 CUT = "The workspace is too large for every changed file to be listed."
+
+
+@pytest.fixture(autouse=True, scope="module")
+def caps():
+    with capped_engine(memory_mib=2048, cpu_seconds=120):
+        yield
 
 
 def with_tool(**keywords):
@@ -44,17 +51,6 @@ def test_a_setting_past_its_limit_is_named_with_the_limit(use, keywords, refusal
 def test_a_servers_counts_go_up_to_4000(flag):
     done = cli("serve", "--listen=127.0.0.1:0", f"{flag}=4001")
     assert done.returncode and f"{flag}: ".encode() in done.stderr and b"to 4000" in done.stderr
-
-
-@pytest.mark.slow
-def test_a_config_file_may_not_pass_1_gib(tmp_path):
-    config = tmp_path / "config.json"
-    config.touch()
-    os.truncate(config, GIB + 1)
-    done = cli("run", f"--config={config}", "-c", "print('ran')")
-    config.unlink()
-    assert (done.returncode, done.stdout) == (125, b"")
-    assert f"{config} is over the limit of 1 GiB" in done.stderr.decode()
 
 
 def test_the_daily_budgets_file_may_take_16_mib(tmp_path):

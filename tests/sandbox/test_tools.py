@@ -383,3 +383,9 @@ def test_the_programs_socket_settings_do_not_disturb_calls():
 def test_a_wrong_tool_is_refused_before_anything_runs(tools, words):
     with pytest.raises(cloche.ConfigError, match=words):
         run("1", tools=tools)
+
+
+def test_the_tool_command_says_that_it_cannot_read_the_arguments():
+    tool = cloche.tool(lambda: 1, name="one")
+    result = cloche.run("tool one - < /", language="sh", tools=[tool])
+    assert result.exit_code == 1 and "cannot read standard input" in result.stderr

@@ -1,6 +1,7 @@
 #include "egress/gateway/gateway.h"
 
 #include "base/text.h"
+#include "base/units.h"
 #include "json/read.h"
 
 #include <ctype.h>
@@ -15,6 +16,9 @@
 /* A shorter string turns up in a response by chance. */
 #define SECRET_LENGTH_MIN 6
 #define DECODINGS_MAX 3
+#define HEADERS_MAX 100
+#define METHODS_OR_PATHS_MAX 1000
+#define TEXT_MAX (64 * KIB) /* of a URL or a header, with its variables replaced */
 
 static const char *const hop_headers[] = {
     "connection", "keep-alive", "proxy-*",        "te",   "trailer", "transfer-encoding",
@@ -85,7 +89,7 @@ static char *expand(const json_t *value, bool is_url, const struct network_setti
         error_set(err, ERROR_CONFIG, 0, "it must be text");
         return NULL;
     }
-    for (struct span rest = span_of(text); rest.length;) {
+    for (struct span rest = span_of(text); rest.length && out.length <= TEXT_MAX;) {
         size_t length = strncmp(rest.data, "${", 2) == 0 ? strspn(rest.data + 2, WORD) : 0;
         if (!length || rest.data[2 + length] != '}') {
             buffer_add(&out, span_take(&rest, 1));
@@ -102,7 +106,11 @@ static char *expand(const json_t *value, bool is_url, const struct network_setti
             add_secret(secrets, found);
         buffer_add_text(&out, found);
     }
-    return span_copy(buffer_span(&out));
+    if (out.length <= TEXT_MAX)
+        return span_copy(buffer_span(&out));
+    error_set(err, ERROR_CONFIG, 0, "it is over the limit of %s",
+              units_format_bytes(TEXT_MAX).text);
+    return NULL;
 }
 
 static int read_header(struct gateway *gateway, const char *name, const json_t *value,
@@ -128,6 +136,8 @@ static int read_headers(struct gateway *gateway, const json_t *headers,
 {
     if (headers && value_type(headers) != VALUE_OBJECT)
         return fail_config(err, 0, "they must be a map from names to values");
+    if (read_entries(headers, HEADERS_MAX, err) < 0)
+        return -1;
     const char *name;
     const json_t *value;
     json_object_foreach ((json_t *)headers, name, value) {
@@ -185,7 +195,8 @@ static int read_limit(const json_t *map, const char *key, struct strings *list,
                       int (*check)(char *item, struct error *err), struct error *err)
 {
     const json_t *given = value_member(map, key);
-    if (given && read_strings(given, list, err) < 0)
+    if (given &&
+        (read_entries(given, METHODS_OR_PATHS_MAX, err) < 0 || read_strings(given, list, err) < 0))
         return fail_within(err, "%s", key);
     if (given && !list->count)
         return fail_config(err, 0, "%s is empty, so no request could pass; leave it out", key);

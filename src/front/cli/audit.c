@@ -80,7 +80,10 @@ static int show(const char *path, struct error *err)
         else
             printf("(line %zu is not a whole record)\n", number);
     }
-    int status = ferror(log) ? fail_config(err, errno, "cannot read %s", path) : 0;
+    /* getline sets no flag of the stream when it runs out of memory. */
+    int status = feof(log) && !ferror(log)
+                     ? 0
+                     : fail_config(err, errno, "cannot read %s: line %zu", path, number);
     fclose(log);
     return status;
 }

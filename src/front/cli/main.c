@@ -79,6 +79,7 @@ static int dispatch(char **argv, struct error *err)
 
 int main(int argc, char **argv)
 {
+    value_abort_without_memory();
     /* Else a descriptor of ours could take the number of a closed standard stream. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)

@@ -12,6 +12,7 @@ struct refund {
 
 struct budget {
     uv_loop_t *loop;
+    struct file_jobs *file_jobs;
     struct limits *limits;
     struct budget_counters *counters;
     const char *state_path;       /* NULL unless a limit is daily */
@@ -24,7 +25,7 @@ struct budget {
     struct charge *current;
     struct invocation callback;
     struct limit *callback_limit;
-    uv_work_t work;
+    struct file_job job;
     bool is_working, has_failed;
     struct daily_change change; /* its counters are the day's, as last seen */
     struct error failure;
@@ -148,10 +149,10 @@ static void queue_refund(struct budget *budget, struct spending spending, const 
     budget->refunds = refund;
 }
 
-static void apply_change(uv_work_t *work)
+static void apply_change(void *owner, struct lock_wait *wait)
 {
-    struct budget *budget = work->data;
-    budget->has_failed = daily_apply(&budget->change, &budget->failure) < 0;
+    struct budget *budget = owner;
+    budget->has_failed = daily_apply(&budget->change, wait, &budget->failure) < 0;
     if (budget->has_failed)
         error_prefix(&budget->failure, "the budget's state file %s", budget->state_path);
 }
@@ -170,9 +171,9 @@ static void settle_change(struct budget *budget, struct charge *charge)
     }
 }
 
-static void on_changed(uv_work_t *work, int status)
+static void on_changed(void *owner)
 {
-    struct budget *budget = work->data;
+    struct budget *budget = owner;
     const struct daily_change *change = &budget->change;
     if (budget->current)
         settle_change(budget, budget->current);
@@ -190,7 +191,8 @@ static void start_change(struct budget *budget, struct daily_change change, stru
     budget->change.path = budget->state_path;
     budget->current = charge;
     budget->is_working = true;
-    uv_queue_work(budget->loop, &budget->work, apply_change, on_changed);
+    budget->job = (struct file_job){budget->state_path, apply_change, on_changed, .owner = budget};
+    file_job_start(budget->file_jobs, &budget->job);
 }
 
 static void consider(struct budget *budget, struct charge *charge)
@@ -292,17 +294,17 @@ void budget_finish(struct budget *budget, void (*done)(void *owner), void *owner
     advance(budget);
 }
 
-struct budget *budget_new(uv_loop_t *loop, struct gate_settings *settings,
+struct budget *budget_new(struct file_jobs *file_jobs, struct gate_settings *settings,
                           struct budget_counters *counters)
 {
     const struct tool *callback = gate_settings_callback(settings, CALLBACK_ON_BUDGET);
     struct budget *budget = memory_new(sizeof *budget);
-    budget->loop = loop;
+    budget->loop = file_jobs->loop;
+    budget->file_jobs = file_jobs;
     budget->limits = &settings->limits;
     budget->counters = counters;
     budget->state_path = limits_have_daily(budget->limits) ? settings->state_path : NULL;
     budget->callback = (struct invocation){.tool = callback, .done = on_callback, .owner = budget};
-    budget->work.data = budget;
     TAILQ_INIT(&budget->charges);
     return budget;
 }

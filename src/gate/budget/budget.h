@@ -7,6 +7,7 @@
 #include "base/timestamp.h"
 #include "gate/budget/daily.h"
 #include "gate/settings.h"
+#include "loop/file_jobs.h"
 
 #include <sys/queue.h>
 
@@ -35,9 +36,9 @@ struct charge {
 
 struct budget;
 
-/* Both are borrowed. The on_budget callback is told of limits that are near or reached, and may
+/* All are borrowed. The on_budget callback is told of limits that are near or reached, and may
  * raise them in `settings`. */
-struct budget *budget_new(uv_loop_t *loop, struct gate_settings *settings,
+struct budget *budget_new(struct file_jobs *file_jobs, struct gate_settings *settings,
                           struct budget_counters *counters);
 void budget_reserve(struct budget *budget, struct charge *charge);
 void budget_keep(struct budget *budget, struct charge *charge);

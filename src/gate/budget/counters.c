@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#define PER_TOOL_MAX 10000
 #define COUNT_MAX 1000000000000000ULL
 /* Sums stop here. That is at or past every limit, cannot overflow, and is a small JSON integer. */
 #define AMOUNT_MAX 999999999999999999LL
@@ -48,7 +49,7 @@ static int add_limit(struct limits *limits, struct limit limit, const char *glob
     if (limit_read_amount(&limit, most, &limit.most, err) < 0)
         return -1;
     limit.glob = glob ? string_copy(glob) : NULL;
-    limits->items = memory_resize(limits->items, limits->count + 1, sizeof limit);
+    limits->items = memory_grow(limits->items, limits->count, sizeof limit);
     limits->items[limits->count++] = limit;
     return 0;
 }
@@ -62,6 +63,8 @@ static int read_metric(struct limits *limits, struct limit limit, const json_t *
         return add_limit(limits, limit, NULL, value, err);
     const char *glob;
     const json_t *most;
+    if (read_entries(value, PER_TOOL_MAX, err) < 0)
+        return -1;
     json_object_foreach ((json_t *)value, glob, most) {
         if (glob_check(glob, tools, err) < 0 || add_limit(limits, limit, glob, most, err) < 0)
             return -1;
@@ -125,6 +128,8 @@ int64_t limit_used(const struct limit *limit, const struct budget_counters *coun
 {
     if (limit->metric != METRIC_PER_TOOL)
         return counters->amounts[limit->metric];
+    if (glob_is_plain(limit->glob))
+        return sum(0, json_integer_value(json_object_get(counters->calls_by_tool, limit->glob)));
     int64_t used = 0;
     const char *tool;
     const json_t *calls;

@@ -61,13 +61,14 @@ static int write_state(const struct daily_change *change, mode_t mode, struct er
     return file_sync_folder(path) < 0 ? fail(err, errno, "cannot write it") : 0;
 }
 
-int daily_apply(struct daily_change *change, struct error *err)
+int daily_apply(struct daily_change *change, struct lock_wait *wait, struct error *err)
 {
     struct stat status;
-    scoped_fd fd = file_open_locked(change->path, 0, &status);
+    scoped_fd fd = file_open_locked(change->path, 0, wait, &status);
     char day[sizeof change->day];
     if (fd < 0)
-        return fail_config(err, errno, "cannot open it");
+        return wait->has_timed_out ? fail(err, 0, LOCK_IS_STUCK)
+                                   : fail_config(err, errno, "cannot open it");
     if (read_state(fd, day, &change->counters, err) < 0)
         return -1;
     if (!change->limits && strcmp(day, change->day) != 0)

@@ -3,6 +3,7 @@
 
 #include "base/timestamp.h"
 #include "gate/budget/counters.h"
+#include "os/locked_file.h"
 
 struct daily_change {
     const char *path;
@@ -17,4 +18,4 @@ struct daily_change {
 
 /* Blocks. The check and the change are one step, and it is on disk when this returns. The caller
  * adds the file's name to an error. */
-int daily_apply(struct daily_change *change, struct error *err);
+int daily_apply(struct daily_change *change, struct lock_wait *wait, struct error *err);

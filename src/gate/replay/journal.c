@@ -23,9 +23,7 @@ static void notify_listener(const struct journal *journal, const struct effect *
 
 struct effect *journal_add(struct journal *journal, const char *tool)
 {
-    if (!(journal->count & (journal->count + 1))) /* doubles at each power of two */
-        journal->effects =
-            memory_resize(journal->effects, 2 * journal->count + 1, sizeof(struct effect *));
+    journal->effects = memory_grow(journal->effects, journal->count, sizeof(struct effect *));
     struct effect *effect = memory_new(sizeof *effect);
     *effect = (struct effect){.number = (uint32_t)journal->count, .tool = string_copy(tool)};
     return journal->effects[journal->count++] = effect;

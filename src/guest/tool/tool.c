@@ -35,6 +35,8 @@ static void copy(FILE *from, FILE *to)
     char bytes[16 * KIB];
     for (size_t got; (got = fread(bytes, 1, sizeof bytes, from));)
         fwrite(bytes, 1, got, to);
+    if (ferror(from))
+        err(1, "cannot read %s", from == stdin ? "standard input" : "the host's answer");
 }
 
 static void write_json(FILE *connection, const char *json)

@@ -1,5 +1,6 @@
 #include "jail/mount/bind_mounts.h"
 
+#include "base/map.h"
 #include "base/path.h"
 #include "os/walk.h"
 
@@ -19,11 +20,26 @@ struct search {
     size_t hidden;
 };
 
-static bool intersects_writable(const struct sandbox_spec *spec, const char *path, bool or_beneath)
+/* The real paths of the writable mounts, as keys. */
+#define scoped_sources scoped(map_free) struct map
+
+static struct map writable_sources(const struct sandbox_spec *spec)
 {
+    struct map sources = {0};
     for (size_t i = 0; i < spec->mount_count; i++) {
         scoped_string real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
-        if (real && (path_within(path, real) || (or_beneath && path_within(real, path))))
+        if (real)
+            map_set(&sources, span_of(real), &spec->mounts[i]);
+    }
+    return sources;
+}
+
+static bool is_within_any(const struct map *sources, const char *path)
+{
+    struct span ancestor = span_of(path);
+    for (; ancestor.length; ancestor.length--) {
+        bool is_whole = !path[ancestor.length] || path[ancestor.length] == '/';
+        if ((is_whole || ancestor.length == 1) && map_get(sources, ancestor))
             return true;
     }
     return false;
@@ -31,12 +47,18 @@ static bool intersects_writable(const struct sandbox_spec *spec, const char *pat
 
 bool bind_mounts_can_write(const struct sandbox_spec *spec, const char *path)
 {
-    return intersects_writable(spec, path, false);
+    scoped_sources sources = writable_sources(spec);
+    return is_within_any(&sources, path);
 }
 
 bool bind_mounts_overlap_writable(const struct sandbox_spec *spec, const char *path)
 {
-    return intersects_writable(spec, path, true);
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        scoped_string real = spec->mounts[i].writable ? realpath(spec->mounts[i].host, NULL) : NULL;
+        if (real && (path_within(path, real) || path_within(real, path)))
+            return true;
+    }
+    return false;
 }
 
 /* A write through mmap keeps a file's set-id bits, so the program could fill it with its own.
@@ -87,27 +109,34 @@ static int check_entry(const struct walk_entry *entry, void *context, struct err
 }
 
 /* Whether the sandbox could change `path`, which need not exist, or where it leads. */
-static bool can_redirect(const struct sandbox_spec *spec, const char *path)
+static bool can_redirect(const struct map *sources, const char *path)
 {
     scoped_string ancestor = string_copy(path);
     for (; strcmp(ancestor, "/") != 0; string_replace(&ancestor, path_parent(ancestor))) {
         scoped_string real = realpath(ancestor, NULL);
-        if (real && bind_mounts_can_write(spec, real))
+        if (real && is_within_any(sources, real))
             return true;
     }
     return false;
 }
 
+static bool leads_out(const struct map *sources, const char *path, const char *real)
+{
+    return sources->count && !is_within_any(sources, real) && can_redirect(sources, path);
+}
+
 bool bind_mounts_lead_out_of_writable(const struct sandbox_spec *spec, const char *path,
                                       const char *real)
 {
-    return !bind_mounts_can_write(spec, real) && can_redirect(spec, path);
+    scoped_sources sources = writable_sources(spec);
+    return leads_out(&sources, path, real);
 }
 
 int bind_mounts_check_command(const struct sandbox_spec *spec, const char *name, const char *path,
                               struct error *err)
 {
-    if (!can_redirect(spec, path))
+    scoped_sources sources = writable_sources(spec);
+    if (!can_redirect(&sources, path))
         return 0;
     return fail_config(err, 0,
                        "%s is on PATH and the sandbox can write it, so a program could have its "
@@ -134,8 +163,8 @@ int bind_mounts_check_search_path(const struct sandbox_spec *spec, const char *n
 }
 
 static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
-                     const struct mount_spec *mount, struct shared_folder **folders,
-                     struct error *err)
+                     const struct map *sources, const struct mount_spec *mount,
+                     struct shared_folder **folders, struct error *err)
 {
     scoped_string real = realpath(mount->host, NULL);
     struct stat status;
@@ -143,7 +172,7 @@ static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
         return fail_config(err, errno, "cannot find it");
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return fail_config(err, 0, "it is a socket, FIFO or device, not a file or folder");
-    if (bind_mounts_lead_out_of_writable(spec, mount->host, real))
+    if (leads_out(sources, mount->host, real))
         return fail_config(err, 0, "it leads through a link that the program can write, to %s",
                            real);
     if (S_ISDIR(status.st_mode) && faccessat(AT_FDCWD, real, R_OK | X_OK, AT_EACCESS) < 0)
@@ -160,8 +189,9 @@ static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
 int bind_mounts_plan(struct mount_plan *plan, const struct sandbox_spec *spec,
                      struct shared_folder **folders, struct error *err)
 {
+    scoped_sources sources = writable_sources(spec);
     for (size_t i = 0; i < spec->mount_count; i++) {
-        if (plan_bind(plan, spec, &spec->mounts[i], folders, err) < 0)
+        if (plan_bind(plan, spec, &sources, &spec->mounts[i], folders, err) < 0)
             return fail_within(err, "cannot mount %s", spec->mounts[i].host);
     }
     return 0;

@@ -8,7 +8,7 @@
 void mount_plan_add(struct mount_plan *plan, enum step_kind kind, const char *path,
                     const char *source, unsigned flags)
 {
-    plan->steps = memory_resize(plan->steps, plan->count + 1, sizeof *plan->steps);
+    plan->steps = memory_grow(plan->steps, plan->count, sizeof *plan->steps);
     struct mount_step *step = &plan->steps[plan->count++];
     *step = (struct mount_step){
         .kind = kind,

@@ -152,6 +152,8 @@ static void print_filter(uint32_t arch, unsigned flags)
     rewind(file);
     for (struct sock_filter instruction; fread(&instruction, sizeof instruction, 1, file);)
         print_instructions(&instruction, 1);
+    if (ferror(file))
+        err(1, "cannot read the filter back");
     printf("};\n");
     fclose(file);
 }

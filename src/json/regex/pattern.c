@@ -43,6 +43,8 @@ static pcre2_code *compile(const char *pattern, struct error *err)
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)buffer_data(&source), source.length, OPTIONS,
                                      &problem, &offset, context);
     pcre2_compile_context_free(context);
+    if (!code && problem == PCRE2_ERROR_HEAP_FAILED) /* the pattern would go unchecked */
+        abort();
     if (!code) {
         *err = (struct error){.kind = ERROR_CONFIG};
         pcre2_get_error_message(problem, (PCRE2_UCHAR *)err->message, sizeof err->message);

@@ -8,16 +8,16 @@
 #define VALUES_ADDED_MAX JSON_VALUES_MAX
 
 struct filler {
-    const json_t *root;
+    struct type_cache cache;
     size_t changes;
 };
 
 static json_t *fill(struct filler *filler, const json_t *schema, json_t *value, int depth);
 
-static json_t *default_of(const struct filler *filler, const json_t *schema)
+static json_t *default_of(struct filler *filler, const json_t *schema)
 {
     json_t *given = value_member(schema, "default");
-    return given && schema_has_type(filler->root, schema, given) ? json_deep_copy(given) : NULL;
+    return given && schema_has_type(&filler->cache, schema, given) ? json_deep_copy(given) : NULL;
 }
 
 static void fill_members(struct filler *filler, const json_t *schema, json_t *value, int depth)
@@ -39,7 +39,7 @@ static json_t *fill(struct filler *filler, const json_t *schema, json_t *value, 
 {
     if (!schema || depth >= JSON_DEPTH_MAX - 1 || filler->changes >= VALUES_ADDED_MAX)
         return json_incref(value);
-    schema = schema_branch_for(filler->root, schema, value_type(value));
+    schema = schema_branch_for(&filler->cache, schema, value_type(value));
     json_t *decimal =
         value_is(json_object_get(schema, "format"), "decimal") ? decimal_from_text(value) : NULL;
     filler->changes += decimal != NULL;
@@ -54,8 +54,9 @@ static json_t *fill(struct filler *filler, const json_t *schema, json_t *value, 
 
 bool defaults_apply(const json_t *schema, json_t *args)
 {
-    struct filler filler = {.root = schema};
+    struct filler filler = {.cache.root = schema};
     json_decref(fill(&filler, schema, args, 0));
+    type_cache_free(&filler.cache);
     return filler.changes;
 }
 

@@ -9,7 +9,8 @@ struct checker {
     struct patterns patterns;
     struct map choices; /* each "enum" and "const" that has been met, by its address */
     long steps;
-    size_t work; /* bytes of values passed over, and the like for long keywords */
+    size_t names_compared; /* to suggest one in a message */
+    size_t work;           /* bytes of values passed over, and the like for long keywords */
     int depth;
     bool is_rule, was_too_deep;
     struct error mismatch, doubt; /* the latest of each */
@@ -84,7 +85,7 @@ unsigned schema_named_types(const json_t *names);
 /* Those that its bounds, patterns, choices and the like are for. Null alone is only a type. */
 unsigned schema_constrained_types(const json_t *schema);
 /* Those that a rule can meet where a tool has this schema. */
-unsigned schema_judged_types(const json_t *root, const json_t *schema);
+unsigned schema_judged_types(struct type_cache *cache, const json_t *schema);
 /* False if the schema's own keywords constrain values, but only those of another type. */
 bool schema_speaks_of(struct checker *checker, const json_t *schema, const json_t *value);
 

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Alternatives can fail for each item of a long list, and nobody reads most of those messages. */
+#define NAMES_COMPARED_MAX 100000
+
 static bool is_sure(enum schema_verdict verdict)
 {
     return verdict == SCHEMA_MATCH || verdict == SCHEMA_MISMATCH;
@@ -153,7 +156,9 @@ enum schema_verdict check_additional_properties(const struct test *test)
     if (!json_is_false(test->argument))
         return apply_to_member(test, test->argument);
     schema_mismatch(test, "'%.100s' is not expected", test->key);
-    value_suggest_key(known, test->key, &test->checker->mismatch);
+    test->checker->names_compared += json_object_size(known);
+    if (test->checker->names_compared <= NAMES_COMPARED_MAX)
+        value_suggest_key(known, test->key, &test->checker->mismatch);
     return SCHEMA_MISMATCH;
 }
 

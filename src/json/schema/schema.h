@@ -2,6 +2,7 @@
  * The tagged values of docs/reference/tools.md count as what they stand for. */
 #pragma once
 
+#include "base/map.h"
 #include "json/value.h"
 
 /* In order, so that "and" is the lesser of two verdicts and "or" the greater. */
@@ -28,12 +29,20 @@ int schema_require_patterns(const json_t *schema, struct error *err);
 /* Follows "#/$defs/Name". Returns NULL for a reference of any other kind. */
 const json_t *schema_resolve(const json_t *root, const json_t *reference);
 
-/* Whether `schema`, a part of `root`, takes values of that value's type. */
-bool schema_has_type(const json_t *root, const json_t *schema, const json_t *value);
+/* Remembers which types the parts of one schema take, since many references may lead to one. */
+struct type_cache {
+    const json_t *root;
+    struct map types;
+};
+void type_cache_free(struct type_cache *cache);
+
+/* Whether `schema`, a part of the cache's root, takes values of that value's type. */
+bool schema_has_type(struct type_cache *cache, const json_t *schema, const json_t *value);
 /* The list of schemas of which a value is one, or NULL. */
 const json_t *schema_alternatives(const json_t *schema);
 /* Looks through references, and through alternatives of which only one takes that type. */
-const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type);
+const json_t *schema_branch_for(struct type_cache *cache, const json_t *schema,
+                                enum value_type type);
 /* Whether the schema of a map lists its members, and that is not one of them. */
 bool schema_lacks_member(const json_t *schema, const char *name);
 

@@ -1,6 +1,8 @@
 /* Which types a schema is about. */
 #include "json/schema/keywords.h"
 
+#include <stdlib.h>
+
 #define ALL_TYPES (~0U)
 /* Alternatives and references can lead in circles. */
 #define HOPS_MAX 4
@@ -56,39 +58,63 @@ const json_t *schema_alternatives(const json_t *schema)
                ?: json_object_get(schema, "oneOf") ?: json_array_size(all) == 1 ? all : NULL;
 }
 
+static unsigned allowed_types(struct type_cache *cache, const json_t *schema, bool as_judged,
+                              int hops);
+
 /* With `as_judged`, the types that a rule will see, to which a decimal is a number. */
-static unsigned allowed_types(const json_t *root, const json_t *schema, bool as_judged, int hops)
+static unsigned find_types(struct type_cache *cache, const json_t *schema, bool as_judged, int hops)
 {
     const json_t *names = json_object_get(schema, "type"), *branches = schema_alternatives(schema);
-    const json_t *referred = schema_resolve(root, json_object_get(schema, "$ref"));
+    const json_t *referred = schema_resolve(cache->root, json_object_get(schema, "$ref"));
     if (as_judged && value_is(json_object_get(schema, "format"), "decimal"))
         return TYPE_BIT(VALUE_NUMBER) |
-               (allowed_types(root, schema, false, hops) & TYPE_BIT(VALUE_NULL));
+               (allowed_types(cache, schema, false, hops) & TYPE_BIT(VALUE_NULL));
     if (names)
         return schema_named_types(names);
     if (hops == HOPS_MAX || (!referred && !json_array_size(branches)))
         return types_of_choices(schema) ?: ALL_TYPES;
-    unsigned types = referred ? allowed_types(root, referred, as_judged, hops + 1) : 0;
+    unsigned types = referred ? allowed_types(cache, referred, as_judged, hops + 1) : 0;
     for (size_t i = 0; !referred && i < json_array_size(branches); i++)
-        types |= allowed_types(root, json_array_get(branches, i), as_judged, hops + 1);
+        types |= allowed_types(cache, json_array_get(branches, i), as_judged, hops + 1);
     return types;
 }
 
-unsigned schema_judged_types(const json_t *root, const json_t *schema)
+static unsigned allowed_types(struct type_cache *cache, const json_t *schema, bool as_judged,
+                              int hops)
 {
-    return allowed_types(root, schema, true, 0);
+    if (json_is_string(json_object_get(schema, "type"))) /* which is quicker than a look-up */
+        return find_types(cache, schema, as_judged, hops);
+    uintptr_t key[] = {(uintptr_t)schema, as_judged, (uintptr_t)hops};
+    unsigned *types = map_get(&cache->types, map_key(key));
+    if (!types) {
+        types = memory_new(sizeof *types);
+        *types = find_types(cache, schema, as_judged, hops);
+        map_set(&cache->types, map_key(key), types);
+    }
+    return *types;
 }
 
-bool schema_has_type(const json_t *root, const json_t *schema, const json_t *value)
+void type_cache_free(struct type_cache *cache)
 {
-    return allowed_types(root, schema, false, 0) & TYPE_BIT(schema_type_of(value));
+    map_clear(&cache->types, free);
 }
 
-static const json_t *only_branch(const json_t *root, const json_t *branches, enum value_type type)
+unsigned schema_judged_types(struct type_cache *cache, const json_t *schema)
+{
+    return allowed_types(cache, schema, true, 0);
+}
+
+bool schema_has_type(struct type_cache *cache, const json_t *schema, const json_t *value)
+{
+    return allowed_types(cache, schema, false, 0) & TYPE_BIT(schema_type_of(value));
+}
+
+static const json_t *only_branch(struct type_cache *cache, const json_t *branches,
+                                 enum value_type type)
 {
     const json_t *found = NULL;
     for (size_t i = 0; i < json_array_size(branches); i++) {
-        if (!(allowed_types(root, json_array_get(branches, i), false, 0) & TYPE_BIT(type)))
+        if (!(allowed_types(cache, json_array_get(branches, i), false, 0) & TYPE_BIT(type)))
             continue;
         if (found)
             return NULL;
@@ -97,13 +123,14 @@ static const json_t *only_branch(const json_t *root, const json_t *branches, enu
     return found;
 }
 
-const json_t *schema_branch_for(const json_t *root, const json_t *schema, enum value_type type)
+const json_t *schema_branch_for(struct type_cache *cache, const json_t *schema,
+                                enum value_type type)
 {
     for (int hops = 0; hops < HOPS_MAX; hops++) {
         if (json_object_get(schema, "properties") || json_object_get(schema, "format"))
             break;
-        schema = schema_resolve(root, json_object_get(schema, "$ref"))
-                     ?: only_branch(root, schema_alternatives(schema), type) ?: schema;
+        schema = schema_resolve(cache->root, json_object_get(schema, "$ref"))
+                     ?: only_branch(cache, schema_alternatives(schema), type) ?: schema;
     }
     return schema;
 }

@@ -4,7 +4,9 @@
 
 /* A part of a rule, beside the part of the tool's schema for the same value. */
 struct pairing {
-    const json_t *root, *rule, *schema;
+    struct type_cache *cache;
+    struct checker *checker; /* which sorts each "enum" of the tool's schema once */
+    const json_t *rule, *schema;
 };
 
 static int require_fit(struct pairing pair, struct error *err);
@@ -19,7 +21,7 @@ static const char *first_type_name(unsigned types)
 
 static int require_types(struct pairing pair, struct error *err)
 {
-    unsigned possible = schema_judged_types(pair.root, pair.schema);
+    unsigned possible = schema_judged_types(pair.cache, pair.schema);
     unsigned named = schema_named_types(json_object_get(pair.rule, "type"));
     unsigned constrained = schema_constrained_types(pair.rule);
     unsigned impossible = named && !(named & possible)               ? named
@@ -52,25 +54,27 @@ static int require_range(const json_t *rule, struct error *err)
 
 static int require_choice(struct pairing pair, const json_t *choice, struct error *err)
 {
-    const json_t *schema = schema_branch_for(pair.root, pair.schema, schema_type_of(choice));
+    const json_t *schema = schema_branch_for(pair.cache, pair.schema, schema_type_of(choice));
     json_t *choices = json_object_get(schema, "enum");
     scoped_json only_choices = choices ? json_pack("{sO}", "enum", choices) : NULL;
-    if (schema_check(only_choices, choice, err) != SCHEMA_MISMATCH)
+    if (schema_apply(pair.checker, only_choices, &(struct place){.value = choice}) !=
+        SCHEMA_MISMATCH)
         return 0;
+    *err = pair.checker->mismatch;
     scoped_string preview = value_preview(choice);
     return fail_within(err, "the tool does not take %s", preview);
 }
 
 static int require_member(struct pairing pair, const char *name, struct error *err)
 {
-    const json_t *schema = schema_branch_for(pair.root, pair.schema, VALUE_OBJECT);
+    const json_t *schema = schema_branch_for(pair.cache, pair.schema, VALUE_OBJECT);
     const json_t *known = json_object_get(schema, "properties");
     if (schema_lacks_member(schema, name)) {
         error_set(err, ERROR_CONFIG, 0, "there is no argument named '%.100s'", name);
         value_suggest_key(known, name, err);
         return -1;
     }
-    struct pairing member = {pair.root,
+    struct pairing member = {pair.cache, pair.checker,
                              json_object_get(json_object_get(pair.rule, "properties"), name),
                              json_object_get(known, name)};
     return require_fit(member, err) < 0 ? fail_within(err, "%.100s", name) : 0;
@@ -80,12 +84,13 @@ static int require_members(struct pairing pair, struct error *err)
 {
     const char *name;
     const json_t *unused, *required = json_object_get(pair.rule, "required");
-    json_object_foreach (json_object_get(pair.rule, "properties"), name, unused) {
+    json_t *properties = json_object_get(pair.rule, "properties");
+    json_object_foreach (properties, name, unused) {
         if (require_member(pair, name, err) < 0)
             return -1;
     }
     for (size_t i = 0; (name = json_string_value(json_array_get(required, i))); i++) {
-        if (require_member(pair, name, err) < 0)
+        if (!json_object_get(properties, name) && require_member(pair, name, err) < 0)
             return -1;
     }
     return 0;
@@ -96,8 +101,8 @@ static int require_some(struct pairing pair, const json_t *parts, size_t least, 
 {
     size_t working = 0;
     for (size_t i = 0; i < json_array_size(parts); i++)
-        working +=
-            !require_fit((struct pairing){pair.root, json_array_get(parts, i), pair.schema}, err);
+        working += !require_fit(
+            (struct pairing){pair.cache, pair.checker, json_array_get(parts, i), pair.schema}, err);
     return !parts || working >= least ? 0 : -1;
 }
 
@@ -105,7 +110,7 @@ static int require_parts(struct pairing pair, struct error *err)
 {
     static const char *const of_itself[] = {"not", "if", "then", "else"};
     static const char *const of_items[] = {"items", "contains"};
-    const json_t *list = schema_branch_for(pair.root, pair.schema, VALUE_ARRAY);
+    const json_t *list = schema_branch_for(pair.cache, pair.schema, VALUE_ARRAY);
     const json_t *all = json_object_get(pair.rule, "allOf");
     struct pairing part = pair;
     for (size_t i = 0; i < COUNT(of_itself); i++) {
@@ -144,7 +149,9 @@ static int require_fit(struct pairing pair, struct error *err)
 int schema_require_workable(const json_t *rule, const json_t *schema, struct error *err)
 {
     scoped_json any_map = json_pack("{ss}", "type", "object");
-    if (require_types((struct pairing){any_map, rule, any_map}, err) < 0)
+    scoped(type_cache_free) struct type_cache cache = {.root = schema};
+    scoped(schema_forget_choices) struct checker checker = {0};
+    if (require_types((struct pairing){&cache, &checker, rule, any_map}, err) < 0)
         return -1;
-    return require_fit((struct pairing){schema, rule, schema}, err);
+    return require_fit((struct pairing){&cache, &checker, rule, schema}, err);
 }

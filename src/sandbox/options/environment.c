@@ -1,6 +1,7 @@
 #include "sandbox/options/environment.h"
 
 #include "base/path.h"
+#include "base/variables.h"
 #include "egress/egress.h"
 #include "egress/gateway/ca_bundle.h"
 #include "jail/assets.h"
@@ -26,19 +27,6 @@ static const char *const thread_variables[] = {
     "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",    "POLARS_MAX_THREADS", "PYTHON_CPU_COUNT",
 };
 
-/* Takes ownership of `assignment`. */
-static void set_variable(struct strings *env, char *assignment)
-{
-    size_t name_length = strcspn(assignment, "=") + 1;
-    for (size_t i = 0; i < env->count; i++) {
-        if (strncmp(env->items[i], assignment, name_length) == 0) {
-            string_replace(&env->items[i], assignment);
-            return;
-        }
-    }
-    strings_add(env, assignment);
-}
-
 /* NULL unless `assignment` begins with `prefix`. */
 static const char *value_of(const char *assignment, const char *prefix)
 {
@@ -48,16 +36,16 @@ static const char *value_of(const char *assignment, const char *prefix)
 static void set_path(struct strings *env, const char *python, const char *system_path)
 {
     scoped_string bin = path_parent(python ? python : "/usr/local/bin/python3");
-    set_variable(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
-                                    "/bin:" ASSET_BIN ":%s:%s:" ASSET_FOLDER "/last-resort",
-                                    bin, system_path));
+    strings_add(env, string_format("PATH=" GUEST_PACKAGES "/bin:" GUEST_SHARED_PACKAGES
+                                   "/bin:" ASSET_BIN ":%s:%s:" ASSET_FOLDER "/last-resort",
+                                   bin, system_path));
 }
 
 static void set_given(struct strings *env, const char *assignment)
 {
     const char *modules = value_of(assignment, "PYTHONPATH=");
-    set_variable(env, modules ? string_format("PYTHONPATH=" ASSET_PYTHON ":%s", modules)
-                              : string_copy(assignment));
+    strings_add(env, modules ? string_format("PYTHONPATH=" ASSET_PYTHON ":%s", modules)
+                             : string_copy(assignment));
 }
 
 /* The image's own home and TMPDIR would be read-only here. */
@@ -115,6 +103,7 @@ void environment_build(const struct environment *environment, const struct insta
     set_from_image(env, instance);
     for (size_t i = 0; i < environment->given.count; i++)
         set_given(env, environment->given.items[i]);
+    variables_merge(env);
 }
 
 bool environment_redirects_python(const struct environment *environment)

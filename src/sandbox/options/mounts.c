@@ -20,12 +20,24 @@ static bool take_mode(char *text, bool by_default)
     return mode[2] == 'w';
 }
 
+/* The index of the first mount that does not come before `guest`. */
+static size_t place_of(const struct sandbox_spec *spec, const char *guest)
+{
+    size_t low = 0;
+    for (size_t high = spec->mount_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(spec->mounts[middle].guest, guest) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 /* Kept in the order of their guest paths, which puts a folder before what is within it. */
 static void add_mount(struct sandbox_spec *spec, struct mount_spec mount)
 {
-    size_t at = 0;
-    while (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) < 0)
-        at++;
+    size_t at = place_of(spec, mount.guest);
     if (at < spec->mount_count && strcmp(spec->mounts[at].guest, mount.guest) == 0) {
         free(spec->mounts[at].host);
         free(spec->mounts[at].guest);
@@ -43,6 +55,8 @@ int option_apply_workspace(struct options *options, struct setting setting, stru
     if (!text)
         return -1;
     bool writable = take_mode(text, true);
+    if (read_path_length(text, err) < 0)
+        return -1;
     /* The slash makes it an error for this to be anything but a folder. */
     scoped_string folder = path_expand(setting.base, text);
     add_mount(&options->spec, (struct mount_spec){string_format("%s/", folder),
@@ -82,6 +96,8 @@ static int apply_mount(struct options *options, struct setting setting, struct e
     if (!colon || colon == text || colon[1] != '/')
         return read_refuse(setting.value, "HOST:GUEST or HOST:GUEST:rw, with GUEST absolute", err);
     *colon = '\0';
+    if (read_path_length(text, err) < 0 || read_path_length(colon + 1, err) < 0)
+        return -1;
     scoped_string guest = path_normalise(colon + 1);
     if (is_reserved(guest))
         return fail_config(err, 0, "a mount at %s would cover the sandbox's own files", guest);

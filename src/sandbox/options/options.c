@@ -2,13 +2,18 @@
 
 #include "base/text.h"
 #include "egress/egress.h"
+#include "json/read.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define ENTRIES_MAX 10000 /* in a list or a map that has no bound of its own */
+
 static int apply(struct options *options, const struct option *option, const json_t *value,
                  const char *base, struct error *err)
 {
+    if (option->shape >= OPTION_LIST && read_entries(value, option->bound ?: ENTRIES_MAX, err) < 0)
+        return -1;
     return option->apply(
         options, (struct setting){value, base, (char *)options + option->field, option->bound},
         err);

@@ -41,7 +41,7 @@ struct option {
     const char *placeholder, *initial, *help;
     int (*apply)(struct options *options, struct setting setting, struct error *err);
     size_t field;   /* its offset in struct options */
-    uint64_t bound; /* the least size, or the highest count */
+    uint64_t bound; /* the least size, the highest count, or the most entries */
 };
 
 /* Ends with an entry whose key is NULL. */

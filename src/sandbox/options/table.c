@@ -2,6 +2,7 @@
 #include "base/path.h"
 #include "sandbox/options/mounts.h"
 #include "sandbox/options/options.h"
+#include "wire/frame.h"
 #include "wire/protocol.h"
 #include "json/read.h"
 
@@ -9,6 +10,12 @@
 #include <string.h>
 
 #define PIDS_MAX 1000000
+#define MOUNTS_MAX 1000
+#define LABELS_MAX 1000
+#define LABELS_BYTES_MAX (256 * KIB) /* each record of the audit log repeats them */
+#define PRELOADS_MAX 1000
+#define HOSTS_MAX 100000
+#define GATEWAYS_MAX 1000
 #define FIELD(name) .field = offsetof(struct options, name)
 
 static int apply_backend(struct options *options, struct setting setting, struct error *err)
@@ -92,7 +99,12 @@ static int apply_map(struct options *options, struct setting setting, struct err
 static int apply_host_env(struct options *options, struct setting setting, struct error *err)
 {
     options->network.has_host_env = true;
-    return read_variables(setting.value, &options->network.host_env, err);
+    scoped_strings variables = {0};
+    if (read_variables(setting.value, &variables, err) < 0)
+        return -1;
+    for (size_t i = 0; i < variables.count; i++)
+        network_set_variable(&options->network, string_copy(variables.items[i]));
+    return 0;
 }
 
 /* Only the folders that hold the program will be in the sandbox, so ".." would lead nowhere. */
@@ -106,7 +118,7 @@ static char *path_without_parents(const char *path)
 static int apply_program(struct options *options, struct setting setting, struct error *err)
 {
     scoped_string name = read_name(setting.value, err);
-    if (!name)
+    if (!name || read_path_length(name, err) < 0)
         return -1;
     scoped_string path = strchr(name, '/') ? path_expand(setting.base, name) : NULL;
     string_replace(setting.field, path ? path_without_parents(path) : string_copy(name));
@@ -141,13 +153,17 @@ static int apply_strict(struct options *options, struct setting setting, struct 
 
 static int apply_env(struct options *options, struct setting setting, struct error *err)
 {
-    return read_variables(setting.value, &options->env, err);
+    if (read_variables(setting.value, &options->env, err) < 0)
+        return -1;
+    return read_map_bytes(setting.value, FRAME_PAYLOAD_MAX, err);
 }
 
 static int apply_labels(struct options *options, struct setting setting, struct error *err)
 {
     const char *key;
     json_t *value;
+    if (read_map_bytes(setting.value, LABELS_BYTES_MAX, err) < 0)
+        return -1;
     json_object_foreach ((json_t *)setting.value, key, value) {
         if (read_type(value, VALUE_STRING, err) < 0)
             return fail_within(err, "%.100s", key);
@@ -177,21 +193,23 @@ const struct option option_table[] = {
     {"workspace", "workspace", OPTION_SINGLE, "DIR[:ro]", NULL,
      "use a host folder as /workspace, in place of a private one", .apply = option_apply_workspace},
     {"mounts", "mount", OPTION_LIST, "HOST:GUEST[:rw]", NULL,
-     "show a host folder or file, read-only unless :rw is given", .apply = option_apply_mounts},
+     "show a host folder or file, read-only unless :rw is given", .apply = option_apply_mounts,
+     .bound = MOUNTS_MAX},
     {"unprotect", "unprotect", OPTION_LIST, "GLOB", NULL,
      "let programs write these protected files in a host folder, such as .vscode",
      apply_strings, FIELD(spec.unprotected)},
     {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
      "set an environment variable for the program", .apply = apply_env},
     {"labels", "label", OPTION_MAP, "NAME=VALUE", NULL,
-     "label the run for approvers and in the logs", .apply = apply_labels},
+     "label the run for approvers and in the logs", .apply = apply_labels, .bound = LABELS_MAX},
     {"python", "python", OPTION_SINGLE, "PATH", NULL,
      "use this Python and its packages (default python3 on PATH)",
      apply_program, FIELD(spec.python)},
     {"node", "node", OPTION_SINGLE, "PATH", NULL,
      "use this Node for JavaScript (default node on PATH)", apply_program, FIELD(spec.node)},
     {"preload", "preload", OPTION_LIST, "MODULE", NULL,
-     "import this Python module before the program arrives", .apply = apply_preload},
+     "import this Python module before the program arrives", .apply = apply_preload,
+     .bound = PRELOADS_MAX},
     {"templates", "templates", OPTION_SINGLE, "true|false", "true",
      "fork each Python interpreter from one that is ready", .apply = apply_templates},
     {"packages_dir", "packages-dir", OPTION_SINGLE, "DIR", NULL,
@@ -214,12 +232,13 @@ const struct option option_table[] = {
      "choose none, restricted, or full for any public host (default none)", .apply = apply_network},
     {"allow_hosts", "allow-host", OPTION_LIST, "NAME[:PORT]", NULL,
      "let the program reach a host, or with *.NAME its subdomains",
-     apply_strings, FIELD(network.allow_hosts)},
+     apply_strings, FIELD(network.allow_hosts), HOSTS_MAX},
     {"extra_hosts", "extra-host", OPTION_MAP, "NAME=IP", NULL,
      "give a host name an address, which may be a private one",
      apply_map, FIELD(network.extra_hosts)},
     {"gateways", "gateway", OPTION_MAP, "NAME=URL|JSON", NULL,
-     "forward http://NAME/ to a URL, and add secret headers", apply_map, FIELD(network.gateways)},
+     "forward http://NAME/ to a URL, and add secret headers", apply_map, FIELD(network.gateways),
+     GATEWAYS_MAX},
     {"connection_limit", "connection-limit", OPTION_SINGLE, "COUNT", "128",
      "limit the connections that are open at once",
      apply_count, FIELD(network.connection_limit), CONNECTIONS_MAX},

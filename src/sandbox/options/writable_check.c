@@ -1,6 +1,7 @@
 #include "sandbox/options/writable_check.h"
 
 #include "audit/checkpoint.h"
+#include "base/map.h"
 #include "base/path.h"
 #include "sandbox/options/path_aliases.h"
 #include "tools/command.h"
@@ -117,11 +118,15 @@ static int check_programs(const struct gate_settings *settings, struct mount_sca
     for (size_t i = 0; i < settings->tools.count; i++)
         add_command_files(&settings->tools.items[i], &paths);
     add_command_files(&settings->callbacks[CALLBACK_APPROVER], &paths);
+    scoped(map_free) struct map checked = {0}; /* many commands share an interpreter */
     for (size_t i = 0; i < paths.count; i++) {
         const char *what =
             i < of_servers ? "an MCP server's file or cwd" : "the host command's file";
-        if (check_path(what, paths.items[i], FILE_PROGRAM, scan, err) < 0)
+        char *path = paths.items[i];
+        if (!map_get(&checked, span_of(path)) &&
+            check_path(what, path, FILE_PROGRAM, scan, err) < 0)
             return -1;
+        map_set(&checked, span_of(path), path);
     }
     return 0;
 }

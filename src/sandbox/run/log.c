@@ -21,7 +21,7 @@
 #define STREAM_MAX (512 * KIB) /* two fit in a file, even if every byte needs an escape */
 
 struct entry {
-    uv_work_t work;
+    struct file_job job;
     struct run *run;
     struct buffer line;
     int errnum;
@@ -45,14 +45,14 @@ static int rotate(const char *path)
     return 0;
 }
 
-static int append(const char *path, struct span line)
+static int append(const char *path, struct span line, struct lock_wait *wait)
 {
     struct stat status;
-    scoped_fd fd = file_open_locked(path, O_APPEND, &status);
+    scoped_fd fd = file_open_locked(path, O_APPEND, wait, &status);
     if (fd < 0)
         return -1;
     if (status.st_size && (size_t)status.st_size + line.length > FILE_MAX)
-        return rotate(path) < 0 ? -1 : append(path, line);
+        return rotate(path) < 0 ? -1 : append(path, line, wait);
     if (fd_write_all(fd, line) == 0)
         return 0;
     /* A part of this line would spoil the next. */
@@ -62,18 +62,19 @@ static int append(const char *path, struct span line)
     return -1;
 }
 
-static void write_entry(uv_work_t *work)
+static void write_entry(void *owner, struct lock_wait *wait)
 {
-    struct entry *entry = work->data;
-    entry->errnum = append(entry->run->options.log_path, buffer_span(&entry->line)) < 0 ? errno : 0;
+    struct entry *entry = owner;
+    entry->errnum = append(entry->job.path, buffer_span(&entry->line), wait) < 0 ? errno : 0;
 }
 
-static void on_written(uv_work_t *work, int status)
+static void on_written(void *owner)
 {
-    struct entry *entry = work->data;
+    struct entry *entry = owner;
     struct error err;
-    error_set(&err, ERROR_SANDBOX, entry->errnum, "cannot write the log_file %s",
-              entry->run->options.log_path);
+    bool is_stuck = entry->errnum == ETIMEDOUT;
+    error_set(&err, ERROR_SANDBOX, is_stuck ? 0 : entry->errnum, "cannot write the log_file %s%s",
+              entry->job.path, is_stuck ? ": " LOCK_IS_STUCK : "");
     entry->done(entry->run, entry->errnum ? &err : NULL);
     buffer_free(&entry->line);
     free(entry);
@@ -108,7 +109,9 @@ void run_log_add(struct run *run, void (*done)(struct run *run, const struct err
     add_stream(record, "stdout", gate_redact(run->gate, run->result.output[0]));
     add_stream(record, "stderr", gate_redact(run->gate, run->result.output[1]));
     struct entry *entry = memory_new(sizeof *entry);
-    *entry = (struct entry){.work.data = entry, .run = run, .done = done};
+    *entry = (struct entry){.job = {run->options.log_path, write_entry, on_written, .owner = entry},
+                            .run = run,
+                            .done = done};
     value_dump_line(record, &entry->line);
-    uv_queue_work(&run->sandbox->engine->loop, &entry->work, write_entry, on_written);
+    file_job_start(&run->sandbox->engine->file_jobs, &entry->job);
 }

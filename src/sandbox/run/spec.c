@@ -11,7 +11,7 @@
 
 void run_spec_add_upload(struct run_spec *spec, const char *path, struct span content)
 {
-    spec->uploads = memory_resize(spec->uploads, spec->upload_count + 1, sizeof *spec->uploads);
+    spec->uploads = memory_grow(spec->uploads, spec->upload_count, sizeof *spec->uploads);
     struct upload *upload = &spec->uploads[spec->upload_count++];
     *upload = (struct upload){.path = string_copy(path)};
     buffer_add(&upload->content, content);
@@ -135,7 +135,8 @@ struct gate *run_spec_new_gate(struct run_spec *spec, struct engine *engine, con
         .argv = &spec->argv,
         .labels = labels,
     };
-    return gate_new(&engine->reader, &spec->gate, &spec->journal, subject, client, owner);
+    return gate_new(&engine->reader, &engine->file_jobs, &spec->gate, &spec->journal, subject,
+                    client, owner);
 }
 
 void run_spec_free(struct run_spec *spec)
