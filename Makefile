@@ -25,7 +25,7 @@ locked = flock build/$(1).lock
 .PHONY: build demo test test-all test-slow test-long test-unprivileged test-sanitized test-forked \
 	test-backends test-adapters test-mcp test-serve test-ray test-vm test-packages test-fresh \
 	test-faults test-hostile test-builds test-release test-images coverage compat compat-quick \
-	fuzz fuzz-long bench bench-scaling aarch64 lint lint-deep lint-workflow format docs install dist clean
+	fuzz fuzz-long bench bench-scaling bench-sharing aarch64 lint lint-deep lint-workflow format docs install dist clean
 
 build:
 	@scripts/setup.sh build
@@ -138,6 +138,10 @@ bench-scaling: build
 	@$(MAKE) --no-print-directory .venv/ready
 	@$(VENV)/python -B bench/scaling.py
 	@$(VENV)/python -B bench/refusals.py
+
+bench-sharing: build
+	@$(MAKE) --no-print-directory .venv/ready
+	@$(VENV)/python -B bench/sharing.py
 
 aarch64:
 	@scripts/setup.sh aarch64

@@ -29,6 +29,9 @@ libmicrohttpd.
 *--max-queue* _COUNT_
 	Let this many runs wait, and answer further ones with 429. Default: 1024.
 
+*--max-waiting* _COUNT_
+	Let this many wait for each of: a reviewer, a reader, pip. Default: 128.
+
 *--max-sandboxes* _COUNT_
 	Let this many sandboxes be open, and answer more with 429. Default: 64.
 

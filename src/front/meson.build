@@ -2,6 +2,7 @@ engine_sources += files(
   'cli/load_config.c',
   'cli/print.c',
   'http/auth.c',
+  'http/body_parser.c',
   'http/files.c',
   'http/listener.c',
   'http/mcp.c',

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "guest/files.h"
+#include "guest/jobs.h"
 #include "guest/network/dns_server.h"
 #include "guest/pipe_drain.h"
 #include "guest/program.h"
@@ -101,6 +102,9 @@ static int on_opened(struct mux *mux, struct channel *channel, uint32_t kind, st
     case CHANNEL_LIST:
     case CHANNEL_LIST_ALL:
         send_names(init, channel, kind, path);
+        return 0;
+    case CHANNEL_JOBS:
+        channel_close(channel, jobs_exist(&init->program) ? EBUSY : 0);
         return 0;
     default:
         return fail(err, 0, "unknown channel kind %u", kind);

@@ -1,6 +1,7 @@
 guest_sources = files(
   'files.c',
   'init.c',
+  'jobs.c',
   'main.c',
   'network/dns.c',
   'network/dns_server.c',

@@ -18,7 +18,7 @@ static bool read_entry(pid_t pid, struct process_snapshot_entry *entry)
     return procstat_read(AT_FDCWD, path, &entry->stat);
 }
 
-static bool is_dead(const struct process_snapshot_entry *process)
+bool process_is_dead(const struct process_snapshot_entry *process)
 {
     return process->stat.state == 'Z' && process->stat.threads <= 1;
 }
@@ -46,7 +46,7 @@ void process_snapshot_forget_session(struct process_snapshot *snapshot, pid_t se
     }
 }
 
-static void process_snapshot_free(struct process_snapshot *snapshot)
+void process_snapshot_free(struct process_snapshot *snapshot)
 {
     free(snapshot->entries);
     *snapshot = (struct process_snapshot){0};
@@ -77,7 +77,7 @@ static bool is_old(const struct process_snapshot *before,
 static bool is_new(const struct process_snapshot *before, const struct process_snapshot *now,
                    const struct process_snapshot_entry *process, pid_t runner)
 {
-    if (is_dead(process) || process->pid == runner)
+    if (process_is_dead(process) || process->pid == runner)
         return false;
     /* The count guards against a cycle, which a snapshot taken over time could hold. */
     for (size_t steps = 0; process && process->pid != runner && steps < now->count; steps++) {
@@ -109,7 +109,7 @@ static void stop_again(pid_t pid)
     struct process_snapshot_entry entry;
     kill(pid, SIGSTOP);
     for (int round = 0; round < ROUNDS_MAX; round++, usleep(ROUND_PAUSE_US)) {
-        if (!read_entry(pid, &entry) || entry.stat.state == 'T' || is_dead(&entry))
+        if (!read_entry(pid, &entry) || entry.stat.state == 'T' || process_is_dead(&entry))
             return;
     }
 }

@@ -13,6 +13,8 @@ struct process_snapshot {
 
 /* Replaces `snapshot` with every process but the guest. Returns false if there is no /proc. */
 bool process_snapshot_take(struct process_snapshot *snapshot);
+void process_snapshot_free(struct process_snapshot *snapshot);
+bool process_is_dead(const struct process_snapshot_entry *process);
 /* Being in this session will not make a process count as old. */
 void process_snapshot_forget_session(struct process_snapshot *snapshot, pid_t session);
 

@@ -9,8 +9,9 @@
 #define PROGRAM_STDIO 3
 
 struct program {
-    pid_t pid;    /* its first process, or 0 */
-    pid_t runner; /* the one that waits for a run, or persists between turns; or 0 */
+    pid_t pid;              /* its first process, or 0 */
+    pid_t runner;           /* the one that waits for a run, or persists between turns; or 0 */
+    uint64_t runner_cpu_ns; /* for jobs.c */
     struct process_snapshot before; /* the processes when this turn began */
     int stdio[PROGRAM_STDIO];       /* its ends of the pipes, until they are handed over */
 };

@@ -2,6 +2,7 @@
  * connection is suspended, and whatever gives it something resumes it. */
 #include "http/server.h"
 
+#include "http/peers.h"
 #include "loop/timer.h"
 #include "loop/watch.h"
 
@@ -13,8 +14,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#define CONNECTION_MEMORY (256 * KIB) /* for the headers both ways, and what is in passing */
-#define CONNECTIONS_AT_ONCE 4096U
+#define CLOSING_MAX 256U /* connections that are dropped, and that it has yet to close */
 #define BLOCK_BYTES (64 * KIB)
 
 // clang-format off
@@ -35,16 +35,11 @@ struct exchange {
     LIST_ENTRY(exchange) link;
     struct http_server *server;
     struct MHD_Connection *connection;
+    struct peer *peer;
     struct MHD_Response *response;
     unsigned status;
     struct buffer unsent;
     bool is_suspended, is_held, has_request, has_ended, is_broken;
-};
-
-struct peer {
-    LIST_ENTRY(peer) link;
-    int fd;
-    bool has_ended;
 };
 
 struct http_server {
@@ -52,7 +47,9 @@ struct http_server {
     struct MHD_Daemon *daemon;
     struct watch *watch;
     struct timer *timer;
-    LIST_HEAD(, peer) peers;
+    struct http_server_limits limits;
+    struct peers peers;
+    size_t request_count; /* of the exchanges that have begun */
     LIST_HEAD(, exchange) exchanges;
     const struct http_server_client *client;
     void *owner;
@@ -80,27 +77,10 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
                           enum MHD_ConnectionNotificationCode event)
 {
     struct http_server *server = owner;
-    struct peer *peer = *state;
-    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        LIST_REMOVE(peer, link);
-        free(peer);
-        return;
-    }
-    peer = *state = memory_new(sizeof *peer);
-    peer->fd = socket_of(server, connection);
-    LIST_INSERT_HEAD(&server->peers, peer, link);
-}
-
-/* libmicrohttpd waits for edges, and misses an end of file that came together with the last bytes.
- * Shutting down a side that has ended already makes a new edge. */
-static void signal_missed_eofs(struct http_server *server)
-{
-    for (struct peer *peer = LIST_FIRST(&server->peers); peer; peer = LIST_NEXT(peer, link)) {
-        if (!peer->has_ended && recv(peer->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0) {
-            peer->has_ended = true;
-            shutdown(peer->fd, SHUT_RD);
-        }
-    }
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED)
+        peers_remove(&server->peers, *state);
+    else
+        *state = peers_add(&server->peers, socket_of(server, connection));
 }
 
 static void run(void *owner)
@@ -108,7 +88,7 @@ static void run(void *owner)
     struct http_server *server = owner;
     MHD_UNSIGNED_LONG_LONG delay_ms;
     server->mhd.run(server->daemon);
-    signal_missed_eofs(server);
+    peers_signal_missed_ends(&server->peers);
     if (server->mhd.get_timeout(server->daemon, &delay_ms) == MHD_YES)
         timer_set(server->timer, delay_ms, run);
 }
@@ -117,14 +97,15 @@ static void suspend(struct exchange *exchange)
 {
     if (!exchange->is_suspended)
         exchange->server->mhd.suspend_connection(exchange->connection);
-    exchange->is_suspended = true;
+    exchange->is_suspended = exchange->peer->waits_for_us = true;
 }
 
 static void resume(struct exchange *exchange)
 {
     if (!exchange->is_suspended)
         return;
-    exchange->is_suspended = false;
+    exchange->is_suspended = exchange->peer->waits_for_us = false;
+    peers_note_activity(&exchange->server->peers, exchange->peer);
     exchange->server->mhd.resume_connection(exchange->connection);
     watch_poke(exchange->server->watch);
 }
@@ -153,10 +134,15 @@ static enum MHD_Result on_header(void *owner, enum MHD_ValueKind kind, const cha
 
 static void begin(struct exchange *exchange, const char *method)
 {
-    const struct http_server *server = exchange->server;
+    struct http_server *server = exchange->server;
     struct MHD_Connection *connection = exchange->connection;
     const char *length =
         server->mhd.lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
+    exchange->peer =
+        server->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context;
+    peers_note_activity(&server->peers, exchange->peer);
+    server->request_count++;
     exchange->base.socket = socket_of(server, connection);
     exchange->base.method = string_copy(method);
     exchange->base.body_length = length ? strtoll(length, NULL, 10) : 0;
@@ -187,6 +173,7 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
         begin(exchange, method);
         return exchange->has_request ? answer(exchange) : MHD_YES;
     }
+    peers_note_activity(&exchange->server->peers, exchange->peer);
     if (!exchange->has_request)
         exchange->server->client->data(&exchange->base, (struct span){bytes, *length});
     exchange->has_request = !*length;
@@ -204,6 +191,7 @@ static ssize_t on_wants_body(void *owner, uint64_t position, char *room, size_t 
 {
     struct exchange *exchange = owner;
     struct span unsent = buffer_span(&exchange->unsent), part = span_take(&unsent, size);
+    peers_note_activity(&exchange->server->peers, exchange->peer);
     if (!part.length && exchange->is_broken)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!part.length && exchange->has_ended)
@@ -219,8 +207,10 @@ static ssize_t on_wants_body(void *owner, uint64_t position, char *room, size_t 
 
 static void exchange_free(struct exchange *exchange)
 {
-    if (exchange->base.method)
+    if (exchange->base.method) {
+        exchange->server->request_count--;
         exchange->server->client->done(&exchange->base);
+    }
     if (exchange->response)
         exchange->server->mhd.destroy_response(exchange->response);
     LIST_REMOVE(exchange, link);
@@ -241,13 +231,18 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
 }
 
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
-                                    void *owner, unsigned seconds, struct error *err)
+                                    void *owner, struct http_server_limits limits,
+                                    struct error *err)
 {
     struct mhd mhd;
     if (load_mhd(&mhd, err) < 0)
         return NULL;
     struct http_server *server = memory_new(sizeof *server);
-    *server = (struct http_server){.mhd = mhd, .client = client, .owner = owner};
+    *server = (struct http_server){.mhd = mhd, .limits = limits, .client = client, .owner = owner};
+    if (peers_init(&server->peers, loop, err) < 0) {
+        free(server);
+        return NULL;
+    }
     // clang-format off
     server->daemon = mhd.start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
@@ -255,13 +250,14 @@ struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_cl
         MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-        MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_AT_ONCE,
-        MHD_OPTION_CONNECTION_TIMEOUT, seconds,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, limits.connection_bytes,
+        MHD_OPTION_CONNECTION_LIMIT, limits.connections + CLOSING_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, limits.silence_seconds,
         MHD_OPTION_END);
     // clang-format on
     if (!server->daemon) {
         error_set(err, ERROR_SANDBOX, errno, "libmicrohttpd cannot start");
+        peers_free(&server->peers);
         free(server);
         return NULL;
     }
@@ -277,6 +273,8 @@ int http_server_add(struct http_server *server, int fd, struct error *err)
     struct sockaddr_storage peer = {0};
     socklen_t size = sizeof peer;
     getpeername(fd, (struct sockaddr *)&peer, &size);
+    if (server->peers.count >= server->limits.connections)
+        peers_drop_longest_silent(&server->peers);
     watch_poke(server->watch);
     if (server->mhd.add_connection(server->daemon, fd, (struct sockaddr *)&peer, size) != MHD_YES)
         return fail(err, errno, "libmicrohttpd cannot take a connection");
@@ -299,6 +297,7 @@ void http_server_free(struct http_server *server)
         next = LIST_NEXT(exchange, link);
         exchange_free(exchange);
     }
+    peers_free(&server->peers);
     free(server);
 }
 
@@ -315,6 +314,11 @@ void http_exchange_hold(struct http_exchange *exchange, bool held)
         resume(self);
 }
 
+static bool keeps_enough_idle(const struct http_server *server)
+{
+    return server->peers.count >= server->request_count + server->limits.kept;
+}
+
 void http_exchange_respond(struct http_exchange *exchange, unsigned status, struct span headers,
                            int64_t length)
 {
@@ -328,6 +332,8 @@ void http_exchange_respond(struct http_exchange *exchange, unsigned status, stru
         scoped_string value_text = span_copy(value);
         mhd->add_response_header(self->response, name_text, value_text);
     }
+    if (keeps_enough_idle(self->server))
+        mhd->add_response_header(self->response, "Connection", "close");
     if (self->has_request)
         resume(self);
 }
@@ -346,4 +352,17 @@ void http_exchange_break(struct http_exchange *exchange)
     struct exchange *self = (struct exchange *)exchange;
     self->is_broken = true;
     http_exchange_hold(exchange, false);
+}
+
+void http_exchange_abort(struct http_exchange *exchange)
+{
+    struct exchange *self = (struct exchange *)exchange;
+    buffer_free(&self->unsent);
+    peers_drop(&self->server->peers, self->peer);
+    http_exchange_break(exchange);
+}
+
+bool http_exchange_has_hung_up(const struct http_exchange *exchange)
+{
+    return ((const struct exchange *)exchange)->peer->has_hung_up;
 }

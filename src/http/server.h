@@ -27,9 +27,18 @@ struct http_server_client {
     void (*done)(struct http_exchange *exchange);
 };
 
-/* Closes a connection that is silent for `seconds`, unless that is 0 or it waits for us. */
+struct http_server_limits {
+    size_t connection_bytes; /* for the headers both ways, and what is in passing */
+    /* Past this, a new one takes the place of the one that has been silent longest. */
+    unsigned connections;
+    /* While this many are idle, a connection is closed after its answer, which says so. */
+    unsigned kept;
+    unsigned silence_seconds; /* then a connection is closed, unless it waits for us; 0 for never */
+};
+
 struct http_server *http_server_new(uv_loop_t *loop, const struct http_server_client *client,
-                                    void *owner, unsigned seconds, struct error *err);
+                                    void *owner, struct http_server_limits limits,
+                                    struct error *err);
 /* Serves a connected socket, and takes it even on failure. */
 int http_server_add(struct http_server *server, int fd, struct error *err);
 /* Closes every connection, and calls `done` for each exchange. Takes NULL. */
@@ -47,3 +56,7 @@ void http_exchange_respond(struct http_exchange *exchange, unsigned status, stru
 void http_exchange_write(struct http_exchange *exchange, struct span bytes);
 /* In place of a response, or of its end: closes the connection after what has been written. */
 void http_exchange_break(struct http_exchange *exchange);
+/* Closes the connection without sending what has been written. */
+void http_exchange_abort(struct http_exchange *exchange);
+/* As of the loop's last turn. It makes no system call. */
+bool http_exchange_has_hung_up(const struct http_exchange *exchange);

@@ -11,6 +11,17 @@ static void advance_soon(struct sandbox *sandbox)
     defer(&sandbox->engine->loop, &sandbox->advance, advance, sandbox);
 }
 
+void sandbox_wake(void *sandbox)
+{
+    advance_soon(sandbox);
+}
+
+static bool may_begin(const struct sandbox *sandbox, const struct task *task)
+{
+    return sandbox->state == SANDBOX_READY &&
+           (!task->ops->may_begin || task->ops->may_begin(task->owner));
+}
+
 static struct task *active(const struct sandbox *sandbox, enum task_queue queue)
 {
     struct task *task = TAILQ_FIRST(&sandbox->queues[queue]);
@@ -24,7 +35,7 @@ static bool begin_tasks(struct sandbox *sandbox, const struct error *failure)
     for (enum task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
         struct task *task = TAILQ_FIRST(&sandbox->queues[queue]);
         has_tasks |= task != NULL;
-        if (task && !task->has_begun && (failure || sandbox->state == SANDBOX_READY)) {
+        if (task && !task->has_begun && (failure || may_begin(sandbox, task))) {
             task->has_begun = true;
             task->ops->begin(task->owner, failure ? NULL : sandbox->guest, failure);
         }

@@ -25,6 +25,8 @@ struct task_ops {
     int (*request)(void *owner, struct channel *channel, struct error *err);
     int (*exited)(void *owner, int exit_code, struct error *err);
     void (*lost)(void *owner, const char *reason);
+    /* Asked before `begin`. After false, it is asked again on sandbox_wake. May be NULL. */
+    bool (*may_begin)(void *owner);
 };
 
 struct task {
@@ -69,6 +71,7 @@ struct sandbox *sandbox_new(struct engine *engine, struct options *options, bool
 void sandbox_submit(struct sandbox *sandbox, enum task_queue queue, struct task *task);
 /* For a task that has finished, or that withdraws before it begins. */
 void sandbox_done(struct sandbox *sandbox, struct task *task);
+void sandbox_wake(void *sandbox);
 /* Cancels the run that is under way, or that waits only for the guest to start. */
 void sandbox_interrupt(struct sandbox *sandbox);
 /* Kills the guest and every process in it. No note is left for the next run, so the caller must

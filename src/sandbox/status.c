@@ -40,3 +40,19 @@ bool sandbox_is_busy(const struct sandbox *sandbox)
     return !TAILQ_EMPTY(&sandbox->queues[QUEUE_RUNS]) ||
            !TAILQ_EMPTY(&sandbox->queues[QUEUE_FILES]);
 }
+
+size_t sandbox_count_tasks(const struct sandbox *sandbox, enum task_queue queue)
+{
+    size_t count = 0;
+    const struct task *each;
+    TAILQ_FOREACH (each, &sandbox->queues[queue], link)
+        count++;
+    return count;
+}
+
+bool sandbox_ask_for_jobs(struct sandbox *sandbox, const struct channel_ops *ops, void *owner)
+{
+    if (sandbox->state == SANDBOX_READY)
+        channel_open(&sandbox->guest->mux, CHANNEL_JOBS, (struct span){0}, ops, owner);
+    return sandbox->state == SANDBOX_READY;
+}

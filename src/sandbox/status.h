@@ -19,3 +19,7 @@ const struct usage *sandbox_usage(struct sandbox *sandbox);
 /* The same as a map, or JSON's null. */
 json_t *sandbox_describe_usage(struct sandbox *sandbox);
 bool sandbox_is_busy(const struct sandbox *sandbox);
+/* With the one that has begun. */
+size_t sandbox_count_tasks(const struct sandbox *sandbox, enum task_queue queue);
+/* Opens a CHANNEL_JOBS. Returns false if it has no guest at the moment. */
+bool sandbox_ask_for_jobs(struct sandbox *sandbox, const struct channel_ops *ops, void *owner);

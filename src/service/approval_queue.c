@@ -78,6 +78,17 @@ static void abandon(struct invocation *invocation)
     conclude(invocation->state, "expired", NULL);
 }
 
+static int check_room_for_run(const struct service *service, const json_t *request,
+                              struct error *err)
+{
+    const json_t *waiting = service->approvals.count_by_run;
+    if (json_object_get(waiting, value_text(json_object_get(request, "run"))) ||
+        admission_check_wait(service, WAIT_REVIEWER, json_object_size(waiting), err) == 0)
+        return 0;
+    err->kind = ERROR_SANDBOX;
+    return -1;
+}
+
 static int invoke(struct invocation *invocation, struct span text, struct error *err)
 {
     struct service *service = invocation->tool->context;
@@ -87,17 +98,17 @@ static int invoke(struct invocation *invocation, struct span text, struct error 
                            "nobody can be asked, since the server has no " REVIEWER_TOKEN_VARIABLE);
     if (queue->bytes + text.length > PENDING_BYTES_MAX)
         return fail(err, 0, "too much is waiting for a reviewer");
-    json_t *request = approval_parse_for_display(text, err);
-    if (!request)
+    scoped_json request = approval_parse_for_display(text, err);
+    if (!request || check_room_for_run(service, request, err) < 0)
         return -1;
     struct pending_approval *approval = invocation->state = memory_new(sizeof *approval);
-    *approval = (struct pending_approval){.service = service, invocation, request, text.length};
+    *approval = (struct pending_approval){
+        .service = service, invocation, json_incref(request), text.length};
     TAILQ_INSERT_TAIL(&queue->pending, approval, link);
     map_set(&queue->by_id, span_of(text_of(approval, "id")), approval);
     count_for_run(queue, text_of(approval, "run"), 1);
     queue->bytes += text.length;
     log_event(approval, "pending", NULL);
-    admission_wake(service);
     return 0;
 }
 

@@ -21,6 +21,8 @@ engine_sources += files(
   'packages/wheels.c',
   'params.c',
   'run_store.c',
+  'run_wait.c',
+  'sandbox_expiry.c',
   'sandbox_registry.c',
   'service.c',
 )

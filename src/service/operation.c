@@ -1,5 +1,7 @@
 #include "service/operation.h"
 
+#include "sandbox/status.h"
+
 #include <stdlib.h>
 
 struct postponed_outcome {
@@ -15,6 +17,8 @@ static void deliver(struct operation *operation, struct outcome outcome)
     struct sandbox_entry *entry = sandbox_registry_find(service, sandbox_id);
     if (outcome.failure && !outcome.refusal && sandbox_id[0] && !entry)
         outcome.refusal = REFUSAL_NOT_FOUND; /* it was closed meanwhile */
+    if (operation->slot && operation->slot->state != SLOT_WORKING)
+        admission_leave(service, operation->slot);
     outcome.opened_sandbox = operation->opened_sandbox;
     if (entry && operation->has_temporary_sandbox)
         sandbox_entry_close(entry, "ended", NULL, NULL);
@@ -86,7 +90,7 @@ static int find_sandbox(struct operation *operation, struct error *err)
         return refuse(operation, REFUSAL_CONFLICT, err, "that sandbox is an %s client's",
                       entry->owner->policy->title);
     if (operation->type->right != RIGHT_WATCH)
-        entry->used_at_ms = service_now_ms(operation->service);
+        sandbox_activity_note_use(&entry->activity, service_now_ms(operation->service));
     operation->entry = entry;
     operation->sandbox_id = entry->id;
     return 0;
@@ -182,6 +186,7 @@ struct operation *service_call(struct service *service, struct principal princip
         .params = request->params ? json_incref(request->params) : json_object(),
         .sink = request->sink,
         .context = request->context,
+        .slot = service->limits ? request->slot : NULL,
     };
     start(operation, request, begin);
     return operation;
@@ -231,6 +236,21 @@ void operation_notify(struct operation *operation, const char *name, struct outc
     if (operation->sink->event)
         operation->sink->event(operation->context, name, &outcome);
     json_decref(outcome.value);
+}
+
+int operation_wait_for_sandbox(struct operation *operation, struct sandbox *sandbox,
+                               enum task_queue queue, struct error *err)
+{
+    size_t ahead = operation->slot ? sandbox_count_tasks(sandbox, queue) : 0;
+    if (ahead > SANDBOX_WAITS_EACH_MAX)
+        return refuse(operation, REFUSAL_LIMIT, err,
+                      "%d requests are waiting for that sandbox, which is the server's limit; try "
+                      "again later",
+                      SANDBOX_WAITS_EACH_MAX);
+    if (!ahead || admission_try_pause(operation->service, operation->slot, WAIT_SANDBOX, err) == 0)
+        return 0;
+    operation->refusal = REFUSAL_LIMIT;
+    return -1;
 }
 
 json_t *operation_param(const struct operation *operation, const char *name)

@@ -22,6 +22,7 @@ struct operation {
     json_t *params;
     const struct sink *sink;
     void *context;
+    struct queue_slot *slot; /* NULL outside a server */
     /* These two are only for `begin`. */
     const struct service_request *request;
     struct sandbox_entry *entry; /* its target, if that is a sandbox */
@@ -52,6 +53,11 @@ int operation_answer(struct operation *operation, json_t *value);
 void operation_send(struct operation *operation, int stream, struct span bytes);
 /* Takes ownership of the outcome's value. */
 void operation_notify(struct operation *operation, const char *name, struct outcome outcome);
+
+/* Before it adds a task to that queue: gives up its slot if the task will have to wait, and fails
+ * if too many wait already. */
+int operation_wait_for_sandbox(struct operation *operation, struct sandbox *sandbox,
+                               enum task_queue queue, struct error *err);
 
 /* NULL if it is absent or null. */
 json_t *operation_param(const struct operation *operation, const char *name);

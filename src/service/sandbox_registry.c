@@ -67,8 +67,8 @@ struct sandbox_entry *sandbox_entry_open(struct operation *operation, const char
         .opened_at = timestamp_now(),
         .sandbox = sandbox_new(&service->engine, &options, true),
         .owner = owner,
-        .used_at_ms = service_now_ms(service),
     };
+    sandbox_activity_note_use(&entry->activity, service_now_ms(service));
     entry->name = string_copy(name ? name : entry->id.text);
     TAILQ_INSERT_TAIL(&service->sandboxes.all, entry, link);
     map_set(&service->sandboxes.by_id, span_of(entry->id.text), entry);
@@ -122,6 +122,11 @@ void sandbox_entry_remove_user(struct sandbox_entry *entry, struct sandbox_user 
     close_if_unused(entry);
 }
 
+bool sandbox_entry_is_in_use(const struct sandbox_entry *entry)
+{
+    return !LIST_EMPTY(&entry->users) || sandbox_is_busy(entry->sandbox);
+}
+
 json_t *sandbox_entry_describe(const struct sandbox_entry *entry)
 {
     // clang-format off
@@ -138,20 +143,6 @@ json_t *sandbox_entry_describe(const struct sandbox_entry *entry)
 struct sandbox_entry *sandbox_registry_find(const struct service *service, const char *id)
 {
     return map_get(&service->sandboxes.by_id, span_of(id));
-}
-
-void sandbox_registry_expire(struct service *service)
-{
-    uint64_t now_ms = service_now_ms(service);
-    for (struct sandbox_entry *entry = TAILQ_FIRST(&service->sandboxes.all), *next; entry;
-         entry = next) {
-        next = TAILQ_NEXT(entry, link);
-        if (entry->owner->policy->names_sandboxes || !LIST_EMPTY(&entry->users) ||
-            sandbox_is_busy(entry->sandbox))
-            entry->used_at_ms = now_ms;
-        else if (now_ms - entry->used_at_ms >= service->limits->idle_ms)
-            sandbox_entry_close(entry, "idle", NULL, NULL);
-    }
 }
 
 void sandbox_registry_close_all(struct service *service)

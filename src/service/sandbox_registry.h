@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/timestamp.h"
 #include "sandbox/sandbox.h"
+#include "service/sandbox_expiry.h"
 
 struct operation;
 struct service;
@@ -21,7 +22,7 @@ struct sandbox_entry {
     struct timestamp opened_at;
     struct sandbox *sandbox;
     struct owner *owner; /* NULL once it is closing */
-    uint64_t used_at_ms;
+    struct sandbox_activity activity;
     /* Private. */
     char *name; /* its key among its owner's */
     LIST_HEAD(, sandbox_user) users;
@@ -44,11 +45,11 @@ void sandbox_entry_close(struct sandbox_entry *entry, const char *why,
 /* Closing the sandbox cancels the user's operation. */
 void sandbox_entry_add_user(struct sandbox_entry *entry, struct sandbox_user *user);
 void sandbox_entry_remove_user(struct sandbox_entry *entry, struct sandbox_user *user);
+bool sandbox_entry_is_in_use(const struct sandbox_entry *entry);
 json_t *sandbox_entry_describe(const struct sandbox_entry *entry);
 
 /* NULL if there is none. */
 struct sandbox_entry *sandbox_registry_find(const struct service *service, const char *id);
-void sandbox_registry_expire(struct service *service);
 void sandbox_registry_close_all(struct service *service);
 /* Says that the operation's target is not open, and returns -1. */
 int sandbox_refuse_unknown(struct operation *operation, struct error *err);

@@ -8,7 +8,7 @@ int service_init(struct service *service, const struct config *config, struct er
 {
     *service = (struct service){.config = config};
     TAILQ_INIT(&service->sandboxes.all);
-    TAILQ_INIT(&service->admission.waiting);
+    TAILQ_INIT(&service->admission.queue);
     TAILQ_INIT(&service->approvals.pending);
     TAILQ_INIT(&service->runs.live);
     TAILQ_INIT(&service->runs.ended);

@@ -16,7 +16,7 @@
 
 /* What a service for many clients has besides. It also keeps a log, metrics and a list of runs. */
 struct server_limits {
-    uint64_t max_runs, max_queue, max_sandboxes, ready_count, idle_ms;
+    uint64_t max_runs, max_queue, max_waiting, max_sandboxes, ready_count, idle_ms;
     bool has_reviewer; /* somebody may decide on approvals */
     int log_fd;
 };
@@ -31,6 +31,7 @@ struct service {
     struct run_registry runs;
     struct event_log events;
     struct metrics metrics;
+    size_t fetch_count; /* of the installs whose pip is running on the host */
     /* Private. */
     bool is_checked, is_serving;
 };
@@ -39,7 +40,7 @@ struct service {
 int service_init(struct service *service, const struct config *config, struct error *err);
 /* Fails for a config that would fail every run. */
 int service_check(struct service *service, struct error *err);
-/* Checks the config too. Borrows `limits`. Then call sandbox_registry_expire often. */
+/* Checks the config too. Borrows `limits`. Then call sandboxes_expire often. */
 int service_start_server(struct service *service, const struct server_limits *limits,
                          struct error *err);
 /* Closes all sandboxes and pools. Operations that are under way still finish. */
@@ -119,6 +120,7 @@ struct service_request {
     bool is_repeat; /* its client sent the same while that was still under way */
     const struct sink *sink;
     void *context;
+    struct queue_slot *slot; /* of a server's front, which keeps it until `finished`; or NULL */
 };
 
 /* What a front may know of an operation. */

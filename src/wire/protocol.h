@@ -53,6 +53,8 @@ enum channel_kind {
     CHANNEL_REQUEST,    /* one request of the program, and its reply */
     CHANNEL_LOOKUP,     /* followed by a name: the ports on which that can be reached, as u32s */
     CHANNEL_CONNECTION, /* followed by a u32 port and a name: a TCP connection's bytes */
+    /* Opened by the engine, and closed at once: with EBUSY if there is a background job. */
+    CHANNEL_JOBS,
 };
 
 #define FRAME_PAYLOAD_MAX (128 * KIB)

@@ -47,7 +47,9 @@ def test_a_setting_past_its_limit_is_named_with_the_limit(use, keywords, refusal
         use(**keywords)
 
 
-@pytest.mark.parametrize("flag", ["--max-runs", "--max-queue", "--max-sandboxes", "--ready"])
+@pytest.mark.parametrize(
+    "flag", ["--max-runs", "--max-queue", "--max-waiting", "--max-sandboxes", "--ready"]
+)
 def test_a_servers_counts_go_up_to_4000(flag):
     done = cli("serve", "--listen=127.0.0.1:0", f"{flag}=4001")
     assert done.returncode and f"{flag}: ".encode() in done.stderr and b"to 4000" in done.stderr

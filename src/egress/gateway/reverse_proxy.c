@@ -224,7 +224,8 @@ int reverse_proxy_start(struct reverse_proxy *proxy, struct error *err)
         return fail(err, errno, "cannot make a socket");
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
-    proxy->server = http_server_new(proxy->loop, &client, proxy, 0, err);
+    const struct http_server_limits limits = {256 * KIB, .connections = 1, .kept = 1};
+    proxy->server = http_server_new(proxy->loop, &client, proxy, limits, err);
     if (!proxy->server)
         return -1;
     proxy->fd = fd_take(&ours);

@@ -101,7 +101,6 @@ static void withdraw(struct mcp_http_request *post)
         return;
     post->is_answered = true;
     disconnect(post);
-    admission_leave(&post->request->server->service, &post->request->slot);
     if (!post->request->status)
         request_stream(post->request, EVENTS_HEADER);
     request_write(post->request, span_of(""));
@@ -125,6 +124,11 @@ static bool is_abandoned(void *context)
     return request_is_abandoned(((struct mcp_http_request *)context)->request);
 }
 
+static struct queue_slot *slot_of(void *context)
+{
+    return &((struct mcp_http_request *)context)->request->slot;
+}
+
 /* Arriving */
 
 static bool has_method(const json_t *message, const char *method)
@@ -139,15 +143,26 @@ static json_t *id_of(const json_t *message)
     return mcp_is_id(id) ? json_incref(id) : NULL;
 }
 
+/* Only a large body is still parsed when its turn comes. */
+static void pass_on(const struct request *request, struct mcp_connection *connection)
+{
+    scoped(message_buffer_free) struct message_buffer buffer = {.limit = MCP_MESSAGE_MAX};
+    if (request->parsed && request->parsed->value && request->body.length <= MCP_MESSAGE_MAX) {
+        mcp_connection_take(connection, request->parsed->value);
+        return;
+    }
+    message_buffer_add(&buffer, buffer_span(&request->body));
+    mcp_connection_receive(connection, &buffer);
+}
+
 static void deliver(struct request *request)
 {
-    static const struct mcp_transport transport = {on_message, is_abandoned};
+    static const struct mcp_transport transport = {on_message, is_abandoned, slot_of};
     struct mcp_http_request *post = request->state;
-    scoped(message_buffer_free) struct message_buffer buffer = {.limit = MCP_MESSAGE_MAX};
-    message_buffer_add(&buffer, buffer_span(&request->body));
     post->connection =
         mcp_connection_new(post->session->session, post->session->revision, &transport, post);
-    mcp_connection_receive(post->connection, &buffer);
+    pass_on(request, post->connection);
+    admission_leave(&request->server->service, &request->slot); /* if no call has taken it */
     if (!post->awaits_answer && !post->is_answered) {
         post->is_answered = true;
         request_send(request, 202, "", span_of(""));
@@ -270,7 +285,7 @@ static struct http_session *find_session(struct request *request, const json_t *
 void serve_mcp(struct request *request)
 {
     struct error err;
-    scoped_json message = value_parse(buffer_span(&request->body), &err);
+    scoped_json message = request_body_value(request, &err);
     struct http_session *session = NULL;
     if (!admit_revision(request, message))
         return;

@@ -19,8 +19,10 @@ struct http_session *http_sessions_open(struct http_sessions *sessions, enum ses
 {
     struct http_session *session = memory_new(sizeof *session);
     session->kind = kind;
-    session->session = mcp_session_new(name ? owner_new(sessions->service, &mcp_user_policy)
-                                            : owner_hold(sessions->stateless_owner));
+    struct owner *owner = name ? owner_new(sessions->service, &mcp_user_policy)
+                               : owner_hold(sessions->stateless_owner);
+    session->owner = owner;
+    session->session = mcp_session_new(owner);
     if (name) {
         session->name = string_copy(name);
         map_set(&sessions->kinds[kind].by_name, span_of(name), session);
@@ -57,7 +59,7 @@ static void close_session(struct http_sessions *sessions, struct http_session *s
     free(session);
 }
 
-/* Those beyond the limit, and those that have been idle for `idle_ms`. */
+/* Those beyond the limit, and those that have been idle for `idle_ms`, as their sandboxes have. */
 static void close_idle(struct http_sessions *sessions, uint64_t idle_ms)
 {
     uint64_t now_ms = service_now_ms(sessions->service);
@@ -67,7 +69,10 @@ static void close_idle(struct http_sessions *sessions, uint64_t idle_ms)
                         now_ms - each->idle_since_ms >= idle_ms);
              each = next) {
             next = TAILQ_NEXT(each, link);
-            close_session(sessions, each);
+            bool is_surplus = sessions->kinds[kind].idle_count > IDLE_MAX;
+            if (is_surplus ? !owner_may_have_jobs(each->owner)
+                           : owner_has_only_idle_sandboxes(each->owner))
+                close_session(sessions, each);
         }
     }
 }
@@ -95,6 +100,12 @@ void http_sessions_expire(struct http_sessions *sessions)
 
 void http_sessions_close_all(struct http_sessions *sessions)
 {
-    close_idle(sessions, 0);
+    for (size_t kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        for (struct http_session *each = TAILQ_FIRST(&sessions->kinds[kind].idle), *next; each;
+             each = next) {
+            next = TAILQ_NEXT(each, link);
+            close_session(sessions, each);
+        }
+    }
     owner_release(sessions->stateless_owner);
 }

@@ -19,6 +19,7 @@ struct http_session {
     LIST_HEAD(, mcp_http_request) requests;
     /* Private. */
     TAILQ_ENTRY(http_session) link;
+    const struct owner *owner;
     uint64_t idle_since_ms;
     bool is_idle;
 };
@@ -43,7 +44,8 @@ struct http_session *http_sessions_find(const struct http_sessions *sessions,
 /* It is found no more. */
 void http_sessions_forget(struct http_sessions *sessions, struct http_session *session);
 /* After its requests have changed, or it was forgotten. It may be gone afterwards. With too many
- * idle ones of its kind, the one that has been idle longest is closed. */
+ * idle ones of its kind, the one that has been idle longest is closed, unless it may have a
+ * background job. */
 void http_sessions_update(struct http_sessions *sessions, struct http_session *session);
 void http_sessions_expire(struct http_sessions *sessions);
 /* After the last request has ended. */

@@ -14,6 +14,10 @@
 #include <string.h>
 
 #define BODIES_AT_ONCE 16 /* of the largest size */
+#define SMALL_BODY_BYTES (64 * KIB)
+#define STALLED_MS 2000 /* for a body to grow by that much */
+#define UNREAD_BYTES_MAX (256 * MIB)
+#define UNREAD_GRACE_MS 1000
 #define COMMON_HEADERS \
     "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nReferrer-Policy: " \
     "no-referrer\r\n" \
@@ -54,12 +58,30 @@ static void drop_body(struct request *request)
     buffer_free(&request->body);
 }
 
+static void drop_parsed(struct request *request)
+{
+    parsed_body_free(request->parsed);
+    request->parsed = NULL;
+}
+
+static struct span json_text_of(const struct request *request)
+{
+    struct span text = buffer_span(&request->body);
+    return request->route->serve == serve_mcp ? text : text_without_mark(text);
+}
+
+json_t *request_body_value(const struct request *request, struct error *err)
+{
+    if (!request->parsed)
+        return value_parse(json_text_of(request), err);
+    *err = request->parsed->failure;
+    return json_incref(request->parsed->value);
+}
+
 json_t *request_json(struct request *request)
 {
     struct error err;
-    scoped_json body = request->body.length
-                           ? value_parse(text_without_mark(buffer_span(&request->body)), &err)
-                           : json_object();
+    scoped_json body = request->body.length ? request_body_value(request, &err) : json_object();
     request->has_json = true;
     if (body && read_type(body, VALUE_OBJECT, &err) == 0)
         return json_incref(body);
@@ -84,7 +106,12 @@ void request_stream(struct request *request, const char *headers)
 
 void request_write(struct request *request, struct span bytes)
 {
+    struct service *service = &request->server->service;
+    if (!request->unsent_bytes)
+        request->unsent_since_ms = service_now_ms(service);
     request->unsent_bytes += bytes.length;
+    if (!bytes.length)
+        admission_leave(service, &request->slot);
     if (request->exchange)
         http_exchange_write(request->exchange, bytes);
     else if (request->operation)
@@ -150,6 +177,7 @@ static void on_admitted(void *context)
 {
     struct request *request = context;
     request->admitted(request);
+    drop_parsed(request);
 }
 
 static void on_refused(void *request, bool is_stopping)
@@ -158,6 +186,7 @@ static void on_refused(void *request, bool is_stopping)
         refuse_for_now(request, 503, "the server is shutting down");
     else
         refuse_for_now(request, 429, "the server is busy and its queue is full");
+    drop_parsed(request);
 }
 
 void request_enqueue(struct request *request, route_handler *admitted)
@@ -172,10 +201,10 @@ void request_call(struct request *request, const char *operation, const char *ta
 {
     struct span body = buffer_span(&request->body);
     request->operation = NULL;
-    request->operation =
-        service_call(&request->server->service, request->principal,
-                     &(struct service_request){operation, target, params, &body, !request->has_json,
-                                               .sink = sink, .context = request});
+    request->operation = service_call(
+        &request->server->service, request->principal,
+        &(struct service_request){operation, target, params, &body, !request->has_json,
+                                  .sink = sink, .context = request, .slot = &request->slot});
     json_decref(params);
     if (!request->exchange)
         operation_cancel(request->operation, SIGINT);
@@ -211,12 +240,13 @@ void request_conclude(void *context, const struct outcome *outcome)
 void request_release(struct request *request)
 {
     request->operation = NULL;
-    if (request->exchange)
+    admission_leave(&request->server->service, &request->slot);
+    if (request->exchange || parsed_body_is_busy(request->parsed))
         return;
     if (request->ended)
         request->ended(request->state);
     LIST_REMOVE(request, link);
-    admission_leave(&request->server->service, &request->slot);
+    drop_parsed(request);
     drop_body(request);
     free(request->id);
     free(request->query);
@@ -275,8 +305,37 @@ bool request_is_abandoned(void *context)
 void requests_drop_abandoned(struct server *server)
 {
     for (struct request *each = LIST_FIRST(&server->requests); each; each = LIST_NEXT(each, link)) {
-        if (request_is_abandoned(each))
+        if (each->exchange && each->is_whole && http_exchange_has_hung_up(each->exchange))
             request_break(each);
+    }
+}
+
+/* Returns the request that has been behind longest, or NULL if there is room for all of them. One
+ * answer alone is never too much. */
+static struct request *find_excess_unread(const struct server *server)
+{
+    uint64_t now_ms = service_now_ms(&server->service), bytes = 0;
+    struct request *longest = NULL;
+    for (struct request *each = LIST_FIRST(&server->requests); each; each = LIST_NEXT(each, link)) {
+        if (!each->exchange || !each->unsent_bytes || each->is_dropped ||
+            now_ms - each->unsent_since_ms < UNREAD_GRACE_MS)
+            continue;
+        bytes += each->unsent_bytes;
+        if (!longest || each->unsent_since_ms <= longest->unsent_since_ms)
+            longest = each;
+    }
+    return longest && bytes > UNREAD_BYTES_MAX && bytes > longest->unsent_bytes ? longest : NULL;
+}
+
+void requests_drop_unread(struct server *server)
+{
+    for (struct request *request; (request = find_excess_unread(server));) {
+        request->is_dropped = true;
+        http_exchange_abort(request->exchange);
+        event_log_add(&server->service.events, "dropped",
+                      json_pack("{ss? sI}", "route", request->route ? request->route->path : NULL,
+                                "unread_bytes", (json_int_t)request->unsent_bytes),
+                      NULL);
     }
 }
 
@@ -296,20 +355,68 @@ static void refuse_size(struct request *request)
                    units_format_bytes(request->server->settings->max_body_bytes).text);
 }
 
+static bool has_room_for_bodies(const struct server *server)
+{
+    return server->body_bytes / BODIES_AT_ONCE <= server->settings->max_body_bytes;
+}
+
+/* Uploads that have stalled give way to one that is arriving. */
+static bool make_room_for(const struct request *request)
+{
+    struct server *server = request->server;
+    struct request *each = LIST_FIRST(&server->requests);
+    for (; each && !has_room_for_bodies(server); each = LIST_NEXT(each, link)) {
+        if (each == request || each->is_whole || each->body.length <= SMALL_BODY_BYTES ||
+            service_now_ms(&server->service) - each->grown_at_ms < STALLED_MS)
+            continue;
+        refuse_for_now(each, 429, "the body came too slowly while others were waiting for room");
+        drop_body(each);
+    }
+    return has_room_for_bodies(server);
+}
+
 static void take_body(struct request *request, struct span bytes)
 {
     struct server *server = request->server;
     uint64_t limit = server->settings->max_body_bytes;
     if (request->body.length + bytes.length > limit) {
         refuse_size(request);
-    } else if (request->body.length > 64 * KIB && server->body_bytes / BODIES_AT_ONCE > limit) {
+    } else if (request->body.length > SMALL_BODY_BYTES && !make_room_for(request)) {
         refuse_for_now(request, 429, "too many large requests are under way");
     } else {
+        if (request->body.length % SMALL_BODY_BYTES + bytes.length >= SMALL_BODY_BYTES)
+            request->grown_at_ms = service_now_ms(&server->service);
         buffer_add(&request->body, bytes);
         server->body_bytes += bytes.length;
         return;
     }
     drop_body(request);
+}
+
+static bool needs_admission(const struct route *route)
+{
+    return route->operation && operation_type_find(route->operation)->needs & NEEDS_ADMISSION;
+}
+
+static void dispatch(void *context)
+{
+    struct request *request = context;
+    if (!request->exchange) {
+        request_release(request);
+        return;
+    }
+    if (needs_admission(request->route))
+        request_enqueue(request, request->route->serve);
+    else
+        request->route->serve(request);
+    if (request->slot.state != SLOT_QUEUED)
+        drop_parsed(request);
+}
+
+static bool has_large_json(const struct request *request)
+{
+    return request->body.length > SMALL_BODY_BYTES &&
+           (needs_admission(request->route) || request->route->serve == serve_mcp);
 }
 
 static void on_data(struct http_exchange *exchange, struct span bytes)
@@ -320,11 +427,11 @@ static void on_data(struct http_exchange *exchange, struct span bytes)
         return;
     if (bytes.length)
         take_body(request, bytes);
-    else if (request->route->operation &&
-             operation_type_find(request->route->operation)->needs & NEEDS_ADMISSION)
-        request_enqueue(request, request->route->serve);
+    else if (has_large_json(request))
+        request->parsed =
+            body_parser_add(&request->server->parser, json_text_of(request), dispatch, request);
     else
-        request->route->serve(request);
+        dispatch(request);
 }
 
 static void check_head(struct request *request, const struct uri *target)

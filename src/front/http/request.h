@@ -15,8 +15,9 @@ struct request {
     char *id;                  /* what stands for {id} in the route's path, or NULL */
     struct principal principal;
     struct buffer body;
-    unsigned status;     /* 0 until it is answered */
-    size_t unsent_bytes; /* written since the client last took all */
+    struct parsed_body *parsed; /* of a large body, until its route has had it; or NULL */
+    unsigned status;            /* 0 until it is answered */
+    size_t unsent_bytes;        /* written since the client last took all */
     struct queue_slot slot;
     /* For its route to set. */
     void *state;
@@ -28,8 +29,9 @@ struct request {
     struct operation *operation;
     route_handler *admitted;
     char *query;
-    uint64_t began_ms;
-    bool is_whole, is_cut_short, has_json;
+    uint64_t began_ms, unsent_since_ms;
+    uint64_t grown_at_ms; /* when its body last passed a multiple of the small size */
+    bool is_whole, is_cut_short, is_dropped, has_json;
 };
 
 extern const struct http_server_client request_client;
@@ -40,10 +42,13 @@ const char *request_header(const struct request *request, const char *name);
 json_t *request_parameter(const struct request *request, const char *name);
 /* A boolean, or else the text as it was given, for the service to refuse. */
 json_t *request_switch(const struct request *request, const char *name);
+/* The body as any JSON. */
+json_t *request_body_value(const struct request *request, struct error *err);
 /* The body as a map. An empty body is an empty map. If it is neither, this refuses the request. */
 json_t *request_json(struct request *request);
 
-/* Calls `admitted`, now or later, unless the request is refused or its client leaves. */
+/* Calls `admitted`, now or later, unless the request is refused or its client leaves. It keeps its
+ * slot only until its answer is written. */
 void request_enqueue(struct request *request, route_handler *admitted);
 /* Begins an operation, with the request as its context. A body that is not JSON is its blob. Takes
  * ownership of `params`. It is cancelled if the client leaves. The sink's `finished` must end with
@@ -69,4 +74,6 @@ void request_write(struct request *request, struct span bytes);
 /* Whether its client has hung up. Nothing else tells of that while it waits. */
 bool request_is_abandoned(void *request);
 void requests_drop_abandoned(struct server *server);
+/* Closes the connections that are furthest behind, while too much waits for clients to read it. */
+void requests_drop_unread(struct server *server);
 bool requests_have_work(const struct server *server);

@@ -5,9 +5,14 @@
 #include "tools/command.h"
 
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 #define TICK_MS 100
 #define SILENCE_SECONDS 60
+#define CONNECTION_BYTES (32 * KIB)
+#define CONNECTIONS_OPEN_MAX 4096
+#define CONNECTIONS_KEPT_MAX 1024
 #define GRACE_MS 5000 /* for cancelled runs to end, and their clients to hear of it */
 
 static void log_event(struct server *server, const char *event, json_t *fields)
@@ -19,7 +24,7 @@ static void cancel_work(struct server *server)
 {
     server->phase = SERVER_CANCELLING;
     server->deadline_ms = service_now_ms(&server->service) + GRACE_MS;
-    admission_refuse_waiting(&server->service);
+    admission_refuse_queued(&server->service);
     run_registry_cancel_all(&server->service.runs);
 }
 
@@ -55,7 +60,8 @@ static void tick(void *owner)
     struct server *server = owner;
     timer_set(server->ticker, TICK_MS, tick);
     requests_drop_abandoned(server);
-    sandbox_registry_expire(&server->service);
+    requests_drop_unread(server);
+    sandboxes_expire(&server->service);
     http_sessions_expire(&server->mcp);
     if (server->phase == SERVER_SERVING)
         return;
@@ -66,10 +72,20 @@ static void tick(void *owner)
         cancel_work(server);
 }
 
+/* Half of the descriptors are left for the sandboxes. */
+static struct http_server_limits connection_limits(void)
+{
+    struct rlimit descriptors = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    unsigned count = (unsigned)MIN(CONNECTIONS_OPEN_MAX, descriptors.rlim_cur / 2);
+    return (struct http_server_limits){CONNECTION_BYTES, count, CONNECTIONS_KEPT_MAX,
+                                       SILENCE_SECONDS};
+}
+
 static int start_listening(struct server *server, struct error *err)
 {
     uv_loop_t *loop = &server->service.engine.loop;
-    server->http = http_server_new(loop, &request_client, server, SILENCE_SECONDS, err);
+    server->http = http_server_new(loop, &request_client, server, connection_limits(), err);
     if (!server->http)
         return -1;
     server->listener =
@@ -103,6 +119,7 @@ static int start(struct server *server, struct error *err)
     }
     server->api_owner = owner_new(service, &api);
     server->sandboxfusion_owner = owner_new(service, &sandboxfusion);
+    body_parser_init(&server->parser, &service->engine.loop, server->settings->max_body_bytes);
     http_sessions_init(&server->mcp, service);
     server->signals = signals_new(&service->engine.loop, on_signal, server);
     server->ticker = timer_new(&service->engine.loop, server);

@@ -1,6 +1,7 @@
 /* The server of `cloche serve`. */
 #pragma once
 
+#include "front/http/body_parser.h"
 #include "front/http/listener.h"
 #include "front/http/mcp_sessions.h"
 #include "front/http/settings.h"
@@ -12,6 +13,7 @@ struct server {
     struct listener *listener;
     LIST_HEAD(, request) requests;
     size_t body_bytes; /* that all requests hold */
+    struct body_parser parser;
     struct http_sessions mcp;
     enum {
         SERVER_SERVING,

@@ -24,6 +24,8 @@ const struct option serve_flags[] = {
      .help = "run this many programs at once (default 4 for each core)"},
     {"max_queue", "max-queue", OPTION_SINGLE, "COUNT", "1024",
      .help = "let this many runs wait, and answer further ones with 429"},
+    {"max_waiting", "max-waiting", OPTION_SINGLE, "COUNT", "128",
+     .help = "let this many wait for each of: a reviewer, a reader, pip"},
     {"max_sandboxes", "max-sandboxes", OPTION_SINGLE, "COUNT", "64",
      .help = "let this many sandboxes be open, and answer more with 429"},
     {"ready", "ready", OPTION_SINGLE, "COUNT", "4",
@@ -61,6 +63,9 @@ static int read_limits(struct settings *settings, const json_t *values, struct e
     if (read_count(value_member(values, "max_queue"), 0, COUNT_MAX, &settings->limits.max_queue,
                    err) < 0)
         return fail_within(err, "--max-queue");
+    if (read_count(value_member(values, "max_waiting"), 1, COUNT_MAX, &settings->limits.max_waiting,
+                   err) < 0)
+        return fail_within(err, "--max-waiting");
     if (read_count(value_member(values, "max_sandboxes"), 0, COUNT_MAX,
                    &settings->limits.max_sandboxes, err) < 0)
         return fail_within(err, "--max-sandboxes");

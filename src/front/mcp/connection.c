@@ -206,6 +206,14 @@ static void take_batch(struct mcp_connection *connection, json_t *messages)
     batch_release(batch);
 }
 
+void mcp_connection_take(struct mcp_connection *connection, json_t *message)
+{
+    if (json_is_array(message))
+        take_batch(connection, message);
+    else
+        take_message(connection, NULL, message);
+}
+
 void mcp_connection_receive(struct mcp_connection *connection, struct message_buffer *buffer)
 {
     struct error err;
@@ -214,10 +222,8 @@ void mcp_connection_receive(struct mcp_connection *connection, struct message_bu
         json_t *id = json_object_get(message, "method") ? json_object_get(message, "id") : NULL;
         error_prefix(&err, "the message cannot be read");
         refuse(connection, NULL, id, MCP_PARSE_ERROR, err.message);
-    } else if (json_is_array(message)) {
-        take_batch(connection, message);
     } else {
-        take_message(connection, NULL, message);
+        mcp_connection_take(connection, message);
     }
 }
 

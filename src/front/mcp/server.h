@@ -23,11 +23,13 @@ struct mcp_session *mcp_session_new(struct owner *owner);
 /* After its connections. Cancels all work, and then frees the session. */
 void mcp_session_close(struct mcp_session *session);
 
-/* Neither function may call back into the connection. */
+/* No function may call back into the connection. */
 struct mcp_transport {
     void (*send)(void *context, const json_t *message);
     /* Whether the client has hung up. May be NULL. */
     bool (*is_abandoned)(void *context);
+    /* In a server: the slot that was got for the message, which a call takes over. Else NULL. */
+    struct queue_slot *(*slot)(void *context);
 };
 
 /* `revision` is as if `initialize` had agreed on it, with no elicitation. It may be NULL. */
@@ -35,5 +37,7 @@ struct mcp_connection *mcp_connection_new(struct mcp_session *session, const cha
                                           const struct mcp_transport *transport, void *context);
 /* Takes the message, whatever it holds. May send before it returns. */
 void mcp_connection_receive(struct mcp_connection *connection, struct message_buffer *buffer);
+/* The same for a message that has been parsed, which it borrows. */
+void mcp_connection_take(struct mcp_connection *connection, json_t *message);
 /* Cancels its open requests. */
 void mcp_connection_free(struct mcp_connection *connection);

@@ -155,6 +155,7 @@ static void begin(void *owner);
 void mcp_call_finish(struct mcp_call *call, json_t *content, bool is_error)
 {
     call->phase = CALL_FINISHED;
+    admission_leave(service_of(call), &call->slot);
     call->result = json_pack("{so sb}", "content", content, "isError", is_error);
     struct mcp_call *next = call->tool->takes_turns ? first_in_turn(call) : NULL;
     if (next && next->phase == CALL_WAITING)
@@ -272,6 +273,7 @@ void mcp_call_service(struct mcp_call *call, const char *operation, json_t *para
         .is_repeat = call->is_repeat,
         .sink = &sink,
         .context = call,
+        .slot = &call->slot,
     };
     call->then = then;
     call->operation = service_call(owner->service, (struct principal){RIGHT_RUN, owner}, &request);
@@ -347,6 +349,20 @@ static int admit(struct mcp_call *call, struct error *err)
     return tool_table_check(call->tool, call->args, err);
 }
 
+/* Begins it, or has it wait for the earlier calls of its sandbox. */
+static int schedule(struct mcp_call *call, struct error *err)
+{
+    const struct mcp_connection *connection = call->request->connection;
+    struct queue_slot *slot =
+        connection->transport->slot ? connection->transport->slot(connection->context) : NULL;
+    if (call->tool->takes_turns && first_in_turn(call) != call)
+        return admission_try_pause(service_of(call), slot ? &call->slot : NULL, WAIT_SANDBOX, err);
+    if (slot)
+        admission_transfer(slot, &call->slot);
+    defer_next(call, begin);
+    return 0;
+}
+
 static void start(struct jsonrpc_request *request, const struct mcp_call *model)
 {
     struct mcp_call *call = memory_new(sizeof *call);
@@ -358,10 +374,8 @@ static void start(struct jsonrpc_request *request, const struct mcp_call *model)
     TAILQ_INIT(&call->elicitations);
     TAILQ_INSERT_TAIL(&call->session->calls, call, link);
     attach(call, request);
-    if (admit(call, &err) < 0)
+    if (admit(call, &err) < 0 || schedule(call, &err) < 0)
         mcp_call_fail(call, err.message);
-    else if (!call->tool->takes_turns || first_in_turn(call) == call)
-        defer_next(call, begin);
 }
 
 /* A state is kept here, and so cannot be forged; it fits only the call that it was given for; and

@@ -47,6 +47,7 @@ struct mcp_call {
     size_t bytes;
     bool is_repeat; /* the same call was under way when it came */
     bool is_cancelled, opened_sandbox;
+    struct queue_slot slot;
     struct operation *operation;
     mcp_continuation *then;
     struct id run;  /* whose result it has */

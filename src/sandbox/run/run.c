@@ -147,6 +147,20 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
         open_gate(run);
 }
 
+static bool may_begin(void *owner)
+{
+    const struct run *run = owner;
+    return !run->client->may_begin || run->client->may_begin(run->owner);
+}
+
+static void on_waiting(void *owner, bool is_waiting)
+{
+    const struct run *run = owner;
+    deadlines_pause(owner, is_waiting);
+    if (run->client->awaits_reviewer)
+        run->client->awaits_reviewer(run->owner, is_waiting);
+}
+
 static void stop_as_cancelled(struct run *run, int signal_number)
 {
     if (!run->facts.stop)
@@ -186,9 +200,9 @@ int run_check_options(const struct options *options, struct error *err)
 struct run *run_in(struct sandbox *sandbox, const json_t *own_options, struct run_spec *spec,
                    const struct run_client *client, void *owner, struct error *err)
 {
-    static const struct task_ops ops = {begin, cancel, guest_requests_accept, run_on_exited,
-                                        on_lost};
-    static const struct gate_client gate_client = {on_gate_opened, deadlines_pause, on_unhealthy,
+    static const struct task_ops ops = {begin,         cancel,  guest_requests_accept,
+                                        run_on_exited, on_lost, may_begin};
+    static const struct gate_client gate_client = {on_gate_opened, on_waiting, on_unhealthy,
                                                    run_report, run_finish_now};
     struct options options;
     if (writable_check(&spec->gate, &sandbox->options.spec, err) < 0 ||

@@ -15,6 +15,9 @@ struct run_client {
     void (*wants_input)(void *owner);
     /* The last call, with either a result or Cloche's own failure. The run is then gone. */
     void (*finished)(void *owner, const struct result *result, const struct error *failure);
+    /* As in task_ops, and as `waiting` in gate_client. Each may be NULL. */
+    bool (*may_begin)(void *owner);
+    void (*awaits_reviewer)(void *owner, bool is_waiting);
 };
 
 /* Fails if the log cannot be written, or the sandbox could write it or the shared packages. Each

@@ -138,6 +138,8 @@ static int start(struct operation *operation, enum channel_kind kind, struct err
     scoped_string path = lists && !value_text(given)[0] ? string_copy(".") : read_name(given, err);
     if (!path)
         return fail_within(err, "path");
+    if (operation_wait_for_sandbox(operation, operation->entry->sandbox, QUEUE_FILES, err) < 0)
+        return -1;
     struct file_operation *state = operation->state = memory_new(sizeof *state);
     state->operation = operation;
     state->lists = lists;

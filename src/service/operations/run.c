@@ -5,9 +5,11 @@
 #include "sandbox/run/run.h"
 #include "sandbox/status.h"
 #include "service/option_policy.h"
+#include "service/run_wait.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Output that the client has not acknowledged. Past this, the program waits. */
 #define OUTPUT_WINDOW (512 * KIB)
@@ -25,6 +27,7 @@ struct run_operation {
     struct sandbox *sandbox; /* NULL for a fresh one */
     struct run_entry *entry;
     struct run_record *record;
+    struct run_wait wait;
     bool is_cancelled, is_repeat, is_retry;
     /* Only a run that has tools can make effects, and so needs to be known when it is sent again.
      */
@@ -70,6 +73,7 @@ static void state_free(struct run_operation *state)
         }
     }
     defer_cancel(&state->start);
+    run_wait_stop(&state->wait);
     run_spec_free(&state->spec);
     free(state);
 }
@@ -102,9 +106,18 @@ static void remember(const struct run_operation *state, const struct result *res
         json_array_append_new(notes, json_string(state->is_retry ? NOTE_RETRY : NOTE_RESUME));
 }
 
+static void note_refused_wait(const struct run_wait *wait, const struct result *result)
+{
+    if (!result || !wait->is_refused || strcmp(result->status, "cancelled") != 0)
+        return;
+    scoped_string note = string_format("The server cancelled this run: %s.", wait->refusal.message);
+    json_array_append_new(json_object_get(result->fields, "notes"), json_string(note));
+}
+
 static void on_finished(void *owner, const struct result *result, const struct error *failure)
 {
     struct run_operation *state = owner;
+    note_refused_wait(&state->wait, result);
     if (state->record)
         remember(state, result);
     if (state->entry)
@@ -118,9 +131,24 @@ static void on_finished(void *owner, const struct result *result, const struct e
 
 static void regulate_output(struct operation *operation, uint64_t unused)
 {
-    const struct run_operation *state = operation->state;
+    struct run_operation *state = operation->state;
+    bool is_behind = operation->unacknowledged > OUTPUT_WINDOW;
     if (state->run)
-        run_hold_output(state->run, operation->unacknowledged > OUTPUT_WINDOW);
+        run_hold_output(state->run, is_behind);
+    run_wait_set(&state->wait, WAIT_READER, is_behind);
+}
+
+static void on_awaits_reviewer(void *owner, bool is_waiting)
+{
+    run_wait_set(&((struct run_operation *)owner)->wait, WAIT_REVIEWER, is_waiting);
+}
+
+/* A turn that has waited for its sandbox must queue for a slot again. */
+static bool may_begin(void *owner)
+{
+    const struct run_operation *state = owner;
+    return admission_claim(state->operation->service, state->operation->slot, sandbox_wake,
+                           run_status_of(state->run).sandbox);
 }
 
 static void on_output(void *owner, int stream, struct span bytes)
@@ -203,13 +231,17 @@ static int find_earlier_attempt(struct run_operation *state, struct error *err)
 
 static struct run *submit(struct run_operation *state, struct error *err)
 {
-    static const struct run_client client = {on_output, on_wants_input, on_finished};
-    const struct operation *operation = state->operation;
+    static const struct run_client client = {on_output, on_wants_input, on_finished, may_begin,
+                                             on_awaits_reviewer};
+    struct operation *operation = state->operation;
     const json_t *asked = operation_param(operation, "options");
     if (state->sandbox) {
         bool is_refused = !(operation->principal.rights & RIGHT_HOST) &&
                           option_policy_check_turn(&state->sandbox->options, asked, err) < 0;
-        return is_refused ? NULL : run_in(state->sandbox, asked, &state->spec, &client, state, err);
+        if (is_refused ||
+            operation_wait_for_sandbox(operation, state->sandbox, QUEUE_RUNS, err) < 0)
+            return NULL;
+        return run_in(state->sandbox, asked, &state->spec, &client, state, err);
     }
     scoped(options_free) struct options options;
     options_init(&options);
@@ -235,6 +267,7 @@ static int start(struct run_operation *state, struct error *err)
         run_store_add_unattributed(&owner->runs, &state->spec.journal, service_now_ms(service));
     if (!(state->run = submit(state, err)))
         return -1;
+    run_wait_start(&state->wait, service, operation->slot, state->run);
     if (owner->policy->remembers_runs) {
         state->record = state->record ?: run_store_add(&owner->runs);
         state->record->is_in_use = true;
@@ -248,9 +281,10 @@ static int start(struct run_operation *state, struct error *err)
 
 static void start_or_fail(void *owner)
 {
+    struct run_operation *state = owner;
     struct error err;
-    if (start(owner, &err) < 0)
-        finish(owner, (struct outcome){.failure = &err});
+    if (start(state, &err) < 0)
+        finish(state, (struct outcome){&err, .refusal = state->operation->refusal});
 }
 
 /* A client that timed out often raises a limit when it sends its request again. */

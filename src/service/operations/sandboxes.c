@@ -125,15 +125,17 @@ static json_t *discard(const struct sandbox_operation *state, struct guest *gues
     return NULL;
 }
 
-static int reset(struct operation *operation, struct sandbox_entry *entry)
+static int reset(struct operation *operation, struct sandbox_entry *entry, struct error *err)
 {
+    if (operation_wait_for_sandbox(operation, entry->sandbox, QUEUE_RUNS, err) < 0)
+        return -1;
     sandbox_interrupt(entry->sandbox);
     return submit(operation, entry, QUEUE_RUNS, (struct sandbox_operation){.act = discard});
 }
 
 int sandboxes_reset(struct operation *operation, struct error *err)
 {
-    return reset(operation, operation->entry);
+    return reset(operation, operation->entry, err);
 }
 
 static void on_closed(void *operation)
@@ -149,7 +151,7 @@ int sandboxes_close(struct operation *operation, struct error *err)
         return owner->policy->names_sandboxes ? operation_answer(operation, NULL)
                                               : sandbox_refuse_unknown(operation, err);
     if (entry->owner != owner) /* which keeps its name for it, and finds a fresh one under that */
-        return reset(operation, entry);
+        return reset(operation, entry, err);
     sandbox_entry_close(entry, "asked", on_closed, operation);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include "jail/assets.h"
 #include "loop/timer.h"
 #include "sandbox/run/run.h"
+#include "sandbox/status.h"
 #include "sandbox/transfer.h"
 #include "service/packages/requirements.h"
 #include "service/packages/wheels.h"
@@ -22,7 +23,7 @@
 #include <sys/param.h>
 
 #define TIMEOUT_S 900
-#define LOCK_RETRY_MS 100
+#define RETRY_MS 100
 #define PIECE_BYTES (64 * KIB)
 #define REASON_BYTES 1500
 #define NAMES_SHOWN_BYTES 100
@@ -132,17 +133,26 @@ static void on_run_finished(void *owner, const struct result *result, const stru
     struct install *install = owner;
     bool was_tidying = install->next == finish;
     install->run = NULL;
+    admission_pause(install->operation->service, install->operation->slot, WAIT_INSTALL);
     install->run_succeeded = result && strcmp(result->status, "ok") == 0;
     if (result && !was_tidying)
         keep_result(install, result);
     advance(install, was_tidying ? NULL : failure);
 }
 
+/* An install holds a slot only while a command of its runs in a sandbox. */
+static bool may_begin(void *owner)
+{
+    const struct install *install = owner;
+    return admission_claim(install->operation->service, install->operation->slot, sandbox_wake,
+                           run_status_of(install->run).sandbox);
+}
+
 /* `words` ends with NULL, and `more` may be NULL. With `apart`, it has a sandbox to itself. */
 static int run_command(struct install *install, const char *const *words,
                        const struct strings *more, struct options *apart, struct error *err)
 {
-    static const struct run_client client = {.finished = on_run_finished};
+    static const struct run_client client = {.finished = on_run_finished, .may_begin = may_begin};
     scoped_json long_timeout = json_pack("{si}", "timeout", TIMEOUT_S);
     scoped(run_spec_free) struct run_spec spec;
     run_spec_init(&spec);
@@ -288,7 +298,7 @@ static int install_for_all(struct install *install, struct error *err)
     if (flock(install->lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return fail(err, errno, "cannot lock %s", path);
-        timer_set(install->timer, LOCK_RETRY_MS, take_step);
+        timer_set(install->timer, RETRY_MS, take_step);
         return 0;
     }
     scoped(options_free) struct options options;
@@ -296,11 +306,17 @@ static int install_for_all(struct install *install, struct error *err)
     return set_up_installer(install, &options, err) < 0 ? -1 : run_pip(install, &options, err);
 }
 
+static void forget_fetcher(struct install *install)
+{
+    install->fetcher = NULL;
+    install->operation->service->fetch_count--;
+}
+
 static void on_fetched(void *owner, const struct subprocess_exit *ending)
 {
     struct install *install = owner;
     struct error err;
-    install->fetcher = NULL;
+    forget_fetcher(install);
     install->next = install->sandbox->options.packages_path ? install_for_all : upload;
     wheels_list(install->folder, &install->unsent);
     fail_with(install, "cannot get the wheels", ending->stderr_tail, &err);
@@ -320,7 +336,7 @@ static void stop(struct install *install, const struct error *why)
     install->has_failed = true;
     if (install->fetcher) {
         subprocess_abandon(install->fetcher);
-        install->fetcher = NULL;
+        forget_fetcher(install);
         advance(install, NULL);
     }
 }
@@ -332,6 +348,12 @@ static void on_fetch_overdue(void *owner)
 
 static int fetch(struct install *install, struct error *err)
 {
+    struct service *service = install->operation->service;
+    if (service->limits && service->fetch_count >= service->limits->max_runs) {
+        install->next = fetch;
+        timer_set(install->timer, RETRY_MS, take_step);
+        return 0;
+    }
     scoped_strings words = {0};
     const char *mode = install->description ? "for" : install->wants_all ? "all" : "lacking";
     strings_add(&words, string_copy(mode));
@@ -343,6 +365,7 @@ static int fetch(struct install *install, struct error *err)
     install->fetcher = wheels_fetch(install->operation, &install->sandbox->options.spec,
                                     install->host_python, &words, on_fetched, install, err);
     timer_set(install->timer, TIMEOUT_S * 1000, on_fetch_overdue);
+    service->fetch_count += install->fetcher != NULL;
     return install->fetcher ? 0 : -1;
 }
 
@@ -399,6 +422,10 @@ int packages_install(struct operation *operation, struct error *err)
     if (requirements_check(&names, is_restricted ? &sandbox->options.allowed_packages : NULL, err) <
         0)
         return -1;
+    if (admission_try_pause(operation->service, operation->slot, WAIT_INSTALL, err) < 0) {
+        operation->refusal = REFUSAL_LIMIT;
+        return -1;
+    }
     struct install *install = operation->state = memory_new(sizeof *install);
     *install = (struct install){
         .operation = operation,

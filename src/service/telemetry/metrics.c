@@ -202,7 +202,10 @@ static void add_present(struct metrics_writer *writer, const struct service *ser
     add_gauge(writer, "runs_active", "Runs under way.",
               service->runs.by_id.count - service->runs.ended_count);
     add_gauge(writer, "runs_queued", "Requests that wait their turn.",
-              service->admission.waiting_count);
+              service->admission.queued_count);
+    add_gauge(writer, "requests_waiting",
+              "Requests that wait for a sandbox, a reviewer, a reader or pip, and hold no slot.",
+              admission_count_paused(&service->admission));
     add_gauge(writer, "sandboxes_open", "Sandboxes that are open.", service->sandboxes.by_id.count);
     add_gauge(writer, "sandbox_memory_bytes", "Memory of the sandboxes in use.",
               total.memory_bytes);
