@@ -1,8 +1,10 @@
 #include "service/operation.h"
 
 #include "sandbox/status.h"
+#include "json/lossless.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct postponed_outcome {
     struct outcome outcome;
@@ -268,6 +270,8 @@ struct span operation_bytes(const struct operation *operation, const json_t *val
 {
     if (json_is_integer(value))
         return operation->request->blobs[json_integer_value(value)];
+    if (json_is_string(value) && !strstr(value_text(value), LOSSLESS_MARK))
+        return span_of(value_text(value));
     value_add_text(value, room);
     return buffer_span(room);
 }

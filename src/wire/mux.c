@@ -107,6 +107,15 @@ void channel_send(struct channel *channel, struct span bytes)
     buffer_add(&channel->unsent, bytes);
 }
 
+void channel_send_buffer(struct channel *channel, struct buffer *bytes)
+{
+    assert(!channel->ending && !channel->unsent.length);
+    buffer_free(&channel->unsent);
+    channel->unsent = *bytes;
+    *bytes = (struct buffer){0};
+    flush(channel);
+}
+
 void channel_end(struct channel *channel)
 {
     channel->ending = true;

@@ -72,6 +72,8 @@ struct channel *channel_open(struct mux *mux, enum channel_kind kind, struct spa
                              const struct channel_ops *ops, void *owner);
 /* Sends what credit allows, and queues a copy of the rest. */
 void channel_send(struct channel *channel, struct span bytes);
+/* The same with no copy, for a channel that has nothing queued. Leaves `bytes` empty. */
+void channel_send_buffer(struct channel *channel, struct buffer *bytes);
 /* Sends FRAME_END behind all that is queued. */
 void channel_end(struct channel *channel);
 void channel_consumed(struct channel *channel, size_t length);

@@ -96,8 +96,7 @@ void streams_open(struct run *run)
         channel_send(runner, buffer_span(&runner_input));
         channel_end(runner);
     }
-    channel_send(input, buffer_span(&spec->input));
-    buffer_free(&spec->input);
+    channel_send_buffer(input, &spec->input);
     if (spec->streams_input)
         on_input_drained(input);
     else
