@@ -23,6 +23,7 @@ engine_sources += files(
   'shared/hard_links.c',
   'shared/names.c',
   'shared/scan.c',
+  'shared/targets.c',
   'spec.c',
   'uid_map.c',
 )

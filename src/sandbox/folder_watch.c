@@ -123,8 +123,11 @@ static bool accept_hosts_changes(struct checker *checker)
         uint64_t before = folder->bytes;
         shared_folder_accept(folder, has_uploads ? before_uploads : NULL, has_slept, checker,
                              &checker->findings.report);
+        int64_t change = (int64_t)(folder->bytes - before);
         if (has_uploads || !has_slept(checker))
-            checker->grown_bytes += (int64_t)(folder->bytes - before);
+            checker->grown_bytes += change;
+        else if (change < 0 && checker->grown_bytes > 0) /* the host has taken the output away */
+            checker->grown_bytes = MAX(checker->grown_bytes + change, 0);
     }
     return !has_uploads && has_slept(checker);
 }
@@ -133,7 +136,7 @@ static void scan_folders(struct checker *checker)
 {
     if (checker->check != CHECK_IN_RUN) {
         note_sleep(checker);
-        clock_gettime(CLOCK_REALTIME_COARSE, &checker->scanned);
+        clock_gettime(CLOCK_REALTIME, &checker->scanned); /* no earlier than any file's time */
     }
     for (struct shared_folder *folder = checker->folders; folder; folder = folder->next) {
         uint64_t before = folder->bytes;
@@ -191,9 +194,9 @@ static void check(struct checker *checker)
         checker->first_free_bytes = checker->free_bytes;
     } else {
         scan_folders(checker);
-        judge_growth(checker, is_nearly_full);
         checker->must_stop |= checker->check != CHECK_BEFORE_RUN && report->is_too_deep;
     }
+    judge_growth(checker, is_nearly_full);
     checker->must_stop |= report->failures.count > failures;
 }
 

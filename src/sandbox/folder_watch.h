@@ -18,8 +18,8 @@ struct folder_findings {
 struct folder_watch;
 
 /* Takes the instance's folders, and returns NULL if it has none. `is_fresh` says that they were
- * scanned just now. When they pass disk_limit or cannot be scanned, it calls the run's `stop`, or
- * between runs this one. */
+ * scanned just now, for a run that is waiting. When they pass disk_limit or cannot be scanned, it
+ * calls the run's `stop`, or between runs this one. */
 struct folder_watch *folder_watch_new(struct engine *engine, struct instance *instance,
                                       uint64_t limit_bytes, bool is_fresh,
                                       void (*stop)(void *owner, const char *reason), void *owner);

@@ -148,9 +148,8 @@ static void on_started(uv_work_t *work, int status)
         watch_enable(guest->reader, true);
         if (guest->backend->watch)
             guest->backend->watch(instance, guest->loop);
-        guest->folders =
-            folder_watch_new(guest->engine, instance, guest->options->spec.disk_bytes,
-                             !guest->was_ready && !guest->backend->is_slow, on_folders_stop, guest);
+        guest->folders = folder_watch_new(guest->engine, instance, guest->options->spec.disk_bytes,
+                                          guest->is_for_this_run, on_folders_stop, guest);
     }
     if (instance && guest->egress)
         start_network(guest);
@@ -185,8 +184,9 @@ struct guest *guest_open(struct engine *engine, const struct options *options,
      * starting. */
     guest->has_own_thread = guest->backend->is_slow || !engine->pools;
     pool_manager_checkout(engine, options, warm_mode, &guest->checkout);
-    guest->was_ready = guest->checkout.instance;
-    if (guest->was_ready && !egress)
+    guest->is_for_this_run =
+        !guest->checkout.instance && warm_mode != WARM_FOR_TURNS && !guest->backend->is_slow;
+    if (guest->checkout.instance && !egress)
         defer(guest->loop, &guest->ready_from_pool, on_ready_from_pool, guest);
     else
         do_in_background(guest, start_instance, on_started);

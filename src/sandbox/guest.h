@@ -37,7 +37,8 @@ struct guest {
     const struct guest_client *client;
     void *owner;
     struct pool_checkout checkout;
-    bool has_own_thread, was_ready;
+    bool has_own_thread;
+    bool is_for_this_run; /* which begins as soon as its folders have been looked through */
     struct deferred ready_from_pool;
     uv_work_t work;
     struct error failure;

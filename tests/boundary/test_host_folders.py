@@ -12,7 +12,7 @@ import types
 import pytest
 
 import cloche
-from support.common import run, wait_until
+from support.common import cli, run, wait_until
 from support.isolation import note_with
 
 pytestmark = [pytest.mark.also_unprivileged, pytest.mark.also_forked]
@@ -101,10 +101,30 @@ def test_a_folder_full_of_hard_links_can_be_changed_and_its_cache_cannot(backend
 def test_a_hard_link_that_the_host_adds_between_turns_is_not_written_through(backend, work):
     outside = put(work.parent / "outside")
     with backend.open(workspace=work) as box:
-        box.run("1")
-        os.link(outside, work / "linked")
-        assert box.run(WRITE + "write('linked')").status == "ok"
+        for name in "linked", "linked", ".envrc":
+            (work / name).unlink(missing_ok=True)
+            os.link(outside, work / name)
+            assert box.run(WRITE + f"write({name!r})").status == "ok"
     assert outside.read_text() == "mine"
+
+
+def test_a_read_only_link_that_the_host_makes_again_is_not_written_through(work):
+    outside = put(work.parent / "outside")
+    os.link(outside, work / "linked")
+    with cloche.Sandbox(workspace=work) as box:
+        box.run("1")
+        (work / "linked").unlink()
+        for name in "linked", "twin":
+            os.link(outside, work / name)
+        box.run(WRITE + "write('linked')")
+    assert (outside.read_text(), (work / "twin").read_text()) == ("mine", "planted")
+
+
+def test_links_to_a_programs_own_file_are_not_copied(work):
+    with cloche.Sandbox(workspace=work) as box:
+        box.exec("mkdir .vscode; echo a > a; ln a .vscode/a.sample; ln a b")
+        box.run("1")
+    assert (work / "a").stat().st_nlink == 3
 
 
 def test_a_pool_protects_what_the_host_added_while_its_sandbox_waited(work):
@@ -158,6 +178,7 @@ def test_the_files_that_the_host_executes_are_read_only(backend, work):
 
 def test_those_that_a_program_makes_are_set_aside(backend, work):
     paths = [*EXECUTED, ".git/modules/sub/objects/x", ".git/modules/sub/refs/x"]
+    paths.append(".git/modules/sub/HEAD")
     code = f"for path in {paths}: write(path)"
     result = backend.run(WRITE + code, workspace=work)
     assert result.status == "ok" and "7 more" in note_with(result, "set aside")
@@ -183,7 +204,7 @@ def test_git_works_inside_and_leaves_nothing_to_set_aside(work):
         git init -q fresh; git -C fresh remote add origin https://example.test/r.git
         cd copy; {GIT} -c protocol.file.allow=always submodule add -q ../copy sub
     """
-    assert shell(code, work).notes == []
+    assert shell(code + "git worktree add -q ../tree", work).notes == []
     assert git(work, "log", "--format=%s") == "first\n"
     assert git(work / "copy/sub", "rev-parse", "--show-toplevel") == f"{work}/copy/sub\n"
     assert not list(work.rglob("*.blocked"))
@@ -219,7 +240,8 @@ TRICKS = {
     "a link": "git init -q r; rm -r r/.git/hooks; mkdir r/h; ln -s ../h r/.git/hooks",
     "a folder that cannot be listed": "mkdir -p r/.git/hooks; echo x > r/.git/hooks/h; chmod 111 r",
     "a folder that cannot be written": "mkdir r; echo x > r/.envrc; chmod 555 r",
-    "a common folder": "mkdir -p r/objects r/refs; echo '[alias]\nst=!x' > r/config",
+    "a common folder": "git init -q r; echo ../../elsewhere > r/.git/commondir",
+    "a quoted space": "git init -q; mkdir t; ln -s .. 't '; git config core.worktree '../t '",
     "a worktree outside": "git init -q r; git -C r config core.worktree ../../..",
     "a remote helper": "git init -q r; git -C r remote add origin 'ext::sh -c x'",
 }
@@ -255,6 +277,42 @@ result"""
         "absent.blocked",
         "tools.blocked",
     ]
+
+
+@pytest.mark.parametrize("way", ["moved", "included", "commented"])
+def test_the_folder_of_hooks_is_found_as_git_finds_it(work, way):
+    git(work, "init", "-q")
+    setting = "[core]\nhooksPath = tools/hooks" + (" # ours\n" if way == "commented" else "\n")
+    put(work / "shared.cfg", setting)
+    with open(work / ".git/config", "a") as config:
+        config.write("[include]\npath = ../shared.cfg\n" if way == "included" else setting)
+    moving = "mkdir s; mv .git s/g; echo 'gitdir: s/g' > .git; " if way == "moved" else ""
+    result = shell(moving + "mkdir -p tools/hooks; echo x > tools/hooks/pre-commit", work)
+    assert "tools/hooks/pre-commit.blocked" in result.files
+
+
+def test_a_config_that_an_upload_brings_into_force_is_judged(work):
+    with cloche.Sandbox(workspace=work) as box:
+        box.exec("mkdir -p r/objects; touch r/HEAD; echo '[core]\npager = x' > r/config")
+        box.write_file("r/refs/x", "")
+        assert note_with(box.run("1"), "core.pager")
+
+
+def test_folders_with_gits_names_are_no_repository(work):
+    assert shell("mkdir objects refs hooks config; touch hooks/a config/a", work).notes == []
+
+
+def test_the_venv_that_is_in_use_is_read_only(work):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", work / "v"], check=True)
+    code = WRITE + "import glob; attempt(write, glob.glob('v/lib/*/site-packages')[0] + '/a.pth')"
+    assert run(code, workspace=work, python=work / "v/bin/python").value is False
+
+
+def test_the_audit_key_is_hidden_in_any_mount(work):
+    put(work / "cloche/audit.key", "canary")
+    env = {**os.environ, "XDG_STATE_HOME": str(work)}
+    done = cli("exec", f"--mount={work}:/m", "--", "cat", "/m/cloche/audit.key", env=env)
+    assert b"Permission denied" in done.stderr
 
 
 def test_a_link_that_a_program_plants_does_not_get_its_target_set_aside(work):
@@ -384,6 +442,13 @@ def test_turns_share_the_limit_and_a_later_one_can_make_room(work):
         with pytest.raises(cloche.FileError, match="disk_limit is 1 MiB"):
             box.write_file("b", bytes(MIB))
     assert [(path.name, path.stat().st_size) for path in work.iterdir()] == [("b", 700_000)]
+
+
+def test_output_that_the_host_takes_away_no_longer_counts(work):
+    with cloche.Sandbox(workspace=work, disk_limit="1M") as box:
+        for _ in range(3):
+            assert box.run("open('out', 'wb').write(bytes(700_000))").status == "ok"
+            (work / "out").unlink()
 
 
 def test_a_background_job_that_passes_the_limit_ends_its_sandbox(work):

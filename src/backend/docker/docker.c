@@ -221,7 +221,7 @@ static int build(struct docker *docker, struct start_context *start, struct erro
     if (!inspected || hardening_check(inspected, &instance->notes, err) < 0)
         return -1;
     find_on_host(docker, inspected);
-    if (docker->guest.pidfd >= 0 && !spec->under_gvisor)
+    if (instance->folders && docker->guest.pidfd >= 0 && !spec->under_gvisor)
         instance->host_pid = docker->guest.pid;
     instance->layers = describe_layers(start, &docker->cgroups);
     return instance_take_stream(instance, &docker->container.stream, err);
@@ -300,7 +300,10 @@ static void docker_measure(struct instance *instance)
 
 static void docker_kill(struct instance *instance)
 {
-    reaper_trigger(&((struct docker *)instance)->container.reaper);
+    struct docker *docker = (struct docker *)instance;
+    reaper_trigger(&docker->container.reaper);
+    if (instance->host_pid) /* the daemon is slow, and it could go on writing to host folders */
+        process_kill(&docker->guest);
 }
 
 const struct backend docker_backend = {

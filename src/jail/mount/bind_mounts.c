@@ -1,5 +1,6 @@
 #include "jail/mount/bind_mounts.h"
 
+#include "audit/key.h"
 #include "base/map.h"
 #include "base/path.h"
 #include "os/walk.h"
@@ -162,6 +163,19 @@ int bind_mounts_check_search_path(const struct sandbox_spec *spec, const char *n
     return 0;
 }
 
+/* Whoever has the key can forge any of the user's audit logs, and not only this run's. */
+static void hide_audit_key(struct mount_plan *plan, const struct mount_spec *mount,
+                           const char *real)
+{
+    scoped(audit_keyring_free) struct audit_keyring keyring = audit_keyring_from_environment();
+    scoped_string folder = keyring.folder ? realpath(keyring.folder, NULL) : NULL;
+    if (!folder || !path_within(folder, real))
+        return;
+    scoped_string inside =
+        string_format("%s%s", mount->guest, folder + (real[1] ? strlen(real) : 0));
+    mount_plan_add(plan, STEP_HIDE, inside, NULL, 0);
+}
+
 static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
                      const struct map *sources, const struct mount_spec *mount,
                      struct shared_folder **folders, struct error *err)
@@ -183,6 +197,7 @@ static int plan_bind(struct mount_plan *plan, const struct sandbox_spec *spec,
             ? walk_tree(real, check_entry, &(struct search){plan, mount, 0}, err) < 0
             : mount->writable && refuse_set_id(AT_FDCWD, real, "it", err) < 0)
         return -1;
+    hide_audit_key(plan, mount, real);
     return mount->writable ? shared_folder_open(folders, spec, mount, real, plan, err) : 0;
 }
 

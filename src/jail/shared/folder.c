@@ -44,6 +44,7 @@ int shared_folder_open(struct shared_folder **list, const struct sandbox_spec *s
                                      string_copy(mount->guest), .is_file = dir < 0};
     *list = folder;
     strings_extend(&folder->unprotected, &spec->unprotected);
+    names_add_fixed_targets(spec, &folder->fixed_targets);
     clock_gettime(CLOCK_REALTIME_COARSE, &folder->opened);
 
     scoped(folder_report_free) struct folder_report report = {0};
@@ -69,6 +70,7 @@ void shared_folders_free(struct shared_folder *list)
         free(list->host);
         free(list->guest);
         strings_free(&list->unprotected);
+        strings_free(&list->fixed_targets);
         strings_free(&list->read_only_paths);
         map_clear(&list->read_only, NULL);
         map_clear(&list->accepted, NULL);
@@ -88,9 +90,13 @@ void shared_folder_accept(struct shared_folder *folder, const struct timespec pe
 {
     scoped(scan_free) struct scan scan = {SCAN_ACCEPT, folder, report, .period = period};
     scan_run(&scan);
+    if (hard_links_protect(&scan)) { /* a copy is another file */
+        scan_free(&scan);
+        scan = (struct scan){SCAN_ACCEPT, folder, report, .period = period};
+        scan_run(&scan);
+    }
     if (is_sure(context))
         keep_accepted(&scan);
-    hard_links_protect(&scan);
 }
 
 void shared_folder_enforce(struct shared_folder *folder, bool copies_links,

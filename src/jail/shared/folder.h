@@ -16,7 +16,8 @@ struct shared_folder {
     int fd;
     char *host, *guest;
     bool is_file;
-    struct strings unprotected; /* globs */
+    struct strings unprotected;   /* globs */
+    struct strings fixed_targets; /* protected by their paths on the host */
     struct timespec opened;
     struct map read_only;           /* the files that are mounted so, by identity */
     struct strings read_only_paths; /* as the program sees them */

@@ -76,19 +76,24 @@ static bool read_header(const char *line, struct section *section)
     return true;
 }
 
-/* Without its quotes, which git drops wherever they stand. */
+/* Without its quotes, any comment, and the blanks around it. A backslash stays, with its follower.
+ */
 static char *read_value(const char *text)
 {
     scoped_buffer value = {0};
-    for (; *text; text++) {
-        if (*text != '"')
+    size_t length = 0;
+    bool is_quoted = false;
+    for (; *text && (is_quoted || !strchr("#;", *text)); text++) {
+        bool is_space = !is_quoted && strchr(BLANKS, *text);
+        if (*text == '"')
+            is_quoted = !is_quoted;
+        else if (!is_space || value.length)
             buffer_add_byte(&value, *text);
+        if (*text == '\\' && text[1])
+            buffer_add_byte(&value, *++text);
+        length = is_space ? length : value.length;
     }
-    const char *start = buffer_data(&value) + strspn(buffer_data(&value), BLANKS);
-    size_t length = strlen(start);
-    while (length && strchr(BLANKS, start[length - 1]))
-        length--;
-    return span_copy((struct span){start, length});
+    return span_copy((struct span){buffer_data(&value), length});
 }
 
 /* A remote of the form HELPER::ADDRESS names a command, and one with a dash passes for an option.

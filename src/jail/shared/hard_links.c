@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 #define FEW_MAX 100
+#define COMPRESSION_MAX 16 /* by the file system */
+#define HOLE_BYTES_MAX ((off_t)64 << 10)
 #define COPY_BYTES_MAX (64 * MIB)
 
 struct inode {
@@ -25,6 +27,7 @@ struct inode {
 
 struct inode_names {
     uint32_t all, met;
+    int copy; /* for the rest of those that were met, or -1 */
 };
 
 static struct inode inode_of(const struct statx *status)
@@ -35,19 +38,25 @@ static struct inode inode_of(const struct statx *status)
 void hard_links_count(struct scan *scan, const struct statx *status)
 {
     if (!S_ISREG(status->stx_mode) || status->stx_nlink < 2 ||
-        (!scan->plan && scan_is_read_only(scan, status)))
+        (!scan->plan && scan_is_untouched(scan, status)))
         return;
     struct inode inode = inode_of(status);
     struct inode_names *names = map_get(&scan->hard_links, map_key(inode));
     if (!names) {
         names = memory_new(sizeof *names);
-        names->all = status->stx_nlink;
+        *names = (struct inode_names){status->stx_nlink, 0, -1};
         map_set(&scan->hard_links, map_key(inode), names);
     }
     if (++names->met == names->all) {
         map_remove(&scan->hard_links, map_key(inode), names);
         free(names);
     }
+}
+
+void hard_links_free_names(void *names)
+{
+    fd_close(&((struct inode_names *)names)->copy);
+    free(names);
 }
 
 static int copy_bytes(int from, int to)
@@ -58,28 +67,43 @@ static int copy_bytes(int from, int to)
     return (int)copied;
 }
 
-/* Whether a copy can stand for the file: it is the one that was seen, and has no ACL to lose. */
+/* Whether a copy can stand for the file: it is the one that was seen, it has no ACL to lose, and no
+ * large holes to fill. */
 static bool can_be_copied(int fd, const struct statx *seen, struct stat *status)
 {
-    bool has_acl = fgetxattr(fd, "system.posix_acl_access", NULL, 0) >= 0;
-    errno = has_acl ? EPERM : ESTALE;
-    return !has_acl && fstat(fd, status) == 0 && status->st_ino == seen->stx_ino;
+    if (fstat(fd, status) < 0)
+        return false;
+    errno = EPERM;
+    return status->st_ino == seen->stx_ino &&
+           status->st_size <= status->st_blocks * S_BLKSIZE * COMPRESSION_MAX + HOLE_BYTES_MAX &&
+           fgetxattr(fd, "system.posix_acl_access", NULL, 0) < 0;
 }
 
-static int replace_with_copy(const struct walk_entry *entry, const struct statx *seen)
+static int make_copy(const struct walk_entry *entry, const struct statx *seen, const char *name)
 {
-    struct id name = id_new(".cloche-copy");
     struct stat status;
     scoped_fd from =
         openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    scoped_fd to = from >= 0 && can_be_copied(from, seen, &status)
-                       ? scan_create_like(entry, name.text, seen)
-                       : -1;
-    if (to < 0)
+    scoped_fd to =
+        from >= 0 && can_be_copied(from, seen, &status) ? scan_create_like(entry, name, seen) : -1;
+    if (to < 0 || copy_bytes(from, to) < 0 ||
+        futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return -1;
-    if (copy_bytes(from, to) == 0 &&
-        futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) == 0 &&
-        renameat(entry->dir, name.text, entry->dir, entry->name) == 0)
+    return fd_take(&to);
+}
+
+/* The file's other names in the folder become links to the same copy. */
+static int replace_with_copy(const struct walk_entry *entry, const struct statx *seen,
+                             struct inode_names *names)
+{
+    struct id name = id_new(".cloche-copy");
+    scoped_string copy = string_format("/proc/self/fd/%d", names->copy);
+    int status = names->copy < 0 ? (names->copy = make_copy(entry, seen, name.text))
+                                 : linkat(AT_FDCWD, copy, entry->dir, name.text, AT_SYMLINK_FOLLOW);
+    if (names->met <= 1)
+        fd_close(&names->copy);
+    names->met--;
+    if (status >= 0 && renameat(entry->dir, name.text, entry->dir, entry->name) == 0)
         return 0;
     int errnum = errno;
     unlinkat(entry->dir, name.text, 0);
@@ -103,30 +127,31 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     struct inode inode = inode_of(&status);
     if (S_ISDIR(status.stx_mode))
         return scan_is_read_only(scan, &status) ? WALK_SKIP : 0;
-    if (!map_get(&scan->hard_links, map_key(inode)) ||
-        map_get(&scan->mounted, span_of(entry->path)) ||
+    struct inode_names *names = map_get(&scan->hard_links, map_key(inode));
+    if (!names || map_get(&scan->mounted, span_of(entry->path)) ||
         names_is_unprotected(scan->folder, entry->path))
         return 0;
     if (pass->is_counting)
         pass->count++;
-    else if (!scan->plan && replace_with_copy(entry, &status) < 0 && errno != ENOENT)
+    else if (!scan->plan && replace_with_copy(entry, &status, names) < 0 && errno != ENOENT)
         scan_fail(scan, "copy the hard-linked file", entry->path);
     else if (scan->plan && (pass->count <= FEW_MAX || status.stx_size > COPY_BYTES_MAX ||
-                            replace_with_copy(entry, &status) < 0))
+                            replace_with_copy(entry, &status, names) < 0))
         scan_make_read_only(scan, entry->path, &status);
     return 0;
 }
 
-void hard_links_protect(struct scan *scan)
+bool hard_links_protect(struct scan *scan)
 {
     struct protection_pass pass = {scan, .is_counting = true};
     struct error err;
     if (!scan->hard_links.count)
-        return;
+        return false;
     int status = walk_tree_at(scan->folder->fd, ".", visit, &pass, &err);
     pass.is_counting = false;
     if (status < 0 || (pass.count && walk_tree_at(scan->folder->fd, ".", visit, &pass, &err) < 0))
         strings_add(&scan->report->failures, string_copy(err.message));
     if (pass.count) /* the copies take room, which is not the program's doing */
         shared_folder_measure(scan->folder, scan->report);
+    return pass.count;
 }

@@ -2,7 +2,9 @@
  * ignored, since the folder's file system may ignore it. */
 #include "jail/shared/scan.h"
 
+#include "base/fd.h"
 #include "base/path.h"
+#include "os/command.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -29,7 +31,7 @@ static const char *const protected_names[] = {
 static const char *const home_files[] = {
     ".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile",
     ".gitconfig", ".claude.json", ".ssh", ".config/git", ".config/fish", ".config/autostart",
-    ".config/systemd",
+    ".config/systemd", ".docker", ".config/pip", ".pip",
 };
 // clang-format on
 
@@ -47,8 +49,17 @@ static bool has(int dir, const char *name)
 /* Git takes a folder of any name for a repository, or for a worktree's part of one. */
 static bool is_in_repository(const struct walk_entry *entry)
 {
-    return (has(entry->dir, "objects") && has(entry->dir, "refs")) ||
-           (has(entry->dir, "HEAD") && has(entry->dir, "commondir"));
+    return has(entry->dir, "HEAD") && ((has(entry->dir, "objects") && has(entry->dir, "refs")) ||
+                                       has(entry->dir, "commondir"));
+}
+
+/* Any other could lead git to a config in a folder that does not look like a repository. */
+static bool is_usual_commondir(const struct walk_entry *entry)
+{
+    scoped_fd fd = openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    scoped_buffer text = {0};
+    return fd >= 0 && fd_read_all(fd, &text, KIB) == 0 &&
+           span_equals(buffer_span(&text), "../..\n") && has(entry->dir, "../../HEAD");
 }
 
 /* Packages carry their authors' settings, which no tool reads there. */
@@ -71,7 +82,8 @@ enum protection names_classify(const struct walk_entry *entry)
 {
     if (is_named_for_git(entry, "config") || is_named_for_git(entry, "config.worktree"))
         return PROTECTED_GIT_CONFIG;
-    if (is_named_for_git(entry, "hooks"))
+    if (is_named_for_git(entry, "hooks") ||
+        (is_named_for_git(entry, "commondir") && !is_usual_commondir(entry)))
         return PROTECTED;
     bool is_listed = has_ending(entry->name, ".code-workspace");
     for (size_t i = 0; i < COUNT(protected_names) && !is_listed; i++)
@@ -97,10 +109,24 @@ bool names_is_unprotected(const struct shared_folder *folder, const char *path)
     return false;
 }
 
-void names_add_home_files(struct strings *paths)
+/* The host's Python imports from it at any time, and runs its .pth files at each start. */
+static char *find_venv(const struct sandbox_spec *spec)
+{
+    const char *name = spec->python ? spec->python : "python3";
+    scoped_string python = name[0] == '/' ? string_copy(name) : command_find(name);
+    scoped_string bin = python ? path_parent(python) : NULL;
+    scoped_string config = bin ? path_join(bin, "../pyvenv.cfg") : NULL;
+    scoped_string prefix = config && has(AT_FDCWD, config) ? path_parent(config) : NULL;
+    return prefix ? realpath(prefix, NULL) : NULL;
+}
+
+void names_add_fixed_targets(const struct sandbox_spec *spec, struct strings *paths)
 {
     scoped_string home = path_expand("/", "~");
     scoped_string real = realpath(home, NULL);
     for (size_t i = 0; real && i < COUNT(home_files); i++)
         strings_add(paths, path_join(real, home_files[i]));
+    char *venv = find_venv(spec);
+    if (venv)
+        strings_add(paths, venv);
 }

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "jail/shared/git_config.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,7 +16,7 @@
 
 #define ENTRY_BYTES_MIN (4 * KIB) /* so that disk_limit bounds the number of files too */
 #define GIT_CONFIG_BYTES_MAX MIB
-#define TARGETS_MAX 10000
+#define LINKED_CONFIG_BYTES_MAX (16 * KIB) /* which is read again for each of its names */
 
 /* Identities */
 
@@ -36,6 +37,12 @@ bool scan_stat(const struct walk_entry *entry, struct statx *status)
                  status) == 0;
 }
 
+bool scan_is_untouched(const struct scan *scan, const struct statx *status)
+{
+    struct identity identity = identify(status, status->stx_ctime);
+    return map_get(&scan->folder->read_only, map_key(identity));
+}
+
 bool scan_is_read_only(const struct scan *scan, const struct statx *status)
 {
     struct identity identity = identify(status, status->stx_btime);
@@ -48,6 +55,10 @@ void scan_make_read_only(struct scan *scan, const char *path, const struct statx
     struct identity identity = identify(status, status->stx_btime);
     scoped_string inside = path_join(folder->guest, path);
     scoped_string inode = string_format("%llu", status->stx_ino);
+    struct identity untouched = identify(status, status->stx_ctime);
+    if (map_get(&scan->mounted, span_of(path)))
+        return;
+    map_set(&folder->read_only, map_key(untouched), folder);
     map_set(&scan->mounted, span_of(path), scan);
     map_set(&folder->read_only, map_key(identity), folder);
     strings_add(&folder->read_only_paths, string_copy(inside));
@@ -127,33 +138,12 @@ int scan_create_like(const struct walk_entry *entry, const char *name, const str
     return -1;
 }
 
-/* Targets */
-
-/* `path` starts from `base`, which is within the folder, unless it is absolute. For free(). */
-static char *host_path(const struct scan *scan, const char *base, const char *path)
-{
-    scoped_string folder = path_join(scan->folder->host, base);
-    scoped_string joined = path_expand(folder, path);
-    return path_normalise(joined);
-}
-
-static void add_target(struct scan *scan, const char *base, const char *path)
-{
-    const char *top = scan->folder->host;
-    scoped_string target = host_path(scan, base, path);
-    if (!path_within(target, top) || strcmp(target, top) == 0 ||
-        map_get(&scan->known_targets, span_of(target)) || scan->targets.count >= TARGETS_MAX)
-        return;
-    map_set(&scan->known_targets, span_of(target), scan);
-    strings_add(&scan->targets, string_copy(target + strlen(top) + (strlen(top) > 1)));
-}
-
 static void add_link_target(struct scan *scan, const struct walk_entry *entry)
 {
     char target[PATH_MAX] = "";
     scoped_string base = string_format("%s/..", entry->path);
     if (readlinkat(entry->dir, entry->name, target, sizeof target - 1) > 0)
-        add_target(scan, base, target);
+        targets_add(scan, base, target);
 }
 
 /* Git's configs */
@@ -161,7 +151,7 @@ static void add_link_target(struct scan *scan, const struct walk_entry *entry)
 struct config_file {
     struct scan *scan;
     const char *path;
-    bool is_accepted_now;
+    bool is_included, is_accepted_now;
 };
 
 /* A submodule needs this key, but it must not aim the host's git at files outside. */
@@ -169,7 +159,7 @@ static bool is_inner_worktree(const struct scan *scan, const char *base, const c
 {
     scoped_string joined = string_format("%s/%s/%s", scan->folder->host, base, value);
     scoped_string real = realpath(joined, NULL);
-    return real && !strchr("/~", value[0]) && !strpbrk(value, "\\#;") &&
+    return real && !strchr("/~", value[0]) && !strchr(value, '\\') &&
            path_within(real, scan->folder->host);
 }
 
@@ -191,27 +181,35 @@ static bool judge_setting(const struct git_setting *setting, void *context)
             strings_add(&scan->report->git_keys, string_copy(setting->key));
         return false;
     }
-    if (strcmp(setting->key, "core.hookspath") == 0)
-        add_target(scan, worktree + strspn(worktree, "/"), setting->value);
+    if (strcmp(setting->key, "core.hookspath") == 0) {
+        struct targets *targets = &scan->targets;
+        strings_add(file->is_included ? &targets->included_hooks_paths : &targets->hooks_paths,
+                    string_copy(setting->value));
+        if (!file->is_included)
+            targets_add(scan, worktree, setting->value);
+    }
     if (strcmp(setting->key, "include.path") == 0 || strcmp(setting->key, "includeif.*.path") == 0)
-        add_target(scan, parent + 1, setting->value);
+        targets_add_config(scan, parent, setting->value);
     return true;
 }
 
 /* One with a key that is not harmless is set aside, and a copy without that key takes its place. */
 static void judge_git_config(struct scan *scan, const struct walk_entry *entry,
-                             const struct statx *status, bool is_read_only)
+                             const struct statx *status, bool is_included, bool is_read_only)
 {
-    struct config_file file = {scan, entry->path, is_read_only || accepts(scan, status)};
+    size_t limit = status->stx_nlink > 1 ? LINKED_CONFIG_BYTES_MAX : GIT_CONFIG_BYTES_MAX;
+    struct config_file file = {scan, entry->path, is_included,
+                               is_read_only || accepts(scan, status)};
     scoped_buffer text = {0};
     scoped_buffer kept = {0};
     scoped_fd fd = openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct identity identity = identify(status, status->stx_ctime);
-    bool stays = fd >= 0 && fd_read_all(fd, &text, GIT_CONFIG_BYTES_MAX) == 0
+    bool stays = fd >= 0 && fd_read_all(fd, &text, limit) == 0
                      ? git_config_filter(buffer_span(&text), judge_setting, &file, &kept)
                      : is_accepted(scan, map_key(identity), file.is_accepted_now);
     if (stays || scan->mode != SCAN_ENFORCE || !set_aside(scan, entry))
         return;
+    scan->bytes += MAX(kept.length, ENTRY_BYTES_MIN);
     scoped_fd copy = scan_create_like(entry, entry->name, status);
     if (copy < 0 || fd_write_all(copy, buffer_span(&kept)) < 0)
         scan_fail(scan, "write", entry->path);
@@ -225,8 +223,9 @@ static void judge(struct scan *scan, const struct walk_entry *entry, const struc
     struct identity identity = identify(status, status->stx_ctime);
     if (S_ISDIR(status->stx_mode))
         return;
-    if (protection == PROTECTED_GIT_CONFIG && S_ISREG(status->stx_mode)) {
-        judge_git_config(scan, entry, status, is_read_only);
+    if (protection != PROTECTED && S_ISREG(status->stx_mode)) {
+        judge_git_config(scan, entry, status, protection == PROTECTED_INCLUDED_CONFIG,
+                         is_read_only);
         return;
     }
     bool is_hosts = is_read_only || is_accepted(scan, map_key(identity), accepts(scan, status));
@@ -236,9 +235,8 @@ static void judge(struct scan *scan, const struct walk_entry *entry, const struc
         set_aside(scan, entry);
 }
 
-/* For a protected entry that is within no protected folder. */
-static void judge_root(struct scan *scan, const struct walk_entry *entry,
-                       const struct statx *status, enum protection protection)
+void scan_judge_root(struct scan *scan, const struct walk_entry *entry, const struct statx *status,
+                     enum protection protection)
 {
     if (scan->mode == SCAN_PLAN && (S_ISDIR(status->stx_mode) || S_ISREG(status->stx_mode)))
         scan_make_read_only(scan, entry->path, status);
@@ -247,7 +245,7 @@ static void judge_root(struct scan *scan, const struct walk_entry *entry,
     judge(scan, entry, status, protection, scan->root_is_read_only);
 }
 
-static int enter(struct scan *scan, const struct walk_entry *entry, const struct statx *status)
+int scan_enter(struct scan *scan, const struct walk_entry *entry, const struct statx *status)
 {
     if (!S_ISDIR(status->stx_mode))
         return WALK_SKIP;
@@ -260,12 +258,19 @@ static int enter(struct scan *scan, const struct walk_entry *entry, const struct
     return 0;
 }
 
-static void judge_within_root(struct scan *scan, const struct walk_entry *entry,
-                              const struct statx *status)
+void scan_judge_within_root(struct scan *scan, const struct walk_entry *entry,
+                            const struct statx *status)
 {
     if (!names_is_harmless(entry->name) && !names_is_unprotected(scan->folder, entry->path))
         judge(scan, entry, status, PROTECTED,
               scan->root_is_read_only || scan_is_read_only(scan, status));
+}
+
+static void note_worktree(struct targets *targets, const struct walk_entry *git)
+{
+    strings_add_format(&targets->worktrees, "%s/..", git->path);
+    if (git->type != DT_DIR)
+        strings_add_format(&targets->linked_worktrees, "%s/..", git->path);
 }
 
 static int visit(const struct walk_entry *entry, void *context, struct error *err)
@@ -277,51 +282,17 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     uint64_t names = S_ISDIR(status.stx_mode) ? 1 : MAX(status.stx_nlink, 1);
     scan->bytes += MAX(status.stx_blocks * S_BLKSIZE / names, ENTRY_BYTES_MIN);
     if (scan->mode == SCAN_MEASURE)
-        return enter(scan, entry, &status);
+        return scan_enter(scan, entry, &status);
     enum protection protection = names_classify(entry);
     if (scan->root && path_within(entry->path, scan->root))
-        judge_within_root(scan, entry, &status);
+        scan_judge_within_root(scan, entry, &status);
     else if (protection && !names_is_unprotected(scan->folder, entry->path))
-        judge_root(scan, entry, &status, protection);
-    else
+        scan_judge_root(scan, entry, &status, protection);
+    if (!(scan->root_is_read_only && path_within(entry->path, scan->root)))
         hard_links_count(scan, &status);
-    return enter(scan, entry, &status);
-}
-
-static int visit_within_target(const struct walk_entry *entry, void *context, struct error *err)
-{
-    struct scan *scan = context;
-    struct statx status;
-    scoped_string path = path_join(scan->root, entry->path);
-    if (!scan_stat(entry, &status))
-        return WALK_SKIP;
-    judge_within_root(scan, &(struct walk_entry){entry->dir, entry->name, .path = path}, &status);
-    return enter(scan, entry, &status);
-}
-
-/* A link on the way to a target is as good as the target, and so is judged in its place. */
-static void visit_target(struct scan *scan, const char *target)
-{
-    scoped_fd dir = fcntl(scan->folder->fd, F_DUPFD_CLOEXEC, 0);
-    for (const char *start = target, *end; dir >= 0; start = end + 1) {
-        end = strchrnul(start, '/');
-        scoped_string name = span_copy((struct span){start, (size_t)(end - start)});
-        scoped_string path = span_copy((struct span){target, (size_t)(end - target)});
-        struct walk_entry entry = {dir, name, .path = path};
-        struct statx status;
-        struct error unused;
-        if (!scan_stat(&entry, &status) || scan_is_read_only(scan, &status) ||
-            names_is_unprotected(scan->folder, path))
-            return;
-        if (!*end || S_ISLNK(status.stx_mode)) {
-            judge_root(scan, &entry, &status, PROTECTED);
-            if (walk_tree_at(dir, name, visit_within_target, scan, &unused) < 0)
-                scan_fail(scan, "look through", path);
-            return;
-        }
-        scoped_fd outer = fd_take(&dir);
-        dir = openat(outer, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    }
+    if (strcasecmp(entry->name, ".git") == 0)
+        note_worktree(&scan->targets, entry);
+    return scan_enter(scan, entry, &status);
 }
 
 void scan_run(struct scan *scan)
@@ -341,20 +312,15 @@ void scan_run(struct scan *scan)
                            err.message);
     else
         folder->bytes = scan->bytes;
-    scoped_strings home_files = {0};
-    names_add_home_files(&home_files);
-    for (size_t i = 0; scan->mode != SCAN_MEASURE && i < home_files.count; i++)
-        add_target(scan, "", home_files.items[i]);
-    for (size_t i = 0; i < scan->targets.count; i++)
-        visit_target(scan, scan->targets.items[i]);
+    if (scan->mode != SCAN_MEASURE)
+        targets_visit(scan);
 }
 
 void scan_free(struct scan *scan)
 {
     map_clear(&scan->accepted, NULL);
-    map_clear(&scan->hard_links, free);
+    map_clear(&scan->hard_links, hard_links_free_names);
     map_clear(&scan->mounted, NULL);
-    map_clear(&scan->known_targets, NULL);
-    strings_free(&scan->targets);
+    targets_free(&scan->targets);
     free(scan->root);
 }

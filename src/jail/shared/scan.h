@@ -6,6 +6,23 @@
 
 #include <sys/stat.h>
 
+enum protection {
+    NOT_PROTECTED,
+    PROTECTED,
+    PROTECTED_GIT_CONFIG,
+    PROTECTED_INCLUDED_CONFIG,
+};
+
+/* All these paths start from the top of the folder, but for those of hooks. */
+struct targets {
+    struct strings paths, configs;
+    struct map known;
+    /* core.hooksPath starts from a worktree. Which repository a worktree belongs to is plain only
+     * if its .git is a folder, and the setting is in no included file. */
+    struct strings worktrees, linked_worktrees;
+    struct strings hooks_paths, included_hooks_paths;
+};
+
 struct scan {
     enum {
         SCAN_MEASURE,
@@ -24,8 +41,7 @@ struct scan {
     uint64_t bytes;
     char *root; /* the protected folder that the walk is in, or has last been in */
     bool root_is_read_only;
-    struct strings targets; /* protected because the host's own files point to them */
-    struct map known_targets;
+    struct targets targets;
 };
 
 void scan_run(struct scan *scan);
@@ -33,18 +49,30 @@ void scan_free(struct scan *scan);
 /* A failure to do `action` to `path`, with errno. */
 void scan_fail(struct scan *scan, const char *action, const char *path);
 bool scan_stat(const struct walk_entry *entry, struct statx *status);
+/* Whether it was mounted read-only, and has not even been linked or unlinked since. */
+bool scan_is_untouched(const struct scan *scan, const struct statx *status);
 bool scan_is_read_only(const struct scan *scan, const struct statx *status);
 void scan_make_read_only(struct scan *scan, const char *path, const struct statx *status);
 /* Makes a file beside `entry` with the owner and the mode in `status`. Returns it, or -1. */
 int scan_create_like(const struct walk_entry *entry, const char *name, const struct statx *status);
 
-/* names.c */
+/* For a protected entry that is within no protected folder, and for one that is. */
+void scan_judge_root(struct scan *scan, const struct walk_entry *entry, const struct statx *status,
+                     enum protection protection);
+void scan_judge_within_root(struct scan *scan, const struct walk_entry *entry,
+                            const struct statx *status);
+/* What a visitor returns for the entry. */
+int scan_enter(struct scan *scan, const struct walk_entry *entry, const struct statx *status);
 
-enum protection {
-    NOT_PROTECTED,
-    PROTECTED,
-    PROTECTED_GIT_CONFIG,
-};
+/* targets.c. `path` starts from `base`, which is within the folder, unless it is absolute. */
+
+void targets_add(struct scan *scan, const char *base, const char *path);
+void targets_add_config(struct scan *scan, const char *base, const char *path);
+/* After the walk. */
+void targets_visit(struct scan *scan);
+void targets_free(struct targets *targets);
+
+/* names.c */
 
 #define SET_ASIDE_ENDING ".blocked"
 
@@ -52,11 +80,14 @@ enum protection names_classify(const struct walk_entry *entry);
 /* Whether no tool runs a file of that name, even within a protected folder. */
 bool names_is_harmless(const char *name);
 bool names_is_unprotected(const struct shared_folder *folder, const char *path);
-/* The host paths of the user's own start-up files. */
-void names_add_home_files(struct strings *paths);
+/* The host paths of the user's own start-up files, and of the virtual environment that is in use.
+ */
+void names_add_fixed_targets(const struct sandbox_spec *spec, struct strings *paths);
 
 /* hard_links.c */
 
+void hard_links_free_names(void *names);
 void hard_links_count(struct scan *scan, const struct statx *status);
-/* After scan_run: sees to it that no file with a name outside can be written. */
-void hard_links_protect(struct scan *scan);
+/* After scan_run: sees to it that no file with a name outside can be written. Returns whether there
+ * was any. */
+bool hard_links_protect(struct scan *scan);

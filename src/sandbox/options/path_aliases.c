@@ -57,7 +57,7 @@ int alias_find_link(const char *path, const char *folder, struct error *err)
     struct link_search search = {0};
     if (stat(path, &search.file) < 0 || !S_ISREG(search.file.st_mode) || search.file.st_nlink < 2)
         return 0;
-    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG}, &search, err) == 0 &&
+    if (compare_entry(&(struct walk_entry){AT_FDCWD, folder, "", DT_REG, 0}, &search, err) == 0 &&
         walk_tree(folder, compare_entry, &search, err) == 0)
         return 0;
     return search.has_found ? 1 : -1;
