@@ -36,6 +36,8 @@ block of code.
 
 It also takes the SANDBOX OPTIONS and the TOOL OPTIONS of *cloche*(1).
 
+Ctrl-Z stops the program together with the command. That time counts against no timeout.
+
 # EXIT STATUS
 
 The program's own; 124 after a timeout; 128 + _n_ after signal _n_; 125 if Cloche itself failed.

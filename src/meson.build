@@ -198,6 +198,7 @@ cloche = executable(
   'front/cli/agent.c',
   'front/cli/audit.c',
   'front/cli/foreground.c',
+  'front/cli/job_control.c',
   'front/cli/doctor.c',
   'front/cli/flags.c',
   'front/cli/main.c',

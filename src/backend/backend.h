@@ -43,6 +43,11 @@ struct backend {
     void (*measure)(struct instance *instance);
     void (*kill)(struct instance *instance);
 
+    /* These two block, and run on another thread while the loop may be using the instance. resume
+     * follows even a suspend that failed. */
+    int (*suspend)(struct instance *instance, struct error *err);
+    void (*resume)(struct instance *instance);
+
     const struct template_ops *templates; /* may be NULL */
 };
 

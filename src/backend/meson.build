@@ -17,5 +17,6 @@ engine_sources += files(
   'native/monitor.c',
   'native/native.c',
   'native/proc_usage.c',
+  'native/suspend.c',
   'native/template.c',
 )

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'clock.c',
   'defer.c',
   'file_jobs.c',
   'signals.c',

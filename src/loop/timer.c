@@ -1,6 +1,7 @@
 #include "loop/timer.h"
 
 #include "base/memory.h"
+#include "loop/clock.h"
 #include "loop/defer.h"
 
 #include <stdlib.h>
@@ -10,6 +11,7 @@ struct timer {
     struct deferred deferred;
     timer_callback *callback;
     void *owner;
+    uint64_t due_us, stopped_us; /* by loop/clock.h, when it was set */
 };
 
 struct timer *timer_new(uv_loop_t *loop, void *owner)
@@ -24,7 +26,11 @@ struct timer *timer_new(uv_loop_t *loop, void *owner)
 static void on_due(uv_timer_t *handle)
 {
     struct timer *timer = handle->data;
-    timer->callback(timer->owner);
+    uint64_t now_us = clock_now_us();
+    if (clock_stopped_us() != timer->stopped_us && now_us < timer->due_us)
+        timer_set(timer, (timer->due_us - now_us) / 1000 + 1, timer->callback);
+    else
+        timer->callback(timer->owner);
 }
 
 void timer_set(struct timer *timer, uint64_t delay_ms, timer_callback *callback)
@@ -35,6 +41,8 @@ void timer_set(struct timer *timer, uint64_t delay_ms, timer_callback *callback)
     }
     defer_cancel(&timer->deferred);
     timer->callback = callback;
+    timer->stopped_us = clock_stopped_us();
+    timer->due_us = clock_now_us() + delay_ms * 1000;
     uv_update_time(timer->handle.loop);
     uv_timer_start(&timer->handle, on_due, delay_ms, 0);
 }

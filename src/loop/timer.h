@@ -1,4 +1,4 @@
-/* Timers that are safe to free from any callback, their own included. */
+/* Timers that are safe to free from any callback, their own included. They follow loop/clock.h. */
 #pragma once
 
 #include <uv.h>

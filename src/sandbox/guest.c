@@ -146,6 +146,8 @@ static void on_started(uv_work_t *work, int status)
         guest->reader =
             watch_new(guest->loop, instance->from_guest, UV_READABLE, on_readable, guest);
         watch_enable(guest->reader, true);
+        guest->suspendable = (struct suspendable){.backend = guest->backend, .instance = instance};
+        suspend_register(&guest->suspendable);
         if (guest->backend->watch)
             guest->backend->watch(instance, guest->loop);
         guest->folders = folder_watch_new(guest->engine, instance, guest->options->spec.disk_bytes,
@@ -205,6 +207,7 @@ void guest_kill(struct guest *guest)
         return;
     if (guest->folders)
         folder_watch_before_kill(guest->folders);
+    suspend_unregister(&guest->suspendable);
     guest->backend->kill(guest->instance);
     if (guest->backend->unwatch)
         guest->backend->unwatch(guest->instance);

@@ -8,6 +8,7 @@
 #include "loop/writer.h"
 #include "sandbox/folder_watch.h"
 #include "sandbox/pool/manager.h"
+#include "sandbox/suspend.h"
 #include "wire/mux.h"
 
 /* All but `started` come while the stream is being read, and must not close the guest. */
@@ -43,7 +44,8 @@ struct guest {
     uv_work_t work;
     struct error failure;
     struct writer writer;
-    struct watch *reader; /* NULL unless the stream is up */
+    struct watch *reader;           /* NULL unless the stream is up */
+    struct suspendable suspendable; /* registered while the stream is up */
     struct buffer input;
     bool has_backlog; /* there may be whole frames in `input` */
     void (*removed)(void *owner);

@@ -29,5 +29,6 @@ engine_sources += files(
   'run/streams.c',
   'sandbox.c',
   'status.c',
+  'suspend.c',
   'transfer.c',
 )

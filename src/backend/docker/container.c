@@ -22,6 +22,7 @@
     "echo >&3 && exec timeout -s KILL 15 docker events --since=1 --until=-1s --format=. " \
     "--filter=container=\"$0\" --filter=event=oom >&3"
 #define BYTES_PER_KILL 2
+#define PAUSE_TIMEOUT_MS 15000
 
 static int make_pipe(int *reading, int *writing)
 {
@@ -79,6 +80,15 @@ uint64_t container_memory_kills(struct container *container)
     int bytes = 0;
     ioctl(container->oom_events, FIONREAD, &bytes);
     return (uint64_t)bytes / BYTES_PER_KILL;
+}
+
+/* In a session of its own, since the terminal is stopping our process group. */
+bool container_set_paused(struct container *container, bool is_paused)
+{
+    const char *argv[] = {"docker", is_paused ? "pause" : "unpause", container->reaper.name.text,
+                          NULL};
+    pid_t pid = command_start((char **)argv, (int[]){-1, -1, -1}, 3, true);
+    return pid > 0 && command_wait(pid, PAUSE_TIMEOUT_MS) == 0;
 }
 
 void container_remove(struct container *container)

@@ -19,4 +19,6 @@ int container_start(struct container *container, const struct strings *arguments
 json_t *container_inspect(const struct container *container, struct error *err);
 /* Once its stream has ended: how often the daemon saw it run out of memory, if it was killed. */
 uint64_t container_memory_kills(struct container *container);
+/* Blocks, and returns whether the daemon did it. */
+bool container_set_paused(struct container *container, bool is_paused);
 void container_remove(struct container *container);

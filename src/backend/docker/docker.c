@@ -306,6 +306,18 @@ static void docker_kill(struct instance *instance)
         process_kill(&docker->guest);
 }
 
+static int docker_suspend(struct instance *instance, struct error *err)
+{
+    if (!container_set_paused(&((struct docker *)instance)->container, true))
+        return fail(err, 0, "docker pause failed");
+    return 0;
+}
+
+static void docker_resume(struct instance *instance)
+{
+    container_set_paused(&((struct docker *)instance)->container, false);
+}
+
 const struct backend docker_backend = {
     .name = "docker",
     .is_slow = true,
@@ -315,4 +327,6 @@ const struct backend docker_backend = {
     .destroy = docker_destroy,
     .measure = docker_measure,
     .kill = docker_kill,
+    .suspend = docker_suspend,
+    .resume = docker_resume,
 };

@@ -143,4 +143,6 @@ const struct backend gvisor_backend = {
     .unwatch = jail_instance_unwatch,
     .measure = gvisor_measure,
     .kill = jail_instance_kill,
+    .suspend = jail_instance_suspend,
+    .resume = jail_instance_resume,
 };

@@ -13,6 +13,8 @@ struct jail_instance {
     uint64_t memory_bytes, pids;
     struct watch *refusals;
     struct timer *watchdog;
+    /* For suspend.c: the pids that the program had stopped itself, each between two spaces. */
+    struct buffer stopped_before;
 };
 
 /* `size` is that of a struct that begins with a jail_instance. */
@@ -37,6 +39,9 @@ void jail_instance_kill(struct instance *instance);
 void jail_instance_watch(struct instance *instance, uv_loop_t *loop);
 void jail_instance_unwatch(struct instance *instance);
 void jail_instance_measure(struct instance *instance);
+/* These two are in suspend.c. */
+int jail_instance_suspend(struct instance *instance, struct error *err);
+void jail_instance_resume(struct instance *instance);
 
 /* In template.c, for the native back end alone. */
 extern const struct template_ops native_templates;

@@ -27,5 +27,7 @@ const struct backend native_backend = {
     .unwatch = jail_instance_unwatch,
     .measure = jail_instance_measure,
     .kill = jail_instance_kill,
+    .suspend = jail_instance_suspend,
+    .resume = jail_instance_resume,
     .templates = &native_templates,
 };

@@ -1,5 +1,6 @@
 #include "front/cli/foreground.h"
 
+#include "front/cli/job_control.h"
 #include "gate/approval/terminal.h"
 #include "service/owner.h"
 
@@ -11,6 +12,7 @@ int foreground_begin(struct foreground *foreground, const struct config *config,
     struct service *service = &foreground->service;
     if (service_init(service, config, err) < 0)
         return -1;
+    job_control_start();
     struct principal principal = {RIGHT_RUN | RIGHT_HOST, owner_new(service, &policy)};
     foreground->signals = signals_new(&service->engine.loop, on_signal, foreground);
     foreground->operation = service_call(service, principal, request);

@@ -1,5 +1,6 @@
 /* `cloche mcp`. */
 #include "front/cli/commands.h"
+#include "front/cli/job_control.h"
 #include "front/mcp/stdio.h"
 #include "mcp/worker/main.h"
 
@@ -11,6 +12,7 @@ static int serve(const struct arguments *arguments, struct error *err)
     scoped(config_free) struct config config = {0};
     if (path && strcmp(path, "-") == 0)
         return fail_config(err, 0, "--config needs a file, since standard input is the client's");
+    job_control_start();
     return load_config(arguments, &config, err) < 0 ? -1 : mcp_serve_stdio(&config, err);
 }
 

@@ -1,10 +1,12 @@
 /* `cloche serve`. */
 #include "front/cli/commands.h"
+#include "front/cli/job_control.h"
 #include "front/http/server.h"
 
 static int serve(const struct arguments *arguments, struct error *err)
 {
     scoped(settings_free) struct settings settings = {0};
+    job_control_start();
     return settings_read(&settings, arguments, err) < 0 ? -1 : server_run(&settings, err);
 }
 

@@ -1,6 +1,7 @@
 /* A run's two time limits. While a person decides on a call, the clock of `timeout` moves only by
  * the CPU time that the program uses, over its cpu_limit: waiting is free, and computing is not. */
 #include "base/fd.h"
+#include "loop/clock.h"
 #include "sandbox/run/state.h"
 
 #include <sys/param.h>
@@ -8,12 +9,13 @@
 
 #define CPU_CHECK_MIN_US 10000
 #define FAILED_READINGS_MAX 100 /* about a second */
+#define CATCH_UP_MAX_MS 250
 
 /* Brings `elapsed_us` up to now. */
 static void update_elapsed(struct run *run, bool needs_cpu)
 {
     struct deadlines *deadlines = &run->limits;
-    uint64_t wall_us = uv_hrtime() / 1000;
+    uint64_t wall_us = clock_now_us();
     uint64_t cpu_us = needs_cpu ? guest_measure(run->guest)->cpu_us : deadlines->last_cpu_us;
     double cores = run->options.spec.cpu_cores;
     deadlines->elapsed_us += deadlines->is_paused
@@ -45,6 +47,11 @@ static void check(void *owner)
         backend_get(options->backend)->kill(run->guest->instance);
     } else if (cpu_limit_us && cpu_us >= cpu_limit_us) {
         run_stop(run, STOP_CPU_TIMEOUT);
+    } else if (deadlines->elapsed_us >= limit_us && !deadlines->is_overdue) {
+        /* If this check is late, as after SIGSTOP, the program's exit may be waiting to be read. */
+        deadlines->is_overdue = true;
+        uint64_t late_ms = (deadlines->elapsed_us - limit_us) / 1000;
+        timer_set(deadlines->timer, MIN(late_ms + 1, CATCH_UP_MAX_MS), check);
     } else if (deadlines->elapsed_us >= limit_us) {
         run_stop(run, STOP_TIMEOUT);
     } else {
@@ -60,7 +67,7 @@ static void check(void *owner)
 void deadlines_start(struct run *run)
 {
     run->limits = (struct deadlines){.timer = timer_new(run->guest->loop, run),
-                                     .last_wall_us = uv_hrtime() / 1000,
+                                     .last_wall_us = clock_now_us(),
                                      .last_cpu_us = run->facts.usage_before.cpu_us};
     timer_defer(run->limits.timer, check);
 }

@@ -14,6 +14,7 @@ struct streams {
 struct deadlines {
     struct timer *timer; /* NULL unless they are running */
     bool is_paused;
+    bool is_overdue;          /* the timeout has passed, and the stream is being read a last time */
     uint64_t elapsed_us;      /* what counts against the timeout */
     unsigned failed_readings; /* in a row, because descriptors had run out */
     uint64_t last_wall_us, last_cpu_us;
