@@ -271,9 +271,9 @@ class Chat:
 
     @contextmanager
     def _turn(self, question: str) -> Iterator[dict[str, Any]]:
+        attempt = Attempt()
         if not self._busy.acquire(blocking=False):
             raise ConfigError("a chat takes one question at a time; give each user a chat")
-        attempt = Attempt()
         try:
             yield {"history": self.messages, "labels": self._labels, "resume": attempt}
         except ModelError as error:

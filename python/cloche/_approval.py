@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from ._per_process import PerProcess
+
 
 @dataclasses.dataclass(frozen=True)
 class ApprovalRequest:
@@ -49,26 +51,35 @@ class Decision:
         return self.approved is True
 
 
+class _OpenRequests:
+    def __init__(self) -> None:
+        # `with` takes the lock itself: in a Condition's methods, an interrupt can leave it held.
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
+        self.by_id: dict[str, tuple[ApprovalRequest, Future[bool | Decision]]] = {}
+
+
 class ApprovalQueue:
     """An approver that holds requests until `decide` is called, from any thread."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._pending: dict[str, tuple[ApprovalRequest, Future[bool | Decision]]] = {}
+        self._requests = PerProcess(_OpenRequests)
 
     def __call__(self, request: ApprovalRequest) -> Future[bool | Decision]:
         answer: Future[bool | Decision] = Future()
-        with self._changed:
-            self._pending[request.id] = (request, answer)
-            self._changed.notify_all()
+        requests = self._requests.get()
+        with requests.lock:
+            requests.by_id[request.id] = (request, answer)
+            requests.changed.notify_all()
         answer.add_done_callback(lambda _: self._remove(request.id))
         return answer
 
     def pending(self, wait: float = 0) -> list[ApprovalRequest]:
         """Return the open requests, oldest first. If there is none, wait up to `wait` seconds."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._pending, wait)
-            return [request for request, _ in self._pending.values()]
+        requests = self._requests.get()
+        with requests.lock:
+            requests.changed.wait_for(lambda: requests.by_id, wait)
+            return [request for request, _ in requests.by_id.values()]
 
     def decide(self, id: str, decision: bool | Decision) -> bool:
         """Answer a request. Return False, and do nothing, if it is no longer open."""
@@ -81,8 +92,9 @@ class ApprovalQueue:
         return True
 
     def _remove(self, request_id: str) -> Future[bool | Decision] | None:
-        with self._changed:
-            return self._pending.pop(request_id, (None, None))[1]
+        requests = self._requests.get()
+        with requests.lock:
+            return requests.by_id.pop(request_id, (None, None))[1]
 
 
 @dataclasses.dataclass(frozen=True)

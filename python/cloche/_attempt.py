@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._errors import ConfigError
+from ._per_process import PerProcess
 from ._transport._request import Request
 
 _RECENT_MAX = 1000
@@ -27,13 +28,17 @@ class Attempt:
     __module__ = "cloche"
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._locks = PerProcess(threading.RLock)
         self._chunks: list[bytes] = []
         self._revision = 0
         self._has_effects = False
         self._asks_again = False
         self._run: weakref.ref[Request[Any]] | None = None
         self._id: str | None = None  # once it has been pickled
+
+    @property
+    def _lock(self) -> threading.RLock:
+        return self._locks.get()
 
     def ask_again(self) -> None:
         """Forget earlier denials, so that the next run may ask about those calls again."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from ._gate import Gate, WaitFor
+from ._tools import _hung_calls
 from ._tools._binding import BoundCall
 from ._tools._call import Call
 from ._tools._executor import Invocation, describe_error, run_in_thread
@@ -31,7 +32,7 @@ class CallServer:
         self._reply = {"op": "reply", "id": request_id}
         self._callbacks = callbacks
         self._context = contextvars.copy_context()
-        self._running: dict[int, Invocation] = {}
+        self._running: dict[int, tuple[Invocation, Hashable]] = {}
         # Bound arguments by binding id, kept until the call runs or the engine releases them.
         self._bound: dict[str, BoundCall] = {}
 
@@ -48,19 +49,32 @@ class CallServer:
         bound = self._bound.pop(about.get("binding"), None)
         call_id = header["call"]
         invocation = Invocation(loop, run_inline if tool and tool.inline else None)
-        self._running[call_id] = invocation
+        name, identity = self._identify(header.get("callback"), tool)
+        self._running[call_id] = invocation, identity
 
         def reply(outcome: str, body: bytes) -> None:
             self._running.pop(call_id, None)
+            _hung_calls.discard(invocation)
             self._engine.send({**self._reply, "call": call_id, "outcome": outcome}, body)
 
         def work() -> None:
             reply(*self._execute(invocation, event, tool, bound))
 
+        if reason := _hung_calls.reason_to_refuse(identity):
+            reply("not_done", f"{name} was not called, because {reason}".encode(errors="replace"))
+            return
         try:
             run_in_thread(self._context, work)
         except RuntimeError as error:  # no more threads
             reply("not_done", describe_error(error).encode())
+
+    def _identify(self, callback: str | None, tool: Tool | None) -> tuple[str, Hashable]:
+        """Return a name for the function that is called, and what its hung calls count under."""
+        if tool:
+            name = f"the validation of {tool.name}" if callback else tool.name
+            return name, _hung_calls.identify(name, tool.function)
+        name = str(callback)
+        return name, _hung_calls.identify(name, self._gate._callbacks.get(name))
 
     def _execute(
         self, invocation: Invocation, event: Event, tool: Tool | None, bound: BoundCall | None
@@ -81,9 +95,13 @@ class CallServer:
         return invocation.run_tool(tool, body, call)
 
     def abandon(self, call_id: int) -> None:
-        invocation = self._running.pop(call_id, None)
-        if invocation:
-            invocation.abandon()
+        if not (running := self._running.get(call_id)):
+            return
+        invocation, identity = running
+        # It is added first, so that a thread which ends meanwhile cannot leave it there.
+        _hung_calls.add(invocation, identity)
+        if not self._running.pop(call_id, None) or invocation.abandon():
+            _hung_calls.discard(invocation)
 
     def close(self) -> None:
         for call_id in list(self._running):

@@ -34,6 +34,8 @@ class GatedRequest(Request[T]):
 
     #: Set for a turn that is part of one.
     conversation: Conversation | None = None
+    #: Sees each event before it is delivered, on the reader thread, and must not block.
+    observer: Listener | None = None
 
     def __init__(
         self,
@@ -66,6 +68,8 @@ class GatedRequest(Request[T]):
                     self._end_turn(event)
                 if event.is_last:
                     self._calls.close()
+                if self.observer:
+                    self.observer(event)
                 deliver(event)
 
         def send(journal: bytes, ask_again: bool) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import threading
+import queue
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ._errors import SandboxError
+from ._errors import Error
 from ._job import MAP_LOOKAHEAD, Job, JobLike, JobOutcome, as_job, check_jobs
 from ._pool_core import PoolBase, raise_if_preload_failed
 from ._pool_map import PoolMap
@@ -17,19 +17,16 @@ from ._run import Content
 from ._sandbox import AsyncSandbox, Sandbox
 from ._transport._request import call_engine
 
-if TYPE_CHECKING:
-    import asyncio
-
 
 class Pool(PoolBase):
     """Keeps fresh sandboxes ready. Each run gets one of its own, which is removed afterwards.
 
-    `size` is how many run at once, by default one for each core. `preload` names modules to import
-    in advance. It takes `tools` or `gate`, and the sandbox options. It is thread-safe.
+    `size` is how many work at once, by default one for each core. A run that waits for a reviewer
+    does not count. `preload` names modules to import in advance. It takes `tools` or `gate`, and
+    the sandbox options. It is thread-safe.
     """
 
     def _set_up(self) -> None:
-        self._slots = threading.Semaphore(self.size)
         try:
             if request := self._open_request():
                 request.wait()
@@ -53,8 +50,14 @@ class Pool(PoolBase):
 
     def run(self, code: Content, **keywords: Any) -> Result:
         """Like `cloche.run`. Any option but the timeouts and labels means a cold start."""
-        with self._slots:
-            return self._new_run(Job(code, **keywords)).wait()
+        granted: queue.SimpleQueue[None] = queue.SimpleQueue()
+        claim = self._new_claim(lambda: granted.put(None))
+        try:
+            claim.request()
+            granted.get()
+            return self._new_run(Job(code, **keywords), claim).wait()
+        finally:
+            claim.end()
 
     def map(self, jobs: Iterable[JobLike], *, return_exceptions: bool = False) -> Iterator[Any]:
         """Yield the result of each job, in order. `jobs` is read only a little ahead of that.
@@ -63,7 +66,7 @@ class Pool(PoolBase):
         with `return_exceptions`. Closing the iterator cancels the runs in progress.
         """
         check_jobs(jobs)
-        return PoolMap(self, self._slots, iter(jobs)).results(return_exceptions)
+        return PoolMap(self, iter(jobs)).results(return_exceptions)
 
     def sandbox(self, **keywords: Any) -> Sandbox:
         """Open a sandbox with the pool's options. It does not count towards `size`."""
@@ -72,14 +75,12 @@ class Pool(PoolBase):
     def close(self) -> None:
         """Remove the sandboxes that are waiting. Runs and open sandboxes go on."""
         if request := self._close_request():
-            with contextlib.suppress(SandboxError):  # they have ended with their engine
+            with contextlib.suppress(Error):  # it never opened, or has ended with its engine
                 request.wait()
 
 
 class AsyncPool(PoolBase):
     """The asyncio form of `Pool`. Use it in `async with`, which waits until it is ready."""
-
-    _slots: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> AsyncPool:
         try:
@@ -98,9 +99,15 @@ class AsyncPool(PoolBase):
     async def run(self, code: Content, **keywords: Any) -> Result:
         import asyncio
 
-        self._slots = self._slots or asyncio.Semaphore(self.size)
-        async with self._slots:
-            return await self._new_run(Job(code, **keywords)).wait_async()
+        loop, granted = asyncio.get_running_loop(), asyncio.Event()
+        claim = self._new_claim(lambda: loop.call_soon_threadsafe(granted.set))
+        try:
+            claim.request()
+            if not claim.is_granted:
+                await granted.wait()
+            return await self._new_run(Job(code, **keywords), claim).wait_async()
+        finally:
+            claim.end()
 
     async def map(
         self, jobs: Iterable[JobLike] | AsyncIterable[JobLike], *, return_exceptions: bool = False
@@ -135,7 +142,7 @@ class AsyncPool(PoolBase):
 
     async def close(self) -> None:
         if request := self._close_request():
-            with contextlib.suppress(SandboxError):
+            with contextlib.suppress(Error):
                 await request.wait_async()
 
 

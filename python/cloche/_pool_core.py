@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ._errors import ConfigError, SandboxError
 from ._gate import Gate, pop_gate, resolve_gate
-from ._job import Job
+from ._job import MAP_LOOKAHEAD, Job
+from ._per_process import PerProcess
+from ._pool_slots import Claim, Slots
 from ._result import Result
 from ._run import Run, merge_options, prepare_options
 from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
-from ._transport._request import Request
+from ._transport._request import Close, Request
 from ._transport._settings import current_folder, json_copy
+
+# How many runs may wait for a reviewer at once. A large pool allows as many as one `map` starts.
+WAITING_MAX = 128
 
 
 class PoolBase:
@@ -37,7 +43,8 @@ class PoolBase:
             raise ConfigError(f"size must be a whole number from 1 to 1024, not {size!r:.40}")
         self._options = json_copy(prepare_options({**options, "preload": preload}))
         self._folder = current_folder()
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
+        self._slots = PerProcess(functools.partial(Slots, self.size))
         self._engine: Engine | None = None
         self._is_closed = False
         self._set_up()
@@ -48,7 +55,7 @@ class PoolBase:
     def _open_request(self) -> Request[dict[str, Any]] | None:
         """Return the request that opens the pool, or None if the current engine has it already."""
         engine = shared_engine()
-        with self._lock:
+        with self._lock.get():
             if self._is_closed:
                 raise SandboxError("the pool is closed")
             if self._engine is engine:
@@ -56,9 +63,9 @@ class PoolBase:
             # One more than can run, so that the next is there when a run ends.
             fields = {"cwd": self._folder, "options": self._options, "size": self.size + 1}
             request: Request[dict[str, Any]] = Request(engine, {"op": "open_pool", **fields})
-            self._engine, self._id, self._pid = engine, request.id, os.getpid()
-            close = {"op": "close_pool", "pool": self._id}
+            close = {"op": "close_pool", "pool": request.id}
             self._finalizer = weakref.finalize(self, engine.notify, close)
+            self._id, self._engine = request.id, engine
             return request
 
     def _ensure_open(self) -> None:
@@ -71,22 +78,29 @@ class PoolBase:
         if request := self._open_request():
             request.start(forget_if_refused, None)
 
-    def _close_request(self) -> Request[dict[str, Any]] | None:
-        with self._lock:
-            self._is_closed = True
-            engine = self._engine
-            if not (
-                engine and self._finalizer.detach() and engine.is_alive and self._pid == os.getpid()
-            ):
-                return None
-        return Request(engine, {"op": "close_pool", "pool": self._id})
+    def _close_request(self) -> Close | None:
+        with self._lock.get():
+            was_closed, self._is_closed = self._is_closed, True
+        if not (engine := self._engine):
+            return None
+        if was_closed or not engine.is_alive:
+            self._finalizer()
+            return None
+        return Close(engine, {"op": "close_pool", "pool": self._id}, self._finalizer)
 
-    def _new_run(self, job: Job) -> Run:
+    def _new_claim(self, wake: Callable[[], object]) -> Claim:
+        return Claim(self._slots.get(), wake)
+
+    def _new_run(self, job: Job, claim: Claim | None = None) -> Run:
         self._ensure_open()
         keywords = {"language": "python", **job.keywords}
         gate = pop_gate(keywords, self._gate)
         options = merge_options(self._options, keywords)
-        return Run(shared_engine(), {"cwd": self._folder}, job.code, gate, **options)
+        max_waiting = max(WAITING_MAX, MAP_LOOKAHEAD * self.size)
+        header = {"cwd": self._folder, "pool": self._id, "max_waiting": max_waiting}
+        run = Run(shared_engine(), header, job.code, gate, **options)
+        run.observer = claim.follow if claim else None
+        return run
 
     def _preload_check(self) -> Run | None:
         """Return an empty run that fails if `preload` does. It is not audited or logged."""

@@ -100,7 +100,7 @@ class Run(GatedRequest[Result]):
         }
 
     def _on_event(self, event: Event) -> list[object]:
-        if not self._on_output:
+        if not self._on_output or event.name == "state":
             return []
         if event.is_last:
             texts = {name: each.decode(b"", final=True) for name, each in self._decoders.items()}

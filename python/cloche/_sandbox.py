@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
-from ._errors import SandboxError
+from ._errors import Error
 from ._files import Path
 from ._gate import Gate
 from ._result import Record, Result
@@ -27,7 +27,12 @@ class Sandbox:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
         self._core = SandboxCore(tools, gate, options)
-        self._core.open_reply().result().raise_if_error()
+        try:
+            self._core.open()
+            self._core.open_reply().wait().raise_if_error()
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> Sandbox:
         return self
@@ -81,7 +86,7 @@ class Sandbox:
     def close(self) -> None:
         """End all that is in the sandbox, and remove it. Closing twice does no harm."""
         if request := self._core.close():
-            with contextlib.suppress(SandboxError):  # it has ended with its engine
+            with contextlib.suppress(Error):  # it never opened, or has ended with its engine
                 request.wait()
 
 
@@ -92,18 +97,18 @@ class AsyncSandbox:
         self, *, tools: Iterable[Function] | None = None, gate: Gate | None = None, **options: Any
     ) -> None:
         self._core = SandboxCore(tools, gate, options)
+        self._core.open()
 
     async def _open_core(self) -> SandboxCore:
-        import asyncio
-
-        reply = self._core.open_reply()
-        if not reply.done():
-            await asyncio.wrap_future(reply)
-        reply.result().raise_if_error()
+        (await self._core.open_reply().wait_async()).raise_if_error()
         return self._core
 
     async def __aenter__(self) -> AsyncSandbox:
-        await self._open_core()
+        try:
+            await self._open_core()
+        except BaseException:
+            await self.close()
+            raise
         return self
 
     async def __aexit__(self, *unused: object) -> None:
@@ -140,5 +145,5 @@ class AsyncSandbox:
 
     async def close(self) -> None:
         if request := self._core.close():
-            with contextlib.suppress(SandboxError):
+            with contextlib.suppress(Error):
                 await request.wait_async()

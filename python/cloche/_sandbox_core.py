@@ -7,7 +7,6 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from typing import IO, Any
 
 from . import _files
@@ -18,7 +17,8 @@ from ._result import Result, result_from
 from ._run import Content, Run, prepare_options
 from ._tools._tool import Function
 from ._transport._engine import Engine, Event, shared_engine
-from ._transport._request import Request
+from ._transport._reply import Reply
+from ._transport._request import Close, Request
 from ._transport._settings import current_folder, json_copy
 
 _LISTING_MAX = 16 << 20
@@ -44,50 +44,59 @@ class SandboxCore:
         self._lock = threading.RLock()
         self._pid = os.getpid()
         self._conversation = Conversation()
-        self._open(again=False)
+        self._is_closed = False
+        self._finalizer: weakref.finalize[..., SandboxCore] | None = None
 
-    def _open(self, *, again: bool) -> None:
+    def open(self, *, again: bool = False) -> None:
+        """Send the request, and do not wait for its reply."""
         engine = shared_engine()
         header = {"op": "open", "cwd": self._folder, "options": self._options, "again": again}
         request: Request[None] = Request(engine, header)
-        opened: Future[Event] = Future()
-        opened.set_running_or_notify_cancel()
-        request.start(opened.set_result, None)
-        if again:
-            self._finalizer.detach()
-        self._engine, self._id, self._open_reply, self._was_lost = engine, request.id, opened, again
-        self._finalizer: weakref.finalize[..., SandboxCore] = weakref.finalize(
-            self, engine.notify, {"op": "close", "sandbox": self._id}
-        )
+        opened, previous = Reply(), self._finalizer
+        close = weakref.finalize(self, engine.notify, {"op": "close", "sandbox": request.id})
+        try:
+            request.start(opened.set, None)
+            self._id, self._open_reply, self._was_lost = request.id, opened, again
+            self._engine, self._finalizer = engine, close
+        except BaseException:
+            request.cancel()
+            close()
+            raise
+        if previous:
+            previous.detach()
 
-    def open_reply(self) -> Future[Event]:
+    def open_reply(self) -> Reply:
         """Return the engine's reply to "open". If that engine has died, reopen on a new one."""
         if os.getpid() != self._pid:
             raise SandboxError("the sandbox belongs to the process that opened it, not to its fork")
         with self._lock:
-            has_failed = self._open_reply.done() and self._open_reply.result().name == "error"
+            event = self._open_reply.event
+            has_failed = event is not None and event.name == "error"
             is_lost = not self._engine.is_alive or (self._was_lost and has_failed)
-            if is_lost and self._finalizer.alive:
-                self._open(again=True)
+            if is_lost and not self._is_closed:
+                self.open(again=True)
             return self._open_reply
 
     def _target(self, **fields: object) -> tuple[Engine, dict[str, Any]]:
         """Wait until the sandbox is open. Return its engine, and `fields` with its id added."""
-        self.open_reply().result().raise_if_error()
+        self.open_reply().wait().raise_if_error()
         with self._lock:
-            if not self._finalizer.alive:
+            if self._is_closed:
                 raise SandboxError("the sandbox is closed")
             return self._engine, {"sandbox": self._id, **fields}
 
     def request(self, operation: str) -> Request[dict[str, Any]]:
         return Request(*self._target(op=operation))
 
-    def close(self) -> Request[dict[str, Any]] | None:
-        if os.getpid() != self._pid:
+    def close(self) -> Close | None:
+        if os.getpid() != self._pid or not self._finalizer:
             return None
         with self._lock:
-            is_open = self._finalizer.detach() and self._engine.is_alive
-        return Request(self._engine, {"op": "close", "sandbox": self._id}) if is_open else None
+            was_closed, self._is_closed = self._is_closed, True
+        if was_closed or not self._engine.is_alive:
+            self._finalizer()
+            return None
+        return Close(self._engine, {"op": "close", "sandbox": self._id}, self._finalizer)
 
     def run(self, code: Content, keywords: Mapping[str, Any], **fields: object) -> Run:
         engine, header = self._target(**fields)

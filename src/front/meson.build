@@ -26,6 +26,7 @@ engine_sources += files(
   'rpc/client_tools.c',
   'rpc/message.c',
   'rpc/request.c',
+  'rpc/review_waits.c',
   'rpc/rpc.c',
 )
 

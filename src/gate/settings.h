@@ -16,12 +16,20 @@ enum callback {
     CALLBACK_COUNT,
 };
 
+/* For a front that limits how many runs may wait for a reviewer. All zeros if it does not. */
+struct wait_listener {
+    const char *(*reason_not_to_wait)(void *context); /* NULL if the run may */
+    void (*changed)(void *context, bool is_waiting);
+    void *context;
+};
+
 struct gate_settings {
     struct toolset tools; /* add these first: rules and budgets are checked against them */
     struct policy policy;
     struct tool callbacks[CALLBACK_COUNT]; /* one with no provider is not set */
     uint64_t approval_timeout_ms, max_pending;
     uint64_t max_denials; /* 0 if it is not set */
+    struct wait_listener wait_listener;
     struct limits limits;
     enum loop_action loop_actions[LOOP_SIGNAL_COUNT];
     struct strings redact;

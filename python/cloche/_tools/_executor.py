@@ -14,9 +14,11 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _values
+from . import _iterators
 from ._binding import BoundCall
 from ._call import Call
 from ._failures import outcome_of
+from ._inline import InlineWork
 from ._tool import Outcome, RawTool, Tool
 
 if TYPE_CHECKING:
@@ -134,23 +136,6 @@ async def _await(awaitable: Awaitable[Any]) -> Any:
         raise RuntimeError(describe_error(error)) from None
 
 
-async def _collect(items: AsyncIterator[Any]) -> list[Any]:
-    return [item async for item in items]
-
-
-def _run_into_future(future: Future[T], function: Callable[[], T]) -> None:
-    if not future.set_running_or_notify_cancel():
-        return
-    try:
-        future.set_result(function())
-    except Exception as error:
-        future.set_exception(error)
-    except BaseException as error:  # such as KeyboardInterrupt, which is the caller's to see
-        reason = f"it was interrupted by {describe_error(error)}"
-        future.set_exception(ConnectionAbortedError(reason))
-        raise
-
-
 class Invocation:
     """One call, on a worker thread. For an async function, that thread waits for the event loop.
 
@@ -161,13 +146,15 @@ class Invocation:
         self._loop = loop
         self._run_inline = run_inline
         self._future: Future[Any] | None = None
+        self._inline_work: InlineWork[Any] | None = None
         self._abandoned = False
 
-    def abandon(self) -> None:
-        """Cancel an async function. A plain one cannot be stopped, and runs to its end."""
+    def abandon(self) -> bool:
+        """Return whether that frees the thread. A plain function cannot be stopped."""
         self._abandoned = True
-        if self._future:
-            self._future.cancel()
+        if self._inline_work:
+            self._inline_work.cancel()
+        return bool(self._future and self._future.cancel())
 
     def wait_for(self, returned: Any) -> Any:
         """Return the value itself or, if it is an awaitable or a future, wait for its result."""
@@ -196,9 +183,12 @@ class Invocation:
     def _on_tool_thread(self, function: Callable[[], T]) -> T:
         if not self._run_inline:
             return function()
-        future: Future[T] = self._cancel_if_abandoned(Future())
-        self._run_inline(functools.partial(_run_into_future, future, function))
-        return future.result()
+        work = InlineWork(function)
+        self._inline_work = work
+        if self._abandoned:
+            work.cancel()
+        self._run_inline(work.run)
+        return work.result()
 
     def bind(self, tool: Tool, arguments: bytes, store: Callable[[BoundCall], None]) -> Outcome:
         def work() -> bytes:
@@ -223,16 +213,35 @@ class Invocation:
     def run_bound(self, tool: Tool, bound: BoundCall, call: Call | None) -> Outcome:
         try:
             result = self.wait_for(self._on_tool_thread(functools.partial(bound.invoke, call)))
-            if isinstance(result, Iterator):
-                result = self._on_tool_thread(functools.partial(list, result))
-            elif isinstance(result, AsyncIterator):
-                result = self.wait_for(_collect(result))
+            encode = self._read_result(tool, result)
+        except _iterators.Stopped as error:  # it has made some of its effects, but perhaps not all
+            outcome = "unsendable" if tool.read_only else "lost"
+            return outcome, _message(f"{tool.name} was stopped before its end: {error}")
         except BaseException as error:
             return self._outcome_of(tool, error), _message(_describe_failure(tool, error))
         try:
-            return "returned", self._on_tool_thread(functools.partial(tool._encode_result, result))
+            return "returned", self._on_tool_thread(functools.partial(self._in_call, encode))
         except Exception as error:
             return "unsendable", _message(f"{tool.name} ran, but its result is lost: {error}")
+
+    def _in_call(self, function: Callable[[], T]) -> T:
+        """Call a function that may read iterators, which must stop if the call is abandoned."""
+        token = _iterators.is_abandoned.set(lambda: self._abandoned)
+        try:
+            return function()
+        finally:
+            _iterators.is_abandoned.reset(token)
+
+    def _read_result(self, tool: Tool, result: Any) -> Callable[[], bytes]:
+        """Read the result if it is an iterator. Return the function that encodes it."""
+        if not isinstance(result, (Iterator, AsyncIterator)):
+            return lambda: tool._encode_result(result)
+        collector = self._in_call(tool._new_collector)
+        if isinstance(result, Iterator):
+            self._on_tool_thread(lambda: self._in_call(lambda: collector.read(result)))
+        else:
+            self._in_call(lambda: self.wait_for(collector.read_async(result)))
+        return collector.encoded
 
     def _outcome_of(self, tool: Tool, error: BaseException) -> str:
         # A cancelled tool stopped at an unknown point, so it may have made its effect.

@@ -20,6 +20,7 @@ from .. import _values
 from . import _constraints, _hints, _pydantic, _pydantic_dump
 from ._convert import unchanged
 from ._hints import Field, ParsedHint, parse_hint
+from ._iterators import bounded_list
 from ._resolve import Unresolved, look_up_hint
 from ._secrets import MASK, is_secret, is_secret_type
 
@@ -294,7 +295,11 @@ def _union(members: tuple[Any, ...]) -> Projection:
 def _each_item(project: Projection) -> Projection:
     def projected(value: Any) -> Any:
         is_collection = isinstance(value, (list, tuple)) or _is_sequence(value)
-        return list(map(project, _values.in_order(value))) if is_collection else project(value)
+        if not is_collection:
+            return project(value)
+        if isinstance(value, abc.Sized):
+            return list(map(project, _values.in_order(value)))
+        return bounded_list(map(project, value))
 
     return project if project is unchanged else projected
 
@@ -417,6 +422,18 @@ def _convert(value: Any) -> Any:
     if _has_fields(kind):
         return _projection_for_class(kind)(value)
     return _values.convert(value, _from_other_type)
+
+
+def is_itemwise(hint: Any) -> bool:
+    """Whether a list with this hint can be encoded in parts, one after another."""
+    parts = parse_hint(hint)
+    if _hints.has_serialiser(parts) or _hints.is_fixed_tuple(parts):
+        return False
+    if _hints.is_named_tuple(parts.origin) or _derives_from(parts.origin, abc.Awaitable):
+        return False
+    if parts.origin in _hints.UNIONS:
+        return all(map(is_itemwise, parts.arguments))
+    return parts.origin in (Any, None, type(None)) or _item_hint(parts) is not _ABSENT
 
 
 def encoder(hint: Any) -> Callable[[Any], bytes]:

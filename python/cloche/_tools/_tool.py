@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, overload
 from .._errors import ConfigError
 from . import _returns
 from ._binding import Binder, BoundCall, SignatureBinder
+from ._iterators import Collector, JsonCollector, ListCollector
 from ._langchain import LangChainFunction, is_langchain_tool
 from ._schema import SchemaWriter
 
@@ -74,6 +75,12 @@ class Tool:
     def _encode_result(self) -> Callable[[Any], bytes]:
         """Encodes a result as the return hint describes it. Raises if it cannot be sent."""
         return _returns.encoder(self._binder.return_hint())
+
+    def _new_collector(self) -> Collector:
+        """Return what reads and encodes an iterator that this tool has returned."""
+        is_itemwise = _returns.is_itemwise(self._binder.return_hint())
+        kind = JsonCollector if is_itemwise else ListCollector
+        return kind(self._encode_result)
 
     @functools.cached_property
     def _definition(self) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import contextlib
 import dataclasses
 import itertools
 import json
 import os
+import queue
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -94,7 +96,18 @@ class Engine:
 
     @property
     def is_alive(self) -> bool:
-        return self._failure is None and self._process.poll() is None
+        # Not Popen.poll, in which a KeyboardInterrupt can leave a lock held.
+        if self._failure or self._process.returncode is not None:
+            return False
+        try:
+            return not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a fork of the engine's caller."""
+        return os.getpid() != self._caller_pid
 
     def new_id(self) -> int:
         return next(self._ids)
@@ -119,7 +132,7 @@ class Engine:
 
     def notify(self, header: Mapping[str, Any]) -> None:
         """Send a request from a finaliser, and ignore the reply. In a fork this does nothing."""
-        if os.getpid() == self._caller_pid:
+        if not self.is_inherited:
             self.send({**header, "id": self.new_id()})
 
     def close(self) -> None:
@@ -182,12 +195,29 @@ class _SharedEngine:
         )
 
     def get(self) -> Engine:
-        with self._lock:
-            # A caller that has given up root must not go on using root's engine.
-            if self._engine and not (self._engine.is_alive and self._engine.uid == os.geteuid()):
-                self._close()
-            self._engine = self._engine or Engine()
-            return self._engine
+        if engine := self._usable():
+            return engine
+        # On a thread of its own, so that no KeyboardInterrupt can leave an engine half started.
+        started: queue.SimpleQueue[Engine | BaseException] = queue.SimpleQueue()
+        _thread.start_new_thread(self._start, (started.put,))
+        if isinstance(outcome := started.get(), BaseException):
+            raise outcome
+        return outcome
+
+    def _usable(self) -> Engine | None:
+        # A caller that has given up root must not go on using root's engine.
+        engine = self._engine
+        return engine if engine and engine.is_alive and engine.uid == os.geteuid() else None
+
+    def _start(self, report: Callable[[Engine | BaseException], None]) -> None:
+        try:
+            with self._lock:
+                if not (engine := self._usable()):
+                    self._close()
+                    engine = self._engine = Engine()
+            report(engine)
+        except BaseException as error:
+            report(error)
 
     def _close(self) -> None:
         if self._engine:

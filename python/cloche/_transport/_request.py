@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import inspect
 import queue
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from .._errors import SandboxError
 from ._engine import Engine, Event, Listener, shared_engine
 
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_CANCEL_WAIT_S = 5
+CANCEL_WAIT_S = 5
 
 
 class Request(Generic[T]):
@@ -46,11 +48,14 @@ class Request(Generic[T]):
         self._engine.send({"op": operation, "id": self.id, **fields}, *blobs)
 
     def cancel(self) -> None:
-        """Ask the engine to end the request. Its last event still arrives."""
-        self._send("cancel")
+        """Ask the engine to end the request. Its last event arrives even if it was never sent."""
+        self._send("cancel", confirm=True)
 
     def _is_running(self) -> bool:
         return self._engine.is_listening(self.id)
+
+    def _is_awaited(self) -> bool:
+        return self._is_running() and not self._engine.is_inherited
 
     def wait(self) -> T:
         """Send the request and wait. If interrupted, cancel it and wait for its end first."""
@@ -59,10 +64,14 @@ class Request(Generic[T]):
             self.start(events.put, None)
             while not (event := events.get()).is_last:
                 self.handle(event)
+                if self._engine.is_inherited:  # a callback has forked
+                    raise SandboxError(
+                        "a run belongs to the process that began it, not to its fork"
+                    )
         except BaseException:
             self.cancel()
             with contextlib.suppress(queue.Empty):
-                while self._is_running() and not events.get(timeout=_CANCEL_WAIT_S).is_last:
+                while self._is_awaited() and not events.get(timeout=CANCEL_WAIT_S).is_last:
                     pass
             raise
         self.handle(event)
@@ -94,12 +103,30 @@ class Request(Generic[T]):
         except BaseException:
             self.cancel()
             with contextlib.suppress(asyncio.TimeoutError):
-                while self._is_running():
-                    if (await asyncio.wait_for(events.get(), _CANCEL_WAIT_S)).is_last:
+                while self._is_awaited():
+                    if (await asyncio.wait_for(events.get(), CANCEL_WAIT_S)).is_last:
                         break
             raise
         event.raise_if_error()
         return self.build_result(event)
+
+
+class Close(Request[dict[str, Any]]):
+    """Closes a sandbox or a pool, whose `finalizer` sends the same message if this is cut short."""
+
+    def __init__(
+        self, engine: Engine, header: Mapping[str, Any], finalizer: weakref.finalize[Any, Any]
+    ) -> None:
+        super().__init__(engine, header)
+        self._finalizer = finalizer
+
+    def handle(self, event: Event) -> Iterable[object]:
+        self._finalizer.detach()
+        return ()
+
+    def cancel(self) -> None:
+        self._finalizer()
+        super().cancel()
 
 
 def call_engine(operation: str, fields: Mapping[str, Any], *blobs: bytes) -> dict[str, Any]:

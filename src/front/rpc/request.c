@@ -118,6 +118,7 @@ static void on_finished(void *context, const struct outcome *outcome)
         send_outcome(request, outcome->result ? "result" : "done", outcome, outcome->bytes.length);
     LIST_REMOVE(request, link);
     map_remove(&request->connection->by_id, map_key(request->id), request);
+    review_wait_free(&request->review_wait);
     free(request);
 }
 
@@ -204,9 +205,9 @@ static json_t *read_params(const struct request_form *form, const struct message
                            struct error *err)
 {
     static const struct typed_key own[] = {
-        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},   {"blobs", VALUE_ARRAY},
-        {"sandbox", VALUE_INTEGER}, {"pool", VALUE_INTEGER}, {"resume", VALUE_BOOLEAN},
-        {"output", VALUE_BOOLEAN},
+        {"op", VALUE_STRING},       {"id", VALUE_INTEGER},          {"blobs", VALUE_ARRAY},
+        {"sandbox", VALUE_INTEGER}, {"pool", VALUE_INTEGER},        {"resume", VALUE_BOOLEAN},
+        {"output", VALUE_BOOLEAN},  {"max_waiting", VALUE_INTEGER},
     };
     scoped_json params = json_copy(message->header);
     for (size_t i = 0; i < COUNT(own); i++) {
@@ -220,9 +221,13 @@ static json_t *read_params(const struct request_form *form, const struct message
 static int begin(struct rpc_connection *connection, const struct request_form *form,
                  struct message *message, struct error *err)
 {
-    static const struct sink sink = {on_finished,           on_data,
-                                     on_wants_data,         on_event,
-                                     .journal = on_journal, .client = &client_tools_provider};
+    static const struct sink sink = {on_finished,
+                                     on_data,
+                                     on_wants_data,
+                                     on_event,
+                                     .prepare_gate = review_wait_prepare_gate,
+                                     .journal = on_journal,
+                                     .client = &client_tools_provider};
     scoped_json params = read_params(form, message, err);
     if (!params)
         return -1;
@@ -237,6 +242,7 @@ static int begin(struct rpc_connection *connection, const struct request_form *f
     request->id = json_integer_value(json_object_get(message->header, "id"));
     request->is_run = strcmp(form->operation, "run") == 0;
     request->wants_output = json_is_true(json_object_get(message->header, "output"));
+    review_wait_init(&request->review_wait, message->header);
     LIST_INSERT_HEAD(&connection->requests, request, link);
     map_set(&connection->by_id, map_key(request->id), request);
     const char *name = named ? target : request->is_run ? NULL : "";
@@ -294,6 +300,10 @@ int rpc_receive(struct rpc_connection *connection, struct message *message, bool
         return fail_config(err, 0, "a message needs an \"id\", which is a whole number");
     struct rpc_request *request = map_get(&connection->by_id, map_key(number));
     *ends = !request;
+    /* An SDK that was interrupted may not know whether it has sent the request. */
+    if (!request && value_is(name, "cancel") &&
+        json_is_true(json_object_get(message->header, "confirm")))
+        return fail(err, 0, "no request with that id is under way");
     for (size_t i = 0; i < COUNT(follow_ups); i++) {
         if (value_is(name, follow_ups[i].name)) /* which can cross with the end of its request */
             return request ? follow_ups[i].handle(request, message, err) : 0;

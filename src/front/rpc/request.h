@@ -2,6 +2,7 @@
 #pragma once
 
 #include "front/rpc/message.h"
+#include "front/rpc/review_waits.h"
 #include "loop/writer.h"
 #include "service/service.h"
 
@@ -21,6 +22,7 @@ struct rpc_request {
     /* For client_tools.c. */
     struct map calls;
     json_int_t last_call;
+    struct review_wait review_wait;
     /* Private. */
     bool is_run, wants_output;
     uint64_t unacknowledged_bytes, unacknowledged_events;

@@ -165,7 +165,8 @@ static const char *reason_not_to_ask(const struct call *call)
         return "the tool was turned down too many times in a row (max_denials)";
     if (count_of(approvals->refusals, subject_of(call).text) >= most)
         return "the same request was turned down too many times in a row";
-    return NULL;
+    const struct wait_listener *listener = &call->gate->settings->wait_listener;
+    return listener->reason_not_to_wait ? listener->reason_not_to_wait(listener->context) : NULL;
 }
 
 /* Decides a request that nobody need be asked about, and returns whether it did. */
@@ -217,6 +218,9 @@ static void advance(struct gate *gate)
     if (approvals->is_waiting == TAILQ_EMPTY(&approvals->open)) {
         approvals->is_waiting = !approvals->is_waiting;
         gate->client->waiting(gate->owner, approvals->is_waiting);
+        const struct wait_listener *listener = &gate->settings->wait_listener;
+        if (listener->changed)
+            listener->changed(listener->context, approvals->is_waiting);
     }
 }
 
