@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "loop/clock.h"
 #include "loop/defer.h"
 #include "loop/thread.h"
 #include "loop/timer.h"
@@ -223,7 +224,7 @@ static void tick(void *owner)
     bool unused = false;
     uint64_t now_free = free_bytes(checker->folders, &unused);
     uint64_t room = checker->allowed_bytes - MIN(checker->used_bytes, checker->allowed_bytes);
-    uint64_t took_ms = watch->took_ms, waited_ms = uv_now(watch->loop) - watch->checked_ms;
+    uint64_t took_ms = watch->took_ms, waited_ms = clock_now_us() / 1000 - watch->checked_ms;
     bool is_urgent = now_free + room < checker->free_bytes ||
                      (watch->uploads.has_any && !watch->is_uploading && !watch->is_in_run);
     if (waited_ms >= (is_urgent ? took_ms : MAX(PERIOD_MS, PERIOD_SCANS * took_ms))) {
@@ -232,7 +233,7 @@ static void tick(void *owner)
             return;
         }
         checker->free_bytes = now_free;
-        watch->checked_ms = uv_now(watch->loop);
+        watch->checked_ms = clock_now_us() / 1000;
     }
     timer_set(watch->timer, watch->is_in_run ? TICK_IN_RUN_MS : TICK_MS, tick);
 }
@@ -252,8 +253,8 @@ static void on_checked(uv_work_t *work, int status)
     struct folder_watch *watch = work->data;
     enum check kind = watch->checker.check;
     watch->is_checking = false;
-    watch->took_ms = uv_now(watch->loop) - watch->checked_ms;
-    watch->checked_ms = uv_now(watch->loop);
+    watch->took_ms = clock_now_us() / 1000 - watch->checked_ms;
+    watch->checked_ms = clock_now_us() / 1000;
     watch->used_bytes = watch->checker.used_bytes;
     if (watch->closed) {
         watch->closed(watch->owner);
@@ -292,7 +293,7 @@ static void start_check(struct folder_watch *watch, enum check kind)
     hand_over(watch, kind);
     watch->is_checking = true;
     watch->is_fresh = false;
-    watch->checked_ms = uv_now(watch->loop);
+    watch->checked_ms = clock_now_us() / 1000;
     thread_queue_work(watch->loop, &watch->work, true, check_in_background, on_checked);
 }
 
@@ -408,7 +409,7 @@ struct folder_watch *folder_watch_new(struct engine *engine, struct instance *in
         .limit_bytes = limit_bytes,
         .sharers = 1,
         .is_fresh = is_fresh,
-        .checked_ms = uv_now(&engine->loop),
+        .checked_ms = clock_now_us() / 1000,
         .stop = stop,
         .owner = owner,
     };
