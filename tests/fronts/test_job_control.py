@@ -123,7 +123,8 @@ sys.exit(command.wait())
 """
 
 
-def test_a_question_from_the_background_stops_the_command_until_it_has_the_terminal(tmp_path):
+@pytest.mark.parametrize("repeat", range(3))  # the moment of the stop differs each time
+def test_a_question_from_the_background_stops_the_command_until_fg(tmp_path, repeat):
     command = [BINARY, "run", configure(tmp_path, ask=["pay"]), "-c", "pay(cents=1)"]
     ours, theirs = pty.openpty()
     streams = [(os.POSIX_SPAWN_DUP2, theirs, fd) for fd in range(3)]
