@@ -112,22 +112,33 @@ def names(n: int, form: str = "n{}") -> list[str]:
     return [form.format(i) for i in range(n)]
 
 
-def with_options(options: Callable[[int, Path], dict[str, Any]]) -> Case:
+def with_options(options: Callable[[int, Path], dict[str, Any]], runs: int = RUNS) -> Case:
     """Several runs of the cheapest program, since one is too quick to time."""
 
     def prepare(n: int, folder: Path) -> Work:
         given = {"language": "sh", "host_env": {}, **options(n, folder)}
-        return lambda: sum(run("true", None, **given) for _ in range(RUNS))
+        return lambda: sum(run("true", None, **given) for _ in range(runs))
 
     return prepare
 
 
 def listed(option: str, form: str = "n{}") -> Case:
-    return with_options(lambda n, folder: {option: names(n, form.replace("FOLDER", str(folder)))})
+    return with_options(lambda n, folder: {option: names(n, form)})
 
 
 def mapped(option: str, value: str) -> Case:
     return with_options(lambda n, folder: {option: dict.fromkeys(names(n), value)})
+
+
+def writable_mounts(n: int, folder: Path) -> dict[str, Any]:
+    for name in names(n):
+        (folder / name).mkdir()
+    return {"mounts": [f"{folder}/{name}:/m/{name}:rw" for name in names(n)]}
+
+
+def gateways(n: int, folder: Path) -> dict[str, Any]:
+    gateway = {"url": "http://api.test", "headers": dict.fromkeys(names(20), "x")}
+    return {"gateways": dict.fromkeys(names(n), gateway)}
 
 
 def gateway_paths(n: int, folder: Path) -> dict[str, Any]:
@@ -136,12 +147,14 @@ def gateway_paths(n: int, folder: Path) -> dict[str, Any]:
 
 
 def with_gate(settings: Callable[[int], dict[str, Any]]) -> Case:
-    """The same number of calls, whatever the size of the settings."""
+    """The same calls, whatever the size of the settings. Long names make each match take time."""
+    name = "t" * 1000
+    tool = cloche.tool(length, name=name, read_only=True)
+    code = f"sum(tools[{name!r}]({{{name!r}: i}}) for i in range(20))"
 
     def prepare(n: int, folder: Path) -> Work:
-        gate = cloche.Gate([size], **settings(n))
-        code = "sum(size(dict.fromkeys('abcdefgh', i)) for i in range(200))"
-        return lambda: run(code, 1600, gate=gate)
+        gate = cloche.Gate([tool], **settings(n))
+        return lambda: run(code, 20, gate=gate)
 
     return prepare
 
@@ -373,21 +386,24 @@ CASES: dict[str, tuple[int, Case]] = {
     "tools, each with a rule that has a schema": (2000, rules_with_schemas),
     "a stub's parameters": (5000, stub_parameters),
     "a rule's enum, and its tool's": (5000, rule_with_enum),
-    "rules with wildcards, 200 calls": (100, with_gate(lambda n: {"deny": names(n, "*n{}")})),
-    "per_tool budgets, 200 calls": (
-        1000,
-        with_gate(lambda n: {"budget": {"per_tool": dict.fromkeys(names(n, "n{}*"), 1)}}),
+    "rules with wildcards, 20 calls": (
+        100,
+        with_gate(lambda n: {"deny": names(n, "*[n]{}")}),
     ),
-    "redact, 200 calls": (100, with_gate(lambda n: {"redact": names(n, "*n{}*")})),
+    "per_tool budgets, 20 calls": (
+        100,
+        with_gate(lambda n: {"budget": {"per_tool": dict.fromkeys(names(n, "*[n]{}"), 1)}}),
+    ),
+    "redact, 20 calls": (100, with_gate(lambda n: {"redact": names(n, "*[n]{}")})),
     "env, 10 runs": (1000, mapped("env", "x")),
     "host_env, 10 runs": (1000, mapped("host_env", "x")),
     "labels, 10 runs": (100, mapped("labels", "x" * 200)),
-    "mounts, 10 runs": (100, listed("mounts", "FOLDER:/m/{}:rw")),
+    "writable mounts": (100, with_options(writable_mounts, runs=1)),
     "preload, 10 runs": (100, listed("preload", "m" * 100 + "{}")),
     "allow_packages, 10 runs": (1000, listed("allow_packages")),
     "allow_hosts, 10 runs": (2000, listed("allow_hosts", "h{}.test")),
     "extra_hosts, 10 runs": (1000, mapped("extra_hosts", "127.0.0.1")),
-    "gateways, 10 runs": (100, mapped("gateways", "http://api.test")),
+    "gateways, 10 runs": (100, with_options(gateways)),
     "paths of each of 100 gateways, 10 runs": (100, with_options(gateway_paths)),
     "argv, 10 commands": (
         5000,

@@ -144,13 +144,16 @@ def test_a_history_may_have_100000_messages_even_of_one_role():
         ask([*history, history[0]])
 
 
+@pytest.mark.slow
 def test_each_option_works_at_its_limit(tmp_path):
+    for name in names(1000):
+        (tmp_path / name).mkdir()
     code = "import os; len(os.listdir('/m')), os.environ['n9999'], os.environ['LANG']"
     result = run_ok(
         code,
         env={**numbered(9999, ""), "n9999": "last"},
         labels=numbered(1000),
-        mounts=names(1000, f"{tmp_path}:/m/{{}}:rw"),
+        mounts=[f"{tmp_path}/{name}:/m/{name}:rw" for name in names(1000)],
     )
     assert list(result.value) == [1000, "last", "C.UTF-8"]
 
@@ -168,8 +171,9 @@ def test_a_look_up_does_not_go_through_every_allowed_host():
 
 
 def test_a_call_meets_only_the_rules_for_its_tool():
-    gate = cloche.Gate([tool("a"), tool("b")], allow=["a"] * 49_999, deny=["b"])
-    result = run_gated("for n in range(3000): attempt(b, n=n)", gate)
+    one, other = "t" * 60 + "a", "t" * 60 + "b"
+    gate = cloche.Gate([tool(one), tool(other)], allow=[one] * 49_999, deny=[other])
+    result = run_gated(f"for n in range(1500): attempt({other}, n=n)", gate)
     assert set(statuses(result)) == {"denied"}
 
 
@@ -207,10 +211,14 @@ def test_a_rule_is_compared_with_its_tools_schema_in_linear_time(what):
     run_ok("1", gate=cloche.Gate([tool(schema=schema)], deny=[{"tool": "t", "when": when}]))
 
 
-def test_defaults_do_not_go_through_an_enum_for_each_item():
+def test_defaults_do_not_go_through_an_enum_for_each_item(tmp_path):
     item = {"anyOf": [{"enum": list(range(50_000))}, {"type": "null"}]}
     schema = with_argument({"items": item, "default": []})
-    run_ok("t(of=[0] * 50_000)", tools=[tool(schema=schema)])
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(command(input_schema=schema)))
+    caps = capped(memory_mib=512, cpu_seconds=5)
+    done = cli("run", f"--config={config}", "-c", "t(of=[0] * 100_000)", **caps)
+    assert done.returncode == 0, done.stderr
 
 
 def test_alternatives_do_not_look_for_a_similar_name_for_each_item():
