@@ -167,6 +167,11 @@ json_t *gate_redact(const struct gate *gate, struct span text)
     return redact_text(&gate->redactor, text, text.length);
 }
 
+json_t *gate_redact_start(const struct gate *gate, struct span text, size_t limit)
+{
+    return redact_text(&gate->redactor, text, limit);
+}
+
 const struct gate_findings *gate_findings(const struct gate *gate)
 {
     return &gate->findings;

@@ -71,6 +71,8 @@ void gate_close(struct gate *gate);
 json_t *gate_describe_run(const struct gate *gate);
 /* Any text of the run as a JSON string, less the same secrets. */
 json_t *gate_redact(const struct gate *gate, struct span text);
+/* The same for its first `limit` bytes. The rest is only counted. */
+json_t *gate_redact_start(const struct gate *gate, struct span text, size_t limit);
 const struct gate_findings *gate_findings(const struct gate *gate);
 /* For a model to read: the calls that are "done" or "unknown", of this attempt and those before,
  * and this one's that are "not_done". See replay/summary.h. */

@@ -189,10 +189,11 @@ def test_an_answer_that_nobody_reads_holds_no_slot(path):
 
 @pytest.mark.slow
 def test_256_mib_of_answers_may_wait_to_be_read():
-    with one_slot("--output-limit=100M") as server:
+    """JSON takes six bytes for each of these characters."""
+    with one_slot("--output-limit=16M") as server:
         unread = []
         for n in range(3):
-            unread.append(server.send("POST", "/v1/run", {"code": f"print('x' * {90 * MIB})"}))
+            unread.append(server.send("POST", "/v1/run", {"code": f"print(chr(1) * {15 * MIB})"}))
             wait_until(lambda n=n: len(server.runs("ok")) > n, 60)
         (dropped,) = wait_until(lambda: server.events("dropped"))
         assert dropped["route"] == "/v1/run"

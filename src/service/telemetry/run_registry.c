@@ -104,8 +104,8 @@ struct run_entry *run_registry_add(const struct operation *operation, struct run
 
 static json_t *output_of(const struct run_status *run, const struct result *result)
 {
-    scoped_json out = gate_redact(run->gate, result->output[0]);
-    scoped_json err = gate_redact(run->gate, result->output[1]);
+    scoped_json out = gate_redact_start(run->gate, result->output[0], 2 * TEXT_BYTES);
+    scoped_json err = gate_redact_start(run->gate, result->output[1], 2 * TEXT_BYTES);
     return json_pack("{so so}", "stdout", start_of_string(out), "stderr", start_of_string(err));
 }
 
