@@ -106,12 +106,19 @@ static bool is_harmless(const struct section *section, const char *key, const ch
     return text_is_listed(key, harmless_keys) || text_is_listed(section->name, harmless_sections);
 }
 
+static bool is_continued(struct span line)
+{
+    size_t end = line.length - (line.length && line.data[line.length - 1] == '\r');
+    return end && line.data[end - 1] == '\\';
+}
+
 static bool judge_line(struct span line, struct section *section, git_setting_judge *judge,
                        void *context)
 {
     scoped_string whole = span_copy(line);
     const char *text = whole + strspn(whole, BLANKS);
-    bool is_one_line = strcspn(whole, "\n") == line.length; /* with no NUL either */
+    bool is_one_line =
+        strcspn(whole, "\n") == line.length && !is_continued(line); /* no NUL either */
     if (is_one_line &&
         (!*text || strchr("#;", *text) || (*text == '[' && read_header(text, section))))
         return true;
@@ -136,8 +143,7 @@ static struct span take_line(struct span *rest)
     struct span whole = {rest->data, 0}, line;
     while (span_split(rest, '\n', &line)) {
         whole.length = (size_t)(line.data - whole.data) + line.length;
-        size_t end = line.length - (line.length && line.data[line.length - 1] == '\r');
-        if (!end || line.data[end - 1] != '\\')
+        if (!is_continued(line))
             return whole;
     }
     whole.length = (size_t)(rest->data - whole.data) + rest->length;
