@@ -7,6 +7,7 @@ engine_sources += files(
   'http/listener.c',
   'http/mcp.c',
   'http/mcp_sessions.c',
+  'http/pacer.c',
   'http/request.c',
   'http/routes.c',
   'http/runs.c',

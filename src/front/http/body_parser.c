@@ -57,6 +57,15 @@ static void free_tree(void *owner)
     json_decref(((struct parsed_body *)owner)->value);
 }
 
+void parsed_body_mark_used(struct parsed_body *body)
+{
+    if (!body || body->phase != BODY_PARSED)
+        return;
+    body->phase = BODY_USED;
+    body->parser->bytes -= body->text.length;
+    start_those_that_fit(body->parser);
+}
+
 void parsed_body_free(struct parsed_body *body)
 {
     if (!body)
@@ -66,7 +75,7 @@ void parsed_body_free(struct parsed_body *body)
         TAILQ_REMOVE(&parser->waiting, body, link);
         free(body);
     } else {
-        parser->bytes -= body->text.length;
+        parsed_body_mark_used(body);
         body->item = (struct work_item){free_tree, free, .owner = body};
         work_queue_add(&parser->thread, &body->item);
     }

@@ -23,7 +23,8 @@ struct parsed_body {
     enum {
         BODY_WAITING,
         BODY_PARSING,
-        BODY_PARSED
+        BODY_PARSED,
+        BODY_USED
     } phase;
     void (*done)(void *context);
     void *context;
@@ -35,5 +36,7 @@ struct parsed_body *body_parser_add(struct body_parser *parser, struct span text
                                     void (*done)(void *context), void *context);
 /* Whether the other thread is reading its text, so that it cannot be freed before `done`. */
 bool parsed_body_is_busy(const struct parsed_body *body);
-/* Takes NULL. */
+/* Lets further trees be made. It does not free this one, of which an operation may hold parts that
+ * the loop would then have to free. These two take NULL. */
+void parsed_body_mark_used(struct parsed_body *body);
 void parsed_body_free(struct parsed_body *body);

@@ -58,12 +58,6 @@ static void drop_body(struct request *request)
     buffer_free(&request->body);
 }
 
-static void drop_parsed(struct request *request)
-{
-    parsed_body_free(request->parsed);
-    request->parsed = NULL;
-}
-
 static struct span json_text_of(const struct request *request)
 {
     struct span text = buffer_span(&request->body);
@@ -177,16 +171,17 @@ static void on_admitted(void *context)
 {
     struct request *request = context;
     request->admitted(request);
-    drop_parsed(request);
+    parsed_body_mark_used(request->parsed);
 }
 
-static void on_refused(void *request, bool is_stopping)
+static void on_refused(void *context, bool is_stopping)
 {
+    struct request *request = context;
     if (is_stopping)
         refuse_for_now(request, 503, "the server is shutting down");
     else
         refuse_for_now(request, 429, "the server is busy and its queue is full");
-    drop_parsed(request);
+    parsed_body_mark_used(request->parsed);
 }
 
 void request_enqueue(struct request *request, route_handler *admitted)
@@ -246,7 +241,7 @@ void request_release(struct request *request)
     if (request->ended)
         request->ended(request->state);
     LIST_REMOVE(request, link);
-    drop_parsed(request);
+    parsed_body_free(request->parsed);
     drop_body(request);
     free(request->id);
     free(request->query);
@@ -276,6 +271,7 @@ static void on_done(struct http_exchange *exchange)
     if (request->is_cut_short)
         listener_linger(request->server->listener, exchange->socket);
     log_request(request);
+    pacer_forget(&request->paced);
     request->exchange = NULL;
     if (!request->operation) {
         request_release(request);
@@ -388,6 +384,8 @@ static void take_body(struct request *request, struct span bytes)
             request->grown_at_ms = service_now_ms(&server->service);
         buffer_add(&request->body, bytes);
         server->body_bytes += bytes.length;
+        if (request->body.length > SMALL_BODY_BYTES)
+            pacer_add(&server->pacer, &request->paced, request->exchange, bytes.length);
         return;
     }
     drop_body(request);
@@ -410,7 +408,7 @@ static void dispatch(void *context)
     else
         request->route->serve(request);
     if (request->slot.state != SLOT_QUEUED)
-        drop_parsed(request);
+        parsed_body_mark_used(request->parsed);
 }
 
 static bool has_large_json(const struct request *request)
@@ -425,6 +423,8 @@ static void on_data(struct http_exchange *exchange, struct span bytes)
     request->is_whole = !bytes.length;
     if (request->status)
         return;
+    if (!bytes.length && request->body.length <= SMALL_BODY_BYTES && exchange->body_length)
+        pacer_note_small_request(&request->server->pacer);
     if (bytes.length)
         take_body(request, bytes);
     else if (has_large_json(request))

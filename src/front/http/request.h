@@ -16,8 +16,9 @@ struct request {
     struct principal principal;
     struct buffer body;
     struct parsed_body *parsed; /* of a large body, until its route has had it; or NULL */
-    unsigned status;            /* 0 until it is answered */
-    size_t unsent_bytes;        /* written since the client last took all */
+    struct paced_body paced;
+    unsigned status;     /* 0 until it is answered */
+    size_t unsent_bytes; /* written since the client last took all */
     struct queue_slot slot;
     /* For its route to set. */
     void *state;

@@ -52,6 +52,7 @@ static void stop(struct server *server)
     owner_release(server->sandboxfusion_owner);
     signals_free(server->signals);
     timer_free(server->ticker);
+    pacer_free(&server->pacer);
     log_event(server, "stopped", json_object());
 }
 
@@ -123,6 +124,7 @@ static int start(struct server *server, struct error *err)
     http_sessions_init(&server->mcp, service);
     server->signals = signals_new(&service->engine.loop, on_signal, server);
     server->ticker = timer_new(&service->engine.loop, server);
+    pacer_init(&server->pacer, &service->engine.loop);
     timer_set(server->ticker, TICK_MS, tick);
     announce(server);
     return 0;

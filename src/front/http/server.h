@@ -4,6 +4,7 @@
 #include "front/http/body_parser.h"
 #include "front/http/listener.h"
 #include "front/http/mcp_sessions.h"
+#include "front/http/pacer.h"
 #include "front/http/settings.h"
 
 struct server {
@@ -14,6 +15,7 @@ struct server {
     LIST_HEAD(, request) requests;
     size_t body_bytes; /* that all requests hold */
     struct body_parser parser;
+    struct pacer pacer;
     struct http_sessions mcp;
     enum {
         SERVER_SERVING,

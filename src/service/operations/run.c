@@ -32,6 +32,7 @@ struct run_operation {
     /* Only a run that has tools can make effects, and so needs to be known when it is sent again.
      */
     bool is_retriable;
+    bool has_digest;
     struct digest request;
     LIST_ENTRY(run_operation) link;
     struct deferred start;
@@ -60,6 +61,32 @@ static bool is_in_conversation(const struct run_operation *state)
     return state->sandbox && operation_flag(state->operation, "follows");
 }
 
+/* A client that timed out often raises a limit when it sends its request again. A large request
+ * takes long to digest, so that is done only once some answer may have been lost. */
+static const struct digest *digest_request(struct run_operation *state)
+{
+    if (state->has_digest)
+        return &state->request;
+    const struct operation *operation = state->operation;
+    scoped_buffer text = {0};
+    const json_t *options = operation_param(operation, "options");
+    scoped_json params = json_copy(operation->params);
+    json_object_set_new(params, "options",
+                        json_pack("{sO* sO*}", "labels", json_object_get(options, "labels"), "env",
+                                  json_object_get(options, "env")));
+    canonical_add(params, &text);
+    if (!owner_of(state)->policy->is_temporary)
+        buffer_add_text(&text, operation->sandbox_id.text);
+    state->request = digest_of(buffer_span(&text));
+    state->has_digest = true;
+    return &state->request;
+}
+
+static bool is_same_request(struct run_operation *one, struct run_operation *other)
+{
+    return digest_equals(*digest_request(one), *digest_request(other));
+}
+
 static void start_or_fail(void *owner);
 
 static void state_free(struct run_operation *state)
@@ -68,7 +95,7 @@ static void state_free(struct run_operation *state)
     if (state->is_retriable) {
         LIST_REMOVE(state, link);
         LIST_FOREACH (each, &owner_of(state)->retriable, link) {
-            if (!each->run && digest_equals(each->request, state->request))
+            if (!each->run && is_same_request(each, state))
                 defer(&each->operation->service->engine.loop, &each->start, start_or_fail, each);
         }
     }
@@ -85,7 +112,7 @@ static void finish(struct run_operation *state, struct outcome outcome)
     operation_finish(operation, outcome);
 }
 
-static void remember(const struct run_operation *state, const struct result *result)
+static void remember(struct run_operation *state, const struct result *result)
 {
     const struct operation *operation = state->operation;
     struct owner *owner = owner_of(state);
@@ -94,7 +121,7 @@ static void remember(const struct run_operation *state, const struct result *res
     bool may_be_lost = state->is_retriable && (!owner->policy->is_shared || is_abandoned(state));
     struct run_ending ending = {
         .result = result,
-        .request = may_be_lost ? &state->request : NULL,
+        .request = may_be_lost ? digest_request(state) : NULL,
         .conversation = follows ? operation->sandbox_id.text : NULL,
         .is_unfinished = follows && state->sandbox->has_unfinished_effects,
         .now_ms = service_now_ms(operation->service),
@@ -187,13 +214,13 @@ static void cancel(struct operation *operation, int signal_number)
 
 /* A client that timed out may send its request again before its first run has ended, or has even
  * been cancelled. What that run does until then must not be done twice. */
-static bool must_wait(const struct run_operation *state)
+static bool must_wait(struct run_operation *state)
 {
     struct run_operation *each;
     if (!state->is_retriable || !owner_of(state)->policy->is_shared)
         return false;
     LIST_FOREACH (each, &owner_of(state)->retriable, link) {
-        if (each->run && digest_equals(each->request, state->request) && is_abandoned(each)) {
+        if (each->run && is_abandoned(each) && is_same_request(each, state)) {
             cancel(each->operation, SIGINT);
             return true;
         }
@@ -208,8 +235,8 @@ static int find_earlier_attempt(struct run_operation *state, struct error *err)
     const json_t *id = operation_param(state->operation, "resume");
     if (id)
         state->record = run_store_find(store, value_text(id));
-    else if (state->is_retriable)
-        state->record = run_store_find_lost(store, state->request, state->is_repeat,
+    else if (state->is_retriable && store->by_request.count)
+        state->record = run_store_find_lost(store, *digest_request(state), state->is_repeat,
                                             service_now_ms(state->operation->service));
     state->is_retry = state->record && !id;
     if (value_is(id, "previous"))
@@ -287,24 +314,6 @@ static void start_or_fail(void *owner)
         finish(state, (struct outcome){&err, .refusal = state->operation->refusal});
 }
 
-/* A client that timed out often raises a limit when it sends its request again. */
-static void make_retriable(struct run_operation *state)
-{
-    const struct operation *operation = state->operation;
-    scoped_buffer text = {0};
-    const json_t *options = operation_param(operation, "options");
-    scoped_json params = json_copy(operation->params);
-    json_object_set_new(params, "options",
-                        json_pack("{sO* sO*}", "labels", json_object_get(options, "labels"), "env",
-                                  json_object_get(options, "env")));
-    canonical_add(params, &text);
-    if (!owner_of(state)->policy->is_temporary)
-        buffer_add_text(&text, operation->sandbox_id.text);
-    state->request = digest_of(buffer_span(&text));
-    state->is_retriable = true;
-    LIST_INSERT_HEAD(&owner_of(state)->retriable, state, link);
-}
-
 int run_begin(struct operation *operation, struct error *err)
 {
     static const struct operation_controls controls = {cancel, write_input, regulate_output};
@@ -315,8 +324,10 @@ int run_begin(struct operation *operation, struct error *err)
     operation->controls = &controls;
     run_spec_init(&state->spec);
     int status = params_read_run(operation, &state->spec, err);
-    if (status == 0 && owner_of(state)->policy->remembers_runs && state->spec.gate.tools.count)
-        make_retriable(state);
+    if (status == 0 && owner_of(state)->policy->remembers_runs && state->spec.gate.tools.count) {
+        state->is_retriable = true;
+        LIST_INSERT_HEAD(&owner_of(state)->retriable, state, link);
+    }
     if (status == 0 && start(state, err) == 0)
         return 0;
     state_free(state);
