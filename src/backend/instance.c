@@ -28,6 +28,7 @@ void instance_clear(struct instance *instance)
     free(instance->python);
     free(instance->why_no_python);
     json_decref(instance->layers);
+    buffer_free(&instance->mount_identities);
     shared_folders_free(instance->folders);
     strings_free(&instance->notes);
     strings_free(&instance->refused_calls);

@@ -20,6 +20,7 @@ struct instance {
     struct strings env;            /* the image's */
     struct shared_folder *folders; /* its writable mounts */
     pid_t host_pid; /* all its processes descend from this one; 0 if that is not known */
+    struct buffer mount_identities; /* for a pool, to tell that a folder has been replaced */
     json_t *layers;
     struct strings notes;         /* on what this host could not provide */
     struct strings refused_calls; /* each system call's name, once */

@@ -22,6 +22,7 @@ engine_sources += files(
   'shared/git_config.c',
   'shared/hard_links.c',
   'shared/names.c',
+  'shared/originals.c',
   'shared/scan.c',
   'shared/targets.c',
   'spec.c',

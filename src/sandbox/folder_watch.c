@@ -175,6 +175,7 @@ static void judge_growth(struct checker *checker, bool is_nearly_full)
     if (used > MAX(checker->allowed_bytes, checker->carried_bytes) ||
         (is_nearly_full && lost > checker->allowed_bytes)) {
         checker->findings.excess_bytes = MAX(used, is_nearly_full ? lost : 0);
+        checker->findings.allowed_bytes = checker->allowed_bytes;
         checker->first_free_bytes = checker->free_bytes;
         checker->must_stop = true;
     }
@@ -338,13 +339,10 @@ void folder_watch_list_read_only(const struct folder_watch *watch, struct string
 
 bool folder_watch_protects(const struct folder_watch *watch, const char *path)
 {
-    scoped_strings paths = {0};
-    bool is_within = false;
-    if (watch)
-        folder_watch_list_read_only(watch, &paths);
-    for (size_t i = 0; i < paths.count; i++)
-        is_within |= path_within(path, paths.items[i]);
-    return is_within;
+    const struct shared_folder *innermost = watch ? watch->checker.folders : NULL;
+    while (innermost && !path_within(path, innermost->guest))
+        innermost = innermost->next;
+    return innermost && shared_folder_protects(innermost, path);
 }
 
 void folder_watch_begin_upload(struct folder_watch *watch)

@@ -12,10 +12,15 @@
 /* What has been found since the last run's result. */
 struct folder_findings {
     struct folder_report report;
-    uint64_t excess_bytes; /* the growth, if it has passed disk_limit */
+    uint64_t excess_bytes;  /* the growth, if it has passed disk_limit */
+    uint64_t allowed_bytes; /* with the limits of the sandboxes that share the folders */
 };
 
 struct folder_watch;
+
+#define PROTECTED_REASON \
+    "the host's tools execute it, or it has a hard link outside the folder; the option unprotect " \
+    "allows it"
 
 /* Takes the instance's folders, and returns NULL if it has none. `is_fresh` says that they were
  * scanned just now, for a run that is waiting. When they pass disk_limit or cannot be scanned, it
@@ -33,7 +38,8 @@ struct folder_findings *folder_watch_findings(struct folder_watch *watch);
 void folder_findings_clear(struct folder_findings *findings);
 /* The read-only paths, as the program sees them. */
 void folder_watch_list_read_only(const struct folder_watch *watch, struct strings *paths);
-/* Whether `path` is one of them, or is within one. Takes NULL. */
+/* Whether a file written there would be refused or set aside, as far as its path shows. Takes NULL.
+ */
 bool folder_watch_protects(const struct folder_watch *watch, const char *path);
 
 /* Before and after the guest writes a file. These take NULL. */

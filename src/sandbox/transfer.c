@@ -19,7 +19,7 @@ struct transfer {
     struct timer *timer;
     struct guest *guest; /* of an upload that has begun */
     uint64_t written_bytes;
-    bool was_closed_by_guest;
+    bool leaves_no_part;
     bool may_write, is_over, has_failed;
     int errnum;
     struct error failure;
@@ -31,7 +31,7 @@ static void finish(void *owner)
 {
     struct transfer *transfer = owner;
     if (transfer->guest)
-        folder_watch_end_upload(transfer->guest->folders, transfer->was_closed_by_guest);
+        folder_watch_end_upload(transfer->guest->folders, transfer->leaves_no_part);
     transfer->client->finished(transfer->owner, transfer->has_failed ? &transfer->failure : NULL,
                                transfer->errnum);
     sandbox_done(transfer->sandbox, &transfer->task);
@@ -91,12 +91,18 @@ static void explain(const struct transfer *transfer, int errnum, struct error *e
               verb_of(transfer), transfer->path, cause);
     if (errnum == EROFS && transfer->guest &&
         folder_watch_protects(transfer->guest->folders, transfer->path))
-        error_append(err, " (the host's tools execute it, or it has a hard link outside the "
-                          "folder; the option unprotect allows it)");
+        error_append(err, " (" PROTECTED_REASON ")");
     if (errnum == ENOSPC) {
         scoped_string disks = spec_describe_disks(&transfer->sandbox->options.spec);
         error_append(err, " (%s)", disks);
     }
+}
+
+static void refuse(struct transfer *transfer, int errnum)
+{
+    struct error err;
+    explain(transfer, transfer->errnum = errnum, &err);
+    end(transfer, &err);
 }
 
 static void on_closed(struct channel *channel, int errnum)
@@ -107,7 +113,7 @@ static void on_closed(struct channel *channel, int errnum)
         errnum = EPROTO; /* it cannot have written what it has not been sent */
     transfer->channel = NULL;
     transfer->errnum = errnum == ECONNRESET ? 0 : errnum;
-    transfer->was_closed_by_guest = errnum != ECONNRESET;
+    transfer->leaves_no_part = errnum != ECONNRESET;
     explain(transfer, errnum, &err);
     end(transfer, errnum ? &err : NULL);
 }
@@ -142,6 +148,11 @@ static void begin(void *owner, struct guest *guest, const struct error *failure)
     if (writes) {
         transfer->guest = guest;
         folder_watch_begin_upload(guest->folders);
+    }
+    if (writes && folder_watch_protects(guest->folders, transfer->path)) {
+        transfer->leaves_no_part = true;
+        refuse(transfer, EROFS);
+        return;
     }
     transfer->channel = channel_open(&guest->mux, transfer->kind, span_of(transfer->path),
                                      writes ? &writing : &reading, transfer);
@@ -200,9 +211,7 @@ int transfer_write(struct transfer *transfer, struct span bytes, struct error *e
     transfer->may_write = false;
     transfer->written_bytes += bytes.length;
     if (!folder_watch_has_room(transfer->guest->folders, transfer->path, transfer->written_bytes)) {
-        struct error full;
-        explain(transfer, transfer->errnum = ENOSPC, &full);
-        end(transfer, &full);
+        refuse(transfer, ENOSPC);
         return 0;
     }
     channel_send(transfer->channel, bytes);

@@ -182,8 +182,12 @@ int params_read_run(struct operation *operation, struct run_spec *spec, struct e
         return -1;
     if (read_files(operation, spec, err) < 0)
         return fail_within(err, "files");
-    buffer_add(&spec->input,
-               operation_bytes(operation, operation_param(operation, "stdin"), &room));
+    const json_t *input = operation_param(operation, "stdin");
+    struct span bytes = operation_bytes(operation, input, &room);
+    if (json_is_string(input) && !room.length) /* it is the parameter's own text */
+        spec->borrowed_input = bytes;
+    else
+        buffer_add(&spec->input, bytes);
     spec->streams_input = operation_flag(operation, "stream_stdin");
     spec->discards_output = operation_flag(operation, "discard_output");
     return params_read_journal(operation, &spec->journal, err);

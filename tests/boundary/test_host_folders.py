@@ -328,6 +328,49 @@ def test_unprotect_lets_a_program_write_what_it_names(work):
     assert result.files == [".envrc.blocked", ".mcp.json", ".vscode/tasks.json"]
 
 
+@pytest.mark.parametrize("glob", [".vscode/*", "./.vscode/a", "**/.vscode", "{}/.vscode/a"])
+def test_unprotect_takes_the_usual_spellings(work, glob):
+    put(work / ".vscode/a")
+    assert shell("echo a > .vscode/a", work, unprotect=[glob.format(work)]).files == [".vscode/a"]
+
+
+def test_unprotect_opens_no_more_than_it_names(work):
+    put(work / ".vscode/tasks.json")
+    code = WRITE + "attempt(write, '.vscode/tasks.json')"
+    assert run(code, workspace=work, unprotect=[".vscode/settings.json"]).value is False
+    for glob in "", "./":
+        with pytest.raises(cloche.ConfigError, match="names no file"):
+            run("1", workspace=work, unprotect=[glob])
+
+
+def test_a_clone_keeps_its_copies_of_the_hosts_own_files(work):
+    put(work / ".envrc")
+    put(work / ".vscode/settings.json", "{}")
+    git(work, "init", "-q")
+    git(work, "add", ".")
+    git(work, "commit", "-qm", "first")
+    result = shell("git clone -q . c; cp .vscode/settings.json c/.vscode/tasks.json", work)
+    assert git(work / "c", "status", "--short") == "?? .vscode/tasks.json.blocked\n", str(result)
+
+
+def test_a_file_that_the_host_has_saved_anew_is_put_back_after_a_programs_change(work):
+    put(work / ".envrc")
+    with cloche.Sandbox(workspace=work) as box:
+        box.run("1")
+        put(work / "saved", "edited").rename(work / ".envrc")
+        box.exec("echo planted > .envrc")
+        assert box.run("1").notes == []
+    assert [path.read_text() for path in sorted(work.iterdir())] == ["edited", "planted\n"]
+
+
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_a_pool_uses_the_folder_that_has_taken_the_place_of_its_own(work, mode):
+    with cloche.Pool(1, workspace=f"{work}:{mode}") as pool:
+        work.rename(work.parent / "old")
+        put(work / "new")
+        assert pool.run("open('new').read()").value == "mine"
+
+
 def test_the_settings_of_packages_are_left_alone(work):
     assert shell("mkdir -p node_modules/p/.idea; touch node_modules/p/.idea/x", work).notes == []
 
@@ -385,8 +428,11 @@ def test_write_file_is_held_to_the_same_rules(backend, work):
     with backend.open(workspace=work) as box:
         with pytest.raises(cloche.FileError, match="unprotect"):
             box.write_file(".mcp.json", "planted")
-        box.write_file(".envrc", "planted")
-        assert note_with(box.run("1"), ".envrc.blocked")
+        with pytest.raises(cloche.FileError, match="unprotect"):
+            box.write_file("app/.envrc", "planted")
+        box.exec("mkdir .vscode; ln -s .vscode link")
+        box.write_file("link/tasks.json", "planted")
+        assert note_with(box.run("1"), "tasks.json.blocked")
 
 
 def test_folders_too_deep_to_check_fail_the_run_and_hide_nothing_else(work):

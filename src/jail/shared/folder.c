@@ -26,7 +26,9 @@ static void keep_accepted(struct scan *scan)
 {
     map_clear(&scan->folder->accepted, NULL);
     scan->folder->accepted = scan->accepted;
-    scan->accepted = (struct map){0};
+    map_clear(&scan->folder->originals, free);
+    scan->folder->originals = scan->originals;
+    scan->accepted = scan->originals = (struct map){0};
 }
 
 int shared_folder_open(struct shared_folder **list, const struct sandbox_spec *spec,
@@ -74,6 +76,7 @@ void shared_folders_free(struct shared_folder *list)
         strings_free(&list->read_only_paths);
         map_clear(&list->read_only, NULL);
         map_clear(&list->accepted, NULL);
+        map_clear(&list->originals, free);
         free(list);
     }
 }

@@ -22,6 +22,7 @@ struct shared_folder {
     struct map read_only;           /* the files that are mounted so, by identity */
     struct strings read_only_paths; /* as the program sees them */
     struct map accepted;            /* other protected files and git settings that are the host's */
+    struct map originals;           /* the content of the host's protected files, by path */
     uint64_t bytes;                 /* at the last scan */
 };
 
@@ -41,6 +42,9 @@ int shared_folder_open(struct shared_folder **list, const struct sandbox_spec *s
                        const struct mount_spec *mount, const char *real, struct mount_plan *plan,
                        struct error *err);
 void shared_folders_free(struct shared_folder *list);
+/* Whether a path, as the program sees it, is read-only there or has a protected name in it. This
+ * alone does no I/O, and is safe during a scan. */
+bool shared_folder_protects(const struct shared_folder *folder, const char *path);
 
 /* Each of these scans the folder, and brings `bytes` up to date. */
 

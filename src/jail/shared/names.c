@@ -78,6 +78,14 @@ static bool is_named_for_git(const struct walk_entry *entry, const char *name)
     return has_ending(enclosed, usual) || is_in_repository(entry);
 }
 
+static bool is_listed(const char *name)
+{
+    bool is_found = has_ending(name, ".code-workspace");
+    for (size_t i = 0; i < COUNT(protected_names) && !is_found; i++)
+        is_found = strcasecmp(name, protected_names[i]) == 0;
+    return is_found;
+}
+
 enum protection names_classify(const struct walk_entry *entry)
 {
     if (is_named_for_git(entry, "config") || is_named_for_git(entry, "config.worktree"))
@@ -85,10 +93,7 @@ enum protection names_classify(const struct walk_entry *entry)
     if (is_named_for_git(entry, "hooks") ||
         (is_named_for_git(entry, "commondir") && !is_usual_commondir(entry)))
         return PROTECTED;
-    bool is_listed = has_ending(entry->name, ".code-workspace");
-    for (size_t i = 0; i < COUNT(protected_names) && !is_listed; i++)
-        is_listed = strcasecmp(entry->name, protected_names[i]) == 0;
-    return is_listed && !is_in_package(entry->path) ? PROTECTED : NOT_PROTECTED;
+    return is_listed(entry->name) && !is_in_package(entry->path) ? PROTECTED : NOT_PROTECTED;
 }
 
 bool names_is_harmless(const char *name)
@@ -96,17 +101,55 @@ bool names_is_harmless(const char *name)
     return has_ending(name, SET_ASIDE_ENDING) || has_ending(name, ".sample");
 }
 
+/* As a path that the program sees. An absolute glob may be the host's path too. For free(). */
+static char *pattern_of(const struct shared_folder *folder, const char *glob)
+{
+    bool is_hosts = path_within(glob, folder->host) && !path_within(glob, folder->guest);
+    scoped_string joined = is_hosts
+                               ? string_format("%s/%s", folder->guest, glob + strlen(folder->host))
+                               : path_join(folder->guest, glob);
+    return path_normalise(joined);
+}
+
 bool names_is_unprotected(const struct shared_folder *folder, const char *path)
 {
     for (size_t i = 0; i < folder->unprotected.count; i++) {
         const char *glob = folder->unprotected.items[i];
         scoped_string inside = path_join(folder->guest, path);
-        scoped_string joined = path_join(folder->guest, glob);
-        scoped_string pattern = path_normalise(joined);
-        if (fnmatch(pattern, inside, FNM_LEADING_DIR) == 0)
+        scoped_string pattern = pattern_of(folder, glob);
+        if (fnmatch(pattern, inside, FNM_LEADING_DIR) == 0 ||
+            (strncmp(glob, "**/", 3) == 0 && fnmatch(glob + 3, path, FNM_LEADING_DIR) == 0))
             return true;
     }
     return false;
+}
+
+bool names_has_unprotected(const struct shared_folder *folder, const char *path)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < folder->unprotected.count && !has_any; i++) {
+        scoped_string inside = path_join(folder->guest, path);
+        scoped_string pattern = pattern_of(folder, folder->unprotected.items[i]);
+        has_any = path_within(pattern, inside);
+    }
+    return has_any;
+}
+
+bool shared_folder_protects(const struct shared_folder *folder, const char *path)
+{
+    for (size_t i = 0; i < folder->read_only_paths.count; i++) {
+        if (path_within(path, folder->read_only_paths.items[i]))
+            return true;
+    }
+    if (!path_within(path, folder->guest) || strcmp(path, folder->guest) == 0)
+        return false;
+    const char *within = path + strlen(folder->guest) + 1;
+    bool is_protected = strstr(within - 1, "/.git/hooks/");
+    scoped_string names = string_copy(within);
+    char *state;
+    for (char *name = strtok_r(names, "/", &state); name; name = strtok_r(NULL, "/", &state))
+        is_protected |= is_listed(name) && !is_in_package(within);
+    return is_protected && !names_is_harmless(within) && !names_is_unprotected(folder, within);
 }
 
 /* The host's Python imports from it at any time, and runs its .pth files at each start. */

@@ -229,16 +229,20 @@ static void judge(struct scan *scan, const struct walk_entry *entry, const struc
         return;
     }
     bool is_hosts = is_read_only || is_accepted(scan, map_key(identity), accepts(scan, status));
+    is_hosts = is_hosts || originals_have_copy(scan, entry, status);
     if (is_hosts && S_ISLNK(status->stx_mode))
         add_link_target(scan, entry);
-    if (!is_hosts && scan->mode == SCAN_ENFORCE)
-        set_aside(scan, entry);
+    if (is_hosts && scan->mode != SCAN_ENFORCE)
+        originals_add(scan, entry, status);
+    if (!is_hosts && scan->mode == SCAN_ENFORCE && set_aside(scan, entry))
+        originals_put_back(scan, entry);
 }
 
 void scan_judge_root(struct scan *scan, const struct walk_entry *entry, const struct statx *status,
                      enum protection protection)
 {
-    if (scan->mode == SCAN_PLAN && (S_ISDIR(status->stx_mode) || S_ISREG(status->stx_mode)))
+    bool is_whole = S_ISDIR(status->stx_mode) && !names_has_unprotected(scan->folder, entry->path);
+    if (scan->mode == SCAN_PLAN && (is_whole || S_ISREG(status->stx_mode)))
         scan_make_read_only(scan, entry->path, status);
     string_replace(&scan->root, string_copy(entry->path));
     scan->root_is_read_only = scan_is_read_only(scan, status);
@@ -261,9 +265,12 @@ int scan_enter(struct scan *scan, const struct walk_entry *entry, const struct s
 void scan_judge_within_root(struct scan *scan, const struct walk_entry *entry,
                             const struct statx *status)
 {
-    if (!names_is_harmless(entry->name) && !names_is_unprotected(scan->folder, entry->path))
-        judge(scan, entry, status, PROTECTED,
-              scan->root_is_read_only || scan_is_read_only(scan, status));
+    if (names_is_harmless(entry->name) || names_is_unprotected(scan->folder, entry->path))
+        return;
+    if (scan->mode == SCAN_PLAN && !scan->root_is_read_only && S_ISREG(status->stx_mode))
+        scan_make_read_only(scan, entry->path, status);
+    judge(scan, entry, status, PROTECTED,
+          scan->root_is_read_only || scan_is_read_only(scan, status));
 }
 
 static void note_worktree(struct targets *targets, const struct walk_entry *git)
@@ -319,6 +326,7 @@ void scan_run(struct scan *scan)
 void scan_free(struct scan *scan)
 {
     map_clear(&scan->accepted, NULL);
+    map_clear(&scan->originals, free);
     map_clear(&scan->hard_links, hard_links_free_names);
     map_clear(&scan->mounted, NULL);
     targets_free(&scan->targets);

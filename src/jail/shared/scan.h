@@ -35,6 +35,7 @@ struct scan {
     struct mount_plan *plan;       /* for SCAN_PLAN */
     const struct timespec *period; /* for SCAN_ACCEPT, or NULL */
     struct map accepted;           /* what this scan has accepted */
+    struct map originals;          /* likewise */
     struct map hard_links;         /* how many names of each such file it has not met */
     struct map mounted;            /* the paths that it has made read-only */
     /* Private. */
@@ -80,9 +81,18 @@ enum protection names_classify(const struct walk_entry *entry);
 /* Whether no tool runs a file of that name, even within a protected folder. */
 bool names_is_harmless(const char *name);
 bool names_is_unprotected(const struct shared_folder *folder, const char *path);
+/* Whether a glob names something inside that folder. */
+bool names_has_unprotected(const struct shared_folder *folder, const char *path);
 /* The host paths of the user's own start-up files, and of the virtual environment that is in use.
  */
 void names_add_fixed_targets(const struct sandbox_spec *spec, struct strings *paths);
+
+/* originals.c. The entry is `root`, or is within it. */
+
+void originals_add(struct scan *scan, const struct walk_entry *entry, const struct statx *status);
+bool originals_have_copy(const struct scan *scan, const struct walk_entry *entry,
+                         const struct statx *status);
+void originals_put_back(struct scan *scan, const struct walk_entry *entry);
 
 /* hard_links.c */
 

@@ -52,6 +52,21 @@ static int apply_strings(struct options *options, struct setting setting, struct
     return read_strings(setting.value, setting.field, err);
 }
 
+/* An empty variable of a shell must not stand for the whole folder. */
+static int apply_unprotect(struct options *options, struct setting setting, struct error *err)
+{
+    struct strings *globs = &options->spec.unprotected;
+    size_t i = globs->count;
+    if (read_strings(setting.value, globs, err) < 0)
+        return -1;
+    for (; i < globs->count; i++) {
+        if (!globs->items[i][strspn(globs->items[i], "./")])
+            return fail_config(err, 0, "'%.100s' names no file; write * for all of them",
+                               globs->items[i]);
+    }
+    return 0;
+}
+
 static int apply_preload(struct options *options, struct setting setting, struct error *err)
 {
     size_t i = options->preload.count;
@@ -197,7 +212,7 @@ const struct option option_table[] = {
      .bound = MOUNTS_MAX},
     {"unprotect", "unprotect", OPTION_LIST, "GLOB", NULL,
      "let programs write these protected files in a host folder, such as .vscode",
-     apply_strings, FIELD(spec.unprotected)},
+     .apply = apply_unprotect},
     {"env", "env", OPTION_MAP, "NAME=VALUE", NULL,
      "set an environment variable for the program", .apply = apply_env},
     {"labels", "label", OPTION_MAP, "NAME=VALUE", NULL,

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Forks share their template's addresses and hash seed, so no template lasts long. */
 #define TEMPLATE_AGE_MAX_MS 60000
@@ -167,10 +168,24 @@ void pool_checkout_close(struct pool_checkout *checkout)
     pool_unref(pool);
 }
 
+static void identify_mounts(const struct sandbox_spec *spec, struct buffer *identities)
+{
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        struct stat source = {0};
+        stat(spec->mounts[i].host, &source);
+        buffer_add_format(identities, "%ju %ju;", (uintmax_t)source.st_dev,
+                          (uintmax_t)source.st_ino);
+    }
+}
+
 static void make_ahead(uv_work_t *work)
 {
     struct pool_job *job = work->data;
+    scoped_buffer identities = {0};
+    identify_mounts(&job->pool->config.spec, &identities);
     pool_checkout_fill(&job->checkout, &job->failure);
+    if (job->checkout.instance)
+        buffer_add(&job->checkout.instance->mount_identities, buffer_span(&identities));
 }
 
 static void on_made(uv_work_t *work, int status)
@@ -228,9 +243,12 @@ struct pool_checkout pool_checkout(struct pool *pool, enum warm_mode warm_mode)
 {
     struct ready_list *list = &pool->ready_lists[warm_mode];
     struct instance *ready = NULL;
+    scoped_buffer identities = {0};
+    identify_mounts(&pool->config.spec, &identities);
     while (!ready && list->count) {
         ready = take_oldest(pool, list);
-        if (has_ended(ready)) {
+        if (has_ended(ready) ||
+            !span_equals(buffer_span(&ready->mount_identities), buffer_data(&identities))) {
             discard(pool, ready);
             ready = NULL;
         }

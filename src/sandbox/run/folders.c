@@ -63,7 +63,8 @@ void folders_take_findings(struct run *run)
     if (run->facts.refused_write)
         note_refused_write(run);
     add_note(run, "Files that the host's tools would execute unasked were set aside as ",
-             &report->new_paths, ". " HOW_TO_ALLOW);
+             &report->new_paths,
+             ". If git tracks one, do not commit that as a deletion. " HOW_TO_ALLOW);
     add_note(run, "A git config was written anew without ", &report->git_keys,
              ", since only keys that are known to run nothing may stay.");
     add_note(run, "The host folders are not safe to use: ", &report->failures, ".");
@@ -75,6 +76,11 @@ void folders_take_findings(struct run *run)
                            "The disk was full: the host folders grew by %s, and disk_limit is %s.",
                            units_format_bytes(findings->excess_bytes).text,
                            units_format_bytes(run->options.spec.disk_bytes).text);
+    if (findings->excess_bytes && findings->allowed_bytes > run->options.spec.disk_bytes)
+        strings_add_format(
+            &run->facts.notes,
+            "Other sandboxes share those folders, and may be the cause. Together they may add %s.",
+            units_format_bytes(findings->allowed_bytes).text);
     bool went_wrong = findings->excess_bytes || report->is_too_deep || report->failures.count;
     if (went_wrong && (!run->facts.stop || run->facts.stop == STOP_ANSWERED))
         run->facts.stop = STOP_FOLDERS;

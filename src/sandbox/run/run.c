@@ -34,6 +34,9 @@ static void on_uploaded(struct channel *channel, int errnum)
     scoped_string disks = spec_describe_disks(&run->options.spec);
     if (errnum == ENOSPC)
         error_append(&err, " (%s)", disks);
+    if (errnum == EROFS &&
+        folder_watch_protects(run->guest->folders, run->spec.uploads[run->uploaded].path))
+        error_append(&err, " (" PROTECTED_REASON ")");
     if (errnum == ENOSPC && run->sandbox->is_persistent)
         error_append(&err, "; to make room, use Python or give exec a list, which need no file");
     fail_early(run, &err);

@@ -19,8 +19,9 @@ struct run_spec {
     size_t upload_count;
     uint64_t turn; /* in an open sandbox, from 1; else 0 */
     struct buffer input;
-    bool streams_input;   /* more comes by run_write_input */
-    bool discards_output; /* once the client has had it */
+    struct span borrowed_input; /* follows that, and must last as long as the run */
+    bool streams_input;         /* more comes by run_write_input */
+    bool discards_output;       /* once the client has had it */
     struct gate_settings gate;
     struct journal journal; /* of the attempts before */
     /* A model that drives an open sandbox seldom says that a turn is a repair. So its turns make up

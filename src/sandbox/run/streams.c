@@ -47,8 +47,12 @@ static void on_changes(struct channel *channel, struct span bytes)
 static void on_input_drained(struct channel *channel)
 {
     struct run *run = channel->owner;
-    if (!channel->ending)
+    if (channel->ending)
+        return;
+    if (run->spec.streams_input && !run->spec.borrowed_input.length)
         run->client->wants_input(run->owner);
+    else
+        run_write_input(run, span_take(&run->spec.borrowed_input, CHANNEL_WINDOW));
 }
 
 static void on_closed(struct channel *channel, int errnum)
@@ -97,7 +101,7 @@ void streams_open(struct run *run)
         channel_end(runner);
     }
     channel_send_buffer(input, &spec->input);
-    if (spec->streams_input)
+    if (spec->streams_input || spec->borrowed_input.length)
         on_input_drained(input);
     else
         channel_end(input);

@@ -1,0 +1,65 @@
+/* The content of the host's own protected files. An unchanged copy of one, as a clone has, may
+ * stay. One that is set aside because it has changed is put back as it was. */
+#include "jail/shared/scan.h"
+
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FILE_BYTES_MAX (64 * KIB)
+#define FILES_MAX 1000
+
+struct original {
+    struct statx status;
+    size_t length;
+    char bytes[];
+};
+
+/* The key is the file's path from its protected name on, a NUL, and then its content. */
+static bool read_key(const struct scan *scan, const struct walk_entry *entry,
+                     const struct statx *status, struct buffer *key)
+{
+    const char *slash = strrchr(scan->root, '/');
+    if (!S_ISREG(status->stx_mode) || status->stx_size > FILE_BYTES_MAX)
+        return false;
+    buffer_add_text(key, entry->path + (slash ? slash - scan->root + 1 : 0));
+    buffer_add_byte(key, '\0');
+    scoped_fd fd = openat(entry->dir, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && fd_read_all(fd, key, key->length + FILE_BYTES_MAX) == 0;
+}
+
+void originals_add(struct scan *scan, const struct walk_entry *entry, const struct statx *status)
+{
+    scoped_buffer key = {0};
+    bool has_room = scan->originals.count < FILES_MAX || strcmp(entry->path, scan->root) == 0;
+    if (!has_room || map_get(&scan->originals, span_of(entry->path)) ||
+        !read_key(scan, entry, status, &key))
+        return;
+    struct span content = buffer_span(&key), name;
+    span_split(&content, '\0', &name);
+    struct original *original = memory_new(sizeof *original + content.length);
+    *original = (struct original){*status, content.length};
+    memcpy(original->bytes, content.data, content.length);
+    map_set(&scan->originals, span_of(entry->path), original);
+    map_set(&scan->accepted, buffer_span(&key), scan);
+}
+
+bool originals_have_copy(const struct scan *scan, const struct walk_entry *entry,
+                         const struct statx *status)
+{
+    scoped_buffer key = {0};
+    return read_key(scan, entry, status, &key) &&
+           map_get(&scan->folder->accepted, buffer_span(&key));
+}
+
+void originals_put_back(struct scan *scan, const struct walk_entry *entry)
+{
+    const struct original *original = map_get(&scan->folder->originals, span_of(entry->path));
+    if (!original)
+        return;
+    scoped_fd fd = scan_create_like(entry, entry->name, &original->status);
+    if (fd < 0 || fd_write_all(fd, (struct span){original->bytes, original->length}) < 0)
+        scan_fail(scan, "put back", entry->path);
+}
