@@ -271,7 +271,7 @@ struct span operation_bytes(const struct operation *operation, const json_t *val
     if (json_is_integer(value))
         return operation->request->blobs[json_integer_value(value)];
     if (json_is_string(value) && !strstr(value_text(value), LOSSLESS_MARK))
-        return span_of(value_text(value));
+        return (struct span){value_text(value), json_string_length(value)};
     value_add_text(value, room);
     return buffer_span(room);
 }
