@@ -72,7 +72,7 @@ Every command that starts a sandbox takes these. A _TIME_ is in seconds, or has 
 	Limit memory, in which the sandbox's own files count. Default: 1G.
 
 *--disk-limit* _SIZE_
-	Limit the sandbox's own files, and the growth of host folders. Default: half the memory.
+	Limit own files and host folders' growth. Default: half the memory.
 
 *--cpu-limit* _CORES_
 	Limit the CPU to this many cores, from 0.01. Default: 1.
@@ -90,7 +90,7 @@ Every command that starts a sandbox takes these. A _TIME_ is in seconds, or has 
 	Show a host folder or file, read-only unless :rw is given. Repeatable.
 
 *--unprotect* _GLOB_
-	Let programs write these protected files in a host folder, such as .vscode. Repeatable.
+	Let programs write these protected files, such as .vscode. Repeatable.
 
 *--env* _NAME=VALUE_
 	Set an environment variable for the program. Repeatable.

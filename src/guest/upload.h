@@ -4,8 +4,8 @@
 
 struct upload;
 
-/* Makes the file's folders. Returns the descriptor to write to, and then sets `*upload`. */
-int upload_begin(const char *path, struct upload **upload);
+/* Makes the file's folders. Returns the descriptor to write to, and then sets `*begun`. */
+int upload_begin(const char *path, struct upload **begun);
 /* When all has been written. */
 int upload_commit(struct upload *upload);
 /* Removes the temporary file, if it is still there. Takes NULL. */

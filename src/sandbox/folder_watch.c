@@ -21,7 +21,8 @@
 /* A scan is also due after this long, or after so many times as long as the last one took. */
 #define PERIOD_MS 1000
 #define PERIOD_SCANS 20
-#define SETTLE_MS 20 /* for a runner to fall asleep after its turn */
+#define SETTLE_MS 20                  /* for a runner to fall asleep after its turn */
+#define UPLOAD_SLACK_BYTES (12 * KIB) /* for a file's last block, and for folders */
 #define RESERVE_BYTES_MAX GIB
 #define RESERVE_SHARE 20
 
@@ -65,7 +66,7 @@ struct folder_watch {
     struct deferred skipped;
     uv_work_t work;
     struct checker checker;
-    uint64_t limit_bytes, used_bytes;
+    uint64_t limit_bytes, used_bytes, used_before_upload_bytes;
     size_t sharers; /* the sandboxes that have had one of its folders during its life */
     struct uploads uploads;
     bool is_fresh, is_checking, is_in_run, is_uploading, has_partial_upload;
@@ -229,7 +230,8 @@ static void tick(void *owner)
     bool is_urgent = now_free + room < checker->free_bytes ||
                      (watch->uploads.has_any && !watch->is_uploading && !watch->is_in_run);
     if (waited_ms >= (is_urgent ? took_ms : MAX(PERIOD_MS, PERIOD_SCANS * took_ms))) {
-        if (!is_idle(watch)) {
+        bool only_uploads = watch->is_uploading && !watch->is_in_run && has_slept(checker);
+        if (!only_uploads && !is_idle(watch)) {
             start_check(watch, watch->is_in_run ? CHECK_IN_RUN : CHECK_BETWEEN_RUNS);
             return;
         }
@@ -352,6 +354,7 @@ void folder_watch_begin_upload(struct folder_watch *watch)
     if (!watch->uploads.has_any)
         clock_gettime(CLOCK_REALTIME_COARSE, &watch->uploads.first);
     watch->uploads.has_any = watch->is_uploading = true;
+    watch->used_before_upload_bytes = watch->used_bytes;
 }
 
 void folder_watch_end_upload(struct folder_watch *watch, bool is_whole)
@@ -367,7 +370,8 @@ bool folder_watch_has_room(const struct folder_watch *watch, const char *path, u
     for (const struct shared_folder *each = watch ? watch->checker.folders : NULL; each;
          each = each->next) {
         if (path_within(path, each->guest))
-            return watch->used_bytes + bytes <= watch->limit_bytes * watch->sharers;
+            return watch->used_before_upload_bytes + bytes + UPLOAD_SLACK_BYTES <=
+                   watch->limit_bytes * watch->sharers;
     }
     return true;
 }

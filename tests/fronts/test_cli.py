@@ -153,6 +153,7 @@ def test_json_has_every_field_and_is_valid_whatever_the_program_writes():
         "error": None,
         "displays": [],
         "files": ["\udcff"],
+        "deleted": [],
         "calls": [],
         "notes": [],
     }

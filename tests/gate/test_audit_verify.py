@@ -9,7 +9,7 @@ import pytest
 
 import cloche
 from support import manual
-from support.caps import IS_SANITIZED, capped
+from support.caps import capped
 from support.common import BINARY, cli
 from support.gate import Shop, records, run_gated
 
@@ -66,7 +66,7 @@ def test_verify_names_the_first_bad_record(log):
         assert code == 1 and report.startswith(f"FAILED: {words}"), (words, report)
 
 
-@pytest.mark.skipif(IS_SANITIZED, reason="needs a cap on memory")
+@pytest.mark.once  # the sanitizers cannot run under a cap on memory
 @pytest.mark.parametrize("verb", ["verify", "show"])
 def test_a_line_that_does_not_fit_in_memory_is_a_failure(log, verb):
     os.truncate(log, 256 << 20)

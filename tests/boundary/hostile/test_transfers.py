@@ -54,8 +54,10 @@ def test_no_name_from_a_guest_leads_out_of_its_folder(fake_guest):
         send(CLOSE, channel_of.pop(LIST), u32(0))
         start()
         send(EXITED, 0, u32(0))
-        send_all(opened(CHANGES), names)
+        send_all(opened(CHANGES), b"fine\\0" + names.replace(b"\\0\\0", b"\\0\\0" + names[:-6]))
         write(b"".join(frame(CLOSE, c, u32(0)) for c in channel_of.values()))
     """
     with cloche.Sandbox(**fake_guest(script)) as box:
-        assert box.list_files() == box.exec(["true"]).files == ["fine"]
+        assert box.list_files() == ["fine"]
+        result = box.exec(["true"])
+        assert result.files == result.deleted == ["fine"]
