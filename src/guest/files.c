@@ -21,10 +21,18 @@
 #define NAMES_MAX MIB
 #define LISTING_MAX (8 * MIB)
 
+/* A file that the run began with. */
+struct old_file {
+    const char *path;
+    bool is_found;
+};
+
 struct search {
     struct timespec mark, deadline;
     struct buffer *names;
     size_t visits, changes;
+    struct old_file *old_files; /* sorted */
+    size_t old_count;
 };
 
 static bool is_own_binary(const struct stat *file)
@@ -130,12 +138,32 @@ static int add_change(struct search *search, struct span path)
     return 0;
 }
 
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct old_file *)a)->path, ((const struct old_file *)b)->path);
+}
+
+static void sort_old_files(struct search *search, struct span names)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < names.length; i++)
+        count += !names.data[i];
+    search->old_files = memory_resize(NULL, count + 1, sizeof *search->old_files);
+    for (struct span name; span_split(&names, '\0', &name);)
+        search->old_files[search->old_count++] = (struct old_file){name.data, false};
+    qsort(search->old_files, count, sizeof *search->old_files, compare_files);
+}
+
 static int note_change(const struct walk_entry *entry, void *context, struct error *err)
 {
     struct search *search = context;
     struct statx status;
     if (is_over_limit(search))
         return -1;
+    struct old_file *old = bsearch(&(struct old_file){entry->path, false}, search->old_files,
+                                   search->old_count, sizeof *old, compare_files);
+    if (old)
+        old->is_found = entry->type != DT_DIR;
     if (statx(entry->dir, entry->name, AT_SYMLINK_NOFOLLOW, STATX_CTIME, &status) < 0 ||
         status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
         return WALK_SKIP;
@@ -145,21 +173,24 @@ static int note_change(const struct walk_entry *entry, void *context, struct err
     return add_change(search, span_of(entry->path));
 }
 
-static int list_deleted(struct search *search, struct span names)
+/* The walk may have missed a file that is still there, in a folder that it could not list. */
+static int list_deleted(struct search *search)
 {
-    scoped_fd workspace = names.length ? open(GUEST_WORKSPACE, O_PATH | O_CLOEXEC) : -1;
     search->visits = search->changes = 0;
-    for (struct span name; workspace >= 0 && span_split(&names, '\0', &name);) {
-        struct stat status;
+    for (const struct old_file *old = search->old_files;
+         old < search->old_files + search->old_count; old++) {
+        if (old->is_found)
+            continue;
         if (is_over_limit(search))
             return -1;
-        if (fstatat(workspace, name.data, &status, AT_SYMLINK_NOFOLLOW) == 0
-                ? !S_ISDIR(status.st_mode)
-                : errno != ENOENT && errno != ENOTDIR)
+        struct stat status;
+        scoped_string path = string_format(GUEST_WORKSPACE "/%s", old->path);
+        if (lstat(path, &status) == 0 ? !S_ISDIR(status.st_mode)
+                                      : errno != ENOENT && errno != ENOTDIR)
             continue;
         if (!search->changes)
             buffer_add_byte(search->names, '\0');
-        if (add_change(search, name) < 0)
+        if (add_change(search, span_of(old->path)) < 0)
             return -1;
     }
     return 0;
@@ -169,8 +200,10 @@ int files_list_changes(struct workspace_mark *mark, struct buffer *names)
 {
     struct error unused;
     struct search search = search_new(mark->time, names);
+    sort_old_files(&search, buffer_span(&mark->names));
     bool is_partial = walk_tree(GUEST_WORKSPACE, note_change, &search, &unused) < 0;
-    is_partial |= list_deleted(&search, buffer_span(&mark->names)) < 0 || mark->is_partial;
+    is_partial |= list_deleted(&search) < 0 || mark->is_partial;
+    free(search.old_files);
     buffer_free(&mark->names);
     return is_partial ? E2BIG : 0;
 }
